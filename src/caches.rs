@@ -14,9 +14,11 @@ pub(crate) struct Cache {
     pub description: &'static str,
 }
 
-pub(crate) const CACHES: [Cache; 2] = [
+pub(crate) const CACHES: [Cache; 4] = [
     Cache { name: "packed", description: "merged and packed weights" },
     Cache { name: "cuda", description: "compiled GPU kernels" },
+    Cache { name: "workers", description: "the programs that run tests" },
+    Cache { name: "builds", description: "built and instrumented copies of Java projects" },
 ];
 
 impl Cache {

@@ -5,6 +5,7 @@ mod batch;
 mod caches;
 #[doc(hidden)]
 pub mod cli;
+mod contain;
 mod doctor;
 mod engine;
 mod error;
