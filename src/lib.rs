@@ -6,6 +6,7 @@ mod caches;
 #[doc(hidden)]
 pub mod cli;
 mod contain;
+mod dataset;
 mod doctor;
 mod engine;
 mod error;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
 
@@ -35,17 +36,23 @@ impl Row {
 
     fn new(number: u64, line: u64, piece: Piece) -> Self {
         let mut id = to_raw_value(&number).expect("a number is JSON");
-        let prompt = match piece {
-            Piece::Row(bytes) => parse(&bytes, &mut id),
-            Piece::TooLong => Err(format!("the row is too long: over {} MiB", MOST_ROW_BYTES >> 20)),
-            Piece::UnclosedArray => Err("the array is not closed, so the file may have been cut short".into()),
-        };
+        let prompt = text_of(piece).and_then(|text| parse(&text, &mut id));
         Self { number, line, id, prompt }
     }
 }
 
+fn text_of(piece: Piece) -> Result<String, String> {
+    match piece {
+        Piece::Row(bytes) => {
+            String::from_utf8(bytes).map_err(|_| "the row is not UTF-8; save the file as UTF-8".into())
+        }
+        Piece::TooLong => Err(format!("the row is too long: over {} MiB", MOST_ROW_BYTES >> 20)),
+        Piece::UnclosedArray => Err("the array is not closed, so the file may have been cut short".into()),
+    }
+}
+
 /// Gives the row's prompt, and sets `id` if it has one.
-fn parse(bytes: &[u8], id: &mut Box<RawValue>) -> Result<String, String> {
+fn parse(text: &str, id: &mut Box<RawValue>) -> Result<String, String> {
     #[derive(Deserialize)]
     struct Fields<'a> {
         #[serde(borrow)]
@@ -54,7 +61,6 @@ fn parse(bytes: &[u8], id: &mut Box<RawValue>) -> Result<String, String> {
         instruction: Option<&'a RawValue>,
     }
 
-    let text = std::str::from_utf8(bytes).map_err(|_| "the row is not UTF-8; save the file as UTF-8")?;
     if !text.trim_start().starts_with('{') {
         return Err(r#"the row is not a JSON object such as {"prompt": "..."}"#.into());
     }
@@ -129,15 +135,24 @@ impl Input {
 
     /// From the start of the file.
     pub(super) fn rows(&self) -> Result<impl Iterator<Item = Result<Row>>> {
+        let rows = (0..).zip(self.pieces()?);
+        Ok(rows.map(|(number, piece)| piece.map(|(line, piece)| Row::new(number, line, piece))))
+    }
+
+    /// Each row as any JSON value, or why it is none, with its line.
+    pub fn values(&self) -> Result<impl Iterator<Item = Result<(u64, Result<Value, String>)>>> {
+        let parse =
+            |text: String| serde_json::from_str(&text).map_err(|error| format!("invalid JSON: {}", cause(&error)));
+        Ok(self.pieces()?.map(move |piece| piece.map(|(line, piece)| (line, text_of(piece).and_then(parse)))))
+    }
+
+    fn pieces(&self) -> Result<impl Iterator<Item = Result<(u64, Piece)>>> {
         let failed = |error| Error::io("read", &self.path, error);
         (&self.file).rewind().map_err(failed)?;
         // UTF-16 is told by its mark. Bytes that are not UTF-8 pass, to be reported with their row.
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&self.file);
         let mut splitter = Splitter::new(BufReader::with_capacity(1 << 16, text));
-        let pieces = std::iter::from_fn(move || splitter.next().transpose());
-        Ok((0..)
-            .zip(pieces)
-            .map(move |(number, piece)| piece.map(|(line, piece)| Row::new(number, line, piece)).map_err(failed)))
+        Ok(std::iter::from_fn(move || splitter.next().map_err(failed).transpose()))
     }
 }
 

@@ -3,6 +3,7 @@
 mod code;
 mod guard;
 mod method_end;
+mod mine;
 mod paths;
 mod project;
 mod prompt;

@@ -1,6 +1,6 @@
 //! A throw statement and a way to it, as callers and JSON see it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Project;
 use super::guard::print_guard;
@@ -8,7 +8,7 @@ use super::paths::Path;
 use super::symbols::MethodId;
 
 /// A throw statement, and one method from which a test can reach it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Target {
     /// Unique within the project.
@@ -32,7 +32,7 @@ pub struct Target {
 }
 
 /// A method on the way to a throw.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Frame {
     pub class: String,

@@ -11,6 +11,7 @@ pub(crate) mod inventory;
 mod open;
 mod options;
 pub(crate) mod preset;
+mod prompt_format;
 mod source;
 mod stored;
 pub(crate) mod synthetic;
@@ -24,7 +25,8 @@ use hub::Hub;
 use open::Base;
 use options::Choice;
 pub use options::ModelOptions;
-pub(crate) use preset::{PromptFormat, Settings};
+pub(crate) use preset::Settings;
+pub(crate) use prompt_format::PromptFormat;
 use stored::StoredWeights;
 pub(crate) use tokenizer::{Prompt, TextStream, Tokenizer};
 

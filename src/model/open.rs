@@ -11,11 +11,11 @@ use super::config::ModelConfig;
 use super::files::{JsonFile, check_disk, read_text, stamp};
 use super::hub::{Hub, RepoFile};
 use super::options::Choice;
-use super::preset::{PromptFormat, Settings};
+use super::preset::Settings;
 use super::source::{Folder, Source};
 use super::stored::StoredWeights;
 use super::tokenizer::{Setup, Tokenizer};
-use super::{Model, config_file};
+use super::{Model, PromptFormat, config_file};
 use crate::Result;
 
 /// Below this size an untuned model copies the related test, and so gets a scaffold.

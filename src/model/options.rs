@@ -108,7 +108,7 @@ fn unknown_adapter(adapter: &str) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use super::super::preset::PromptFormat;
+    use super::super::PromptFormat;
     use super::*;
 
     fn choose(model: Option<&str>, adapter: Option<&str>, named_test: bool) -> (String, Option<String>) {

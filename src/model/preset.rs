@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::PromptFormat;
 use super::files::read_text;
 use crate::{Error, Result};
 
@@ -52,15 +53,6 @@ impl Preset {
     pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|preset| preset.name == name)
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum PromptFormat {
-    /// The wording that exLong's adapter was trained on, with its `[INST]` frame.
-    Exlong,
-    /// The same content in the model's own chat template.
-    Chat,
 }
 
 /// How a model is asked for a test.

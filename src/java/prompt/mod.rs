@@ -2,14 +2,14 @@
 
 mod wording;
 
-use wording::{Content, SYSTEM, SourceFrame, framed};
+pub(super) use wording::{Content, SYSTEM, SourceFrame};
 
 use super::paths::Path;
 use super::symbols::MethodId;
 use super::syntax::{NodeExt, dedented};
 use super::testing::Destination;
 use super::{Project, Query, Target};
-use crate::model::{Prompt, PromptFormat, Settings, Tokenizer};
+use crate::model::{Prompt, Settings, Tokenizer};
 use crate::{Context, Error, Result};
 
 /// Fewer than any tokenizer needs for ordinary Java, so that an estimate errs on the long side.
@@ -48,7 +48,17 @@ impl Project {
         settings: &Settings,
         tokenizer: Option<&Tokenizer>,
     ) -> Result<Prompt> {
-        let mut content = Content {
+        let Fitted { prompt, tokens, dropped, .. } = self.content(task, context).fit(settings, tokenizer)?;
+        if !dropped.is_empty() {
+            let budget = settings.prompt_tokens;
+            self.progress.notice(format!("to fit {budget} tokens, the prompt leaves out {}", dropped.join("; ")));
+        }
+        self.progress.detail(format!("the prompt has {tokens} tokens"));
+        Ok(prompt)
+    }
+
+    pub(super) fn content(&self, task: &Task, context: Context) -> Content {
+        Content {
             context,
             class: task.target.class.clone(),
             exception: task.target.exception.clone(),
@@ -58,35 +68,7 @@ impl Project {
             test_name: task.test_name.clone(),
             test_class: task.destination.qualified_name(),
             test_context: task.destination.context.clone(),
-        };
-        let (budget, mut dropped, mut cuts) = (settings.prompt_tokens, Vec::new(), Cut::IN_ORDER.into_iter());
-        loop {
-            let request = content.request();
-            let prompt = match (settings.prompt_format, tokenizer) {
-                (PromptFormat::Exlong, _) => framed(&request),
-                (PromptFormat::Chat, Some(tokenizer)) => tokenizer.chat(Some(SYSTEM), request.trim_end())?,
-                (PromptFormat::Chat, None) => Prompt::default().push_text(&format!("{SYSTEM}\n\n{request}")).clone(),
-            };
-            let tokens = tokenizer
-                .map_or(prompt.text().len().div_ceil(BYTES_PER_TOKEN), |tokenizer| tokenizer.encode(&prompt).len());
-            if tokens <= budget {
-                dropped.dedup();
-                if !dropped.is_empty() {
-                    self.progress
-                        .notice(format!("to fit {budget} tokens, the prompt leaves out {}", dropped.join("; ")));
-                }
-                self.progress.detail(format!("the prompt has {tokens} tokens"));
-                return Ok(prompt);
-            }
-            let mut changes = |cut: &Cut| {
-                cut.apply(&mut content, task);
-                content.request() != request
-            };
-            let cut = cuts.find(&mut changes).ok_or_else(|| {
-                Error::input(format!("the prompt needs {tokens} tokens at the least, and this model takes {budget}"))
-                    .with_hint("break up the method's longest lines")
-            })?;
-            dropped.push(cut.what());
+            bare_test_context: task.destination.bare_context.clone(),
         }
     }
 
@@ -97,6 +79,40 @@ impl Project {
             None => (self.symbols.signature(method).replace("<init>", &self.symbols[class].name) + " {\n}", line),
         };
         SourceFrame { method: own.name.to_string(), source, line_offset: line.saturating_sub(first_line) as usize }
+    }
+}
+
+/// A prompt within its budget.
+pub(super) struct Fitted {
+    pub request: String,
+    prompt: Prompt,
+    tokens: usize,
+    /// What had to be left out.
+    dropped: Vec<&'static str>,
+}
+
+impl Content {
+    pub fn fit(mut self, settings: &Settings, tokenizer: Option<&Tokenizer>) -> Result<Fitted> {
+        let (budget, mut dropped, mut cuts) = (settings.prompt_tokens, Vec::new(), Cut::IN_ORDER.into_iter());
+        loop {
+            let request = self.request();
+            let prompt = settings.prompt_format.prompt(SYSTEM, &request, tokenizer)?;
+            let tokens = tokenizer
+                .map_or(prompt.text().len().div_ceil(BYTES_PER_TOKEN), |tokenizer| tokenizer.encode(&prompt).len());
+            if tokens <= budget {
+                dropped.dedup();
+                return Ok(Fitted { request, prompt, tokens, dropped });
+            }
+            let mut changes = |cut: &Cut| {
+                cut.apply(&mut self);
+                self.request() != request
+            };
+            let cut = cuts.find(&mut changes).ok_or_else(|| {
+                Error::input(format!("the prompt needs {tokens} tokens at the least, and this model takes {budget}"))
+                    .with_hint("break up the method's longest lines")
+            })?;
+            dropped.push(cut.what());
+        }
     }
 }
 
@@ -137,10 +153,10 @@ impl Cut {
         }
     }
 
-    fn apply(self, content: &mut Content, task: &Task) {
+    fn apply(self, content: &mut Content) {
         match self {
             Self::LongRelatedTest => drop(content.related_test.take_if(|test| test.len() > 4000)),
-            Self::TestContext => content.test_context = task.destination.bare_context.clone(),
+            Self::TestContext => content.test_context = content.bare_test_context.clone(),
             Self::RelatedTest => content.related_test = None,
             Self::Callees(lines) => content.stack[1..].iter_mut().for_each(|frame| shorten(frame, lines)),
             Self::Methods(lines) => content.stack.iter_mut().for_each(|frame| shorten(frame, lines)),

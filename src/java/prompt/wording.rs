@@ -2,14 +2,14 @@
 
 use crate::Context;
 
-pub(super) const SYSTEM: &str = "You are a helpful programming assistant and an expert Java programmer. \
+pub(in crate::java) const SYSTEM: &str = "You are a helpful programming assistant and an expert Java programmer. \
     You are helping a user writing exceptional-behavior tests for their Java code.";
 const EXECUTED: &str = "  // this line is executed";
 /// A longer trace is left out.
 const MAX_FRAMES: usize = 6;
 
 #[derive(Clone)]
-pub(super) struct SourceFrame {
+pub(in crate::java) struct SourceFrame {
     pub method: String,
     /// From column 0.
     pub source: String,
@@ -19,7 +19,7 @@ pub(super) struct SourceFrame {
 
 /// All that a prompt says.
 #[derive(Clone)]
-pub(super) struct Content {
+pub(in crate::java) struct Content {
     pub context: Context,
     pub class: String,
     pub exception: String,
@@ -30,6 +30,8 @@ pub(super) struct Content {
     pub test_name: Option<String>,
     pub test_class: String,
     pub test_context: String,
+    /// Takes the place of `test_context` in a prompt that is too long.
+    pub bare_test_context: String,
 }
 
 fn fenced(code: &str) -> String {
@@ -103,16 +105,6 @@ impl Content {
     }
 }
 
-/// The request in Llama 2's instruction frame.
-pub(super) fn framed(request: &str) -> crate::model::Prompt {
-    let mut prompt = crate::model::Prompt::default();
-    prompt
-        .push_trusted(&format!("<s>[INST] <<SYS>>\n{SYSTEM}\n<</SYS>>\n\n"))
-        .push_text(request)
-        .push_trusted("[/INST]");
-    prompt
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::Value;
@@ -149,8 +141,10 @@ mod tests {
                 test_name: optional("test_name"),
                 test_class: text("test_class"),
                 test_context: text("test_context"),
+                bare_test_context: String::new(),
             };
-            assert_eq!(framed(&content.request()).text(), text("prompt"), "{}", text("case"));
+            let prompt = crate::model::PromptFormat::Exlong.prompt(SYSTEM, &content.request(), None).unwrap();
+            assert_eq!(prompt.text(), text("prompt"), "{}", text("case"));
         }
     }
 }

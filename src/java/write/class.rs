@@ -5,7 +5,7 @@ use crate::java::source::Import;
 use crate::java::syntax::{NodeExt, Syntax};
 
 /// A method alone, as a class that can be parsed. The method starts at `WRAPPER.len()`.
-pub(super) fn parse_method(method: &str) -> Result<Syntax, String> {
+pub(in crate::java) fn parse_method(method: &str) -> Result<Syntax, String> {
     Syntax::parse(format!("{WRAPPER}{method}\n}}"))
 }
 

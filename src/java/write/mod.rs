@@ -10,6 +10,8 @@ mod scaffold;
 mod tests;
 mod values;
 
+pub(super) use class::parse_method;
+
 use super::Project;
 use super::code::{Body, bind_test};
 use super::guard::Prospect;

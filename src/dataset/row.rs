@@ -1,0 +1,146 @@
+//! One example. It has exLong's four fields, so that its tools read our rows and ours read its.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::backend::TokenId;
+use crate::model::{Prompt, PromptFormat, Tokenizer};
+use crate::{Result, Target};
+
+pub(super) const VERSION: u32 = 1;
+/// exLong's answers spell out the token that ends them.
+const EXLONG_END: &str = "</s>";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Row {
+    /// 0 in exLong's rows.
+    pub version: u32,
+    /// The row's number, from 0, if the file gives none.
+    #[serde(deserialize_with = "text_or_number")]
+    pub id: String,
+    /// Shared by the rows that ask for one test with different prompts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example: Option<String>,
+    pub project_name: String,
+    /// The whole prompt, in the template of the model that it was made for.
+    #[serde(alias = "prompt")]
+    pub instruction: String,
+    /// Empty where there is no reference. [`Row::answer`] gives it without an end token.
+    pub output: String,
+    /// What `instruction` was made from.
+    #[serde(flatten)]
+    pub turns: Option<Turns>,
+    pub language: Language,
+    /// The project's folder when the row was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<Target>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test: Option<TestClass>,
+    /// Counted only where the tokenizer could be had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_tokens: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_tokens: Option<usize>,
+}
+
+/// A prompt before any template. Both stay text, whatever they spell.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Turns {
+    pub system: String,
+    pub request: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Language {
+    #[default]
+    Java,
+    Python,
+}
+
+/// Where a target's stack comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Trace {
+    /// A test was seen to take it.
+    Real,
+    /// The call graph allows it.
+    Static,
+}
+
+/// The class in which an answer is compiled and run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TestClass {
+    /// Qualified.
+    pub class: String,
+    /// The name of the reference test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// The class without its tests, in full even where the prompt had to shorten it.
+    pub context: String,
+}
+
+impl Row {
+    /// A Java row with no target. `answer` is what the model should write, fence included, or empty.
+    pub fn new(
+        id: String,
+        project_name: String,
+        turns: Turns,
+        answer: &str,
+        format: PromptFormat,
+        tokenizer: Option<&Tokenizer>,
+    ) -> Result<Self> {
+        let prompt = format.prompt(&turns.system, &turns.request, tokenizer)?;
+        let end = if format == PromptFormat::Exlong && !answer.is_empty() { EXLONG_END } else { "" };
+        Ok(Self {
+            version: VERSION,
+            id,
+            project_name,
+            instruction: prompt.text().to_owned(),
+            output: format!("{answer}{end}"),
+            turns: Some(turns),
+            prompt_tokens: tokenizer.map(|tokenizer| tokenizer.encode(&prompt).len()),
+            output_tokens: tokenizer.map(|tokenizer| tokenizer.encode_text(answer).len()),
+            ..Self::default()
+        })
+    }
+
+    /// The id of what the row asks for.
+    pub fn example(&self) -> &str {
+        self.example.as_deref().unwrap_or(&self.id)
+    }
+
+    /// What the model should write before it ends its turn.
+    pub fn answer(&self) -> &str {
+        self.output.trim_end().strip_suffix(EXLONG_END).unwrap_or(&self.output)
+    }
+
+    /// The ids that a test-writing command would send to this model, whichever model the row was made for.
+    /// An instruction whose turns are unknown is taken as it stands, as `batch` takes it.
+    pub fn prompt_ids(&self, format: PromptFormat, tokenizer: &Tokenizer) -> Result<Vec<TokenId>> {
+        Ok(tokenizer.encode(&self.prompt(format, tokenizer)?))
+    }
+
+    fn prompt(&self, format: PromptFormat, tokenizer: &Tokenizer) -> Result<Prompt> {
+        // Somebody who edits an instruction means the edit to count.
+        let own = self.turns.as_ref().map(|turns| (turns.system.as_str(), turns.request.as_str()));
+        let own = own.filter(|turns| [turns.0, turns.1].iter().all(|turn| self.instruction.contains(turn.trim())));
+        match own.or_else(|| PromptFormat::exlong_turns(&self.instruction)) {
+            Some((system, request)) => format.prompt(system, request, Some(tokenizer)),
+            None => Ok(Prompt::default().push_trusted(&self.instruction).clone()),
+        }
+    }
+}
+
+fn text_or_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::String(text) => Ok(text),
+        serde_json::Value::Number(number) => Ok(number.to_string()),
+        serde_json::Value::Null => Ok(String::new()),
+        _ => Err(serde::de::Error::custom("`id` must be a string or a number")),
+    }
+}
