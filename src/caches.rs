@@ -14,7 +14,8 @@ pub(crate) struct Cache {
     pub description: &'static str,
 }
 
-pub(crate) const CACHES: [Cache; 4] = [
+pub(crate) const CACHES: &[Cache] = &[
+    Cache { name: "runs", description: "tests found by earlier runs" },
     Cache { name: "packed", description: "merged and packed weights" },
     Cache { name: "cuda", description: "compiled GPU kernels" },
     Cache { name: "workers", description: "the programs that run tests" },

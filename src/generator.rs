@@ -8,33 +8,15 @@ use serde::Serialize;
 use crate::engine::{Pattern, Request};
 use crate::java::{Candidate, MethodEnd, Prospect, Task};
 use crate::model::{Model, Settings, TextStream};
-use crate::{Context, Decoding, Engine, Event, Finish, ModelOptions, Output, Progress, Project, Query, Result, Target};
+use crate::{
+    Context, Decoding, Engine, Event, Finish, ModelOptions, Origin, Output, Progress, Project, Query, Result, Status,
+    Target,
+};
 
 /// Samples of a scaffold are drawn this many at a time, until one is seen to reach the throw.
 const ROUND: usize = 8;
 /// Each further round adds this share of the temperature: a model that is sure of a wrong value only repeats it.
 const WARMING: f32 = 0.75;
-
-/// How far a test is known to work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Status {
-    /// It has been neither compiled nor run.
-    Unchecked,
-    /// The model wrote nothing that could be a test.
-    Broken,
-    /// No attempt was made.
-    Skipped,
-}
-
-/// What wrote a test.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Origin {
-    Model,
-}
 
 /// The outcome for one throw statement.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -15,12 +15,15 @@ mod java;
 mod memory;
 mod model;
 mod progress;
+mod refine;
 mod storage;
+mod text;
 
 pub use backend::{Device, Precision};
 pub use engine::{Completion, Decoding, Engine, Finish, Output, Statistics, Ticket};
 pub use error::{Error, ErrorKind, Result};
-pub use generator::{GeneratedTest, Generator, Origin, Status};
+pub use generator::{GeneratedTest, Generator};
 pub use java::{Context, Frame, Framework, Project, Query, Target};
 pub use model::ModelOptions;
 pub use progress::{Event, Progress};
+pub use refine::{Checking, Origin, Status, Strategy};

@@ -14,6 +14,9 @@ pub enum Event<'a> {
     /// A long task has handled `done` of its `total` bytes; it has ended when the two are equal.
     #[non_exhaustive]
     Bytes { task: &'a str, done: u64, total: u64 },
+    /// A stage has handled `done` of its `total` items; it has ended when the two are equal.
+    #[non_exhaustive]
+    Step { task: &'a str, done: u64, total: u64 },
     /// More of the text that the model is writing.
     Text(&'a str),
 }
@@ -42,6 +45,10 @@ impl Progress {
 
     pub(crate) fn detail(&self, line: impl AsRef<str>) {
         self.emit(Event::Detail(line.as_ref()));
+    }
+
+    pub(crate) fn step(&self, task: &str, done: usize, total: usize) {
+        self.emit(Event::Step { task, done: done as u64, total: total as u64 });
     }
 
     pub(crate) fn bytes(&self, task: &str, done: u64, total: u64) {

@@ -2,23 +2,20 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::Outcome;
-use super::console::Console;
+use super::console::{Console, LOG_INTERVAL};
 use super::decoding::DecodingArgs;
+use super::interrupt::Interrupt;
 use super::options::ModelArgs;
 use crate::batch::{Batch, Format, Input, Options, Shard, StopRule, Tally, model_digest};
 use crate::java::MethodEnd;
 use crate::model::Model;
 use crate::{Decoding, Device, Engine, Error, Result, Statistics};
-
-/// Where there is no terminal for a bar, as in a Slurm log, progress is a line this often.
-const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub(super) struct BatchArgs {
@@ -122,33 +119,6 @@ pub(super) fn to_file_or_stdout<T>(
         console.print(&(line.map_err(failed)? + "\n"))?;
     }
     Ok(value)
-}
-
-/// Ctrl-C, and the SIGTERM that Slurm sends before it kills a task.
-struct Interrupt {
-    /// Whether there may be finished rows to save first.
-    is_deferred: AtomicBool,
-    is_requested: AtomicBool,
-}
-
-impl Interrupt {
-    fn install() -> &'static Self {
-        static STATE: Interrupt =
-            Interrupt { is_deferred: AtomicBool::new(false), is_requested: AtomicBool::new(false) };
-        // Without a handler the signal ends the process at once, which the journal survives too.
-        let _ = ctrlc::set_handler(|| {
-            if STATE.is_requested.swap(true, Ordering::Relaxed) || !STATE.is_deferred.load(Ordering::Relaxed) {
-                std::process::exit(130);
-            }
-        });
-        &STATE
-    }
-
-    /// From now on the first signal only raises this flag.
-    fn defer(&self) -> &AtomicBool {
-        self.is_deferred.store(true, Ordering::Relaxed);
-        &self.is_requested
-    }
 }
 
 /// The progress bar and the closing summary.

@@ -4,11 +4,15 @@ use std::error::Error as _;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::{Error, Event, Progress, Result};
+
+/// Where there is no terminal for a bar, as in a CI or Slurm log, progress is a line this often.
+pub(super) const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub(super) struct Console {
@@ -23,8 +27,12 @@ impl Console {
 
     /// Writes data as it stands. A reader that has gone away, as `head` does, is no error.
     pub fn print(&self, text: &str) -> Result<()> {
+        self.print_bytes(text.as_bytes())
+    }
+
+    pub fn print_bytes(&self, bytes: &[u8]) -> Result<()> {
         let mut stdout = std::io::stdout().lock();
-        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {
                 Err(Error::io("write", Path::new("standard output"), error))
             }
@@ -62,40 +70,68 @@ impl Console {
     /// Shows the library's events.
     pub fn progress(&self) -> Progress {
         let console = *self;
-        let running = Mutex::new(None);
-        Progress::new(move |event| match event {
-            Event::Notice(line) => console.notice(line),
-            Event::Detail(line) if console.verbose => console.notice(line),
-            Event::Text(text) if console.verbose || console.is_interactive() => to_stderr(text),
-            Event::Bytes { task, done, total } => {
-                if let Ok(mut running) = running.lock() {
-                    console.show_bytes(&mut running, task, done, total);
-                }
+        let running = Mutex::new(None::<Running>);
+        Progress::new(move |event| {
+            let Ok(mut running) = running.lock() else { return };
+            let above_bar = |line: &str| match &*running {
+                Some(running) => running.bar.suspend(|| console.notice(line)),
+                None => console.notice(line),
+            };
+            match event {
+                Event::Notice(line) => above_bar(line),
+                Event::Detail(line) if console.verbose => above_bar(line),
+                Event::Text(text) if console.verbose || console.is_interactive() => to_stderr(text),
+                Event::Bytes { task, done, total } => console.show(&mut running, task, Unit::Bytes, done, total),
+                Event::Step { task, done, total } => console.show(&mut running, task, Unit::Items, done, total),
+                _ => {}
             }
-            _ => {}
         })
     }
 
-    fn show_bytes(&self, running: &mut Option<ProgressBar>, task: &str, done: u64, total: u64) {
-        running.take_if(|bar| bar.message() != task);
-        let bar = running.get_or_insert_with(|| {
+    fn show(&self, running: &mut Option<Running>, task: &str, unit: Unit, done: u64, total: u64) {
+        running.take_if(|running| running.bar.message() != task);
+        let Running { bar, logged } = running.get_or_insert_with(|| {
+            let (size, template) = match unit {
+                Unit::Bytes => {
+                    (HumanBytes(total).to_string(), "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}")
+                }
+                Unit::Items => (total.to_string(), "{msg} {wide_bar} {pos}/{len} {elapsed}"),
+            };
             let bar = if self.is_interactive() {
                 ProgressBar::new(total)
             } else {
-                self.notice(&format!("{task} ({})", HumanBytes(total)));
+                self.notice(&format!("{task} ({size})"));
                 ProgressBar::hidden()
             };
-            let template = "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}";
-            bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
-                .with_message(task.to_owned())
-                .with_position(done)
+            let style = ProgressStyle::with_template(template).expect("the template is valid");
+            let bar = bar.with_style(style).with_message(task.to_owned()).with_position(done);
+            if unit == Unit::Items && self.is_interactive() {
+                bar.enable_steady_tick(Duration::from_secs(1));
+            }
+            Running { bar, logged: Instant::now() }
         });
+        bar.set_length(total);
         bar.set_position(done);
         if done >= total {
             bar.finish_and_clear();
             *running = None;
+        } else if unit == Unit::Items && !self.is_interactive() && logged.elapsed() >= LOG_INTERVAL {
+            self.notice(&format!("{task}: {done} of {total}"));
+            *logged = Instant::now();
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Bytes,
+    Items,
+}
+
+/// The task whose progress is on show.
+struct Running {
+    bar: ProgressBar,
+    logged: Instant,
 }
 
 /// Unlike `eprint!`, this does not panic when stderr is closed or full.

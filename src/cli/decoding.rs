@@ -1,13 +1,12 @@
 //! The decoding flags, and the settings file that `--config` names. A flag wins over the file.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde::Deserialize;
 
 use crate::engine::Techniques;
-use crate::{Decoding, Error, Result};
+use crate::{Decoding, Error, Result, text};
 
 const CONTEXTS: [&str; 4] = ["full", "no-stack", "no-guard", "method-only"];
 const CONFIG_VERSION: i64 = 1;
@@ -108,15 +107,11 @@ impl Choices {
 
 impl ConfigFile {
     fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MOST_CONFIG_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| Error::io("read", path, error))? as u64 > MOST_CONFIG_BYTES {
-            return Err(Error::input(format!("{} is over 1 MiB, too large for a settings file", path.display())));
-        }
+        let bytes = text::read_at_most(path, MOST_CONFIG_BYTES)?;
         let invalid = |cause: Box<dyn std::error::Error + Send + Sync>| {
             Error::input(format!("cannot use the settings in {}", path.display())).with_source(cause)
         };
-        Self::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(invalid)
+        Self::parse(&text::decode(&bytes)).map_err(invalid)
     }
 
     fn parse(text: &str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {

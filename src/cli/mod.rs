@@ -3,10 +3,12 @@
 mod batch;
 mod bench;
 mod check_gpu;
+mod checking;
 mod completions;
 mod console;
 mod decoding;
 mod doctor;
+mod interrupt;
 mod join;
 mod logits;
 mod merge;

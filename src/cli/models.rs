@@ -39,7 +39,7 @@ enum Action {
     /// Delete what exlong-gen has cached; downloads stay, since Python shares them
     Clear {
         /// Only this cache
-        #[arg(value_parser = PossibleValuesParser::new(CACHES.map(|cache| cache.name)))]
+        #[arg(value_parser = PossibleValuesParser::new(CACHES.iter().map(|cache| cache.name)))]
         cache: Option<String>,
     },
 }
@@ -57,7 +57,7 @@ pub(super) fn run(args: &ModelsArgs, console: &Console) -> Result<Outcome> {
         }
         Action::Clear { cache: only } => {
             let mut freed = 0;
-            for cache in CACHES.into_iter().filter(|cache| only.as_ref().is_none_or(|only| only == cache.name)) {
+            for cache in CACHES.iter().filter(|cache| only.as_ref().is_none_or(|only| only == cache.name)) {
                 freed += cache.sizes().iter().sum::<u64>();
                 cache.clear()?;
             }
@@ -91,7 +91,7 @@ fn list_json(console: &Console) -> Result<()> {
             "cached": bytes.is_some(), "bytes": bytes,
         }))?;
     }
-    CACHES.into_iter().try_for_each(|cache| {
+    CACHES.iter().try_for_each(|cache| {
         let sizes = cache.sizes();
         console.print_json(&json!({
             "kind": "cache", "name": cache.name, "description": cache.description,

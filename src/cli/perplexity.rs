@@ -1,7 +1,5 @@
 //! `bench --perplexity`: how well the model predicts a text file, at the chosen precision.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde::Serialize;
@@ -10,7 +8,7 @@ use super::Outcome;
 use super::console::Console;
 use crate::backend::perplexity::surprise;
 use crate::model::Model;
-use crate::{Error, ModelOptions, Result, backend};
+use crate::{Error, ModelOptions, Result, backend, text};
 
 const MAX_TEXT_BYTES: u64 = 16_000_000;
 
@@ -68,14 +66,6 @@ pub(super) fn run(
     Ok(Outcome::Done)
 }
 
-/// A BOM decides the encoding; else it is UTF-8, or failing that Latin-1. Every line ends in `\n`.
 fn read(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Error::io("read", path, error))? as u64 > MAX_TEXT_BYTES {
-        return Err(Error::input(format!("{} is over the limit of {} MB", path.display(), MAX_TEXT_BYTES / 1_000_000))
-            .with_hint("a few tens of kilobytes are enough to compare precisions"));
-    }
-    let encoding = if str::from_utf8(&bytes).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
-    Ok(encoding.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text::decode(&text::read_at_most(path, MAX_TEXT_BYTES)?))
 }

@@ -87,13 +87,9 @@ fn is_test(path: &str, package: &str, imports: &[Import]) -> bool {
     }
 }
 
-/// A BOM decides the encoding; else it is UTF-8, or failing that Latin-1. Every line ends in `\n`.
 pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
-    let bytes = std::fs::read(path)?;
-    let encoding = if str::from_utf8(&bytes).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
-    let text = encoding.decode(&bytes).0;
     // Java allows a final Ctrl-Z.
-    Ok(text.trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(crate::text::decode(&std::fs::read(path)?).trim_end_matches('\u{1a}').to_owned())
 }
 
 /// The project's folder, and its files in the order of their paths. A file that cannot be used is named in a notice.

@@ -16,11 +16,7 @@ use crate::{Error, Result};
 const MAX_TEXT_BYTES: u64 = 100_000_000;
 
 pub(super) fn read_text(path: &Path) -> Result<String> {
-    let failed = |error| Error::io("read", path, error);
-    if path.metadata().map_err(failed)?.len() > MAX_TEXT_BYTES {
-        return Err(Error::input(format!("{} is over the limit of {}", path.display(), DecimalBytes(MAX_TEXT_BYTES))));
-    }
-    let bytes = std::fs::read(path).map_err(failed)?;
+    let bytes = crate::text::read_at_most(path, MAX_TEXT_BYTES)?;
     refuse_lfs_pointer(path, &bytes)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

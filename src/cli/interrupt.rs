@@ -1,0 +1,31 @@
+//! Ctrl-C, and the SIGTERM that Slurm sends before it kills a task.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+#[derive(Default)]
+pub(super) struct Interrupt {
+    /// Whether there may be finished work to save first.
+    is_deferred: AtomicBool,
+    is_requested: Arc<AtomicBool>,
+}
+
+impl Interrupt {
+    /// From now on a signal ends the process with 130.
+    pub fn install() -> &'static Self {
+        static STATE: LazyLock<Interrupt> = LazyLock::new(Interrupt::default);
+        // Without a handler the signal ends the process at once, which a journal survives too.
+        let _ = ctrlc::set_handler(|| {
+            if STATE.is_requested.swap(true, Ordering::Relaxed) || !STATE.is_deferred.load(Ordering::Relaxed) {
+                std::process::exit(130);
+            }
+        });
+        &STATE
+    }
+
+    /// From now on the first signal only raises this flag.
+    pub fn defer(&self) -> &Arc<AtomicBool> {
+        self.is_deferred.store(true, Ordering::Relaxed);
+        &self.is_requested
+    }
+}

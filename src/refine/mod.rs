@@ -1,0 +1,16 @@
+//! What writing tests takes in any language: the loop that generates, checks and repairs, the time that it may take,
+//! the journal that lets it resume, the changes that it proposes, and its report.
+
+mod budget;
+mod change;
+mod journal;
+mod outcome;
+mod report;
+mod run;
+
+pub(crate) use budget::Budget;
+pub(crate) use change::{FileChange, diff};
+pub(crate) use journal::Journal;
+pub use outcome::{Checking, Origin, Status, Strategy};
+pub(crate) use report::{Item, Report, Section};
+pub(crate) use run::{Author, Ruling, run};
