@@ -7,6 +7,7 @@ mod caches;
 pub mod cli;
 mod contain;
 mod dataset;
+mod digest;
 mod doctor;
 mod engine;
 mod error;

@@ -8,9 +8,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use sha2::{Digest, Sha256};
 
 use super::split::{MOST_ROW_BYTES, Piece, Splitter};
+use crate::digest::Digest;
 use crate::model::hub::fetch_dataset_file;
 use crate::{Error, Progress, Result};
 
@@ -121,16 +121,15 @@ impl Input {
                 .with_hint("unpack or convert it to JSON Lines; `-` reads those from a pipe"));
         }
         let input = Self { path, file, count: 0, digest: String::new() };
-        let (mut count, mut digest) = (0, Sha256::new());
+        let (mut count, mut digest) = (0, Digest::default());
         for row in input.rows()? {
             let row = row?;
             for part in [row.id.get(), row.prompt.as_deref().unwrap_or_default()] {
-                digest.update((part.len() as u64).to_le_bytes());
-                digest.update(part);
+                digest.add_part(part);
             }
             count += 1;
         }
-        Ok(Self { count, digest: format!("{:x}", digest.finalize()), ..input })
+        Ok(Self { count, digest: digest.hex(), ..input })
     }
 
     /// From the start of the file.

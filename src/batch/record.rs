@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 
 use super::shard::Shard;
+use crate::digest::Digest;
 
 pub(super) const VERSION: u32 = 1;
 /// How every header begins, whatever its version.
@@ -75,8 +75,8 @@ impl Record {
     }
 
     fn checksum(&self) -> String {
-        let mut digest = Sha256::new_with_prefix(self.row.to_le_bytes());
-        self.lines.iter().map(|line| line.get()).chain(self.error.as_deref()).for_each(|part| digest.update(part));
-        format!("{:.16x}", digest.finalize())
+        let mut digest = Digest::of(self.row.to_le_bytes());
+        self.lines.iter().map(|line| line.get()).chain(self.error.as_deref()).for_each(|part| digest.add(part));
+        digest.short_hex(16)
     }
 }

@@ -2,19 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
+use crate::digest::Digest;
 use crate::storage::cache_dir;
 use crate::{Error, Result};
 
 /// A short hash of all the parts, as a file name.
 pub(crate) fn key_of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update((part.as_ref().len() as u64).to_le_bytes());
-        hash.update(part);
-    }
-    hash.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    Digest::of_parts(parts).short_hex(24)
 }
 
 /// The folder `workers/NAME-KEY` of the cache. If it is missing, `fill` fills another that is then renamed to it.

@@ -1,6 +1,6 @@
 //! Hashes that are the same in every build. Stored outputs depend on `sample_key` and `mix`: never change them.
 
-use sha2::{Digest, Sha256};
+use crate::digest::Digest;
 
 /// Stirs `value` into `state`, with SplitMix64's finaliser.
 pub(crate) fn mix(state: u64, value: u64) -> u64 {
@@ -12,6 +12,6 @@ pub(crate) fn mix(state: u64, value: u64) -> u64 {
 
 /// The key of a sample. The key of its draw at a position of the output is `mix(key, position)`.
 pub(super) fn sample_key(seed: u64, id: &str, sample: usize) -> u64 {
-    let digest = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(id).finalize();
+    let digest = Digest::of([&seed.to_le_bytes(), id.as_bytes()].concat()).bytes();
     mix(u64::from_le_bytes(std::array::from_fn(|byte| digest[byte])), sample as u64)
 }

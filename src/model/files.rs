@@ -8,8 +8,8 @@ use std::time::UNIX_EPOCH;
 use indicatif::DecimalBytes;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
+use crate::digest::Digest;
 use crate::{Error, Result};
 
 /// Several times the largest tokenizer in use.
@@ -91,20 +91,21 @@ impl JsonFile {
 
 /// Adds to `digest` what changes when a large file does: its size, its hash in the hub's cache or else its time,
 /// and samples of its content, for file systems that keep no times.
-pub(super) fn stamp(path: &Path, digest: &mut Sha256) -> Result<()> {
+pub(super) fn stamp(path: &Path, digest: &mut Digest) -> Result<()> {
     const SAMPLES: u64 = 16;
     let mut add = || -> std::io::Result<()> {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
-        digest.update(metadata.len().to_le_bytes());
+        digest.add(metadata.len().to_le_bytes());
         match std::fs::read_link(path).ok().as_deref().and_then(blob_name) {
-            Some(hash) => digest.update(hash),
-            None => digest
-                .update(metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_le_bytes()),
+            Some(hash) => digest.add(hash),
+            None => {
+                digest.add(metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_le_bytes())
+            }
         }
         for sample in 0..SAMPLES {
             file.seek(SeekFrom::Start(metadata.len() / SAMPLES * sample))?;
-            std::io::copy(&mut (&file).take(4096), digest)?;
+            digest.add_all((&file).take(4096))?;
         }
         Ok(())
     };

@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-
 use super::adapter::{self, Adapter, AdapterConfig};
 use super::checkpoint::{self, Checkpoint};
 use super::config::ModelConfig;
@@ -17,6 +15,7 @@ use super::stored::StoredWeights;
 use super::tokenizer::{Setup, Tokenizer};
 use super::{Model, PromptFormat, config_file};
 use crate::Result;
+use crate::digest::Digest;
 
 /// Below this size an untuned model copies the related test, and so gets a scaffold.
 const SCAFFOLDED_PARAMETERS: u64 = 3_000_000_000;
@@ -91,10 +90,10 @@ impl FoundAdapter {
         Ok(Self { origin: source.to_string(), folder, config_text, config, file })
     }
 
-    fn open(self, model: &ModelConfig, fingerprint: &mut Sha256) -> Result<Adapter> {
+    fn open(self, model: &ModelConfig, fingerprint: &mut Digest) -> Result<Adapter> {
         let path = self.file.fetch()?;
         let adapter = Adapter::open(&path, &self.config, model, self.origin, &self.folder.remedy())?;
-        fingerprint.update(&self.config_text);
+        fingerprint.add(&self.config_text);
         stamp(&path, fingerprint)?;
         self.folder.keep()?;
         Ok(adapter)
@@ -119,12 +118,12 @@ pub(super) fn assemble(
     }
     let (tokenizer, settings) = base.read_prompting(choice)?;
 
-    let mut fingerprint = Sha256::new_with_prefix(format!("{:?}", base.config));
+    let mut fingerprint = Digest::of(format!("{:?}", base.config));
     let adapter = adapter.map(|adapter| adapter.open(&base.config, &mut fingerprint)).transpose()?;
     let paths: Vec<PathBuf> = shards.iter().map(RepoFile::fetch).collect::<Result<_>>()?;
     let checkpoint = Checkpoint::open(&paths, &base.config, &choice.base.to_string(), &base.folder.remedy())?;
     paths.iter().try_for_each(|path| stamp(path, &mut fingerprint))?;
     base.folder.keep()?;
-    let weights = StoredWeights::new(base.config.clone(), checkpoint, adapter, format!("{:x}", fingerprint.finalize()));
+    let weights = StoredWeights::new(base.config.clone(), checkpoint, adapter, fingerprint.hex());
     Ok(Model { name: choice.name.clone(), settings, eos: tokenizer.eos.clone(), tokenizer, weights })
 }

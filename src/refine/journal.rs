@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
 
+use crate::digest::Digest;
 use crate::storage::cache_dir;
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
     /// `afresh` forgets them.
     pub fn open(key: &str, afresh: bool) -> Result<(Self, Vec<T>)> {
         let folder = cache_dir().join("runs");
-        let path = folder.join(format!("{:x}.jsonl", Sha256::digest(key)));
+        let path = folder.join(Digest::of(key).hex() + ".jsonl");
         let mut bytes = Vec::new();
         let mut open = || {
             std::fs::create_dir_all(&folder)?;

@@ -11,10 +11,10 @@ use std::path::Path;
 use exlong_kernels::{Cpu, PACKING_VERSION};
 use indicatif::DecimalBytes;
 use memmap2::{Mmap, MmapMut, MmapOptions};
-use sha2::{Digest, Sha256};
 
 use super::pack::pack;
 use super::plan::Plan;
+use crate::digest::Digest;
 use crate::model::weights::Weights;
 use crate::{Error, Progress, Result, storage};
 
@@ -29,7 +29,7 @@ pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path,
     };
     // Instruction sets round the merge differently, and results must not depend on who filled the cache.
     let inputs = format!("{fingerprint} {:?} {:?} {}", weights.config(), plan.format, cpu.isa().name());
-    let digest = format!("{:x}", Sha256::digest(format!("{FILE_VERSION} {PACKING_VERSION} {inputs}")));
+    let digest = Digest::of(format!("{FILE_VERSION} {PACKING_VERSION} {inputs}")).hex();
     let seal = format!("\nexlong-gen packed weights {FILE_VERSION}.{PACKING_VERSION} {digest}\n");
     let path = folder.join(format!("{}-{:?}.packed", &digest[..32], plan.format).to_lowercase());
     let cached = || map(&path, plan, &seal).inspect(|_| progress.detail(format!("mapped {}", path.display())));

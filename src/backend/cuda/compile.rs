@@ -6,10 +6,10 @@ use std::ptr::null_mut;
 
 use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
 use exlong_kernels::cuda::{HEADERS, MODULES, Source};
-use sha2::{Digest, Sha256};
 
 use super::libraries;
 use super::plan::SPLIT_QUERIES;
+use crate::digest::Digest;
 use crate::{Error, Precision, Result, storage};
 
 /// All that the compiled code depends on. Widths are arguments, so that the self-check's tiny model
@@ -59,15 +59,6 @@ impl Variant {
     }
 }
 
-pub(super) fn hex_digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
-    let mut digest = Sha256::new();
-    for part in parts {
-        digest.update(part.len().to_le_bytes());
-        digest.update(part);
-    }
-    format!("{:x}", digest.finalize())
-}
-
 /// Machine code for each of `MODULES`.
 pub(super) fn cubins(variant: Variant, capability: i32, driver_version: i32) -> Result<Vec<Vec<u8>>> {
     let version = libraries::load_nvrtc(driver_version)?;
@@ -86,18 +77,18 @@ pub(super) fn cubins(variant: Variant, capability: i32, driver_version: i32) -> 
 fn cached(source: &Source, options: &[String], nvrtc_version: i32) -> Result<Vec<u8>> {
     let version = nvrtc_version.to_le_bytes();
     let texts = HEADERS.iter().chain([source]).map(|file| file.text.as_bytes());
-    let key = hex_digest(texts.chain(options.iter().map(String::as_bytes)).chain([&version[..]]));
+    let key = Digest::of_parts(texts.chain(options.iter().map(String::as_bytes)).chain([&version[..]])).hex();
     let path = storage::cache_dir().join("cuda").join(format!("{key}.cubin"));
     let stored = std::fs::read(&path).unwrap_or_default();
     if let Some((cubin, digest)) = stored.split_last_chunk::<32>()
-        && Sha256::digest(cubin)[..] == digest[..]
+        && Digest::of(cubin).bytes() == *digest
     {
         return Ok(cubin.to_vec());
     }
     let cubin = compile(source, options)?;
     // A cache that cannot be written only costs the next start some time.
     let _ = storage::write_atomically(&path, |file| {
-        let written = file.write_all(&cubin).and_then(|()| file.write_all(&Sha256::digest(&cubin)));
+        let written = file.write_all(&cubin).and_then(|()| file.write_all(&Digest::of(&cubin).bytes()));
         written.map_err(|error| Error::io("write", &path, error))
     });
     Ok(cubin)

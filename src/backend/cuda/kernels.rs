@@ -9,6 +9,7 @@ use super::blas::{Blas, Output};
 use super::compile::{self, Variant};
 use super::driver::{Address, Function, Gpu, Module};
 use crate::Result;
+use crate::digest::Digest;
 
 /// `DEPTH` in product.cu.
 const RING_DEPTH: usize = 4;
@@ -122,7 +123,7 @@ impl Kernels {
         let setting =
             [env!("CARGO_PKG_VERSION"), &gpu.name, &format!("{:?}", (gpu.ordinal, gpu.driver_version, blas.version))]
                 .join("\n");
-        let identity = compile::hex_digest(cubins.iter().map(Vec::as_slice).chain([setting.as_bytes()]));
+        let identity = Digest::of_parts(cubins.iter().map(Vec::as_slice).chain([setting.as_bytes()])).hex();
         Ok(Self {
             gpu: gpu.clone(),
             variant,

@@ -5,10 +5,9 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use sha2::{Digest, Sha256};
-
 use super::RepoId;
 use super::http::{Client, RETRIES, Remote};
+use crate::digest::Digest;
 use crate::{Error, Result};
 
 /// Smaller files come too fast to be worth a progress report.
@@ -29,25 +28,25 @@ struct Partial {
     path: PathBuf,
     file: File,
     length: u64,
-    digest: Sha256,
+    digest: Digest,
 }
 
 impl Partial {
     fn open(path: PathBuf) -> io::Result<Self> {
         let mut file = File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-        let mut digest = Sha256::new();
-        let length = io::copy(&mut file, &mut digest)?;
+        let mut digest = Digest::default();
+        let length = digest.add_all(&mut file)?;
         Ok(Self { path, file, length, digest })
     }
 
     fn clear(&mut self) -> Result<()> {
-        (self.length, self.digest) = (0, Sha256::new());
+        (self.length, self.digest) = (0, Digest::default());
         self.file.set_len(0).and_then(|()| self.file.rewind()).map_err(|error| Error::io("write", &self.path, error))
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_all(bytes).map_err(|error| Error::io("write", &self.path, error))?;
-        self.digest.update(bytes);
+        self.digest.add(bytes);
         self.length += bytes.len() as u64;
         Ok(())
     }
@@ -93,15 +92,15 @@ impl Download {
     }
 
     fn is_sound(&self, path: &Path) -> bool {
-        let mut digest = Sha256::new();
-        let length = File::open(path).and_then(|mut file| io::copy(&mut file, &mut digest));
+        let mut digest = Digest::default();
+        let length = File::open(path).and_then(|file| digest.add_all(file));
         length.is_ok_and(|length| self.matches(length, digest))
     }
 
     /// Only the tag of a large file is sure to be a hash of its content.
-    fn matches(&self, length: u64, digest: Sha256) -> bool {
+    fn matches(&self, length: u64, digest: Digest) -> bool {
         let Remote { etag, size, .. } = &self.remote;
-        length == *size && (etag.len() != 64 || format!("{:x}", digest.finalize()).eq_ignore_ascii_case(etag))
+        length == *size && (etag.len() != 64 || digest.hex().eq_ignore_ascii_case(etag))
     }
 
     fn download(&self) -> Result<()> {
