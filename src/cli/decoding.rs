@@ -82,6 +82,11 @@ impl Chosen {
 }
 
 impl DecodingArgs {
+    /// The context that a settings file chooses.
+    pub fn context_in(config: Option<PathBuf>) -> Result<crate::Context> {
+        Ok(Self { flags: Choices::default(), config }.resolve(Decoding::default())?.context())
+    }
+
     /// What the user left open is as in `defaults`.
     pub fn resolve(&self, defaults: Decoding) -> Result<Chosen> {
         let file = self.config.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();

@@ -12,6 +12,7 @@ mod interrupt;
 mod join;
 mod logits;
 mod merge;
+mod mine;
 mod models;
 mod options;
 mod perplexity;
@@ -60,6 +61,8 @@ enum Command {
     Batch(batch::BatchArgs),
     /// Join the shards of a batch, and name any missing rows
     Join(join::JoinArgs),
+    /// Turn the exceptional tests of Java projects into a data set
+    Mine(mine::MineArgs),
     /// Measure prefill and decode speed on this machine
     Bench(bench::BenchArgs),
     /// Compare every CUDA kernel with its reference
@@ -88,6 +91,7 @@ fn run(cli: Cli, console: &Console) -> Result<Outcome> {
         Some(Command::Targets(args)) => targets::run(&args, console),
         Some(Command::Prompt(args)) => prompt::run(&args, console),
         Some(Command::Batch(args)) => batch::run(&args, console),
+        Some(Command::Mine(args)) => mine::run(&args, console),
         Some(Command::Join(args)) => join::run(&args, console),
         Some(Command::CheckGpu(args)) => check_gpu::run(&args, console),
         Some(Command::Logits(args)) => logits::run(&args, console),

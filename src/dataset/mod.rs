@@ -1,7 +1,11 @@
 //! Rows of prompts and answers, which `mine` and the exports write, and `train` and `eval` read.
 
 mod file;
+mod mined;
 mod row;
+mod split;
 
 pub(crate) use file::{json_rows, read, write};
+pub(crate) use mined::{Mined, Skip, View};
 pub(crate) use row::{Language, Row, TestClass, Trace, Turns};
+pub(crate) use split::Split;

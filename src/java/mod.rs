@@ -19,6 +19,7 @@ mod write;
 
 pub(crate) use guard::Prospect;
 pub(crate) use method_end::MethodEnd;
+pub(crate) use mine::Prompting;
 pub use project::Project;
 pub(crate) use prompt::Task;
 pub use query::{Context, Query};

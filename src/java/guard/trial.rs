@@ -1,7 +1,7 @@
 //! Runs a test on symbols, to see whether its literals decide the guard.
 
 use super::calls::{Substitution, exact_summary};
-use super::{Analyses, Heap, flow};
+use super::{Analyses, Heap, Site, flow};
 use crate::java::code::{Body, Constant, Expr, Op, Operator};
 use crate::java::symbols::{MethodId, Primitive, Symbols};
 
@@ -29,9 +29,18 @@ impl Analyses {
             Some(site.at) == last_call
                 && site.call.as_ref().is_some_and(|(call, _)| call.method.is_some_and(calls_entry))
         });
-        let Some(left) = site.and_then(|site| self.through_call(symbols, site, entry, conditions)) else {
-            return Prospect::Misses;
-        };
+        site.map_or(Prospect::Misses, |site| self.prospect_at(symbols, site, entry, conditions))
+    }
+
+    /// The calls that a passing test makes, in the order in which they run. Each is taken to be reached.
+    pub fn calls_of_test(&self, symbols: &Symbols, test: MethodId, body: &Body) -> Vec<Site> {
+        let sites = flow::analyse(symbols, self, test, body).sites.into_iter().filter(|site| site.call.is_some());
+        sites.map(|site| Site { reach: Vec::new(), loops: Vec::new(), ..site }).collect()
+    }
+
+    /// Judges one call of a test.
+    pub fn prospect_at(&self, symbols: &Symbols, site: &Site, entry: MethodId, conditions: &[Expr]) -> Prospect {
+        let Some(left) = self.through_call(symbols, site, entry, conditions) else { return Prospect::Misses };
         let left = self.settle(symbols, &Expr::all(&left), 0);
         match left.truth() {
             Some(true) => Prospect::Reaches,

@@ -1,12 +1,42 @@
 //! A task and its answer as a row.
 
-use crate::dataset::{Row, TestClass, Trace, Turns};
+use crate::dataset::{Row, Skip, TestClass, Trace, Turns};
 use crate::java::prompt::{Content, SYSTEM};
 use crate::java::syntax::NodeExt;
 use crate::java::write::parse_method;
 use crate::java::{Project, Task};
 use crate::model::{Settings, Tokenizer};
 use crate::{Context, Result};
+
+/// How the prompts of a data set are written.
+pub(crate) struct Prompting<'a> {
+    pub context: Context,
+    /// The prompt names the test.
+    pub with_name: bool,
+    /// The most rows for one example, each with another related test.
+    pub related: usize,
+    /// As many rows, but all with the first related test.
+    pub same_related: bool,
+    pub settings: &'a Settings,
+    pub tokenizer: Option<&'a Tokenizer>,
+}
+
+impl Prompting<'_> {
+    /// The rows of the example `id`.
+    pub(super) fn rows(&self, id: &str, content: Content, related: &[String], test: &str) -> Result<Vec<Row>, Skip> {
+        let count = related.len().clamp(1, self.related);
+        let row = |number: usize| {
+            let related_test = related.get(if self.same_related { 0 } else { number }).cloned();
+            let row = Content { related_test, ..content.clone() }.row(test, self.settings, self.tokenizer);
+            let (id, example) = match self.related {
+                1 => (id.to_owned(), None),
+                _ => (format!("{id}~{}", number + 1), Some(id.to_owned())),
+            };
+            Ok(Row { id, example, ..row.map_err(|_| Skip::TooLong)? })
+        };
+        (0..count).map(row).collect()
+    }
+}
 
 impl Project {
     /// `test` is the method that answers the task, from column 0, or empty where there is none.
@@ -18,22 +48,24 @@ impl Project {
         settings: &Settings,
         tokenizer: Option<&Tokenizer>,
     ) -> Result<Row> {
-        let project_name = self.root.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let row = self.content(task, context).row(test, settings, tokenizer)?;
-        Ok(Row {
-            id: format!("{project_name}/{}", task.target.id),
-            project_name,
-            project: self.root.to_str().map(str::to_owned),
-            target: Some(task.target.clone()),
-            trace: Some(Trace::Static),
-            ..row
-        })
+        let row = self.placed(self.content(task, context).row(test, settings, tokenizer)?, task);
+        Ok(Row { id: format!("{}/{}", self.name(), task.target.id), trace: Some(Trace::Static), ..row })
+    }
+
+    /// The name of its folder.
+    pub(crate) fn name(&self) -> String {
+        self.root.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub(super) fn placed(&self, row: Row, task: &Task) -> Row {
+        let project = self.root.to_str().map(str::to_owned);
+        Row { project_name: self.name(), project, target: Some(task.target.clone()), ..row }
     }
 }
 
 impl Content {
     /// A row with no id, project or target.
-    pub(super) fn row(self, test: &str, settings: &Settings, tokenizer: Option<&Tokenizer>) -> Result<Row> {
+    fn row(self, test: &str, settings: &Settings, tokenizer: Option<&Tokenizer>) -> Result<Row> {
         let class =
             TestClass { class: self.test_class.clone(), method: method_name(test), context: self.test_context.clone() };
         let turns = Turns { system: SYSTEM.into(), request: self.fit(settings, tokenizer)?.request };

@@ -26,18 +26,15 @@ pub(crate) struct Task {
 
 impl Project {
     pub(crate) fn task(&self, query: &Query) -> Result<Task> {
-        self.pool.install(|| {
-            let path = self.select(query)?;
-            let destination = self.destination(path.entry(), query)?;
-            let related = self.related_tests(&path, &destination);
-            Ok(Task {
-                target: self.target(path.throw, Some(&path)),
-                path,
-                destination,
-                related,
-                test_name: query.test_name.clone(),
-            })
-        })
+        self.pool.install(|| self.task_on(self.select(query)?, query))
+    }
+
+    /// Of the query, only what it says of the test counts.
+    pub(super) fn task_on(&self, path: Path, query: &Query) -> Result<Task> {
+        let destination = self.destination(path.entry(), query)?;
+        let related = self.related_tests(&path, &destination);
+        let (target, test_name) = (self.target(path.throw, Some(&path)), query.test_name.clone());
+        Ok(Task { target, path, destination, related, test_name })
     }
 
     /// Drops the least useful context until the prompt fits, and says so. With no tokenizer, lengths are estimated.

@@ -1,10 +1,12 @@
 //! What a project's own tests say about a new one: its class, its framework, and the tests most like it.
 
 mod destination;
+mod expectation;
 mod framework;
 mod related;
 
 pub(super) use destination::Destination;
+pub(super) use expectation::{Expectation, expectations};
 pub use framework::Framework;
 pub(super) use framework::Style;
 
@@ -12,7 +14,7 @@ use tree_sitter::Node;
 
 use super::syntax::Syntax;
 
-fn is_test_method(syntax: &Syntax, node: Node) -> bool {
+pub(super) fn is_test_method(syntax: &Syntax, node: Node) -> bool {
     const MARKS: [&str; 6] = ["Test", "ParameterizedTest", "RepeatedTest", "TestFactory", "TestTemplate", "Theory"];
     let is_junit3 = || {
         syntax.field_text(node, "name").starts_with("test")

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Destination, is_test_method};
+use super::{Destination, expectations, is_test_method};
 use crate::java::Project;
 use crate::java::code::bind_test;
 use crate::java::paths::Path;
@@ -32,7 +32,7 @@ impl Project {
             for &test in classes.iter().flat_map(|&class| &symbols[class].methods) {
                 let Some(span) = &symbols[test].span else { continue };
                 let (node, class) = (file.syntax.node(span), Some(symbols[test].class));
-                if !is_test_method(&file.syntax, node) || expects_exception(file.syntax.text_of(node)) {
+                if !is_test_method(&file.syntax, node) || !expectations(&file.syntax, node).is_empty() {
                     continue;
                 }
                 let body = bind_test(symbols, &self.constants, (file, class), node);
@@ -59,24 +59,4 @@ impl Project {
             .map(|(_, test, file, span)| (test, dedented(&file.syntax.text, span)))
             .collect()
     }
-}
-
-fn expects_exception(test: &str) -> bool {
-    const MARKS: [&str; 8] = [
-        "assertThrows",
-        "expectThrows",
-        "ThrownBy(",
-        "catchThrowable",
-        ".expect(",
-        "expectedExceptions=",
-        "(expected=",
-        ",expected=",
-    ];
-    let test: String = test.split_whitespace().collect();
-    // `fail` in a `catch` is an ordinary test's way to report a surprise.
-    let fails_unless_caught = test
-        .split("try{")
-        .skip(1)
-        .any(|rest| rest.split_once("}catch(").is_some_and(|(body, _)| body.contains("fail(")));
-    fails_unless_caught || MARKS.iter().any(|mark| test.contains(mark))
 }

@@ -1,0 +1,153 @@
+//! `mine`: a data set from projects' own tests.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::decoding::DecodingArgs;
+use super::options::WeightsArgs;
+use super::{Console, Outcome};
+use crate::dataset::{self, Row, Split, View};
+use crate::java::Prompting;
+use crate::model::{Model, PromptFormat, Settings};
+use crate::{Context, Error, Project, Result};
+
+#[derive(Args)]
+pub(super) struct MineArgs {
+    /// The projects' folders [default: .]
+    #[arg(value_name = "PROJECT")]
+    projects: Vec<PathBuf>,
+
+    /// One more project
+    #[arg(long, value_name = "DIR", help_heading = "What")]
+    project: Vec<PathBuf>,
+
+    /// What gets a row
+    #[arg(long, value_enum, default_value_t, help_heading = "What")]
+    view: View,
+
+    #[command(flatten)]
+    prompts: PromptArgs,
+
+    #[command(flatten)]
+    model: WeightsArgs,
+
+    /// Build and run nothing: take every trace from the call graph
+    #[arg(long, help_heading = "Checking")]
+    no_verify: bool,
+
+    /// The file of rows, or with --split their folder [default: standard output]
+    #[arg(short, long, value_name = "PATH", help_heading = "Output")]
+    output: Option<PathBuf>,
+
+    /// Share the projects out among train.jsonl, valid.jsonl and test.jsonl, as in 80,10,10
+    #[arg(long, value_name = "TRAIN,VALID,TEST", requires = "output", help_heading = "Output")]
+    split: Option<Split>,
+
+    /// Picks the split
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Output")]
+    seed: u64,
+
+    /// Rows are JSON Lines with or without this
+    #[arg(long, hide = true)]
+    json: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Prompts")]
+struct PromptArgs {
+    /// Name the test in its prompt
+    #[arg(long)]
+    with_name: bool,
+
+    /// What a prompt shows beside the method [default: full]
+    #[arg(long, value_enum)]
+    context: Option<Context>,
+
+    /// Up to N rows for each example, each with another related test
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
+    related: u8,
+
+    /// Give all the rows of an example the same related test
+    #[arg(long, requires = "related")]
+    same_related: bool,
+
+    /// Shorten prompts to this many tokens [default: the model's budget]
+    #[arg(long, value_name = "N")]
+    prompt_tokens: Option<usize>,
+
+    /// Take the context from this settings file; the flag wins over it
+    #[arg(long, value_name = "FILE.toml")]
+    config: Option<PathBuf>,
+}
+
+pub(super) fn run(args: &MineArgs, console: &Console) -> Result<Outcome> {
+    let (progress, prompts) = (console.progress(), &args.prompts);
+    let context = prompts.context.unwrap_or(DecodingArgs::context_in(prompts.config.clone())?);
+    let folders = args.folders()?;
+    args.split.map(|split| split.check(folders.len())).transpose()?;
+
+    let outline = Model::outline(&args.model.options(), &progress)?;
+    let tokenizer = match outline.tokenizer {
+        Ok(tokenizer) => Some(tokenizer),
+        // Without its template the rows would suit no model.
+        Err(error) if outline.settings.prompt_format == PromptFormat::Chat => return Err(error),
+        Err(error) => {
+            console
+                .notice(&format!("lengths are estimated, since the tokenizer cannot be had: {}", error.with_causes()));
+            None
+        }
+    };
+    let prompt_tokens = prompts.prompt_tokens.unwrap_or(outline.settings.prompt_tokens);
+    let prompting = Prompting {
+        context,
+        with_name: prompts.with_name,
+        related: prompts.related.into(),
+        same_related: prompts.same_related,
+        settings: &Settings { prompt_tokens, ..outline.settings },
+        tokenizer: tokenizer.as_deref(),
+    };
+
+    let (mut rows, mut seen) = (Vec::new(), HashSet::new());
+    for folder in &folders {
+        let project = Project::open(folder, &progress)?;
+        let mined = project.mine(args.view, &prompting, &mut seen)?;
+        mined.skipped.iter().for_each(|(name, skip)| progress.detail(format!("leaving out {name}: {}", skip.reason())));
+        console.notice(&format!("{}: {}", project.name(), mined.summary()));
+        rows.extend(mined.rows);
+    }
+    args.deliver(&rows, console)?;
+    Ok(Outcome::Done)
+}
+
+impl MineArgs {
+    fn folders(&self) -> Result<Vec<PathBuf>> {
+        let mut folders = [self.projects.as_slice(), &self.project].concat();
+        if folders.is_empty() {
+            folders.push(".".into());
+        }
+        let mut names = HashSet::new();
+        for folder in &folders {
+            let full = folder.canonicalize().map_err(|error| Error::io("open the project", folder, error))?;
+            let name = full.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            if !names.insert(name.clone()) {
+                return Err(Error::input(format!("two projects are called {name}"))
+                    .with_hint("rows name a project by its folder, so rename one"));
+            }
+        }
+        Ok(folders)
+    }
+
+    fn deliver(&self, rows: &[Row], console: &Console) -> Result<()> {
+        match (&self.output, self.split) {
+            (None, _) => rows.iter().try_for_each(|row| console.print_json(row)),
+            (Some(file), None) => dataset::write(file, rows),
+            (Some(folder), Some(split)) => split.apply(rows, self.seed)?.into_iter().try_for_each(|(part, rows)| {
+                let file = folder.join(format!("{part}.jsonl"));
+                console.notice(&format!("{}: {} rows", file.display(), rows.len()));
+                dataset::write(&file, rows)
+            }),
+        }
+    }
+}
