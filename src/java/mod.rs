@@ -1,6 +1,7 @@
 //! Everything that knows Java: from sources to targets, prompts and tests. Nothing here knows a tensor.
 
 mod code;
+mod edit;
 mod guard;
 mod method_end;
 mod mine;
@@ -8,6 +9,7 @@ mod paths;
 mod project;
 mod prompt;
 mod query;
+mod repair;
 mod select;
 mod source;
 mod symbols;
@@ -25,4 +27,4 @@ pub(crate) use prompt::Task;
 pub use query::{Context, Query};
 pub use target::{Frame, Target};
 pub use testing::Framework;
-pub(crate) use write::Candidate;
+pub(crate) use write::{Asker, Attempt, Form, SAMPLES_AT_ONCE, Variation, promise};

@@ -19,7 +19,7 @@ pub(super) struct SourceFile {
     pub is_test: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(super) struct Import {
     /// Without any `.*`.
     pub name: String,
@@ -30,6 +30,10 @@ pub(super) struct Import {
 impl Import {
     pub fn single(name: impl Into<String>, is_static: bool) -> Self {
         Self { name: name.into(), is_static, on_demand: false }
+    }
+
+    pub fn simple_name(&self) -> &str {
+        self.name.rsplit('.').next().unwrap_or_default()
     }
 
     /// Whether it imports `simple` by name.

@@ -1,9 +1,8 @@
 //! A task and its answer as a row.
 
 use crate::dataset::{Row, Skip, TestClass, Trace, Turns};
+use crate::java::edit::ParsedMethod;
 use crate::java::prompt::{Content, SYSTEM};
-use crate::java::syntax::NodeExt;
-use crate::java::write::parse_method;
 use crate::java::{Project, Task};
 use crate::model::{Settings, Tokenizer};
 use crate::{Context, Result};
@@ -76,7 +75,5 @@ impl Content {
 }
 
 fn method_name(method: &str) -> Option<String> {
-    let syntax = parse_method(method).ok()?;
-    let declaration = syntax.node(syntax.classes.first()?).members().pop()?;
-    Some(syntax.field_text(declaration, "name").to_owned())
+    Some(ParsedMethod::new(method).ok()?.name().to_owned())
 }

@@ -8,7 +8,7 @@ use super::paths::Path;
 use super::symbols::MethodId;
 use super::syntax::{NodeExt, dedented};
 use super::testing::Destination;
-use super::{Project, Query, Target};
+use super::{Asker, Project, Query, Target, Variation};
 use crate::model::{Prompt, Settings, Tokenizer};
 use crate::{Context, Error, Result};
 
@@ -45,13 +45,27 @@ impl Project {
         settings: &Settings,
         tokenizer: Option<&Tokenizer>,
     ) -> Result<Prompt> {
-        let Fitted { prompt, tokens, dropped, .. } = self.content(task, context).fit(settings, tokenizer)?;
+        Ok(self.announced(self.content(task, context).fit(settings, tokenizer)?, settings, true))
+    }
+
+    pub(super) fn varied_prompt(&self, task: &Task, asker: &Asker, variation: Variation) -> Result<Prompt> {
+        let content = Content {
+            related_test: task.related.get(variation.related).map(|(_, source)| source.clone()),
+            failure: variation.failure.map(|(test, diagnostic)| (test.into(), diagnostic.into())),
+            ..self.content(task, asker.context)
+        };
+        let fitted = content.fit(&asker.settings, Some(&asker.tokenizer))?;
+        Ok(self.announced(fitted, &asker.settings, variation.is_announced))
+    }
+
+    fn announced(&self, Fitted { prompt, tokens, dropped, .. }: Fitted, settings: &Settings, aloud: bool) -> Prompt {
         if !dropped.is_empty() {
-            let budget = settings.prompt_tokens;
-            self.progress.notice(format!("to fit {budget} tokens, the prompt leaves out {}", dropped.join("; ")));
+            let line =
+                format!("to fit {} tokens, the prompt leaves out {}", settings.prompt_tokens, dropped.join("; "));
+            if aloud { self.progress.notice(line) } else { self.progress.detail(line) }
         }
         self.progress.detail(format!("the prompt has {tokens} tokens"));
-        Ok(prompt)
+        prompt
     }
 
     pub(super) fn content(&self, task: &Task, context: Context) -> Content {
@@ -66,6 +80,7 @@ impl Project {
             test_class: task.destination.qualified_name(),
             test_context: task.destination.context.clone(),
             bare_test_context: task.destination.bare_context.clone(),
+            failure: None,
         }
     }
 
@@ -125,10 +140,11 @@ enum Cut {
     Methods(usize),
     Stack,
     Guard,
+    Failure,
 }
 
 impl Cut {
-    const IN_ORDER: [Self; 9] = [
+    const IN_ORDER: [Self; 10] = [
         Self::LongRelatedTest,
         Self::TestContext,
         Self::Callees(20),
@@ -136,6 +152,7 @@ impl Cut {
         Self::Methods(60),
         Self::Stack,
         Self::Methods(15),
+        Self::Failure,
         Self::Guard,
         Self::Methods(0),
     ];
@@ -147,6 +164,7 @@ impl Cut {
             Self::Callees(_) | Self::Methods(_) => "lines far from the executed ones",
             Self::Stack => "the call stack",
             Self::Guard => "the guard",
+            Self::Failure => "the failed test",
         }
     }
 
@@ -161,6 +179,7 @@ impl Cut {
                 content.context = Context::NoStack
             }
             Self::Stack => {}
+            Self::Failure => content.failure = None,
             Self::Guard => content.guard.clear(),
         }
     }

@@ -32,6 +32,8 @@ pub(in crate::java) struct Content {
     pub test_context: String,
     /// Takes the place of `test_context` in a prompt that is too long.
     pub bare_test_context: String,
+    /// A test to repair, and its diagnostic. It comes last, so that the rest stays as it was trained and is cached.
+    pub failure: Option<(String, String)>,
 }
 
 fn fenced(code: &str) -> String {
@@ -82,7 +84,14 @@ impl Content {
             "Please only give the new exceptional-behavior test method{name} to complete the following test class{test_class}. \
              Do NOT use extra libraries or define new helper methods. Return **only** the code in the completion:\n"
         );
-        text + &fenced(&self.test_context)
+        text += &fenced(&self.test_context);
+        if let Some((test, diagnostic)) = &self.failure {
+            text += &format!(
+                "This attempt did not work:\n{}{diagnostic}\nPlease give a corrected test method.\n",
+                fenced(test)
+            );
+        }
+        text
     }
 
     fn trace(&self) -> String {
@@ -142,6 +151,7 @@ mod tests {
                 test_class: text("test_class"),
                 test_context: text("test_context"),
                 bare_test_context: String::new(),
+                failure: None,
             };
             let prompt = crate::model::PromptFormat::Exlong.prompt(SYSTEM, &content.request(), None).unwrap();
             assert_eq!(prompt.text(), text("prompt"), "{}", text("case"));

@@ -128,11 +128,11 @@ fn simple_name(syntax: &Syntax, ty: Node) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::java::write::parse_method;
+    use crate::java::edit::ParsedMethod;
 
     /// Each expectation as its types, with `!` if its code holds the call of `boom`.
     fn found(annotation: &str, body: &str) -> String {
-        let syntax = parse_method(&format!("{annotation} void t() {{ {body} }}")).unwrap();
+        let syntax = ParsedMethod::new(&format!("{annotation} void t() {{ {body} }}")).unwrap().syntax;
         let method = syntax.node(&syntax.classes[0]).members()[0];
         let show =
             |own: Expectation| own.exceptions.join("|") + if syntax.text[own.code].contains("boom") { "!" } else { "" };

@@ -1,14 +1,16 @@
 //! A test from a model that wrote the whole method itself.
 
 use super::Candidate;
-use super::class::{WRAPPER, assemble, parse_method};
+use super::class::draft;
 use super::names::Names;
+use crate::java::edit::ParsedMethod;
 use crate::java::guard::Prospect;
 use crate::java::method_end::find_test_method;
 use crate::java::prompt::Task;
 use crate::java::source::SourceFile;
 use crate::java::syntax::{NodeExt, dedented};
 use crate::java::{Framework, Project};
+use crate::text::Edit;
 
 impl Project {
     /// The error says why the answer is of no use.
@@ -21,40 +23,25 @@ impl Project {
                 .map_err(|reason| format!("the model's test is not Java: {reason}"))?;
             let file = SourceFile::parse(String::new(), destination.context.clone())?;
             let names = Names::new(&self.symbols, file, task.path.entry(), framework);
-            let source = assemble(&names, [&destination.name, &destination.free_name], &test)?;
-            let prospect =
-                self.bind_last_method(source.clone()).map_or(Prospect::Misses, |body| self.prospect(task, &body));
-            Ok(Candidate { test, source, prospect })
+            let draft = draft(&names, &test)?;
+            let class = destination.standalone(&draft, true)?;
+            let body = self.bind_last_method(class.source.clone());
+            let prospect = body.map_or(Prospect::Misses, |body| self.prospect(task, &body));
+            Ok(Candidate { draft, has_fixture: true, class, prospect })
         })
     }
 }
 
 /// Adds what a framework needs in order to run the method, and the `throws` clause that exLong adds.
 fn completed(method: &str, name: Option<&str>, framework: Framework) -> Result<String, String> {
-    let syntax = parse_method(method)?;
-    let class = syntax.node(&syntax.classes[0]);
-    let declaration = class.members().pop().ok_or("it has no method")?;
-    let place =
-        |field| declaration.field(field).map(|node| node.start_byte() - WRAPPER.len()..node.end_byte() - WRAPPER.len());
-    let (Some(result), Some(own_name), Some(parameters)) = (place("type"), place("name"), place("parameters")) else {
-        return Err("it has no method".into());
-    };
-    // From the end, so that the earlier places stay true.
-    let mut text = method.to_owned();
-    if declaration.part("throws").is_none() {
-        text.insert_str(parameters.end, " throws Exception");
-    }
-    if let Some(name) = name {
-        text.replace_range(own_name, name);
-    }
-    let has_keyword = declaration
-        .part("modifiers")
-        .is_some_and(|modifiers| modifiers.children(&mut modifiers.walk()).any(|child| !child.is_named()));
-    if framework != Framework::Junit5 && !has_keyword {
-        text.insert_str(result.start, "public ");
-    }
-    if !syntax.annotations(declaration).iter().any(|annotation| annotation.ends_with("Test")) {
-        text.insert_str(0, "@Test\n");
-    }
-    Ok(text)
+    let method = ParsedMethod::new(method)?;
+    let declaration = method.node();
+    let is_marked = method.syntax.annotations(declaration).iter().any(|annotation| annotation.ends_with("Test"));
+    let edits = [
+        (!is_marked).then(|| Edit::insert(declaration.start_byte(), "@Test\n")),
+        method.making_public(true).filter(|_| framework != Framework::Junit5),
+        name.map(|name| method.renaming(name)),
+        declaration.part("throws").is_none().then(|| method.declaring("Exception")),
+    ];
+    Ok(method.edited(&edits.into_iter().flatten().collect::<Vec<_>>()))
 }

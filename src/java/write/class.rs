@@ -1,47 +1,36 @@
-//! Puts a test method into a class, with the imports that it needs.
+//! A test in a class of its own, which compiles without the project's other tests.
 
 use super::names::Names;
-use crate::java::source::Import;
+use crate::java::edit::{Draft, Habits, ParsedMethod, insert};
+use crate::java::source::SourceFile;
 use crate::java::syntax::{NodeExt, Syntax};
+use crate::java::testing::Destination;
+use crate::text::edited;
 
-/// A method alone, as a class that can be parsed. The method starts at `WRAPPER.len()`.
-pub(in crate::java) fn parse_method(method: &str) -> Result<Syntax, String> {
-    Syntax::parse(format!("{WRAPPER}{method}\n}}"))
+/// `method`, with the imports that it needs.
+pub(super) fn draft(names: &Names, method: &str) -> Result<Draft, String> {
+    let missing = names.missing_imports(&ParsedMethod::new(method)?.syntax);
+    Ok(Draft::new(method.into(), missing.into_iter().chain(names.file.imports.iter().cloned())))
 }
 
-pub(super) const WRAPPER: &str = "class $ { ";
+/// One test and the class around it.
+#[derive(Debug, Clone)]
+pub(crate) struct Standalone {
+    pub name: String,
+    pub test: String,
+    pub source: String,
+}
 
-/// The file of `names` with `method` as the last member of its class, which is renamed from `old` to `new`.
-pub(super) fn assemble(names: &Names, [old, new]: [&str; 2], method: &str) -> Result<String, String> {
-    let syntax = &names.file.syntax;
-    let top = syntax.root().parts();
-    let classes = || top.iter().filter(|node| node.field("body").is_some());
-    let class = classes().find(|&&class| syntax.field_text(class, "name") == old).or(classes().next());
-    let class = class.ok_or("the test file has no class")?;
-    let first_class = classes().next().unwrap_or(class);
-
-    let mut imports = names.missing_imports(&parse_method(method)?);
-    imports.extend(names.file.imports.iter().cloned());
-    let lines = |is_static: bool| {
-        let line = |import: &Import| {
-            let (keyword, star) = (if is_static { "static " } else { "" }, if import.on_demand { ".*" } else { "" });
-            format!("import {keyword}{}{star};\n", import.name)
-        };
-        imports.iter().filter(|import| import.is_static == is_static).map(line).collect::<String>()
-    };
-    let package =
-        if names.file.package.is_empty() { String::new() } else { format!("package {};\n", names.file.package) };
-    let header: String = [package, lines(true), lines(false)]
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .map(|part| part + "\n")
-        .collect();
-
-    let members = syntax.text[first_class.start_byte()..class.end_byte() - 1].trim_end();
-    let gap = if class.members().is_empty() { "" } else { "\n" };
-    let indented: String = method.lines().map(|line| format!("    {line}").trim_end().to_owned() + "\n").collect();
-    let source = format!("{header}{members}\n{gap}{indented}}}{}", syntax.text[class.end_byte()..].trim_end());
-    Ok(renamed(&Syntax::parse(source)?, old, new) + "\n")
+impl Destination {
+    /// The class is called `free_name`. With `has_fixture` it has the destination's fields and helpers.
+    pub fn standalone(&self, draft: &Draft, has_fixture: bool) -> Result<Standalone, String> {
+        let context = if has_fixture { &self.context } else { &self.bare_context };
+        let file = SourceFile::parse(String::new(), context.clone())?;
+        let mut insertion = insert(&file, &self.name, &[draft], &Habits::of([&file]), |_| false)?;
+        let source = renamed(&Syntax::parse(edited(context, &insertion.edits))?, &self.name, &self.free_name) + "\n";
+        let (name, test) = insertion.methods.remove(0);
+        Ok(Standalone { name, test, source })
+    }
 }
 
 fn renamed(syntax: &Syntax, old: &str, new: &str) -> String {

@@ -1,6 +1,7 @@
 //! From a model's text to a test class: the scaffold that guides small models, the choice among samples, and imports.
 
 mod answer;
+mod ask;
 mod class;
 mod jdk_values;
 mod makers;
@@ -10,10 +11,12 @@ mod scaffold;
 mod tests;
 mod values;
 
-pub(super) use class::parse_method;
+pub(crate) use ask::{Asker, Attempt, Form, SAMPLES_AT_ONCE, Variation, promise};
+pub(crate) use class::Standalone;
 
 use super::Project;
 use super::code::{Body, bind_test};
+use super::edit::Draft;
 use super::guard::Prospect;
 use super::prompt::Task;
 use super::source::SourceFile;
@@ -21,8 +24,10 @@ use super::syntax::NodeExt;
 
 /// A test, ready to print.
 pub(crate) struct Candidate {
-    pub test: String,
-    pub source: String,
+    pub draft: Draft,
+    /// It may use the fields and helpers of its test class.
+    pub has_fixture: bool,
+    pub class: Standalone,
     /// What its literals say about reaching the throw.
     pub prospect: Prospect,
 }

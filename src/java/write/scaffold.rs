@@ -3,7 +3,7 @@
 use regex_syntax::escape;
 
 use super::Candidate;
-use super::class::assemble;
+use super::class::draft;
 use super::names::Names;
 use super::values::{Bindings, DEEPEST, Form, Values, any_of, limited};
 use crate::java::code::{Expr, Op, Operator};
@@ -255,9 +255,11 @@ impl Scaffold<'_> {
         let Self { project, task, names, name, exception, .. } = self;
         let (set_up, call) = &self.inlined(sample).ok_or("the sample does not fit its frame")?;
         let destination = &task.destination;
-        let class = |method: &str| assemble(names, [&destination.name, &destination.free_name], method);
-        let body_of =
-            |statements: &str| project.bind_last_method(class(&format!("void trial() {{{statements}\n}}")).ok()?);
+        let class = |draft: &_| destination.standalone(draft, false);
+        let body_of = |statements: &str| {
+            let trial = draft(names, &format!("void trial() {{{statements}\n}}")).ok()?;
+            project.bind_last_method(class(&trial).ok()?.source)
+        };
 
         let (style, plain) = (destination.style, format!("{set_up}{LINE}{call};"));
         let asserting = format!("{set_up}{}{call});", assertion_start(exception));
@@ -269,9 +271,11 @@ impl Scaffold<'_> {
             _ => (format!("(expected = {exception}.class)"), &*plain, &*plain),
         };
         let symbols = &project.symbols;
-        let calls = body_of(unprotected).map(|body| body.calls).unwrap_or_default();
-        let checked: Vec<_> = calls
+        let trial = body_of(&plain);
+        let set_up = (unprotected != plain && !unprotected.is_empty()).then(|| body_of(unprotected)).flatten();
+        let checked: Vec<_> = (if unprotected == plain { &trial } else { &set_up })
             .iter()
+            .flat_map(|body| &body.calls)
             .filter_map(|call| call.method)
             .flat_map(|method| &symbols[method].throws)
             .filter(|ty| symbols.is_checked(ty))
@@ -282,8 +286,8 @@ impl Scaffold<'_> {
             false => " throws Exception",
         };
         let test = format!("@Test{annotation}\npublic void {name}(){throws} {{{statements}\n}}");
-        let trial = body_of(&plain);
         let prospect = trial.map_or(Prospect::Misses, |body| project.pool.install(|| project.prospect(task, &body)));
-        Ok(Candidate { source: class(&test)?, test, prospect })
+        let draft = draft(names, &test)?;
+        Ok(Candidate { class: class(&draft)?, draft, has_fixture: false, prospect })
     }
 }

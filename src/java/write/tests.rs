@@ -1,4 +1,5 @@
-use crate::java::{Candidate, Prospect};
+use super::Candidate;
+use crate::java::Prospect;
 use crate::{Framework, Progress, Project, Query};
 
 const ACCOUNT: &str = "package bank;
@@ -16,7 +17,9 @@ public class Account {
     }
 }";
 const ACCOUNT_TEST: &str = "package bank;
+
 import org.junit.Test;
+
 public class AccountTest {
     private final Account account = AccountTest.make();
     static Account make() { return new Account(1); }
@@ -67,7 +70,7 @@ public class AccountExceptionTest {
     }
 }
 ";
-    assert_eq!(from_answer(&query, answer).unwrap().source, expected);
+    assert_eq!(from_answer(&query, answer).unwrap().class.source, expected);
 }
 
 #[test]
@@ -119,7 +122,7 @@ fn the_assertion_suits_the_framework() {
     ] {
         let query = Query { framework: Some(framework), ..Query::new("Account", "IllegalArgumentException") };
         let task = project.task(&query).unwrap();
-        let source = project.scaffold(&task, true).unwrap().candidate(sample).unwrap().source;
+        let source = project.scaffold(&task, true).unwrap().candidate(sample).unwrap().class.source;
         assert!(source.contains(expected) && source.contains("new Account(-1)") && !source.contains("//"), "{source}");
     }
 }

@@ -1,0 +1,3 @@
+//! x
+mod parts;
+pub(super) use parts::Parts;
