@@ -70,6 +70,12 @@ impl Error {
         self
     }
 
+    /// With `new` for each `old` in its message.
+    pub(crate) fn with_replaced(mut self, old: &str, new: &str) -> Self {
+        self.message = self.message.replace(old, new);
+        self
+    }
+
     /// Who can mend it.
     pub fn kind(&self) -> ErrorKind {
         self.kind

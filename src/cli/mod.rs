@@ -3,6 +3,7 @@
 mod batch;
 mod bench;
 mod check_gpu;
+mod check_tests;
 mod checking;
 mod completions;
 mod console;
@@ -69,6 +70,8 @@ enum Command {
     CheckGpu(check_gpu::CheckGpuArgs),
     #[command(hide = true)]
     Logits(logits::LogitsArgs),
+    #[command(hide = true)]
+    CheckTests(check_tests::CheckTestsArgs),
     /// Write a base model and its adapter as one checkpoint that transformers loads
     Merge(merge::MergeArgs),
     /// List the presets and what is cached, fetch a model, or clear the caches
@@ -95,6 +98,7 @@ fn run(cli: Cli, console: &Console) -> Result<Outcome> {
         Some(Command::Join(args)) => join::run(&args, console),
         Some(Command::CheckGpu(args)) => check_gpu::run(&args, console),
         Some(Command::Logits(args)) => logits::run(&args, console),
+        Some(Command::CheckTests(args)) => check_tests::run(&args, console),
         Some(Command::Bench(args)) => bench::run(&args, console),
         Some(Command::Merge(args)) => merge::run(&args, console),
         Some(Command::Models(args)) => models::run(&args, console),

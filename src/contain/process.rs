@@ -63,9 +63,13 @@ impl Process {
 
     /// For the user's own tools, which may download and keep caches. Its standard input is empty.
     pub fn trusted(command: Command) -> Result<Self> {
-        let mut process = Self::start(command, Command::spawn)?;
+        let mut process = Self::trusted_with_input(command)?;
         process.close_input();
         Ok(process)
+    }
+
+    pub fn trusted_with_input(command: Command) -> Result<Self> {
+        Self::start(command, Command::spawn)
     }
 
     fn start(mut command: Command, spawn: impl FnOnce(&mut Command) -> io::Result<Child>) -> Result<Self> {

@@ -1,8 +1,10 @@
 //! Everything that knows Java: from sources to targets, prompts and tests. Nothing here knows a tensor.
 
+mod build;
 mod code;
 mod edit;
 mod guard;
+mod jvm;
 mod method_end;
 mod mine;
 mod paths;

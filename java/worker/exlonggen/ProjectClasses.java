@@ -1,0 +1,117 @@
+package exlonggen;
+
+import java.io.File;
+import java.io.IOException;
+import java.net.MalformedURLException;
+import java.net.URL;
+import java.nio.file.Files;
+import java.security.CodeSigner;
+import java.security.CodeSource;
+import java.security.SecureClassLoader;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.ConcurrentHashMap;
+
+/** The classes of the project and of its tests, as opposed to those of its libraries. */
+final class ProjectClasses {
+    private final List<String> main;
+    private final List<String> tests;
+    private final Map<String, Optional<Definition>> onDisk;
+    private final Map<String, byte[]> candidate;
+
+    private static final class Definition {
+        final byte[] bytes;
+        final String folder;
+
+        Definition(byte[] bytes, String folder) {
+            this.bytes = bytes;
+            this.folder = folder;
+        }
+    }
+
+    /** Both are lists of folders. */
+    ProjectClasses(List<String> main, List<String> tests) {
+        this(main, tests, new ConcurrentHashMap<>(), Collections.emptyMap());
+    }
+
+    private ProjectClasses(
+            List<String> main,
+            List<String> tests,
+            Map<String, Optional<Definition>> onDisk,
+            Map<String, byte[]> candidate) {
+        this.main = main;
+        this.tests = tests;
+        this.onDisk = onDisk;
+        this.candidate = candidate;
+    }
+
+    /** These classes, of which a candidate's hide any of the same name. */
+    ProjectClasses with(Map<String, byte[]> classes) {
+        return new ProjectClasses(main, tests, onDisk, classes);
+    }
+
+    boolean has(String name) {
+        return find(name) != null;
+    }
+
+    boolean isTest(String name) {
+        return has(name) && tests.contains(find(name).folder);
+    }
+
+    /** A loader with copies of its own of these classes, and so with fresh static fields. Libraries are shared. */
+    ClassLoader freshLoader() {
+        return new SecureClassLoader(ClassLoader.getSystemClassLoader()) {
+            @Override
+            protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+                Definition definition = name.startsWith("java.") ? null : find(name);
+                if (definition == null) {
+                    return super.loadClass(name, resolve);
+                }
+                synchronized (getClassLoadingLock(name)) {
+                    Class<?> loaded = findLoadedClass(name);
+                    if (loaded != null) {
+                        return loaded;
+                    }
+                    CodeSource source = new CodeSource(url(definition.folder), (CodeSigner[]) null);
+                    return defineClass(name, definition.bytes, 0, definition.bytes.length, source);
+                }
+            }
+        };
+    }
+
+    static URL[] urls(List<String> classPath) {
+        return classPath.stream().map(ProjectClasses::url).toArray(URL[]::new);
+    }
+
+    private static URL url(String path) {
+        try {
+            return new File(path).toURI().toURL();
+        } catch (MalformedURLException impossible) {
+            throw new IllegalArgumentException(impossible);
+        }
+    }
+
+    private Definition find(String name) {
+        byte[] bytes = candidate.get(name);
+        return bytes != null ? new Definition(bytes, tests.get(0)) : onDisk.computeIfAbsent(name, this::read).orElse(null);
+    }
+
+    private Optional<Definition> read(String name) {
+        List<String> folders = new ArrayList<>(tests);
+        folders.addAll(main);
+        for (String folder : folders) {
+            File file = new File(folder, name.replace('.', '/') + ".class");
+            try {
+                if (file.isFile()) {
+                    return Optional.of(new Definition(Files.readAllBytes(file.toPath()), folder));
+                }
+            } catch (IOException unreadable) {
+                throw new IllegalStateException(unreadable);
+            }
+        }
+        return Optional.empty();
+    }
+}

@@ -1,0 +1,107 @@
+package exlonggen;
+
+import java.lang.reflect.Modifier;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Set;
+
+/** Runs test classes one after another under the system's class loader, as a build does, and reports each step. */
+final class Suite implements Framework.Listener {
+    private final ProjectClasses project;
+    private final Json request;
+    private final Set<String> skipped;
+    /** What has been said of the current test, so that its thousand invocations do not say it again. */
+    private final Set<String> reported = new HashSet<>();
+    private String current = "";
+
+    Suite(ProjectClasses project, Json request) {
+        this.project = project;
+        this.request = request;
+        skipped = new HashSet<>(request.list("skip"));
+    }
+
+    void run() {
+        Probe.keepStacks(request.number("methods"));
+        List<Framework> frameworks = Framework.available();
+        for (String name : request.<String>list("classes")) {
+            Channel.send(new Json().with("event", "class"));
+            Probe.reset();
+            try {
+                Class<?> testClass = ClassLoader.getSystemClassLoader().loadClass(name);
+                if (!Modifier.isAbstract(testClass.getModifiers())) {
+                    frameworks.forEach(framework -> framework.run(testClass, this));
+                }
+            } catch (Throwable escaped) {
+                ended(name, "", Framework.Outcome.FAILED, escaped);
+            }
+            Thread.interrupted();
+        }
+        Channel.send(new Json().with("event", "done"));
+    }
+
+    @Override
+    public boolean wants(String testClass, String method) {
+        return !skipped.contains(testClass + "#" + method);
+    }
+
+    @Override
+    public List<String> excludedGroups() {
+        return request.list("excluded_groups");
+    }
+
+    @Override
+    public synchronized void started(String testClass, String method) {
+        Channel.send(new Json().with("event", "started").with("class", testClass).with("method", method));
+    }
+
+    @Override
+    public synchronized void ended(String testClass, String method, Framework.Outcome outcome, Throwable failure) {
+        Probe.Record record = Probe.take();
+        if (!current.equals(testClass + "#" + method)) {
+            current = testClass + "#" + method;
+            reported.clear();
+        }
+        List<Json> entries = new ArrayList<>();
+        record.entries.forEach((holder, place) -> {
+            if (reported.add("entry " + holder)) {
+                entries.add(new Json().with("method", holder).with("stack", Throwables.ownFrames(place, project)));
+            }
+        });
+        Channel.send(new Json()
+                .with("event", "ended")
+                .with("class", testClass)
+                .with("method", method)
+                .with("outcome", outcome.name().toLowerCase(Locale.ROOT))
+                .with("failure", Throwables.describe(failure, record, project))
+                .with("throws", throwsOf(record))
+                .with("entries", entries));
+    }
+
+    /** Each statement that ran, once for each site that caught its exception, or else once with no site. */
+    private List<Json> throwsOf(Probe.Record record) {
+        List<Json> all = new ArrayList<>();
+        Map<Integer, Probe.Hit> uncaught = new LinkedHashMap<>(record.firstHits);
+        for (Probe.Catch caught : record.catches) {
+            for (Probe.Hit hit : caught.hits) {
+                uncaught.remove(hit.statement);
+                addThrow(all, hit.place != null ? hit : record.firstHits.get(hit.statement), caught.site);
+            }
+        }
+        uncaught.values().forEach(hit -> addThrow(all, hit, null));
+        return all;
+    }
+
+    private void addThrow(List<Json> all, Probe.Hit hit, String site) {
+        if (hit.place != null && reported.add(hit.statement + " " + site)) {
+            all.add(new Json()
+                    .with("throw", hit.statement)
+                    .with("exception", hit.object.getClass().getName())
+                    .with("site", site)
+                    .with("stack", Throwables.ownFrames(hit.place, project)));
+        }
+    }
+}

@@ -1,0 +1,54 @@
+package exlonggen;
+
+import java.io.File;
+import java.io.IOException;
+import java.util.Collections;
+import java.util.Map;
+
+/** Answers the parent's requests, one at a time. The parent draws the conclusions. */
+public final class Worker {
+    private final Javac javac = new Javac();
+    private Map<String, byte[]> candidate = Collections.emptyMap();
+    private ProjectClasses project;
+
+    private Worker() {}
+
+    public static void main(String[] arguments) {
+        try {
+            Channel.muteSystemStreams();
+            Worker worker = new Worker();
+            for (Json request = Channel.receive(); request != null; request = Channel.receive()) {
+                worker.answer(request);
+            }
+        } catch (Throwable fault) {
+            Channel.abort(fault);
+        }
+        Runtime.getRuntime().halt(0);
+    }
+
+    private void answer(Json request) throws IOException, InterruptedException {
+        switch (request.text("do")) {
+            case "open":
+                project = new ProjectClasses(request.list("main"), request.list("tests"));
+                break;
+            case "compile":
+                Javac.Result result = javac.compile(request);
+                candidate = result.classes;
+                Channel.send(new Json().with("errors", result.errors));
+                break;
+            case "watch":
+                Catches.watchFolders(request.list("folders"));
+                Catches.watchAssertions(request.list("class_path"), new File(request.text("output")));
+                Channel.send(new Json().with("errors", Collections.emptyList()));
+                break;
+            case "trial":
+                Channel.send(new Trial(project.with(candidate), request).run());
+                break;
+            case "suite":
+                new Suite(project, request).run();
+                break;
+            default:
+                throw new IllegalArgumentException(request.text("do"));
+        }
+    }
+}

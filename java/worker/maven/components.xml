@@ -1,0 +1,9 @@
+<component-set>
+  <components>
+    <component>
+      <role>org.apache.maven.eventspy.EventSpy</role>
+      <role-hint>exlong-gen</role-hint>
+      <implementation>exlonggen.MavenSpy</implementation>
+    </component>
+  </components>
+</component-set>

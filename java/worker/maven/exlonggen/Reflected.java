@@ -1,0 +1,63 @@
+package exlonggen;
+
+import java.lang.reflect.Constructor;
+import java.lang.reflect.Executable;
+import java.lang.reflect.Method;
+import java.util.ArrayList;
+import java.util.List;
+
+/** One of Maven's objects, whose class we do not have at compile time. A call on null gives null. */
+final class Reflected {
+    final Object value;
+
+    Reflected(Object value) {
+        this.value = value;
+    }
+
+    Reflected call(String name, Object... arguments) throws ReflectiveOperationException {
+        if (value == null) {
+            return this;
+        }
+        Method method = fitting(value.getClass().getMethods(), name, arguments);
+        method.setAccessible(true);
+        return new Reflected(method.invoke(value, arguments));
+    }
+
+    /** A new object of a class that this object's loader knows. */
+    Reflected make(String className, Object... arguments) throws ReflectiveOperationException {
+        Class<?> type = value.getClass().getClassLoader().loadClass(className);
+        Constructor<?> constructor = fitting(type.getConstructors(), className, arguments);
+        return new Reflected(constructor.newInstance(arguments));
+    }
+
+    String text() {
+        return value == null ? null : value.toString();
+    }
+
+    /** Of a collection or an array. */
+    List<Reflected> items() {
+        List<Reflected> items = new ArrayList<>();
+        if (value instanceof Object[]) {
+            for (Object item : (Object[]) value) {
+                items.add(new Reflected(item));
+            }
+        } else if (value != null) {
+            ((Iterable<?>) value).forEach(item -> items.add(new Reflected(item)));
+        }
+        return items;
+    }
+
+    private static <T extends Executable> T fitting(T[] all, String name, Object[] arguments)
+            throws NoSuchMethodException {
+        for (T one : all) {
+            boolean fits = one.getName().equals(name) && one.getParameterCount() == arguments.length;
+            for (int index = 0; fits && index < arguments.length; index++) {
+                fits = arguments[index] == null || one.getParameterTypes()[index].isInstance(arguments[index]);
+            }
+            if (fits) {
+                return one;
+            }
+        }
+        throw new NoSuchMethodException(name);
+    }
+}

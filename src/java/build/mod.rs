@@ -1,0 +1,167 @@
+//! How a project is compiled and how its tests are run, as its build tool says. The tool works on a copy in our cache.
+
+mod answer;
+mod gradle;
+mod jdk;
+mod locate;
+mod maven;
+mod plain;
+mod stamps;
+mod store;
+mod tool;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use jdk::Jdk;
+pub(super) use jdk::QUICK_START;
+pub(super) use tool::{out_of_time, write_file};
+
+use super::Project;
+use crate::Result;
+use crate::refine::Budget;
+
+/// A project that has been built.
+pub(in crate::java) struct Build {
+    /// That of the `Project`.
+    root: PathBuf,
+    pub modules: Vec<Module>,
+}
+
+/// Sources that are compiled together, and their tests. Every path is absolute, and none is in the user's project.
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::java) struct Module {
+    pub folder: PathBuf,
+    pub jdk: Jdk,
+    pub main: Sources,
+    pub test: Sources,
+    pub run: TestSettings,
+    /// The build has no test framework that we can write for, so this one was put on the class path:
+    /// `group:artifact:version`. The user has to add it before the build can compile a test of ours.
+    pub lent: Option<String>,
+    #[serde(skip)]
+    pub copy: Arc<BuiltCopy>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::java) struct Sources {
+    pub roots: Vec<PathBuf>,
+    /// The folders of classes and resources. Java's classes are in the first.
+    pub outputs: Vec<PathBuf>,
+    pub class_path: Vec<PathBuf>,
+    /// Java's name for it.
+    pub encoding: Option<String>,
+    /// For javac: the language level, the processors and the warnings.
+    pub options: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(in crate::java) struct TestSettings {
+    pub flags: Vec<String>,
+    /// Each is `name=value`.
+    pub environment: Vec<String>,
+    /// The working directory, if it is not the module's folder.
+    pub folder: Option<PathBuf>,
+    pub class_path: Vec<PathBuf>,
+    /// Patterns for the files of test classes; with no includes, all are.
+    pub includes: Vec<String>,
+    pub excludes: Vec<String>,
+    pub excluded_groups: Vec<String>,
+}
+
+/// The copy of a project in which its tool has run.
+#[derive(Default)]
+pub(in crate::java) struct BuiltCopy {
+    pub original: PathBuf,
+    pub tree: PathBuf,
+    /// A folder for what is made from the copy. It is emptied when the copy changes.
+    pub derived: PathBuf,
+    /// It keeps other processes from changing the copy.
+    _lock: Option<File>,
+}
+
+impl Build {
+    /// `None` if there is no JDK, or neither a build file nor a class path; [`why_none`](Self::why_none) says which.
+    /// A project that does not compile is an error. Its tests are not run, so they may fail.
+    pub fn discover(project: &Project, class_path: Option<&str>, budget: &Budget) -> Result<Option<Self>> {
+        let Some(jdk) = Jdk::find().ok() else { return Ok(None) };
+        let sites = match class_path {
+            Some(class_path) => vec![locate::plain(project, plain::expand(class_path, &project.progress)?)],
+            None => locate::sites(project),
+        };
+        if sites.is_empty() {
+            return Ok(None);
+        }
+        let mut modules = Vec::new();
+        for site in &sites {
+            modules.extend(store::modules(site, &jdk, budget, &project.progress)?);
+        }
+        Ok(Some(Self { root: project.root.clone(), modules }))
+    }
+
+    /// Why `discover` gave `None`, with the remedy as its hint.
+    pub fn why_none(project: &Project) -> crate::Error {
+        Jdk::find().err().unwrap_or_else(|| {
+            crate::Error::environment(format!("{} has no pom.xml or Gradle script", project.root.display()))
+                .with_hint("give --classpath the project's libraries and its test framework")
+        })
+    }
+
+    /// The index of the module that compiles a file, which is relative to the project and need not exist yet.
+    pub fn module_of(&self, file: &str) -> Option<usize> {
+        let file = self.root.join(file);
+        let depth = |module: &Module| {
+            let file = module.copy.in_tree(&file)?;
+            let roots = module.main.roots.iter().chain(&module.test.roots);
+            roots.filter(|root| file.starts_with(root)).map(|root| root.components().count()).max()
+        };
+        let depths = self.modules.iter().enumerate().filter_map(|(index, module)| Some((depth(module)?, index)));
+        depths.max().map(|(_, index)| index)
+    }
+
+    /// Where a module's new test classes belong, relative to the project and with `/`.
+    /// It starts with `..` if the project is only a part of the module.
+    pub fn test_root(&self, module: usize) -> Option<String> {
+        let module = &self.modules[module];
+        let roots = module.test.roots.iter().filter_map(|root| root.strip_prefix(&module.copy.tree).ok());
+        let roots: Vec<_> = roots.map(|root| module.copy.original.join(root)).collect();
+        let root = roots.iter().find(|root| root.is_dir()).or(roots.first())?;
+        let (steps, shared) = self.root.ancestors().enumerate().find(|(_, above)| root.starts_with(above))?;
+        Some(slashed(&PathBuf::from("../".repeat(steps)).join(root.strip_prefix(shared).ok()?)))
+    }
+}
+
+impl BuiltCopy {
+    /// Where one of the user's files is in the copy.
+    pub fn in_tree(&self, file: &Path) -> Option<PathBuf> {
+        Some(self.tree.join(normalized(file).strip_prefix(&self.original).ok()?))
+    }
+}
+
+impl Sources {
+    /// The Java version of the sources, if the build names one.
+    pub fn release(&self) -> Option<u32> {
+        let level = self.options.windows(2).find(|pair| pair[0] == "--release" || pair[0] == "-source")?;
+        level[1].trim_start_matches("1.").parse().ok()
+    }
+}
+
+/// Without `.` and `..`.
+fn normalized(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut path, part| {
+        match part {
+            std::path::Component::ParentDir => drop(path.pop()),
+            std::path::Component::CurDir => {}
+            _ => path.push(part),
+        }
+        path
+    })
+}
+
+pub(super) fn slashed(relative: &Path) -> String {
+    relative.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
+}

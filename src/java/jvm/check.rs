@@ -1,0 +1,233 @@
+//! Checking one test in a warm JVM.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::asserting::{Sites, named_types};
+use super::compiler::{Compiled, MAIN_CLASS, failed, options, receive, texts};
+use super::verdict::Run;
+use super::{Defect, Outcome, Runtime, StackFrame, Thrown, Verdict, Workspace};
+use crate::Result;
+use crate::contain::{Process, Silence};
+use crate::java::Project;
+use crate::java::build::Build;
+use crate::refine::Budget;
+
+/// A cold compiler on a busy machine is no fault of the test.
+const COMPILE_LIMIT: Duration = Duration::from_secs(120);
+/// What a JVM gets, beyond a test's limit, to say where the test is stuck.
+const GRACE: Duration = Duration::from_secs(3);
+/// What the first run in a JVM gets for loading the framework.
+const WARM_UP: Duration = Duration::from_secs(2);
+
+/// A test to check.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::java) struct Trial<'a> {
+    /// The binary name: `demo.CountingTest`, or `demo.CountingTest$Nested`.
+    pub class: &'a str,
+    /// The whole file. It hides any existing class of its name.
+    pub source: &'a str,
+    pub method: &'a str,
+    /// An index into `Project::throws`.
+    pub throw: usize,
+    /// For each run.
+    pub timeout: Duration,
+    /// How often it has to pass. `verified` takes [`Trial::RUNS`].
+    pub runs: usize,
+}
+
+impl Trial<'_> {
+    pub const RUNS: usize = 3;
+}
+
+/// Checks the tests of one module. A test that ends or spoils its process costs a new one, and nothing else.
+pub(in crate::java) struct Jvm {
+    pub runtime: Runtime,
+    workspace: Workspace,
+    process: Option<Process>,
+    is_warm: bool,
+    /// Only its Ctrl-C flag counts.
+    budget: Budget,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Reply {
+    Stuck { stuck: Vec<StackFrame> },
+    Ran(Box<Run>),
+}
+
+impl Jvm {
+    /// The budget limits the instrumenting. After that, only its Ctrl-C flag ends a check.
+    pub fn start(project: &Project, build: &Build, module: usize, budget: &Budget) -> Result<Self> {
+        let runtime = Runtime::prepare(project, build, module, budget)?;
+        let workspace = Workspace::new(&runtime)?;
+        let budget = Budget::new(None, budget.interrupt.clone());
+        let mut jvm = Self { runtime, workspace, process: None, is_warm: false, budget };
+        jvm.process()?;
+        Ok(jvm)
+    }
+
+    /// An error is Ctrl-C, or a JVM that cannot run at all; never a fault of the test.
+    pub fn check(&mut self, trial: &Trial) -> Result<Verdict> {
+        let verdict = self.compile_and_run(trial)?;
+        if verdict.compiles() && !self.workspace.reset()? {
+            self.process = None;
+        }
+        // A new JVM starts while the caller thinks.
+        self.process()?;
+        Ok(verdict)
+    }
+
+    fn compile_and_run(&mut self, trial: &Trial) -> Result<Verdict> {
+        let declared = match &self.runtime.throws[trial.throw] {
+            Ok(names) => names.clone(),
+            Err(reason) => return Ok(Verdict::of(Defect::Unobservable(reason.clone()))),
+        };
+        let mut sites = Sites::new(&self.runtime.module.test.roots);
+        sites.replace(path_of(trial.class), trial.source);
+        if let Err(defect) = self.compile(trial)? {
+            return Ok(Verdict::of(defect));
+        }
+        let first = match self.run(trial, None)? {
+            Ok(run) => run,
+            Err(defect) => return Ok(Verdict::of(defect)),
+        };
+        let (passed, arrived) = (first.outcome == Some(Outcome::Passed), first.arrived(trial.throw).cloned());
+        let (thrown, defect) = match first.judge(trial.throw, &declared, &mut sites) {
+            Err(defect) => (first.target.clone(), Some(defect)),
+            Ok(asserted) => {
+                let ordinals: Vec<_> = asserted.iter().flat_map(|caught| caught.ordinals.clone()).collect();
+                let thrown = asserted[0].thrown.clone();
+                let defect = match supertype_named(trial, &thrown, &declared) {
+                    Some(name) => Some(Defect::NotAsserted(format!("it expects only the supertype {name}"))),
+                    None => self.confirm(trial, &declared, &ordinals, &mut sites)?.err(),
+                };
+                (Some(thrown), defect)
+            }
+        };
+        Ok(Verdict { defect, passed, thrown, arrived })
+    }
+
+    /// The remaining runs, and one that must fail, in which the target throws a supertype in place of what was asserted.
+    fn confirm(
+        &mut self,
+        trial: &Trial,
+        declared: &[String],
+        ordinals: &[u32],
+        sites: &mut Sites,
+    ) -> Result<Result<(), Defect>> {
+        for _ in 1..trial.runs {
+            let run = self.run(trial, None)?;
+            if let Err(defect) = run.and_then(|run| run.judge(trial.throw, declared, sites).map(drop)) {
+                return Ok(Err(Defect::Flaky(defect.into())));
+            }
+        }
+        Ok(match self.run(trial, Some((ordinals, declared)))? {
+            Ok(run) if run.outcome == Some(Outcome::Failed) => Ok(()),
+            Ok(_) => Err(Defect::NotAsserted("it would also pass if another type were thrown".into())),
+            Err(defect) => Err(defect),
+        })
+    }
+
+    fn compile(&mut self, trial: &Trial) -> Result<Result<(), Defect>> {
+        let module = self.runtime.module.clone();
+        let (tests, path) = (&module.test, path_of(trial.class));
+        let mut options = options(tests);
+        // What other processors generate is compiled already, and merely looking for them doubles javac's time.
+        if !trial.source.contains("lombok") {
+            options.retain(|option| !option.starts_with("-proc:"));
+            options.push("-proc:none");
+        }
+        let own = [self.runtime.test_classes(), self.runtime.main_classes()];
+        let libraries = tests
+            .class_path
+            .iter()
+            .filter(|entry| !tests.outputs.contains(entry) && !module.main.outputs.contains(entry));
+        let file = tests.roots.first().unwrap_or(&module.folder).join(&path);
+        let request = json!({"do": "compile", "class_path": texts(own.iter().chain(libraries)), "options": options,
+            "path": file.to_string_lossy(), "source": trial.source});
+        // A thread that an earlier test left unnoticed may have ended the JVM, so a new one gets a second try.
+        let was_used = self.is_warm;
+        let errors = match self.ask::<Compiled>(&request, COMPILE_LIMIT)? {
+            Ok(compiled) => compiled.errors,
+            Err(silence) => {
+                let process = self.process.take().expect("it was just asked");
+                self.is_warm = false;
+                return match silence {
+                    Silence::TimedOut => Ok(Err(Defect::TimedOut(Vec::new()))),
+                    _ if was_used => self.compile(trial),
+                    _ => Err(failed(&process, silence)),
+                };
+            }
+        };
+        let errors: Vec<_> = errors.into_iter().map(|error| error.located(&path, trial.source)).collect();
+        Ok(if errors.is_empty() { Ok(()) } else { Err(Defect::DoesNotCompile(errors)) })
+    }
+
+    /// `replace` has the runs of the target that throw a lookalike, and the names of the type that it must not have.
+    fn run(&mut self, trial: &Trial, replace: Option<(&[u32], &[String])>) -> Result<Result<Run, Defect>> {
+        if self.process.is_none()
+            && let Err(defect) = self.compile(trial)?
+        {
+            return Ok(Err(defect));
+        }
+        let limit =
+            trial.timeout.min(Duration::from_secs(86_400)) + if self.is_warm { Duration::ZERO } else { WARM_UP };
+        let (ordinals, declared) = replace.unzip();
+        let request = json!({"do": "trial", "class": trial.class, "method": trial.method, "throw": trial.throw,
+            "millis": limit.as_millis() as u64, "replace": ordinals, "declared": declared});
+        let reply = self.ask(&request, limit + GRACE)?;
+        self.is_warm = true;
+        let output = match &reply {
+            Ok(Reply::Ran(run)) if run.clean => String::new(),
+            _ => self.process.take().map(|process| process.output()).unwrap_or_default(),
+        };
+        Ok(match reply {
+            Ok(Reply::Ran(run)) => Ok(*run),
+            Ok(Reply::Stuck { stuck }) => Err(Defect::TimedOut(stuck)),
+            Err(Silence::TimedOut) => Err(Defect::TimedOut(Vec::new())),
+            Err(Silence::Ended(status)) => Err(Defect::Died(cause_of_death(&output, status))),
+        })
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, request: &Value, limit: Duration) -> Result<Result<T, Silence>> {
+        let budget = self.budget.at_most(limit);
+        let process = self.process()?;
+        process.send(request);
+        receive(process, &budget)
+    }
+
+    fn process(&mut self) -> Result<&mut Process> {
+        if self.process.is_none() {
+            let mut process = self.runtime.launch(&self.workspace, &[], MAIN_CLASS)?;
+            process.send(&self.runtime.open_request(&[]));
+            (self.process, self.is_warm) = (Some(process), false);
+        }
+        Ok(self.process.as_mut().expect("it was just started"))
+    }
+}
+
+pub(super) fn cause_of_death(output: &str, status: std::process::ExitStatus) -> String {
+    match output.contains("java.lang.OutOfMemoryError") {
+        true => "runs out of memory".into(),
+        false => format!("ends the JVM ({status})"),
+    }
+}
+
+/// From the source root.
+fn path_of(class: &str) -> String {
+    class.split('$').next().unwrap_or(class).replace('.', "/") + ".java"
+}
+
+/// A supertype of the declared type that the test names, if it names nothing nearer. This also finds an abstract one,
+/// of which no lookalike can be made.
+fn supertype_named(trial: &Trial, thrown: &Thrown, declared: &[String]) -> Option<String> {
+    let named = named_types(trial.source, trial.method);
+    let depth = thrown.names().position(|name| declared.iter().any(|own| own == name)).unwrap_or(0);
+    let (nearest, name) = thrown.names().enumerate().find(|(_, name)| named.iter().any(|own| own == name))?;
+    (nearest > depth).then(|| name.into())
+}

@@ -1,0 +1,278 @@
+//! Running a module's tests as its build would: in one JVM, under one class loader.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::asserting::Sites;
+use super::check::cause_of_death;
+use super::compiler::{MAIN_CLASS, failed, receive};
+use super::{Runtime, StackFrame, Thrown, Workspace};
+use crate::Result;
+use crate::contain::{Silence, project_files};
+use crate::java::build::slashed;
+use crate::refine::Budget;
+
+/// For one test method with all its parameters, and for the set-up of a class.
+const TEST_LIMIT: Duration = Duration::from_secs(10);
+/// What the first step in a JVM gets besides.
+const START_LIMIT: Duration = Duration::from_secs(20);
+
+/// From best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::java) enum Outcome {
+    Skipped,
+    Passed,
+    Failed,
+    TimedOut,
+    Died,
+}
+
+/// A test method, with all its parameters.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::java) struct TestRun {
+    /// The binary name of the class that was run, which may inherit the method.
+    pub class: String,
+    /// Empty where the class failed as a whole.
+    pub method: String,
+    pub outcome: Outcome,
+    pub failure: Option<String>,
+    pub throws: Vec<ThrowRun>,
+    pub(super) entries: Vec<Entry>,
+}
+
+/// A throw statement that a test ran.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::java) struct ThrowRun {
+    /// An index into `Project::throws`.
+    pub throw: usize,
+    /// The binary name of what it threw.
+    pub exception: String,
+    /// The very object reached an assertion that would fail without it.
+    pub asserted: bool,
+    /// The frames of the tests and of the module, from the test down to the throw.
+    pub stack: Vec<StackFrame>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Entry {
+    /// An index into `Runtime::holders`.
+    pub method: usize,
+    pub stack: Vec<StackFrame>,
+}
+
+/// How far a run of some classes has got.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Progression {
+    pub tests: Vec<TestRun>,
+    /// The first may have been begun.
+    pub pending: VecDeque<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+enum Event {
+    /// The next class begins.
+    Class,
+    Started {
+        class: String,
+        method: String,
+    },
+    Ended(Box<Ended>),
+    Done,
+}
+
+#[derive(Deserialize)]
+struct Ended {
+    class: String,
+    method: String,
+    outcome: Outcome,
+    failure: Option<Thrown>,
+    throws: Vec<Caught>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Caught {
+    throw: usize,
+    exception: String,
+    site: Option<String>,
+    stack: Vec<StackFrame>,
+}
+
+/// One run of test classes, through as many JVMs as it takes.
+pub(super) struct Runner<'a> {
+    pub runtime: &'a Runtime,
+    pub workspace: &'a Workspace,
+    /// Folders of classes that hide the built ones.
+    pub first: &'a [PathBuf],
+    pub sites: Sites,
+    /// As `class#method`, where an empty method stands for the class.
+    pub skip: HashSet<String>,
+    pub traces_entries: bool,
+    pub task: &'a str,
+}
+
+impl Runner<'_> {
+    /// Ends with classes still pending if the budget does.
+    pub fn run(&mut self, state: &mut Progression, budget: &Budget) -> Result<()> {
+        state.pending.retain(|class| !self.skip.contains(&format!("{class}#")));
+        let total = state.pending.len();
+        let mut outcome = Ok(());
+        while !state.pending.is_empty() && !budget.is_spent() && outcome.is_ok() {
+            outcome = self.run_in_one_jvm(state, total, budget);
+        }
+        self.runtime.progress.step(self.task, total, total);
+        outcome.and_then(|()| budget.fail_if_interrupted())
+    }
+
+    fn run_in_one_jvm(&mut self, state: &mut Progression, total: usize, budget: &Budget) -> Result<()> {
+        let name = |class: &str, method: &str| format!("{class}#{method}");
+        let mut known: HashMap<_, _> =
+            state.tests.iter().enumerate().map(|(at, test)| (name(&test.class, &test.method), at)).collect();
+        let (runtime, skip) = (self.runtime, self.skip.iter().chain(known.keys()).collect::<Vec<_>>());
+        let mut process = runtime.launch(self.workspace, self.first, MAIN_CLASS)?;
+        process.send(&runtime.open_request(self.first));
+        process.send(&json!({"do": "suite", "classes": state.pending, "skip": skip,
+            "methods": if self.traces_entries { runtime.holders.len() } else { 0 },
+            "excluded_groups": runtime.module.run.excluded_groups}));
+
+        let (mut has_begun, mut is_in_test, mut current) = (false, false, (String::new(), String::new()));
+        let (mut limit, mut extra) = (budget.at_most(START_LIMIT), START_LIMIT);
+        let silence = loop {
+            match receive(&mut process, &limit)? {
+                Err(silence) => break silence,
+                Ok(Event::Done) => {
+                    state.pending.clear();
+                    return Ok(());
+                }
+                Ok(Event::Class) => {
+                    if std::mem::replace(&mut has_begun, true) {
+                        state.pending.pop_front();
+                    }
+                    (is_in_test, limit) = (false, budget.at_most(TEST_LIMIT + std::mem::take(&mut extra)));
+                    runtime.progress.step(self.task, total - state.pending.len(), total);
+                }
+                Ok(Event::Started { class, method }) => {
+                    is_in_test = true;
+                    if (&class, &method) != (&current.0, &current.1) {
+                        (current, limit) = ((class, method), budget.at_most(TEST_LIMIT));
+                    }
+                }
+                Ok(Event::Ended(ended)) => {
+                    is_in_test = false;
+                    let test = self.test_run(*ended);
+                    match known.get(&name(&test.class, &test.method)) {
+                        Some(&at) => state.tests[at].merge(test),
+                        None => {
+                            known.insert(name(&test.class, &test.method), state.tests.len());
+                            state.tests.push(test);
+                        }
+                    }
+                }
+            }
+        };
+        if budget.is_spent() {
+            return Ok(());
+        } else if !has_begun {
+            return Err(failed(&process, silence));
+        }
+        // Between the parameters of a slow test, it is still that test's fault.
+        let is_tests_fault = is_in_test
+            || silence == Silence::TimedOut && state.pending.front().is_some_and(|class| current.0.starts_with(class));
+        let (class, method) =
+            if is_tests_fault { current } else { (state.pending.pop_front().unwrap_or_default(), String::new()) };
+        // A runner that cannot leave a test out would meet it again for ever.
+        if known.get(&name(&class, &method)).is_some_and(|&at| state.tests[at].outcome > Outcome::Failed) {
+            state.pending.pop_front();
+        }
+        let (outcome, failure) = match silence {
+            Silence::TimedOut => (Outcome::TimedOut, format!("takes more than {} s", TEST_LIMIT.as_secs())),
+            Silence::Ended(status) => (Outcome::Died, cause_of_death(&process.output(), status)),
+        };
+        runtime.progress.detail(format!("{} {failure}", name(&class, &method).trim_end_matches('#')));
+        let at = known.get(&name(&class, &method)).copied();
+        let test = TestRun { class, method, outcome, failure: Some(failure), throws: Vec::new(), entries: Vec::new() };
+        match at {
+            Some(at) => state.tests[at].merge(test),
+            None => state.tests.push(test),
+        }
+        Ok(())
+    }
+
+    fn test_run(&mut self, ended: Ended) -> TestRun {
+        let Ended { class, method, outcome, failure, throws, entries } = ended;
+        let mut test = TestRun {
+            class,
+            method,
+            outcome,
+            failure: failure.map(|thrown| thrown.to_string()),
+            throws: Vec::new(),
+            entries,
+        };
+        for Caught { throw, exception, site, stack } in throws {
+            let asserted = outcome == Outcome::Passed && site.is_some_and(|site| self.sites.asserts(&site));
+            test.add(ThrowRun { throw, exception, asserted, stack });
+        }
+        test
+    }
+}
+
+impl TestRun {
+    fn merge(&mut self, other: Self) {
+        if other.outcome > self.outcome {
+            (self.outcome, self.failure) = (other.outcome, other.failure);
+        }
+        other.throws.into_iter().for_each(|run| self.add(run));
+        for entry in other.entries {
+            if self.entries.iter().all(|own| own.method != entry.method) {
+                self.entries.push(entry);
+            }
+        }
+    }
+
+    /// Each throw is listed once, and as asserted if it ever was.
+    fn add(&mut self, run: ThrowRun) {
+        match self.throws.iter_mut().find(|own| own.throw == run.throw) {
+            Some(own) if run.asserted && !own.asserted => *own = run,
+            Some(_) => {}
+            None => self.throws.push(run),
+        }
+    }
+}
+
+/// The binary names of the classes in these folders that the build would look at for tests, in order.
+pub(super) fn test_classes(runtime: &Runtime, folders: &[PathBuf]) -> Result<VecDeque<String>> {
+    let (run, mut names) = (&runtime.module.run, Vec::new());
+    let (includes, excludes) = (patterns(&run.includes), patterns(&run.excludes));
+    let matches = |patterns: &Gitignore, class: &Path| patterns.matched_path_or_any_parents(class, false).is_ignore();
+    for folder in folders {
+        let files = project_files(folder, |_| false)?;
+        let classes = files.iter().filter_map(|file| file.path().strip_prefix(folder).ok());
+        let classes = classes
+            .filter(|path| path.extension().is_some_and(|end| end == "class"))
+            .map(|path| path.with_extension(""));
+        let wanted =
+            classes.filter(|class| (includes.is_empty() || matches(&includes, class)) && !matches(&excludes, class));
+        // A nested class is run by its outer one.
+        names.extend(wanted.map(|class| slashed(&class).replace('/', ".")).filter(|name| !name.contains(['$', '-'])));
+    }
+    names.sort();
+    names.dedup();
+    Ok(names.into())
+}
+
+/// Ant's patterns are git's, near enough. One that is a regular expression is passed over.
+fn patterns(given: &[String]) -> Gitignore {
+    let mut builder = GitignoreBuilder::new("");
+    for pattern in given.iter().filter(|pattern| !pattern.starts_with("%regex")).flat_map(|list| list.split(',')) {
+        let bare = [".java", ".class", ".*"].iter().fold(pattern.trim(), |pattern, end| pattern.trim_end_matches(end));
+        builder.add_line(None, &bare.replace('.', "/")).ok();
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}

@@ -1,0 +1,81 @@
+//! The scratch copy of a built project in which tests run.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::Runtime;
+use crate::contain::{Scratch, copy_project};
+use crate::{Error, Result};
+
+/// The size and time of a file; nothing for a folder.
+type Listing = HashMap<OsString, Option<(u64, Option<SystemTime>)>>;
+
+pub(in crate::java) struct Workspace {
+    pub(super) scratch: Scratch,
+    built: PathBuf,
+    copy: PathBuf,
+    working_folder: PathBuf,
+    untouched: Listing,
+}
+
+impl Workspace {
+    pub fn new(runtime: &Runtime) -> Result<Self> {
+        let (scratch, module) = (Scratch::new()?, &runtime.module);
+        let built = module.copy.tree.clone();
+        let copy = scratch.path().join("project").join(built.file_name().unwrap_or_default());
+        let working_folder = module.run.folder.as_ref().unwrap_or(&module.folder).strip_prefix(&built);
+        let working_folder = copy.join(working_folder.unwrap_or(Path::new(""))).components().collect();
+        let mut workspace = Self { scratch, built, copy, working_folder, untouched: Listing::new() };
+        workspace.fill()?;
+        Ok(workspace)
+    }
+
+    /// Undoes what tests did to the files of their working folder. False if that took a new folder,
+    /// which a JVM that is running does not follow.
+    pub fn reset(&mut self) -> Result<bool> {
+        let now = list(&self.working_folder);
+        if self.untouched.iter().all(|(path, stamp)| now.get(path) == Some(stamp)) {
+            let remove = |path| std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
+            let mut added = now.keys().filter(|path| !self.untouched.contains_key(*path)).map(Path::new);
+            if added.all(|path| remove(path).is_ok() || !path.exists()) {
+                return Ok(true);
+            }
+        }
+        std::fs::remove_dir_all(&self.copy).ok();
+        self.fill().map(|()| false)
+    }
+
+    pub(super) fn working_folder(&self) -> &Path {
+        &self.working_folder
+    }
+
+    /// A flag or a variable, with any path into the built copy leading here.
+    pub(super) fn moved(&self, text: &str) -> String {
+        text.replace(&*self.built.to_string_lossy(), &self.copy.to_string_lossy())
+    }
+
+    fn fill(&mut self) -> Result<()> {
+        copy_project(&self.built, &self.copy, |path| path.ends_with(".gradle") || path.ends_with("node_modules"))?;
+        let made = [&self.working_folder, &self.scratch.temporary()].into_iter().try_for_each(std::fs::create_dir_all);
+        made.map_err(|error| Error::io("create", &self.working_folder, error))?;
+        self.untouched = list(&self.working_folder);
+        Ok(())
+    }
+}
+
+fn list(root: &Path) -> Listing {
+    let (mut listing, mut folders) = (Vec::new(), vec![root.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        let Ok(entries) = folder.read_dir() else { continue };
+        for (path, metadata) in entries.flatten().filter_map(|entry| Some((entry.path(), entry.metadata().ok()?))) {
+            match metadata.is_dir() {
+                true => folders.push(path),
+                false => listing.push((path, Some((metadata.len(), metadata.modified().ok())))),
+            }
+        }
+        listing.push((folder, None));
+    }
+    listing.into_iter().map(|(path, stamp)| (path.into_os_string(), stamp)).collect()
+}
