@@ -16,6 +16,7 @@ mod simd;
 #[cfg(test)]
 mod testing;
 mod tile;
+mod train;
 
 pub use attention::{BLOCK_TOKENS, KvLayout, Place, Projected, Rope};
 pub use buffer::Buffer;
@@ -25,3 +26,4 @@ pub use isa::Isa;
 pub use lora::{LowRank, merge_lora};
 pub use matrix::{Activations, Arrangement, Format, Layout, Matrix, Norm, Output, PACKING_VERSION, Source, Stored};
 pub use sampler::{Choice, log_probability};
+pub use train::{AdamW, Columns, Factors, Heads, squared_length, transpose};
