@@ -47,6 +47,7 @@ impl Generator {
     /// Loads the model, downloading it if need be. If the options name none and the default cannot be had,
     /// this says why in a notice and loads the `small` preset.
     pub fn load(options: &ModelOptions, progress: &Progress) -> Result<Self> {
+        let options = &ModelOptions { writes_java: true, ..options.clone() };
         Model::start_or_fall_back(options, progress, |model| {
             let engine = Engine::from_model(&model, options, progress)?;
             // In a scaffold a wild draw is still valid code, and variety is what finds the right values.

@@ -19,6 +19,7 @@ mod progress;
 mod refine;
 mod storage;
 mod text;
+mod train;
 
 pub use backend::{Device, Precision};
 pub use engine::{Completion, Decoding, Engine, Finish, Output, Statistics, Ticket};

@@ -67,6 +67,10 @@ impl TokenMask {
         Self(words)
     }
 
+    pub fn allows(&self, token: TokenId) -> bool {
+        self.0[token as usize / 32] >> (token % 32) & 1 == 1
+    }
+
     pub fn words(&self) -> &[u32] {
         &self.0
     }

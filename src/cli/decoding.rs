@@ -146,6 +146,7 @@ mod tests {
             ignore::Walk::new(concat!(env!("CARGO_MANIFEST_DIR"), "/configs")).map(|entry| entry.unwrap().into_path());
         let files: Vec<_> =
             files.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect();
+        let files: Vec<_> = files.into_iter().filter(|path| !path.parent().unwrap().ends_with("train")).collect();
         assert!(files.len() >= 10);
         for path in files {
             let chosen = DecodingArgs { flags: Choices::default(), config: Some(path.clone()) }

@@ -20,6 +20,7 @@ mod perplexity;
 mod prompt;
 mod query;
 mod targets;
+mod train;
 mod write;
 
 use std::process::ExitCode;
@@ -60,6 +61,8 @@ enum Command {
     Prompt(prompt::PromptArgs),
     /// Generate for each prompt of a file; a run that was stopped goes on where it was
     Batch(batch::BatchArgs),
+    /// Train a LoRA adapter on rows of prompts and answers; a run that was stopped goes on where it was
+    Train(train::TrainArgs),
     /// Join the shards of a batch, and name any missing rows
     Join(join::JoinArgs),
     /// Turn the exceptional tests of Java projects into a data set
@@ -95,6 +98,7 @@ fn run(cli: Cli, console: &Console) -> Result<Outcome> {
         Some(Command::Prompt(args)) => prompt::run(&args, console),
         Some(Command::Batch(args)) => batch::run(&args, console),
         Some(Command::Mine(args)) => mine::run(&args, console),
+        Some(Command::Train(args)) => train::run(&args, console),
         Some(Command::Join(args)) => join::run(&args, console),
         Some(Command::CheckGpu(args)) => check_gpu::run(&args, console),
         Some(Command::Logits(args)) => logits::run(&args, console),

@@ -36,7 +36,7 @@ pub(super) fn run(args: &PromptArgs, console: &Console) -> Result<Outcome> {
     let (progress, context) = (console.progress(), args.decoding.resolve(Decoding::default())?.context());
     let project = args.test.target.open(&progress)?;
     let task = project.task(&args.test.query())?;
-    let outline = Model::outline(&args.model.options(), &progress)?;
+    let outline = Model::outline(&crate::ModelOptions { writes_java: true, ..args.model.options() }, &progress)?;
     if let Err(error) = &outline.tokenizer {
         let template = if outline.settings.prompt_format == PromptFormat::Chat {
             " and the chat template is left out"

@@ -27,6 +27,9 @@ pub(crate) struct Row {
     pub instruction: String,
     /// Empty where there is no reference. [`Row::answer`] gives it without an end token.
     pub output: String,
+    /// The regular expression under which a scaffold is filled. `train` then teaches only the choices that it leaves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
     /// What `instruction` was made from.
     #[serde(flatten)]
     pub turns: Option<Turns>,

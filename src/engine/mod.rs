@@ -25,6 +25,7 @@ use std::time::Duration;
 pub use decoding::Decoding;
 pub(crate) use decoding::Techniques;
 pub(crate) use guide::{Guide, Next};
+pub(crate) use hash::mix;
 pub(crate) use job::Request;
 pub use job::{Finish, Ticket};
 pub(crate) use pattern::Pattern;

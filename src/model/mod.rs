@@ -37,6 +37,8 @@ use crate::{Error, ErrorKind, Progress, Result};
 pub(crate) struct Model {
     /// What results call it.
     pub name: String,
+    /// The hub id or the folder of the base model.
+    pub base: String,
     pub settings: Settings,
     pub tokenizer: Arc<Tokenizer>,
     pub eos: Vec<TokenId>,

@@ -65,6 +65,7 @@ impl Base {
         Settings {
             prompt_format: if has_other_template { PromptFormat::Chat } else { PromptFormat::Exlong },
             scaffold: choice.adapter.is_none() && self.config.parameters() < SCAFFOLDED_PARAMETERS,
+            brief: false,
             prompt_tokens: MOST_PROMPT_TOKENS,
             added_bos: None,
         }
@@ -125,5 +126,12 @@ pub(super) fn assemble(
     paths.iter().try_for_each(|path| stamp(path, &mut fingerprint))?;
     base.folder.keep()?;
     let weights = StoredWeights::new(base.config.clone(), checkpoint, adapter, fingerprint.hex());
-    Ok(Model { name: choice.name.clone(), settings, eos: tokenizer.eos.clone(), tokenizer, weights })
+    Ok(Model {
+        name: choice.name.clone(),
+        base: choice.base.to_string(),
+        settings,
+        eos: tokenizer.eos.clone(),
+        tokenizer,
+        weights,
+    })
 }

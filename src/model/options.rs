@@ -21,6 +21,8 @@ pub struct ModelOptions {
     pub threads: Option<usize>,
     /// Prompts will name the test to write. exLong has a separate adapter for that.
     pub named_test: bool,
+    /// The model will write Java tests, for which a preset may have an adapter that suits nothing else.
+    pub(crate) writes_java: bool,
 }
 
 impl ModelOptions {

@@ -12,7 +12,7 @@ pub(crate) const DEFAULT: &str = "exlong-7b";
 /// What test-writing commands go on with when the default cannot be had.
 pub(crate) const FALLBACK: &str = "small";
 /// Carries the settings in the folder of a model or an adapter.
-pub(super) const SETTINGS_FILE: &str = "exlong-gen.toml";
+pub(crate) const SETTINGS_FILE: &str = "exlong-gen.toml";
 const VERSION: u32 = 1;
 
 const FILES: [(&str, &str); 5] = [
@@ -62,6 +62,9 @@ pub(crate) struct Settings {
     pub prompt_format: PromptFormat,
     /// We write the frame of the test, and the model fills it in.
     pub scaffold: bool,
+    /// A scaffold's prompt is only the lines that lead to the throw, with no template.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub brief: bool,
     /// The token budget of a prompt.
     pub prompt_tokens: usize,
     /// BOS ids put before a raw prompt, besides any that it spells out. By default, what the tokenizer adds.
@@ -90,7 +93,7 @@ impl Settings {
         Ok(Some(file.settings))
     }
 
-    pub(super) fn to_toml(&self) -> String {
+    pub fn to_toml(&self) -> String {
         toml::to_string(&SettingsFile { version: VERSION, settings: self.clone() }).expect("settings are plain data")
     }
 }

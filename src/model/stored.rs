@@ -24,6 +24,11 @@ impl StoredWeights {
         Self { config, checkpoint, adapter, fingerprint }
     }
 
+    /// Whether `tensor` gives the base model's own numbers.
+    pub fn has_only_low_rank_changes(&self) -> bool {
+        self.adapter.as_ref().is_none_or(Adapter::leaves_all_to_backend)
+    }
+
     /// How the base model stores this tensor.
     pub(super) fn base_dtype(&self, id: TensorId) -> Result<Dtype> {
         self.checkpoint.dtype(id)

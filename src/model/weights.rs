@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 
+use exlong_kernels::Stored;
 use half::{bf16, f16};
 use memmap2::Mmap;
 
@@ -142,6 +143,14 @@ impl From<Vec<u8>> for Bytes<'_> {
 impl Tensor<'_> {
     pub fn from_f32(values: &[f32]) -> Self {
         Self { dtype: Dtype::F32, bytes: bytemuck::cast_slice::<f32, u8>(values).to_vec().into() }
+    }
+
+    pub fn stored(&self) -> Stored<'_> {
+        match self.dtype {
+            Dtype::F32 => Stored::F32(&self.bytes),
+            Dtype::F16 => Stored::F16(&self.bytes),
+            Dtype::Bf16 => Stored::Bf16(&self.bytes),
+        }
     }
 
     pub fn to_f32(&self) -> Vec<f32> {

@@ -9,3 +9,4 @@ mod java;
 mod models;
 mod parity;
 mod support;
+mod train;

@@ -9,7 +9,7 @@ use crate::support::generate::{NEW_TOKENS, PROMPTS, expected};
 use crate::support::hub::{EXLONG_FILES, MockHub};
 use crate::support::{Files, Run, Sandbox};
 
-const SMOL_LM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+pub const SMOL_LM: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const SMOL_LM_PROMPTS: [&str; 2] = [
     "<|im_start|>user\nWrite a JUnit test that expects factorial(-1) to throw.<|im_end|>\n<|im_start|>assistant\n",
     "public static long factorial(int n) {\n    if (n < 0) {\n        throw new",
@@ -17,7 +17,7 @@ const SMOL_LM_PROMPTS: [&str; 2] = [
 const Q0: &str = "model.layers.0.self_attn.q_proj";
 
 /// Seeded, for the shapes of SmolLM2-135M.
-fn smol_lm_adapter() -> Files {
+pub fn smol_lm_adapter() -> Files {
     let shape = json!({"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30,
                        "num_attention_heads": 9, "num_key_value_heads": 3});
     Adapter::new(&Checkpoint::tiny().with(shape), 4, "SmolLM2").files()

@@ -65,7 +65,8 @@ impl<'a> Head<'a> {
                 to.copy_from_slice(&row[start..][..size]);
             }
         }
-        let (qkv, stride) = ([0, 1, 2].map(|part| &parts[part * tokens * size..][..tokens * size]), Self::stride(tokens));
+        let (qkv, stride) =
+            ([0, 1, 2].map(|part| &parts[part * tokens * size..][..tokens * size]), Self::stride(tokens));
         keys_across.fill(0.0);
         transpose(qkv[1], size, keys_across, stride);
         Self { heads, tokens, stride, qkv, keys_across }
@@ -76,7 +77,8 @@ impl<'a> Head<'a> {
     fn weigh<S: Simd>(&self, simd: S, first: usize, weights: &mut [f32]) -> (usize, usize) {
         let (rows, size) = (BLOCK.min(self.tokens - first), self.heads.size);
         let columns = (first + rows).next_multiple_of(TILE_COLUMNS);
-        let (queries, keys) = (View::rows(&self.qkv[0][first * size..], size), View::rows(self.keys_across, self.stride));
+        let (queries, keys) =
+            (View::rows(&self.qkv[0][first * size..], size), View::rows(self.keys_across, self.stride));
         product::<_, false>(simd, (weights, self.stride), queries, keys, [rows, size, columns]);
         for (row, position) in weights.chunks_exact_mut(self.stride).zip(first..first + rows) {
             row[position + 1..columns].fill(HIDDEN);

@@ -67,7 +67,8 @@ fn low_rank_with_and_without_dropout() {
     for keep in [None, Some(&mask[..])] {
         let branch = |all: &[f64]| {
             let (x, (a, b)) = (&all[..rows * inputs], all[rows * inputs..].split_at(rank * inputs));
-            let kept: Vec<_> = x.iter().enumerate().map(|(at, x)| x * keep.map_or(1.0, |keep| keep[at].into())).collect();
+            let kept: Vec<_> =
+                x.iter().enumerate().map(|(at, x)| x * keep.map_or(1.0, |keep| keep[at].into())).collect();
             let mut y = vec![0.0; dy.len()];
             for (x, y) in kept.chunks(inputs).zip(y.chunks_mut(at.stride)) {
                 for (middle, b) in a.chunks(inputs).map(|a| 0.5 * dot(a, x)).zip(b.chunks(outputs)) {
@@ -122,10 +123,13 @@ fn attention_with_grouped_heads_and_skipped_queries() {
 #[test]
 fn only_allowed_tokens_compete_in_a_loss() {
     let (logits, allowed) = (noise(1, 45), [0b1011, 1 << 12]);
-    let loss = |logits: &[f64]| vec![[0, 1, 3, 44].map(|token| logits[token].exp()).iter().sum::<f64>().ln() - logits[3]];
+    let loss =
+        |logits: &[f64]| vec![[0, 1, 3, 44].map(|token| logits[token].exp()).iter().sum::<f64>().ln() - logits[3]];
     for cpu in cpus() {
         let mut gradient = logits.clone();
-        assert!(relative_error(&[cpu.cross_entropy(&mut gradient, 3, Some(&allowed), 0.5)], &loss(&wide(&logits))) < 1e-6);
+        assert!(
+            relative_error(&[cpu.cross_entropy(&mut gradient, 3, Some(&allowed), 0.5)], &loss(&wide(&logits))) < 1e-6
+        );
         assert_gradient(loss, &logits, &[0.5], &gradient);
     }
 }

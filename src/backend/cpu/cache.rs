@@ -64,7 +64,7 @@ pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path,
 }
 
 /// Zeroed memory that the system provides only as it is written.
-pub(super) fn reserve(bytes: usize) -> Result<MmapMut> {
+pub(crate) fn reserve(bytes: usize) -> Result<MmapMut> {
     let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().map_err(|error| {
         Error::environment(format!("cannot reserve {} of memory", DecimalBytes(bytes as u64)))
             .with_hint("raise the limit on virtual memory (ulimit -v), or choose a smaller model")

@@ -18,6 +18,7 @@ use super::{Backend, BackendOptions, Description, Device, Draw, Limits, Precisio
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
 use crate::{Error, Progress, Result, memory, storage};
+pub(crate) use cache::reserve;
 use forward::Transformer;
 use plan::Plan;
 
@@ -52,6 +53,19 @@ pub(crate) fn isa() -> Result<Isa> {
     })
 }
 
+/// Those kernels, on so many threads; by default one for each core.
+pub(crate) fn kernels(threads: Option<usize>) -> Result<Cpu> {
+    Ok(Cpu::new(isa()?, thread_count(threads)?))
+}
+
+fn thread_count(wanted: Option<usize>) -> Result<usize> {
+    let threads = wanted.unwrap_or_else(|| Cpu::cores().min(MAX_THREADS));
+    if !(1..=MAX_THREADS).contains(&threads) {
+        return Err(Error::input(format!("cannot run on {threads} threads: choose from 1 to {MAX_THREADS}")));
+    }
+    Ok(threads)
+}
+
 /// What the back end takes from its surroundings.
 struct Machine<'a> {
     isa: Isa,
@@ -70,10 +84,7 @@ impl CpuBackend {
     fn open(weights: &dyn Weights, options: &BackendOptions, machine: &Machine, progress: &Progress) -> Result<Self> {
         let config = weights.config();
         check_shape(config)?;
-        let threads = options.threads.unwrap_or_else(|| Cpu::cores().min(MAX_THREADS));
-        if !(1..=MAX_THREADS).contains(&threads) {
-            return Err(Error::input(format!("cannot run on {threads} threads: choose from 1 to {MAX_THREADS}")));
-        }
+        let threads = thread_count(options.threads)?;
         let (precision, format) = format_of(options.precision);
         let plan = Plan::new(config, format);
         let blocks = budget::kv_blocks(config, &plan, options.kv_bytes, machine.memory)?;
@@ -149,7 +160,7 @@ impl Backend for CpuBackend {
     }
 }
 
-fn format_of(precision: Precision) -> (Precision, Format) {
+pub(crate) fn format_of(precision: Precision) -> (Precision, Format) {
     match precision {
         Precision::F32 => (Precision::F32, Format::F32),
         Precision::Bf16 => (Precision::Bf16, Format::Bf16),
@@ -158,7 +169,7 @@ fn format_of(precision: Precision) -> (Precision, Format) {
     }
 }
 
-fn check_shape(config: &ModelConfig) -> Result<()> {
+pub(crate) fn check_shape(config: &ModelConfig) -> Result<()> {
     let widest = config.hidden.max(config.ffn).max(config.heads * config.head_dim);
     let (head_dim, most) = (config.head_dim, KvLayout::MAX_HEAD_DIM);
     let problem = if !head_dim.is_multiple_of(2) || head_dim > most {

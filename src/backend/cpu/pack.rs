@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use exlong_kernels::{Buffer, Cpu, LowRank, Source, Stored};
+use exlong_kernels::{Buffer, Cpu, LowRank, Source};
 
 use super::plan::{Plan, Section};
-use crate::model::weights::{Dtype, Lora, Tensor, TensorId, Weights};
+use crate::model::weights::{Lora, Tensor, TensorId, Weights};
 use crate::{Progress, Result};
 
 const PIECE_BYTES: usize = 16 << 20;
@@ -70,12 +70,7 @@ impl<'a> Read<'a> {
     }
 
     fn source(&self) -> Source<'_> {
-        let values = match self.tensor.dtype {
-            Dtype::F32 => Stored::F32(&self.tensor.bytes),
-            Dtype::F16 => Stored::F16(&self.tensor.bytes),
-            Dtype::Bf16 => Stored::Bf16(&self.tensor.bytes),
-        };
         let change = self.lora.as_ref().map(|Lora { a, b, rank, scale }| LowRank { a, b, rank: *rank, scale: *scale });
-        Source { values, change }
+        Source { values: self.tensor.stored(), change }
     }
 }

@@ -1,5 +1,6 @@
 //! The prompt for one target, within a model's token budget.
 
+mod brief;
 mod wording;
 
 pub(super) use wording::{Content, SYSTEM, SourceFrame};
@@ -108,7 +109,10 @@ impl Content {
         let (budget, mut dropped, mut cuts) = (settings.prompt_tokens, Vec::new(), Cut::IN_ORDER.into_iter());
         loop {
             let request = self.request();
-            let prompt = settings.prompt_format.prompt(SYSTEM, &request, tokenizer)?;
+            let prompt = match settings.scaffold && settings.brief {
+                true => Prompt::default().push_text(&self.brief()).clone(),
+                false => settings.prompt_format.prompt(SYSTEM, &request, tokenizer)?,
+            };
             let tokens = tokenizer
                 .map_or(prompt.text().len().div_ceil(BYTES_PER_TOKEN), |tokenizer| tokenizer.encode(&prompt).len());
             if tokens <= budget {

@@ -150,6 +150,10 @@ impl Adapter {
             .any(|id| self.replacements.contains_key(id) || self.factors.contains_key(id))
     }
 
+    pub fn leaves_all_to_backend(&self) -> bool {
+        self.replacements.is_empty() && self.factors.iter().all(|(&id, factors)| is_left_to_backend(id, factors))
+    }
+
     /// The tensor with every change but the one that `lora` leaves to the back end.
     pub fn apply<'a>(&self, id: TensorId, base: impl FnOnce() -> Result<Tensor<'a>>) -> Result<Tensor<'a>> {
         let tensor = match self.replacements.get(&id) {

@@ -48,6 +48,8 @@ pub(crate) struct Tokenizer {
     /// How many BOS ids go before a prompt that no chat template made.
     pub(super) added_bos: usize,
     pub(super) eos: Vec<TokenId>,
+    /// The one of `eos` that the model is taught to write.
+    pub end_of_turn: Option<TokenId>,
     template: Option<ChatTemplate>,
 }
 
@@ -80,6 +82,7 @@ impl Tokenizer {
             (None, written) => written.and_then(chat::default_source),
         };
         let template = template.map(|source| ChatTemplate::new(source, spelling(bos.as_ref()), spelling(eos.first())));
+        let end_of_turn = eos.first().copied();
         eos.sort_unstable();
         eos.dedup();
 
@@ -101,6 +104,7 @@ impl Tokenizer {
             bos,
             added_bos: adds_bos.into(),
             eos,
+            end_of_turn,
             template,
         })
     }

@@ -1,0 +1,96 @@
+//! `train`, on miniatures unless a test says otherwise.
+
+mod input;
+mod parity;
+mod resume;
+
+use std::process::Command;
+
+use safetensors::SafeTensors;
+use serde_json::{Value, json};
+
+use crate::support::checkpoint::Checkpoint;
+use crate::support::{Ran, Run, Sandbox};
+
+const ADAPTER: &str = "adapter_model.safetensors";
+const PAIRS: [(&str, &str); 3] = [
+    ("if (n < 0) throw new IllegalArgumentException();\n", "factorial(-1);"),
+    ("if (name == null) throw new NullPointerException(\"name\");\n", "new Account(null, 1);"),
+    ("if (items.isEmpty())\n", "stack.pop(); // nothing was pushed"),
+];
+
+fn rows(pairs: &[(&str, &str)]) -> String {
+    pairs
+        .iter()
+        .map(|(instruction, output)| format!("{}\n", json!({"instruction": instruction, "output": output})))
+        .collect()
+}
+
+/// With `model`, `rows.jsonl` and `recipe.toml`.
+fn prepared(recipe: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write_folder("model", &Checkpoint::tiny().files());
+    sandbox.write("rows.jsonl", rows(&PAIRS));
+    sandbox.write("recipe.toml", recipe);
+    sandbox
+}
+
+fn command(sandbox: &Sandbox, words: &str) -> Command {
+    let mut command = sandbox.command(&["train", "--config", "recipe.toml", "--json"]);
+    command.args(words.split(' '));
+    if !words.contains("--threads") {
+        command.args(["--threads", "1"]);
+    }
+    command
+}
+
+fn train(sandbox: &Sandbox, words: &str) -> Ran {
+    command(sandbox, words).run()
+}
+
+fn numbers(rows: &[Value], key: &str) -> Vec<f64> {
+    rows.iter().filter_map(|row| row[key].as_f64()).collect()
+}
+
+/// Of a run of one step with no clipping, where Adam's running mean is a tenth of it.
+fn first_gradient(sandbox: &Sandbox, folder: &str) -> Vec<f64> {
+    let bytes = std::fs::read(sandbox.path(folder).join("checkpoint.safetensors")).unwrap();
+    let mean = SafeTensors::deserialize(&bytes).unwrap().tensor("gradient_mean").unwrap();
+    mean.data().as_chunks().0.iter().map(|&word| 10.0 * f64::from(f32::from_le_bytes(word))).collect()
+}
+
+fn relative_error(found: &[f64], expected: &[f64]) -> f64 {
+    assert_eq!(found.len(), expected.len());
+    let squares: f64 = found.iter().zip(expected).map(|(found, expected)| (found - expected).powi(2)).sum();
+    (squares / expected.iter().map(|value| value * value).sum::<f64>()).sqrt()
+}
+
+#[test]
+fn a_trained_adapter_gives_the_answers_and_then_stops() {
+    let sandbox = prepared("rank = 8\nlearning_rate = 0.01\nsteps = 120");
+    train(&sandbox, "rows.jsonl -o out --model model").success();
+    let flags = ["batch", "rows.jsonl", "--model", "model", "--adapter", "out", "--temperature", "0", "--threads", "1"];
+    for (row, (_, answer)) in sandbox.run(&flags).success().rows().iter().zip(PAIRS) {
+        assert_eq!((&row["outputs"][0]["text"], &row["outputs"][0]["finish"]), (&json!(answer), &json!("eos")));
+    }
+    let settings = std::fs::read_to_string(sandbox.path("out/exlong-gen.toml")).unwrap();
+    assert!(settings.contains("scaffold = false"), "{settings}");
+}
+
+#[test]
+fn a_pattern_leaves_a_loss_only_on_its_choices() {
+    let sandbox = prepared("steps = 1");
+    let loss = |name: &str, output: &str, pattern: &str| {
+        sandbox.write(name, json!({"instruction": "Choose.", "output": output, "pattern": pattern}).to_string());
+        train(&sandbox, &format!("{name} -o {name}-out --model model --precision f32"))
+    };
+    // Each is the mean over the draw before the digit, which has one choice, and the digit.
+    let chances = ["1", "2"].map(|digit| {
+        let ran = loss(digit, &format!("int n = {digit};"), "int n = [12];").success();
+        (-2.0 * numbers(&ran.rows(), "loss")[0]).exp()
+    });
+    assert!((chances[0] + chances[1] - 1.0).abs() < 1e-5, "{chances:?}");
+    assert!(std::fs::read_to_string(sandbox.path("1-out/exlong-gen.toml")).unwrap().contains("brief = true"));
+    loss("3", "int n = 3;", "int n = [12];").failure(2, &["`pattern` of the row '0'", "does not match"]);
+    loss("4", "int n = 1;", "int n = (").failure(2, &["`pattern` of the row '0'"]);
+}
