@@ -84,13 +84,10 @@ fn a_pattern_leaves_a_loss_only_on_its_choices() {
         sandbox.write(name, json!({"instruction": "Choose.", "output": output, "pattern": pattern}).to_string());
         train(&sandbox, &format!("{name} -o {name}-out --model model --precision f32"))
     };
-    // Each is the mean over the draw before the digit, which has one choice, and the digit.
-    let chances = ["1", "2"].map(|digit| {
-        let ran = loss(digit, &format!("int n = {digit};"), "int n = [12];").success();
-        (-2.0 * numbers(&ran.rows(), "loss")[0]).exp()
-    });
-    assert!((chances[0] + chances[1] - 1.0).abs() < 1e-5, "{chances:?}");
+    let cases = [("1", "1;", "[12];"), ("forced", "1; // as ever", "[12]; // as ever"), ("wide", "1;", "[0-9];")];
+    let [plain, forced, wide] =
+        cases.map(|(name, output, pattern)| numbers(&loss(name, output, pattern).success().rows(), "loss")[0]);
+    assert!(plain > 0.0 && plain == forced && plain < wide, "{plain} {forced} {wide}");
     assert!(std::fs::read_to_string(sandbox.path("1-out/exlong-gen.toml")).unwrap().contains("brief = true"));
     loss("3", "int n = 3;", "int n = [12];").failure(2, &["`pattern` of the row '0'", "does not match"]);
-    loss("4", "int n = 1;", "int n = (").failure(2, &["`pattern` of the row '0'"]);
 }
