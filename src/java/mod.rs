@@ -13,6 +13,7 @@ mod prompt;
 mod query;
 mod repair;
 mod select;
+mod solver;
 mod source;
 mod symbols;
 mod syntax;

@@ -38,7 +38,7 @@ pub(in crate::java) struct Runtime {
     pub(super) progress: Progress,
     pub(super) holders: Arc<[MethodId]>,
     /// By throw: the simple names of its static type, or why it cannot be observed.
-    pub(super) throws: Arc<[Result<Vec<String>, String>]>,
+    pub throws: Arc<[Result<Vec<String>, String>]>,
     worker: PathBuf,
 }
 
@@ -111,6 +111,17 @@ impl Runtime {
     /// A confined JVM with the project's flags and its tests' class path, before which `first` comes.
     /// It ends when its heap is full.
     pub fn launch(&self, workspace: &Workspace, first: &[PathBuf], main_class: &str) -> Result<Process> {
+        self.launch_with(workspace, first, &[], main_class)
+    }
+
+    /// As [`launch`](Self::launch), with `flags` that override ours.
+    pub fn launch_with(
+        &self,
+        workspace: &Workspace,
+        first: &[PathBuf],
+        flags: &[&str],
+        main_class: &str,
+    ) -> Result<Process> {
         let (module, run) = (&self.module, &self.module.run);
         let outputs = [&module.main.outputs, &module.test.outputs];
         let libraries = run.class_path.iter().filter(|entry| !outputs.iter().any(|own| own.contains(entry)));
@@ -119,7 +130,7 @@ impl Runtime {
             .map_err(|error| Error::environment("a folder's name cannot stand in a class path").with_source(error))?;
 
         let mut command = limited(module.jdk.java());
-        command.args(FLAGS).args(run.flags.iter().map(|flag| workspace.moved(flag)));
+        command.args(FLAGS).args(flags).args(run.flags.iter().map(|flag| workspace.moved(flag)));
         if !run.flags.iter().any(|flag| flag.starts_with("-XX:+Use") && flag.ends_with("GC")) {
             command.arg(QUICK_START[1]);
         }

@@ -1,0 +1,227 @@
+package exlonggen.solver;
+
+import java.lang.reflect.Constructor;
+import java.lang.reflect.Executable;
+import java.lang.reflect.Field;
+import java.lang.reflect.Member;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.function.Supplier;
+
+/** The operations that tests have: the ways to make each type, and what can be done to an object. */
+final class Catalog {
+    private static final int MAX_SUBTYPES = 60;
+
+    final CodeMap code;
+    private final ClassLoader declarations;
+    /** The operations that never ended in earlier processes. */
+    private final Set<String> stuck;
+    private final Map<String, Optional<Class<?>>> classes = new HashMap<>();
+    private final Map<String, List<String>> children = new HashMap<>();
+    /** The methods and fields of each type, by its descriptor. */
+    private final Map<String, List<ClassFile.Reference>> sources = new HashMap<>();
+    private final Map<List<Object>, Op> ops = new HashMap<>();
+    private final Map<String, Optional<Member>> members = new HashMap<>();
+    private final Map<Class<?>, List<Op>> makers = new HashMap<>();
+    private final Map<Class<?>, List<Op>> stubs = new HashMap<>();
+    private final Map<Class<?>, List<Op>> methods = new HashMap<>();
+    private final Map<Class<?>, List<Class<?>>> subtypes = new HashMap<>();
+    private final List<Op> jdkMakers = new ArrayList<>();
+
+    Catalog(CodeMap code, ClassLoader declarations, Set<String> stuck) {
+        this.stuck = stuck;
+        this.code = code;
+        this.declarations = declarations;
+        for (ClassFile file : code.classes.values()) {
+            children.computeIfAbsent(file.superName, key -> new ArrayList<>()).add(file.name);
+            file.interfaces.forEach(parent -> children.computeIfAbsent(parent, key -> new ArrayList<>()).add(file.name));
+            file.fields.forEach(field -> sources.computeIfAbsent(field.descriptor, key -> new ArrayList<>()).add(field));
+            for (Routine method : file.methods) {
+                String result = method.descriptor.substring(method.descriptor.indexOf(')') + 1);
+                sources.computeIfAbsent(result, key -> new ArrayList<>()).add(method.reference());
+            }
+        }
+        Jdk.makers().forEach(member -> jdkMakers.add(op(member, member.getDeclaringClass())));
+    }
+
+    /** Reflection's own order changes from run to run. */
+    static <T> List<T> sorted(T[] members) {
+        List<T> list = new ArrayList<>(Arrays.asList(members));
+        list.sort(Comparator.comparing(Object::toString));
+        return list;
+    }
+
+    /** A class may mention another that is not on the class path, and then reflection fails on it. */
+    private static <T> T orElse(Supplier<T> reflect, T otherwise) {
+        try {
+            return reflect.get();
+        } catch (LinkageError | TypeNotPresentException | java.lang.reflect.MalformedParameterizedTypeException incomplete) {
+            return otherwise;
+        }
+    }
+
+    /** Null if there is none. */
+    Class<?> load(String name) {
+        return classes.computeIfAbsent(name, key -> {
+            try {
+                return Optional.of(Class.forName(name, false, declarations));
+            } catch (ClassNotFoundException | LinkageError missing) {
+                return Optional.empty();
+            }
+        }).orElse(null);
+    }
+
+    /** The class of an object from any world, or for a lambda or a stub the type that it implements. */
+    Class<?> classOf(Object value) {
+        Class<?> type = value instanceof Enum ? ((Enum<?>) value).getDeclaringClass() : value.getClass();
+        if (type.isSynthetic()) {
+            type = type.getInterfaces().length > 0 ? type.getInterfaces()[0] : type.getSuperclass();
+        }
+        Class<?> declared = Types.isUnderTest(type) ? load(type.getName()) : type;
+        return declared == null ? Object.class : declared;
+    }
+
+    /** Null if no test can use it. */
+    Op op(Member member, Class<?> through) {
+        if (member == null || member.isSynthetic()) {
+            return null;
+        }
+        Class<?> declaring = member.getDeclaringClass();
+        boolean isAbstract = member instanceof Constructor && (Modifier.isAbstract(declaring.getModifiers()) || declaring.isEnum());
+        Class<?> owner = Types.home(declaring) == null ? declaring : through;
+        Op op = ops.computeIfAbsent(Arrays.asList(member, owner), key -> orElse(() -> new Op(member, owner, body(member)), null));
+        return op == null || isAbstract || Types.NOWHERE.equals(op.home) || !stuck.isEmpty() && stuck.contains(op.toString()) ? null : op;
+    }
+
+    private static String signature(Executable member) {
+        return member instanceof Method
+                ? member.getName() + Types.descriptor(((Method) member).getReturnType(), member.getParameterTypes())
+                : "<init>" + Types.descriptor(void.class, member.getParameterTypes());
+    }
+
+    private Routine body(Member member) {
+        ClassFile file = code.classes.get(member.getDeclaringClass().getName());
+        return file == null || member instanceof Field ? null : file.method(signature((Executable) member));
+    }
+
+    /** The member that a class itself declares, or null. */
+    Member declared(Class<?> type, String name, String descriptor) {
+        return members.computeIfAbsent(type.getName() + " " + name + descriptor, key -> orElse(() -> {
+            boolean isField = !descriptor.startsWith("(");
+            Member[] all = isField ? type.getDeclaredFields() : name.equals("<init>") ? type.getDeclaredConstructors() : type.getDeclaredMethods();
+            return Arrays.stream(all).filter(member -> member instanceof Constructor || member.getName().equals(name))
+                    .filter(member -> isField || signature((Executable) member).equals(name + descriptor)).findFirst();
+        }, Optional.empty())).orElse(null);
+    }
+
+    /** What an instruction's reference means, as a test can use it: for a hidden class, what it overrides. */
+    Op op(ClassFile.Reference reference) {
+        Class<?> type = load(reference.owner);
+        if (type == null) {
+            return null;
+        }
+        for (Class<?> ancestor : Types.ancestors(type)) {
+            Op op = op(declared(ancestor, reference.name, reference.descriptor), Types.NOWHERE.equals(Types.home(type)) ? ancestor : type);
+            if (op != null || reference.name.equals("<init>")) {
+                return op;
+            }
+        }
+        return null;
+    }
+
+    /** The classes under test that extend a type, itself first. */
+    List<Class<?>> subtypes(Class<?> type) {
+        return subtypes.computeIfAbsent(type, key -> {
+            Set<Class<?>> found = new LinkedHashSet<>(Collections.singleton(type));
+            List<String> pending = new ArrayList<>(Collections.singleton(type.getName()));
+            if (!Types.isUnderTest(type)) {
+                children.keySet().stream().filter(name -> !code.classes.containsKey(name)).sorted()
+                        .filter(name -> load(name) != null && type.isAssignableFrom(load(name))).forEach(pending::add);
+            }
+            for (int i = 0; i < pending.size() && found.size() < MAX_SUBTYPES; i++) {
+                for (String child : children.getOrDefault(pending.get(i), Collections.emptyList())) {
+                    if (load(child) != null && found.add(load(child))) {
+                        pending.add(child);
+                    }
+                }
+            }
+            return new ArrayList<>(found);
+        });
+    }
+
+    /** Constructors, constants, factories, and methods of other objects. Those that take less come first. */
+    List<Op> makers(Class<?> type) {
+        return makers.computeIfAbsent(type, key -> {
+            Set<Op> found = new LinkedHashSet<>();
+            jdkMakers.stream().filter(op -> type.isAssignableFrom(op.type)).forEach(found::add);
+            boolean isCommon = !found.isEmpty();
+            for (Class<?> subtype : type == Object.class ? Collections.<Class<?>>emptyList() : subtypes(type)) {
+                orElse(() -> found.addAll(ownMakers(subtype)), false);
+                String descriptor = Types.descriptor(subtype, new Class<?>[0]).substring(2);
+                for (ClassFile.Reference source : sources.getOrDefault(descriptor, Collections.emptyList())) {
+                    found.add(isCommon && Types.isJdk(subtype) ? null : op(source));
+                }
+            }
+            List<Op> usable = new ArrayList<>(found);
+            usable.removeIf(op -> op == null || !type.isAssignableFrom(op.type) || op.hasReceiver && type.isAssignableFrom(op.owner));
+            usable.sort(Comparator.comparingInt(op -> Types.isJdk(op.owner) ? 0 : Cost.of(op) + 4 * op.erased.length));
+            return usable;
+        });
+    }
+
+    private List<Op> ownMakers(Class<?> type) {
+        List<Member> found = new ArrayList<>(sorted(type.getDeclaredFields()));
+        if (!Types.isJdk(type)) {
+            found.addAll(sorted(type.getDeclaredMethods()));
+        }
+        found.removeIf(member -> !Modifier.isStatic(member.getModifiers()));
+        if (!Types.isJdk(type) || Throwable.class.isAssignableFrom(type)) {
+            found.addAll(sorted(type.getDeclaredConstructors()));
+        }
+        List<Op> own = new ArrayList<>();
+        found.forEach(member -> own.add(op(member, type)));
+        return own;
+    }
+
+    List<Op> stubs(Class<?> type) {
+        return stubs.computeIfAbsent(type, key -> orElse(() -> {
+            List<Op> found = new ArrayList<>();
+            Stub.of(type).forEach(stub -> found.add(new Op(stub)));
+            return found;
+        }, Collections.emptyList()));
+    }
+
+    /** What can be called on an object of this class, which may be one that no test can name. */
+    List<Op> methods(Class<?> type) {
+        return methods.computeIfAbsent(type, key -> orElse(() -> {
+            List<Op> found = new ArrayList<>();
+            Set<String> seen = new HashSet<>();
+            Class<?> through = Types.NOWHERE.equals(Types.home(type)) ? null : type;
+            for (Class<?> ancestor : Types.ancestors(type)) {
+                for (Method method : sorted(ancestor.getDeclaredMethods())) {
+                    boolean isWanted = !Modifier.isStatic(method.getModifiers()) && (!Types.isJdk(ancestor) || Jdk.isWorthCalling(method));
+                    Op op = isWanted ? op(method, through == null ? ancestor : through) : null;
+                    if (op != null && seen.add(method.getName() + Arrays.toString(method.getParameterTypes()))) {
+                        found.add(op);
+                    }
+                }
+            }
+            return found;
+        }, Collections.emptyList()));
+    }
+
+    boolean changesState(Op op) {
+        return op.kind == Op.Kind.METHOD && (op.body == null ? CodeMap.CHANGES.matcher(op.name()).matches() : code.changesState(op.body));
+    }
+}

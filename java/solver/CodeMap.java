@@ -1,0 +1,209 @@
+package exlonggen.solver;
+
+import static exlonggen.solver.Instruction.*;
+
+import exlonggen.Probe;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/** The compiled code under test: its edges, who calls whom, and who changes which field. */
+final class CodeMap {
+    /** An instruction, in its method. */
+    static final class Place {
+        final Routine method;
+        final int index;
+
+        Place(Routine method, int index) {
+            this.method = method;
+            this.index = index;
+        }
+
+        Instruction instruction() {
+            return method.code()[index];
+        }
+    }
+
+    /** The names of the methods that change a library's object. */
+    static final Pattern CHANGES = Pattern.compile(
+            "(add|put|remove|clear|set|push|pop|poll|offer|append|insert|close|increment|decrement|compareAndSet|getAnd|read|next|write|flip).*");
+
+    final Map<String, ClassFile> classes;
+    /** The method that holds each edge. */
+    final List<Routine> owners = new ArrayList<>();
+    /** By the name and descriptor of the callee. Making a lambda counts as calling it. */
+    private final Map<String, List<Place>> calls = new HashMap<>();
+    /** By the name of the field alone, so that a builder's field stands for that of its product. */
+    private final Map<String, Set<Routine>> writers = new HashMap<>();
+    private final Map<Integer, List<Place>> statements = new HashMap<>();
+    /** Of each throw statement. */
+    private final List<Number> lines;
+    private final Map<Routine, Boolean> changers = new HashMap<>();
+    private final Map<String, byte[]> instrumented = new HashMap<>();
+
+    CodeMap(Path folder, List<Number> lines) throws IOException {
+        this.lines = lines;
+        classes = read(folder);
+        Map<Integer, int[]> switches = new HashMap<>();
+        for (ClassFile file : classes.values()) {
+            for (Routine method : file.methods) {
+                index(method, switches);
+            }
+        }
+        Trace.prepare(owners.size());
+        switches.forEach((edge, cases) -> Trace.cases[edge] = cases);
+    }
+
+    static Map<String, ClassFile> read(Path folder) throws IOException {
+        Map<String, ClassFile> classes = new TreeMap<>();
+        try (Stream<Path> files = Files.walk(folder)) {
+            for (Path path : files.filter(file -> file.toString().endsWith(".class")).collect(Collectors.toList())) {
+                try {
+                    ClassFile file = new ClassFile(Files.readAllBytes(path));
+                    if (path.endsWith(file.name.replace('.', '/') + ".class") && !folder.relativize(path).startsWith("META-INF")) {
+                        classes.put(file.name, file);
+                    }
+                } catch (IndexOutOfBoundsException | IOException | UncheckedIOException resource) {
+                    // A resource that is named like a class, and is none.
+                }
+            }
+        }
+        return classes;
+    }
+
+    private int addEdges(Routine method, int count) {
+        owners.addAll(Collections.nCopies(count, method));
+        return owners.size() - count;
+    }
+
+    private void index(Routine method, Map<Integer, int[]> switches) {
+        Instruction[] code = method.code();
+        method.edge = addEdges(method, 1);
+        for (Routine.Handler handler : method.handlers) {
+            handler.edge = addEdges(method, 1);
+        }
+        String lastRead = null;
+        for (int i = 0; i < code.length; i++) {
+            Instruction instruction = code[i];
+            ClassFile.Reference callee = callee(method, instruction);
+            if (instruction.isConditional()) {
+                instruction.edge = addEdges(method, 2);
+            } else if (instruction.isSwitch()) {
+                instruction.edge = addEdges(method, instruction.targets.length);
+                switches.put(instruction.edge, instruction.cases);
+            } else if (callee != null && callee.owner.equals(Probe.class.getName())) {
+                markProbe(method, i);
+            } else if (callee != null) {
+                calls.computeIfAbsent(callee.signature(), key -> new ArrayList<>()).add(new Place(method, i));
+                if (lastRead != null && changesJdkObject(instruction)) {
+                    writers.computeIfAbsent(lastRead, key -> new LinkedHashSet<>()).add(method);
+                }
+            } else if (instruction.opcode == PUTFIELD || instruction.opcode == PUTSTATIC) {
+                writers.computeIfAbsent(instruction.reference.name, key -> new LinkedHashSet<>()).add(method);
+            } else if (instruction.opcode == GETFIELD) {
+                lastRead = instruction.reference.name;
+            }
+        }
+        method.endEdge = owners.size();
+    }
+
+    private static boolean changesJdkObject(Instruction call) {
+        return call.isCall() && call.opcode != INVOKESTATIC && call.reference.owner.startsWith("java.")
+                && CHANGES.matcher(call.reference.name).matches();
+    }
+
+    /** Finds the number that a call of `Probe` was given, which is no constant of the project's. */
+    private void markProbe(Routine method, int call) {
+        Instruction[] code = method.code();
+        boolean isThrow = code[call].reference.name.equals("thrown");
+        for (int i = call - 1; i >= 0; i--) {
+            int number = code[i].constant instanceof Integer ? (Integer) code[i].constant : -1;
+            boolean startsStatement = number >= 0 && number < lines.size() && lines.get(number).intValue() == code[i].line;
+            if (!isThrow || startsStatement) {
+                code[i].constant = null;
+                if (isThrow) {
+                    code[call].statement = number;
+                    statements.computeIfAbsent(number, key -> new ArrayList<>()).add(new Place(method, call));
+                }
+                return;
+            }
+        }
+    }
+
+    /** Where a throw statement is: nowhere if it is dead code, and twice in a `finally`. */
+    List<Place> placesOf(int statement) {
+        return statements.getOrDefault(statement, Collections.emptyList());
+    }
+
+    /** What an instruction calls, or the body of the lambda that it makes. */
+    static ClassFile.Reference callee(Routine method, Instruction instruction) {
+        if (instruction.opcode == INVOKEDYNAMIC) {
+            List<Object> arguments = method.file.bootstrapArguments(instruction.operand);
+            boolean isLambda = arguments.size() > 1 && arguments.get(1) instanceof ClassFile.Reference;
+            return isLambda ? (ClassFile.Reference) arguments.get(1) : null;
+        }
+        return instruction.isCall() ? instruction.reference : null;
+    }
+
+    /** The calls of any method with this one's name and descriptor. */
+    List<Place> callsLike(Routine method) {
+        return calls.getOrDefault(method.signature, Collections.emptyList());
+    }
+
+    Set<Routine> writersOf(String field) {
+        return writers.getOrDefault(field, Collections.emptySet());
+    }
+
+    Routine resolve(String owner, String signature) {
+        for (ClassFile file = classes.get(owner); file != null; file = classes.get(file.superName)) {
+            Routine method = file.method(signature);
+            if (method != null) {
+                return method;
+            }
+        }
+        return null;
+    }
+
+    List<Routine> callees(Routine method) {
+        List<Routine> found = new ArrayList<>();
+        for (Instruction instruction : method.code()) {
+            ClassFile.Reference callee = callee(method, instruction);
+            Routine body = callee == null ? null : resolve(callee.owner, callee.signature());
+            if (body != null) {
+                found.add(body);
+            }
+        }
+        return found;
+    }
+
+    /** Whether a call of it may change an object that already exists. */
+    boolean changesState(Routine method) {
+        if (changers.putIfAbsent(method, false) == null && !method.isConstructor()) {
+            boolean changes = method.start == 0;
+            for (Instruction instruction : method.code()) {
+                changes |= instruction.opcode == PUTFIELD || instruction.opcode == PUTSTATIC
+                        || changesJdkObject(instruction) && !instruction.reference.owner.startsWith("java.lang.String");
+            }
+            changers.put(method, changes || callees(method).stream().anyMatch(this::changesState));
+        }
+        return changers.get(method);
+    }
+
+    /** Null for a class that is not under test. */
+    synchronized byte[] instrumented(String name) {
+        ClassFile file = classes.get(name);
+        return file == null ? null : instrumented.computeIfAbsent(name, key -> Instrumenter.instrument(file));
+    }
+}

@@ -1,0 +1,80 @@
+package exlonggen.solver;
+
+/** How far a program is from the test that a person would write. Less is better. */
+final class Cost {
+    static final int PLAIN_LENGTH = 4;
+    private static final int CALL = 10;
+    private static final int STEP = 6;
+    /** More than a plain object, so that a null stays only where it matters. */
+    private static final int NULL = 32;
+    private static final int FRAME = 7;
+    private static final int CHANGES_SHARED = 60;
+    private static final int GIVEN_BEFORE = 80;
+
+    private Cost() {}
+
+    static int of(Op op) {
+        int cost = op.kind == Op.Kind.FIELD ? CALL - 2 : op.kind == Op.Kind.STUB ? 2 * CALL + 6 * op.stub.methods.size() : CALL;
+        cost += op.stub != null && op.stub.fails() ? 4 : 0;
+        return cost + (op.home != null ? 16 : 0) + (op.isDeprecated ? 8 : 0) + op.parameters.length;
+    }
+
+    static int of(Entries.Entry entry, Goal goal) {
+        return of(entry.op) + FRAME * entry.depth + (goal.givenEntries.contains(entry.op) ? GIVEN_BEFORE : 0);
+    }
+
+    static int of(Program program) {
+        int cost = STEP * program.steps.size();
+        for (Node node : program.nodes()) {
+            if (node.op != null) {
+                cost += of(node.op);
+            } else if (node.kind == Node.Kind.LITERAL) {
+                cost += ofLiteral(node.value);
+            } else if (node.kind == Node.Kind.ARRAY) {
+                cost += 4 + (node.operands.length == 0 ? 4 : 2 * node.operands.length);
+            } else {
+                int length = (Integer) node.operands[0].value;
+                cost += (node.type.getComponentType().isPrimitive() || length == 0 ? 5 : NULL) - (length == PLAIN_LENGTH ? 1 + ofLiteral(length) : 0);
+            }
+        }
+        for (Node step : program.setUp()) {
+            cost += step.op != null && (step.op.hasReceiver ? step.operands[0].isConstant() : step.type == void.class) ? CHANGES_SHARED : 0;
+        }
+        return cost;
+    }
+
+    /** Of a run that reached the goal, beyond that of its program: the farther its last call is, the more. */
+    static int of(Run run, Goal goal, CodeMap code) {
+        int depth = run.entered < 0 ? 0 : goal.entries.depths.getOrDefault(code.owners.get(run.entered), 6);
+        return FRAME * depth + (goal.givenEntries.contains(run.program.last().op) ? GIVEN_BEFORE : 0);
+    }
+
+    static int ofLiteral(Object value) {
+        if (value == null) {
+            return NULL;
+        } else if (value instanceof Class) {
+            return value == String.class ? 0 : 2;
+        } else if (value.equals(Literals.plain(Types.unboxed(value.getClass())))) {
+            return 0;
+        } else if (value instanceof String) {
+            String text = (String) value;
+            return text.isEmpty() ? 3 : 1 + text.chars().map(character -> 1 + ofCharacter(character)).sum();
+        } else if (value instanceof Character) {
+            return 1 + ofCharacter((Character) value);
+        } else if (value instanceof Boolean) {
+            return 1;
+        }
+        double number = ((Number) value).doubleValue();
+        double size = Math.abs(number);
+        if (Double.isNaN(number) || JavaText.limit(value) != null && size > Short.MAX_VALUE + 1) {
+            return 14;
+        }
+        int digits = (int) value.toString().chars().filter(digit -> digit > '0').count();
+        return (int) Math.min(40, 1 + 2 * Math.log1p(size) + digits) + (number < 0 ? 1 : 0);
+    }
+
+    private static int ofCharacter(int character) {
+        return character == 'a' || character == '1' ? 0 : character < 128 && Character.isLetterOrDigit(character) ? 1
+                : character >= ' ' && character < 127 || character == '\n' ? 2 : character == 0xe9 ? 3 : 4;
+    }
+}

@@ -1,0 +1,162 @@
+package exlonggen.solver;
+
+import java.lang.reflect.Modifier;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.PriorityQueue;
+
+/** The calls that a test in one package can make in order to run some methods, nearest first. */
+final class Entries {
+    static final class Entry {
+        final Op op;
+        /** The class that the receiver needs in order to run the right code; null if there is none. */
+        final Class<?> receiver;
+        /** Where no test can name that class: the operations that lead to the making of one. */
+        final List<Op> creators;
+        final int depth;
+
+        Entry(Op op, Class<?> receiver, List<Op> creators, int depth) {
+            this.op = op;
+            this.receiver = receiver;
+            this.creators = creators;
+            this.depth = depth;
+        }
+    }
+
+    private static final class Visit {
+        final Routine method;
+        final Class<?> receiver;
+        final int depth;
+        final int order;
+
+        Visit(Routine method, Class<?> receiver, int depth, int order) {
+            this.method = method;
+            this.receiver = receiver;
+            this.depth = depth;
+            this.order = order;
+        }
+    }
+
+    /** A call through one of the JDK's types may go anywhere, and counts as so many frames. */
+    private static final int VAGUE_CALL = 4;
+
+    final List<Entry> list = new ArrayList<>();
+    /** The methods on the way, each with its distance in frames. */
+    final Map<Routine, Integer> depths = new LinkedHashMap<>();
+    /** For each of those, the calls of it. */
+    final Map<Routine, List<CodeMap.Place>> callers = new LinkedHashMap<>();
+    private final Catalog catalog;
+    private final String packageName;
+    private final boolean findsCreators;
+
+    Entries(Catalog catalog, String packageName, Collection<Routine> methods, int limit, boolean findsCreators) {
+        this.catalog = catalog;
+        this.packageName = packageName;
+        this.findsCreators = findsCreators;
+        PriorityQueue<Visit> pending = new PriorityQueue<>(
+                Comparator.<Visit>comparingInt(visit -> visit.depth).thenComparingInt(visit -> visit.order));
+        int order = 0;
+        for (Routine method : methods) {
+            pending.add(new Visit(method, null, 0, order++));
+        }
+        while (!pending.isEmpty() && list.size() < limit && depths.size() < 5 * limit) {
+            Visit visit = pending.poll();
+            Class<?> own = catalog.load(visit.method.file.name);
+            if (own == null || depths.putIfAbsent(visit.method, visit.depth) != null) {
+                continue;
+            }
+            Class<?> receiver = visit.receiver != null && own.isAssignableFrom(visit.receiver) ? visit.receiver : own;
+            add(visit.method, receiver, visit.depth);
+            List<CodeMap.Place> calls = new ArrayList<>();
+            for (CodeMap.Place call : catalog.code.callsLike(visit.method)) {
+                int frames = frames(call, visit.method, own);
+                if (frames > 0) {
+                    calls.add(call);
+                    pending.add(new Visit(call.method, receiver, visit.depth + (call.method.isSynthetic() ? 0 : frames), order++));
+                    addLambda(call, visit.depth);
+                }
+            }
+            callers.put(visit.method, calls);
+        }
+    }
+
+    /** How far a call is from running `method`; 0 if it never does. */
+    private int frames(CodeMap.Place call, Routine method, Class<?> own) {
+        Instruction instruction = call.instruction();
+        String owner = CodeMap.callee(call.method, instruction).owner;
+        Routine named = catalog.code.resolve(owner, method.signature);
+        if (named == method || method.isConstructor() || method.isStatic() || Modifier.isPrivate(method.access)) {
+            return named == method ? 1 : 0;
+        }
+        Class<?> type = catalog.load(owner);
+        if (type == null || type == Object.class || instruction.opcode == Instruction.INVOKESPECIAL && named != null) {
+            return 0;
+        }
+        boolean isInherited = named == null && own.isAssignableFrom(type);
+        return !isInherited && !type.isAssignableFrom(own) ? 0 : Types.isJdk(type) ? VAGUE_CALL : 1;
+    }
+
+    private void add(Routine method, Class<?> receiver, int depth) {
+        if (method.isInitializer() || Modifier.isPrivate(method.access)) {
+            return;
+        } else if (method.isConstructor() && Modifier.isAbstract(method.file.access)) {
+            catalog.stubs(catalog.load(method.file.name)).stream().limit(1).forEach(stub -> add(stub, null, new ArrayList<>(), depth));
+            return;
+        }
+        boolean isHidden = !Types.allows(Types.home(receiver), packageName);
+        if (isHidden || !method.isSynthetic()) {
+            boolean needsCreators = isHidden && !method.isStatic() && !method.isConstructor();
+            String through = isHidden || method.isConstructor() || method.isStatic() ? method.file.name : receiver.getName();
+            Op op = catalog.op(new ClassFile.Reference(through, method.name, method.descriptor));
+            add(op, receiver, needsCreators ? creators(constructors(receiver)) : new ArrayList<>(), depth);
+        }
+    }
+
+    private List<Routine> constructors(Class<?> type) {
+        List<Routine> constructors = new ArrayList<>(catalog.code.classes.get(type.getName()).methods);
+        constructors.removeIf(method -> !method.isConstructor());
+        return constructors;
+    }
+
+    private void add(Op op, Class<?> receiver, List<Op> creators, int depth) {
+        if (op != null && op.isUsable(packageName)) {
+            list.add(new Entry(op, op.hasReceiver ? receiver : null, creators, depth));
+        }
+    }
+
+    /** A lambda that is returned or stored is run by a call of its interface's method. */
+    private void addLambda(CodeMap.Place call, int depth) {
+        Instruction instruction = call.instruction();
+        if (instruction.opcode != Instruction.INVOKEDYNAMIC) {
+            return;
+        }
+        String descriptor = instruction.reference.descriptor;
+        Class<?> type = catalog.load(descriptor.substring(descriptor.indexOf(')') + 2, descriptor.length() - 1).replace('/', '.'));
+        List<Op> creators = type == null ? new ArrayList<>() : creators(java.util.Collections.singleton(call.method));
+        creators.removeIf(creator -> !type.isAssignableFrom(creator.type));
+        if (!creators.isEmpty()) {
+            Stub.abstractMethods(type).forEach(method -> add(catalog.op(method, type), type, creators, depth));
+        }
+    }
+
+    private List<Op> creators(Collection<Routine> makers) {
+        List<Op> creators = new ArrayList<>();
+        if (findsCreators) {
+            Entries entries = new Entries(catalog, packageName, makers, 12, false);
+            entries.list.forEach(entry -> creators.add(entry.op));
+            for (Routine method : entries.depths.keySet()) {
+                if (method.isInitializer() || method.isConstructor()) {
+                    method.file.fields.forEach(field -> creators.add(catalog.op(field)));
+                    method.file.methods.stream().filter(getter -> getter.descriptor.startsWith("()L"))
+                            .forEach(getter -> creators.add(catalog.op(getter.reference())));
+                }
+            }
+            creators.removeIf(op -> op == null || op.type.isPrimitive() || !op.isUsable(packageName));
+        }
+        return creators;
+    }
+}

@@ -1,0 +1,109 @@
+package exlonggen.solver;
+
+import exlonggen.Json;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Function;
+
+/** A program that reaches a goal, and what it is about the program that does so. */
+final class Finding {
+    private final Goal goal;
+    private final Run run;
+    private final Catalog catalog;
+    private final Generator generator;
+    private final World world;
+    private final Function<Program, Run> runner;
+
+    Finding(Goal goal, Run run, Catalog catalog, Generator generator, World world, Function<Program, Run> runner) {
+        this.goal = goal;
+        this.run = run;
+        this.catalog = catalog;
+        this.generator = generator;
+        this.world = world;
+        this.runner = runner;
+    }
+
+    Json toJson(int release) {
+        Program program = run.program;
+        Node last = program.last();
+        Routine entry = run.entered < 0 ? goal.places.get(0).method : catalog.code.owners.get(run.entered);
+        String home = program.home();
+        boolean isTopLevel = Types.isUnderTest(last.op.owner) && Types.home(last.op.owner) == null;
+        String packageName = home != null ? home : isTopLevel && !Types.packageOf(last.op.owner).equals(goal.packageName)
+                && entry.file.name.equals(last.op.owner.getName()) ? entry.file.packageName() : goal.packageName;
+        JavaText text = new JavaText(packageName, catalog.code);
+        text.nameConstants(goal.namedConstants, world);
+        Printer printer = new Printer(program, text, release);
+        Class<?> exception = catalog.classOf(run.thrown);
+        while (!Types.allows(Types.home(exception), packageName)) {
+            exception = exception.getSuperclass();
+        }
+        List<String> parameters = new ArrayList<>();
+        ClassFile.parameters(entry.descriptor).forEach(descriptor -> parameters.add(simpleName(descriptor)));
+        return new Json().with("throw", goal.statement).with("package", packageName).with("set_up", printer.statements)
+                .with("call", printer.call).with("exception", text.type(exception)).with("imports", text.imports)
+                .with("set_up_throws", printer.setUpThrows).with("call_throws", printer.callThrows).with("message", message())
+                .with("entry", new Json().with("class", entry.file.name).with("name", entry.name).with("parameters", parameters))
+                .with("called", last.is(Op.Kind.METHOD) ? last.op.name() : "<init>").with("causes", causes()).with("after", after());
+    }
+
+    private String message() {
+        try {
+            return run.thrown.getMessage();
+        } catch (RuntimeException | Trace.Abort broken) {
+            return null;
+        }
+    }
+
+    private static String simpleName(String descriptor) {
+        if (descriptor.startsWith("[")) {
+            return simpleName(descriptor.substring(1)) + "[]";
+        }
+        int primitive = "ZBSCIJFD".indexOf(descriptor);
+        return primitive >= 0 ? "boolean byte short char int long float double".split(" ")[primitive] : descriptor.replaceAll("^L(.*[/$])?|;", "");
+    }
+
+    /** The arguments of the last call in whose place a plain value would not do. */
+    private List<Json> causes() {
+        Node last = run.program.last();
+        List<Json> causes = new ArrayList<>();
+        int first = last.op.hasReceiver ? 1 : 0;
+        for (int i = first; i < last.operands.length; i++) {
+            Node plain = generator.value(last.slot(i), null, 1);
+            Program other = Program.of(run.program.setUp(), last.with(i, plain)).insert(0, generator.takeSteps());
+            boolean isPlain = last.operands[i].kind == Node.Kind.LITERAL && Cost.ofLiteral(last.operands[i].value) == 0;
+            if (!isPlain && !runner.apply(other).statements.contains(goal.statement)) {
+                causes.add(new Json().with("parameter", i - first).with("flaw", flaw(last.operands[i])));
+            }
+        }
+        return causes;
+    }
+
+    private static String flaw(Node node) {
+        Object value = node.value;
+        if (node.isNull()) {
+            return "null";
+        } else if (node.kind == Node.Kind.ARRAY && node.operands.length > 0) {
+            return java.util.Arrays.stream(node.operands).anyMatch(Node::isNull) ? "null_element" : "other";
+        } else if ("".equals(value) || node.kind == Node.Kind.ARRAY || node.kind == Node.Kind.BLANK_ARRAY && node.operands[0].value.equals(0)) {
+            return "empty";
+        } else if (value instanceof String && ((String) value).matches(" +")) {
+            return "blank";
+        } else if (value instanceof Number) {
+            double number = ((Number) value).doubleValue();
+            return Double.isNaN(number) ? "nan" : Double.isInfinite(number) ? "infinite" : number < 0 ? "negative" : number == 0 ? "zero" : "large";
+        }
+        return node.is(Op.Kind.STUB) && node.op.stub.fails() ? "failing" : "other";
+    }
+
+    /** The last method that the set-up calls on the receiver, or null. */
+    private String after() {
+        Node last = run.program.last();
+        String name = null;
+        for (Node step : run.program.setUp()) {
+            boolean isOnReceiver = last.op.hasReceiver && step.op != null && step.op.hasReceiver && step.operands[0] == last.operands[0];
+            name = isOnReceiver ? step.op.name() : name;
+        }
+        return name;
+    }
+}

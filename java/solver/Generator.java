@@ -1,0 +1,240 @@
+package exlonggen.solver;
+
+import java.io.Serializable;
+import java.lang.reflect.Modifier;
+import java.lang.reflect.Type;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Makes expressions of a wanted type, and whole programs that end in a call of an entry. */
+final class Generator {
+    private static final int MAX_DEPTH = 4;
+    /** What is given for a parameter that takes anything. */
+    private static final List<Class<?>> ANYTHING = Arrays.asList(String.class, Integer.class, Object.class, Double.class, byte[].class,
+            Long.class, List.class, Boolean.class, Character.class, Object[].class, Map.class, int[].class, char[].class, java.util.Date.class);
+    private static final List<Class<?>> CLASSES = Arrays.asList(String.class, Object.class, Integer.class, int.class, List.class,
+            Number.class, String[].class, Runnable.class, void.class, Map.class, Thread.State.class, Math.class, Deprecated.class);
+
+    final Literals literals;
+    Goal goal;
+    /** Out of a hundred values, how many are the plain one for their type. */
+    int plainness;
+    private final Catalog catalog;
+    private final Pool pool;
+    private final Dice dice;
+    /** The steps that have to come before the expressions made so far. */
+    private List<Node> before = new ArrayList<>();
+
+    Generator(Catalog catalog, Pool pool, Dice dice) {
+        this.catalog = catalog;
+        this.pool = pool;
+        this.dice = dice;
+        literals = new Literals(dice);
+    }
+
+    /** Starts on something for a goal, beside a program or none. */
+    void start(Goal next, Program beside) {
+        goal = next;
+        literals.hints = next.hints;
+        literals.nearby.clear();
+        if (beside != null) {
+            beside.nodes().stream().filter(node -> node.value != null).forEach(node -> literals.nearby.add(node.value));
+        }
+        before.clear();
+        plainness = 20 + 20 * dice.nextInt(3);
+    }
+
+    List<Node> takeSteps() {
+        List<Node> taken = before;
+        before = new ArrayList<>();
+        return taken;
+    }
+
+    /** Null if no receiver could be made. */
+    Program program(Entries.Entry entry) {
+        Node call = call(entry.op, entry.op.hasReceiver ? receiver(entry) : null, null, 0);
+        return call == null ? null : Program.of(takeSteps(), call);
+    }
+
+    Node receiver(Entries.Entry entry) {
+        Class<?> type = entry.receiver;
+        Op creator = dice.any(entry.creators, op -> op.type.isAssignableFrom(type) || type.isAssignableFrom(op.type) || dice.percent(10));
+        Node node = creator == null ? object(type, 1) : dice.percent(50) ? pooled(type) : null;
+        if (node == null && creator != null) {
+            node = call(creator, null, null, 1);
+            node = node == null || plainness == 100 ? node : prepared(node, type, 1);
+        }
+        return node;
+    }
+
+    /** A call with new arguments, and a new receiver unless one is given. `wanted` is the type of its result, or null. */
+    Node call(Op op, Node receiver, Type wanted, int depth) {
+        Map<Type, Type> bindings = new HashMap<>();
+        if (wanted != null && !(op.result instanceof Class)) {
+            Types.unify(op.result, wanted, bindings);
+        }
+        Node[] operands = new Node[op.parameters.length];
+        if (op.hasReceiver) {
+            operands[0] = receiver != null ? receiver : object(Types.substitute(Types.applied(op.owner, op.owner.getTypeParameters()), bindings), depth + 1);
+            if (operands[0] == null) {
+                return null;
+            }
+            Class<?> declaring = op.member.getDeclaringClass();
+            if (declaring.getTypeParameters().length > 0 && declaring.isAssignableFrom(operands[0].type)) {
+                Types.unify(Types.applied(declaring, declaring.getTypeParameters()), operands[0].generic(), bindings);
+            }
+        }
+        Type[] slots = op.parameters.clone();
+        for (int i = op.hasReceiver ? 1 : 0; i < slots.length; i++) {
+            slots[i] = Types.substitute(slots[i], bindings);
+            operands[i] = value(slots[i], op.parameterName(i), depth + 1);
+        }
+        return Node.call(op, slots, operands);
+    }
+
+    /** `depth` is 1 for an argument of the call that is meant to throw. */
+    Node value(Type slot, String name, int depth) {
+        Type wanted = Types.bound(slot);
+        Class<?> type = Types.erase(wanted);
+        boolean isPlain = dice.percent(depth > 1 ? (plainness + 100) / 2 - (plainness < 100 ? 15 : 0) : plainness);
+        if (!type.isPrimitive() && !isPlain && dice.percent(depth > 1 ? 8 : 18)) {
+            return Node.literal(null);
+        } else if (Literals.isLiteral(type)) {
+            if (type == String.class && !isPlain && dice.percent(1)) {
+                return Node.call(catalog.op(Jdk.STRING_OF_CHARS, String.class), Node.blankArray(char[].class, length()));
+            }
+            Object value = isPlain ? Literals.plain(Types.unboxed(type)) : literals.any(Types.unboxed(type), name);
+            literals.nearby.add(value);
+            return Node.literal(value);
+        } else if (type.isArray()) {
+            return array(Types.element(wanted), isPlain, depth);
+        } else if (type == Class.class) {
+            return classLiteral(wanted, isPlain);
+        }
+        boolean takesText = type == CharSequence.class || type == Comparable.class || type == Serializable.class;
+        if (type == Object.class || type == Number.class || takesText && (isPlain || dice.percent(85))) {
+            Class<?> chosen = isPlain ? null : dice.percent(35) ? dice.early(goal.hints.classes) : dice.early(ANYTHING);
+            if (chosen != Object.class || type != Object.class) {
+                boolean fits = chosen != null && chosen != type && type.isAssignableFrom(chosen) && depth < MAX_DEPTH;
+                return value(fits ? chosen : type == Number.class ? Integer.class : String.class, name, depth);
+            }
+        }
+        Node node = object(wanted, depth);
+        return node == null ? Node.literal(null) : node;
+    }
+
+    private int length() {
+        return Math.abs((Integer) literals.any(int.class, null) % 100_000);
+    }
+
+    private Node classLiteral(Type wanted, boolean isPlain) {
+        Class<?> bound = Types.arguments(wanted).length == 0 ? Object.class : Types.erase(Types.arguments(wanted)[0]);
+        List<Class<?>> choices = new ArrayList<>(CLASSES);
+        if (bound != Object.class) {
+            choices.addAll(0, catalog.subtypes(bound));
+        }
+        if (!isPlain) {
+            choices.addAll(dice.nextBoolean() ? 0 : choices.size(), goal.hints.classes);
+            choices.add(catalog.load(dice.any(goal.neighbours).file.name));
+        }
+        choices.removeIf(choice -> choice == null || !Types.allows(Types.home(choice), goal.packageName)
+                || bound != Object.class && !bound.isAssignableFrom(choice));
+        return Node.literal(isPlain && !choices.isEmpty() ? choices.get(0) : dice.any(choices));
+    }
+
+    private Node array(Type element, boolean isPlain, int depth) {
+        Class<?> type = Types.erase(element);
+        if (!Types.allows(Types.home(type), goal.packageName)) {
+            return Node.literal(null);
+        } else if ((type == byte.class || type == char.class) && dice.percent(isPlain ? 50 : 65)) {
+            return characters(type, isPlain ? Literals.PLAIN_TEXT : (String) literals.any(String.class, null));
+        } else if (type.isPrimitive() && isPlain || !isPlain && dice.percent(type.isPrimitive() ? 35 : 4)) {
+            return Node.blankArray(Types.arrayOf(type), isPlain ? Cost.PLAIN_LENGTH : length());
+        }
+        Node[] elements = new Node[isPlain ? 1 : depth > MAX_DEPTH ? 0 : dice.nextInt(4)];
+        Arrays.setAll(elements, i -> value(element, null, depth + (type.isArray() || type == Object.class ? 1 : 0)));
+        return Node.array(Types.bound(element), elements);
+    }
+
+    /** The bytes or the characters of a string. */
+    Node characters(Class<?> element, String text) {
+        return element == char.class ? Node.call(catalog.op(Jdk.TO_CHAR_ARRAY, String.class), Node.literal(text))
+                : Node.call(catalog.op(Jdk.GET_BYTES, String.class), Node.literal(text), Node.call(catalog.op(Jdk.UTF_8, null)));
+    }
+
+    private Node pooled(Class<?> type) {
+        Program recipe = pool.any(type, goal.packageName);
+        if (recipe == null) {
+            return null;
+        }
+        before.addAll(recipe.setUp());
+        return recipe.last();
+    }
+
+    /** Never the literal `null`; null if there is no way. */
+    Node object(Type wanted, int depth) {
+        Class<?> type = Types.erase(wanted);
+        if (type == String.class) {
+            return Node.literal(literals.any(type, null));
+        }
+        boolean isPlainest = plainness == 100;
+        int reuse = type == Object.class || isPlainest ? 0 : depth >= MAX_DEPTH ? 100 : Types.isJdk(type) ? 12 : depth > 1 ? 65 : 45;
+        Node node = dice.percent(reuse) ? pooled(type) : null;
+        if (node == null && depth <= MAX_DEPTH + 1) {
+            Op maker = maker(type, depth);
+            node = maker == null ? null : call(maker, null, wanted, depth);
+        }
+        node = node == null ? pooled(type) : node;
+        return node == null || isPlainest || depth >= MAX_DEPTH ? node : prepared(node, node.type, depth);
+    }
+
+    private Op maker(Class<?> type, int depth) {
+        List<Op> makers = catalog.makers(type);
+        boolean isAbstract = Modifier.isAbstract(type.getModifiers());
+        if (isAbstract && (makers.isEmpty() || dice.percent(plainness == 100 ? 10 : 25))) {
+            List<Op> stubs = catalog.stubs(type);
+            Op stub = stubs.isEmpty() ? null : dice.percent(Math.max(40, plainness)) ? stubs.get(0) : dice.any(stubs);
+            if (stub != null && stub.isUsable(goal.packageName)) {
+                return stub;
+            }
+        }
+        for (int tries = 0; tries < 6; tries++) {
+            Op maker = depth > 2 || dice.percent(Math.max(50, plainness)) ? dice.early(makers) : dice.any(makers);
+            if (maker != null && maker.isUsable(goal.packageName) && (depth < MAX_DEPTH || !maker.hasReceiver)) {
+                return maker;
+            }
+        }
+        return dice.any(makers, maker -> maker.isUsable(goal.packageName));
+    }
+
+    /** The object after a few calls that may change it, or that give a changed one. */
+    private Node prepared(Node node, Class<?> type, int depth) {
+        boolean isFillable = Types.isJdk(type) && node.is(Op.Kind.CONSTRUCTOR) && node.operands.length == 0;
+        while ((isFillable || !Types.isJdk(type)) && dice.percent(goal.turns < 2 ? 15 : 35)) {
+            Op op = changer(type, node.isConstant());
+            Node call = op == null ? null : call(op, node, null, depth);
+            if (call == null) {
+                break;
+            } else if (op.isFluent() && op.type.isAssignableFrom(type)) {
+                node = call;
+            } else {
+                before.add(call);
+            }
+        }
+        return node;
+    }
+
+    /** A method that may change an object. A shared one is only asked for changed copies, so that no test affects another. */
+    Op changer(Class<?> type, boolean isShared) {
+        Op op = goal.turns < 2 || dice.percent(45) ? null
+                : dice.early(Dice.filtered(goal.movers(), mover -> mover.hasReceiver && mover.owner.isAssignableFrom(type)));
+        if (op == null) {
+            op = dice.any(catalog.methods(type), method -> method.isUsable(goal.packageName)
+                    && (method.isFluent() || catalog.changesState(method) || dice.percent(3)));
+        }
+        return op != null && isShared && !op.isFluent() ? null : op;
+    }
+}

@@ -1,0 +1,180 @@
+package exlonggen.solver;
+
+import static exlonggen.solver.Instruction.*;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/** A throw statement that is to be reached: what the code says of the way there, and how the search has fared. */
+final class Goal {
+    private static final int MAX_ENTRIES = 24;
+    private static final int MAX_NEIGHBOURS = 60;
+
+    final int statement;
+    final String packageName;
+    final List<CodeMap.Place> places;
+    final Entries entries;
+    /** The constants of the methods on the way, and of those that they call, nearest first. */
+    final Hints hints = new Hints();
+    /** The methods on the way and those that they call, nearest first. */
+    final List<Routine> neighbours;
+    /** The fields that its guard names, which are printed in place of their values. */
+    final List<Op> namedConstants = new ArrayList<>();
+
+    boolean isOpen;
+    int turns;
+    /** The work since it last came nearer, the processor time that this took, and the mark by which that is told. */
+    long idleWork;
+    long idleNanos;
+    long progress;
+    /** How often the search has given it up. Each time doubles its patience. */
+    int surrenders;
+    boolean wasThrown;
+    boolean wasUnsteady;
+    Hazard hazard;
+    /** Existing tests that have yet to be tried; null until they are read. */
+    Deque<Program> seeds;
+    /** The solutions that were given, and their last calls. */
+    final Set<String> given = new HashSet<>();
+    final Set<Op> givenEntries = new HashSet<>();
+
+    private final Catalog catalog;
+    private Map<Integer, Integer> levels;
+    private List<Op> movers;
+
+    Goal(int statement, Catalog catalog) {
+        this.statement = statement;
+        this.catalog = catalog;
+        places = catalog.code.placesOf(statement);
+        packageName = places.isEmpty() ? "" : places.get(0).method.file.packageName();
+        Set<Routine> holders = new LinkedHashSet<>();
+        places.forEach(place -> holders.add(place.method));
+        entries = new Entries(catalog, packageName, holders, MAX_ENTRIES, true);
+        Set<Routine> near = new LinkedHashSet<>();
+        for (Routine method : entries.depths.keySet()) {
+            if (near.size() < MAX_NEIGHBOURS) {
+                near.addAll(withCallees(withCallees(Arrays.asList(method))));
+            }
+        }
+        neighbours = new ArrayList<>(near);
+        neighbours.forEach(method -> hints.read(method, catalog));
+        for (Routine holder : holders) {
+            holder.file.methods.stream().filter(method -> method.isInitializer() || method.isConstructor())
+                    .forEach(method -> hints.read(method, catalog));
+        }
+    }
+
+    private Set<Routine> withCallees(Collection<Routine> methods) {
+        Set<Routine> all = new LinkedHashSet<>(methods);
+        methods.forEach(method -> all.addAll(catalog.code.callees(method)));
+        return all;
+    }
+
+    /** The operations that change a field which is read near the throw. */
+    List<Op> movers() {
+        if (movers == null) {
+            Set<Routine> writers = new LinkedHashSet<>();
+            for (Routine method : neighbours.subList(0, Math.min(12, neighbours.size()))) {
+                for (Instruction instruction : method.code()) {
+                    if (instruction.opcode == GETFIELD || instruction.opcode == GETSTATIC) {
+                        writers.addAll(catalog.code.writersOf(instruction.reference.name));
+                    }
+                }
+            }
+            movers = new ArrayList<>();
+            new Entries(catalog, packageName, writers, 40, false).list.forEach(entry -> movers.add(entry.op));
+        }
+        return movers;
+    }
+
+    /** For each edge from which the throw can be reached, how many more choices and calls lie between them. */
+    Map<Integer, Integer> levels() {
+        if (levels == null) {
+            levels = new LinkedHashMap<>();
+            Map<Routine, List<int[]>> exits = new HashMap<>();
+            places.forEach(place -> exits.computeIfAbsent(place.method, key -> new ArrayList<>()).add(new int[] {place.index, 0}));
+            for (Routine method : entries.depths.keySet()) {
+                int level = measure(method, exits.getOrDefault(method, new ArrayList<>()));
+                for (CodeMap.Place call : entries.callers.get(method)) {
+                    exits.computeIfAbsent(call.method, key -> new ArrayList<>()).add(new int[] {call.index, level + 1});
+                }
+            }
+        }
+        return levels;
+    }
+
+    /** Spreads levels backwards from some instructions, and gives that of the method's start. */
+    private int measure(Routine method, List<int[]> exits) {
+        Instruction[] code = method.code();
+        int far = 1 << 20;
+        int[] level = new int[code.length + 1];
+        Arrays.fill(level, far);
+        exits.forEach(exit -> level[exit[0]] = Math.min(level[exit[0]], exit[1]));
+        for (boolean changed = true; changed; ) {
+            changed = false;
+            for (int i = code.length - 1; i >= 0; i--) {
+                int next = code[i].fallsThrough() ? level[i + 1] : far;
+                for (int target : code[i].targets) {
+                    next = Math.min(next, level[target]);
+                }
+                next += code[i].edge >= 0 ? 1 : 0;
+                for (Routine.Handler handler : method.handlers) {
+                    if (handler.start <= i && i < handler.end && code[i].mayThrow()) {
+                        next = Math.min(next, level[handler.target] + 1);
+                    }
+                }
+                changed |= next < level[i];
+                level[i] = Math.min(level[i], next);
+            }
+        }
+        levels.put(method.edge, level[0]);
+        method.handlers.forEach(handler -> levels.put(handler.edge, level[handler.target]));
+        for (int i = 0; i < code.length; i++) {
+            int edge = code[i].edge;
+            if (code[i].isConditional()) {
+                levels.put(edge++, level[i + 1]);
+            }
+            for (int j = 0; edge >= 0 && j < code[i].targets.length; j++) {
+                levels.put(edge + j, level[code[i].targets[j]]);
+            }
+        }
+        levels.values().removeIf(value -> value >= far);
+        return level[0];
+    }
+
+    /** Why it has no solution, in words for the user. */
+    String reason(Archive archive) {
+        if (places.isEmpty()) {
+            return "the compiler removes it as dead code";
+        } else if (!given.isEmpty()) {
+            return "the solver found no other way to it";
+        } else if (wasUnsteady) {
+            return "it was reached, but not repeatably from a fresh start";
+        } else if (wasThrown) {
+            return "it was thrown, but always caught or wrapped before it got to the caller";
+        } else if (entries.list.isEmpty()) {
+            return entries.depths.keySet().stream().anyMatch(Routine::isInitializer)
+                    ? "it runs only while a class is being initialised" : "no method that a test can call leads to it";
+        } else if (hazard != null) {
+            return "the code on the way to it " + hazard.description + ", which the solver does not allow";
+        } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
+            boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream().anyMatch(handler ->
+                    handler.type != 0 && levels().getOrDefault(handler.edge, 1) == 0 && !archive.isTaken(handler.edge)));
+            return isInCatch ? "nothing that was tried made its try block fail" : "its method ran, but no input that was tried met its guard";
+        } else if (entries.depths.keySet().stream().anyMatch(method -> archive.isTaken(method.edge))) {
+            return "its callers ran, but no input that was tried led to its method";
+        }
+        Entries.Entry nearest = entries.list.get(0);
+        Class<?> needed = nearest.receiver == null ? nearest.op.owner : nearest.receiver;
+        return "the solver could not make the " + needed.getName().substring(needed.getName().lastIndexOf('.') + 1) + " that the call needs";
+    }
+}

@@ -1,0 +1,46 @@
+package exlonggen.solver;
+
+import java.util.regex.Pattern;
+
+/** What a test must not do, since it will run uncontained in its owner's build. A run ends just before it. */
+enum Hazard {
+    EXIT("ends the JVM", "lang\\.(System|Runtime)#(exit|halt)"),
+    PROCESS("starts a process", "lang\\.(Runtime#exec|ProcessBuilder#start.*)|awt\\.Desktop#.*"),
+    NETWORK("uses the network", "net\\.(URL#(open.*|getContent)|InetAddress#get(All)?ByName|InetAddress#getLocalHost"
+            + "|(Server|Datagram|Multicast)?Socket#.*|InetSocketAddress#<init>|http\\.HttpClient#send.*)"
+            + "|nio\\.channels\\..*(Socket|Datagram)Channel#open|sql\\.DriverManager#getConnection"),
+    WRITE("changes files", "io\\.(FileOutputStream|FileWriter|RandomAccessFile)#<init>"
+            + "|io\\.Print(Writer|Stream)#<init>\\(Ljava/(io/File|lang/String);.*"
+            + "|io\\.File#(delete.*|mkdirs?|create.*|renameTo|set.*)|nio\\.channels\\..*FileChannel#open"
+            + "|nio\\.file\\.Files#(write.*|delete.*|create.*|move|copy|set.*|new(OutputStream|BufferedWriter|ByteChannel))"),
+    INPUT("reads standard input", "lang\\.System#(in|console)"),
+    SETTING("changes a setting of the JVM", "lang\\.System#(set.*|clearProperty|gc)|lang\\.Runtime#(addShutdownHook|gc)"
+            + "|util\\.(Locale|TimeZone)#setDefault"),
+    /** Allowed unless one of the run's strings could lead out of the working folder. */
+    READ("reads files elsewhere", "io\\.(FileInputStream|FileReader)#<init>|io\\.File#(exists|is.*|list.*|length|can.*)"
+            + "|nio\\.file\\.Files#.*|util\\.(zip\\.Zip|jar\\.Jar)File#<init>");
+
+    private static final Hazard[] ALL = values();
+
+    final String description;
+    private final Pattern members;
+
+    Hazard(String description, String members) {
+        this.description = description;
+        this.members = Pattern.compile("java\\.(" + members + ")(\\(.*)?");
+    }
+
+    static Hazard of(ClassFile.Reference member) {
+        String owner = member.owner;
+        if (!owner.startsWith("java.") || owner.startsWith("java.lang.String")) {
+            return null;
+        }
+        String name = owner + "#" + member.name + (member.descriptor.startsWith("(") ? member.descriptor : "");
+        for (Hazard hazard : ALL) {
+            if (hazard.members.matcher(name).matches()) {
+                return hazard;
+            }
+        }
+        return null;
+    }
+}

@@ -1,0 +1,207 @@
+package exlonggen.solver;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+
+/** Invents and varies numbers, characters and strings. */
+final class Literals {
+    static final String PLAIN_TEXT = "abc";
+    private static final int MAX_TEXT = 300;
+    private static final List<Long> SMALL = Arrays.asList(1L, 0L, -1L, 2L, 3L, 4L, 5L, 10L, -2L, 8L, 16L, 100L);
+    private static final List<Long> EDGES = Arrays.asList((long) Integer.MAX_VALUE, (long) Integer.MIN_VALUE, Long.MAX_VALUE,
+            Long.MIN_VALUE, 1000L, 127L, 128L, 255L, 256L, 65_536L, -100L, 1L << 31, 1L << 30, Integer.MAX_VALUE - 1L, 1L << 62);
+    private static final List<Double> FRACTIONS = Arrays.asList(0.5, Double.NaN, Double.POSITIVE_INFINITY, -0.5, 1.5,
+            Double.NEGATIVE_INFINITY, Double.MAX_VALUE, 1e-9, 1e10);
+    private static final String CHARACTERS = "ab1 0-,.:=\"\\\n%A_/$#{}[]()<>'&+*?;@!|~\r\t\0zZ9\u00e9\u20ac\ud800\uffff";
+    private static final List<String> WORDS = Arrays.asList(PLAIN_TEXT, "", "a", " ", "b", "1", "ab", "abd", "0", "-1", "a b", "1.5",
+            "true", "UTF-8", "a,b", "a:b", "a=b", "a.b", "99999999999999999999", "java.lang.String", "MD5", "UTC", "2000-01-01");
+    /** A part of a parameter's name, and a value that the JDK knows for it. */
+    private static final String[][] BY_NAME = {{"charset", "UTF-8"}, {"encoding", "UTF-8"}, {"algorithm", "MD5"},
+        {"algorithm", "HmacMD5"}, {"class", "java.lang.String"}, {"zone", "UTC"}, {"lang", "en"}, {"locale", "en"}};
+
+    private final Dice dice;
+    Hints hints;
+    /** The literals of the program at hand, which new ones may repeat or build on. */
+    final List<Object> nearby = new ArrayList<>();
+
+    Literals(Dice dice) {
+        this.dice = dice;
+    }
+
+    static boolean isLiteral(Class<?> type) {
+        return type == String.class || Types.unboxed(type).isPrimitive();
+    }
+
+    /** The value as a `type`, which is primitive; null if it is no number or character. */
+    static Object convert(Object value, Class<?> type) {
+        Object given = value instanceof Character ? (Object) (int) (Character) value : value;
+        if (!(given instanceof Number)) {
+            return value instanceof Boolean && type == boolean.class ? value : null;
+        }
+        Number number = (Number) given;
+        switch (type.getName()) {
+            case "boolean": return number.longValue() != 0;
+            case "byte": return number.byteValue();
+            case "short": return number.shortValue();
+            case "char": return (char) number.intValue();
+            case "int": return number.intValue();
+            case "long": return number.longValue();
+            case "float": return number.floatValue();
+            default: return number.doubleValue();
+        }
+    }
+
+    /** What a person writes where the value does not matter. */
+    static Object plain(Class<?> type) {
+        return type == String.class ? PLAIN_TEXT : convert(type == char.class ? 'a' : type == boolean.class ? 0 : 1, type);
+    }
+
+    /** `type` is primitive, or `String`. The parameter's name may be null. */
+    Object any(Class<?> type, String name) {
+        if (type == String.class) {
+            for (String[] known : BY_NAME) {
+                if (name != null && name.toLowerCase(Locale.ROOT).contains(known[0]) && dice.percent(35)) {
+                    return known[1];
+                }
+            }
+            return text();
+        } else if (type == boolean.class) {
+            return dice.nextBoolean();
+        } else if (type == char.class || type == byte.class && dice.percent(60)) {
+            return convert(character(), type);
+        }
+        boolean isFloating = type == double.class || type == float.class;
+        return convert(isFloating && dice.percent(35) ? dice.early(FRACTIONS) : number(), type);
+    }
+
+    private Number number() {
+        int choice = dice.nextInt(100);
+        Object near = dice.any(nearby);
+        Number base = choice < 25 ? dice.early(hints.numbers) : choice >= 35 ? null
+                : near instanceof String ? (Number) ((String) near).length() : near instanceof Number ? (Number) near : null;
+        if (base instanceof Double || base instanceof Float) {
+            return base.doubleValue() + dice.nextInt(3) - 1;
+        } else if (base != null) {
+            return base.longValue() + dice.nextInt(3) - 1;
+        }
+        return choice < 85 ? dice.early(SMALL) : choice < 95 ? dice.early(EDGES) : dice.nextInt(2100);
+    }
+
+    private char character() {
+        int choice = dice.nextInt(100);
+        Object source = choice < 35 ? dice.early(hints.numbers) : choice < 45 ? dice.early(hints.texts) : choice < 60 ? dice.any(nearby) : null;
+        if (source instanceof Integer && (Integer) source > 8 && (Integer) source <= Character.MAX_VALUE) {
+            return (char) (int) (Integer) source;
+        } else if (source instanceof Character) {
+            return (Character) source;
+        }
+        String from = source instanceof String && !((String) source).isEmpty() ? (String) source : CHARACTERS;
+        return choice >= 92 ? (char) (' ' + dice.nextInt(95)) : from.charAt(dice.nextInt(from.length()));
+    }
+
+    private String token() {
+        int choice = dice.nextInt(100);
+        Object token = choice < 35 ? dice.early(hints.texts) : choice < 50 ? dice.any(nearby) : choice < 65 ? dice.early(WORDS) : null;
+        return token instanceof String ? (String) token : choice >= 97 ? String.valueOf(number()) : String.valueOf(character());
+    }
+
+    private String text() {
+        if (dice.percent(35)) {
+            return dice.early(WORDS);
+        }
+        StringBuilder text = new StringBuilder(token());
+        while (dice.percent(45)) {
+            text.append(token());
+        }
+        return text.length() > MAX_TEXT ? PLAIN_TEXT : text.toString();
+    }
+
+    /** A value of the same type, likely near it. */
+    Object vary(Object value) {
+        if (value instanceof String) {
+            String text = edit((String) value);
+            return text.length() > MAX_TEXT ? value : text;
+        } else if (value instanceof Boolean) {
+            return !(Boolean) value;
+        }
+        Class<?> type = Types.unboxed(value.getClass());
+        if (dice.percent(55)) {
+            return any(type, null);
+        }
+        long step = (dice.nextBoolean() ? 1 : -1) * (dice.percent(60) ? 1L : 1L << dice.nextInt(dice.percent(70) ? 7 : 40));
+        return add(value, step);
+    }
+
+    private static Object add(Object value, Number step) {
+        Class<?> type = Types.unboxed(value.getClass());
+        return type == double.class || type == float.class ? convert(((Number) value).doubleValue() + step.doubleValue(), type)
+                : convert((Long) convert(value, long.class) + step.longValue(), type);
+    }
+
+    private String edit(String text) {
+        int start = dice.percent(25) ? text.length() : dice.percent(15) ? 0 : dice.nextInt(text.length() + 1);
+        int end = Math.min(text.length(), start + 1 + (dice.percent(70) ? 0 : dice.nextInt(text.length() + 1)));
+        String before = text.substring(0, start);
+        switch (dice.nextInt(10)) {
+            case 0: return before;
+            case 1: return before + text.substring(end);
+            case 2: return text.substring(0, end) + text.substring(start);
+            case 3: return text();
+            case 4: return before + character() + text.substring(end);
+            case 5: return before + token() + text.substring(end);
+            case 6: return dice.percent(30) ? text + text : token() + text + (dice.nextBoolean() ? token() : "");
+            default: return before + token() + text.substring(start);
+        }
+    }
+
+    /** A value that may turn a comparison round, on the guess that `value` was one side of it. */
+    Object toward(Object value, Trace.Comparison comparison) {
+        boolean swaps = dice.percent(30) && !(comparison.right instanceof RegexSampler);
+        Object from = swaps ? comparison.right : comparison.left;
+        Object to = swaps ? comparison.left : comparison.right;
+        if (value instanceof String) {
+            String text = toward((String) value, from, to instanceof RegexSampler ? ((RegexSampler) to).sample(dice) : to);
+            return text.length() > MAX_TEXT ? value : text;
+        } else if (value instanceof Boolean || !(from instanceof Number)) {
+            return vary(value);
+        }
+        Number gap = from instanceof Double ? (Number) ((Double) to - (Double) from) : (Number) (((Number) to).longValue() - ((Number) from).longValue());
+        Object moved = add(value, dice.percent(80) ? gap : gap instanceof Double ? (Number) (-gap.doubleValue()) : (Number) (-gap.longValue()));
+        return add(moved, dice.percent(50) ? 0 : dice.nextBoolean() ? 1 : -1);
+    }
+
+    private String toward(String text, Object from, Object to) {
+        if (from instanceof String) {
+            String old = (String) from;
+            String wanted = (String) to;
+            return replace(text, old, dice.percent(50) ? wanted : dice.nextBoolean() ? wanted + old : old + wanted);
+        }
+        long old = ((Number) from).longValue();
+        long wanted = ((Number) to).longValue() + (dice.percent(70) ? 0 : dice.nextBoolean() ? 1 : -1);
+        if (text.contains(Long.toString(old)) && dice.percent(50)) {
+            return replace(text, Long.toString(old), Long.toString(wanted));
+        } else if (wanted > 8 && wanted <= Character.MAX_VALUE && (old == -1 || text.indexOf((int) old) >= 0) && dice.percent(85)) {
+            String character = String.valueOf((char) wanted);
+            return old == -1 ? text + character : replace(text, String.valueOf((char) old), dice.percent(70) ? character : character + (char) old);
+        }
+        long length = text.length() + wanted - old;
+        if (length < 0 || length > MAX_TEXT) {
+            return edit(text);
+        }
+        StringBuilder resized = new StringBuilder(text);
+        while (resized.length() < length) {
+            resized.append(text.isEmpty() ? 'a' : text.charAt(text.length() - 1));
+        }
+        return resized.substring(0, (int) length);
+    }
+
+    /** Replaces one occurrence, or if there is none, inserts. */
+    private String replace(String text, String old, String replacement) {
+        int at = text.indexOf(old, dice.nextInt(text.length() + 1));
+        at = at < 0 ? text.lastIndexOf(old) : at;
+        int start = at < 0 ? dice.nextInt(text.length() + 1) : at;
+        return text.substring(0, start) + replacement + text.substring(start + (at < 0 ? 0 : old.length()));
+    }
+}

@@ -1,0 +1,66 @@
+package exlonggen.solver;
+
+import exlonggen.Channel;
+import exlonggen.Json;
+import java.io.IOException;
+import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+
+/**
+ * The solver's process. The first request describes the project. Each later one lists throws and gives a time, and is
+ * answered by `found` for each that is solved, and then by `done` with the rest.
+ */
+public final class Main {
+    private final Catalog catalog;
+    private final Search search;
+
+    private Main(Json project) throws IOException {
+        CodeMap code = new CodeMap(Paths.get(project.text("main")), project.list("lines"));
+        World declarations = new World(code, false);
+        catalog = new Catalog(code, declarations, new HashSet<>(project.list("stuck")));
+        int release = project.number("release");
+        search = new Search(catalog, declarations.fresh(), Paths.get(project.text("tests")), project.number("seed"),
+                finding -> Channel.send(new Json().with("found", finding.toJson(release))));
+    }
+
+    public static void main(String[] arguments) {
+        try {
+            Channel.muteSystemStreams();
+            Main main = new Main(Channel.receive());
+            for (Json request = Channel.receive(); request != null; request = Channel.receive()) {
+                main.solve(request.list("throws"), System.nanoTime() + 1_000_000L * request.number("millis"));
+            }
+        } catch (Watchdog.Stuck stuck) {
+            Channel.send(new Json().with("stuck", String.valueOf(Watchdog.current)));
+        } catch (Throwable fault) {
+            Channel.abort(fault);
+        }
+        Runtime.getRuntime().halt(0);
+    }
+
+    private void solve(List<Json> wanted, long deadline) throws InterruptedException, Watchdog.Stuck {
+        List<Goal> goals = new ArrayList<>();
+        for (Json problem : wanted) {
+            Goal goal = search.goal(problem.number("throw"));
+            goal.namedConstants.clear();
+            for (Json field : problem.<Json>list("constants")) {
+                Op constant = catalog.op(new ClassFile.Reference(field.text("class"), field.text("name"), ""));
+                if (constant != null) {
+                    goal.namedConstants.add(constant);
+                }
+            }
+            goals.add(goal);
+        }
+        search.open(goals);
+        Watchdog.run(() -> search.run(() -> System.nanoTime() - deadline > 0), (thread, fault) -> Channel.abort(fault));
+        List<Json> left = new ArrayList<>();
+        for (Goal goal : goals) {
+            if (goal.isOpen) {
+                left.add(new Json().with("throw", goal.statement).with("reason", goal.reason(search.archive)));
+            }
+        }
+        Channel.send(new Json().with("done", left));
+    }
+}

@@ -1,0 +1,280 @@
+package exlonggen.solver;
+
+import java.lang.reflect.Type;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Makes programs that differ a little from one that has run. Each change gives null where it does not apply. */
+final class Mutator {
+    private static final int MAX_ELEMENTS = 40;
+
+    private final Catalog catalog;
+    private final Generator generator;
+    private final Dice dice;
+    /** Of the parent's run: the class of each object, and what was compared. */
+    private final Map<Node, Class<?>> classes = new HashMap<>();
+    private List<Trace.Comparison> comparisons = Collections.emptyList();
+    private Trace.Comparison atFocus;
+
+    Mutator(Catalog catalog, Generator generator, Dice dice) {
+        this.catalog = catalog;
+        this.generator = generator;
+        this.dice = dice;
+    }
+
+    /** Takes note of the run that has just ended. */
+    void observe(Run run) {
+        classes.clear();
+        run.values.forEach((node, value) -> classes.put(node, value == null ? null : catalog.classOf(value)));
+        comparisons = new ArrayList<>(Trace.comparisons);
+        atFocus = Trace.atFocus;
+    }
+
+    Program mutate(Goal goal, Program parent) {
+        generator.start(goal, parent);
+        generator.plainness /= 2;
+        Program child = parent;
+        for (int tries = 0; tries < 12 && (child == parent || dice.percent(30)); tries++) {
+            Program changed = change(child);
+            generator.takeSteps();
+            child = changed == null ? child : changed;
+        }
+        return child;
+    }
+
+    private Program change(Program program) {
+        int choice = dice.nextInt(100);
+        return choice < 38 ? varyLiteral(program)
+                : choice < 54 ? renewOperand(program)
+                : choice < 66 ? addCall(program)
+                : choice < 73 ? resizeArray(program)
+                : choice < 78 ? shareOperand(program)
+                : choice < 83 ? changeOverload(program)
+                : choice < 87 ? dropCall(program)
+                : choice < 90 ? repeatCall(program)
+                : choice < 97 ? enter(program, dice.early(generator.goal.entries.list))
+                : callResult(program);
+    }
+
+    private Class<?> classOf(Node node) {
+        Class<?> seen = classes.get(node);
+        return seen != null ? seen : node.type;
+    }
+
+    /** Replaces a node, after the steps that the replacement needs. */
+    private Program replace(Program program, Node old, Node replacement) {
+        if (replacement == null) {
+            return null;
+        }
+        return program.replace(old, replacement).insert(program.stepOf(old), generator.takeSteps());
+    }
+
+    private Trace.Comparison comparison() {
+        return atFocus != null && dice.percent(45) ? atFocus : dice.percent(50) ? dice.any(comparisons) : null;
+    }
+
+    private Program varyLiteral(Program program) {
+        Trace.Comparison comparison = comparison();
+        List<Node> literals = Dice.filtered(program.nodes(), node -> node.value != null && !(node.value instanceof Class));
+        Collections.reverse(literals);
+        Node node = comparison == null || dice.percent(40) ? null : dice.any(literals, literal -> resembles(literal.value, comparison.left));
+        node = node != null ? node : dice.nextBoolean() ? dice.early(literals) : dice.any(literals);
+        if (node == null) {
+            return null;
+        }
+        Object value = comparison == null ? generator.literals.vary(node.value) : generator.literals.toward(node.value, comparison);
+        Program changed = program.replace(node, Node.literal(value));
+        if (dice.percent(15)) {
+            for (Node twin : literals) {
+                changed = twin.value.equals(node.value) ? changed.replace(twin, Node.literal(value)) : changed;
+            }
+        }
+        return changed;
+    }
+
+    private static boolean resembles(Object value, Object compared) {
+        if (value instanceof String) {
+            String text = (String) value;
+            return compared instanceof String ? text.contains((String) compared)
+                    : text.indexOf(((Number) compared).intValue()) >= 0 || text.length() == ((Number) compared).intValue();
+        }
+        return Literals.convert(compared, double.class) != null && Literals.convert(compared, double.class).equals(Literals.convert(value, double.class));
+    }
+
+    private Node anyCall(Program program) {
+        return program.last().operands.length > 0 && dice.percent(40) ? program.last()
+                : dice.any(program.nodes(), node -> node.operands.length > 0 && node.kind != Node.Kind.BLANK_ARRAY);
+    }
+
+    private Program renewOperand(Program program) {
+        Node parent = anyCall(program);
+        if (parent == null) {
+            return null;
+        }
+        int index = dice.nextInt(parent.operands.length);
+        Node old = parent.operands[index];
+        Node operand;
+        if (index == 0 && parent.op != null && parent.op.hasReceiver) {
+            operand = generator.object(dice.percent(70) ? classOf(old) : parent.slot(0), 1);
+        } else {
+            operand = generator.value(parent.slot(index), parent.op == null ? null : parent.op.parameterName(index), 1);
+        }
+        if (operand != null && !operand.isNull() && old.kind != Node.Kind.LITERAL && dice.percent(50)) {
+            return replace(program, old, operand);
+        }
+        return operand == null ? null : replace(program, parent, parent.with(index, operand));
+    }
+
+    /** Passes an object or a value that the program already has. */
+    private Program shareOperand(Program program) {
+        Node parent = anyCall(program);
+        if (parent == null) {
+            return null;
+        }
+        int index = dice.nextInt(parent.operands.length);
+        Node other = existing(program.nodes().subList(0, program.nodes().indexOf(parent)), parent.slot(index), Collections.singletonList(parent.operands[index]));
+        return other == null ? null : program.replace(parent, parent.with(index, other));
+    }
+
+    private Node existing(List<Node> nodes, Type slot, List<Node> taken) {
+        Class<?> wanted = Types.boxed(Types.erase(slot));
+        Node found = dice.any(nodes, node -> !node.isNull() && node.type != void.class
+                && wanted.isAssignableFrom(Types.boxed(classOf(node))) && !taken.contains(node));
+        return found != null && found.kind == Node.Kind.LITERAL ? Node.literal(found.value) : found;
+    }
+
+    private Program resizeArray(Program program) {
+        Node array = dice.any(program.nodes(), node -> node.kind == Node.Kind.ARRAY);
+        if (array == null) {
+            return null;
+        }
+        List<Node> elements = new ArrayList<>(Arrays.asList(array.operands));
+        if (!elements.isEmpty() && dice.percent(35)) {
+            elements.remove(dice.nextInt(elements.size()));
+        } else {
+            Trace.Comparison comparison = comparison();
+            boolean isLength = comparison != null && comparison.left.equals(elements.size()) && (Integer) comparison.right < MAX_ELEMENTS;
+            do {
+                Node twin = dice.percent(35) ? dice.any(elements) : null;
+                Node element = twin == null ? generator.value(array.slot(0), null, 1) : Program.of(Collections.emptyList(), twin).copy().last();
+                elements.add(dice.nextBoolean() ? elements.size() : dice.nextInt(elements.size() + 1), element);
+            } while (isLength && elements.size() < (Integer) comparison.right);
+        }
+        return replace(program, array, array.with(elements.toArray(new Node[0])));
+    }
+
+    /** Calls a method that may change one of the objects, or the static state that the guard reads. */
+    private Program addCall(Program program) {
+        int end = program.steps.size() - 1;
+        Op mover = dice.percent(12) ? dice.any(generator.goal.movers(), op -> !op.hasReceiver && op.kind == Op.Kind.METHOD) : null;
+        if (mover != null) {
+            Node call = generator.call(mover, null, null, 1);
+            return program.insert(dice.nextInt(end + 1), Program.of(generator.takeSteps(), call).steps);
+        }
+        Node subject = dice.any(program.nodes(), node -> node != program.last() && node.op != null && !node.type.isPrimitive()
+                && !node.type.isArray() && !Literals.isLiteral(node.type) && (!Types.isJdk(classOf(node)) || dice.percent(40)));
+        Op op = subject == null ? null : generator.changer(classOf(subject), subject.isConstant());
+        Node call = op == null ? null : reusing(program, op, subject, 20);
+        if (call == null) {
+            return null;
+        } else if (op.isFluent() && op.type.isAssignableFrom(subject.type) && (subject.isConstant() || dice.percent(75))) {
+            return replace(program, subject, call);
+        }
+        int first = program.stepOf(subject);
+        int at = dice.nextBoolean() ? first + (program.steps.get(first) == subject ? 1 : 0) : dice.nextBoolean() ? end : first + dice.nextInt(end - first + 1);
+        return program.insert(at, Program.of(generator.takeSteps(), call).steps);
+    }
+
+    /** A new call, of whose arguments so many in a hundred are taken from the program. */
+    private Node reusing(Program program, Op op, Node receiver, int share) {
+        Node call = generator.call(op, receiver, null, dice.nextInt(2));
+        List<Node> nodes = program.nodes().subList(0, program.size() - 1);
+        for (int i = op.hasReceiver ? 1 : 0; call != null && i < op.parameters.length; i++) {
+            Node known = dice.percent(share) ? existing(nodes, call.slot(i), Arrays.asList(call.operands)) : null;
+            call = known == null ? call : call.with(i, known);
+        }
+        return call;
+    }
+
+    /** A call of `op` that keeps, in their order, those operands of `old` that fit. */
+    Node carryOver(Node old, Op op, Node receiver) {
+        Node call = generator.call(op, receiver, null, 1);
+        List<Node> left = new ArrayList<>(Arrays.asList(old.operands));
+        left.remove(receiver);
+        for (int i = op.hasReceiver ? 1 : 0; call != null && i < op.parameters.length; i++) {
+            for (Node operand : left) {
+                boolean fits = operand.isNull() ? !op.erased[i].isPrimitive() : Types.boxed(op.erased[i]).isAssignableFrom(Types.boxed(operand.type));
+                if (fits && dice.percent(85)) {
+                    call = call.with(i, operand);
+                    left.remove(operand);
+                    break;
+                }
+            }
+        }
+        return call;
+    }
+
+    private Program changeOverload(Program program) {
+        Node old = dice.any(program.nodes(), node -> node.op != null && node != program.last() && !node.type.isPrimitive() && !node.type.isArray());
+        if (old == null) {
+            return null;
+        }
+        List<Op> others = old.is(Op.Kind.STUB) ? catalog.stubs(old.type) : catalog.makers(old.type);
+        Op op = dice.any(others, other -> other.isUsable(generator.goal.packageName));
+        return op == null ? null : replace(program, old, carryOver(old, op, null));
+    }
+
+    private Program dropCall(Program program) {
+        if (program.steps.size() > 1 && dice.percent(60)) {
+            return program.without(dice.nextInt(program.steps.size() - 1));
+        }
+        Node link = dice.any(program.nodes(), node -> node != program.last() && node.op != null && node.op.isFluent());
+        return link == null ? null : program.replace(link, link.operands[0]);
+    }
+
+    private Program repeatCall(Program program) {
+        int index = dice.nextInt(program.steps.size());
+        Node step = program.steps.get(index);
+        List<Node> copies = new ArrayList<>();
+        do {
+            Node[] operands = step.operands.clone();
+            Arrays.setAll(operands, i -> operands[i].kind == Node.Kind.LITERAL ? Node.literal(operands[i].value) : operands[i]);
+            copies.add(step.with(operands));
+        } while (dice.percent(35));
+        return program.insert(index, copies);
+    }
+
+    /** Ends with a call of an entry: after the last call, or in its place. */
+    Program enter(Program program, Entries.Entry entry) {
+        if (entry == null) {
+            return null;
+        }
+        Node last = program.last();
+        boolean lastReturned = classes.containsKey(last);
+        Node receiver = null;
+        if (entry.op.hasReceiver) {
+            receiver = existing(program.nodes().subList(0, program.size() - (lastReturned ? 0 : 1)), entry.receiver, Collections.emptyList());
+            receiver = receiver == null ? generator.receiver(entry) : receiver;
+            if (receiver == null) {
+                return null;
+            }
+        }
+        Node call = dice.percent(65) && receiver != last ? carryOver(last, entry.op, receiver) : reusing(program, entry.op, receiver, 65);
+        List<Node> steps = new ArrayList<>(lastReturned && dice.percent(40) ? program.steps : program.setUp());
+        steps.addAll(generator.takeSteps());
+        return call == null ? null : Program.of(steps, call);
+    }
+
+    /** Calls any method of what the last call gave, which finds the objects that have no maker. */
+    private Program callResult(Program program) {
+        Node last = program.last();
+        Class<?> type = classes.get(last);
+        Op op = type == null ? null : dice.any(catalog.methods(type), method -> method.isUsable(generator.goal.packageName));
+        Node call = op == null ? null : generator.call(op, last, null, 0);
+        return call == null ? null : Program.of(program.setUp(), call).insert(program.steps.size() - 1, generator.takeSteps());
+    }
+}

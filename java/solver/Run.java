@@ -1,0 +1,128 @@
+package exlonggen.solver;
+
+import java.lang.reflect.Array;
+import java.lang.reflect.Constructor;
+import java.lang.reflect.Field;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Method;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** One execution of a program, by reflection. `Trace` holds the rest of what it did, until the next one. */
+final class Run {
+    private static final int MAX_ARRAY = 1 << 17;
+    /** What a run costs before any probe, in units of fuel. */
+    static final int OVERHEAD = 400;
+
+    /** Of each node that was evaluated without an exception. */
+    final Map<Node, Object> values = new IdentityHashMap<>();
+    /** As far as it ran: if anything was thrown, it ends with the call that threw. */
+    Program program;
+    Throwable thrown;
+    /** The throw statements that threw that very object. */
+    final List<Integer> statements = new ArrayList<>();
+    /** False if it was cut short, or asked for what Java does not allow. */
+    boolean isValid = true;
+    boolean wroteStatic;
+    /** The edge of the first method under test that the last call entered, or -1. */
+    int entered;
+    long work;
+    private final World world;
+    private Node current;
+
+    Run(Program whole, World world, int fuel) {
+        this.world = world;
+        program = whole;
+        Trace.reset(fuel);
+        Thread.currentThread().setContextClassLoader(world);
+        int done = 0;
+        Watchdog.phase++;
+        try {
+            for (; done < whole.steps.size(); done++) {
+                evaluate(whole.steps.get(done));
+            }
+        } catch (InvocationTargetException failure) {
+            thrown = failure.getCause();
+        } catch (ReflectiveOperationException | RuntimeException | LinkageError | VirtualMachineError | Trace.Abort misfit) {
+            isValid = false;
+        }
+        if (Thread.currentThread() != Trace.runner) {
+            throw Trace.ABORT;
+        }
+        Watchdog.phase++;
+        isValid &= !Thread.interrupted() & !Trace.isAborted;
+        entered = Trace.firstMethod;
+        wroteStatic = Trace.wroteStatic;
+        work = OVERHEAD + fuel - Math.max(0, Trace.fuel);
+        for (int i = 0; isValid && i < Trace.thrown.size(); i++) {
+            if (Trace.thrown.get(i) == thrown && thrown != null) {
+                statements.add(Trace.throwers.get(i));
+            }
+        }
+        if (thrown instanceof VirtualMachineError && statements.isEmpty()) {
+            isValid = false;
+            work += Trace.FUEL;
+        }
+        if (thrown != null && current != whole.last()) {
+            program = Program.of(whole.steps.subList(0, done), current);
+        }
+    }
+
+    private Object evaluate(Node node) throws ReflectiveOperationException {
+        if (node.kind == Node.Kind.LITERAL) {
+            if (node.value instanceof String) {
+                String text = (String) node.value;
+                Trace.namesPaths |= text.indexOf('/') >= 0 || text.indexOf('\\') >= 0 || text.contains("..");
+                // As a literal is, for code that compares with ==.
+                return text.length() < 2 ? text.intern() : text;
+            }
+            return node.value instanceof Class ? world.own((Class<?>) node.value) : node.value;
+        }
+        Object value = values.get(node);
+        if (value == null && !values.containsKey(node)) {
+            Object[] operands = new Object[node.operands.length];
+            for (int i = 0; i < operands.length; i++) {
+                operands[i] = evaluate(node.operands[i]);
+            }
+            current = node;
+            value = node.kind == Node.Kind.CALL ? call(node.op, operands) : array(node, operands);
+            values.put(node, value);
+        }
+        return value;
+    }
+
+    private Object array(Node node, Object[] operands) throws ClassNotFoundException {
+        int length = node.kind == Node.Kind.ARRAY ? operands.length : (Integer) operands[0];
+        if (length > MAX_ARRAY) {
+            throw Trace.abort();
+        }
+        Object array = Array.newInstance(world.own(node.type.getComponentType()), length);
+        for (int i = 0; node.kind == Node.Kind.ARRAY && i < length; i++) {
+            Array.set(array, i, operands[i]);
+        }
+        return array;
+    }
+
+    private Object call(Op op, Object[] operands) throws ReflectiveOperationException {
+        if (op.stalls >= Op.MAX_STALLS) {
+            throw Trace.abort();
+        }
+        Watchdog.current = op;
+        Object member = world.member(op);
+        Object receiver = op.hasReceiver ? operands[0] : null;
+        Trace.firstMethod = -1;
+        switch (op.kind) {
+            case FIELD:
+                return ((Field) member).get(receiver);
+            case METHOD:
+                return ((Method) member).invoke(receiver, op.hasReceiver ? Arrays.copyOfRange(operands, 1, operands.length) : operands);
+            case STUB:
+                return ((Constructor<?>) member).newInstance(op.stub.arguments(operands, world));
+            default:
+                return ((Constructor<?>) member).newInstance(operands);
+        }
+    }
+}

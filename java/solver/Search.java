@@ -1,0 +1,244 @@
+package exlonggen.solver;
+
+import java.nio.file.Path;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
+
+/** Gives each open goal turns at running programs, until it is reached or has stopped coming nearer. */
+final class Search {
+    /** In units of fuel, so that the same seed gives the same tests on a busy machine. */
+    private static final long TURN = 60_000;
+    private static final long PATIENCE = 16_000_000;
+    /** Bounds what fuel does not see: the time that is spent in libraries. */
+    private static final long PATIENCE_NANOS = 2_500_000_000L;
+    private static final int CHILDREN = 16;
+    private static final int MAX_NODES = 80;
+    private static final int MAX_SEARCH_REPLAYS = 6;
+
+    final Archive archive;
+    private final Catalog catalog;
+    private final Dice dice;
+    private final Pool pool;
+    private final Generator generator;
+    private final Mutator mutator;
+    private final Seeds seeds;
+    private final Consumer<Finding> report;
+    private final Map<Integer, Goal> goals = new HashMap<>();
+    private final Deque<Goal> queue = new ArrayDeque<>();
+    /** Programs that have reached a goal, and wait to be simplified. */
+    private final Map<Goal, Program> reached = new LinkedHashMap<>();
+    private final Map<Goal, Integer> failedReplays = new HashMap<>();
+    private World world;
+    private long work;
+    long runs;
+
+    Search(Catalog catalog, World world, Path tests, long seed, Consumer<Finding> report) {
+        this.catalog = catalog;
+        this.world = world;
+        this.report = report;
+        dice = new Dice(seed);
+        archive = new Archive(catalog.code.owners.size(), dice);
+        pool = new Pool(catalog, dice);
+        generator = new Generator(catalog, pool, dice);
+        mutator = new Mutator(catalog, generator, dice);
+        seeds = new Seeds(tests, catalog, generator, dice);
+    }
+
+    Goal goal(int statement) {
+        return goals.computeIfAbsent(statement, key -> new Goal(statement, catalog));
+    }
+
+    void open(List<Goal> wanted) {
+        goals.values().forEach(goal -> goal.isOpen = false);
+        queue.clear();
+        reached.clear();
+        for (Goal goal : wanted) {
+            goal.isOpen = true;
+            goal.idleWork = goal.idleNanos = 0;
+            queue.add(goal);
+        }
+    }
+
+    /** May be called again after its thread was abandoned. */
+    void run(BooleanSupplier isStopped) {
+        while (!queue.isEmpty() && !isStopped.getAsBoolean()) {
+            Goal goal = queue.poll();
+            if (!goal.isOpen) {
+                continue;
+            }
+            queue.add(goal);
+            long startWork = work;
+            long startTime = Watchdog.time();
+            while (work - startWork < TURN && !reached.containsKey(goal) && !goal.entries.list.isEmpty()) {
+                work += Run.OVERHEAD;
+                attempt(goal);
+            }
+            goal.turns++;
+            while (!reached.isEmpty() && !isStopped.getAsBoolean()) {
+                Goal next = reached.keySet().iterator().next();
+                finish(next, reached.remove(next));
+            }
+            if (goal.isOpen && isDry(goal, work - startWork, Watchdog.time() - startTime)) {
+                // It stays open, since a run for another goal may yet reach it.
+                queue.removeLast();
+                goal.surrenders++;
+            }
+        }
+    }
+
+    private boolean isDry(Goal goal, long spentWork, long spentNanos) {
+        long progress = 0;
+        for (int edge : goal.levels().keySet()) {
+            progress += archive.improvements(edge);
+        }
+        goal.idleWork = progress == goal.progress ? goal.idleWork + spentWork : 0;
+        goal.idleNanos = progress == goal.progress ? goal.idleNanos + spentNanos : 0;
+        goal.progress = progress;
+        int doublings = Math.min(goal.surrenders, 10);
+        return goal.entries.list.isEmpty() || goal.idleWork > PATIENCE << doublings || goal.idleNanos > PATIENCE_NANOS << doublings;
+    }
+
+    private void attempt(Goal goal) {
+        if (goal.seeds == null && goal.turns >= 3) {
+            goal.seeds = seeds.of(goal);
+        }
+        int edge = goal.turns == 0 || dice.percent(15) ? -1 : dice.percent(20) ? neighbouringEdge(goal) : nearestEdge(goal);
+        if (goal.seeds != null && !goal.seeds.isEmpty()) {
+            explore(goal, goal.seeds.poll());
+        } else if (edge >= 0) {
+            climb(goal, edge, archive.pick(edge));
+        } else {
+            for (int i = 0; i < CHILDREN && !reached.containsKey(goal); i++) {
+                generator.start(goal, null);
+                explore(goal, generator.program(dice.percent(75) ? dice.early(goal.entries.list) : dice.any(goal.entries.list)));
+            }
+        }
+    }
+
+    /** An edge on the way that some run has come to: near the throw, and not yet worked on too often. */
+    private int nearestEdge(Goal goal) {
+        int best = -1;
+        double least = Double.MAX_VALUE;
+        for (Map.Entry<Integer, Integer> level : goal.levels().entrySet()) {
+            int edge = level.getKey();
+            if (archive.isSeen(edge) && level.getValue() < least) {
+                double score = level.getValue() + (archive.isTaken(edge) ? 1 : 0) + Math.log1p(archive.picks(edge)) + 3 * dice.nextDouble();
+                best = score < least ? edge : best;
+                least = Math.min(least, score);
+            }
+        }
+        return best;
+    }
+
+    /** An edge in the code around the way, since new behaviour there gives new values to the guard. */
+    private int neighbouringEdge(Goal goal) {
+        int found = -1;
+        for (int tries = 0; tries < 12 && (found < 0 || archive.isTaken(found)); tries++) {
+            Routine method = dice.early(goal.neighbours);
+            int edge = method.edge + dice.nextInt(method.endEdge - method.edge);
+            found = archive.isSeen(edge) ? edge : found;
+        }
+        return found;
+    }
+
+    /** Tries changes of a program, and goes on from any that comes nearer to an edge. */
+    private void climb(Goal goal, int edge, Program parent) {
+        float distance = observe(parent, edge);
+        for (int left = CHILDREN, total = 0; left > 0 && total < 8 * CHILDREN && !reached.containsKey(goal); left--, total++) {
+            Run run = explore(goal, mutator.mutate(goal, parent));
+            if (run == null) {
+                continue;
+            }
+            float own = Trace.distances[edge];
+            if (own < distance || own == distance && run.program.size() < parent.size() + 6 && dice.percent(12)) {
+                left = own < distance ? CHILDREN : left;
+                parent = run.program;
+                distance = observe(parent, edge);
+            }
+        }
+    }
+
+    private float observe(Program program, int edge) {
+        Trace.focus = edge;
+        Run run = execute(program, world);
+        Trace.focus = -1;
+        mutator.observe(run);
+        return Trace.distances[edge];
+    }
+
+    private Run execute(Program program, World in) {
+        // Loading a world's classes may run long loops outside their initialisers.
+        Run run = new Run(program, in, in == world ? Trace.FUEL : 20 * Trace.FUEL);
+        runs++;
+        work += run.work;
+        return run;
+    }
+
+    /** Runs a program and learns from it. Null if it came to nothing. */
+    private Run explore(Goal goal, Program program) {
+        if (program == null || program.size() > MAX_NODES) {
+            return null;
+        }
+        Run run = execute(program, world);
+        if (Trace.hazard != null && goal.places.stream().anyMatch(place -> Trace.hits[place.method.edge] > 0)) {
+            goal.hazard = Trace.hazard;
+        }
+        if (!run.isValid || Types.NOWHERE.equals(run.program.home())) {
+            return null;
+        }
+        pool.learn(run, archive.add(run.program));
+        for (int statement : Trace.throwers) {
+            Goal thrower = goals.get(statement);
+            if (thrower != null && thrower.isOpen) {
+                thrower.wasThrown = true;
+                if (run.statements.contains(statement) && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.surrenders) {
+                    reached.putIfAbsent(thrower, run.program);
+                }
+            }
+        }
+        return run;
+    }
+
+    /** Simplifies a find, and reports it if it works from a fresh start, and again after that. */
+    private void finish(Goal goal, Program found) {
+        Run run = new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world), false).shrink(found);
+        if (run == null || !repeats(goal, run.program)) {
+            // Earlier runs have left static state behind, on which the find may rest.
+            world = world.fresh();
+            run = !repeats(goal, found) ? null
+                    : new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world.fresh()), true).shrink(found);
+            run = run != null && repeats(goal, run.program) ? run : null;
+        }
+        if (run == null) {
+            goal.wasUnsteady = true;
+            failedReplays.merge(goal, 1, Integer::sum);
+            return;
+        }
+        goal.isOpen = false;
+        goal.given.add(run.program.toString());
+        goal.givenEntries.add(run.program.last().op);
+        generator.start(goal, null);
+        generator.plainness = 100;
+        report.accept(new Finding(goal, run, catalog, generator, world, program -> execute(program, world)));
+    }
+
+    private boolean repeats(Goal goal, Program program) {
+        World fresh = world.fresh();
+        List<Class<?>> thrown = new ArrayList<>();
+        for (int i = 0; i < 3; i++) {
+            Run run = execute(program, fresh);
+            if (!run.statements.contains(goal.statement) || run.program != program) {
+                return false;
+            }
+            thrown.add(run.thrown.getClass());
+        }
+        return thrown.stream().distinct().count() == 1;
+    }
+}

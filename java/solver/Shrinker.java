@@ -1,0 +1,210 @@
+package exlonggen.solver;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.List;
+import java.util.function.Function;
+
+/** Turns a program that reaches a throw into the plainest one that still does. */
+final class Shrinker {
+    private static final int MAX_RUNS = 2500;
+    private static final long MAX_WORK = 6_000_000;
+    private static final int ENTRIES_TRIED = 5;
+    private static final int TRIES_PER_ENTRY = 24;
+
+    private final Goal goal;
+    private final Catalog catalog;
+    private final Generator generator;
+    private final Mutator mutator;
+    private final Function<Program, Run> runner;
+    private int runsLeft;
+    private long workLeft = MAX_WORK;
+    private Run best;
+    private int cost = Integer.MAX_VALUE;
+
+    Shrinker(Goal goal, Catalog catalog, Generator generator, Mutator mutator, Function<Program, Run> runner, boolean isQuick) {
+        this.goal = goal;
+        this.catalog = catalog;
+        this.generator = generator;
+        this.mutator = mutator;
+        this.runner = runner;
+        runsLeft = isQuick ? MAX_RUNS / 40 : MAX_RUNS;
+    }
+
+    /** Null if the program does not reach the throw again. */
+    Run shrink(Program found) {
+        if (!offer(found)) {
+            return null;
+        }
+        simplify();
+        List<Entries.Entry> entries = new ArrayList<>(goal.entries.list);
+        entries.sort(Comparator.comparingInt(entry -> Cost.of(entry, goal)));
+        for (Entries.Entry entry : entries.subList(0, Math.min(ENTRIES_TRIED, entries.size()))) {
+            for (int tries = 0; tries < TRIES_PER_ENTRY && Cost.of(entry, goal) + 8 < cost; tries++) {
+                generator.start(goal, best.program);
+                generator.plainness = tries % 4 == 0 ? 100 : 60;
+                if (compete(tries % 3 == 2 ? generator.program(entry) : mutator.enter(best.program, entry))) {
+                    break;
+                }
+            }
+        }
+        return best;
+    }
+
+    /** Simplifies another way to the throw, and keeps the better. False if it is none. */
+    private boolean compete(Program rival) {
+        Run held = best;
+        int heldCost = cost;
+        cost = Integer.MAX_VALUE;
+        boolean reaches = rival != null && offer(rival);
+        if (reaches) {
+            simplify();
+        }
+        if (cost >= heldCost) {
+            best = held;
+            cost = heldCost;
+        }
+        return reaches;
+    }
+
+    /** Takes a program if it is plainer and reaches the throw. */
+    private boolean offer(Program program) {
+        if (runsLeft <= 0 || workLeft <= 0 || Cost.of(program) >= cost) {
+            return false;
+        }
+        Run run = runner.apply(program);
+        runsLeft--;
+        workLeft -= run.work;
+        if (!run.statements.contains(goal.statement) || Types.NOWHERE.equals(run.program.home())) {
+            return false;
+        }
+        int own = Cost.of(run.program) + Cost.of(run, goal, catalog.code);
+        if (own >= cost || !goal.given.isEmpty() && goal.given.contains(run.program.toString())) {
+            return false;
+        }
+        best = run;
+        cost = own;
+        return true;
+    }
+
+    private void simplify() {
+        for (int before = Integer.MAX_VALUE; cost < before; ) {
+            before = cost;
+            offer(Program.of(Collections.emptyList(), best.program.last()));
+            for (int i = best.program.steps.size() - 2; i >= 0; i = Math.min(i, best.program.steps.size() - 1) - 1) {
+                offer(best.program.without(i));
+            }
+            for (int fromEnd = 0; fromEnd < best.program.size(); fromEnd++) {
+                Node node = best.program.nodes().get(best.program.size() - 1 - fromEnd);
+                if (node.kind == Node.Kind.ARRAY && shorten(node)) {
+                    continue;
+                }
+                for (int i = 0; i < node.operands.length; i++) {
+                    if (simplifyOperand(node, i)) {
+                        fromEnd--;
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    private boolean shorten(Node array) {
+        for (int size = array.operands.length; size > 0; size /= 2) {
+            for (int start = 0; start + size <= array.operands.length; start += size) {
+                List<Node> elements = new ArrayList<>(Arrays.asList(array.operands));
+                elements.subList(start, start + size).clear();
+                if (offer(best.program.replace(array, array.with(elements.toArray(new Node[0]))))) {
+                    return true;
+                }
+            }
+        }
+        return false;
+    }
+
+    private boolean simplifyOperand(Node parent, int index) {
+        Node old = parent.operands[index];
+        Class<?> slot = Types.boxed(Types.erase(parent.slot(index)));
+        boolean isReceiver = index == 0 && parent.op != null && parent.op.hasReceiver;
+        if (old.value != null && !(old.value instanceof Class)) {
+            List<Object> values = simpler(old.value);
+            values.add(0, parent.kind == Node.Kind.BLANK_ARRAY ? Cost.PLAIN_LENGTH : slot.isInstance("") ? Literals.PLAIN_TEXT : old.value);
+            return values.stream().anyMatch(value -> offer(best.program.replace(parent, parent.with(index, Node.literal(value)))))
+                    || simplifyTogether(old.value);
+        }
+        for (Node inner : Program.collect(old, new java.util.LinkedHashSet<>())) {
+            if (inner != old && !inner.isNull() && slot.isAssignableFrom(Types.boxed(inner.type)) && offer(best.program.replace(old, inner))) {
+                return true;
+            }
+        }
+        Object value = best.values.get(old);
+        if (value != null && Literals.isLiteral(value.getClass()) && old.op != null && Cost.ofLiteral(value) < 200
+                && offer(best.program.replace(old, Node.literal(value)))) {
+            return true;
+        }
+        for (int tries = 0; tries < (old.isConstant() && !old.isNull() ? 2 : 8); tries++) {
+            generator.start(goal, best.program);
+            generator.plainness = 100;
+            Class<?> own = value == null || tries % 2 == 0 ? null : catalog.classOf(value);
+            Node plain = isReceiver ? generator.object(own == null ? slot : own, 1) : generator.value(own == null ? parent.slot(index) : own, null, 1);
+            if (plain != null && tries >= 4 && plain.op != null && old.op != null) {
+                plain = mutator.carryOver(old, plain.op, null);
+            }
+            if (plain != null && !plain.isNull()
+                    && offer(best.program.replace(old, plain).insert(best.program.stepOf(old), generator.takeSteps()))) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /** For a value that has to be the same in two places. */
+    private boolean simplifyTogether(Object value) {
+        List<Node> twins = Dice.filtered(best.program.nodes(), node -> value.equals(node.value));
+        return twins.size() > 1 && simpler(value).stream().limit(4).anyMatch(plainer -> {
+            Program program = best.program;
+            for (Node twin : twins) {
+                program = program.replace(twin, Node.literal(plainer));
+            }
+            return offer(program);
+        });
+    }
+
+    /** Values of the same type, the plainest first. */
+    private static List<Object> simpler(Object value) {
+        Class<?> type = Types.unboxed(value.getClass());
+        List<Object> values = new ArrayList<>(Collections.singleton(Literals.plain(type)));
+        if (Cost.ofLiteral(value) == 0) {
+            return values;
+        } else if (value instanceof String) {
+            String text = (String) value;
+            Collections.addAll(values, "a", "");
+            for (int size = Math.max(1, text.length() / 2); size > 0; size = size == 3 ? 2 : size == 2 ? 1 : size / 2) {
+                for (int start = 0; start + size <= text.length(); start += size > 4 ? size : 1) {
+                    values.add(text.substring(0, start) + text.substring(start + size));
+                }
+            }
+            for (int i = 0; i < text.length(); i++) {
+                for (char plain : (text.charAt(i) > 126 ? "a1!\u00e9" : text.charAt(i) < ' ' ? "a1 !" : "a1").toCharArray()) {
+                    values.add(text.replace(text.charAt(i), plain));
+                    values.add(text.substring(0, i) + plain + text.substring(i + 1));
+                }
+            }
+        } else if (value instanceof Character) {
+            "b1 !\n\u00e9".chars().forEach(plain -> values.add((char) plain));
+        } else if (value instanceof Number) {
+            long whole = ((Number) value).longValue();
+            List<Number> numbers = new ArrayList<>(Arrays.asList(0, -1, 2, 3, 4, 5, 10, -2, 100, -10, 1000, -100, 0.5, 1.5));
+            for (long unit = 1_000_000_000_000_000_000L; unit > 0; unit /= 10) {
+                if (Math.abs(whole / unit) > 0) {
+                    Collections.addAll(numbers, whole / unit * unit, (whole / unit + Long.signum(whole)) * unit);
+                }
+            }
+            Collections.addAll(numbers, Integer.MAX_VALUE, Integer.MIN_VALUE, Long.MAX_VALUE, Long.MIN_VALUE, whole / 10, whole / 2);
+            numbers.forEach(number -> values.add(Literals.convert(number, type)));
+        }
+        return new ArrayList<>(new java.util.LinkedHashSet<>(values));
+    }
+}

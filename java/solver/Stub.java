@@ -1,0 +1,247 @@
+package exlonggen.solver;
+
+import static exlonggen.solver.Instruction.*;
+
+import java.io.IOException;
+import java.lang.reflect.Constructor;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
+import java.lang.reflect.Type;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.IntFunction;
+
+/**
+ * A lambda or an anonymous class. Each of its methods throws, or gives one value. As an operation it takes the
+ * arguments of the superclass's constructor, and then those values.
+ */
+final class Stub {
+    /** A longer one is no test that a person would want. */
+    private static final int MAX_METHODS = 6;
+    private static final int SUPER_AND_SYNTHETIC = 0x1020;
+    private static final String ANSWERS = "Ljava/util/function/IntFunction;";
+
+    final Class<?> type;
+    final Constructor<?> constructor;
+    final List<Method> methods;
+    /** For each method, what it throws, or null. */
+    final List<Class<?>> failures;
+    private final int number;
+
+    private Stub(Class<?> type, Constructor<?> constructor, List<Method> methods, List<Class<?>> failures, int number) {
+        this.type = type;
+        this.constructor = constructor;
+        this.methods = methods;
+        this.failures = failures;
+        this.number = number;
+    }
+
+    /** The stubs of an abstract type. The first throws nothing. */
+    static List<Stub> of(Class<?> type) {
+        List<Stub> stubs = new ArrayList<>();
+        boolean isOpen = Modifier.isAbstract(type.getModifiers()) && !Modifier.isFinal(type.getModifiers()) && !isSealed(type)
+                && !Enum.class.isAssignableFrom(type) && (!type.isMemberClass() || Modifier.isStatic(type.getModifiers()));
+        List<Method> methods = isOpen ? abstractMethods(type) : Collections.emptyList();
+        Constructor<?> constructor = Arrays.stream((type.isInterface() ? Object.class : type).getDeclaredConstructors())
+                .filter(own -> !own.isSynthetic() && !Types.NOWHERE.equals(home(own)))
+                .min(Comparator.<Constructor<?>>comparingInt(Constructor::getParameterCount).thenComparing(Object::toString))
+                .orElse(null);
+        if (!isOpen || constructor == null || methods.size() > MAX_METHODS) {
+            return stubs;
+        }
+        List<Class<?>> none = Collections.nCopies(methods.size(), null);
+        stubs.add(new Stub(type, constructor, methods, none, 0));
+        for (int i = 0; i < methods.size(); i++) {
+            List<Class<?>> kinds = new ArrayList<>();
+            for (Class<?> declared : methods.get(i).getExceptionTypes()) {
+                kinds.add(declared.isAssignableFrom(IOException.class) ? IOException.class : declared);
+            }
+            boolean isGeneric = Arrays.stream(methods.get(i).getGenericExceptionTypes()).anyMatch(Types::hasVariable);
+            kinds.removeIf(kind -> isGeneric || maker(kind) == null);
+            Collections.addAll(kinds, IllegalStateException.class, IllegalArgumentException.class);
+            if (methods.size() == 1) {
+                Collections.addAll(kinds, UnsupportedOperationException.class, AssertionError.class);
+            }
+            for (Class<?> kind : kinds) {
+                List<Class<?>> one = new ArrayList<>(none);
+                one.set(i, kind);
+                stubs.add(new Stub(type, constructor, methods, one, stubs.size()));
+            }
+        }
+        List<Class<?>> all = new ArrayList<>();
+        methods.forEach(method -> all.add(Arrays.asList(method.getExceptionTypes()).contains(IOException.class) ? IOException.class : null));
+        if (Collections.frequency(all, IOException.class) > 1) {
+            stubs.add(new Stub(type, constructor, methods, all, stubs.size()));
+        }
+        return stubs;
+    }
+
+    private static boolean isSealed(Class<?> type) {
+        try {
+            return (Boolean) Class.class.getMethod("isSealed").invoke(type);
+        } catch (ReflectiveOperationException olderJdk) {
+            return false;
+        }
+    }
+
+    /** A subclass may use a protected constructor from anywhere. */
+    private static String home(Constructor<?> constructor) {
+        int modifiers = constructor.getModifiers();
+        return Modifier.isProtected(modifiers) ? null : Types.home(modifiers, constructor.getDeclaringClass());
+    }
+
+    /** The constructor of an exception that takes a message, or else nothing. */
+    static Constructor<?> maker(Class<?> exception) {
+        return Arrays.stream(exception.getConstructors())
+                .filter(own -> own.getParameterCount() == 0 || Arrays.equals(own.getParameterTypes(), new Class<?>[] {String.class}))
+                .filter(own -> !Modifier.isAbstract(exception.getModifiers()) && Types.home(exception) == null)
+                .max(Comparator.comparingInt(Constructor::getParameterCount)).orElse(null);
+    }
+
+    static List<Method> abstractMethods(Class<?> type) {
+        Map<String, Method> nearest = new LinkedHashMap<>();
+        List<Class<?>> ancestors = new ArrayList<>(Types.ancestors(type));
+        ancestors.add(type.isInterface() ? 0 : ancestors.size(), Object.class);
+        for (Class<?> ancestor : ancestors) {
+            for (Method method : Catalog.sorted(ancestor.getDeclaredMethods())) {
+                boolean isInherited = !Modifier.isStatic(method.getModifiers()) && !Modifier.isPrivate(method.getModifiers());
+                if (isInherited && (!type.isInterface() || Modifier.isPublic(method.getModifiers()))) {
+                    nearest.merge(method.getName() + Arrays.toString(method.getParameterTypes()), method, (first, later) ->
+                            first.getDeclaringClass() == ancestor && first.isBridge()
+                                    || ancestor.isInterface() && first.getDeclaringClass().isInterface()
+                                    && first.getDeclaringClass() != ancestor && first.getDeclaringClass().isAssignableFrom(ancestor)
+                                    ? later : first);
+                }
+            }
+        }
+        List<Method> methods = new ArrayList<>(nearest.values());
+        methods.removeIf(method -> !Modifier.isAbstract(method.getModifiers()));
+        return methods;
+    }
+
+    boolean fails() {
+        return failures.stream().anyMatch(failure -> failure != null);
+    }
+
+    boolean answers(int method) {
+        return failures.get(method) == null && methods.get(method).getReturnType() != void.class;
+    }
+
+    Type[] parameters() {
+        List<Type> parameters = new ArrayList<>(Arrays.asList(Op.parametersOf(constructor)));
+        Type self = Types.applied(type, type.getTypeParameters());
+        for (int i = 0; i < methods.size(); i++) {
+            if (answers(i)) {
+                Method method = methods.get(i);
+                parameters.add(Types.substitute(method.getGenericReturnType(), Types.bindings(Types.as(self, method.getDeclaringClass()))));
+            }
+        }
+        return parameters.toArray(new Type[0]);
+    }
+
+    String home() {
+        String home = Types.both(Types.home(type), home(constructor));
+        for (Method method : methods) {
+            if (!Modifier.isProtected(method.getModifiers())) {
+                home = Types.both(home, Types.home(method.getModifiers(), method.getDeclaringClass()));
+            }
+            home = Types.both(home, Types.home(method.getReturnType()));
+            for (Class<?> parameter : method.getParameterTypes()) {
+                home = Types.both(home, Types.home(parameter));
+            }
+        }
+        return home;
+    }
+
+    /** For the constructor that `define` gives. */
+    Object[] arguments(Object[] operands, World world) {
+        int given = constructor.getParameterCount();
+        Object[] results = new Object[methods.size()];
+        for (int i = 0, next = given; i < results.length; i++) {
+            results[i] = answers(i) ? operands[next++] : null;
+            Class<?> wanted = Types.boxed(methods.get(i).getReturnType());
+            if (results[i] != null && Types.isJdk(wanted) && !wanted.isInstance(results[i])) {
+                throw new ClassCastException();
+            }
+        }
+        Object[] arguments = Arrays.copyOf(operands, given + 1);
+        arguments[given] = (IntFunction<Object>) method -> {
+            Trace.step();
+            return failures.get(method) == null ? results[method] : Stub.<RuntimeException>raise(failures.get(method), world);
+        };
+        return arguments;
+    }
+
+    @SuppressWarnings("unchecked")
+    private static <T extends Throwable> Object raise(Class<?> kind, World world) throws T {
+        Object exception;
+        try {
+            Constructor<?> maker = maker(world.own(kind));
+            exception = maker.getParameterCount() == 0 ? maker.newInstance() : maker.newInstance("failed");
+        } catch (ReflectiveOperationException unusable) {
+            throw Trace.abort();
+        }
+        throw (T) exception;
+    }
+
+    /** Defines a subclass whose constructor takes one more argument: the function that its methods ask. */
+    Constructor<?> define(World world) {
+        String name = (Types.isUnderTest(type) ? "" : "stubs.") + type.getName() + "$Stub" + number;
+        String parent = constructor.getDeclaringClass().getName();
+        Bytes.Pool pool = new Bytes.Pool(1);
+        int answers = pool.field(name, "answers", ANSWERS);
+        Bytes body = new Bytes().u2(Modifier.PUBLIC | SUPER_AND_SYNTHETIC).u2(pool.type(name)).u2(pool.type(parent));
+        (type.isInterface() ? body.u2(1).u2(pool.type(type.getName())) : body.u2(0)).u2(1);
+        body.u2(Modifier.PRIVATE).u2(pool.text("answers")).u2(pool.text(ANSWERS)).u2(0).u2(1 + methods.size());
+
+        Bytes loads = new Bytes();
+        int slot = 1;
+        for (Class<?> parameter : constructor.getParameterTypes()) {
+            loads.u1(ILOAD + variant(parameter)).u1(slot);
+            slot += parameter == long.class || parameter == double.class ? 2 : 1;
+        }
+        String inherited = Types.descriptor(void.class, constructor.getParameterTypes());
+        Bytes code = new Bytes().u1(ALOAD).u1(0).u1(ALOAD).u1(slot).u1(PUTFIELD).u2(answers);
+        code.u1(ALOAD).u1(0).add(loads).u1(INVOKESPECIAL).u2(pool.method(parent, "<init>", inherited)).u1(RETURN);
+        addMethod(body, pool, "<init>", inherited.replace(")", ANSWERS + ")"), code);
+
+        for (int i = 0; i < methods.size(); i++) {
+            Method method = methods.get(i);
+            Class<?> result = method.getReturnType();
+            code = new Bytes().u1(ALOAD).u1(0).u1(GETFIELD).u2(answers).u1(SIPUSH).u2(i).u1(INVOKEINTERFACE);
+            code.u2(pool.interfaceMethod(IntFunction.class.getName(), "apply", "(I)Ljava/lang/Object;")).u1(2).u1(0);
+            if (result != void.class) {
+                String box = Types.boxed(result).getName();
+                code.u1(CHECKCAST).u2(pool.type(box));
+                if (result.isPrimitive()) {
+                    code.u1(INVOKEVIRTUAL).u2(pool.method(box, result + "Value", Types.descriptor(result, new Class<?>[0])));
+                }
+            }
+            code.u1(result == void.class ? RETURN : IRETURN + variant(result));
+            addMethod(body, pool, method.getName(), Types.descriptor(result, method.getParameterTypes()), code);
+        }
+        byte[] bytes = new Bytes().u4(0xcafebabe).u4(52).u2(pool.next).add(pool).add(body).u2(0).toByteArray();
+        return world.define(name, bytes).getConstructors()[0];
+    }
+
+    /** How far the load or return of this type is from that of an `int`. */
+    private static int variant(Class<?> type) {
+        return type.isPrimitive() ? 1 + Arrays.<Class<?>>asList(long.class, float.class, double.class).indexOf(type) : 4;
+    }
+
+    private static void addMethod(Bytes out, Bytes.Pool pool, String name, String descriptor, Bytes code) {
+        int slots = 4 + 2 * ClassFile.parameters(descriptor).size();
+        out.u2(Modifier.PUBLIC).u2(pool.text(name)).u2(pool.text(descriptor)).u2(1).u2(pool.text("Code"));
+        out.u4(12 + code.size()).u2(slots).u2(slots).u4(code.size()).add(code).u4(0);
+    }
+
+    @Override
+    public String toString() {
+        return "stub " + number + " of " + type.getName();
+    }
+}

@@ -1,0 +1,83 @@
+package exlonggen.solver;
+
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
+
+/** Runs the search on a thread of its own, and ends the runs that no probe can: those stuck outside the project. */
+final class Watchdog {
+    /** A thread that runs the search, or that did until it was abandoned. */
+    static final class Watched extends Thread {
+        Watched(Runnable work) {
+            super(null, work, "search", 1 << 20);
+            setDaemon(true);
+        }
+    }
+
+    /** A run could not be ended, so that the process has to. */
+    static final class Stuck extends Exception {
+        private static final long serialVersionUID = 1;
+    }
+
+    private static final long TICK_MILLIS = 10;
+    private static final int TICKS_TO_INTERRUPT = 5;
+    private static final int TICKS_TO_ABANDON = 30;
+    private static final long MAX_RUN_NANOS = 1_000_000_000L;
+    private static final long MAX_INITIALIZER_NANOS = 15_000_000_000L;
+    private static final int MAX_THREADS = 200;
+    private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
+
+    /** Odd while code under test runs. */
+    static volatile long phase;
+    /** The call that is being made, which is blamed if it never ends. */
+    static Op current;
+
+    private Watchdog() {}
+
+    /** The processor time of this thread, so that a busy machine changes no decision. */
+    static long time() {
+        return THREADS.isCurrentThreadCpuTimeSupported() ? THREADS.getCurrentThreadCpuTime() : System.nanoTime();
+    }
+
+    /** Calls `work` again on a new thread whenever one is abandoned, until it returns. */
+    static void run(Runnable work, Thread.UncaughtExceptionHandler failed) throws InterruptedException, Stuck {
+        Thread thread;
+        do {
+            thread = Trace.runner = new Watched(work);
+            thread.setUncaughtExceptionHandler((ended, error) -> {
+                if (ended == Trace.runner) {
+                    failed.uncaughtException(ended, error);
+                }
+            });
+            phase += phase % 2;
+            thread.start();
+        } while (!watch(thread));
+    }
+
+    private static boolean watch(Thread thread) throws InterruptedException, Stuck {
+        long watched = -1;
+        long since = 0;
+        for (int idle = 0; thread.isAlive(); thread.join(TICK_MILLIS)) {
+            long now = phase;
+            long time = THREADS.isThreadCpuTimeSupported() ? THREADS.getThreadCpuTime(thread.getId()) : System.nanoTime();
+            if (THREADS.getThreadCount() > MAX_THREADS) {
+                throw new Stuck();
+            } else if (now != watched || now % 2 == 0) {
+                watched = now;
+                since = time;
+                idle = 0;
+            } else if (time - since > (Trace.initializers > 0 ? MAX_INITIALIZER_NANOS : MAX_RUN_NANOS)) {
+                throw new Stuck();
+            } else if (thread.getState() != Thread.State.RUNNABLE && Trace.initializers == 0) {
+                if (++idle == TICKS_TO_INTERRUPT) {
+                    Trace.abort();
+                    current.stalls++;
+                    thread.interrupt();
+                } else if (idle == TICKS_TO_ABANDON) {
+                    current.stalls = Op.MAX_STALLS;
+                    return false;
+                }
+            }
+        }
+        return true;
+    }
+}

@@ -1,0 +1,101 @@
+package exlonggen.solver;
+
+import java.lang.reflect.AccessibleObject;
+import java.lang.reflect.Array;
+import java.lang.reflect.Constructor;
+import java.lang.reflect.Method;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.Map;
+import java.util.Set;
+
+/** One copy of the classes under test, with static state of its own. */
+final class World extends ClassLoader {
+    private final CodeMap code;
+    private final boolean isInstrumented;
+    private final Set<String> packages = new HashSet<>();
+    private final Map<Op, Object> members = new HashMap<>();
+    private final Map<Class<?>, Class<?>> classes = new HashMap<>();
+
+    /** A world that is not instrumented serves for looking at declarations, and runs nothing. */
+    World(CodeMap code, boolean isInstrumented) {
+        super(World.class.getClassLoader());
+        this.code = code;
+        this.isInstrumented = isInstrumented;
+        setDefaultAssertionStatus(true);
+    }
+
+    World fresh() {
+        return new World(code, true);
+    }
+
+    @Override
+    protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+        ClassFile file = code.classes.get(name);
+        if (file == null) {
+            return super.loadClass(name, resolve);
+        }
+        synchronized (getClassLoadingLock(name)) {
+            Class<?> loaded = findLoadedClass(name);
+            return loaded != null ? loaded : define(name, isInstrumented ? code.instrumented(name) : file.bytes.array());
+        }
+    }
+
+    Class<?> define(String name, byte[] bytes) {
+        String packageName = name.substring(0, Math.max(0, name.lastIndexOf('.')));
+        try {
+            // Java 8 does not do this by itself.
+            if (packages.add(packageName)) {
+                definePackage(packageName, null, null, null, null, null, null, null);
+            }
+        } catch (IllegalArgumentException known) {
+            // A parent has it.
+        }
+        return defineClass(name, bytes, 0, bytes.length, World.class.getProtectionDomain());
+    }
+
+    /** This world's class of the same name. */
+    Class<?> own(Class<?> type) throws ClassNotFoundException {
+        if (!(type.getClassLoader() instanceof World)) {
+            return type;
+        }
+        Class<?> own = classes.get(type);
+        if (own == null) {
+            own = type.isArray() ? Array.newInstance(own(type.getComponentType()), 0).getClass() : loadClass(type.getName());
+            classes.put(type, own);
+        }
+        return own;
+    }
+
+    Class<?>[] own(Class<?>[] types) throws ClassNotFoundException {
+        Class<?>[] own = types.clone();
+        for (int i = 0; i < own.length; i++) {
+            own[i] = own(own[i]);
+        }
+        return own;
+    }
+
+    /** This world's constructor, method or field for an operation. */
+    Object member(Op op) throws ReflectiveOperationException {
+        Object member = members.get(op);
+        if (member == null) {
+            Class<?> owner = own(op.member.getDeclaringClass());
+            AccessibleObject found;
+            if (op.kind == Op.Kind.STUB) {
+                found = op.stub.define(this);
+            } else if (op.kind == Op.Kind.CONSTRUCTOR) {
+                found = owner.getDeclaredConstructor(own(((Constructor<?>) op.member).getParameterTypes()));
+            } else if (op.kind == Op.Kind.METHOD) {
+                found = owner.getDeclaredMethod(op.name(), own(((Method) op.member).getParameterTypes()));
+            } else {
+                found = owner.getDeclaredField(op.name());
+            }
+            if (op.kind == Op.Kind.STUB || !Types.isJdk(owner)) {
+                found.setAccessible(true);
+            }
+            member = found;
+            members.put(op, member);
+        }
+        return member;
+    }
+}

@@ -1,0 +1,187 @@
+//! A name for a test that says the behaviour: from the values that it passes, the guard, or the message.
+
+use super::solution::{Cause, Find, Flaw, conditions, constant_arguments, statement};
+use crate::java::Project;
+use crate::java::code::{Constant, Expr, Op, Operator};
+use crate::java::symbols::{CONSTRUCTOR, MethodId};
+use crate::java::syntax::NodeExt;
+
+/// A longer message makes no name.
+const MAX_WORDS: usize = 8;
+
+/// `entry` is `None` if the method is not in the sources.
+pub(super) fn name(project: &Project, find: &Find, entry: Option<MethodId>) -> String {
+    let parameter = |cause: &Cause| Some(capitalised(&project.symbols[entry?].parameters.get(cause.parameter)?.name));
+    let plain = find.causes.iter().find(|cause| !matches!(cause.flaw, Flaw::Zero | Flaw::Large | Flaw::Other));
+    let only = find.causes.first().filter(|_| find.causes.len() == 1);
+    let by_value = |cause: Option<&Cause>| cause.and_then(|cause| Some(of_value(cause.flaw, &parameter(cause)?)));
+    let is_plain_enough = |cause: &&Cause| find.causes.len() == 1 || !matches!(cause.flaw, Flaw::Empty | Flaw::Blank);
+    let behaviour = by_value(plain.filter(is_plain_enough))
+        .or_else(|| of_guard(project, find))
+        .or_else(|| by_value(only.filter(|cause| cause.flaw != Flaw::Other)))
+        .or_else(|| of_message(project, find.throw))
+        .or_else(|| by_value(only))
+        .or_else(|| of_catch(project, find.throw))
+        .or_else(|| find.after.as_ref().map(|method| format!("ThrowsAfter{}", capitalised(method))))
+        .unwrap_or_else(|| format!("Throws{}", find.exception.rsplit('.').next().unwrap_or_default()));
+    let subject = if find.called == CONSTRUCTOR { "constructor" } else { &find.called };
+    format!("{subject}{behaviour}")
+}
+
+/// `max_size`, `MAX_SIZE` and `maxSize` all give `MaxSize`.
+fn capitalised(name: &str) -> String {
+    let is_shouted = name.contains('_') && !name.contains(char::is_lowercase);
+    let words = name.split(|c: char| !c.is_alphanumeric());
+    let letters = words.flat_map(|word| word.chars().enumerate());
+    let cased = |(at, letter): (usize, char)| match at {
+        0 => letter.to_ascii_uppercase(),
+        _ if is_shouted => letter.to_ascii_lowercase(),
+        _ => letter,
+    };
+    letters.map(cased).collect()
+}
+
+fn of_value(flaw: Flaw, parameter: &str) -> String {
+    let adjective = match flaw {
+        Flaw::Failing => return format!("ThrowsWhen{parameter}Fails"),
+        Flaw::Null => "Null",
+        Flaw::NullElement => "NullIn",
+        Flaw::Empty => "Empty",
+        Flaw::Blank => "Blank",
+        Flaw::Nan => "NaN",
+        Flaw::Infinite => "Infinite",
+        Flaw::Negative => "Negative",
+        Flaw::Zero => "Zero",
+        Flaw::Large | Flaw::Other => "Invalid",
+    };
+    format!("Rejects{adjective}{parameter}")
+}
+
+fn of_guard(project: &Project, find: &Find) -> Option<String> {
+    let (method, conditions) = conditions(project, find.throw)?;
+    let is_first = |node: tree_sitter::Node| {
+        node.parent().and_then(|body| body.parent()).is_some_and(|owner| owner.kind() == "method_declaration")
+    };
+    let Some(last) = conditions.last() else {
+        let is_unsupported = find.exception.ends_with("UnsupportedOperationException");
+        let is_direct =
+            *project.symbols[method].name == find.called && statement(project, find.throw).is_some_and(is_first);
+        return is_direct.then(|| if is_unsupported { "IsUnsupported" } else { "AlwaysThrows" }.to_owned());
+    };
+    Phrases { project, method }.condition(last).filter(|_| caught_type(project, find.throw).is_none())
+}
+
+/// Puts the terms of one method into words.
+struct Phrases<'a> {
+    project: &'a Project,
+    method: MethodId,
+}
+
+impl Phrases<'_> {
+    fn condition(&self, condition: &Expr) -> Option<String> {
+        let (holds, term) =
+            if matches!(condition.op, Op::Not) { (false, &condition.operands[0]) } else { (true, condition) };
+        let not = if holds { "" } else { "Not" };
+        Some(match &term.op {
+            Op::InstanceOf(ty) => {
+                let class = self.project.symbols.simple_name(ty).replace("[]", "Array");
+                format!("Rejects{}{}", if holds { "" } else { "Non" }, capitalised(&class))
+            }
+            Op::Binary(operator) if holds => {
+                format!("ThrowsWhen{}", self.comparison(*operator, &term.operands[0], &term.operands[1])?)
+            }
+            Op::Field(..) | Op::Local(_) => {
+                let flag = self.noun(term)?;
+                format!("ThrowsWhen{not}{}", after_word(&flag, "Is").unwrap_or(&flag))
+            }
+            Op::Call(call) => {
+                let (receiver, arguments) = term.call_parts();
+                let subject = receiver.or(arguments.first()).and_then(|subject| self.noun(subject)).unwrap_or_default();
+                match (after_word(&call.name, "is"), after_word(&call.name, "has")) {
+                    (Some(quality), _) if subject.is_empty() => format!("ThrowsWhen{not}{quality}"),
+                    (Some(quality), _) => format!("ThrowsWhen{subject}Is{not}{quality}"),
+                    (_, Some(thing)) => format!("ThrowsWhenThereIs{}{thing}", if holds { "" } else { "No" }),
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    fn comparison(&self, operator: Operator, left: &Expr, right: &Expr) -> Option<String> {
+        let is_zero = matches!(right.op, Op::Literal(Constant::Integer(0, _)));
+        let relation = match operator {
+            Operator::Less if is_zero => return Some(self.noun(left)? + "IsNegative"),
+            Operator::LessOrEqual if is_zero => return Some(self.noun(left)? + "IsNotPositive"),
+            Operator::Equal => "Is",
+            Operator::NotEqual => "IsNot",
+            Operator::Less => "IsBelow",
+            Operator::LessOrEqual => "IsAtMost",
+            Operator::Greater => "Exceeds",
+            Operator::GreaterOrEqual => "Reaches",
+            _ => return None,
+        };
+        let object = match &right.op {
+            Op::Literal(Constant::Null) => "Null".to_owned(),
+            Op::Literal(Constant::Integer(0, _)) => "Zero".to_owned(),
+            Op::Literal(Constant::Integer(value @ 1.., _)) => value.to_string(),
+            _ => self.noun(right)?,
+        };
+        Some(format!("{}{relation}{object}", self.noun(left)?))
+    }
+
+    fn noun(&self, term: &Expr) -> Option<String> {
+        let symbols = &self.project.symbols;
+        let of =
+            |owner: Option<&Expr>, part: &str| match owner.filter(|owner| !matches!(owner.op, Op::This | Op::Outer)) {
+                Some(owner) => Some(self.noun(owner)? + &capitalised(part)),
+                None => Some(capitalised(part)),
+            };
+        match &term.op {
+            Op::Local(local) => Some(capitalised(&self.project.bodies[self.method.0].locals.get(*local)?.name)),
+            Op::Field(field, _) if symbols[*field].modifiers.is_static => {
+                of(None, &symbols[*field].name.to_lowercase())
+            }
+            Op::Field(field, _) => of(None, &symbols[*field].name),
+            Op::Member(member) => of(term.operands.first(), member),
+            Op::Cast { .. } => self.noun(&term.operands[0]),
+            Op::Call(call) if !call.creates && term.call_parts().1.is_empty() => {
+                of(term.call_parts().0, after_word(&call.name, "get").unwrap_or(&call.name))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The rest of a name in camel case that starts with `word`.
+fn after_word<'a>(name: &'a str, word: &str) -> Option<&'a str> {
+    name.strip_prefix(word).filter(|rest| rest.starts_with(char::is_uppercase))
+}
+
+/// From the first clause of the message, as far as that is constant.
+fn of_message(project: &Project, throw: usize) -> Option<String> {
+    let syntax = &project.symbols[project.throws[throw].file].syntax;
+    let first_literal = statement(project, throw)?.descendants().find(|(node, _)| node.kind() == "string_literal");
+    let literal = first_literal.map(|(node, _)| syntax.text_of(node).trim_matches('"').to_owned());
+    let message = literal.or_else(|| constant_arguments(project, throw).into_iter().next())?;
+    let clause = message.split([':', '.', ',', ';', '%', '(', '[', '{', '\\', '=']).next()?;
+    let mut words: Vec<_> = clause.split_whitespace().map(|word| capitalised(&word.replace('\'', ""))).collect();
+    let dangles = |word: &mut String| {
+        ["", "Of", "For", "In", "At", "To", "With", "Is", "Be", "The", "A"].contains(&word.as_str())
+    };
+    while words.pop_if(dangles).is_some() {}
+    let is_usable = (2..=MAX_WORDS).contains(&words.len()) && words.iter().all(|word| word.is_ascii());
+    is_usable.then(|| format!("Reports{}", words.concat()))
+}
+
+fn of_catch(project: &Project, throw: usize) -> Option<String> {
+    let caught = caught_type(project, throw).filter(|name| !matches!(*name, "Exception" | "Throwable"))?;
+    Some(format!("ThrowsOn{caught}"))
+}
+
+/// The first type of the `catch` that a throw stands directly in.
+fn caught_type(project: &Project, throw: usize) -> Option<&str> {
+    let clause = statement(project, throw)?.parent()?.parent().filter(|node| node.kind() == "catch_clause")?;
+    let ty = *clause.part("catch_formal_parameter")?.part("catch_type")?.parts().first()?;
+    project.symbols[project.throws[throw].file].syntax.text_of(ty).rsplit('.').next()
+}

@@ -1,0 +1,134 @@
+//! What the search reports, and the test that it stands for.
+
+use serde::Deserialize;
+use tree_sitter::Node;
+
+use super::name::name;
+use crate::java::Project;
+use crate::java::code::{Constant, Expr};
+use crate::java::symbols::MethodId;
+
+/// The parts of a test, as Java that compiles in any class of `package`.
+#[derive(Debug, Clone)]
+pub(in crate::java) struct Solution {
+    pub throw: usize,
+    /// The first method of the project that `call` runs.
+    pub entry: MethodId,
+    pub package: String,
+    /// Says the behaviour, as `parseRejectsNullOptions` does. Two solutions may share one.
+    pub name: String,
+    /// Statements. One with a stub has several lines, with four spaces for each level of indentation.
+    pub set_up: Vec<String>,
+    /// The expression that throws, on one line. It can stand as a statement.
+    pub call: String,
+    /// The class of what is thrown, as the test names it.
+    pub exception: String,
+    /// The message itself, not a literal, if the statement gives a constant one.
+    pub message: Option<String>,
+    /// The qualified names of top-level classes.
+    pub imports: Vec<String>,
+    /// What a method has to declare to hold `set_up`, and to hold `call`: `Exception` or `Throwable`.
+    pub set_up_throws: Option<String>,
+    pub call_throws: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Find {
+    pub throw: usize,
+    package: String,
+    set_up: Vec<String>,
+    call: String,
+    pub exception: String,
+    imports: Vec<String>,
+    set_up_throws: Option<String>,
+    call_throws: Option<String>,
+    message: Option<String>,
+    entry: Entry,
+    /// The name of the method that `call` calls.
+    pub called: String,
+    /// The arguments of `call` in whose place a plain value would not do.
+    pub causes: Vec<Cause>,
+    /// The last method that the set-up calls on the receiver.
+    pub after: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    class: String,
+    name: String,
+    /// The simple names of the erased types.
+    parameters: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Cause {
+    pub parameter: usize,
+    pub flaw: Flaw,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Flaw {
+    Null,
+    NullElement,
+    Empty,
+    Blank,
+    Nan,
+    Infinite,
+    Negative,
+    Zero,
+    Large,
+    /// A stub that throws.
+    Failing,
+    Other,
+}
+
+impl Find {
+    pub fn solution(self, project: &Project) -> Solution {
+        let entry = self.entry.find(project);
+        let name = name(project, &self, entry);
+        let Self { throw, package, set_up, call, exception, imports, set_up_throws, call_throws, message, .. } = self;
+        let message = message.filter(|message| constant_arguments(project, throw).contains(message));
+        // A method that is not in the sources, as Lombok's are not, still has to be told by some method.
+        let entry = entry.or(project.throws[throw].methods.first().copied()).unwrap_or(MethodId(0));
+        Solution { throw, entry, package, name, set_up, call, exception, message, imports, set_up_throws, call_throws }
+    }
+}
+
+impl Entry {
+    fn find(&self, project: &Project) -> Option<MethodId> {
+        let symbols = &project.symbols;
+        let class =
+            symbols.class_ids().find(|&class| symbols.is_main(class) && symbols[class].binary_name == self.class)?;
+        let methods = symbols.declared(class, &self.name).iter().copied();
+        let mut methods =
+            methods.filter(|&method| symbols[method].parameters.len() == self.parameters.len()).peekable();
+        let first = methods.peek().copied();
+        let types = |method: MethodId| symbols[method].parameters.iter().map(|p| symbols.simple_name(&p.ty.erased()));
+        methods.find(|&method| types(method).eq(self.parameters.iter().map(String::as_str))).or(first)
+    }
+}
+
+/// The method that holds a throw, and the conditions for getting from its start to the throw.
+pub(super) fn conditions(project: &Project, throw: usize) -> Option<(MethodId, Vec<Expr>)> {
+    let method = *project.throws[throw].methods.first()?;
+    Some((method, project.start_of_path(throw, method)?.conditions))
+}
+
+pub(super) fn statement(project: &Project, throw: usize) -> Option<Node<'_>> {
+    let (syntax, start) =
+        (&project.symbols[project.throws[throw].file].syntax, project.throws[throw].at.offset as usize);
+    syntax.node(&(start..start + "throw".len())).parent()
+}
+
+/// The constant strings that a throw statement passes to any call, in the order of the calls.
+pub(super) fn constant_arguments(project: &Project, throw: usize) -> Vec<String> {
+    let span = statement(project, throw).map(|node| node.byte_range()).unwrap_or_default();
+    let sites = project.throws[throw].methods.iter().take(1).flat_map(|&method| project.analyses.sites(method));
+    let operands = sites.filter(|site| span.contains(&(site.at.offset as usize))).filter_map(|site| site.call.as_ref());
+    let text = |operand: &Expr| match operand.constant() {
+        Some(Constant::String(text)) => Some(text.to_string()),
+        _ => None,
+    };
+    operands.flat_map(|(_, operands)| operands).filter_map(text).collect()
+}

@@ -1,0 +1,49 @@
+//! The sources of the search, which are compiled with the project's JDK on first use.
+
+macro_rules! sources {
+    ($($name:literal),* $(,)?) => {
+        &[$((concat!("exlonggen/solver/", $name, ".java"), include_str!(concat!("../../../java/solver/", $name, ".java")))),*]
+    };
+}
+
+pub(super) const ALL: &[(&str, &str)] = sources![
+    "Archive",
+    "Bytes",
+    "Catalog",
+    "ClassFile",
+    "CodeMap",
+    "Cost",
+    "Dice",
+    "Entries",
+    "Finding",
+    "Generator",
+    "Goal",
+    "Hazard",
+    "Hints",
+    "Instruction",
+    "Instrumenter",
+    "JavaText",
+    "Jdk",
+    "Literals",
+    "Main",
+    "Mutator",
+    "Node",
+    "Op",
+    "Overloads",
+    "Pool",
+    "Printer",
+    "Program",
+    "RegexSampler",
+    "Routine",
+    "Run",
+    "Search",
+    "Seeds",
+    "Shrinker",
+    "Stub",
+    "StubPrinter",
+    "TestReader",
+    "Trace",
+    "Types",
+    "Watchdog",
+    "World",
+];
