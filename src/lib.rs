@@ -11,6 +11,7 @@ mod digest;
 mod doctor;
 mod engine;
 mod error;
+mod eval;
 mod generator;
 mod java;
 mod memory;

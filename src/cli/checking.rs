@@ -29,7 +29,7 @@ pub(super) struct CheckArgs {
     test_timeout: Option<Duration>,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     const YEAR: f64 = 365.0 * 24.0 * 3600.0;
     let number = text.parse().ok().filter(|number: &f64| *number > 0.0);
     number.map(|number| Duration::from_secs_f64(number.min(YEAR))).ok_or("give a number of seconds above 0")

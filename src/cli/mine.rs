@@ -2,16 +2,20 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 
+use super::checking::seconds;
 use super::decoding::DecodingArgs;
+use super::interrupt::Interrupt;
 use super::options::WeightsArgs;
 use super::{Console, Outcome};
-use crate::dataset::{self, Row, Split, View};
-use crate::java::Prompting;
+use crate::dataset::{self, Mined, Row, Split, View};
+use crate::java::{Observations, Prompting, import};
 use crate::model::{Model, PromptFormat, Settings};
-use crate::{Context, Error, Project, Result};
+use crate::refine::Budget;
+use crate::{Context, Error, ErrorKind, Project, Result};
 
 #[derive(Args)]
 pub(super) struct MineArgs {
@@ -22,6 +26,10 @@ pub(super) struct MineArgs {
     /// One more project
     #[arg(long, value_name = "DIR", help_heading = "What")]
     project: Vec<PathBuf>,
+
+    /// Instead of mining, write the prompts of these rows again, or those of one of exLong's raw sets
+    #[arg(long, value_name = "FILE|DIR", conflicts_with_all = ["projects", "project", "view"], help_heading = "What")]
+    import: Option<PathBuf>,
 
     /// What gets a row
     #[arg(long, value_enum, default_value_t, help_heading = "What")]
@@ -36,6 +44,14 @@ pub(super) struct MineArgs {
     /// Build and run nothing: take every trace from the call graph
     #[arg(long, help_heading = "Checking")]
     no_verify: bool,
+
+    /// Compile and run against these jars and folders, instead of asking Maven or Gradle
+    #[arg(long, help_heading = "Checking")]
+    classpath: Option<String>,
+
+    /// Stop running a project's tests after this time; the rest get traces from the call graph
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Checking")]
+    time_limit: Option<Duration>,
 
     /// The file of rows, or with --split their folder [default: standard output]
     #[arg(short, long, value_name = "PATH", help_heading = "Output")]
@@ -86,7 +102,13 @@ pub(super) fn run(args: &MineArgs, console: &Console) -> Result<Outcome> {
     let (progress, prompts) = (console.progress(), &args.prompts);
     let context = prompts.context.unwrap_or(DecodingArgs::context_in(prompts.config.clone())?);
     let folders = args.folders()?;
-    args.split.map(|split| split.check(folders.len())).transpose()?;
+    args.split.filter(|_| args.import.is_none()).map(|split| split.check(folders.len())).transpose()?;
+    if let Some(output) =
+        args.output.as_ref().filter(|output| output.exists() && output.is_dir() != args.split.is_some())
+    {
+        return Err(Error::input(format!("cannot write to {}", output.display()))
+            .with_hint("-o names a file, and with --split a folder"));
+    }
 
     let outline = Model::outline(&args.model.options(), &progress)?;
     let tokenizer = match outline.tokenizer {
@@ -109,22 +131,37 @@ pub(super) fn run(args: &MineArgs, console: &Console) -> Result<Outcome> {
         tokenizer: tokenizer.as_deref(),
     };
 
-    let (mut rows, mut seen) = (Vec::new(), HashSet::new());
+    let mut rows = Vec::new();
+    let mut add = |name: &str, mined: Mined| {
+        mined.skipped.iter().for_each(|(name, skip)| progress.detail(format!("leaving out {name}: {}", skip.reason())));
+        console.notice(&format!("{name}: {}", mined.summary()));
+        rows.extend(mined.rows);
+    };
+    let (mut seen, mut failure) = (HashSet::new(), None);
+    if let Some(source) = &args.import {
+        add(&source.display().to_string(), import(source, &prompting, &progress)?);
+    }
     for folder in &folders {
         let project = Project::open(folder, &progress)?;
-        let mined = project.mine(args.view, &prompting, &mut seen)?;
-        mined.skipped.iter().for_each(|(name, skip)| progress.detail(format!("leaving out {name}: {}", skip.reason())));
-        console.notice(&format!("{}: {}", project.name(), mined.summary()));
-        rows.extend(mined.rows);
+        // One project that does not build should not cost the rows of the others.
+        let observations = match args.observe(&project) {
+            Err(error) if error.kind() == ErrorKind::Environment => {
+                console.notice(&format!("{}: taking traces from the call graph, since {error}", project.name()));
+                failure.get_or_insert(error);
+                Observations::default()
+            }
+            outcome => outcome?,
+        };
+        add(&project.name(), project.mine(args.view, &observations, &prompting, &mut seen));
     }
     args.deliver(&rows, console)?;
-    Ok(Outcome::Done)
+    failure.map_or(Ok(Outcome::Done), Err)
 }
 
 impl MineArgs {
     fn folders(&self) -> Result<Vec<PathBuf>> {
         let mut folders = [self.projects.as_slice(), &self.project].concat();
-        if folders.is_empty() {
+        if folders.is_empty() && self.import.is_none() {
             folders.push(".".into());
         }
         let mut names = HashSet::new();
@@ -137,6 +174,13 @@ impl MineArgs {
             }
         }
         Ok(folders)
+    }
+
+    fn observe(&self, project: &Project) -> Result<Observations> {
+        if self.no_verify {
+            return Ok(Observations::default());
+        }
+        project.observe(self.classpath.as_deref(), &Budget::new(self.time_limit, Interrupt::install().defer().clone()))
     }
 
     fn deliver(&self, rows: &[Row], console: &Console) -> Result<()> {

@@ -9,6 +9,7 @@ mod completions;
 mod console;
 mod decoding;
 mod doctor;
+mod eval;
 mod interrupt;
 mod join;
 mod logits;
@@ -67,6 +68,8 @@ enum Command {
     Join(join::JoinArgs),
     /// Turn the exceptional tests of Java projects into a data set
     Mine(mine::MineArgs),
+    /// Score generated tests with exLong's metrics, and compare runs
+    Eval(eval::EvalArgs),
     /// Measure prefill and decode speed on this machine
     Bench(bench::BenchArgs),
     /// Compare every CUDA kernel with its reference
@@ -99,6 +102,7 @@ fn run(cli: Cli, console: &Console) -> Result<Outcome> {
         Some(Command::Batch(args)) => batch::run(&args, console),
         Some(Command::Mine(args)) => mine::run(&args, console),
         Some(Command::Train(args)) => train::run(&args, console),
+        Some(Command::Eval(args)) => eval::run(&args, console),
         Some(Command::Join(args)) => join::run(&args, console),
         Some(Command::CheckGpu(args)) => check_gpu::run(&args, console),
         Some(Command::Logits(args)) => logits::run(&args, console),

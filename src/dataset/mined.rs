@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::{Row, Trace};
 
 /// What an example stands for.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum View {
     /// Each exceptional test that the project has, with that test as the answer
@@ -26,10 +26,12 @@ pub(crate) enum Skip {
     Parameters,
     OtherClass,
     Disabled,
+    Fails,
     Duplicate,
     Leak,
     TooLong,
     Unreadable,
+    OtherWording,
 }
 
 impl Skip {
@@ -41,6 +43,8 @@ impl Skip {
             Self::Parameters => "the test takes parameters",
             Self::OtherClass => "the test needs a subclass, or a class that the prompt does not show",
             Self::Disabled => "the test is disabled",
+            Self::Fails => "the test fails here",
+            Self::OtherWording => "its prompt is not in exLong's full wording",
             Self::Duplicate => "it repeats another",
             Self::Leak => "the prompt would give the answer away",
             Self::TooLong => "the prompt cannot be made to fit",

@@ -1,9 +1,10 @@
 //! One example. It has exLong's four fields, so that its tools read our rows and ours read its.
 
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 use crate::backend::TokenId;
-use crate::model::{Prompt, PromptFormat, Tokenizer};
+use crate::model::{PromptFormat, Tokenizer};
 use crate::{Result, Target};
 
 pub(super) const VERSION: u32 = 1;
@@ -76,7 +77,7 @@ pub(crate) enum Trace {
 }
 
 /// The class in which an answer is compiled and run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct TestClass {
     /// Qualified.
     pub class: String,
@@ -125,25 +126,31 @@ impl Row {
     /// The ids that a test-writing command would send to this model, whichever model the row was made for.
     /// An instruction whose turns are unknown is taken as it stands, as `batch` takes it.
     pub fn prompt_ids(&self, format: PromptFormat, tokenizer: &Tokenizer) -> Result<Vec<TokenId>> {
-        Ok(tokenizer.encode(&self.prompt(format, tokenizer)?))
+        Ok(match self.known_turns() {
+            Some((system, request)) => tokenizer.encode(&format.prompt(system, request, Some(tokenizer))?),
+            None => tokenizer.encode_raw(&self.instruction),
+        })
     }
 
-    fn prompt(&self, format: PromptFormat, tokenizer: &Tokenizer) -> Result<Prompt> {
+    /// The user's turn, where it is known.
+    pub fn request(&self) -> Option<&str> {
+        self.known_turns().map(|(_, request)| request)
+    }
+
+    fn known_turns(&self) -> Option<(&str, &str)> {
         // Somebody who edits an instruction means the edit to count.
         let own = self.turns.as_ref().map(|turns| (turns.system.as_str(), turns.request.as_str()));
         let own = own.filter(|turns| [turns.0, turns.1].iter().all(|turn| self.instruction.contains(turn.trim())));
-        match own.or_else(|| PromptFormat::exlong_turns(&self.instruction)) {
-            Some((system, request)) => format.prompt(system, request, Some(tokenizer)),
-            None => Ok(Prompt::default().push_trusted(&self.instruction).clone()),
-        }
+        own.or_else(|| PromptFormat::exlong_turns(&self.instruction))
     }
 }
 
+/// `7` and `"7"` are one id.
+pub(crate) fn id_of(value: &Value) -> Option<String> {
+    value.as_str().map(String::from).or_else(|| value.as_number().map(ToString::to_string))
+}
+
 fn text_or_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    match serde_json::Value::deserialize(deserializer)? {
-        serde_json::Value::String(text) => Ok(text),
-        serde_json::Value::Number(number) => Ok(number.to_string()),
-        serde_json::Value::Null => Ok(String::new()),
-        _ => Err(serde::de::Error::custom("`id` must be a string or a number")),
-    }
+    let id = Option::<Value>::deserialize(deserializer)?.map_or(Some(String::new()), |id| id_of(&id));
+    id.ok_or_else(|| serde::de::Error::custom("`id` must be a string or a number"))
 }

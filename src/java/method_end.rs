@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::edit::ParsedMethod;
+use super::syntax::dedented;
 use crate::backend::TokenId;
 use crate::engine::{Guide, Next};
 use crate::model::Tokenizer;
@@ -51,6 +53,26 @@ pub(super) fn find_test_method(answer: &str) -> Option<Range<usize>> {
         }
     }
     None
+}
+
+/// The test method of an answer's first fenced block: the one of this name, else the first. Failing that, the block.
+pub(crate) fn test_in_answer(answer: &str, name: Option<&str>) -> String {
+    let answer = answer.replace("\r\n", "\n");
+    let opened =
+        answer.split_once("```java").or_else(|| answer.split_once("```\n").filter(|(before, _)| !before.contains('{')));
+    let code = opened.map_or(answer.as_str(), |(_, rest)| rest).split("```").next().unwrap_or_default();
+    let spans = std::iter::successors(find_test_method(code), |last| {
+        find_test_method(&code[last.end..]).map(|next| last.end + next.start..last.end + next.end)
+    });
+    let mut methods = spans.map(|span| dedented(code, &span)).peekable();
+    let first = methods.peek().cloned();
+    let named = name.and_then(|name| methods.find(|method| method_name(method).as_deref() == Some(name)));
+    named.or(first).unwrap_or_else(|| code.trim().to_owned())
+}
+
+/// `None` unless the text is a method.
+pub(super) fn method_name(method: &str) -> Option<String> {
+    Some(ParsedMethod::new(method).ok()?.name().to_owned())
 }
 
 /// `void name(parameters) throws Types {`

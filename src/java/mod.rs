@@ -2,6 +2,7 @@
 
 mod build;
 mod code;
+mod conduct;
 mod edit;
 mod guard;
 mod jvm;
@@ -22,9 +23,10 @@ mod testing;
 mod trace;
 mod write;
 
+pub(crate) use conduct::{Conduct, Entry};
 pub(crate) use guard::Prospect;
-pub(crate) use method_end::MethodEnd;
-pub(crate) use mine::Prompting;
+pub(crate) use method_end::{MethodEnd, test_in_answer};
+pub(crate) use mine::{Observations, Prompting, import, raw_examples};
 pub use project::Project;
 pub(crate) use prompt::Task;
 pub use query::{Context, Query};

@@ -2,6 +2,7 @@
 
 use std::path::Path as FilePath;
 
+use super::jvm::StackFrame;
 use super::paths::Path;
 use super::source::read_text;
 use super::symbols::MethodId;
@@ -37,7 +38,10 @@ impl Project {
         }
         let text = read_text(file).map_err(|error| Error::io("read", file, error))?;
         let named = query.method.as_ref().map(|name| self.methods_named(name, query.class.as_deref())).transpose()?;
-        let traces: Vec<_> = text.split("Caused by:").map(|section| self.project_frames(section)).collect();
+        let traces: Vec<_> = text
+            .split("Caused by:")
+            .map(|section| self.project_frames(section.lines().filter_map(TraceFrame::parse)))
+            .collect();
         let complain = |what: &str| Error::input(format!("the trace in {} {what}", file.display()));
         if traces.iter().all(Vec::is_empty) {
             return Err(complain("has no frame of this project's code").with_hint(
@@ -60,10 +64,21 @@ impl Project {
         })
     }
 
+    /// The path of a test's real stack, which ends at the throw or in its method, from the method that the test calls.
+    pub(super) fn path_of_stack(&self, stack: &[StackFrame], throw: usize) -> Option<Path> {
+        let own = stack.iter().rev().take_while(|frame| !frame.in_test);
+        let frames = self.project_frames(own.map(|frame| TraceFrame {
+            class: &frame.class,
+            method: &frame.method,
+            line: frame.line,
+        }));
+        self.follow(&frames, &[throw], false)?.into_iter().rfind(|path| self.symbols.is_entry(path.entry()))
+    }
+
     /// The frames of one trace that are in the code under test, innermost first.
-    fn project_frames(&self, trace: &str) -> Vec<(MethodId, u32)> {
+    fn project_frames<'a>(&self, trace: impl Iterator<Item = TraceFrame<'a>>) -> Vec<(MethodId, u32)> {
         let (mut frames, mut was_lambda) = (Vec::<(MethodId, u32)>::new(), false);
-        for frame in trace.lines().filter_map(TraceFrame::parse) {
+        for frame in trace {
             let Some(method) = self.method_at(&frame) else { continue };
             // A lambda is part of the method around it.
             if !(was_lambda && frames.last().is_some_and(|&(inner, _)| inner == method)) {

@@ -3,6 +3,9 @@
 mod found;
 mod inferred;
 mod leak;
+mod observed;
+mod raw;
+mod reword;
 mod row;
 
 use std::collections::HashSet;
@@ -11,11 +14,13 @@ use rayon::prelude::*;
 
 use super::paths::Path;
 use super::{Project, Query, Task};
-use crate::Result;
 use crate::dataset::{Mined, Row, Skip, Trace, View};
 use found::ExceptionalTest;
 use inferred::Reach;
 use leak::Answer;
+pub(crate) use observed::Observations;
+pub(crate) use raw::raw_examples;
+pub(crate) use reword::import;
 pub(crate) use row::Prompting;
 
 /// A row for each related test, and a key that a copy of the test would share.
@@ -31,10 +36,16 @@ struct Aim {
 
 impl Project {
     /// The rows of one view. `seen` has the keys of the tests mined so far, from this project or from others.
-    pub(crate) fn mine(&self, view: View, prompting: &Prompting, seen: &mut HashSet<String>) -> Result<Mined> {
+    pub(crate) fn mine(
+        &self,
+        view: View,
+        observations: &Observations,
+        prompting: &Prompting,
+        seen: &mut HashSet<String>,
+    ) -> Mined {
         let examples = self.pool.install(|| match view {
-            View::Developer => self.developer_examples(prompting),
-            View::Machine => self.machine_examples(prompting),
+            View::Developer => self.developer_examples(observations, prompting),
+            View::Machine => self.machine_examples(observations, prompting),
         });
         let mut mined = Mined::default();
         for (name, example) in examples {
@@ -43,14 +54,18 @@ impl Project {
                 Err(skip) => mined.skipped.push((name, skip)),
             }
         }
-        Ok(mined)
+        mined
     }
 
-    fn developer_examples(&self, prompting: &Prompting) -> Vec<(String, Result<Example, Skip>)> {
+    fn developer_examples(
+        &self,
+        observations: &Observations,
+        prompting: &Prompting,
+    ) -> Vec<(String, Result<Example, Skip>)> {
         let (tests, reach) = (self.exceptional_tests(), Reach::new(self));
         let example = |test: &ExceptionalTest| {
             test.check(self)?;
-            self.example(test, reach.aim(test)?, prompting)
+            self.example(test, observations.aim(self, test).unwrap_or_else(|| reach.aim(test))?, prompting)
         };
         tests.par_iter().map(|test| (test.name(self), example(test))).collect()
     }
@@ -70,11 +85,17 @@ impl Project {
         Ok((answer.key(&task), rows))
     }
 
-    fn machine_examples(&self, prompting: &Prompting) -> Vec<(String, Result<Example, Skip>)> {
+    fn machine_examples(
+        &self,
+        observations: &Observations,
+        prompting: &Prompting,
+    ) -> Vec<(String, Result<Example, Skip>)> {
         let example = |throw: usize, place: &str| {
-            let path = self.nearest_paths(throw).into_iter().next().ok_or(Skip::NoEntry)?;
+            let nearest = || Some((self.nearest_paths(throw).into_iter().next()?, Trace::Static));
+            let seen = observations.path_to(self, throw).map(|path| (path, Trace::Real));
+            let (path, trace) = seen.or_else(nearest).ok_or(Skip::NoEntry)?;
             let task = self.task_on(path, &Query::default()).map_err(|_| Skip::Unreadable)?;
-            let rows = self.rows(&task, place, "", Trace::Static, prompting)?;
+            let rows = self.rows(&task, place, "", trace, prompting)?;
             Ok((format!("{}/{place}", self.root.display()), rows))
         };
         let places = (0..self.throws.len()).into_par_iter().map(|throw| (throw, self.target(throw, None).id));

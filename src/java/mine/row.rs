@@ -1,8 +1,9 @@
 //! A task and its answer as a row.
 
 use crate::dataset::{Row, Skip, TestClass, Trace, Turns};
-use crate::java::edit::ParsedMethod;
+use crate::java::method_end::method_name;
 use crate::java::prompt::{Content, SYSTEM};
+use crate::java::testing::bare_class;
 use crate::java::{Project, Task};
 use crate::model::{Settings, Tokenizer};
 use crate::{Context, Result};
@@ -56,7 +57,11 @@ impl Project {
         self.root.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    pub(super) fn placed(&self, row: Row, task: &Task) -> Row {
+    pub(super) fn placed(&self, mut row: Row, task: &Task) -> Row {
+        // A test has no way to import its assertions into a class that does not exist yet.
+        if let Some(test) = row.test.as_mut().filter(|_| task.destination.class.is_none()) {
+            test.context = bare_class(&test.class, task.destination.style.framework, true);
+        }
         let project = self.root.to_str().map(str::to_owned);
         Row { project_name: self.name(), project, target: Some(task.target.clone()), ..row }
     }
@@ -64,7 +69,7 @@ impl Project {
 
 impl Content {
     /// A row with no id, project or target.
-    fn row(self, test: &str, settings: &Settings, tokenizer: Option<&Tokenizer>) -> Result<Row> {
+    pub(super) fn row(self, test: &str, settings: &Settings, tokenizer: Option<&Tokenizer>) -> Result<Row> {
         let class =
             TestClass { class: self.test_class.clone(), method: method_name(test), context: self.test_context.clone() };
         let turns = Turns { system: SYSTEM.into(), request: self.fit(settings, tokenizer)?.request };
@@ -72,8 +77,4 @@ impl Content {
         let row = Row::new(String::new(), String::new(), turns, &answer, settings.prompt_format, tokenizer)?;
         Ok(Row { test: Some(class), ..row })
     }
-}
-
-fn method_name(method: &str) -> Option<String> {
-    Some(ParsedMethod::new(method).ok()?.name().to_owned())
 }

@@ -1,6 +1,7 @@
 //! The prompt for one target, within a model's token budget.
 
 mod brief;
+mod reading;
 mod wording;
 
 pub(super) use wording::{Content, SYSTEM, SourceFrame};

@@ -4,9 +4,9 @@ use crate::Context;
 
 pub(in crate::java) const SYSTEM: &str = "You are a helpful programming assistant and an expert Java programmer. \
     You are helping a user writing exceptional-behavior tests for their Java code.";
-const EXECUTED: &str = "  // this line is executed";
+pub(super) const EXECUTED: &str = "  // this line is executed";
 /// A longer trace is left out.
-const MAX_FRAMES: usize = 6;
+pub(super) const MAX_FRAMES: usize = 6;
 
 #[derive(Clone)]
 pub(in crate::java) struct SourceFrame {

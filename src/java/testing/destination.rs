@@ -56,8 +56,7 @@ impl Project {
             .find(|name| given.is_some() || find(name).is_none())
             .unwrap_or_default();
         let name = if existing.is_some() { name } else { free_name.clone() };
-        let header = if package.is_empty() { String::new() } else { format!("package {package};\n\n") };
-        let bare_context = format!("{header}import {}.Test;\n\npublic class {name} {{\n}}", style.framework.package());
+        let bare_context = bare_class(&format!("{package}.{name}"), style.framework, false);
         let context = existing.map_or_else(|| bare_context.clone(), context_of);
         Ok(Destination {
             class: existing.and_then(|_| find(&name)),
@@ -120,6 +119,15 @@ impl Project {
             });
         ranked.min().map(|(_, class)| class)
     }
+}
+
+/// A test class with no member.
+pub(in crate::java) fn bare_class(qualified_name: &str, framework: Framework, with_assertions: bool) -> String {
+    let (package, name) = qualified_name.rsplit_once('.').unwrap_or(("", qualified_name));
+    let header = if package.is_empty() { String::new() } else { format!("package {package};\n\n") };
+    let assertions =
+        if with_assertions { format!("import static {}.*;\n\n", framework.assertions()) } else { String::new() };
+    format!("{header}{assertions}import {}.Test;\n\npublic class {name} {{\n}}", framework.package())
 }
 
 /// The file without its comments and test methods, and without the lines that they leave empty.

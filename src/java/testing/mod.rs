@@ -5,7 +5,7 @@ mod expectation;
 mod framework;
 mod related;
 
-pub(super) use destination::Destination;
+pub(super) use destination::{Destination, bare_class};
 pub(super) use expectation::{Expectation, expectations};
 pub use framework::Framework;
 pub(super) use framework::Style;

@@ -1,0 +1,175 @@
+//! What a generated test does when it is compiled and run, in the terms of exLong's run-time metrics.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::time::Duration;
+
+use tree_sitter::Node;
+
+use super::Project;
+use super::build::Build;
+use super::edit::ParsedMethod;
+use super::jvm::{Defect, Jvm, Thrown, Trial};
+use super::method_end::method_name;
+use super::source::SourceFile;
+use super::syntax::{NodeExt, Syntax, is_class_declaration};
+use super::testing::{expectations, is_test_method};
+use crate::dataset::TestClass;
+use crate::refine::Budget;
+use crate::text::{Edit, edited};
+use crate::{Result, Target};
+
+/// A test to be scored.
+pub(crate) struct Entry<'a> {
+    pub target: &'a Target,
+    pub class: Option<&'a TestClass>,
+    pub test: &'a str,
+    /// A whole class with the test in it, which takes the place of `class`.
+    pub source: Option<&'a str>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Conduct {
+    pub compiles: bool,
+    /// It says that it expects the target's exception.
+    pub expects: bool,
+    pub passes: bool,
+    /// The exception that reached it came from the target.
+    pub covers: bool,
+    /// The first of these that it lacks, in words.
+    pub reason: Option<String>,
+}
+
+/// A test in its file.
+struct Placed {
+    source: String,
+    class: String,
+    method: String,
+    expected: Vec<String>,
+}
+
+impl Project {
+    /// For each entry its conduct, or why no test of its target can be run.
+    pub(crate) fn conducts(
+        &self,
+        entries: &[Entry],
+        class_path: Option<&str>,
+        timeout: Duration,
+        budget: &Budget,
+    ) -> Result<Vec<Result<Conduct, String>>> {
+        let build = Build::discover(self, class_path, budget)?.ok_or_else(|| Build::why_none(self))?;
+        let mut conducts =
+            vec![Err("the project has no such file with a throw, or does not build it".to_owned()); entries.len()];
+        let mut modules = BTreeMap::<_, Vec<_>>::new();
+        for (number, entry) in entries.iter().enumerate() {
+            let Some((throw, is_exact)) = self.throw_of(entry.target) else { continue };
+            let Some(module) = build.module_of(&self.symbols[self.throws[throw].file].path) else { continue };
+            modules.entry(module).or_default().push((number, throw, is_exact));
+        }
+        let (task, total, mut done) =
+            (format!("running tests in {}", self.name()), modules.values().map(Vec::len).sum(), 0);
+        for (module, work) in modules {
+            let (mut jvm, mut known) = (Jvm::start(self, &build, module, budget)?, HashMap::new());
+            for (number, throw, is_exact) in work {
+                budget.fail_if_interrupted()?;
+                let entry = &entries[number];
+                // Samples and runs repeat one another a great deal.
+                let key = (&entry.target.id, &entry.target.exception, entry.class, entry.test, entry.source);
+                if let std::collections::hash_map::Entry::Vacant(place) = known.entry(key) {
+                    place.insert(entry.conduct(&mut jvm, throw, is_exact, timeout)?);
+                }
+                conducts[number] = known[&key].clone();
+                done += 1;
+                self.progress.step(&task, done, total);
+            }
+        }
+        Ok(conducts)
+    }
+
+    /// The target's throw statement, and `true`. exLong's targets are the lines that make an exception, which may hold
+    /// none: then it is another of that file, and `false`.
+    fn throw_of(&self, target: &Target) -> Option<(usize, bool)> {
+        let path = |throw: usize| &self.symbols[self.throws[throw].file].path;
+        let in_file = |&throw: &usize| Path::new(path(throw)).ends_with(&target.file);
+        let mut throws: Vec<_> = (0..self.throws.len()).filter(in_file).collect();
+        throws.sort_by_key(|&throw| *path(throw) != target.file);
+        let on_line = throws.iter().copied().filter(|&throw| self.lines(throw).contains(&target.line));
+        // Two on one line differ in their ids.
+        let is_named = |&throw: &usize| target.id.starts_with(&format!("{}@", self.target(throw, None).id));
+        let exact = on_line.clone().find(is_named).or_else(|| on_line.clone().next());
+        exact.map(|throw| (throw, true)).or(throws.first().map(|&throw| (throw, false)))
+    }
+}
+
+impl Entry<'_> {
+    fn conduct(
+        &self,
+        jvm: &mut Jvm,
+        throw: usize,
+        is_exact: bool,
+        timeout: Duration,
+    ) -> Result<Result<Conduct, String>> {
+        let Some(Placed { source, class, method, expected }) = self.placed() else {
+            let reason = if self.test.is_empty() { "there is no test" } else { "it is not a Java method" };
+            return Ok(Ok(Conduct { reason: Some(reason.into()), ..Conduct::default() }));
+        };
+        let verdict = jvm.check(&Trial { class: &class, source: &source, method: &method, throw, timeout, runs: 1 })?;
+        if let Some(Defect::Unobservable(reason)) = verdict.defect {
+            return Ok(Err(reason));
+        }
+        let is_targets = |thrown: &&Thrown| {
+            let top = thrown.frames.first().zip(self.target.stack.last());
+            (is_exact && thrown.throws.contains(&throw))
+                || top.is_some_and(|(top, own)| top.class == own.class && top.line == own.line)
+        };
+        let arrived = verdict.arrived.as_ref().filter(is_targets);
+        // With no prompt to name the exception, a test may name its class in place of the throw's static type.
+        let actual = arrived.filter(|_| self.source.is_some()).and_then(|thrown| thrown.names().next());
+        let expects = expected.iter().any(|name| *name == self.target.exception || Some(name.as_str()) == actual);
+        let (compiles, passes, covers) = (verdict.compiles(), verdict.passed, arrived.is_some());
+        let reason = match &verdict.defect {
+            _ if compiles && !expects => Some(format!("it does not expect {}", self.target.exception)),
+            _ if passes && covers => None,
+            defect => Some(defect.as_ref().map_or("it covers another throw".into(), |defect| format!("it {defect}"))),
+        };
+        Ok(Ok(Conduct { compiles, expects, passes, covers, reason }))
+    }
+
+    fn placed(&self) -> Option<Placed> {
+        let method = method_name(self.test)?;
+        let source = match self.source {
+            Some(source) => source.to_owned(),
+            None => in_context(self.test, self.class?)?,
+        };
+        let file = SourceFile::parse(String::new(), source).ok()?;
+        let syntax = &file.syntax;
+        let is_it = |&node: &Node| node.kind() == "method_declaration" && syntax.field_text(node, "name") == method;
+        let members = syntax.classes.iter().flat_map(|class| syntax.node(class).members());
+        let declaration =
+            members.filter(is_it).max_by_key(|&node| (is_test_method(syntax, node), node.start_byte()))?;
+        let classes =
+            std::iter::successors(declaration.parent(), Node::parent).filter(|node| is_class_declaration(node.kind()));
+        let mut names: Vec<_> = classes.map(|class| syntax.field_text(class, "name")).collect();
+        names.reverse();
+        let class = format!("{}.{}", file.package, names.join("$")).trim_start_matches('.').to_owned();
+        let expectations =
+            expectations(syntax, declaration).into_iter().filter(|_| is_test_method(syntax, declaration));
+        let expected = expectations.flat_map(|expectation| expectation.exceptions).collect();
+        Some(Placed { source: syntax.text.clone(), class, method, expected })
+    }
+}
+
+/// The class with the method at its end. As in exLong, it may throw any exception, and nothing else is mended.
+fn in_context(method: &str, class: &TestClass) -> Option<String> {
+    let context = Syntax::parse(class.context.clone()).ok()?;
+    let name = class.class.rsplit(['.', '$']).next()?;
+    let classes = context.classes.iter().map(|span| context.node(span));
+    let end =
+        classes.clone().find(|&node| context.field_text(node, "name") == name).or(classes.clone().next())?.end_byte()
+            - 1;
+    let method = ParsedMethod::new(method).ok()?;
+    // A method that declares `Throwable` may need it.
+    let declared = method.node().part("throws").map(|clause| method.syntax.text_of(clause)["throws".len()..].trim());
+    let edit = method.declaring(&declared.map_or("Exception".into(), |own| format!("{own}, Exception")));
+    Some(edited(&context.text, &[Edit::insert(end, format!("\n{}\n", method.edited(&[edit])))]))
+}
