@@ -1,14 +1,20 @@
 //! The main job: from a throw statement to a test for it.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::engine::Request;
-use crate::java::{Asker, Attempt, Form, Prospect, SAMPLES_AT_ONCE, Task, Variation, promise};
+use crate::java::{
+    Asker, Attempt, Findings, Form, Models, Plan, Prospect, SAMPLES_AT_ONCE, Scope, Task, Variation, promise,
+};
 use crate::model::{Model, TextStream};
+use crate::refine::{Budget, FileChange, diff};
 use crate::{
-    Context, Decoding, Engine, Event, ModelOptions, Origin, Output, Progress, Project, Query, Result, Status, Target,
+    Checking, Context, Decoding, Engine, Event, ModelOptions, Origin, Output, Progress, Project, Query, Result, Status,
+    Target,
 };
 
 /// The outcome for one throw statement.
@@ -19,15 +25,40 @@ pub struct GeneratedTest {
     pub target: Target,
     pub status: Status,
     pub origin: Origin,
-    /// The model that made it.
+    /// The model of the run that made it; `none` if that needed none.
     pub model: String,
     /// The test method; empty if there is none.
     pub test: String,
     /// A whole class with that method; empty if there is none.
     pub source: String,
+    /// The file that it goes into, relative to the project, where tests are put into files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_file: Option<String>,
     /// Why it is not verified.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+/// Tests for the throws of a project that had none, as changes to its files. Nothing has been written yet.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Suite {
+    /// One for each throw statement. A throw that already had a test is `Skipped`.
+    pub tests: Vec<GeneratedTest>,
+    changes: Vec<FileChange>,
+    root: PathBuf,
+}
+
+impl Suite {
+    /// A patch for `git apply`, in the encodings of the files.
+    pub fn diff(&self) -> Vec<u8> {
+        diff(&self.changes, &self.root)
+    }
+
+    /// Puts the verified tests into the project. Nothing is written if one of the files has changed meanwhile.
+    pub fn write(&self) -> Result<()> {
+        FileChange::write_all(&self.changes, &self.root)
+    }
 }
 
 /// A loaded model that writes exceptional-behaviour tests.
@@ -69,27 +100,39 @@ impl Generator {
         self.asker.context = context;
     }
 
-    /// Writes a test for the throw that the query picks. Nothing in the project changes.
+    /// Writes a test for the throw that the query picks, and neither compiles nor runs it.
+    /// Nothing in the project changes.
     pub fn write(&mut self, project: &Project, query: &Query) -> Result<GeneratedTest> {
-        self.write_task(project, &project.task(query)?)
+        let mut plan = project.plan_for_one(query, Checking::default())?;
+        plan.verifies = false;
+        Ok(self.run(project, plan)?.results.remove(0))
     }
 
-    pub(crate) fn write_task(&mut self, project: &Project, task: &Task) -> Result<GeneratedTest> {
-        let (status, test, source, reason) = match self.most_promising(project, task)? {
-            Ok(candidate) => {
-                let (test, source, prospect) = (candidate.class.test, candidate.class.source, candidate.prospect);
-                let doubt =
-                    if prospect == Prospect::Misses { ", and its values do not seem to reach the throw" } else { "" };
-                (Status::Unchecked, test, source, format!("it has not been compiled or run{doubt}"))
-            }
-            Err((status, reason)) => (status, String::new(), String::new(), reason),
-        };
-        let (target, model) = (task.target.clone(), self.engine.model_name().to_owned());
-        Ok(GeneratedTest { target, status, origin: Origin::Model, model, test, source, reason: Some(reason) })
+    /// As [`write`](Self::write), but builds a copy of the project, and checks and repairs the test until it is
+    /// [`Verified`](Status::Verified). With no JDK or no build it is [`Unchecked`](Status::Unchecked).
+    pub fn write_verified(&mut self, project: &Project, query: &Query, checking: &Checking) -> Result<GeneratedTest> {
+        Ok(self.run(project, project.plan_for_one(query, checking.clone())?)?.results.remove(0))
     }
 
-    /// Judged by its literals alone.
-    pub(crate) fn most_promising(&mut self, project: &Project, task: &Task) -> Result<Attempt> {
+    /// Writes a verified test for each throw that matches the query and has none; the default query matches all.
+    pub fn write_suite(&mut self, project: &Project, query: &Query, checking: &Checking) -> Result<Suite> {
+        let findings = self.run(project, project.plan_for_suite(query, &Scope::default(), checking.clone())?)?;
+        Ok(Suite { tests: findings.results, changes: findings.changes, root: project.root().into() })
+    }
+
+    fn run<'p>(&mut self, project: &'p Project, mut plan: Plan) -> Result<Findings<'p>> {
+        plan.seed = self.asker.decoding.seed;
+        project.write_tests(&plan, self, &Budget::new(plan.checking.time_limit, Arc::default()))
+    }
+
+    /// Judged by its literals alone. If it `is_watched`, its text is streamed.
+    pub(crate) fn most_promising(
+        &mut self,
+        project: &Project,
+        task: &Task,
+        is_watched: bool,
+        budget: &Budget,
+    ) -> Result<Attempt> {
         self.asker.decoding.check()?;
         let form = match self.asker.form(project, task)? {
             Ok(form) => form,
@@ -97,9 +140,11 @@ impl Generator {
         };
         let mut attempts = Vec::new();
         for number in 0..self.asker.requests_per_prompt() {
-            let variation = Variation { number, repeats: number, is_announced: number == 0, ..Variation::default() };
+            let variation =
+                Variation { number, repeats: number, is_announced: is_watched && number == 0, ..Variation::default() };
             let request = self.asker.request(project, task, &form, variation)?;
-            let outputs = if matches!(form, Form::Method) { self.streamed(request)? } else { self.outputs(request)? };
+            let is_streamed = is_watched && matches!(form, Form::Method);
+            let outputs = if is_streamed { self.streamed(request, budget)? } else { self.outputs(request, budget)? };
             let drawn = self.asker.attempts(project, task, &form, &outputs);
             for candidate in drawn.iter().flatten() {
                 let words: Vec<_> = candidate.class.test.split_whitespace().collect();
@@ -111,16 +156,23 @@ impl Generator {
             }
         }
         let best = attempts.into_iter().min_by_key(promise);
-        Ok(best.unwrap_or_else(|| Err((Status::Broken, "the model gave no answer".into()))))
+        Ok(best.unwrap_or_else(|| Err((Status::Broken, "the time ran out before it had answered".into()))))
     }
 
-    fn outputs(&mut self, request: Request) -> Result<Vec<Output>> {
+    /// There are none if the budget ends first.
+    fn outputs(&mut self, request: Request, budget: &Budget) -> Result<Vec<Output>> {
         self.engine.submit_request(request)?;
-        Ok(self.engine.next_result()?.map(|done| done.outputs).unwrap_or_default())
+        while !budget.is_spent() {
+            if let Some(done) = self.engine.next_result_within(Duration::from_millis(50))? {
+                return Ok(done.outputs);
+            }
+        }
+        self.engine.cancel_all();
+        Ok(Vec::new())
     }
 
     /// Shows the first sample as it is written.
-    fn streamed(&mut self, mut request: Request) -> Result<Vec<Output>> {
+    fn streamed(&mut self, mut request: Request, budget: &Budget) -> Result<Vec<Output>> {
         let text = Arc::new(Mutex::new(TextStream::default()));
         let (progress, streaming, tokenizer) = (self.progress.clone(), text.clone(), self.asker.tokenizer.clone());
         request.stream = Some(Box::new(move |sample, tokens| {
@@ -129,9 +181,19 @@ impl Generator {
                 progress.emit(Event::Text(&text.push(tokenizer.token_bytes(token))));
             }
         }));
-        let outputs = self.outputs(request)?;
+        let outputs = self.outputs(request, budget)?;
         let rest = text.lock().map(|mut text| text.flush()).unwrap_or_default();
         self.progress.emit(Event::Text(&(rest + "\n")));
         Ok(outputs)
+    }
+}
+
+impl Models for Generator {
+    fn generator(&mut self) -> Result<&mut Generator> {
+        Ok(self)
+    }
+
+    fn name(&self) -> Option<&str> {
+        Some(self.engine.model_name())
     }
 }

@@ -25,7 +25,7 @@ mod train;
 pub use backend::{Device, Precision};
 pub use engine::{Completion, Decoding, Engine, Finish, Output, Statistics, Ticket};
 pub use error::{Error, ErrorKind, Result};
-pub use generator::{GeneratedTest, Generator};
+pub use generator::{GeneratedTest, Generator, Suite};
 pub use java::{Context, Frame, Framework, Project, Query, Target};
 pub use model::ModelOptions;
 pub use progress::{Event, Progress};

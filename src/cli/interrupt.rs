@@ -23,6 +23,18 @@ impl Interrupt {
         &STATE
     }
 
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        self.is_requested.clone()
+    }
+
+    /// During `work`, a signal is not deferred.
+    pub fn at_once<T>(&self, work: impl FnOnce() -> T) -> T {
+        let was_deferred = self.is_deferred.swap(false, Ordering::Relaxed);
+        let value = work();
+        self.is_deferred.store(was_deferred, Ordering::Relaxed);
+        value
+    }
+
     /// From now on the first signal only raises this flag.
     pub fn defer(&self) -> &Arc<AtomicBool> {
         self.is_deferred.store(true, Ordering::Relaxed);

@@ -11,6 +11,7 @@ mod decoding;
 mod doctor;
 mod eval;
 mod interrupt;
+mod java_tests;
 mod join;
 mod logits;
 mod merge;
@@ -20,6 +21,7 @@ mod options;
 mod perplexity;
 mod prompt;
 mod query;
+mod suite;
 mod targets;
 mod train;
 mod write;
@@ -56,6 +58,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a verified test for each throw statement that has none
+    Suite(suite::SuiteArgs),
     /// List each throw statement with its entry methods, stacks and guards
     Targets(targets::TargetsArgs),
     /// Print the exact prompt for one throw
@@ -97,6 +101,7 @@ enum Outcome {
 
 fn run(cli: Cli, console: &Console) -> Result<Outcome> {
     match cli.command {
+        Some(Command::Suite(args)) => suite::run(&args, console),
         Some(Command::Targets(args)) => targets::run(&args, console),
         Some(Command::Prompt(args)) => prompt::run(&args, console),
         Some(Command::Batch(args)) => batch::run(&args, console),

@@ -1,59 +1,44 @@
 //! The default command: one test for one throw statement.
 
-use clap::Args;
-
-use super::decoding::DecodingArgs;
-use super::options::ModelArgs;
+use super::java_tests::JavaTestArgs;
 use super::query::TestArgs;
 use super::{Console, Outcome};
-use crate::{Decoding, Generator, Result, Status};
+use crate::{Error, GeneratedTest, Origin, Result, Status};
 
-#[derive(Args)]
+#[derive(clap::Args)]
 pub(super) struct WriteArgs {
     #[command(flatten)]
     test: TestArgs,
 
     #[command(flatten)]
-    model: ModelArgs,
-
-    #[command(flatten)]
-    decoding: DecodingArgs,
-
-    /// Do not compile or run the test, which this version never does
-    #[arg(long, help_heading = "Checking")]
-    no_verify: bool,
-
-    /// Print the result as a JSON line
-    #[arg(long, help_heading = "Output")]
-    json: bool,
+    shared: JavaTestArgs,
 }
 
 pub(super) fn run(args: &WriteArgs, console: &Console) -> Result<Outcome> {
-    // A mistake in the flags or the query should not wait for a download.
-    args.decoding.resolve(Decoding::default())?;
-    let (progress, query) = (console.progress(), args.test.query());
-    let project = args.test.target.open(&progress)?;
-    let task = project.task(&query)?;
+    let (checking, budget) = args.shared.start()?;
+    let project = args.test.target.open(&console.progress())?;
+    let plan = project.plan_for_one(&args.test.query(), checking)?;
+    let findings = args.shared.run(&project, plan, &budget, console)?;
 
-    let mut options = args.model.options();
-    options.named_test = query.test_name.is_some();
-    let mut generator = Generator::load(&options, &progress)?;
-    let chosen = args.decoding.resolve(generator.decoding_mut().clone())?;
-    generator.set_context(chosen.context());
-    *generator.decoding_mut() = chosen.decoding;
-    let result = generator.write_task(&project, &task)?;
-
-    if args.json {
-        console.print_json(&result)?
-    } else {
-        console.print(&result.source)?
+    let GeneratedTest { target, status, origin, model, source, test_file, reason, .. } = &findings.results[0];
+    if !args.shared.output.json && test_file.is_none() {
+        console.print(source)?;
     }
-    let (file, line, model) = (&result.target.file, result.target.line, &result.model);
-    let reason = result.reason.as_deref().unwrap_or_default();
-    if result.status == Status::Unchecked {
-        console.notice(&format!("unchecked: {model} wrote this test for {file}:{line}; {reason}"));
-        return Ok(Outcome::Done);
+    let (place, reason) = (format!("{}:{}", target.file, target.line), reason.as_deref().unwrap_or_default());
+    let writer = match origin {
+        Origin::Solver => "the solver".into(),
+        Origin::Repair => format!("{model}, after repair,"),
+        _ => model.clone(),
+    };
+    match status {
+        Status::Verified => console.notice(&format!("verified: {writer} wrote this test for {place}")),
+        Status::Unchecked => console.notice(&format!("unchecked: {writer} wrote this test for {place}; {reason}")),
+        _ => {
+            let what = if source.is_empty() { "no test" } else { "no verified test" };
+            console.error(&Error::input(format!("{}: {writer} wrote {what} for {place}: {reason}", status.name())));
+            return Ok(Outcome::SomeFailed);
+        }
     }
-    console.error(&crate::Error::input(format!("{model} wrote no test for {file}:{line}: {reason}")));
-    Ok(Outcome::SomeFailed)
+    test_file.iter().for_each(|file| console.notice(&format!("it is now in {file}")));
+    Ok(Outcome::Done)
 }

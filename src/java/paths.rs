@@ -63,6 +63,13 @@ impl Project {
         paths
     }
 
+    /// The shortest path from one method to one throw.
+    pub(super) fn path_between(&self, entry: MethodId, throw: usize) -> Option<Path> {
+        let distances = self.distances_from(entry);
+        let is_near = |method, frames| distances.get(&method).is_some_and(|distance| distance + frames <= MAX_FRAMES);
+        self.paths(throw, 10 * MAX_WORK, is_near).find(|path| path.entry() == entry)
+    }
+
     fn distances_from(&self, entry: MethodId) -> HashMap<MethodId, usize> {
         let (mut distances, mut queue) = (HashMap::from([(entry, 0)]), VecDeque::from([(entry, 0)]));
         while let Some((method, distance)) = queue.pop_front().filter(|(_, distance)| distance + 1 < MAX_FRAMES) {

@@ -67,6 +67,12 @@ impl Project {
     }
 }
 
+impl Project {
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+}
+
 impl Drop for Project {
     fn drop(&mut self) {
         let bodies = std::mem::take(&mut self.bodies);

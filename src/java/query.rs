@@ -24,6 +24,8 @@ pub struct Query {
     pub test_file: Option<PathBuf>,
     /// By default, that of the project's tests, or else of its build file.
     pub framework: Option<Framework>,
+    /// The package that the test has to be in.
+    pub(crate) package: Option<String>,
 }
 
 /// What a prompt shows beside the method under test. All but the first are exLong's ablations.

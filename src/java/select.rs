@@ -38,6 +38,21 @@ impl Project {
         })
     }
 
+    /// The throws that match, in order: those that the query's method can reach, else those in its class.
+    pub(super) fn throws_of(&self, query: &Query) -> Result<Vec<usize>> {
+        if query.method.is_some() || query.stack_trace.is_some() {
+            let throws: std::collections::BTreeSet<_> =
+                self.matching_paths(query)?.iter().map(|path| path.throw).collect();
+            return Ok(throws.into_iter().collect());
+        }
+        self.check_class(query)?;
+        let is_in_class = |&throw: &usize| {
+            let mut classes = self.throws[throw].class.into_iter().flat_map(|class| self.symbols.enclosing(class));
+            query.class.as_ref().is_none_or(|name| classes.any(|class| self.is_named(class, name)))
+        };
+        Ok(self.matching_throws(query)?.into_iter().filter(is_in_class).collect())
+    }
+
     /// The one path to write a test for.
     pub(super) fn select(&self, query: &Query) -> Result<Path> {
         query.check()?;

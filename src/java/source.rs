@@ -19,7 +19,7 @@ pub(super) struct SourceFile {
     pub is_test: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) struct Import {
     /// Without any `.*`.
     pub name: String,

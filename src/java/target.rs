@@ -50,12 +50,7 @@ impl Project {
         let class = entry.map(|entry| symbols[entry].class).or(own.class);
         let class = class.map(|class| symbols[class].binary_name.clone()).unwrap_or_default();
         let signature = entry.map(|entry| symbols.signature(entry));
-        let mut id = format!("{file}:{}", own.at.line);
-        let same_line = self.throws[..throw]
-            .iter()
-            .rev()
-            .take_while(|other| (other.file, other.at.line) == (own.file, own.at.line));
-        id.extend(Some(same_line.count()).filter(|&count| count > 0).map(|count| format!(".{}", count + 1)));
+        let mut id = self.throw_id(throw);
         id.extend(signature.as_ref().map(|signature| format!("@{class}.{signature}")));
         let frames = path.map_or_else(
             || own.methods.iter().take(1).map(|&method| (method, own.at.line)).collect(),
@@ -74,6 +69,15 @@ impl Project {
                 .and_then(|path| Some(print_guard(symbols, path.entry(), &self.guard(path)?)))
                 .unwrap_or_default(),
         }
+    }
+
+    /// Its file and line, and a number if it is not the first throw there.
+    pub(super) fn throw_id(&self, throw: usize) -> String {
+        let own = &self.throws[throw];
+        let earlier = self.throws[..throw].iter().rev();
+        let same_line = earlier.take_while(|other| (other.file, other.at.line) == (own.file, own.at.line)).count();
+        let number = if same_line > 0 { format!(".{}", same_line + 1) } else { String::new() };
+        format!("{}:{}{number}", self.symbols[own.file].path, own.at.line)
     }
 
     pub(super) fn frame(&self, method: MethodId, line: u32) -> Frame {

@@ -81,14 +81,6 @@ impl ParsedMethod {
         }
     }
 
-    /// Takes out a statement or a comment, and its line if nothing else is there.
-    pub fn removing(&self, node: Node) -> Edit {
-        let text = &self.syntax.text;
-        let (before, after) = (text[..node.start_byte()].trim_end_matches([' ', '\t']), &text[node.end_byte()..]);
-        let is_alone = before.ends_with('\n') && after.trim_start_matches([' ', '\t']).starts_with('\n');
-        Edit { range: before.len() - usize::from(is_alone)..node.end_byte(), text: String::new() }
-    }
-
     /// Each name that is not after a dot: of a type, a variable or a method that is called.
     pub fn simple_names(&self) -> impl Iterator<Item = Node<'_>> {
         let own = self.range_of("name");

@@ -19,7 +19,7 @@ use super::syntax::NodeExt;
 use crate::text::Edit;
 
 /// A test method that belongs to no file yet.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Draft {
     /// From column 0, indented by fours.
     pub method: String,

@@ -15,7 +15,7 @@ mod trial;
 mod values;
 
 pub(super) use localize::localize;
-pub(super) use print::{print_guard, type_name};
+pub(super) use print::{print_guard, string_literal, type_name};
 pub(super) use simplify::simplify;
 pub(super) use state::Heap;
 pub(crate) use trial::Prospect;

@@ -305,6 +305,10 @@ fn without_implicit_casts(term: &Expr) -> Expr {
     if matches!(term.op, Op::Cast { implicit: true }) { term.operands[0].clone() } else { term.clone() }
 }
 
+pub(in crate::java) fn string_literal(text: &str) -> String {
+    literal(&Constant::String(text.into()))
+}
+
 fn literal(value: &Constant) -> String {
     match *value {
         Constant::Null | Constant::Enum(_) => "null".to_owned(),

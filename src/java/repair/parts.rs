@@ -69,14 +69,16 @@ impl Parts {
         readings
     }
 
+    /// Whether later code uses a variable that this statement of the set-up declares.
+    pub fn needs_declaration(&self, at: usize) -> bool {
+        let declared = self.set_up[at].split_once('=').and_then(|(left, _)| left.trim_end().rsplit_once(' '));
+        declared
+            .is_some_and(|(_, name)| self.set_up[at + 1..].iter().chain([&self.call]).any(|code| mentions(code, name)))
+    }
+
     pub fn draft(&self, style: Style, is_public: bool) -> Draft {
         let Self { name, set_up, call, exception, message, .. } = self;
-        let is_free = |name: &&str| {
-            !set_up
-                .iter()
-                .chain([call])
-                .any(|code| code.split(|c: char| !c.is_alphanumeric()).any(|word| word == *name))
-        };
+        let is_free = |name: &&str| !set_up.iter().chain([call]).any(|code| mentions(code, name));
         let variable = ["e", "thrown", "expected"].into_iter().find(is_free).unwrap_or("$thrown");
         let is_testng = style.framework == Framework::Testng;
         let actual = format!("{variable}.getMessage()");
@@ -126,6 +128,10 @@ fn steps<'t>(method: &'t ParsedMethod, statement: Node<'t>) -> Vec<Node<'t>> {
         Some(block) if block.kind() == "block" => block.parts(),
         body => vec![body.unwrap_or(statement)],
     }
+}
+
+fn mentions(code: &str, name: &str) -> bool {
+    code.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '$')).any(|word| word == name)
 }
 
 fn is_assertion(statement: &str) -> bool {

@@ -122,7 +122,7 @@ pub(super) fn statement(project: &Project, throw: usize) -> Option<Node<'_>> {
 }
 
 /// The constant strings that a throw statement passes to any call, in the order of the calls.
-pub(super) fn constant_arguments(project: &Project, throw: usize) -> Vec<String> {
+pub(in crate::java) fn constant_arguments(project: &Project, throw: usize) -> Vec<String> {
     let span = statement(project, throw).map(|node| node.byte_range()).unwrap_or_default();
     let sites = project.throws[throw].methods.iter().take(1).flat_map(|&method| project.analyses.sites(method));
     let operands = sites.filter(|site| span.contains(&(site.at.offset as usize))).filter_map(|site| site.call.as_ref());

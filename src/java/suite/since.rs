@@ -49,7 +49,8 @@ fn new_lines(header: &str) -> Option<RangeInclusive<u32>> {
 
 fn git(root: &Path, arguments: &[&str]) -> Result<String> {
     let output = Command::new("git").args(arguments).current_dir(root).output();
-    let output = output.map_err(|error| Error::environment("--since needs git, which cannot be run").with_source(error))?;
+    let output =
+        output.map_err(|error| Error::environment("--since needs git, which cannot be run").with_source(error))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
         return Err(Error::input(format!("git cannot compare {} with that revision", root.display())).with_source(said));

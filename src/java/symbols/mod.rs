@@ -210,7 +210,7 @@ impl Symbols {
         self.fields.push(field);
     }
 
-    pub fn class_ids(&self) -> impl Iterator<Item = ClassId> + use<> {
+    pub fn class_ids(&self) -> impl Iterator<Item = ClassId> + Clone + use<> {
         (0..self.classes.len()).map(ClassId)
     }
 

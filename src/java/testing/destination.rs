@@ -13,6 +13,8 @@ use crate::{Error, Result};
 pub(in crate::java) struct Destination {
     pub package: String,
     pub name: String,
+    /// The top-level class under test.
+    pub subject: String,
     /// What the printed class is called, so that saving it overwrites no test.
     pub free_name: String,
     /// The class without its comments and tests.
@@ -26,7 +28,11 @@ pub(in crate::java) struct Destination {
 
 impl Destination {
     pub fn qualified_name(&self) -> String {
-        if self.package.is_empty() { self.name.clone() } else { format!("{}.{}", self.package, self.name) }
+        self.qualified(&self.name)
+    }
+
+    pub fn qualified(&self, name: &str) -> String {
+        if self.package.is_empty() { name.into() } else { format!("{}.{name}", self.package) }
     }
 }
 
@@ -39,12 +45,12 @@ impl Project {
         let given = query.test_file.as_deref().map(|path| self.read_test_file(path)).transpose()?;
         let (name, existing) = match &given {
             Some((name, file)) => (name.clone(), file.as_ref()),
-            None => match self.conventional_class(entry, subject, source, query.framework) {
+            None => match self.conventional_class(entry, subject, source, query) {
                 Some(class) => (symbols[class].name.to_string(), symbols.file_of(class)),
                 None => (format!("{subject}Test"), None),
             },
         };
-        let package = existing.unwrap_or(source).package.clone();
+        let package = existing.map(|file| &file.package).or(query.package.as_ref()).unwrap_or(&source.package).clone();
         let style = self.style(query.framework, existing, source);
         let find = |name: &str| {
             symbols.find_qualified(format!("{package}.{name}").trim_start_matches('.'), existing.unwrap_or(source))
@@ -62,6 +68,7 @@ impl Project {
             class: existing.and_then(|_| find(&name)),
             package,
             name,
+            subject: subject.into(),
             free_name,
             context,
             bare_context,
@@ -91,7 +98,7 @@ impl Project {
         entry: MethodId,
         subject: &str,
         source: &SourceFile,
-        framework: Option<Framework>,
+        query: &Query,
     ) -> Option<ClassId> {
         let symbols = &self.symbols;
         let names = [
@@ -113,8 +120,9 @@ impl Project {
                     || (is_public
                         && symbols.find_class(subject, symbols.class_scope(class))
                             == symbols.enclosing(symbols[entry].class).last());
-                let fits =
-                    is_ours && framework.zip(Framework::of_file(file)).is_none_or(|(wanted, used)| wanted == used);
+                let fits = is_ours
+                    && query.package.as_ref().is_none_or(|package| *package == file.package)
+                    && query.framework.zip(Framework::of_file(file)).is_none_or(|(wanted, used)| wanted == used);
                 fits.then(|| ((file.package != source.package, usize::MAX - file.nearness(source), rank), class))
             });
         ranked.min().map(|(_, class)| class)

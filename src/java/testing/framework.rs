@@ -16,7 +16,7 @@ pub enum Framework {
 
 impl Framework {
     /// In the order in which ties are decided.
-    const ALL: [Self; 3] = [Self::Junit5, Self::Testng, Self::Junit4];
+    pub(in crate::java) const ALL: [Self; 3] = [Self::Junit5, Self::Testng, Self::Junit4];
 
     pub(in crate::java) fn package(self) -> &'static str {
         match self {
@@ -32,6 +32,14 @@ impl Framework {
             Self::Junit4 => "org.junit.Assert",
             Self::Junit5 => "org.junit.jupiter.api.Assertions",
             Self::Testng => "org.testng.Assert",
+        }
+    }
+
+    pub(in crate::java) fn has_assert_throws(self, version: &[u32]) -> bool {
+        match self {
+            Self::Junit4 => version >= &[4, 13][..],
+            Self::Junit5 => true,
+            Self::Testng => version >= &[6, 9, 5][..],
         }
     }
 
@@ -96,8 +104,10 @@ impl Project {
         };
         let is_in_version = match framework {
             Framework::Junit5 => true,
-            Framework::Junit4 => version(&build, "junit").map_or_else(is_used, |version| version >= vec![4, 13]),
-            Framework::Testng => version(&build, "testng").is_none_or(|version| version >= vec![6, 9, 5]),
+            Framework::Junit4 => {
+                version(&build, "junit").map_or_else(is_used, |version| framework.has_assert_throws(&version))
+            }
+            Framework::Testng => version(&build, "testng").is_none_or(|version| framework.has_assert_throws(&version)),
         };
         Style { framework, has_assert_throws: is_in_version && has_lambdas(&build) }
     }
@@ -147,10 +157,10 @@ fn version(build: &str, artifact: &str) -> Option<Vec<u32>> {
         format!("name:{artifact},version:"),
         format!("\n{artifact}="),
     ];
-    keys.iter().filter_map(|key| value_after(build, key)).map(numbers).find(|version| !version.is_empty())
+    keys.iter().filter_map(|key| value_after(build, key)).map(version_numbers).find(|version| !version.is_empty())
 }
 
-fn numbers(version: &str) -> Vec<u32> {
+pub(in crate::java) fn version_numbers(version: &str) -> Vec<u32> {
     version
         .trim_start_matches("JavaVersion.VERSION_")
         .split(['.', '_', '-'])
@@ -171,6 +181,6 @@ fn has_lambdas(build: &str) -> bool {
     let level = keys
         .iter()
         .filter_map(|key| value_after(build, key))
-        .find_map(|level| numbers(level).into_iter().find(|&part| part > 1));
+        .find_map(|level| version_numbers(level).into_iter().find(|&part| part > 1));
     level.is_none_or(|level| level >= 8)
 }

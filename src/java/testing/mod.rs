@@ -8,7 +8,8 @@ mod related;
 pub(super) use destination::{Destination, bare_class};
 pub(super) use expectation::{Expectation, expectations};
 pub use framework::Framework;
-pub(super) use framework::Style;
+pub(super) use framework::{Style, version_numbers};
+pub(super) use related::MAX_RELATED;
 
 use tree_sitter::Node;
 

@@ -10,7 +10,7 @@ use crate::java::symbols::MethodId;
 use crate::java::syntax::dedented;
 
 /// exLong's best of five takes five different ones.
-const MAX_RELATED: usize = 5;
+pub(in crate::java) const MAX_RELATED: usize = 5;
 
 impl Project {
     /// Test methods that expect no exception, best first, each with its source.

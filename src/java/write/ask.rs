@@ -66,6 +66,12 @@ impl Asker {
         matches!(self.context, Context::Full | Context::NoStack)
     }
 
+    /// How many different prompts a task has: one for each related test, where the prompt shows one.
+    pub fn prompts(&self, task: &Task) -> usize {
+        let shows_related = self.context != Context::MethodOnly && !(self.settings.scaffold && self.settings.brief);
+        if shows_related { task.related.len().max(1) } else { 1 }
+    }
+
     /// How many requests draw all the samples that the settings allow one prompt.
     pub fn requests_per_prompt(&self) -> usize {
         let is_split = self.settings.scaffold && self.decoding.temperature > 0.0;

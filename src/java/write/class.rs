@@ -14,7 +14,7 @@ pub(super) fn draft(names: &Names, method: &str) -> Result<Draft, String> {
 }
 
 /// One test and the class around it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Standalone {
     pub name: String,
     pub test: String,

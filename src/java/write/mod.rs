@@ -33,6 +33,14 @@ pub(crate) struct Candidate {
 }
 
 impl Project {
+    /// The draft, with the imports that the project's files suggest for the names that lack one.
+    pub(super) fn with_imports(&self, task: &Task, draft: &Draft) -> Option<Draft> {
+        let mut file = SourceFile::parse(String::new(), task.destination.context.clone()).ok()?;
+        file.imports.extend(draft.imports.iter().cloned());
+        let names = names::Names::new(&self.symbols, file, task.path.entry(), task.destination.style.framework);
+        class::draft(&names, &draft.method).ok()
+    }
+
     /// The code of the last method of the first class in `source`, which is a whole file.
     fn bind_last_method(&self, source: String) -> Option<Body> {
         let file = SourceFile::parse(String::new(), source).ok()?;

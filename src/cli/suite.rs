@@ -1,0 +1,59 @@
+//! `suite`: a verified test for each throw statement that has none.
+
+use clap::Args;
+
+use super::java_tests::JavaTestArgs;
+use super::query::TargetArgs;
+use super::{Console, Outcome};
+use crate::batch::Shard;
+use crate::java::Scope;
+use crate::{Framework, Query, Result};
+
+#[derive(Args)]
+pub(super) struct SuiteArgs {
+    #[command(flatten)]
+    target: TargetArgs,
+
+    /// Only throws in methods that have changed since this Git revision
+    #[arg(long, value_name = "REV", help_heading = "What")]
+    since: Option<String>,
+
+    /// Only part I of N of the source files, counted from 0
+    #[arg(long, value_name = "I/N", help_heading = "What")]
+    shard: Option<Shard>,
+
+    /// The test framework [default: that of the tests, else of the build]
+    #[arg(long, help_heading = "What")]
+    framework: Option<Framework>,
+
+    #[command(flatten)]
+    shared: JavaTestArgs,
+
+    /// Forget what earlier runs with these settings found, and what they gave up on
+    #[arg(long, help_heading = "Checking")]
+    fresh: bool,
+}
+
+pub(super) fn run(args: &SuiteArgs, console: &Console) -> Result<Outcome> {
+    let (checking, budget) = args.shared.start()?;
+    let settings = format!("{} {:?}", args.shared.settings(&checking)?, args.framework);
+    let project = args.target.open(&console.progress())?;
+    let query = Query { framework: args.framework, ..args.target.query() };
+    let scope = Scope { since: args.since.clone(), shard: args.shard.map(|shard| (shard.index, shard.count)) };
+    let mut plan = project.plan_for_suite(&query, &scope, checking)?;
+    plan.resumes = Some((settings, args.fresh));
+    let findings = args.shared.run(&project, plan, &budget, console)?;
+
+    let output = &args.shared.output;
+    if output.write && !output.json {
+        console.print(&(findings.table().trim_start().to_owned() + "\n"))?;
+    } else {
+        console.notice(&findings.table());
+    }
+    match (findings.changes.len(), output.write) {
+        (0, _) => console.notice("there is no test to add"),
+        (_, true) => findings.changes.iter().for_each(|change| console.notice(&format!("wrote {}", change.path))),
+        (_, false) => console.notice("nothing in the project has changed; --write adds these tests"),
+    }
+    Ok(Outcome::Done)
+}

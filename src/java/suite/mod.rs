@@ -1,0 +1,173 @@
+//! Verified tests for many throws or for one: who is asked and when, and what comes of it.
+
+mod asking;
+mod confirm;
+mod findings;
+mod goal;
+mod nearby;
+mod placing;
+mod scope;
+mod since;
+mod solving;
+mod unchecked;
+mod work;
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+pub(crate) use findings::Findings;
+pub(crate) use scope::Scope;
+
+use super::build::Build;
+use super::jvm::Jvm;
+use super::paths::Path;
+use super::repair::Examiner;
+use super::{Project, Query};
+use crate::refine::{Budget, FileChange};
+use crate::{Checking, Error, Generator, Result, Strategy};
+use confirm::Rehearsal;
+use goal::{Excuse, Goal, Writer};
+use placing::Layout;
+use work::{Memory, Work};
+
+/// Shares of the time that is left: for the existing tests, for both writers, and of that for the first of two.
+const BASELINE_SHARE: f64 = 0.3;
+const WRITING_SHARE: f64 = 0.8;
+const FIRST_WRITER_SHARE: f64 = 0.6;
+/// Somebody who asks for one test does not wait for a long suite, which only improves the prompt.
+const BASELINE_FOR_ONE: Duration = Duration::from_secs(4);
+
+/// A model that is loaded when it is first needed, which may be never.
+pub(crate) trait Models {
+    fn generator(&mut self) -> Result<&mut Generator>;
+    /// `None` until one is loaded.
+    fn name(&self) -> Option<&str>;
+}
+
+/// What a run is to do.
+pub(crate) struct Plan {
+    query: Query,
+    /// The one way to one throw that the user has asked for.
+    path: Option<Path>,
+    /// Indices into `Project::throws`.
+    throws: Vec<usize>,
+    pub checking: Checking,
+    pub verifies: bool,
+    /// The tests are wanted as changes to the project's files.
+    pub places: bool,
+    /// Those changes will be saved, so they must leave a build that works.
+    pub saves: bool,
+    pub seed: u64,
+    /// The settings whose earlier runs this one goes on from, and whether to forget those.
+    pub resumes: Option<(String, bool)>,
+}
+
+impl Plan {
+    pub fn names_test(&self) -> bool {
+        self.query.test_name.is_some()
+    }
+}
+
+impl Project {
+    pub(crate) fn write_tests(&self, plan: &Plan, models: &mut dyn Models, budget: &Budget) -> Result<Findings<'_>> {
+        let mut goals: Vec<_> = plan.throws.iter().map(|&throw| Goal::new(throw)).collect();
+        let build = if plan.verifies && !goals.is_empty() { self.build_for(plan, budget)? } else { None };
+        let Some(build) = build else {
+            let changes = self.write_unchecked(plan, &mut goals, models, budget)?;
+            return Ok(Findings::new(self, goals, changes, models.name()));
+        };
+
+        let (mut by_module, mut done, mut changes) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+        for goal in goals {
+            by_module.entry(build.module_of(&self.symbols[self.throws[goal.throw].file].path)).or_default().push(goal);
+        }
+        for mut goal in by_module.remove(&None).unwrap_or_default() {
+            goal.excuse = Some(Excuse::Untestable("the build does not compile its file".into()));
+            done.push(goal);
+        }
+        let mut memory = plan.resumes.as_ref().map(|(key, afresh)| Memory::open(self, key, *afresh)).transpose()?;
+        for (module, mut goals) in by_module.into_iter().filter_map(|(module, goals)| Some((module?, goals))) {
+            let budget = budget.share(goals.len() as f64 / (plan.throws.len() - done.len()) as f64);
+            let mut work = Work { project: self, plan, build: &build, module, goals: &mut goals, memory: &mut memory };
+            let outcome = work.run(models, &budget).and_then(|changes| budget.fail_if_interrupted().map(|()| changes));
+            changes.extend(outcome.map_err(|error| match budget.is_interrupted() && memory.is_some() {
+                true => {
+                    Error::interrupted().with_hint("every verified test is kept; the same command goes on from here")
+                }
+                false => error,
+            })?);
+            done.extend(goals);
+        }
+        done.sort_by_key(|goal| goal.throw);
+        Ok(Findings::new(self, done, changes, models.name()))
+    }
+
+    /// `None` where one test is wanted, and can be had unchecked.
+    fn build_for(&self, plan: &Plan, budget: &Budget) -> Result<Option<Build>> {
+        match Build::discover(self, plan.checking.classpath.as_deref(), budget)? {
+            Some(build) => Ok(Some(build)),
+            None if plan.path.is_none() || plan.checking.strategy == Strategy::Solver => Err(Build::why_none(self)),
+            None => {
+                let why = Build::why_none(self);
+                self.progress.notice(format!("the test cannot be checked: {why}; {}", why.hint().unwrap_or_default()));
+                Ok(None)
+            }
+        }
+    }
+}
+
+impl Work<'_> {
+    fn run(&mut self, models: &mut dyn Models, budget: &Budget) -> Result<Vec<FileChange>> {
+        let (project, plan) = (self.project, self.plan);
+        if let Some(framework) = &self.module().lent {
+            let (cause, remedy) =
+                ("the build has no test framework", format!("add {framework} to its test dependencies"));
+            if plan.saves {
+                return Err(Error::environment(format!("{cause}, so a test would break it")).with_hint(remedy));
+            }
+            project.progress.notice(format!("{cause}; to keep a test, {remedy}"));
+        }
+        let jvm = Jvm::start(project, self.build, self.module, budget)?;
+        let for_baseline = if plan.places {
+            budget.share(BASELINE_SHARE)
+        } else {
+            budget.share(BASELINE_SHARE).at_most(BASELINE_FOR_ONE)
+        };
+        let baseline = jvm.baseline(&for_baseline)?;
+        if baseline.classes_left > 0 && plan.path.is_none() {
+            let left = baseline.classes_left;
+            project
+                .progress
+                .notice(format!("the time did not reach {left} test classes, which may test some throws already"));
+        }
+        self.take_aim(&baseline)?;
+
+        let mut examiner = Examiner { jvm, timeout: plan.checking.test_timeout };
+        let writing = budget.share(if plan.places { WRITING_SHARE } else { 1.0 });
+        self.resume(&mut examiner, budget)?;
+        let writers: &[_] = match plan.checking.strategy {
+            Strategy::Best => &[Writer::Model, Writer::Solver],
+            Strategy::Fast => &[Writer::Solver, Writer::Model],
+            Strategy::Model => &[Writer::Model],
+            Strategy::Solver => &[Writer::Solver],
+        };
+        for (at, &writer) in writers.iter().enumerate() {
+            let own = writing.share(if at + 1 < writers.len() { FIRST_WRITER_SHARE } else { 1.0 });
+            match writer {
+                _ if own.is_spent() || self.open_to(writer).is_empty() => {}
+                Writer::Solver => self.ask_solver(&mut examiner, &own)?,
+                Writer::Model => self.ask_model(models.generator()?, &mut examiner, &own)?,
+            }
+        }
+        budget.fail_if_interrupted()?;
+        if !plan.places {
+            return Ok(Vec::new());
+        }
+
+        let layout = &Layout::new(project, plan, Some((self.build, self.module)));
+        let (jvm, baseline, apart) = (&examiner.jvm, &baseline, HashSet::new());
+        let seating = Rehearsal { layout, jvm, baseline, goals: self.goals, apart }.settle(budget)?;
+        self.take_real_paths()?;
+        Ok(seating.close(self.goals))
+    }
+}

@@ -1,0 +1,139 @@
+//! The work on one module: what its stages share.
+
+use std::sync::Arc;
+
+use super::Plan;
+use super::goal::{Entry, Goal, Writer};
+use crate::Result;
+use crate::digest::Digest;
+use crate::java::build::{Build, Module};
+use crate::java::paths::Path;
+use crate::java::repair::{Aim, Checked, Examiner, Proposal};
+use crate::java::symbols::MethodId;
+use crate::java::{Project, Query};
+use crate::refine::{Budget, Journal};
+
+/// Everything but the JVM, which a stage may hand to another thread.
+pub(super) struct Work<'a> {
+    pub project: &'a Project,
+    pub plan: &'a Plan,
+    pub build: &'a Build,
+    pub module: usize,
+    pub goals: &'a mut [Goal],
+    pub memory: &'a mut Option<Memory>,
+}
+
+/// What earlier runs with the same settings have found.
+pub(super) struct Memory {
+    pub journal: Journal<Entry>,
+    pub entries: Vec<Entry>,
+    /// The digest of the code under test.
+    pub code: String,
+}
+
+impl Memory {
+    pub fn open(project: &Project, settings: &str, afresh: bool) -> Result<Self> {
+        let (journal, entries) = Journal::open(&format!("suite 1 {:?} {settings}", project.root), afresh)?;
+        let sources = project.symbols.files.iter().filter(|file| !file.is_test).map(|file| &file.syntax.text);
+        Ok(Self { journal, entries, code: Digest::of_parts(sources).hex() })
+    }
+}
+
+impl Work<'_> {
+    pub fn module(&self) -> &Module {
+        &self.build.modules[self.module]
+    }
+
+    pub fn open_to(&self, writer: Writer) -> Vec<usize> {
+        (0..self.goals.len()).filter(|&goal| self.goals[goal].is_open_to(writer)).collect()
+    }
+
+    /// The aim of a test in `package` that calls `entry`, which need not be the goal's own.
+    pub fn aim_through(&self, goal: usize, entry: MethodId, package: &str) -> Result<Arc<Aim>> {
+        let (project, Goal { throw, aim, .. }) = (self.project, &self.goals[goal]);
+        let own = aim.as_ref().filter(|aim| aim.task.path.entry() == entry);
+        if let Some(aim) = own.filter(|aim| aim.task.destination.package == package) {
+            return Ok(aim.clone());
+        }
+        let path = own
+            .map(|aim| aim.task.path.clone())
+            .or_else(|| project.pool.install(|| project.path_between(entry, *throw)));
+        let frames = vec![(entry, project.symbols[entry].line)];
+        self.aim_along(path.unwrap_or(Path { throw: *throw, frames, conditions: Vec::new() }), package)
+    }
+
+    pub fn aim_along(&self, path: Path, package: &str) -> Result<Arc<Aim>> {
+        let query = Query { package: Some(package.into()), ..self.plan.query.clone() };
+        Ok(Arc::new(self.project.aim(path, &query, Some(self.module()))?))
+    }
+
+    /// Whether the goal now has its test, which is then on the disk.
+    pub fn record(&mut self, goal: usize, checked: Checked) -> Result<bool> {
+        let (project, goal) = (self.project, &mut self.goals[goal]);
+        let (throw, Proposal { aim, origin, draft, has_fixture }) = (project.throw_id(goal.throw), &checked.proposal);
+        let fault = if checked.is_verified() { "is verified" } else { &checked.fault };
+        project.progress.detail(format!("{throw}: a test from the {} {fault}\n{}", origin.name(), checked.class.test));
+        if !checked.is_verified() {
+            goal.attempts.push(checked);
+            return Ok(false);
+        }
+        if let Some(memory) = self.memory {
+            let entry = (aim.task.target.class.clone(), aim.task.target.signature.clone().unwrap_or_default());
+            let package = aim.task.destination.package.clone();
+            let found = Entry::Found {
+                throw,
+                entry,
+                package,
+                origin: *origin,
+                draft: draft.clone(),
+                has_fixture: *has_fixture,
+            };
+            memory.journal.append(&found)?;
+        }
+        goal.kept = Some(checked);
+        Ok(true)
+    }
+
+    pub fn give_up(&mut self, goal: usize, writer: Writer, reason: String) -> Result<()> {
+        let goal = &mut self.goals[goal];
+        goal.exhausted.push((writer, reason.clone()));
+        let Some(Memory { journal, code, .. }) = self.memory else { return Ok(()) };
+        journal.append(&Entry::GaveUp { throw: self.project.throw_id(goal.throw), writer, reason, code: code.clone() })
+    }
+
+    /// Takes over what earlier runs found, checking each test again.
+    pub fn resume(&mut self, examiner: &mut Examiner, budget: &Budget) -> Result<()> {
+        let (project, Some(memory)) = (self.project, &*self.memory) else { return Ok(()) };
+        let ids: Vec<_> = self.goals.iter().map(|goal| project.throw_id(goal.throw)).collect();
+        let mut resumed = 0;
+        for entry in memory.entries.iter().rev().take_while(|_| !budget.is_spent()) {
+            let (Entry::Found { throw, .. } | Entry::GaveUp { throw, .. }) = entry;
+            let Some(goal) = ids.iter().position(|id| id == throw).filter(|&goal| self.goals[goal].is_open()) else {
+                continue;
+            };
+            match entry {
+                Entry::GaveUp { writer, reason, code, .. } => {
+                    if *code == memory.code && self.goals[goal].is_open_to(*writer) {
+                        self.goals[goal].exhausted.push((*writer, reason.clone()));
+                    }
+                }
+                Entry::Found { entry: (class, signature), package, origin, draft, has_fixture, .. } => {
+                    let symbols = &project.symbols;
+                    let methods = symbols.class_ids().filter(|&own| symbols[own].binary_name == *class);
+                    let mut methods = methods.flat_map(|class| &symbols[class].methods);
+                    let Some(&entry) = methods.find(|&&method| symbols.signature(method) == *signature) else {
+                        continue;
+                    };
+                    let (aim, draft) = (self.aim_through(goal, entry, package)?, draft.clone());
+                    let checked =
+                        examiner.check(Proposal { aim, origin: *origin, draft, has_fixture: *has_fixture })?;
+                    self.goals[goal].kept = checked.is_verified().then_some(checked).inspect(|_| resumed += 1);
+                }
+            }
+        }
+        if resumed > 0 {
+            project.progress.notice(format!("going on with {resumed} tests from an earlier run; --fresh starts again"));
+        }
+        Ok(())
+    }
+}
