@@ -16,7 +16,7 @@ final class Cost {
     static int of(Op op) {
         int cost = op.kind == Op.Kind.FIELD ? CALL - 2 : op.kind == Op.Kind.STUB ? 2 * CALL + 6 * op.stub.methods.size() : CALL;
         cost += op.stub != null && op.stub.fails() ? 4 : 0;
-        return cost + (op.home != null ? 16 : 0) + (op.isDeprecated ? 8 : 0) + op.parameters.length;
+        return cost + (op.home != null ? 16 : 0) + (op.isDeprecated ? 8 : 0) + 2 * op.parameters.length;
     }
 
     static int of(Entries.Entry entry, Goal goal) {

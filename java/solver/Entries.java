@@ -76,7 +76,9 @@ final class Entries {
                 int frames = frames(call, visit.method, own);
                 if (frames > 0) {
                     calls.add(call);
-                    pending.add(new Visit(call.method, receiver, visit.depth + (call.method.isSynthetic() ? 0 : frames), order++));
+                    boolean isOverload = call.method.name.equals(visit.method.name) && call.method.file == visit.method.file;
+                    int depth = visit.depth + (call.method.isSynthetic() || isOverload ? 0 : frames);
+                    pending.add(new Visit(call.method, receiver, depth, order++));
                     addLambda(call, visit.depth);
                 }
             }

@@ -45,7 +45,7 @@ final class JavaText {
             try {
                 Object value = field.isUsable(packageName) ? ((Field) world.member(field)).get(null) : null;
                 // 0 and 1 turn up for many other reasons.
-                if (value != null && Cost.ofLiteral(value) > 1) {
+                if (value != null && Literals.isLiteral(value.getClass()) && Cost.ofLiteral(value) > 1) {
                     constants.put(value, field);
                 }
             } catch (ReflectiveOperationException | LinkageError | Trace.Abort unreadable) {

@@ -5,14 +5,18 @@ import exlonggen.Json;
 import java.io.IOException;
 import java.nio.file.Paths;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 
 /**
  * The solver's process. The first request describes the project. Each later one lists throws and gives a time, and is
  * answered by `found` for each that is solved, and then by `done` with the rest.
  */
-public final class Main {
+public final class Main implements Search.Listener {
+    private final Set<String> faults = new HashSet<>();
+    private final int release;
     private final Catalog catalog;
     private final Search search;
 
@@ -20,9 +24,21 @@ public final class Main {
         CodeMap code = new CodeMap(Paths.get(project.text("main")), project.list("lines"));
         World declarations = new World(code, false);
         catalog = new Catalog(code, declarations, new HashSet<>(project.list("stuck")));
-        int release = project.number("release");
-        search = new Search(catalog, declarations.fresh(), Paths.get(project.text("tests")), project.number("seed"),
-                finding -> Channel.send(new Json().with("found", finding.toJson(release))));
+        release = project.number("release");
+        search = new Search(catalog, declarations.fresh(), Paths.get(project.text("tests")), project.number("seed"), this);
+    }
+
+    @Override
+    public void found(Finding finding) {
+        Channel.send(new Json().with("found", finding.toJson(release)));
+    }
+
+    @Override
+    public void failed(Throwable fault) {
+        String place = Arrays.toString(fault.getStackTrace());
+        if (faults.size() < 10 && faults.add(place)) {
+            Channel.send(new Json().with("fault", fault + " at " + place));
+        }
     }
 
     public static void main(String[] arguments) {

@@ -102,10 +102,4 @@ final class Node {
         }
         return result;
     }
-
-    @Override
-    public String toString() {
-        Object head = kind == Kind.LITERAL ? type + " " + value : kind == Kind.CALL ? op : kind + " " + type;
-        return head + java.util.Arrays.toString(operands);
-    }
 }

@@ -126,8 +126,12 @@ final class Program {
         return of(kept, node);
     }
 
-    @Override
-    public String toString() {
-        return steps.toString();
+    /** The same for two programs that differ only in their strings' letters. */
+    String shape() {
+        StringBuilder shape = new StringBuilder();
+        for (Node node : nodes()) {
+            shape.append(node.op != null ? node.op : node.value instanceof String ? ((String) node.value).replaceAll("[A-Za-z]+", "a") : node.value);
+        }
+        return shape.toString();
     }
 }

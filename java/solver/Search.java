@@ -9,10 +9,15 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.BooleanSupplier;
-import java.util.function.Consumer;
 
 /** Gives each open goal turns at running programs, until it is reached or has stopped coming nearer. */
 final class Search {
+    interface Listener {
+        void found(Finding finding);
+
+        void failed(Throwable fault);
+    }
+
     /** In units of fuel, so that the same seed gives the same tests on a busy machine. */
     private static final long TURN = 60_000;
     private static final long PATIENCE = 16_000_000;
@@ -29,7 +34,7 @@ final class Search {
     private final Generator generator;
     private final Mutator mutator;
     private final Seeds seeds;
-    private final Consumer<Finding> report;
+    private final Listener listener;
     private final Map<Integer, Goal> goals = new HashMap<>();
     private final Deque<Goal> queue = new ArrayDeque<>();
     /** Programs that have reached a goal, and wait to be simplified. */
@@ -39,10 +44,10 @@ final class Search {
     private long work;
     long runs;
 
-    Search(Catalog catalog, World world, Path tests, long seed, Consumer<Finding> report) {
+    Search(Catalog catalog, World world, Path tests, long seed, Listener listener) {
         this.catalog = catalog;
         this.world = world;
-        this.report = report;
+        this.listener = listener;
         dice = new Dice(seed);
         archive = new Archive(catalog.code.owners.size(), dice);
         pool = new Pool(catalog, dice);
@@ -78,18 +83,29 @@ final class Search {
             long startTime = Watchdog.time();
             while (work - startWork < TURN && !reached.containsKey(goal) && !goal.entries.list.isEmpty()) {
                 work += Run.OVERHEAD;
-                attempt(goal);
+                guarded(() -> attempt(goal));
             }
             goal.turns++;
             while (!reached.isEmpty() && !isStopped.getAsBoolean()) {
                 Goal next = reached.keySet().iterator().next();
-                finish(next, reached.remove(next));
+                guarded(() -> finish(next, reached.remove(next)));
             }
             if (goal.isOpen && isDry(goal, work - startWork, Watchdog.time() - startTime)) {
                 // It stays open, since a run for another goal may yet reach it.
                 queue.removeLast();
                 goal.surrenders++;
             }
+        }
+    }
+
+    /** Reflection fails in many ways on a class whose libraries are missing. That costs one attempt. */
+    private void guarded(Runnable step) {
+        try {
+            step.run();
+        } catch (RuntimeException | LinkageError | StackOverflowError fault) {
+            Trace.focus = -1;
+            work += TURN / 4;
+            listener.failed(fault);
         }
     }
 
@@ -221,12 +237,15 @@ final class Search {
             failedReplays.merge(goal, 1, Integer::sum);
             return;
         }
-        goal.isOpen = false;
-        goal.given.add(run.program.toString());
-        goal.givenEntries.add(run.program.last().op);
+        // If it cannot be printed, that is not tried for ever.
+        failedReplays.merge(goal, 1, Integer::sum);
         generator.start(goal, null);
         generator.plainness = 100;
-        report.accept(new Finding(goal, run, catalog, generator, world, program -> execute(program, world)));
+        listener.found(new Finding(goal, run, catalog, generator, world, program -> execute(program, world)));
+        failedReplays.remove(goal);
+        goal.isOpen = false;
+        goal.given.add(run.program.shape());
+        goal.givenEntries.add(run.program.last().op);
     }
 
     private boolean repeats(Goal goal, Program program) {

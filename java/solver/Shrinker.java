@@ -6,6 +6,8 @@ import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
 import java.util.function.Function;
+import java.util.function.UnaryOperator;
+import java.util.regex.Pattern;
 
 /** Turns a program that reaches a throw into the plainest one that still does. */
 final class Shrinker {
@@ -13,6 +15,7 @@ final class Shrinker {
     private static final long MAX_WORK = 6_000_000;
     private static final int ENTRIES_TRIED = 5;
     private static final int TRIES_PER_ENTRY = 24;
+    private static final Pattern VAGUE_NAME = Pattern.compile("(?i).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
 
     private final Goal goal;
     private final Catalog catalog;
@@ -50,7 +53,26 @@ final class Shrinker {
                 }
             }
         }
+        nameStrings();
         return best;
+    }
+
+    /** A string whose value does not matter is the name of its parameter, which tells the reader what it is. */
+    private void nameStrings() {
+        for (int at = 0; at < best.program.size(); at++) {
+            Node node = best.program.nodes().get(at);
+            for (int i = 0; node.op != null && i < node.operands.length; i++) {
+                String name = node.op.parameterName(i);
+                if (Literals.PLAIN_TEXT.equals(node.operands[i].value) && name != null && !VAGUE_NAME.matcher(name).matches()) {
+                    Node named = node.with(i, Node.literal(name));
+                    Run run = runner.apply(best.program.replace(node, named));
+                    if (run.statements.contains(goal.statement) && run.program.size() == best.program.size()) {
+                        best = run;
+                        node = named;
+                    }
+                }
+            }
+        }
     }
 
     /** Simplifies another way to the throw, and keeps the better. False if it is none. */
@@ -81,7 +103,7 @@ final class Shrinker {
             return false;
         }
         int own = Cost.of(run.program) + Cost.of(run, goal, catalog.code);
-        if (own >= cost || !goal.given.isEmpty() && goal.given.contains(run.program.toString())) {
+        if (own >= cost || !goal.given.isEmpty() && goal.given.contains(run.program.shape())) {
             return false;
         }
         best = run;
@@ -103,12 +125,35 @@ final class Shrinker {
                 }
                 for (int i = 0; i < node.operands.length; i++) {
                     if (simplifyOperand(node, i)) {
-                        fromEnd--;
+                        fromEnd = Math.min(fromEnd, best.program.size()) - 1;
                         break;
                     }
                 }
             }
+            simplifyLetters();
         }
+    }
+
+    /** For strings that have to agree, as an option's name does with the argument that uses it. */
+    private void simplifyLetters() {
+        List<Node> strings = Dice.filtered(best.program.nodes(), node -> node.value instanceof String && Cost.ofLiteral(node.value) > 0);
+        if (strings.size() < 2) {
+            return;
+        }
+        strings.forEach(word -> Arrays.asList(Literals.PLAIN_TEXT, "a").forEach(plain -> editAll(text -> text.replace((String) word.value, plain))));
+        strings.stream().flatMapToInt(node -> ((String) node.value).chars()).distinct().limit(24).forEach(letter -> {
+            for (String plain : Arrays.asList("", "a", "b")) {
+                editAll(text -> text.equals(Literals.PLAIN_TEXT) ? text : text.replace(String.valueOf((char) letter), plain));
+            }
+        });
+    }
+
+    private void editAll(UnaryOperator<String> edit) {
+        Program program = best.program;
+        for (Node node : best.program.nodes()) {
+            program = node.value instanceof String ? program.replace(node, Node.literal(edit.apply((String) node.value))) : program;
+        }
+        offer(program);
     }
 
     private boolean shorten(Node array) {
@@ -140,6 +185,14 @@ final class Shrinker {
             }
         }
         Object value = best.values.get(old);
+        for (Node earlier : best.program.nodes().subList(0, best.program.nodes().indexOf(old))) {
+            if (value != null && best.values.get(earlier) == value && offer(best.program.replace(old, earlier))) {
+                return true;
+            }
+        }
+        if (old.isNull() && slot.isInstance("") && offer(best.program.replace(old, Node.literal("")))) {
+            return true;
+        }
         if (value != null && Literals.isLiteral(value.getClass()) && old.op != null && Cost.ofLiteral(value) < 200
                 && offer(best.program.replace(old, Node.literal(value)))) {
             return true;

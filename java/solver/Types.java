@@ -29,7 +29,7 @@ final class Types {
 
         Applied(Class<?> raw, Type[] arguments) {
             this.raw = raw;
-            this.arguments = arguments;
+            this.arguments = Arrays.copyOf(arguments, arguments.length, Type[].class);
         }
 
         @Override

@@ -63,6 +63,7 @@ enum Reply {
     Found(Box<Find>),
     Done(Vec<Unsolved>),
     Stuck(String),
+    Fault(String),
 }
 
 /// How one process's part in a search ended.
@@ -167,6 +168,7 @@ impl Solver {
                         found(solution)?;
                     }
                 }
+                Ok(Some(Reply::Fault(fault))) => project.progress.detail(format!("the solver passed over {fault}")),
                 Ok(Some(Reply::Done(unsolved))) => return Ok(End::Done(unsolved)),
                 Ok(Some(Reply::Stuck(call))) => {
                     project.progress.detail(format!("the solver leaves out {call}, which did not end"));

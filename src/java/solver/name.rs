@@ -68,7 +68,15 @@ fn of_guard(project: &Project, find: &Find) -> Option<String> {
             *project.symbols[method].name == find.called && statement(project, find.throw).is_some_and(is_first);
         return is_direct.then(|| if is_unsupported { "IsUnsupported" } else { "AlwaysThrows" }.to_owned());
     };
-    Phrases { project, method }.condition(last).filter(|_| caught_type(project, find.throw).is_none())
+    // Of several tests in one `if`, the last is seldom the point.
+    let syntax = &project.symbols[project.throws[find.throw].file].syntax;
+    let around = statement(project, find.throw)?
+        .parent()
+        .and_then(|node| if node.kind() == "block" { node.parent() } else { Some(node) })?;
+    let is_single = around.kind() == "if_statement" && !syntax.field_text(around, "condition").contains("&&");
+    Phrases { project, method }
+        .condition(last)
+        .filter(|_| is_single || matches!(&last.operands[..], [test] if matches!(test.op, Op::InstanceOf(_))))
 }
 
 /// Puts the terms of one method into words.
@@ -158,16 +166,27 @@ fn after_word<'a>(name: &'a str, word: &str) -> Option<&'a str> {
     name.strip_prefix(word).filter(|rest| rest.starts_with(char::is_uppercase))
 }
 
-/// From the first clause of the message, as far as that is constant.
+/// From the first clause of the message, without its placeholders, brackets and articles.
 fn of_message(project: &Project, throw: usize) -> Option<String> {
     let syntax = &project.symbols[project.throws[throw].file].syntax;
-    let first_literal = statement(project, throw)?.descendants().find(|(node, _)| node.kind() == "string_literal");
-    let literal = first_literal.map(|(node, _)| syntax.text_of(node).trim_matches('"').to_owned());
-    let message = literal.or_else(|| constant_arguments(project, throw).into_iter().next())?;
-    let clause = message.split([':', '.', ',', ';', '%', '(', '[', '{', '\\', '=']).next()?;
-    let mut words: Vec<_> = clause.split_whitespace().map(|word| capitalised(&word.replace('\'', ""))).collect();
+    let literals = statement(project, throw)?.descendants().filter(|(node, _)| node.kind() == "string_literal");
+    let literals: Vec<_> = literals.map(|(node, _)| syntax.text_of(node).trim_matches('"').to_owned()).collect();
+    let message = if literals.is_empty() { constant_arguments(project, throw) } else { literals }.join(" ");
+    let mut depth = 0;
+    let is_outside = |letter: &char| {
+        depth += i32::from("([{".contains(*letter)) - i32::from(")]}".contains(*letter));
+        depth <= 0
+    };
+    let message: String = message.chars().filter(is_outside).collect();
+    if message.contains(['<', '>', '=']) {
+        return None;
+    }
+    let clause =
+        message.split([':', '.', ',', ';', '\\']).next()?.split_whitespace().filter(|word| !word.contains('%'));
+    let mut words: Vec<_> = clause.map(|word| capitalised(&word.replace('\'', ""))).collect();
+    words.retain(|word| !["", "A", "An", "The"].contains(&word.as_str()));
     let dangles = |word: &mut String| {
-        ["", "Of", "For", "In", "At", "To", "With", "Is", "Be", "The", "A"].contains(&word.as_str())
+        ["Of", "For", "In", "At", "To", "With", "Is", "Be", "Named", "But", "Was", "Got"].contains(&word.as_str())
     };
     while words.pop_if(dangles).is_some() {}
     let is_usable = (2..=MAX_WORDS).contains(&words.len()) && words.iter().all(|word| word.is_ascii());
