@@ -60,7 +60,12 @@ def candidate(number: int) -> dict[str, str]:
     throw, exception, call = CALLS[number % len(CALLS)]
     name = f"Candidate{number}Test"
     source = SOURCE.format(package=PACKAGE, name=name, exception=exception, call=call)
-    return {"throw": f"src/main/java/{FOLDER}/{throw}", "class": f"{PACKAGE}.{name}", "method": "refuses", "source": source}
+    return {
+        "throw": f"src/main/java/{FOLDER}/{throw}",
+        "class": f"{PACKAGE}.{name}",
+        "method": "refuses",
+        "source": source,
+    }
 
 
 def ours(binary: Path, root: Path, count: int) -> list[float]:

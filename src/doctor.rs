@@ -9,6 +9,7 @@ use exlong_kernels::{Cpu, Isa};
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
+use crate::contain::Protection;
 use crate::model::inventory;
 use crate::model::preset::{self, Preset};
 use crate::{Error, backend, memory, storage};
@@ -38,7 +39,7 @@ impl Check {
 
 /// Uses no network.
 pub(crate) fn examine() -> Vec<Check> {
-    let checks: &[fn() -> Check] = &[gpu, cpu, free_memory, cache, models, jdk, maven, gradle, python];
+    let checks: &[fn() -> Check] = &[gpu, cpu, free_memory, cache, models, containment, jdk, maven, gradle, python];
     std::thread::scope(|scope| {
         let running: Vec<_> = checks.iter().map(|check| scope.spawn(check)).collect();
         running.into_iter().map(|check| check.join().expect("a check does not panic")).collect()
@@ -97,6 +98,15 @@ fn models() -> Check {
             "the first run downloads one; for offline use, run `exlong-gen models pull NAME`",
         ),
         names => Check::usable("models", format!("cached: {names}")),
+    }
+}
+
+fn containment() -> Check {
+    let protection = Protection::available();
+    let remedy = "all of it takes Linux 5.13 or later with Landlock on; elsewhere, run exlong-gen in a container";
+    match protection.is_complete() {
+        true => Check::usable("sandbox", protection.to_string()),
+        false => Check::unusable("sandbox", protection.to_string(), remedy),
     }
 }
 

@@ -3,6 +3,7 @@ package exlonggen;
 import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
+import java.net.JarURLConnection;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.ByteBuffer;
@@ -10,9 +11,12 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.jar.JarEntry;
+import java.util.jar.JarFile;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
@@ -80,15 +84,38 @@ final class Catches {
             for (String name : ASSERTIONS) {
                 URL original = loader.findResource(name + ".class");
                 if (original != null) {
-                    Path copy = new File(output, name + ".class").toPath();
-                    Files.createDirectories(copy.getParent());
-                    try (InputStream stream = original.openStream()) {
-                        Files.copy(stream, copy);
-                    }
+                    copyPackageIfSigned(original, name.substring(0, name.lastIndexOf('/') + 1), output);
+                    Path copy = copy(original.openStream(), new File(output, name + ".class"));
                     Files.write(copy, watch(Files.readAllBytes(copy), true));
                 }
             }
         }
+    }
+
+    /** A package's classes must all have the same signer, and Eclipse signs its JUnit. */
+    private static void copyPackageIfSigned(URL member, String folder, File output) throws IOException {
+        if (!member.getProtocol().equals("jar")) {
+            return;
+        }
+        JarFile jar = ((JarURLConnection) member.openConnection()).getJarFile();
+        if (jar.stream().anyMatch(entry -> entry.getName().matches("META-INF/[^/]*\\.SF"))) {
+            for (JarEntry entry : Collections.list(jar.entries())) {
+                if (entry.getName().matches(folder + "[^/.]*\\.class")) {
+                    copy(jar.getInputStream(entry), new File(output, entry.getName()));
+                }
+            }
+        }
+    }
+
+    /** Leaves a file that is there already. */
+    private static Path copy(InputStream from, File to) throws IOException {
+        try (InputStream stream = from) {
+            if (!to.exists()) {
+                Files.createDirectories(to.toPath().getParent());
+                Files.copy(stream, to.toPath());
+            }
+        }
+        return to.toPath();
     }
 
     private byte[] rewrite() {

@@ -6,11 +6,11 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Properties;
 import java.util.TimeZone;
-import java.util.concurrent.ForkJoinPool;
 
 /** The state of the JVM that a fresh class loader does not renew, as it was before a test. */
 final class Globals {
     private static final long GRACE_MILLIS = 50;
+    private static final int MAX_THREADS = 64;
 
     private final TimeZone zone = TimeZone.getDefault();
     private final Locale locale = Locale.getDefault();
@@ -21,7 +21,7 @@ final class Globals {
     private final List<Thread> threads = threads();
 
     /** False if the test left a thread behind, which only the end of this JVM can stop. */
-    boolean restore() throws InterruptedException {
+    boolean restore(ProjectClasses project) throws InterruptedException {
         System.setProperties(properties);
         TimeZone.setDefault(zone);
         Locale.setDefault(locale);
@@ -30,18 +30,21 @@ final class Globals {
         Thread.setDefaultUncaughtExceptionHandler(handler);
         Channel.muteSystemStreams();
         for (Thread thread : threads()) {
-            if (!threads.contains(thread) && !isIdleInCommonPool(thread)) {
+            if (!threads.contains(thread) && !isIdleHelper(thread, project)) {
                 thread.join(GRACE_MILLIS);
-                if (thread.isAlive()) {
+                if (thread.isAlive() && !isIdleHelper(thread, project)) {
                     return false;
                 }
             }
         }
-        return true;
+        return threads().size() <= MAX_THREADS;
     }
 
-    private static boolean isIdleInCommonPool(Thread thread) {
-        return thread.getName().startsWith("ForkJoinPool.commonPool") && ForkJoinPool.commonPool().isQuiescent();
+    /** Libraries and the JDK start pools and cleaners on first use, and would again in a new JVM. */
+    private static boolean isIdleHelper(Thread thread, ProjectClasses project) {
+        return thread.isDaemon()
+                && thread.getState() != Thread.State.RUNNABLE
+                && Arrays.stream(thread.getStackTrace()).noneMatch(frame -> project.has(frame.getClassName()));
     }
 
     private static List<Thread> threads() {

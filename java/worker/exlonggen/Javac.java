@@ -86,8 +86,8 @@ final class Javac {
         } catch (RuntimeException | StackOverflowError crash) {
             printed.append(crash.toString());
         }
-        boolean warningsFail =
-                diagnostics.getDiagnostics().stream().anyMatch(d -> "compiler.err.warnings.and.werror".equals(d.getCode()));
+        boolean warningsFail = diagnostics.getDiagnostics().stream()
+                .anyMatch(diagnostic -> "compiler.err.warnings.and.werror".equals(diagnostic.getCode()));
         for (Diagnostic<? extends JavaFileObject> diagnostic : diagnostics.getDiagnostics()) {
             Diagnostic.Kind kind = diagnostic.getKind();
             boolean counts = kind == Diagnostic.Kind.ERROR || warningsFail && kind != Diagnostic.Kind.NOTE;

@@ -96,7 +96,10 @@ final class ProjectClasses {
 
     private Definition find(String name) {
         byte[] bytes = candidate.get(name);
-        return bytes != null ? new Definition(bytes, tests.get(0)) : onDisk.computeIfAbsent(name, this::read).orElse(null);
+        if (bytes != null) {
+            return new Definition(bytes, tests.get(0));
+        }
+        return onDisk.computeIfAbsent(name, this::read).orElse(null);
     }
 
     private Optional<Definition> read(String name) {

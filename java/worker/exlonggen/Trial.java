@@ -34,7 +34,7 @@ final class Trial implements Framework.Listener {
             return new Json().with("stuck", Throwables.framesDownToTest(thread.getStackTrace(), project));
         }
         Json report = report(Probe.take()).with("read_input", Channel.inputWasRead());
-        return report.with("clean", globals.restore() && !(failure instanceof OutOfMemoryError));
+        return report.with("clean", globals.restore(project));
     }
 
     private Throwable replacement(Probe.Hit hit) {

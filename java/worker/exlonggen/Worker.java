@@ -26,7 +26,7 @@ public final class Worker {
         Runtime.getRuntime().halt(0);
     }
 
-    private void answer(Json request) throws IOException, InterruptedException {
+    private void answer(Json request) throws IOException, InterruptedException, ReflectiveOperationException {
         switch (request.text("do")) {
             case "open":
                 project = new ProjectClasses(request.list("main"), request.list("tests"));
@@ -35,6 +35,12 @@ public final class Worker {
                 Javac.Result result = javac.compile(request);
                 candidate = result.classes;
                 Channel.send(new Json().with("errors", result.errors));
+                break;
+            case "warm":
+                javac.compile(request.object("with"));
+                break;
+            case "services":
+                Services.register(request.list("descriptors"), request.text("output"));
                 break;
             case "watch":
                 Catches.watchFolders(request.list("folders"));

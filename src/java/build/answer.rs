@@ -1,6 +1,6 @@
 //! A module as our Maven extension and our Gradle script describe it, and what of that we can use.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -98,11 +98,17 @@ fn usable_flags(flags: Vec<String>) -> Vec<String> {
             given.next();
         } else if flag == "--add-opens" || flag == "--add-exports" {
             usable.push(format!("{flag}={}", for_class_path(&flag, given.next().unwrap_or_default())));
-        } else if flag != "-javaagent:" && !UNWANTED_FLAGS.iter().any(|part| flag.contains(part)) {
+        } else if !is_missing_agent(&flag) && !UNWANTED_FLAGS.iter().any(|part| flag.contains(part)) {
             usable.push(flag);
         }
     }
     usable
+}
+
+/// A later phase of the build would have fetched it.
+fn is_missing_agent(flag: &str) -> bool {
+    let jar = flag.strip_prefix("-javaagent:").and_then(|agent| agent.split('=').next()).map(Path::new);
+    jar.is_some_and(|jar| !jar.is_file())
 }
 
 /// What was opened to the project's module is opened to the class path.

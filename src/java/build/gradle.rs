@@ -1,8 +1,8 @@
 //! Asking Gradle, through an init script.
 
-use super::Module;
 use super::answer::Described;
 use super::tool::{Question, does_not_build};
+use super::{Module, QUICK_START};
 use crate::contain::unpack;
 use crate::{Error, Result};
 
@@ -14,9 +14,19 @@ pub(super) fn ask(question: &Question) -> Result<Vec<Module>> {
     let mut output = String::new();
     for mut command in question.commands("gradlew", "gradle")? {
         // A daemon would be killed with its process group, and a cached configuration would skip our task's reading.
-        command.args(["--no-daemon", "--quiet", "--console=plain", "-Dorg.gradle.configuration-cache=false"]);
+        command.args([
+            "--no-daemon",
+            "--quiet",
+            "--console=plain",
+            "--warning-mode=none",
+            "-Dorg.gradle.configuration-cache=false",
+        ]);
         command.args(["-Dorg.gradle.unsafe.isolated-projects=false", "-Dorg.gradle.parallel=false", "--init-script"]);
         command.arg(&script).arg("exlongGenDescribe").env("EXLONG_GEN_ANSWER", question.desk);
+        // Only so does the flag reach the JVM that Gradle forks.
+        if std::env::var_os("JAVA_TOOL_OPTIONS").is_none() {
+            command.env("JAVA_TOOL_OPTIONS", QUICK_START[0]);
+        }
         let ended = question.run(command)?;
         if ended.succeeded {
             return read(question);
@@ -27,7 +37,8 @@ pub(super) fn ask(question: &Question) -> Result<Vec<Module>> {
             break;
         }
     }
-    let lines = output.lines().take_while(|line| !line.starts_with("* Try:"));
+    let lines =
+        output.lines().take_while(|line| !line.starts_with("* Try:")).filter(|line| !line.starts_with("Picked up "));
     Err(does_not_build("Gradle", lines, "mend it until `gradle testClasses` passes, or give --classpath"))
 }
 

@@ -16,7 +16,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 pub(in crate::java) const QUICK_START: [&str; 2] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Jdk {
+pub(in crate::java) struct Jdk {
     pub home: PathBuf,
     /// Such as `17.0.15` or `1.8.0_412`.
     pub version: String,
@@ -66,17 +66,17 @@ impl Jdk {
         digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
     }
 
-    pub(in crate::java) fn java(&self) -> PathBuf {
+    pub fn java(&self) -> PathBuf {
         program(&self.home, "java")
     }
 
-    pub(in crate::java) fn identity(&self) -> String {
+    pub fn identity(&self) -> String {
         format!("{} {}", self.home.display(), self.version)
     }
 
     /// A folder of the cache with the classes of embedded sources, each given as its path and text.
     /// A file that is not Java is put there as it is, and one under `api/` is only compiled against.
-    pub(in crate::java) fn compile(&self, name: &str, files: &[(&str, &str)], options: &[&OsStr]) -> Result<PathBuf> {
+    pub fn compile(&self, name: &str, files: &[(&str, &str)], options: &[&OsStr]) -> Result<PathBuf> {
         let settings = format!("{} {options:?}", self.identity());
         let key = key_of(files.iter().flat_map(|&(path, text)| [path, text]).chain([settings.as_str()]));
         cached_folder(&format!("{name}-classes"), &key, |output| {

@@ -37,6 +37,24 @@ pub(super) struct Layout {
     pub test_roots: BTreeSet<PathBuf>,
     pub main_files: Vec<PathBuf>,
     pub test_files: Vec<PathBuf>,
+    /// Of a project that is one file, which may lie anywhere: the outermost part of its package.
+    pub only_package: Option<String>,
+}
+
+impl Site {
+    /// Tells the files and folders that the copy does without.
+    pub fn needless(&self) -> impl Fn(&Path) -> bool + Send + Sync + 'static {
+        let (root, package) = match &self.tool {
+            Tool::Javac(layout) => (self.original.clone(), layout.only_package.clone()),
+            _ => Default::default(),
+        };
+        move |path| {
+            let is_own = |package: &String| {
+                path.ends_with(package) && !package.is_empty() || path.extension().is_some_and(|end| end == "java")
+            };
+            is_output(path) || path.parent() == Some(&root) && package.as_ref().is_some_and(|package| !is_own(package))
+        }
+    }
 }
 
 pub(super) fn sites(project: &Project) -> Vec<Site> {
@@ -75,6 +93,11 @@ pub(super) fn plain(project: &Project, class_path: Vec<PathBuf>) -> Site {
         (folder.ancestors().nth(depth).unwrap_or(folder).to_owned(), path.clone(), file.is_test)
     });
     let located: Vec<_> = located.collect();
+    if let ([only], [(root, ..)]) = (&project.symbols.files[..], &located[..])
+        && project.root.starts_with(root)
+    {
+        layout.only_package = only.package.split('.').next().map(String::from);
+    }
     // One file of a package needs the others.
     for (root, ..) in &located {
         if original.starts_with(root) {
@@ -90,11 +113,13 @@ pub(super) fn plain(project: &Project, class_path: Vec<PathBuf>) -> Site {
 }
 
 /// Whether a tool or an editor made this folder, so that a copy does without it.
-pub(super) fn is_output(path: &Path) -> bool {
+fn is_output(path: &Path) -> bool {
     let Some((folder, name)) = path.parent().zip(path.file_name().and_then(|name| name.to_str())) else { return false };
     match name {
         "target" => has_any(folder, &[POM]),
         "build" => is_gradle(folder) || path.join("classes").is_dir() && path.join("tmp").is_dir(),
+        "out" => path.join("production/classes").is_dir(),
+        "bin" => path.join("main").is_dir() && has_any(folder, &[".classpath"]),
         ".gradle" | ".kotlin" | ".idea" | "node_modules" => true,
         _ => false,
     }

@@ -42,7 +42,7 @@ pub(super) fn ask(question: &Question, wanted: &BTreeSet<String>) -> Result<Vec<
     let mut output = String::new();
     for mut command in question.commands("mvnw", "mvn")? {
         command
-            .args(["--batch-mode", "--quiet", "-Dstyle.color=never"])
+            .args(["--batch-mode", "--quiet", "-Dstyle.color=never", "-Dmaven.build.cache.enabled=false"])
             .arg(&extension)
             .env("EXLONG_GEN_ANSWER", &file);
         if !wanted.is_empty() {
@@ -82,14 +82,14 @@ fn read(answer: &[u8], question: &Question) -> Result<Vec<Module>> {
     described.map(|module| module.map_err(|error| unclear(error.to_string()))?.into_module(question.jdk)).collect()
 }
 
-/// The jars that the tests of a project with these dependencies (`group:artifact:version`) run with.
-pub(super) fn fetch(question: &Question, coordinates: &[&str]) -> Result<Vec<PathBuf>> {
+/// The jars that the tests of a project with these dependencies (`group:artifact:version ...`) run with.
+pub(super) fn fetch(question: &Question, coordinates: &str) -> Result<Vec<PathBuf>> {
     let element = |(name, value): (&str, &str)| format!("<{name}>{value}</{name}>");
     let named = |one: &str| {
         ["groupId", "artifactId", "version"].into_iter().zip(one.split(':')).map(element).collect::<String>()
     };
     let dependencies: String =
-        coordinates.iter().map(|one| format!("<dependency>{}</dependency>", named(one))).collect();
+        coordinates.split(' ').map(|one| format!("<dependency>{}</dependency>", named(one))).collect();
     let own = named("exlong-gen:libraries:1");
     let pom = format!(
         "<project><modelVersion>4.0.0</modelVersion>{own}<dependencies>{dependencies}</dependencies></project>"

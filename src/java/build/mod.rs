@@ -10,18 +10,20 @@ mod stamps;
 mod store;
 mod tool;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use jdk::Jdk;
+pub(super) use jdk::Jdk;
 pub(super) use jdk::QUICK_START;
 pub(super) use tool::{out_of_time, write_file};
 
 use super::Project;
 use crate::Result;
+use crate::contain::Protection;
 use crate::refine::Budget;
 
 /// A project that has been built.
@@ -100,7 +102,24 @@ impl Build {
         for site in &sites {
             modules.extend(store::modules(site, &jdk, budget, &project.progress)?);
         }
-        Ok(Some(Self { root: project.root.clone(), modules }))
+        let build = Self { root: project.root.clone(), modules };
+        build.tell_of_lent_frameworks(project);
+        if !Protection::available().is_complete() {
+            project.progress.notice(format!("on this system {}", Protection::available()));
+        }
+        Ok(Some(build))
+    }
+
+    fn tell_of_lent_frameworks(&self, project: &Project) {
+        let files: BTreeSet<_> = project.throws.iter().map(|throw| &project.symbols[throw.file].path).collect();
+        let used: BTreeSet<_> = files.into_iter().filter_map(|file| self.module_of(file)).collect();
+        for module in used.into_iter().map(|index| &self.modules[index]) {
+            let Some(lent) = &module.lent else { continue };
+            let name = module.name();
+            project.progress.notice(format!(
+                "add {lent} to the test dependencies of {name}: new tests need it, and are checked with it"
+            ));
+        }
     }
 
     /// Why `discover` gave `None`, with the remedy as its hint.
@@ -132,6 +151,13 @@ impl Build {
         let root = roots.iter().find(|root| root.is_dir()).or(roots.first())?;
         let (steps, shared) = self.root.ancestors().enumerate().find(|(_, above)| root.starts_with(above))?;
         Some(slashed(&PathBuf::from("../".repeat(steps)).join(root.strip_prefix(shared).ok()?)))
+    }
+}
+
+impl Module {
+    /// That of its folder.
+    pub fn name(&self) -> String {
+        self.folder.file_name().unwrap_or_default().to_string_lossy().into()
     }
 }
 

@@ -98,14 +98,14 @@ fn missing_libraries(question: &Question, class_path: &[PathBuf]) -> Result<(Opt
             (None, version.map(|version| format!("org.junit.jupiter:junit-jupiter-api:{version}")))
         }
         None if FRAMEWORKS.into_iter().any(|class| holder(class).is_some()) => return Ok((None, Vec::new())),
-        None => (JUNIT5.split(' ').next().map(String::from), JUNIT5.split(' ').next().map(String::from)),
+        None => (JUNIT5.split(' ').next().map(String::from), Some(JUNIT5.into())),
     };
     let what = if lent.is_some() { "no test framework" } else { "JUnit 5 without its launcher or its engine" };
     let lacking = || {
         Error::environment(format!("--classpath has {what}, and Maven could not fetch it"))
             .with_hint("add junit-platform-console-standalone, JUnit 4 with Hamcrest, or TestNG to --classpath")
     };
-    match maven::fetch(question, &[&wanted.ok_or_else(lacking)?]) {
+    match maven::fetch(question, &wanted.ok_or_else(lacking)?) {
         Err(error) if !question.budget.is_spent() => Err(lacking().with_source(error)),
         jars => Ok((lent, jars?)),
     }

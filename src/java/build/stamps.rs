@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::locate::is_output;
+use super::locate::Site;
 use super::slashed;
 use crate::contain::{key_of, project_files};
 use crate::{Result, storage};
@@ -18,8 +18,9 @@ const TOOL_VARIABLES: [&str; 6] =
 /// By path, relative to the project and with `/`.
 pub(super) type Stamps = BTreeMap<String, String>;
 
-pub(super) fn of_project(root: &Path) -> Result<Stamps> {
-    let entries = project_files(root, is_output)?;
+pub(super) fn of_project(site: &Site) -> Result<Stamps> {
+    let root = &site.original;
+    let entries = project_files(root, site.needless())?;
     let files = entries.par_iter().filter(|entry| !entry.file_type().is_some_and(|kind| kind.is_dir()));
     Ok(files
         .map(|file| (slashed(file.path().strip_prefix(root).unwrap_or(file.path())), of_content(file.path())))

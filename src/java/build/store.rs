@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::locate::{Site, Tool, is_output};
+use super::locate::{Site, Tool};
 use super::stamps::{self, Stamps};
 use super::tool::{Question, out_of_time, write_file};
 use super::{BuiltCopy, Jdk, Module, Sources, gradle, maven, plain};
-use crate::contain::{copy_project, key_of};
+use crate::contain::{abandoned, copy_project, key_of};
 use crate::java::jvm::Compiler;
 use crate::refine::Budget;
 use crate::{Error, Progress, Result, storage};
 
 /// Raised whenever the state's form, or what the tools are asked, changes.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Reports, logs and our own output. Outside `src` they are taken to have no part in a build.
 const INCIDENTAL: [&str; 10] = ["md", "html", "log", "diff", "patch", "jsonl", "out", "iml", "part", "swp"];
 
@@ -40,7 +42,7 @@ struct Slot<'a> {
 }
 
 pub(super) fn modules(site: &Site, jdk: &Jdk, budget: &Budget, progress: &Progress) -> Result<Vec<Module>> {
-    let files = stamps::of_project(&site.original)?;
+    let files = stamps::of_project(site)?;
     let asked = format!("{VERSION} {} {site:?}", env!("CARGO_PKG_VERSION"));
     let key = key_of([asked, jdk.identity(), stamps::of_settings()]);
     let builds = storage::cache_dir().join("builds");
@@ -94,7 +96,7 @@ impl Slot<'_> {
             if self.budget.is_spent() {
                 return Err(out_of_time());
             }
-            std::thread::sleep(std::time::Duration::from_millis(50));
+            std::thread::sleep(Duration::from_millis(50));
         }
         Ok(())
     }
@@ -125,7 +127,7 @@ impl Slot<'_> {
         Ok(state)
     }
 
-    /// Brings the copy up to date with javac alone. False if that takes the tool, which also has the last word on errors.
+    /// Brings the copy up to date with javac alone. False if it takes the tool, which has the last word on errors.
     fn refresh(&self, old: &State, files: &Stamps) -> Result<bool> {
         let (tree, changes) = (self.tree(), changes(&old.files, files));
         let sources: Vec<_> = changes.iter().filter(|path| !is_incidental(path)).collect();
@@ -167,7 +169,8 @@ impl Slot<'_> {
     fn rebuild(&self) -> Result<Vec<Module>> {
         let (original, tree, desk) = (&self.site.original, self.tree(), self.folder.join("desk"));
         std::fs::remove_dir_all(&self.folder).ok();
-        copy_project(original, &tree, is_output)?;
+        remove_unused(&self.folder.with_file_name(""));
+        copy_project(original, &tree, self.site.needless())?;
         std::fs::create_dir(&desk).map_err(|error| Error::io("create", &desk, error))?;
         let start = super::normalized(&tree.join(&self.site.start));
         let question = Question { tree: &tree, start: &start, desk: &desk, jdk: self.jdk, budget: self.budget };
@@ -196,6 +199,16 @@ impl Slot<'_> {
 
     fn in_users_terms(&self, error: Error) -> Error {
         error.with_replaced(&self.tree().to_string_lossy(), &self.site.original.to_string_lossy())
+    }
+}
+
+/// Each run makes its slot's lock anew, which dates it.
+fn remove_unused(builds: &Path) {
+    let locks = builds.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    for path in locks.filter(|path| path.extension().is_some_and(|end| end == "lock")) {
+        if let Some(_lock) = abandoned(&path, KEPT_FOR) {
+            std::fs::remove_dir_all(path.with_extension("")).ok();
+        }
     }
 }
 

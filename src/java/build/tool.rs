@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 /// Lent to a project that has no test framework. The first of each is the one that a user would declare.
 pub(super) const JUNIT5: &str =
-    "org.junit.jupiter:junit-jupiter:5.11.4 org.junit.platform:junit-platform-launcher:1.11.4";
+    "org.junit.jupiter:junit-jupiter:5.11.4 org.junit.platform:junit-platform-launcher:1.11.4 junit:junit:4.13.2";
 const JUNIT4: &str = "junit:junit:4.13.2";
 const MAX_ERROR_LINES: usize = 40;
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use tree_sitter::Node;
 
-use crate::java::source::read_text;
+use crate::java::source::{SourceFile, read_text};
 use crate::java::syntax::{NodeExt, Syntax};
+use crate::text;
 
 /// What a failed assertion would itself be caught as.
 const CATCH_FAILURES: [&str; 3] = ["AssertionError", "Error", "Throwable"];
@@ -22,9 +23,13 @@ impl Sites {
         Self { test_roots: test_roots.into(), files: HashMap::new() }
     }
 
-    /// `path` is from the source root.
-    pub fn replace(&mut self, path: String, source: &str) {
-        self.files.insert(path, Syntax::parse(source.replace("\r\n", "\n").replace('\r', "\n")).ok());
+    /// A file that is not on disk, or not in this form.
+    pub fn replace(&mut self, path: &str, source: &str) {
+        if let Ok(file) = SourceFile::parse(path.into(), text::decode(source.as_bytes())) {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            let in_package = format!("{}/{name}", file.package.replace('.', "/"));
+            self.files.insert(in_package.trim_start_matches('/').into(), Some(file.syntax));
+        }
     }
 
     pub fn asserts(&mut self, site: &str) -> bool {

@@ -23,6 +23,11 @@ const GRACE: Duration = Duration::from_secs(3);
 /// What the first run in a JVM gets for loading the framework.
 const WARM_UP: Duration = Duration::from_secs(2);
 
+/// Libraries may keep the classes of past tests, and no later test should pay for that.
+const RUNS_PER_PROCESS: usize = 2000;
+/// It has the constructs of a usual test, so that compiling it loads most of javac.
+const WARM_UP_SOURCE: &str = "class WarmUp { @Deprecated void run() { Runnable call = () -> String.valueOf(1); } }";
+
 /// A test to check.
 #[derive(Debug, Clone, Copy)]
 pub(in crate::java) struct Trial<'a> {
@@ -48,7 +53,9 @@ pub(in crate::java) struct Jvm {
     pub runtime: Runtime,
     workspace: Workspace,
     process: Option<Process>,
-    is_warm: bool,
+    /// How many tests the process has run, and whether one has left a thread in it.
+    runs: usize,
+    is_spoilt: bool,
     /// Only its Ctrl-C flag counts.
     budget: Budget,
 }
@@ -66,7 +73,7 @@ impl Jvm {
         let runtime = Runtime::prepare(project, build, module, budget)?;
         let workspace = Workspace::new(&runtime)?;
         let budget = Budget::new(None, budget.interrupt.clone());
-        let mut jvm = Self { runtime, workspace, process: None, is_warm: false, budget };
+        let mut jvm = Self { runtime, workspace, process: None, runs: 0, is_spoilt: false, budget };
         jvm.process()?;
         Ok(jvm)
     }
@@ -74,6 +81,9 @@ impl Jvm {
     /// An error is Ctrl-C, or a JVM that cannot run at all; never a fault of the test.
     pub fn check(&mut self, trial: &Trial) -> Result<Verdict> {
         let verdict = self.compile_and_run(trial)?;
+        if self.is_spoilt || self.runs >= RUNS_PER_PROCESS {
+            self.process = None;
+        }
         if verdict.compiles() && !self.workspace.reset()? {
             self.process = None;
         }
@@ -88,7 +98,7 @@ impl Jvm {
             Err(reason) => return Ok(Verdict::of(Defect::Unobservable(reason.clone()))),
         };
         let mut sites = Sites::new(&self.runtime.module.test.roots);
-        sites.replace(path_of(trial.class), trial.source);
+        sites.replace(&path_of(trial.class), trial.source);
         if let Err(defect) = self.compile(trial)? {
             return Ok(Verdict::of(defect));
         }
@@ -112,7 +122,7 @@ impl Jvm {
         Ok(Verdict { defect, passed, thrown, arrived })
     }
 
-    /// The remaining runs, and one that must fail, in which the target throws a supertype in place of what was asserted.
+    /// The remaining runs, and one that must fail, in which the target throws a supertype of what was asserted.
     fn confirm(
         &mut self,
         trial: &Trial,
@@ -134,29 +144,15 @@ impl Jvm {
     }
 
     fn compile(&mut self, trial: &Trial) -> Result<Result<(), Defect>> {
-        let module = self.runtime.module.clone();
-        let (tests, path) = (&module.test, path_of(trial.class));
-        let mut options = options(tests);
-        // What other processors generate is compiled already, and merely looking for them doubles javac's time.
-        if !trial.source.contains("lombok") {
-            options.retain(|option| !option.starts_with("-proc:"));
-            options.push("-proc:none");
-        }
-        let own = [self.runtime.test_classes(), self.runtime.main_classes()];
-        let libraries = tests
-            .class_path
-            .iter()
-            .filter(|entry| !tests.outputs.contains(entry) && !module.main.outputs.contains(entry));
-        let file = tests.roots.first().unwrap_or(&module.folder).join(&path);
-        let request = json!({"do": "compile", "class_path": texts(own.iter().chain(libraries)), "options": options,
-            "path": file.to_string_lossy(), "source": trial.source});
+        let path = path_of(trial.class);
+        let request = self.compile_request(&path, trial.source);
         // A thread that an earlier test left unnoticed may have ended the JVM, so a new one gets a second try.
-        let was_used = self.is_warm;
+        let was_used = self.runs > 0;
         let errors = match self.ask::<Compiled>(&request, COMPILE_LIMIT)? {
             Ok(compiled) => compiled.errors,
             Err(silence) => {
                 let process = self.process.take().expect("it was just asked");
-                self.is_warm = false;
+                self.runs = 0;
                 return match silence {
                     Silence::TimedOut => Ok(Err(Defect::TimedOut(Vec::new()))),
                     _ if was_used => self.compile(trial),
@@ -168,22 +164,38 @@ impl Jvm {
         Ok(if errors.is_empty() { Ok(()) } else { Err(Defect::DoesNotCompile(errors)) })
     }
 
+    fn compile_request(&self, path: &str, source: &str) -> Value {
+        let (module, tests) = (&self.runtime.module, &self.runtime.module.test);
+        let mut options = options(tests);
+        // What other processors generate is compiled already, and merely looking for them takes long.
+        if !source.contains("lombok") {
+            options.retain(|option| !option.starts_with("-proc:"));
+            options.push("-proc:none");
+        }
+        let own = [self.runtime.test_classes(), self.runtime.main_classes()];
+        let libraries = tests
+            .class_path
+            .iter()
+            .filter(|entry| !tests.outputs.contains(entry) && !module.main.outputs.contains(entry));
+        let file = tests.roots.first().unwrap_or(&module.folder).join(path);
+        json!({"do": "compile", "class_path": texts(own.iter().chain(libraries)), "options": options,
+            "path": file.to_string_lossy(), "source": source})
+    }
+
     /// `replace` has the runs of the target that throw a lookalike, and the names of the type that it must not have.
     fn run(&mut self, trial: &Trial, replace: Option<(&[u32], &[String])>) -> Result<Result<Run, Defect>> {
-        if self.process.is_none()
-            && let Err(defect) = self.compile(trial)?
-        {
-            return Ok(Err(defect));
-        }
         let limit =
-            trial.timeout.min(Duration::from_secs(86_400)) + if self.is_warm { Duration::ZERO } else { WARM_UP };
+            trial.timeout.min(Duration::from_secs(86_400)) + if self.runs > 0 { Duration::ZERO } else { WARM_UP };
         let (ordinals, declared) = replace.unzip();
         let request = json!({"do": "trial", "class": trial.class, "method": trial.method, "throw": trial.throw,
             "millis": limit.as_millis() as u64, "replace": ordinals, "declared": declared});
         let reply = self.ask(&request, limit + GRACE)?;
-        self.is_warm = true;
+        self.runs += 1;
         let output = match &reply {
-            Ok(Reply::Ran(run)) if run.clean => String::new(),
+            Ok(Reply::Ran(run)) => {
+                self.is_spoilt |= !run.clean;
+                String::new()
+            }
             _ => self.process.take().map(|process| process.output()).unwrap_or_default(),
         };
         Ok(match reply {
@@ -205,7 +217,8 @@ impl Jvm {
         if self.process.is_none() {
             let mut process = self.runtime.launch(&self.workspace, &[], MAIN_CLASS)?;
             process.send(&self.runtime.open_request(&[]));
-            (self.process, self.is_warm) = (Some(process), false);
+            process.send(&json!({"do": "warm", "with": self.compile_request("WarmUp.java", WARM_UP_SOURCE)}));
+            (self.process, self.runs, self.is_spoilt) = (Some(process), 0, false);
         }
         Ok(self.process.as_mut().expect("it was just started"))
     }

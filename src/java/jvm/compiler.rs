@@ -25,7 +25,7 @@ macro_rules! sources {
     };
 }
 const WORKER: &[(&str, &str)] = &sources!("": "Bytes" "Catches" "Channel" "ConstantPool" "Framework" "Globals" "Javac"
-    "Json" "Probe" "ProjectClasses" "StackMap" "Suite" "Throwables" "Trial" "Worker");
+    "Json" "Probe" "ProjectClasses" "Services" "StackMap" "Suite" "Throwables" "Trial" "Worker");
 /// Each compiles only with its framework.
 pub(super) const ADAPTERS: &[(&str, &str)] = &sources!("frameworks/": "Junit4" "Junit5" "Testng");
 
@@ -91,6 +91,11 @@ impl Compiler {
     pub fn compile(&mut self, sources: &Sources, files: &[PathBuf], output: &Path) -> Result<Vec<CompileError>> {
         std::fs::create_dir_all(output).map_err(|error| Error::io("create", output, error))?;
         if files.is_empty() { Ok(Vec::new()) } else { self.ask(&compile_request(sources, files, output)) }
+    }
+
+    /// For a request that has no reply.
+    pub(super) fn tell(&mut self, request: &Value) {
+        self.process.send(request);
     }
 
     pub(super) fn ask(&mut self, request: &Value) -> Result<Vec<CompileError>> {

@@ -152,7 +152,8 @@ impl Runtime {
 
     /// Tells a worker which classes are the project's.
     pub(super) fn open_request(&self, first: &[PathBuf]) -> serde_json::Value {
-        json!({"do": "open", "main": texts(&[self.main_classes()]), "tests": texts(first.iter().chain([&self.test_classes()]))})
+        let tests = texts(first.iter().chain([&self.test_classes()]));
+        json!({"do": "open", "main": texts(&[self.main_classes()]), "tests": tests})
     }
 }
 
@@ -202,6 +203,13 @@ fn fill(
     for (path, _) in ADAPTERS {
         compiler.compile(&libraries, &[adapters.join(path)], &support)?;
     }
+    if !support.join("exlonggen").is_dir() {
+        return Err(Error::environment(format!("{} has no test framework that can be run", module.name()))
+            .with_hint("add JUnit 4, JUnit 5 or TestNG to its test dependencies"));
+    }
+    let descriptors: Vec<_> = module.main.outputs.iter().map(|output| output.join("module-info.class")).collect();
+    let descriptors = texts(descriptors.iter().filter(|file| file.is_file()));
+    compiler.tell(&json!({"do": "services", "descriptors": descriptors, "output": main.to_string_lossy()}));
     let (class_path, output) = (texts(&module.run.class_path), support.to_string_lossy());
     compiler.ask(&json!({"do": "watch", "folders": texts([&tests]), "class_path": class_path, "output": output}))?;
     [sources, folder.join("probed")].iter().for_each(|used| drop(std::fs::remove_dir_all(used)));

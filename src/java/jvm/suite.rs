@@ -45,7 +45,7 @@ impl Baseline {
         self.passing().flat_map(|test| &test.throws).filter(|run| run.asserted).map(|run| run.throw).collect()
     }
 
-    /// The passing tests that entered a method which holds a throw, each with its stack from the test down to that method.
+    /// The passing tests that entered a method which holds a throw, each with its stack from the test down.
     pub fn entering(&self, method: MethodId) -> impl Iterator<Item = (&TestRun, &[StackFrame])> {
         let number = self.holders.iter().position(|&holder| holder == method);
         self.passing().filter_map(move |test| {
@@ -163,9 +163,7 @@ impl Runtime {
             let path = self.module.copy.in_tree(&self.project_root.join(name));
             let path = path.ok_or_else(|| Error::input(format!("{name} is outside the build")))?;
             let source = Editable::new(bytes, tests.encoding.as_deref()).text;
-            if let Some(within) = tests.roots.iter().find_map(|root| path.strip_prefix(root).ok()) {
-                sites.replace(slashed(within), &source);
-            }
+            sites.replace(name, &source);
             write_file(&in_workspace(&path), bytes)?;
             files.insert(in_workspace(&path), (name.to_owned(), source));
         }

@@ -5,6 +5,7 @@ pub mod checkpoint;
 mod emulator;
 pub mod generate;
 pub mod hub;
+pub mod jars;
 mod sandbox;
 pub mod tensors;
 pub mod tokenizer;

@@ -18,9 +18,9 @@ import org.apache.maven.eventspy.EventSpy;
 public final class MavenSpy implements EventSpy {
     /** These judge or measure a build and add nothing to it. Without them Maven downloads and does much less. */
     private static final Pattern NEEDLESS = Pattern.compile(".*(apache-rat|checkstyle|enforcer|jacoco|cobertura|pmd"
-            + "|spotbugs|findbugs|spotless|formatter|fmt|impsort|sortpom|license|animal-sniffer|japicmp|revapi|modernizer"
-            + "|forbiddenapis|buildnumber|git-commit-id|git-build-hook|githook|remote-resources|javadoc|site|artifact"
-            + "|dependency-check)(-maven)?(-plugin)?");
+            + "|spotbugs|findbugs|spotless|formatter|fmt|impsort|sortpom|license|animal-sniffer|japicmp|revapi"
+            + "|modernizer|forbiddenapis|buildnumber|git-commit-id|git-build-hook|githook|remote-resources|javadoc"
+            + "|site|artifact|dependency-check)(-maven)?(-plugin)?");
     private static final Pattern PROPERTY = Pattern.compile("[$@]\\{([^}]+)\\}");
 
     private final Map<String, Json> modules = new LinkedHashMap<>();
@@ -89,6 +89,26 @@ public final class MavenSpy implements EventSpy {
             return;
         }
         Reflected settings = mojo.call("getConfiguration");
+        String kind = isTest ? "Test" : "";
+        String output = project.call("getBuild").call("get" + kind + "OutputDirectory").text();
+        Reflected classPath = project.call(isTest ? "getTestClasspathElements" : "getCompileClasspathElements");
+        module.with(isTest ? "test" : "main", new Json()
+                .with("roots", copy(project.call("get" + kind + "CompileSourceRoots")))
+                .with("generated", setting(settings, "generated" + kind + "SourcesDirectory"))
+                .with("outputs", Arrays.asList(output))
+                .with("class_path", copy(classPath))
+                .with("processor_path", processorPath(settings))
+                .with("encoding", setting(settings, "encoding"))
+                .with("options", options(settings, isTest)));
+        if (isTest) {
+            Map<String, String> own = versions.computeIfAbsent(folder(), folder -> new HashMap<>());
+            for (Reflected artifact : project.call("getArtifacts").items()) {
+                own.put(artifact.call("getArtifactId").text(), artifact.call("getVersion").text());
+            }
+        }
+    }
+
+    private List<String> options(Reflected settings, boolean isTest) throws ReflectiveOperationException {
         List<String> options = new ArrayList<>();
         for (String level : new String[] {"Release", "Source", "Target"}) {
             String own = isTest ? setting(settings, "test" + level) : null;
@@ -98,7 +118,9 @@ public final class MavenSpy implements EventSpy {
                 options.addAll(Arrays.asList(name.equals("release") ? "--release" : "-" + name, value));
             }
         }
-        String[][] switches = {{"parameters", "-parameters"}, {"enablePreview", "--enable-preview"}, {"failOnWarning", "-Werror"}};
+        String[][] switches = {
+            {"parameters", "-parameters"}, {"enablePreview", "--enable-preview"}, {"failOnWarning", "-Werror"}
+        };
         for (String[] pair : switches) {
             if ("true".equals(setting(settings, pair[0]))) {
                 options.add(pair[1]);
@@ -114,21 +136,7 @@ public final class MavenSpy implements EventSpy {
         if (!children(settings, "annotationProcessors").isEmpty()) {
             options.addAll(Arrays.asList("-processor", String.join(",", children(settings, "annotationProcessors"))));
         }
-        Reflected build = project.call("getBuild");
-        module.with(isTest ? "test" : "main", new Json()
-                .with("roots", copy(project.call(isTest ? "getTestCompileSourceRoots" : "getCompileSourceRoots")))
-                .with("generated", setting(settings, isTest ? "generatedTestSourcesDirectory" : "generatedSourcesDirectory"))
-                .with("outputs", Arrays.asList(build.call(isTest ? "getTestOutputDirectory" : "getOutputDirectory").text()))
-                .with("class_path", copy(project.call(isTest ? "getTestClasspathElements" : "getCompileClasspathElements")))
-                .with("processor_path", processorPath(settings))
-                .with("encoding", setting(settings, "encoding"))
-                .with("options", options));
-        if (isTest) {
-            Map<String, String> own = versions.computeIfAbsent(folder(), folder -> new HashMap<>());
-            for (Reflected artifact : project.call("getArtifacts").items()) {
-                own.put(artifact.call("getArtifactId").text(), artifact.call("getVersion").text());
-            }
-        }
+        return options;
     }
 
     private List<String> processorPath(Reflected settings) throws ReflectiveOperationException {
@@ -184,10 +192,15 @@ public final class MavenSpy implements EventSpy {
             wanted.add("org.junit.platform:junit-platform-launcher:" + present.get("junit-platform-commons"));
         } else if (hasJunit3 || !present.containsKey("junit") && !present.containsKey("testng")) {
             String lent = System.getenv(hasJunit3 ? "EXLONG_GEN_JUNIT4" : "EXLONG_GEN_JUNIT5");
-            module.with("lent", lent.split(" ")[0]);
-            wanted.addAll(Arrays.asList(lent.split(" ")));
+            try {
+                module.with("extras", resolve(Arrays.asList(lent.split(" ")))).with("lent", lent.split(" ")[0]);
+            } catch (ReflectiveOperationException cannotBeFetched) {
+                // The other modules do without it.
+                module.with("extras", wanted);
+            }
+            return;
         }
-        wanted.removeIf(coordinates -> !hasJunit3 && present.containsKey(coordinates.split(":")[1]));
+        wanted.removeIf(coordinates -> present.containsKey(coordinates.split(":")[1]));
         module.with("extras", resolve(wanted));
     }
 
@@ -206,7 +219,8 @@ public final class MavenSpy implements EventSpy {
         collect.call("setRepositories", project.call("getRemoteProjectRepositories").value);
         for (String one : coordinates) {
             Object artifact = session.make("org.eclipse.aether.artifact.DefaultArtifact", one).value;
-            collect.call("addDependency", session.make("org.eclipse.aether.graph.Dependency", artifact, "runtime").value);
+            Object dependency = session.make("org.eclipse.aether.graph.Dependency", artifact, "runtime").value;
+            collect.call("addDependency", dependency);
         }
         Object request = session.make("org.eclipse.aether.resolution.DependencyRequest", collect.value, null).value;
         Reflected system = session.call("getContainer").call("lookup", "org.eclipse.aether.RepositorySystem");
@@ -255,15 +269,21 @@ public final class MavenSpy implements EventSpy {
         Matcher property = PROPERTY.matcher(text);
         StringBuffer out = new StringBuffer();
         while (property.find()) {
-            String name = property.group(1);
-            String value = name.equals("project.build.directory")
-                    ? project.call("getBuild").call("getDirectory").text()
-                    : session.call("getUserProperties").call("getProperty", name).text();
-            value = value != null ? value : project.call("getProperties").call("getProperty", name).text();
+            String value = property(property.group(1));
             value = value == null ? "" : PROPERTY.matcher(value).replaceAll("");
             property.appendReplacement(out, Matcher.quoteReplacement(value));
         }
         String expanded = property.appendTail(out).toString().trim();
         return expanded.isEmpty() ? null : expanded;
+    }
+
+    private String property(String name) throws ReflectiveOperationException {
+        if (name.equals("project.build.directory")) {
+            return project.call("getBuild").call("getDirectory").text();
+        } else if (name.equals("settings.localRepository")) {
+            return session.call("getLocalRepository").call("getBasedir").text();
+        }
+        String given = session.call("getUserProperties").call("getProperty", name).text();
+        return given != null ? given : project.call("getProperties").call("getProperty", name).text();
     }
 }

@@ -1,0 +1,54 @@
+//! The existing tests, alone and with changed ones.
+
+use super::*;
+
+const HEAD: &str = "package demo; import org.junit.*; import static org.junit.Assert.*;\n";
+const ORDINARY: &str = "@FixMethodOrder(org.junit.runners.MethodSorters.NAME_ASCENDING) public class BTest {
+    static boolean isSpoilt;
+    @Test public void a() { assertThrows(IllegalArgumentException.class, () -> new Subject(-1)); }
+    @Test public void b() { System.exit(3); }
+    @Test public void c() { Subject.swallow(1); assertFalse(isSpoilt); }
+    @Test public void d() throws Exception { Thread.sleep(600000); }
+    @Test public void e() { try { Subject.leak(); } catch (Subject.Leak ignored) { } }
+    @Test public void f() { Subject.made(\"red\"); }
+    @Ignore @Test public void g() { }
+}";
+
+#[test]
+fn a_baseline_loses_only_the_test_that_hangs_or_exits_and_shows_what_a_new_test_breaks() {
+    let sandbox = project(&[(SUBJECT_FILE, SUBJECT), ("src/test/java/demo/BTest.java", &format!("{HEAD}{ORDINARY}"))]);
+    let suite = |body: &str, only: Value| {
+        let source = format!(
+            "{HEAD}public class ATest {{\n @Test(expected = Subject.Leak.class) public void t() {{ {body} }} }}"
+        );
+        json!({"suite": {"of": SUBJECT_FILE, "changed": {"src/test/java/demo/ATest.java": source}, "only": only}})
+    };
+    let spoils = "BTest.isSpoilt = true; Subject.leak();";
+    let steps = [
+        json!({"baseline": {"of": SUBJECT_FILE}}),
+        suite(spoils, Value::Null),
+        suite(spoils, json!(["demo.ATest"])),
+        suite("int n = \"\";", Value::Null),
+    ];
+    let rows = with_junit4(&sandbox, &steps).success().rows();
+
+    let test = |name: &str| &rows[0]["tests"][format!("demo.BTest#{name}")];
+    let outcomes = ["a", "b", "c", "d", "e", "f", "g"].map(|name| test(name)["outcome"].as_str().unwrap());
+    assert_eq!(outcomes, ["passed", "died", "passed", "timed_out", "passed", "failed", "skipped"]);
+    for (name, target, is_asserted) in [("a", "constructor", true), ("c", "negative", false), ("e", "leak", false)] {
+        assert_eq!(test(name)["asserted"], json!({throw(target): is_asserted}));
+    }
+    let stack = ["BTest.c(BTest.java:6)", "Subject.swallow(Subject.java:80)", "Subject.check(Subject.java:34)"];
+    assert_eq!(rows[0]["entries"]["check(int)"], json!([stack.map(|frame| format!("at demo.{frame}"))]));
+
+    assert_eq!(rows[1]["regressions"], json!(["demo.BTest#c"]));
+    assert_eq!(
+        rows[2]["tests"],
+        json!({"demo.ATest#t": {"outcome": "passed", "failure": null, "asserted": {throw("leak"): true}}})
+    );
+    assert!(rows[3]["errors"][0].as_str().unwrap().starts_with("src/test/java/demo/ATest.java:3: incompatible types"));
+
+    let again = with_junit4(&sandbox, &steps[..1]).success();
+    assert_eq!(again.rows()[0]["tests"], rows[0]["tests"]);
+    assert!(!again.stderr.contains("running"), "{}", again.stderr);
+}
