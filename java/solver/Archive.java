@@ -13,8 +13,9 @@ final class Archive {
         int counts;
         int improvements;
         int picks;
-        /** The smallest at that distance. */
+        /** The smallest and quickest at that distance. */
         Program best;
+        long weight;
         /** Others as near, and those that did something new elsewhere. */
         final List<Program> others = new ArrayList<>();
     }
@@ -28,7 +29,9 @@ final class Archive {
     }
 
     /** Files the run that has just ended. True if it took an edge as no run had before. */
-    boolean add(Program program) {
+    boolean add(Run run) {
+        Program program = run.program;
+        long weight = run.work / Run.OVERHEAD + program.size();
         boolean isNovel = false;
         for (int i = 0; i < Trace.seenCount; i++) {
             int edge = Trace.seen[i];
@@ -38,7 +41,7 @@ final class Archive {
             isNovel |= (shelf.counts | count) != shelf.counts;
             shelf.counts |= count;
         }
-        boolean drifts = dice.percent(6) && program.size() < 30;
+        boolean drifts = dice.percent(6) && weight < 40;
         for (int i = 0; i < Trace.seenCount; i++) {
             Shelf shelf = shelves[Trace.seen[i]];
             float distance = Trace.distances[Trace.seen[i]];
@@ -53,8 +56,10 @@ final class Archive {
                 }
                 shelf.distance = distance;
                 shelf.best = program;
-            } else if (distance == shelf.distance && program.size() < shelf.best.size()) {
+                shelf.weight = weight;
+            } else if (distance == shelf.distance && weight < shelf.weight) {
                 shelf.best = program;
+                shelf.weight = weight;
             } else if (isNovel && (distance == 0 || shelf.distance > 0) || drifts && distance == shelf.distance) {
                 if (shelf.others.size() < SLOTS) {
                     shelf.others.add(program);

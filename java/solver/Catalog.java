@@ -94,13 +94,17 @@ final class Catalog {
 
     /** Null if no test can use it. */
     Op op(Member member, Class<?> through) {
+        return op(member instanceof Field ? Op.Kind.FIELD : member instanceof Method ? Op.Kind.METHOD : Op.Kind.CONSTRUCTOR, member, through);
+    }
+
+    private Op op(Op.Kind kind, Member member, Class<?> through) {
         if (member == null || member.isSynthetic()) {
             return null;
         }
         Class<?> declaring = member.getDeclaringClass();
         boolean isAbstract = member instanceof Constructor && (Modifier.isAbstract(declaring.getModifiers()) || declaring.isEnum());
         Class<?> owner = Types.home(declaring) == null ? declaring : through;
-        Op op = ops.computeIfAbsent(Arrays.asList(member, owner), key -> orElse(() -> new Op(member, owner, body(member)), null));
+        Op op = ops.computeIfAbsent(Arrays.asList(kind, member, owner), key -> orElse(() -> new Op(kind, member, owner, body(member)), null));
         return op == null || isAbstract || Types.NOWHERE.equals(op.home) || !stuck.isEmpty() && stuck.contains(op.toString()) ? null : op;
     }
 
@@ -125,19 +129,18 @@ final class Catalog {
         }, Optional.empty())).orElse(null);
     }
 
-    /** What an instruction's reference means, as a test can use it: for a hidden class, what it overrides. */
+    /** What an instruction's reference means, as a test can use it. A public method stands for those that override it. */
     Op op(ClassFile.Reference reference) {
         Class<?> type = load(reference.owner);
-        if (type == null) {
-            return null;
-        }
-        for (Class<?> ancestor : Types.ancestors(type)) {
+        Op found = null;
+        for (Class<?> ancestor : type == null ? Collections.<Class<?>>emptySet() : Types.ancestors(type)) {
             Op op = op(declared(ancestor, reference.name, reference.descriptor), Types.NOWHERE.equals(Types.home(type)) ? ancestor : type);
-            if (op != null || reference.name.equals("<init>")) {
+            if (reference.name.equals("<init>") || op != null && found == null && !op.hasReceiver || op != null && op.hasReceiver && op.home == null) {
                 return op;
             }
+            found = found == null ? op : found;
         }
-        return null;
+        return found;
     }
 
     /** The classes under test that extend a type, itself first. */
@@ -216,12 +219,18 @@ final class Catalog {
                         found.add(op);
                     }
                 }
+                for (Field field : sorted(Types.isUnderTest(ancestor) ? ancestor.getDeclaredFields() : new Field[0])) {
+                    if ((field.getModifiers() & (Modifier.STATIC | Modifier.FINAL)) == 0) {
+                        found.add(op(Op.Kind.ASSIGNMENT, field, through == null ? ancestor : through));
+                    }
+                }
             }
+            found.removeIf(op -> op == null);
             return found;
         }, Collections.emptyList()));
     }
 
     boolean changesState(Op op) {
-        return op.kind == Op.Kind.METHOD && (op.body == null ? CodeMap.CHANGES.matcher(op.name()).matches() : code.changesState(op.body));
+        return op.kind == Op.Kind.ASSIGNMENT || op.kind == Op.Kind.METHOD && (op.body == null ? CodeMap.CHANGES.matcher(op.name()).matches() : code.changesState(op.body));
     }
 }

@@ -1,5 +1,8 @@
 package exlonggen.solver;
 
+import java.util.Arrays;
+import java.util.List;
+
 /** How far a program is from the test that a person would write. Less is better. */
 final class Cost {
     static final int PLAIN_LENGTH = 4;
@@ -7,16 +10,27 @@ final class Cost {
     private static final int STEP = 6;
     /** More than a plain object, so that a null stays only where it matters. */
     private static final int NULL = 32;
+    private static final int CAST = 5;
     private static final int FRAME = 7;
     private static final int CHANGES_SHARED = 60;
     private static final int GIVEN_BEFORE = 80;
+    /** The constants and classes that a person reaches for first. */
+    private static final List<String> USUAL = Arrays.asList("DEFAULT", "INSTANCE", "ROOT", "UTC", "Object", "ArrayList", "HashMap", "HashSet");
 
     private Cost() {}
 
     static int of(Op op) {
-        int cost = op.kind == Op.Kind.FIELD ? CALL - 2 : op.kind == Op.Kind.STUB ? 2 * CALL + 6 * op.stub.methods.size() : CALL;
-        cost += op.stub != null && op.stub.fails() ? 4 : 0;
-        return cost + (op.home != null ? 16 : 0) + (op.isDeprecated ? 8 : 0) + 2 * op.parameters.length;
+        if (op.member.equals(Jdk.GET_BYTES) || op.member.equals(Jdk.TO_CHAR_ARRAY) || op.member.equals(Jdk.UTF_8)) {
+            return op.kind == Op.Kind.FIELD ? 1 : 5;
+        }
+        int cost = CALL + 2 * op.parameters.length + (op.home != null ? 20 : 0) + (op.isDeprecated ? 8 : 0);
+        switch (op.kind) {
+            case FIELD: return cost + (USUAL.contains(op.name()) ? -2 : 1);
+            case STUB: return cost + CALL + 8 * op.stub.methods.size() + (op.stub.fails() ? 4 : 0);
+            case ASSIGNMENT: return cost + CALL;
+            case METHOD: return cost + 1;
+            default: return cost + (Types.isJdk(op.owner) && !USUAL.contains(op.owner.getSimpleName()) ? 1 : 0);
+        }
     }
 
     static int of(Entries.Entry entry, Goal goal) {
@@ -46,7 +60,9 @@ final class Cost {
     /** Of a run that reached the goal, beyond that of its program: the farther its last call is, the more. */
     static int of(Run run, Goal goal, CodeMap code) {
         int depth = run.entered < 0 ? 0 : goal.entries.depths.getOrDefault(code.owners.get(run.entered), 6);
-        return FRAME * depth + (goal.givenEntries.contains(run.program.last().op) ? GIVEN_BEFORE : 0);
+        String home = run.program.home();
+        int casts = new Printer(run.program, new JavaText(home == null ? goal.packageName : home, code), 8).casts;
+        return FRAME * depth + CAST * casts + (goal.givenEntries.contains(run.program.last().op) ? GIVEN_BEFORE : 0);
     }
 
     static int ofLiteral(Object value) {

@@ -15,11 +15,11 @@ final class Entries {
         final Op op;
         /** The class that the receiver needs in order to run the right code; null if there is none. */
         final Class<?> receiver;
-        /** Where no test can name that class: the operations that lead to the making of one. */
-        final List<Op> creators;
+        /** Where no test can name that class: the calls that lead to the making of one. */
+        final List<Entry> creators;
         final int depth;
 
-        Entry(Op op, Class<?> receiver, List<Op> creators, int depth) {
+        Entry(Op op, Class<?> receiver, List<Entry> creators, int depth) {
             this.op = op;
             this.receiver = receiver;
             this.creators = creators;
@@ -49,14 +49,16 @@ final class Entries {
     final Map<Routine, Integer> depths = new LinkedHashMap<>();
     /** For each of those, the calls of it. */
     final Map<Routine, List<CodeMap.Place>> callers = new LinkedHashMap<>();
+    private final Map<Class<?>, List<Entry>> creatorsByClass = new LinkedHashMap<>();
     private final Catalog catalog;
     private final String packageName;
-    private final boolean findsCreators;
+    /** How many creators of creators are still to be looked for. */
+    private final int generations;
 
-    Entries(Catalog catalog, String packageName, Collection<Routine> methods, int limit, boolean findsCreators) {
+    Entries(Catalog catalog, String packageName, Collection<Routine> methods, int limit, int generations) {
         this.catalog = catalog;
         this.packageName = packageName;
-        this.findsCreators = findsCreators;
+        this.generations = generations;
         PriorityQueue<Visit> pending = new PriorityQueue<>(
                 Comparator.<Visit>comparingInt(visit -> visit.depth).thenComparingInt(visit -> visit.order));
         int order = 0;
@@ -110,21 +112,23 @@ final class Entries {
             return;
         }
         boolean isHidden = !Types.allows(Types.home(receiver), packageName);
-        if (isHidden || !method.isSynthetic()) {
+        if (Types.home(receiver) != null || !method.isSynthetic()) {
             boolean needsCreators = isHidden && !method.isStatic() && !method.isConstructor();
             String through = isHidden || method.isConstructor() || method.isStatic() ? method.file.name : receiver.getName();
             Op op = catalog.op(new ClassFile.Reference(through, method.name, method.descriptor));
-            add(op, receiver, needsCreators ? creators(constructors(receiver)) : new ArrayList<>(), depth);
+            add(op, receiver, needsCreators ? creators(receiver) : new ArrayList<>(), depth);
         }
     }
 
-    private List<Routine> constructors(Class<?> type) {
-        List<Routine> constructors = new ArrayList<>(catalog.code.classes.get(type.getName()).methods);
-        constructors.removeIf(method -> !method.isConstructor());
-        return constructors;
+    /** The calls that lead to the making of an object of a class under test, whatever type they declare. */
+    List<Entry> creators(Class<?> type) {
+        return creatorsByClass.computeIfAbsent(type, key -> {
+            ClassFile file = catalog.code.classes.get(type.getName());
+            return file == null ? new ArrayList<>() : creators(Dice.filtered(file.methods, Routine::isConstructor));
+        });
     }
 
-    private void add(Op op, Class<?> receiver, List<Op> creators, int depth) {
+    private void add(Op op, Class<?> receiver, List<Entry> creators, int depth) {
         if (op != null && op.isUsable(packageName)) {
             list.add(new Entry(op, op.hasReceiver ? receiver : null, creators, depth));
         }
@@ -138,27 +142,28 @@ final class Entries {
         }
         String descriptor = instruction.reference.descriptor;
         Class<?> type = catalog.load(descriptor.substring(descriptor.indexOf(')') + 2, descriptor.length() - 1).replace('/', '.'));
-        List<Op> creators = type == null ? new ArrayList<>() : creators(java.util.Collections.singleton(call.method));
-        creators.removeIf(creator -> !type.isAssignableFrom(creator.type));
+        List<Entry> creators = type == null ? new ArrayList<>() : creators(java.util.Collections.singleton(call.method));
+        creators.removeIf(creator -> !type.isAssignableFrom(creator.op.type));
         if (!creators.isEmpty()) {
             Stub.abstractMethods(type).forEach(method -> add(catalog.op(method, type), type, creators, depth));
         }
     }
 
-    private List<Op> creators(Collection<Routine> makers) {
-        List<Op> creators = new ArrayList<>();
-        if (findsCreators) {
-            Entries entries = new Entries(catalog, packageName, makers, 12, false);
-            entries.list.forEach(entry -> creators.add(entry.op));
-            for (Routine method : entries.depths.keySet()) {
-                if (method.isInitializer() || method.isConstructor()) {
-                    method.file.fields.forEach(field -> creators.add(catalog.op(field)));
-                    method.file.methods.stream().filter(getter -> getter.descriptor.startsWith("()L"))
-                            .forEach(getter -> creators.add(catalog.op(getter.reference())));
-                }
-            }
-            creators.removeIf(op -> op == null || op.type.isPrimitive() || !op.isUsable(packageName));
+    private List<Entry> creators(Collection<Routine> makers) {
+        List<Entry> creators = new ArrayList<>();
+        if (generations == 0) {
+            return creators;
         }
+        Entries entries = new Entries(catalog, packageName, makers, 10, generations - 1);
+        creators.addAll(entries.list);
+        // What an initialiser or a constructor makes is kept in a field.
+        for (Routine method : Dice.filtered(new ArrayList<>(entries.depths.keySet()), own -> own.isInitializer() || own.isConstructor())) {
+            List<ClassFile.Reference> members = new ArrayList<>(method.file.fields);
+            method.file.methods.stream().filter(getter -> getter.descriptor.startsWith("()L")).forEach(getter -> members.add(getter.reference()));
+            members.stream().map(catalog::op).filter(op -> op != null && op.type != Object.class && op.isUsable(packageName))
+                    .forEach(op -> creators.add(new Entry(op, op.hasReceiver ? catalog.load(method.file.name) : null, new ArrayList<>(), 0)));
+        }
+        creators.removeIf(creator -> creator.op.type.isPrimitive());
         return creators;
     }
 }

@@ -61,10 +61,11 @@ final class Generator {
 
     Node receiver(Entries.Entry entry) {
         Class<?> type = entry.receiver;
-        Op creator = dice.any(entry.creators, op -> op.type.isAssignableFrom(type) || type.isAssignableFrom(op.type) || dice.percent(10));
-        Node node = creator == null ? object(type, 1) : dice.percent(50) ? pooled(type) : null;
+        Entries.Entry creator = dice.any(entry.creators, own -> own.op.type.isAssignableFrom(type) || type.isAssignableFrom(own.op.type));
+        creator = creator == null || dice.percent(8) ? dice.any(entry.creators) : creator;
+        Node node = creator == null ? object(type, 1) : plainness < 100 && dice.percent(50) ? pooled(type) : null;
         if (node == null && creator != null) {
-            node = call(creator, null, null, 1);
+            node = call(creator.op, creator.op.hasReceiver ? receiver(creator) : null, null, 1);
             node = node == null || plainness == 100 ? node : prepared(node, type, 1);
         }
         return node;
@@ -229,8 +230,7 @@ final class Generator {
 
     /** A method that may change an object. A shared one is only asked for changed copies, so that no test affects another. */
     Op changer(Class<?> type, boolean isShared) {
-        Op op = goal.turns < 2 || dice.percent(45) ? null
-                : dice.early(Dice.filtered(goal.movers(), mover -> mover.hasReceiver && mover.owner.isAssignableFrom(type)));
+        Op op = goal.turns < 2 || dice.percent(45) ? null : dice.nextBoolean() ? dice.early(goal.movers(type)) : dice.any(goal.movers(type));
         if (op == null) {
             op = dice.any(catalog.methods(type), method -> method.isUsable(goal.packageName)
                     && (method.isFluent() || catalog.changesState(method) || dice.percent(3)));

@@ -40,6 +40,9 @@ final class Goal {
     int surrenders;
     boolean wasThrown;
     boolean wasUnsteady;
+    /** Of its runs that entered its method, how many met a hazard, and how many did not. */
+    int hazards;
+    int entered;
     Hazard hazard;
     /** Existing tests that have yet to be tried; null until they are read. */
     Deque<Program> seeds;
@@ -50,6 +53,7 @@ final class Goal {
     private final Catalog catalog;
     private Map<Integer, Integer> levels;
     private List<Op> movers;
+    private final Map<Class<?>, List<Op>> moversByClass = new HashMap<>();
 
     Goal(int statement, Catalog catalog) {
         this.statement = statement;
@@ -58,7 +62,7 @@ final class Goal {
         packageName = places.isEmpty() ? "" : places.get(0).method.file.packageName();
         Set<Routine> holders = new LinkedHashSet<>();
         places.forEach(place -> holders.add(place.method));
-        entries = new Entries(catalog, packageName, holders, MAX_ENTRIES, true);
+        entries = new Entries(catalog, packageName, holders, MAX_ENTRIES, 2);
         Set<Routine> near = new LinkedHashSet<>();
         for (Routine method : entries.depths.keySet()) {
             if (near.size() < MAX_NEIGHBOURS) {
@@ -79,19 +83,28 @@ final class Goal {
         return all;
     }
 
+    List<Op> movers(Class<?> type) {
+        return moversByClass.computeIfAbsent(type, key -> Dice.filtered(movers(), op -> op.hasReceiver && op.owner.isAssignableFrom(type)));
+    }
+
     /** The operations that change a field which is read near the throw. */
     List<Op> movers() {
         if (movers == null) {
             Set<Routine> writers = new LinkedHashSet<>();
+            Set<Op> assignments = new LinkedHashSet<>();
             for (Routine method : neighbours.subList(0, Math.min(12, neighbours.size()))) {
                 for (Instruction instruction : method.code()) {
                     if (instruction.opcode == GETFIELD || instruction.opcode == GETSTATIC) {
                         writers.addAll(catalog.code.writersOf(instruction.reference.name));
+                        Class<?> owner = catalog.load(instruction.reference.owner);
+                        assignments.addAll(owner == null ? assignments : Dice.filtered(catalog.methods(owner), op ->
+                                op.kind == Op.Kind.ASSIGNMENT && op.name().equals(instruction.reference.name) && op.isUsable(packageName)));
                     }
                 }
             }
             movers = new ArrayList<>();
-            new Entries(catalog, packageName, writers, 40, false).list.forEach(entry -> movers.add(entry.op));
+            new Entries(catalog, packageName, writers, 40, 0).list.forEach(entry -> movers.add(entry.op));
+            movers.addAll(assignments);
         }
         return movers;
     }
@@ -157,14 +170,16 @@ final class Goal {
             return "the compiler removes it as dead code";
         } else if (!given.isEmpty()) {
             return "the solver found no other way to it";
+        } else if (turns == 0) {
+            return "the time ran out before the solver got to it";
         } else if (wasUnsteady) {
             return "it was reached, but not repeatably from a fresh start";
         } else if (wasThrown) {
             return "it was thrown, but always caught or wrapped before it got to the caller";
         } else if (entries.list.isEmpty()) {
             return entries.depths.keySet().stream().anyMatch(Routine::isInitializer)
-                    ? "it runs only while a class is being initialised" : "no method that a test can call leads to it";
-        } else if (hazard != null) {
+                    ? "only a class's initialiser leads to it" : "no method that a test can call leads to it";
+        } else if (hazard != null && (hazards > 20 && hazards > entered || places.stream().noneMatch(place -> archive.isTaken(place.method.edge)))) {
             return "the code on the way to it " + hazard.description + ", which the solver does not allow";
         } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
             boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream().anyMatch(handler ->
@@ -174,7 +189,8 @@ final class Goal {
             return "its callers ran, but no input that was tried led to its method";
         }
         Entries.Entry nearest = entries.list.get(0);
-        Class<?> needed = nearest.receiver == null ? nearest.op.owner : nearest.receiver;
-        return "the solver could not make the " + needed.getName().substring(needed.getName().lastIndexOf('.') + 1) + " that the call needs";
+        String needed = (nearest.receiver == null ? nearest.op.owner : nearest.receiver).getName();
+        return !nearest.op.hasReceiver ? "no call that leads to it could be run"
+                : "the solver could not make the receiver, a " + needed.substring(needed.lastIndexOf('.') + 1);
     }
 }

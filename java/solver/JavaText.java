@@ -100,7 +100,7 @@ final class JavaText {
             String name = words.get(from).toLowerCase(Locale.ROOT) + String.join("", words.subList(from + 1, words.size()));
             choices.add(simple.length() <= 12 && words.size() > 1 && from == 0 && role == null ? 0 : choices.size(), name);
         }
-        choices.removeIf(name -> name.length() < 3 || name.matches("(impl|base|utils?|of)[0-9]*"));
+        choices.removeIf(name -> name.length() < 3 || name.matches("impl|base|utils?"));
         if (choices.isEmpty()) {
             choices.add("value");
         }

@@ -144,7 +144,8 @@ final class Literals {
         int start = dice.percent(25) ? text.length() : dice.percent(15) ? 0 : dice.nextInt(text.length() + 1);
         int end = Math.min(text.length(), start + 1 + (dice.percent(70) ? 0 : dice.nextInt(text.length() + 1)));
         String before = text.substring(0, start);
-        switch (dice.nextInt(10)) {
+        switch (dice.nextInt(12)) {
+
             case 0: return before;
             case 1: return before + text.substring(end);
             case 2: return text.substring(0, end) + text.substring(start);
@@ -152,6 +153,8 @@ final class Literals {
             case 4: return before + character() + text.substring(end);
             case 5: return before + token() + text.substring(end);
             case 6: return dice.percent(30) ? text + text : token() + text + (dice.nextBoolean() ? token() : "");
+            case 7: return text + text.substring(dice.nextInt(start + 1), end);
+            case 8: return before + text.substring(dice.nextInt(text.length() + 1));
             default: return before + token() + text.substring(start);
         }
     }
@@ -182,9 +185,9 @@ final class Literals {
         long wanted = ((Number) to).longValue() + (dice.percent(70) ? 0 : dice.nextBoolean() ? 1 : -1);
         if (text.contains(Long.toString(old)) && dice.percent(50)) {
             return replace(text, Long.toString(old), Long.toString(wanted));
-        } else if (wanted > 8 && wanted <= Character.MAX_VALUE && (old == -1 || text.indexOf((int) old) >= 0) && dice.percent(85)) {
+        } else if (wanted > 8 && wanted <= Character.MAX_VALUE && (isEnd(old) || text.indexOf((int) old) >= 0) && dice.percent(85)) {
             String character = String.valueOf((char) wanted);
-            return old == -1 ? text + character : replace(text, String.valueOf((char) old), dice.percent(70) ? character : character + (char) old);
+            return isEnd(old) ? text + character : replace(text, String.valueOf((char) old), dice.percent(70) ? character : character + (char) old);
         }
         long length = text.length() + wanted - old;
         if (length < 0 || length > MAX_TEXT) {
@@ -195,6 +198,11 @@ final class Literals {
             resized.append(text.isEmpty() ? 'a' : text.charAt(text.length() - 1));
         }
         return resized.substring(0, (int) length);
+    }
+
+    /** Whether it is what a reader gives at the end of its input. */
+    static boolean isEnd(long character) {
+        return character == -1 || character == 0 || character == Character.MAX_VALUE;
     }
 
     /** Replaces one occurrence, or if there is none, inserts. */

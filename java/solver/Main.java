@@ -74,7 +74,7 @@ public final class Main implements Search.Listener {
         List<Json> left = new ArrayList<>();
         for (Goal goal : goals) {
             if (goal.isOpen) {
-                left.add(new Json().with("throw", goal.statement).with("reason", goal.reason(search.archive)));
+                left.add(new Json().with("throw", goal.statement).with("reason", goal.reason(search.archive) + (search.isPending(goal) && goal.turns > 0 ? ", and the time ran out" : "")));
             }
         }
         Channel.send(new Json().with("done", left));

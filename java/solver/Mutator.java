@@ -31,15 +31,22 @@ final class Mutator {
         classes.clear();
         run.values.forEach((node, value) -> classes.put(node, value == null ? null : catalog.classOf(value)));
         comparisons = new ArrayList<>(Trace.comparisons);
+        // The latest tell where the input was refused.
+        Collections.reverse(comparisons);
         atFocus = Trace.atFocus;
     }
 
-    Program mutate(Goal goal, Program parent) {
+    void forget() {
+        classes.clear();
+    }
+
+    /** With `keepsCalls`, only values change, which is what gets a parser further. */
+    Program mutate(Goal goal, Program parent, boolean keepsCalls) {
         generator.start(goal, parent);
         generator.plainness /= 2;
         Program child = parent;
         for (int tries = 0; tries < 12 && (child == parent || dice.percent(30)); tries++) {
-            Program changed = change(child);
+            Program changed = keepsCalls && tries < 6 ? varyLiteral(child) : change(child);
             generator.takeSteps();
             child = changed == null ? child : changed;
         }
@@ -74,7 +81,7 @@ final class Mutator {
     }
 
     private Trace.Comparison comparison() {
-        return atFocus != null && dice.percent(45) ? atFocus : dice.percent(50) ? dice.any(comparisons) : null;
+        return atFocus != null && dice.percent(30) ? atFocus : dice.percent(45) ? null : dice.nextBoolean() ? dice.early(comparisons) : dice.any(comparisons);
     }
 
     private Program varyLiteral(Program program) {
@@ -100,7 +107,7 @@ final class Mutator {
         if (value instanceof String) {
             String text = (String) value;
             return compared instanceof String ? text.contains((String) compared)
-                    : text.indexOf(((Number) compared).intValue()) >= 0 || text.length() == ((Number) compared).intValue();
+                    : text.indexOf(((Number) compared).intValue()) >= 0 || Literals.isEnd(((Number) compared).longValue()) || text.length() == ((Number) compared).intValue();
         }
         return Literals.convert(compared, double.class) != null && Literals.convert(compared, double.class).equals(Literals.convert(value, double.class));
     }
@@ -202,13 +209,16 @@ final class Mutator {
 
     /** A call of `op` that keeps, in their order, those operands of `old` that fit. */
     Node carryOver(Node old, Op op, Node receiver) {
-        Node call = generator.call(op, receiver, null, 1);
         List<Node> left = new ArrayList<>(Arrays.asList(old.operands));
+        if (receiver == null && op.hasReceiver) {
+            receiver = dice.any(left, operand -> !operand.isNull() && op.owner.isAssignableFrom(operand.type));
+        }
+        Node call = generator.call(op, receiver, null, 1);
         left.remove(receiver);
         for (int i = op.hasReceiver ? 1 : 0; call != null && i < op.parameters.length; i++) {
             for (Node operand : left) {
                 boolean fits = operand.isNull() ? !op.erased[i].isPrimitive() : Types.boxed(op.erased[i]).isAssignableFrom(Types.boxed(operand.type));
-                if (fits && dice.percent(85)) {
+                if (fits && dice.percent(Math.max(85, generator.plainness))) {
                     call = call.with(i, operand);
                     left.remove(operand);
                     break;

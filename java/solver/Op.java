@@ -11,9 +11,9 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 
-/** Something that a test can do: call a constructor or a method, read a field, or make a stub. */
+/** Something that a test can do: call a constructor or a method, read or assign a field, or make a stub. */
 final class Op {
-    enum Kind { CONSTRUCTOR, METHOD, FIELD, STUB }
+    enum Kind { CONSTRUCTOR, METHOD, FIELD, ASSIGNMENT, STUB }
 
     /** An operation that has blocked or exhausted memory so often is given up. */
     static final int MAX_STALLS = 8;
@@ -37,16 +37,19 @@ final class Op {
     int stalls;
     private String[] names;
 
-    Op(Member member, Class<?> owner, Routine body) {
+    Op(Kind kind, Member member, Class<?> owner, Routine body) {
         this.member = member;
         this.owner = owner;
         this.body = body;
         stub = null;
-        kind = member instanceof Field ? Kind.FIELD : member instanceof Method ? Kind.METHOD : Kind.CONSTRUCTOR;
+        this.kind = kind;
         hasReceiver = kind != Kind.CONSTRUCTOR && !Modifier.isStatic(member.getModifiers());
         List<Type> all = new ArrayList<>(hasReceiver ? Collections.singletonList(owner) : Collections.emptyList());
         if (kind == Kind.FIELD) {
             result = ((Field) member).getGenericType();
+        } else if (kind == Kind.ASSIGNMENT) {
+            result = void.class;
+            all.add(((Field) member).getGenericType());
         } else {
             result = kind == Kind.METHOD ? ((Method) member).getGenericReturnType() : Types.applied(owner, owner.getTypeParameters());
             Collections.addAll(all, parametersOf((Executable) member));
@@ -56,7 +59,7 @@ final class Op {
         type = Types.erase(result);
         home = Types.both(Types.home(owner), Types.home(member.getModifiers(), member.getDeclaringClass()));
         isDeprecated = body != null && body.isDeprecated || owner.isAnnotationPresent(Deprecated.class)
-                || kind == Kind.FIELD && ((Field) member).isAnnotationPresent(Deprecated.class);
+                || member instanceof Field && ((Field) member).isAnnotationPresent(Deprecated.class);
     }
 
     Op(Stub stub) {
@@ -104,6 +107,6 @@ final class Op {
 
     @Override
     public String toString() {
-        return stub != null ? stub.toString() : member.toString();
+        return stub != null ? stub.toString() : kind + " " + member;
     }
 }

@@ -14,7 +14,7 @@ import java.util.stream.Collectors;
 /** Writes a program as Java statements and one last call. Where generic types do not work out, it casts to raw ones. */
 final class Printer {
     /** A longer argument or receiver gets a variable. */
-    private static final int MAX_INLINE = 56;
+    private static final int MAX_INLINE = 72;
 
     /** An expression and its static type, which is null for `null`. */
     static final class Code {
@@ -36,6 +36,8 @@ final class Printer {
     /** `Exception`, `Throwable`, or null if nothing checked is thrown. */
     String setUpThrows;
     String callThrows;
+    /** How many it took; one to a raw type counts as several. */
+    int casts;
     private final JavaText words;
     private final int release;
     private final Map<Node, Integer> uses = new HashMap<>();
@@ -118,6 +120,7 @@ final class Printer {
     }
 
     private Code cast(Code code, Class<?> type) {
+        casts += Types.isRaw(type) && code.type != null ? 5 : 1;
         boolean isLoose = code.text.startsWith("-") && !type.isPrimitive() || code.text.matches("[\\w.]+ [-+] 1");
         return new Code("(" + words.type(nameable(type)) + ") " + (isLoose ? "(" + code.text + ")" : code.text), nameable(type));
     }
@@ -205,7 +208,7 @@ final class Printer {
         int first = op.hasReceiver ? 1 : 0;
         int count = op.parameters.length;
         Node tail = count > first ? node.operands[count - 1] : null;
-        boolean isPacked = tail != null && ((Executable) op.member).isVarArgs() && tail.kind == Node.Kind.ARRAY && uses.get(tail) == 1;
+        boolean isPacked = tail != null && op.member instanceof Executable && ((Executable) op.member).isVarArgs() && tail.kind == Node.Kind.ARRAY && uses.get(tail) == 1;
         List<Code> arguments = new ArrayList<>();
         List<Type> parameters = new ArrayList<>();
         for (int i = first; i < count; i++) {
@@ -241,7 +244,7 @@ final class Printer {
             }
             isUnchecked |= Types.arguments(parameter).length > 0 && argument.type != null && Types.isRaw(Types.as(argument.type, Types.erase(parameter)));
         }
-        if (op.kind != Op.Kind.FIELD) {
+        if (op.member instanceof Executable) {
             Overloads overloads = new Overloads((Executable) op.member, receiver == null ? op.owner : receiver.erased());
             if (isPacked && !overloads.choosesSpread(erased(arguments))) {
                 List<Code> elements = arguments.subList(count - first - 1, arguments.size());
@@ -297,7 +300,7 @@ final class Printer {
     private String spell(Op op, Code receiver, List<Code> arguments, Type result) {
         if (op.kind != Op.Kind.CONSTRUCTOR) {
             String target = receiver == null ? words.type(op.owner) : receiver.text;
-            return target + "." + op.name() + (op.kind == Op.Kind.FIELD ? "" : "(" + join(arguments) + ")");
+            return target + "." + op.name() + (op.kind == Op.Kind.FIELD ? "" : op.kind == Op.Kind.ASSIGNMENT ? " = " + join(arguments) : "(" + join(arguments) + ")");
         }
         String diamond = Types.arguments(result).length > 0 && release >= 8 && words.canName(result) ? "<>" : "";
         if (op.owner.isMemberClass() && !Modifier.isStatic(op.owner.getModifiers())) {

@@ -117,6 +117,9 @@ final class Run {
         switch (op.kind) {
             case FIELD:
                 return ((Field) member).get(receiver);
+            case ASSIGNMENT:
+                ((Field) member).set(receiver, operands[1]);
+                return null;
             case METHOD:
                 return ((Method) member).invoke(receiver, op.hasReceiver ? Arrays.copyOfRange(operands, 1, operands.length) : operands);
             case STUB:

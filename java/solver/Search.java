@@ -42,7 +42,7 @@ final class Search {
     private final Map<Goal, Integer> failedReplays = new HashMap<>();
     private World world;
     private long work;
-    long runs;
+    private boolean wasNovel;
 
     Search(Catalog catalog, World world, Path tests, long seed, Listener listener) {
         this.catalog = catalog;
@@ -69,6 +69,11 @@ final class Search {
             goal.idleWork = goal.idleNanos = 0;
             queue.add(goal);
         }
+    }
+
+    /** Whether it was still coming nearer, or had patience left, when the search was stopped. */
+    boolean isPending(Goal goal) {
+        return queue.contains(goal);
     }
 
     /** May be called again after its thread was abandoned. */
@@ -167,14 +172,16 @@ final class Search {
     /** Tries changes of a program, and goes on from any that comes nearer to an edge. */
     private void climb(Goal goal, int edge, Program parent) {
         float distance = observe(parent, edge);
-        for (int left = CHILDREN, total = 0; left > 0 && total < 8 * CHILDREN && !reached.containsKey(goal); left--, total++) {
-            Run run = explore(goal, mutator.mutate(goal, parent));
+        boolean keepsCalls = dice.percent(40);
+        long end = work + 2 * TURN;
+        for (int left = CHILDREN; left > 0 && work < end && !reached.containsKey(goal); left--) {
+            Run run = explore(goal, mutator.mutate(goal, parent, keepsCalls));
             if (run == null) {
                 continue;
             }
             float own = Trace.distances[edge];
-            if (own < distance || own == distance && run.program.size() < parent.size() + 6 && dice.percent(12)) {
-                left = own < distance ? CHILDREN : left;
+            if (own < distance || own == distance && run.work < TURN / 8 && (wasNovel || run.program.size() < parent.size() + 6 && dice.percent(12))) {
+                left = own < distance || wasNovel ? CHILDREN : left;
                 parent = run.program;
                 distance = observe(parent, edge);
             }
@@ -192,7 +199,6 @@ final class Search {
     private Run execute(Program program, World in) {
         // Loading a world's classes may run long loops outside their initialisers.
         Run run = new Run(program, in, in == world ? Trace.FUEL : 20 * Trace.FUEL);
-        runs++;
         work += run.work;
         return run;
     }
@@ -203,13 +209,18 @@ final class Search {
             return null;
         }
         Run run = execute(program, world);
-        if (Trace.hazard != null && goal.places.stream().anyMatch(place -> Trace.hits[place.method.edge] > 0)) {
+        boolean hasEntered = Trace.hits[goal.places.get(0).method.edge] > 0;
+        if (Trace.hazard != null) {
             goal.hazard = Trace.hazard;
+            goal.hazards += hasEntered ? 1 : 0;
+        } else if (hasEntered) {
+            goal.entered++;
         }
         if (!run.isValid || Types.NOWHERE.equals(run.program.home())) {
             return null;
         }
-        pool.learn(run, archive.add(run.program));
+        wasNovel = archive.add(run);
+        pool.learn(run, wasNovel && run.work < TURN / 4);
         for (int statement : Trace.throwers) {
             Goal thrower = goals.get(statement);
             if (thrower != null && thrower.isOpen) {

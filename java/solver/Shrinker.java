@@ -1,19 +1,25 @@
 package exlonggen.solver;
 
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.Comparator;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /** Turns a program that reaches a throw into the plainest one that still does. */
 final class Shrinker {
     private static final int MAX_RUNS = 2500;
     private static final long MAX_WORK = 6_000_000;
-    private static final int ENTRIES_TRIED = 5;
+    private static final int MAKERS_TRIED = 5;
+    private static final int ENTRIES_TRIED = 6;
     private static final int TRIES_PER_ENTRY = 24;
     private static final Pattern VAGUE_NAME = Pattern.compile("(?i).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
 
@@ -41,16 +47,15 @@ final class Shrinker {
         if (!offer(found)) {
             return null;
         }
+        mutator.forget();
         simplify();
         List<Entries.Entry> entries = new ArrayList<>(goal.entries.list);
         entries.sort(Comparator.comparingInt(entry -> Cost.of(entry, goal)));
         for (Entries.Entry entry : entries.subList(0, Math.min(ENTRIES_TRIED, entries.size()))) {
-            for (int tries = 0; tries < TRIES_PER_ENTRY && Cost.of(entry, goal) + 8 < cost; tries++) {
+            for (int tries = 0, reached = 0; tries < TRIES_PER_ENTRY && reached < 2 && Cost.of(entry, goal) + 8 < cost; tries++) {
                 generator.start(goal, best.program);
                 generator.plainness = tries % 4 == 0 ? 100 : 60;
-                if (compete(tries % 3 == 2 ? generator.program(entry) : mutator.enter(best.program, entry))) {
-                    break;
-                }
+                reached += compete(tries % 3 == 2 || reached > 0 ? generator.program(entry) : mutator.enter(best.program, entry)) ? 1 : 0;
             }
         }
         nameStrings();
@@ -116,8 +121,13 @@ final class Shrinker {
             before = cost;
             offer(Program.of(Collections.emptyList(), best.program.last()));
             for (int i = best.program.steps.size() - 2; i >= 0; i = Math.min(i, best.program.steps.size() - 1) - 1) {
-                offer(best.program.without(i));
+                Program shorter = best.program.without(i);
+                // The step may only have used up what a string holds.
+                if (!offer(shorter) && best.program.steps.size() <= 3) {
+                    shorter.nodes().stream().filter(node -> node.value instanceof String).anyMatch(text -> offer(shorter.replace(text, Node.literal(""))));
+                }
             }
+            simplifyLastCall();
             for (int fromEnd = 0; fromEnd < best.program.size(); fromEnd++) {
                 Node node = best.program.nodes().get(best.program.size() - 1 - fromEnd);
                 if (node.kind == Node.Kind.ARRAY && shorten(node)) {
@@ -131,6 +141,18 @@ final class Shrinker {
                 }
             }
             simplifyLetters();
+        }
+    }
+
+    /** Tries the entries of the same name on the same receiver. */
+    private void simplifyLastCall() {
+        for (Entries.Entry entry : goal.entries.list) {
+            Node last = best.program.last();
+            if (entry.op != last.op && entry.op.name().equals(last.op.name()) && Cost.of(entry.op) <= Cost.of(last.op)) {
+                generator.start(goal, best.program);
+                generator.plainness = 100;
+                offerInstead(last, mutator.carryOver(last, entry.op, null));
+            }
         }
     }
 
@@ -176,10 +198,11 @@ final class Shrinker {
         if (old.value != null && !(old.value instanceof Class)) {
             List<Object> values = simpler(old.value);
             values.add(0, parent.kind == Node.Kind.BLANK_ARRAY ? Cost.PLAIN_LENGTH : slot.isInstance("") ? Literals.PLAIN_TEXT : old.value);
+            values.add(1, slot.isInstance(1) ? 1 : old.value);
             return values.stream().anyMatch(value -> offer(best.program.replace(parent, parent.with(index, Node.literal(value)))))
                     || simplifyTogether(old.value);
         }
-        for (Node inner : Program.collect(old, new java.util.LinkedHashSet<>())) {
+        for (Node inner : Program.collect(old, new LinkedHashSet<>())) {
             if (inner != old && !inner.isNull() && slot.isAssignableFrom(Types.boxed(inner.type)) && offer(best.program.replace(old, inner))) {
                 return true;
             }
@@ -190,27 +213,65 @@ final class Shrinker {
                 return true;
             }
         }
-        if (old.isNull() && slot.isInstance("") && offer(best.program.replace(old, Node.literal("")))) {
+        if (value != null && Literals.isLiteral(value.getClass()) && offer(best.program.replace(old, Node.literal(value)))) {
             return true;
         }
-        if (value != null && Literals.isLiteral(value.getClass()) && old.op != null && Cost.ofLiteral(value) < 200
-                && offer(best.program.replace(old, Node.literal(value)))) {
-            return true;
-        }
-        for (int tries = 0; tries < (old.isConstant() && !old.isNull() ? 2 : 8); tries++) {
-            generator.start(goal, best.program);
-            generator.plainness = 100;
-            Class<?> own = value == null || tries % 2 == 0 ? null : catalog.classOf(value);
-            Node plain = isReceiver ? generator.object(own == null ? slot : own, 1) : generator.value(own == null ? parent.slot(index) : own, null, 1);
-            if (plain != null && tries >= 4 && plain.op != null && old.op != null) {
-                plain = mutator.carryOver(old, plain.op, null);
-            }
-            if (plain != null && !plain.isNull()
-                    && offer(best.program.replace(old, plain).insert(best.program.stepOf(old), generator.takeSteps()))) {
+        for (Node plain : plainValues(slot, value)) {
+            if (offer(best.program.replace(old, plain))) {
                 return true;
             }
         }
-        return false;
+        generator.start(goal, best.program);
+        generator.plainness = 100;
+        for (Op maker : plainMakers(slot, old, value)) {
+            boolean mayBeCheaper = Cost.of(maker) < Cost.of(new Program(Collections.singletonList(old)));
+            if (mayBeCheaper && (offerInstead(old, generator.call(maker, null, parent.slot(index), 1))
+                    || maker.parameters.length > 0 && offerInstead(old, mutator.carryOver(old, maker, null)))) {
+                return true;
+            }
+        }
+        return !isReceiver && offerInstead(old, generator.value(parent.slot(index), null, 1));
+    }
+
+    private boolean offerInstead(Node old, Node plain) {
+        List<Node> steps = generator.takeSteps();
+        return plain != null && offer(best.program.replace(old, plain).insert(best.program.stepOf(old), steps));
+    }
+
+    /** `value` is that of the node that they are to replace. */
+    private List<Node> plainValues(Class<?> slot, Object value) {
+        List<Node> plain = new ArrayList<>();
+        Stream.of(Literals.PLAIN_TEXT, 1, "").filter(slot::isInstance).forEach(literal -> plain.add(Node.literal(literal)));
+        if (slot.isArray()) {
+            plain.add(slot.getComponentType().isPrimitive() ? Node.blankArray(slot, Cost.PLAIN_LENGTH) : Node.array(slot.getComponentType()));
+        }
+        if (value instanceof byte[] || value instanceof char[]) {
+            String text = value instanceof char[] ? new String((char[]) value) : new String((byte[]) value, StandardCharsets.UTF_8);
+            plain.add(generator.characters(value.getClass().getComponentType(), text));
+        }
+        return plain;
+    }
+
+    /** The cheapest ways to make an object for a slot, or another of the class that `value` has. */
+    private Set<Op> plainMakers(Class<?> slot, Node old, Object value) {
+        List<List<Op>> sources = new ArrayList<>(Collections.singleton(slot == Object.class ? new ArrayList<>() : catalog.makers(slot)));
+        if (value != null) {
+            Class<?> own = catalog.classOf(value);
+            sources.add(catalog.makers(own));
+            if (Types.home(own) != null) {
+                sources.add(goal.entries.creators(own).stream().map(entry -> entry.op).filter(op -> op.type.isAssignableFrom(own))
+                        .collect(Collectors.toList()));
+            }
+        }
+        if (old.op != null && old.op.hasReceiver) {
+            sources.add(Dice.filtered(catalog.methods(old.op.owner), op -> op != old.op && op.name().equals(old.op.name())));
+        }
+        sources.add(catalog.stubs(slot));
+        Set<Op> makers = new LinkedHashSet<>();
+        for (List<Op> source : sources) {
+            source.stream().filter(op -> op.isUsable(goal.packageName)).limit(MAKERS_TRIED).forEach(makers::add);
+        }
+        return makers;
     }
 
     /** For a value that has to be the same in two places. */
@@ -258,6 +319,6 @@ final class Shrinker {
             Collections.addAll(numbers, Integer.MAX_VALUE, Integer.MIN_VALUE, Long.MAX_VALUE, Long.MIN_VALUE, whole / 10, whole / 2);
             numbers.forEach(number -> values.add(Literals.convert(number, type)));
         }
-        return new ArrayList<>(new java.util.LinkedHashSet<>(values));
+        return new ArrayList<>(new LinkedHashSet<>(values));
     }
 }

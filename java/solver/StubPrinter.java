@@ -30,7 +30,7 @@ final class StubPrinter {
         Type[] arguments = Arrays.stream(stub.type.getTypeParameters()).map(variable -> bindings.getOrDefault(variable,
                 Types.erase(variable) == Throwable.class ? RuntimeException.class : Types.erase(variable))).toArray(Type[]::new);
         Type type = Types.applied(stub.type, arguments);
-        type = words.canName(type) && answersFit(type) ? type : stub.type;
+        type = words.canName(type) && Arrays.stream(arguments).noneMatch(Types::isRaw) && answersFit(type) ? type : stub.type;
         List<Printer.Code> given = new ArrayList<>();
         for (; nextOperand < stub.constructor.getParameterCount(); nextOperand++) {
             given.add(printer.fitted(node.operands[nextOperand], within(type, node.op.parameters[nextOperand], stub.type)));

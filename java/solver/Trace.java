@@ -61,7 +61,6 @@ public final class Trace {
     static int focus = -1;
     static Comparison atFocus;
     static final List<Comparison> comparisons = new ArrayList<>();
-    private static int offered;
     private static Number wideLeft = 0;
     private static Number wideRight = 0;
     private static double wideGap;
@@ -84,7 +83,7 @@ public final class Trace {
         }
         fuel = allowance;
         isAborted = namesPaths = wroteStatic = false;
-        initializers = offered = 0;
+        initializers = 0;
         hazard = null;
         atFocus = null;
         thrown.clear();
@@ -128,20 +127,19 @@ public final class Trace {
     }
 
     private static void record(Object left, Object right) {
-        if (comparisons.size() < MAX_COMPARISONS) {
-            comparisons.add(new Comparison(left, right));
-        } else if (++offered % 7 == 0) {
-            comparisons.set(offered % MAX_COMPARISONS, new Comparison(left, right));
+        if (comparisons.size() == MAX_COMPARISONS) {
+            // Every other one goes, so that the latest are the most.
+            int[] index = {0};
+            comparisons.removeIf(old -> index[0]++ % 2 == 0);
         }
+        comparisons.add(new Comparison(left, right));
     }
 
     private static void record(Number left, Number right, int missed, float distance) {
         if (missed == focus && distance < distances[missed]) {
             atFocus = new Comparison(left, right);
         }
-        if (hits[missed] == 0) {
-            record(left, right);
-        }
+        record(left, right);
     }
 
     /** `relation` counts from `ifeq`: ==, !=, <, >=, >, <=. Gives the edge that was not taken. */

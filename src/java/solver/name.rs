@@ -1,6 +1,6 @@
 //! A name for a test that says the behaviour: from the values that it passes, the guard, or the message.
 
-use super::solution::{Cause, Find, Flaw, conditions, constant_arguments, statement};
+use super::solution::{Cause, Find, Flaw, conditions, statement};
 use crate::java::Project;
 use crate::java::code::{Constant, Expr, Op, Operator};
 use crate::java::symbols::{CONSTRUCTOR, MethodId};
@@ -11,15 +11,22 @@ const MAX_WORDS: usize = 8;
 
 /// `entry` is `None` if the method is not in the sources.
 pub(super) fn name(project: &Project, find: &Find, entry: Option<MethodId>) -> String {
-    let parameter = |cause: &Cause| Some(capitalised(&project.symbols[entry?].parameters.get(cause.parameter)?.name));
-    let plain = find.causes.iter().find(|cause| !matches!(cause.flaw, Flaw::Zero | Flaw::Large | Flaw::Other));
-    let only = find.causes.first().filter(|_| find.causes.len() == 1);
+    let parameter = |cause: &Cause| {
+        let name = &project.symbols[entry?].parameters.get(cause.parameter)?.name;
+        Some(if name.len() > 1 { capitalised(name) } else { "Argument".to_owned() })
+    };
     let by_value = |cause: Option<&Cause>| cause.and_then(|cause| Some(of_value(cause.flaw, &parameter(cause)?)));
-    let is_plain_enough = |cause: &&Cause| find.causes.len() == 1 || !matches!(cause.flaw, Flaw::Empty | Flaw::Blank);
-    let behaviour = by_value(plain.filter(is_plain_enough))
-        .or_else(|| of_guard(project, find))
-        .or_else(|| by_value(only.filter(|cause| cause.flaw != Flaw::Other)))
-        .or_else(|| of_message(project, find.throw))
+    let only = find.causes.first().filter(|_| find.causes.len() == 1);
+    // An empty or a small value may be there only to be less than another.
+    let telling = find.causes.iter().find(|cause| match cause.flaw {
+        Flaw::Zero | Flaw::Large | Flaw::Other => false,
+        Flaw::Empty | Flaw::Blank => only.is_some(),
+        _ => true,
+    });
+    let behaviour = of_bare_throw(project, find)
+        .or_else(|| by_value(telling))
+        .or_else(|| of_guard(project, find.throw))
+        .or_else(|| of_message(project, find))
         .or_else(|| by_value(only))
         .or_else(|| of_catch(project, find.throw))
         .or_else(|| find.after.as_ref().map(|method| format!("ThrowsAfter{}", capitalised(method))))
@@ -57,26 +64,28 @@ fn of_value(flaw: Flaw, parameter: &str) -> String {
     format!("Rejects{adjective}{parameter}")
 }
 
-fn of_guard(project: &Project, find: &Find) -> Option<String> {
-    let (method, conditions) = conditions(project, find.throw)?;
-    let is_first = |node: tree_sitter::Node| {
-        node.parent().and_then(|body| body.parent()).is_some_and(|owner| owner.kind() == "method_declaration")
-    };
-    let Some(last) = conditions.last() else {
-        let is_unsupported = find.exception.ends_with("UnsupportedOperationException");
-        let is_direct =
-            *project.symbols[method].name == find.called && statement(project, find.throw).is_some_and(is_first);
-        return is_direct.then(|| if is_unsupported { "IsUnsupported" } else { "AlwaysThrows" }.to_owned());
-    };
-    // Of several tests in one `if`, the last is seldom the point.
+/// For a method that does nothing else.
+fn of_bare_throw(project: &Project, find: &Find) -> Option<String> {
+    let body = statement(project, find.throw)?.parent().filter(|body| body.parts().len() == 1)?;
     let syntax = &project.symbols[project.throws[find.throw].file].syntax;
-    let around = statement(project, find.throw)?
-        .parent()
-        .and_then(|node| if node.kind() == "block" { node.parent() } else { Some(node) })?;
-    let is_single = around.kind() == "if_statement" && !syntax.field_text(around, "condition").contains("&&");
-    Phrases { project, method }
-        .condition(last)
-        .filter(|_| is_single || matches!(&last.operands[..], [test] if matches!(test.op, Op::InstanceOf(_))))
+    let is_unsupported = find.exception.ends_with("UnsupportedOperationException");
+    (syntax.field_text(body.parent()?, "name") == find.called)
+        .then(|| if is_unsupported { "IsUnsupported" } else { "AlwaysThrows" }.to_owned())
+}
+
+fn of_guard(project: &Project, throw: usize) -> Option<String> {
+    let (method, conditions) = conditions(project, throw)?;
+    let last = conditions.last()?;
+    let syntax = &project.symbols[project.throws[throw].file].syntax;
+    let block = statement(project, throw)?.parent()?;
+    let around = if block.kind() == "block" { block.parent()? } else { block };
+    // Of several tests in one `if`, the last is seldom the point. After an `if` that returns, it is.
+    let is_the_point = match around.kind() {
+        "if_statement" => !syntax.field_text(around, "condition").contains("&&"),
+        "method_declaration" => conditions.len() == 1 || last.any(&mut |part| matches!(part.op, Op::InstanceOf(_))),
+        _ => false,
+    };
+    Phrases { project, method }.condition(last).filter(|_| is_the_point)
 }
 
 /// Puts the terms of one method into words.
@@ -104,7 +113,14 @@ impl Phrases<'_> {
             }
             Op::Call(call) => {
                 let (receiver, arguments) = term.call_parts();
-                let subject = receiver.or(arguments.first()).and_then(|subject| self.noun(subject)).unwrap_or_default();
+                let subject =
+                    match (receiver.filter(|receiver| !matches!(receiver.op, Op::This | Op::Outer)), arguments) {
+                        (None, []) => String::new(),
+                        (Some(subject), []) | (None, [subject]) if subject.constant().is_none() => {
+                            self.noun(subject)?
+                        }
+                        _ => return None,
+                    };
                 match (after_word(&call.name, "is"), after_word(&call.name, "has")) {
                     (Some(quality), _) if subject.is_empty() => format!("ThrowsWhen{not}{quality}"),
                     (Some(quality), _) => format!("ThrowsWhen{subject}Is{not}{quality}"),
@@ -167,11 +183,12 @@ fn after_word<'a>(name: &'a str, word: &str) -> Option<&'a str> {
 }
 
 /// From the first clause of the message, without its placeholders, brackets and articles.
-fn of_message(project: &Project, throw: usize) -> Option<String> {
+fn of_message(project: &Project, find: &Find) -> Option<String> {
+    let throw = find.throw;
     let syntax = &project.symbols[project.throws[throw].file].syntax;
     let literals = statement(project, throw)?.descendants().filter(|(node, _)| node.kind() == "string_literal");
     let literals: Vec<_> = literals.map(|(node, _)| syntax.text_of(node).trim_matches('"').to_owned()).collect();
-    let message = if literals.is_empty() { constant_arguments(project, throw) } else { literals }.join(" ");
+    let message = find.message.clone().unwrap_or_else(|| literals.join(" "));
     let mut depth = 0;
     let is_outside = |letter: &char| {
         depth += i32::from("([{".contains(*letter)) - i32::from(")]}".contains(*letter));
@@ -181,16 +198,26 @@ fn of_message(project: &Project, throw: usize) -> Option<String> {
     if message.contains(['<', '>', '=']) {
         return None;
     }
-    let clause =
-        message.split([':', '.', ',', ';', '\\']).next()?.split_whitespace().filter(|word| !word.contains('%'));
-    let mut words: Vec<_> = clause.map(|word| capitalised(&word.replace('\'', ""))).collect();
-    words.retain(|word| !["", "A", "An", "The"].contains(&word.as_str()));
-    let dangles = |word: &mut String| {
-        ["Of", "For", "In", "At", "To", "With", "Is", "Be", "Named", "But", "Was", "Got"].contains(&word.as_str())
+    let mut clauses = message.split([':', '.', ',', ';', '\\']).map(words_of);
+    let (first, second) = (clauses.next()?, clauses.next().unwrap_or_default());
+    // A short first clause, as in "Syntax error: missing comma", is often shared by several throws.
+    let words = if first.len() < second.len() && first.len() <= 3 && message.contains(':') && second.len() <= MAX_WORDS
+    {
+        second
+    } else {
+        first
     };
-    while words.pop_if(dangles).is_some() {}
     let is_usable = (2..=MAX_WORDS).contains(&words.len()) && words.iter().all(|word| word.is_ascii());
     is_usable.then(|| format!("Reports{}", words.concat()))
+}
+
+fn words_of(clause: &str) -> Vec<String> {
+    const DANGLING: [&str; 12] = ["Of", "For", "In", "At", "To", "With", "Is", "Be", "Named", "But", "Was", "Got"];
+    let words = clause.split_whitespace().filter(|word| !word.contains('%'));
+    let mut words: Vec<_> = words.map(|word| capitalised(&word.replace('\'', ""))).collect();
+    words.retain(|word| !["", "A", "An", "The"].contains(&word.as_str()));
+    while words.pop_if(|word| DANGLING.contains(&word.as_str())).is_some() {}
+    words
 }
 
 fn of_catch(project: &Project, throw: usize) -> Option<String> {
