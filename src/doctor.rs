@@ -127,8 +127,13 @@ fn gradle() -> Check {
 }
 
 fn python() -> Check {
-    let remedy = "writing Java tests needs none; for the project's scripts, install Python 3";
-    tool("Python", &["python3", "python"].map(Into::into), "--version", "Python 3", remedy)
+    match crate::python::describe_interpreter() {
+        Ok(description) => Check::usable("Python", description),
+        Err(error) => {
+            let remedy = format!("only `cover` needs it: {}", error.hint().unwrap_or("install Python 3.9 or later"));
+            Check::unusable("Python", error.to_string(), remedy)
+        }
+    }
 }
 
 /// Asks the first of these programs that exists for its version, which is the line that holds `marker`.

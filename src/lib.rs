@@ -17,6 +17,7 @@ mod java;
 mod memory;
 mod model;
 mod progress;
+mod python;
 mod refine;
 mod storage;
 mod text;

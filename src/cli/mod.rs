@@ -7,6 +7,7 @@ mod check_tests;
 mod checking;
 mod completions;
 mod console;
+mod cover;
 mod decoding;
 mod doctor;
 mod eval;
@@ -60,6 +61,8 @@ struct Cli {
 enum Command {
     /// Write a verified test for each throw statement that has none
     Suite(suite::SuiteArgs),
+    /// Write pytest tests that cover Python code and kill its mutants, or repair failing ones
+    Cover(cover::CoverArgs),
     /// List each throw statement with its entry methods, stacks and guards
     Targets(targets::TargetsArgs),
     /// Print the exact prompt for one throw
@@ -102,6 +105,7 @@ enum Outcome {
 fn run(cli: Cli, console: &Console) -> Result<Outcome> {
     match cli.command {
         Some(Command::Suite(args)) => suite::run(&args, console),
+        Some(Command::Cover(args)) => cover::run(&args, console),
         Some(Command::Targets(args)) => targets::run(&args, console),
         Some(Command::Prompt(args)) => prompt::run(&args, console),
         Some(Command::Batch(args)) => batch::run(&args, console),

@@ -44,6 +44,8 @@ pub(crate) struct Row {
     pub trace: Option<Trace>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test: Option<TestClass>,
+    #[serde(flatten)]
+    pub python: Option<PythonExample>,
     /// Counted only where the tokenizer could be had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_tokens: Option<usize>,
@@ -64,6 +66,14 @@ pub(crate) enum Language {
     #[default]
     Java,
     Python,
+}
+
+/// The parts of a Python row, whose answer is the reasoning and then the tests.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PythonExample {
+    pub source: String,
+    pub reasoning: String,
+    pub tests: String,
 }
 
 /// Where a target's stack comes from.

@@ -1,0 +1,75 @@
+"""The modules that the Python benchmark tests, and the environment and sandbox in which every tool runs them."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+# Requirement, and the package that it installs.
+PACKAGES = {
+    "python-string-utils==1.0.0": "string_utils",
+    "docstring-parser==0.18.0": "docstring_parser",
+    "flutils==0.7": "flutils",
+    "typesystem==0.4.1": "typesystem",
+    "pyMonet==0.12.0": "pymonet",
+    "dataclasses-json==0.6.7": "dataclasses_json",
+}
+# What those packages import, and what the judge needs.
+REQUIREMENTS = ["pytest==8.4.2", "coverage==7.10.7", "marshmallow==3.26.1", "typing-inspect==0.9.0", "Jinja2==3.1.6"]
+MOST_LINES = 599
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One module of a package that lies, alone, in the folder `root`."""
+
+    root: Path
+    file: Path
+
+    @property
+    def name(self) -> str:
+        """The name that imports it."""
+        return ".".join(self.file.with_suffix("").parts)
+
+    def fresh_project(self, place: Path) -> Path:
+        """A project that holds the package and no tests."""
+        shutil.rmtree(place, ignore_errors=True)
+        shutil.copytree(self.root, place, ignore=shutil.ignore_patterns("*-info", "__pycache__", "tests", "bin"))
+        return place
+
+
+def install(python: Path | str, *arguments: str | Path) -> None:
+    """Runs `pip install`."""
+    subprocess.run([python, "-m", "pip", "install", "-q", *arguments], check=True, stdout=sys.stderr)
+
+
+def environment(place: Path, *more: str) -> Path:
+    """The interpreter of a virtual environment with the common requirements, and `more`."""
+    python, done = place / "bin/python", place / "complete"
+    if not done.exists():
+        subprocess.run([sys.executable, "-m", "venv", place], check=True)
+        install(python, *REQUIREMENTS, *more)
+        done.touch()
+    return python
+
+
+def subjects(work: Path, packages: dict[str, str]) -> list[Subject]:
+    """Each package's two longest modules under 600 lines, apart from its tests."""
+    chosen = []
+    for requirement, package in packages.items():
+        root = work / "packages" / package
+        if not root.exists():
+            install(sys.executable, "--no-deps", "--no-compile", "--target", root, requirement)
+        files = [path.relative_to(root) for path in sorted((root / package).rglob("*.py"))]
+        lengths = {file: len((root / file).read_bytes().splitlines()) for file in files if "tests" not in file.parts}
+        short = [file for file, length in lengths.items() if length <= MOST_LINES]
+        chosen += [Subject(root, file) for file in sorted(short, key=lambda file: -lengths[file])[:2]]
+    return chosen
+
+
+def sandbox(project: Path, network: bool = False) -> list[str | Path]:
+    """The start of a command that may write only inside `project`. It needs bubblewrap."""
+    mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
+    apart = ["--unshare-all", *["--share-net"] * network, "--die-with-parent", "--new-session"]
+    return ["bwrap", *mounts, "--bind", project, project, "--chdir", project, *apart]

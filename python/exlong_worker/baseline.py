@@ -1,0 +1,105 @@
+"""What the project's own tests cover, and which of them pass."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+
+from . import forking
+from .measure import Goal, meter, traced
+from .project import Module, Project
+from .sessions import Result, Session, in_session
+
+# The user's tests may be slower than a candidate is allowed to be.
+SLOWNESS = 6
+MOST_RESTARTS = 5
+
+
+@dataclass
+class Baseline:
+    results: dict[str, Result] = field(default_factory=dict)
+    arcs: dict[str, list[Goal]] = field(default_factory=dict)
+    """By module, what importing and the passing tests ran."""
+    reaching: dict[str, dict[int, list[str]]] = field(default_factory=dict)
+    """By module and line, the passing tests that ran it."""
+    unrun: int = 0
+
+    def passing(self) -> list[str]:
+        return [test for test, result in self.results.items() if result.passed]
+
+
+def configure(project: Project) -> None:
+    """Reads from pytest's configuration where new tests belong."""
+
+    def read(session: Session) -> tuple[list[str], list[str]]:
+        return session.pytest.config.getini("testpaths"), session.pytest.config.getini("python_files")
+
+    paths, project.test_patterns = forking.call(lambda: in_session(project, [], read), 120)
+    configured = [folder.relative_to(project.root) for path in paths for folder in _folders(project, path)]
+    usual = [Path(name) for name in ["tests", "test", "testing"] if (project.root / name).is_dir()]
+    found = [path.parent.relative_to(project.root) for path in project.root.rglob("*.py") if project.is_test(path)]
+    nearest = sorted((folder for folder in found if folder.name in ("tests", "test")), key=lambda f: len(f.parts))
+    named = [folder for folder in configured if "test" in folder.name]
+    project.test_folder = [*named, *configured, *usual, *nearest, Path("tests")][0]
+
+
+def _folders(project: Project, pattern: str) -> list[Path]:
+    if pattern.startswith(("/", "..")):
+        return []
+    if "*" in pattern:
+        return [path for path in sorted(project.root.glob(pattern)) if path.is_dir()]
+    return [] if pattern.endswith(".py") or (project.root / pattern).is_file() else [project.root / pattern]
+
+
+def measure(project: Project, modules: Sequence[Module], until: float) -> Baseline:
+    """Runs the suite once, and again without any test that takes the process down."""
+    crashed: dict[str, Result] = {}
+    limit = SLOWNESS * project.test_timeout
+
+    def work(emit: forking.Emit) -> None:
+        measuring = meter(project, modules)
+        measuring.start()
+
+        def run(session: Session) -> Baseline:
+            session.collect()
+            baseline = Baseline({**crashed, **{name: Result("error", why) for name, why in session.errors.items()}})
+            tests = [test for test in session.items if test not in crashed]
+            for number, (test, following) in enumerate(zip(tests, [*tests[1:], None])):
+                if monotonic() > until:
+                    baseline.unrun = len(tests) - number
+                    break
+                emit(test)
+                measuring.switch_context(str(number))
+                baseline.results[test] = session.run(test, following, min(limit, max(until - monotonic(), 1)))
+            emit("")
+            measuring.stop()
+            failing = [
+                str(n) for n, test in enumerate(tests) if test not in baseline.results or not _ok(baseline, test)
+            ]
+            data = measuring.get_data()
+            data.set_query_contexts([f"^(?!(?:{'|'.join(failing)})$)"] if failing else None)
+            for module in modules:
+                baseline.arcs[module.name] = traced(measuring, module)
+                contexts = data.contexts_by_lineno(str(module.path)).items()
+                baseline.reaching[module.name] = {line: [tests[int(n)] for n in ns if n] for line, ns in contexts}
+            return baseline
+
+        emit(in_session(project, [], run))
+
+    for _ in range(MOST_RESTARTS):
+        running = ""
+        with contextlib.suppress(forking.Died):
+            for running in forking.stream(work, max(2 * limit, 120), until + 10):
+                if isinstance(running, Baseline):
+                    return running
+        if not running:
+            break
+        crashed[running] = Result("error", "it hangs or ends the Python process")
+    raise forking.Refusal("environment", "the project's tests crash or hang pytest", "make `pytest` run first")
+
+
+def _ok(baseline: Baseline, test: str) -> bool:
+    return baseline.results[test].passed

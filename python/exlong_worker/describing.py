@@ -1,0 +1,207 @@
+"""A test's name and comment. Both come from what it asserts and from the branches that it was seen to take."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from .cases import Case
+from .layout import INDENT, WIDTH, flat
+from .measure import Goal
+from .project import FUNCTIONS, Module, dotted, first_line, functions_of, span
+
+MOST_NAME = 64
+ROOM = WIDTH - len(INDENT) - len("# ")
+OPPOSITES = {ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
+SIGNS = {"==": "is", "!=": "is not", "<=": "at most", ">=": "at least", "<": "below", ">": "above"}
+NOISE = {"self", "cls", "isinstance", "get", "typing"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One way out of a statement that branches."""
+
+    line: int
+    taken: bool
+    function: str
+    clause: str
+    """Such as "`size < 1`", which reads on from "when"."""
+    guards_raise: bool = False
+
+
+def _opposite(test: ast.expr) -> str:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return f"`{flat(test.operand)}`" + " is true" * (not isinstance(test.operand, (ast.Compare, ast.Call)))
+    if isinstance(test, ast.Compare) and len(test.ops) == 1:
+        for one, other in [*OPPOSITES.items(), *((b, a) for a, b in OPPOSITES.items())]:
+            if isinstance(test.ops[0], one):
+                return f"`{flat(ast.Compare(test.left, [other()], test.comparators))}`"
+    return f"`{flat(test)}` is false"
+
+
+def snake_case(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
+    return "_".join(re.findall(r"[a-z0-9]+", spaced.lower()))
+
+
+class Paths:
+    """The decisions that a module's code can take."""
+
+    def __init__(self, module: Module) -> None:
+        self.branches: dict[int, tuple[int, Decision, Decision]] = {}
+        self.handlers: dict[int, Decision] = {}
+        self.returns: dict[str, dict[int, str]] = {}
+        self.spans = {name: span(function) for name, function in functions_of(module.tree)}
+        for name, function in functions_of(module.tree):
+            is_plain = not any(isinstance(node, FUNCTIONS) for node in ast.walk(function) if node is not function)
+            for node in ast.walk(function):
+                if isinstance(node, ast.If) and first_line(node.body[0]) > node.lineno:
+                    is_value = isinstance(node.test, (ast.Name, ast.Attribute, ast.Subscript))
+                    yes, no = f"`{flat(node.test)}`" + " is true" * is_value, _opposite(node.test)
+                    raises = [bool(body) and isinstance(body[-1], ast.Raise) for body in (node.body, node.orelse)]
+                    self.branches[node.lineno] = (
+                        first_line(node.body[0]),
+                        Decision(node.lineno, True, name, yes, raises[0]),
+                        Decision(node.lineno, False, name, no, raises[1]),
+                    )
+                elif isinstance(node, ast.ExceptHandler):
+                    clause = f"it catches {flat(node.type) if node.type else 'an exception'}"
+                    is_raising = isinstance(node.body[-1], ast.Raise)
+                    self.handlers[node.body[0].lineno] = Decision(node.lineno, True, name, clause, is_raising)
+                elif isinstance(node, ast.Return) and node.value and is_plain:
+                    self.returns.setdefault(name, {})[node.lineno] = flat(node.value)
+
+    def decisions(self, goals: Iterable[Goal]) -> set[Decision]:
+        found = set()
+        for line, target in goals:
+            if target == 0 and line in self.handlers:
+                found.add(self.handlers[line])
+            elif target and line in self.branches:
+                body, yes, no = self.branches[line]
+                found.add(yes if target == body else no)
+        return found
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    words: str
+    """For a name."""
+    sentence: str
+
+
+def _value_phrase(node: ast.expr) -> str:
+    if isinstance(node, ast.Call) and dotted(node.func) == "pytest.approx":
+        node = node.args[0]
+    kinds = {ast.List: "list", ast.Dict: "dict", ast.Tuple: "tuple", ast.Set: "set"}
+    text = flat(node)
+    if len(text) <= 24 and "expected" not in text and (text[0].isupper() or not isinstance(node, ast.Name)):
+        return text
+    return "the expected " + ("text" if text[0] in "\"'" else kinds.get(type(node), "value"))
+
+
+def _an(kind: str) -> str:
+    return f"{'an' if kind[0] in 'AEIOaeio' else 'a'} {kind}"
+
+
+def behaviour(function: ast.AST, subject: str) -> Behaviour:
+    """Claims that the subject returns something only where the assertion is about its call."""
+    for node in ast.walk(function):
+        name = dotted(node.func) if isinstance(node, ast.Call) and node.args else ""
+        if isinstance(node, ast.Call) and name in ("pytest.raises", "pytest.warns"):
+            verb, kind = name.removeprefix("pytest."), flat(node.args[0]).rpartition(".")[2]
+            return Behaviour(f"{verb} {kind}", f"{verb.title()} {kind}")
+    last = subject.removesuffix(".__init__").rpartition(".")[2]
+    assigned = {dotted(node.targets[0]): node.value for node in ast.walk(function) if isinstance(node, ast.Assign)}
+
+    def verb_for(node: ast.expr) -> str:
+        node = assigned.get(dotted(node), node)
+        callee = node.func if isinstance(node, ast.Call) else node
+        if getattr(callee, "attr", dotted(callee)) == last:
+            return "Builds" if subject.endswith(".__init__") else "Returns"
+        if (
+            isinstance(node, ast.Call)
+            and node.args
+            and dotted(callee) in ("list", "asyncio.run")
+            and verb_for(node.args[0])
+        ):
+            return "Yields" if dotted(callee) == "list" else "Returns"
+        return "Gives" if last.endswith("__") and last != "__init__" and not isinstance(node, ast.Attribute) else ""
+
+    tests = [node.test for node in ast.walk(function) if isinstance(node, ast.Assert)]
+    for test in tests:
+        if isinstance(test, ast.Call) and dotted(test.func) == "isinstance" and verb_for(test.args[0]):
+            kind, verb = flat(test.args[1]).rpartition(".")[2], verb_for(test.args[0])
+            return Behaviour(f"returns {kind}" * (verb == "Returns"), f"{verb} {_an(kind)}")
+        if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Eq, ast.Is)) and verb_for(test.left):
+            value, verb = _value_phrase(test.comparators[0]), verb_for(test.left)
+            words = f"returns {value}" if value in ("None", "True", "False") else ""
+            return Behaviour(
+                words, f"{verb} {value.replace('list', 'items') if verb == 'Yields' and ' ' in value else value}"
+            )
+    checked = [flat(test.left) for test in tests if isinstance(test, ast.Compare)]
+    if any("capsys" in text for text in checked):
+        return Behaviour("prints", "Prints the expected text")
+    shown = [f"`{text}`" for text in checked if len(text) <= 28 and text != "result"]
+    return Behaviour("", f"Checks {shown[0] if shown else 'the outcome'}")
+
+
+class Describer:
+    def __init__(self, paths: Paths, cases: Sequence[Case]) -> None:
+        self.paths = paths
+        self.decisions = {case: paths.decisions(case.goals) for case in cases}
+        self.frequency = Counter(decision for taken in self.decisions.values() for decision in taken)
+
+    def telling(self, cases: Sequence[Case], raises: bool = False) -> Decision | None:
+        """Of the decisions that all the cases take, the one that sets them apart best."""
+        common = set.intersection(*(self.decisions[case] for case in cases))
+
+        def rank(decision: Decision) -> tuple[bool, float, int]:
+            is_both = any(other.line == decision.line and other != decision for other in common)
+            weights = [(not decision.taken, 1.5), (is_both, 2), (len(decision.clause) > 50, 2)]
+            rarity = self.frequency[decision] * math.prod(weight for applies, weight in weights if applies)
+            return not (raises and decision.guards_raise), rarity, -decision.line
+
+        # Rows that take different paths are not described by a check that they merely all get past.
+        is_mixed = any(self.decisions[case] != common for case in cases)
+        return min((own for own in common if own.taken or not is_mixed), key=rank, default=None)
+
+    def describe(self, cases: Sequence[Case], function: ast.AST) -> tuple[str, str]:
+        """The name and the comment of the test that holds these cases."""
+        subject = cases[0].subject.partition(":")[0]
+        does = behaviour(function, subject)
+        decision = self.telling(cases, does.words.startswith("raises"))
+        if decision:
+            place = f" in `{decision.function.rpartition('.')[2]}`" * (decision.function != subject)
+            start = f" when {decision.clause}"[: ROOM - len(does.sentence) - 20]
+            shortened = start + "...`" * (start.count("`") % 2) + " is false" * decision.clause.endswith(" is false")
+            paths = [f" when {decision.clause}{place}", f" when {decision.clause}", shortened]
+        elif len({frozenset(self.decisions[case]) for case in cases}) > 1:
+            paths = [" on each path that an id names"]
+        else:
+            returns = self.paths.returns.get(subject, {}).items()
+            taken = [text for line, text in returns if all((line, 0) in case.goals for case in cases)]
+            paths = [f" through `return {text}`" for text in taken[:1] if not does.sentence.endswith(text)]
+            paths += [f" in `{subject.removesuffix('.__init__')}`"] * does.sentence.startswith("Checks")
+        comment = next((does.sentence + path for path in paths if len(does.sentence + path) < ROOM), does.sentence)
+        condition = f"when {words_of(decision)}" if decision else ""
+        return identifier(["test", subject, does.words, condition]), comment + "."
+
+
+def words_of(decision: Decision) -> str:
+    text = decision.clause.replace("`", "")
+    if text.endswith(" is false"):
+        text = f"not {text.removesuffix(' is false')}"
+    text = re.sub(r"isinstance\(([\w.]+), ", r"\1 is ", text.removesuffix(" is true"))
+    text = re.sub(r"[=!<>]=|[<>]", lambda sign: SIGNS[sign[0]], text).replace('""', "empty")
+    return " ".join(word for word in snake_case(text).split("_") if word not in NOISE) or f"line {decision.line}"
+
+
+def identifier(parts: Iterable[str], most: int = MOST_NAME) -> str:
+    words = snake_case(" ".join(parts)).split("_")
+    while len(words) > 2 and (len("_".join(words)) > most or words[-1] in ("when", "not", "is", "and", "or", "in")):
+        words.pop()
+    return "_".join(words)

@@ -1,0 +1,204 @@
+"""The last checks of a module's new tests, as one file, and the account of them."""
+
+from __future__ import annotations
+
+import functools
+from time import monotonic
+from typing import Any
+
+from . import forking, hunting, pollution
+from .cases import Case
+from .composing import Test, TestFile, compose, header
+from .describing import Paths
+from .measure import Goal, meter, traced
+from .sessions import Session, in_session, plain_failures
+from .suite import Suite
+from .trials import RUNS
+
+PATH_CONFTEST = '''"""Lets the tests import the code without installing it."""
+
+import sys
+from pathlib import Path
+
+'''
+
+
+def reserve(suite: Suite) -> float:
+    """The seconds that finishing is likely to need."""
+    existing = sum(result.seconds for result in suite.baseline.results.values())
+    imports = len(suite.needing_import - suite.killers.keys())
+    return 2 + RUNS * (0.5 + existing) + suite.start_up * (15 + 0.4 * imports)
+
+
+class Finisher:
+    def __init__(self, suite: Suite, until: float) -> None:
+        self.suite, self.project, self.until = suite, suite.project, until
+        self.paths, self.path = Paths(suite.module), suite.project.new_test_file(suite.module)
+        self.withdrawn: list[dict[str, str]] = []
+        self.file = TestFile("", [])
+        self.items: dict[str, Case] = {}
+        self.patience = 60 + 10 * suite.start_up
+
+    def finish(self) -> None:
+        """Leaves the file in the scratch copy, where the next module's tests must get along with it."""
+        suite = self.suite
+        self._write()
+        self._withdraw(self._polluters(monotonic() + (self.until - monotonic()) / 3))
+        self._hunt(self.until - 1 - RUNS * (0.6 + suite.start_up))
+        self._drop_redundant()
+        while self._withdraw(self._unstable()):
+            self._hunt(self.until - RUNS * (0.6 + suite.start_up))
+
+    def _write(self) -> None:
+        self.project.remove(self.path)
+        self.file, self.items = TestFile("", []), {}
+        if not self.suite.cases:
+            return
+        self.file = compose(self.suite.cases, self.paths, self.suite.lookup)
+        self.project.write(self.path, self.file.text)
+
+        def collect(session: Session) -> list[str]:
+            session.collect()
+            if session.errors:
+                raise forking.WorkerFault("the tests do not load as one file:\n" + "\n".join(session.errors.values()))
+            return [test for test in session.items if "::test" in test]
+
+        items = forking.call(lambda: in_session(self.project, [self.path], collect), self.patience)
+        self.items = self.file.cases_of(items)
+
+    def _withdraw(self, reasons: dict[Case, str]) -> bool:
+        if reasons:
+            self.withdrawn += [{"test": case.function, "reason": reason} for case, reason in reasons.items()]
+            self.suite.withdraw(reasons)
+            self._write()
+        return bool(reasons)
+
+    def _polluters(self, until: float) -> dict[Case, str]:
+        old = self.suite.baseline.passing()
+        # If there is no time for all of the suite, the tests that use the module matter most.
+        using = {
+            test for tests in self.suite.baseline.reaching.get(self.suite.module.name, {}).values() for test in tests
+        }
+        if sum(self.suite.baseline.results[test].seconds for test in old) > until - monotonic():
+            old.sort(key=lambda test: test not in using)
+
+        def find(session: Session) -> list[tuple[str, str]]:
+            session.collect()
+            present = [test for test in old if test in session.items]
+            return list(pollution.to_withdraw(session, list(self.items), present, until))
+
+        files = [self.path, *sorted({test.partition("::")[0] for test in old})]
+        found = forking.call(lambda: in_session(self.project, files, find), float("inf")) if self.items else []
+        return {self.items[test]: reason for test, reason in found}
+
+    def _hunt(self, until: float) -> None:
+        suite = self.suite
+        untried = [mutant for mutant in suite.alive() if mutant.owners and mutant.number not in suite.tried]
+        suite.record(suite.hunt(suite.plan(untried, self.items), until), self.items)
+        plan = suite.plan([m for m in suite.alive() if m.number in suite.needing_import], self.items, everywhere=True)
+        suite.record(hunting.by_importing(self.project, suite.module, plan, until).items(), self.items)
+
+    def _drop_redundant(self) -> None:
+        suite, count = self.suite, len(self.suite.cases)
+        for case in sorted(suite.cases, key=lambda case: (case.origin != "solver", -len(case.function))):
+            others = [other for other in suite.cases if other is not case]
+            if not suite.kills(case) and suite.covered(others) == suite.covered():
+                suite.withdraw([case])
+        if len(suite.cases) < count:
+            self._write()
+
+    def _unstable(self) -> dict[Case, str]:
+        """The cases that fail under plain pytest in new interpreters."""
+        reasons: dict[Case, str] = {}
+        work = functools.partial(plain_failures, self.project, [self.path])
+        for variant in range(10, 10 + RUNS) if self.items else []:
+            try:
+                failed = forking.call_afresh(work, self.patience, variant)
+            except forking.Died:
+                failed = ["pytest"]
+            for name in failed:
+                case = self.items.get(f"{self.path}::{name}")
+                why = "it fails with another hash seed or time zone" if case else "the file fails under plain pytest"
+                reasons.update(dict.fromkeys([case] if case else self.items.values(), why))
+            if monotonic() > self.until:
+                break
+        return reasons
+
+    def _covered(self) -> frozenset[Goal]:
+        """Measured on the file as it will be delivered."""
+
+        def work() -> list[Goal]:
+            measuring = meter(self.project, [self.suite.module])
+            measuring.start()
+            plain_failures(self.project, [self.path])
+            measuring.stop()
+            return traced(measuring, self.suite.module)
+
+        return self.suite.before | self.suite.goals.reached(forking.call(work, self.patience) if self.items else [])
+
+    def _imports_plainly(self) -> bool:
+        """Whether `pytest` finds the module with no help from us."""
+        collect = functools.partial(plain_failures, self.project, ["--collect-only", self.path], with_roots=False)
+        return not forking.call(collect, self.patience)
+
+    def _conftest(self) -> tuple[list[dict[str, str]], str]:
+        """A conftest.py that puts the code on the path, if one is needed and the name is free; or else advice."""
+        if not self.items or self._imports_plainly():
+            return [], ""
+        base, path = self.project.import_root(self.suite.module.path), self.path.parent / "conftest.py"
+        if (self.project.root / path).exists() or base == self.project.root.parent:
+            folder = ".." if base == self.project.root.parent else base.relative_to(self.project.root)
+            return [], f"{self.suite.module.name} is not installed, so run its tests with PYTHONPATH={folder}"
+        steps = "".join(f' / "{part}"' for part in base.relative_to(self.project.root).parts)
+        text = f"{PATH_CONFTEST}sys.path.insert(0, str(Path(__file__).parents[{len(path.parts) - 1}]{steps}))\n"
+        self.project.write(path, text)
+        return [{"path": path.as_posix(), "text": text}], ""
+
+    def account(self) -> dict[str, Any]:
+        suite, covered = self.suite, self._covered()
+        files, advice = self._conftest()
+        files += [{"path": self.path.as_posix(), "text": self.file.text}] * bool(self.items)
+        counted = [mutant for mutant in suite.mutants if suite.goal_of(mutant) in covered]
+        alive = [mutant for mutant in counted if mutant.number not in suite.killers]
+        by_model = [case for case in suite.cases if case.origin != "solver"]
+        return {
+            "test_file": self.path.as_posix() if self.items else None,
+            "files": files,
+            "advice": advice,
+            "tests": [self._test(test) for test in self.file.tests],
+            "headers": self._headers(),
+            "before": suite.goals.tally(suite.before),
+            "after": suite.goals.tally(covered),
+            "by_model": suite.goals.tally(suite.covered(by_model) & covered),
+            "missing_lines": sorted(line for line, target in suite.goals.all - covered if target == 0),
+            "missing_branches": sorted(goal for goal in suite.goals.all - covered if goal[1]),
+            "mutants": {
+                "total": len(counted),
+                "killed": len(counted) - len(alive),
+                "untried": sum(mutant.number not in suite.tried for mutant in alive),
+                "killed_before": sum(isinstance(suite.killers.get(mutant.number), str) for mutant in counted),
+                "killed_by_model": sum(suite.killers.get(mutant.number) in by_model for mutant in counted),
+            },
+            "survivors": [mutant.describe() for mutant in alive if mutant.number in suite.tried],
+            "withdrawn": self.withdrawn,
+        }
+
+    def _test(self, test: Test) -> dict[str, Any]:
+        first = test.cases[0]
+        return {
+            "name": test.name,
+            "subject": first.subject,
+            "origin": first.origin,
+            "pinned": first.pinned,
+            "comment": test.comment,
+            "cases": len(test.cases),
+            "assertions": test.assertions,
+            "kills": sum(len(self.suite.kills(case)) for case in test.cases),
+            "test": test.text,
+        }
+
+    def _headers(self) -> dict[str, str]:
+        """For each subject, what its tests need above them."""
+        subjects = {test.cases[0].subject for test in self.file.tests}
+        tests = {name: [test for test in self.file.tests if test.cases[0].subject == name] for name in subjects}
+        return {name: header(own, self.suite.lookup) for name, own in tests.items()}

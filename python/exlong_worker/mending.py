@@ -1,0 +1,254 @@
+"""Repairs the failing tests of a user's file. Nothing else is ever edited."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import functools
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from . import forking, layout, pinning
+from .cases import bound_names, code_in, free_names, is_test
+from .lookup import Lookup, top_level
+from .project import FUNCTIONS, Function, Module, Project, dotted, functions_of, is_docstring, read_source, span
+from .segments import definitions_for
+from .sessions import Result, Session, in_session, plain_failures
+from .trials import run_repeatedly
+from .vacuity import checks_in, vacuity
+
+IMPORTS = "<imports>"
+MOST_EDITS = 20
+
+
+class Mender:
+    def __init__(self, project: Project, relative: str) -> None:
+        self.project, self.path = project, Path(relative)
+        self.text = read_source(project.root / relative)
+        self.repairs: dict[str, dict[str, Any]] = {}
+        self.failing = self._failures()
+        self.at_first = dict(self.failing)
+
+    def _lookup(self) -> Lookup:
+        module = Module(self.project.root / self.path, str(self.path), self.path.stem)
+        return Lookup(self.project, module)
+
+    def _in_session(self, body: Any) -> Any:
+        self.project.write(self.path, re.sub(r"\A(.*\n)?#.*coding[:=].*", r"\1#", self.text))
+        return forking.call(lambda: in_session(self.project, [self.path], body), 600 + 6 * self.project.test_timeout)
+
+    def _failures(self) -> dict[str, Result]:
+        """By test function, run in the file's order."""
+
+        def run(session: Session) -> dict[str, Result]:
+            session.collect()
+            failures = {IMPORTS: Result("error", "\n".join(session.errors.values()))} if session.errors else {}
+            for item, result in session.run_all(list(session.items)):
+                if result.failed:
+                    failures.setdefault(item.partition("::")[2].partition("[")[0], result)
+            return failures
+
+        try:
+            return self._in_session(run)
+        except forking.Died as death:
+            return {IMPORTS: Result("error", f"a test of this file stops pytest: {death}")}
+
+    def _function(self, name: str) -> Function | None:
+        return dict(functions_of(ast.parse(self.text))).get(name.replace("::", ".")) if name != IMPORTS else None
+
+    def _source(self, function: Function) -> str:
+        lines = span(function)
+        return "\n".join(self.text.split("\n")[lines.start - 1 : lines.stop - 1])
+
+    def _problem(self, name: str) -> Result | None:
+        """Why the file as it now stands is no repair of the test."""
+
+        def run(session: Session) -> Result:
+            session.collect()
+            items = [item for item in session.items if item.partition("[")[0] == f"{self.path}::{name}"]
+            missing = Result("error", "\n".join(session.errors.values()) or "the test is gone")
+            return run_repeatedly(session, items)[0] if items else missing
+
+        result = self._in_session(run) if name != IMPORTS else Result("passed")
+        if not result.passed:
+            return result
+        failing = self._failures()
+        broken = [other for other in failing if other == name or other not in self.failing and name != IMPORTS]
+        if broken:
+            return Result("failure", f"{broken[0]} fails with it:\n{failing[broken[0]].diagnostic}")
+        work = functools.partial(plain_failures, self.project, [f"{self.path}::{name}"])
+        if name != IMPORTS and any(forking.call_afresh(work, 600, variant) for variant in range(3)):
+            return Result("flaky", "it fails with another hash seed or time zone")
+        self.failing = failing
+        self.at_first = {**failing, **self.at_first}
+        return None
+
+    def _accept(self, name: str, before: str, origin: str, changes: list[dict[str, Any]]) -> Result | None:
+        problem = self._problem(name)
+        if problem:
+            self.text = before
+        else:
+            self.repairs[name] = {"origin": origin, "changed_expectations": changes}
+        return problem
+
+    def mend_mechanically(self, name: str) -> None:
+        before, changes = self.text, []
+        diagnostic = self.failing[name].diagnostic
+        for _ in range(MOST_EDITS):
+            self._in_session(lambda session: None)
+            edit = self._import_edit(diagnostic) or pinning.suggestion(self.project, f"{self.path}::{name}")
+            if not edit or edit.apply(self.text) == self.text:
+                break
+            if edit.is_expectation:
+                changes.append({"line": edit.start[0], "before": edit.replaced(self.text), "after": edit.text})
+            self.text = edit.apply(self.text)
+            diagnostic = self._failures().get(name, Result("passed")).diagnostic
+        if self.text != before:
+            self._accept(name, before, "solver", changes)
+
+    def _own_modules(self) -> Iterator[Module]:
+        lookup = self._lookup()
+        for node in ast.walk(ast.parse(self.text)):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            if isinstance(node, ast.ImportFrom) and not node.level:
+                names = [node.module or "", *(f"{node.module}.{alias.name}" for alias in node.names)]
+            yield from filter(None, map(lookup.open, names))
+
+    def _import_of(self, name: str) -> str | None:
+        lookups = [*(Lookup(self.project, module) for module in self._own_modules()), self._lookup()]
+        return next(filter(None, (lookup.import_of(name, None) for lookup in lookups)), None)
+
+    def _insertion(self, statement: str) -> pinning.Edit:
+        body = ast.parse(self.text).body
+        heads = [node for node in body if isinstance(node, (ast.Import, ast.ImportFrom))] or body[:1] * is_docstring(
+            body[0]
+        )
+        place = (span(heads[-1]).stop if heads else span(body[0]).start, 0)
+        return pinning.Edit(place, place, f"{statement}\n", False)
+
+    def _import_edit(self, diagnostic: str) -> pinning.Edit | None:
+        """For a name that is not imported, or is imported under its old name."""
+        missing = re.search(r"NameError: name '(\w+)' is not defined", diagnostic)
+        statement = self._import_of(missing[1]) if missing else None
+        if statement and statement not in self.text:
+            return self._insertion(statement)
+        stale = re.search(r"cannot import name '(\w+)' from '([\w.]+)'", diagnostic)
+        source = self._lookup().open(stale[2]) if stale else None
+        if not stale or not source:
+            return None
+        close = difflib.get_close_matches(stale[1], top_level(source.tree.body), 2, 0.8)
+        if len(close) != 1:
+            return None
+        lines = self.text.split("\n")
+        renamed = re.sub(rf"(?<![\w.\"']){stale[1]}\b", close[0], self.text)
+        return pinning.Edit((1, 0), (len(lines), len(lines[-1].encode())), renamed, False)
+
+    def question(self, name: str) -> dict[str, Any] | None:
+        function = self._function(name)
+        if not function:
+            return None
+        imports = [
+            ast.unparse(node) for node in ast.parse(self.text).body if isinstance(node, (ast.Import, ast.ImportFrom))
+        ]
+        return {
+            "name": name,
+            "test": textwrap.dedent(self._source(function)),
+            "imports": imports,
+            "diagnostic": self.failing[name].diagnostic,
+            "definitions": definitions_for(function, self._lookup()),
+        }
+
+    def offer(self, name: str, answer: str) -> str:
+        """Puts the answer's version of the test in its place. Returns why it is no repair, or nothing."""
+        old, (tree, problem) = self._function(name), code_in(answer)
+        tests = [node for node in ast.walk(tree) if isinstance(node, FUNCTIONS) and is_test(node)]
+        if not old or not tests:
+            return problem or "the answer holds no test function"
+        new = next((test for test in tests if test.name == old.name), tests[0])
+        new.name = old.name
+        own = self._lookup().own_names(ast.parse(self.text).body + tree.body) | {"self"}
+        own |= {part.arg for part in old.args.args}
+        if len(checks_in(new)) < len(checks_in(old)) or _rows(new) < _rows(old):
+            return "it checks less than the test did; keep every assertion"
+        if _used(old) & own - _used(new):
+            return f"it no longer uses {min(_used(old) & own - _used(new))}"
+        if vacuity(new, own):
+            return vacuity(new, own)
+        before = self.text
+        self.text = _with_function(self.text, old, new)
+        given = {
+            bound: ast.unparse(node) for node in tree.body if hasattr(node, "names") for bound in bound_names(node)
+        }
+        for lacking in sorted(free_names(ast.unparse(new)) - top_level(ast.parse(self.text).body).keys()):
+            statement = self._import_of(lacking) or given.get(lacking)
+            self.text = self._insertion(statement).apply(self.text) if statement else self.text
+        refusal = self._accept(name, before, "repair", _changed_expectations(old, new))
+        return refusal.diagnostic if refusal else ""
+
+    def account(self) -> dict[str, Any]:
+        tests = []
+        for name, result in self.at_first.items():
+            function = self._function(name) if IMPORTS not in self.failing else None
+            is_mended = name not in self.failing
+            tests.append(
+                {
+                    "name": name,
+                    "status": "verified" if is_mended else "broken",
+                    "diagnostic": result.diagnostic,
+                    "test": textwrap.dedent(self._source(function)) if function else "",
+                    **self.repairs.get(name, {"origin": None, "changed_expectations": []}),
+                }
+            )
+        return {"text": self.text, "tests": tests}
+
+
+def _used(function: Function) -> set[str]:
+    return {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+
+
+def _rows(function: Function) -> int:
+    marks = [mark for mark in function.decorator_list if isinstance(mark, ast.Call) and len(mark.args) > 1]
+    return sum(len(getattr(mark.args[1], "elts", [])) for mark in marks if dotted(mark.func).endswith("parametrize"))
+
+
+def _with_function(text: str, old: Function, new: Function) -> str:
+    """Rewrites only the statements that differ, so that the others keep their comments and layout."""
+    lines, indent = text.split("\n"), text.split("\n")[old.lineno - 1][: old.col_offset]
+    has_same_head = [ast.dump(part) for part in [old.args, *old.decorator_list]] == [
+        ast.dump(part) for part in [new.args, *new.decorator_list]
+    ]
+    starts = [old.lineno, *(node.lineno for node in old.body)]
+    if not has_same_head or len(set(starts)) < len(starts):
+        lines[span(old).start - 1 : span(old).stop - 1] = layout.statement(new, indent).split("\n")
+        return "\n".join(lines)
+    inner = lines[old.body[0].lineno - 1][: old.body[0].col_offset]
+    matcher = difflib.SequenceMatcher(None, list(map(ast.dump, old.body)), list(map(ast.dump, new.body)), False)
+    for tag, first, last, start, end in reversed(matcher.get_opcodes()):
+        if tag != "equal":
+            top = span(old.body[first]).start if first < len(old.body) else span(old).stop
+            bottom = span(old.body[last - 1]).stop if last > first else top
+            lines[top - 1 : bottom - 1] = [layout.statement(node, inner) for node in new.body[start:end]]
+    return "\n".join(lines)
+
+
+def _changed_expectations(old: Function, new: Function) -> list[dict[str, Any]]:
+    """Assertions, and the assignments and rows that they read."""
+
+    def expectations(function: Function) -> list[Any]:
+        checks = checks_in(function)
+        read = {node.id for check in checks for node in ast.walk(check) if isinstance(node, ast.Name)}
+        stores = [
+            node for node in ast.walk(function) if isinstance(node, ast.Assign) and dotted(node.targets[0]) in read
+        ]
+        return sorted([*function.decorator_list, *stores, *checks], key=lambda node: node.lineno)  # type: ignore
+
+    nodes = expectations(old)
+    before, after = list(map(layout.flat, nodes)), list(map(layout.flat, expectations(new)))
+    return [
+        {"line": nodes[first].lineno, "before": "; ".join(before[first:last]), "after": "; ".join(after[start:end])}
+        for tag, first, last, start, end in difflib.SequenceMatcher(None, before, after, False).get_opcodes()
+        if tag in ("replace", "delete")
+    ]

@@ -1,0 +1,190 @@
+"""Mends a failing test in place, with the smallest edit that its failure suggests."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import re
+import traceback
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from . import forking
+from .layout import flat, quoted
+from .parametrising import is_value
+from .project import FUNCTIONS, Project, dotted, read_source, span
+from .sessions import Session, in_session
+
+MOST_LITERAL = 600
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Columns count UTF-8 bytes, as those of `ast` do."""
+
+    start: tuple[int, int]
+    end: tuple[int, int]
+    text: str
+    is_expectation: bool
+
+    @staticmethod
+    def of(node: Any, text: str, is_expectation: bool = True) -> Edit:
+        return Edit((node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset), text, is_expectation)
+
+    def _offsets(self, source: str) -> tuple[int, int]:
+        lines = source.split("\n")
+        start, end = (
+            sum(len(text) + 1 for text in lines[: line - 1]) + len(lines[line - 1].encode()[:column].decode())
+            for line, column in (self.start, self.end)
+        )
+        return start, end
+
+    def apply(self, source: str) -> str:
+        start, end = self._offsets(source)
+        return source[:start] + self.text + source[end:]
+
+    def replaced(self, source: str) -> str:
+        start, end = self._offsets(source)
+        return source[start:end]
+
+
+def _literal(value: Any, project: Project) -> str | None:
+    try:
+        text = repr(value)
+        node = ast.parse(text, mode="eval").body
+        is_faithful = ast.literal_eval(node) == value and len(text) <= MOST_LITERAL
+    except Exception:
+        return None
+    if not is_faithful or " at 0x" in text or str(project.root.parent) in text:
+        return None
+    if isinstance(node, ast.Set):
+        node.elts.sort(key=flat)
+    return flat(node)
+
+
+def _origin(node: ast.expr, function: ast.AST, frame: FrameType) -> ast.expr | None:
+    """The literal behind an expectation: itself, the one assigned to its name, or its cell in a parametrised row."""
+    if isinstance(node, ast.Call) and dotted(node.func).endswith("approx") and node.args:
+        return _origin(node.args[0], function, frame)
+    if not isinstance(node, ast.Name):
+        return node if is_value(node) else None
+    stores = [
+        part for part in ast.walk(function) if isinstance(part, ast.Assign) and dotted(part.targets[0]) == node.id
+    ]
+    if stores:
+        return stores[0].value if len(stores) == 1 and is_value(stores[0].value) else None
+    for mark in getattr(function, "decorator_list", []):
+        if isinstance(mark, ast.Call) and dotted(mark.func).endswith("parametrize") and len(mark.args) > 1:
+            names = re.findall(r"\w+", ast.unparse(mark.args[0]))
+            for row in getattr(mark.args[1], "elts", []) if node.id in names else []:
+                cells = (
+                    row.args if isinstance(row, ast.Call) else [row] if len(names) == 1 else getattr(row, "elts", [])
+                )
+                if len(cells) == len(names) and all(map(_holds, cells, (frame.f_locals.get(n) for n in names))):
+                    return cells[names.index(node.id)] if is_value(cells[names.index(node.id)]) else None
+    return None
+
+
+def _holds(cell: ast.expr, value: Any) -> bool:
+    """Whether this may be the cell that the value came from."""
+    try:
+        return repr(ast.literal_eval(cell)) == repr(value)
+    except ValueError:
+        return True
+
+
+def _for_comparison(
+    sides: list[ast.expr], values: Any, function: ast.AST, frame: FrameType, project: Project
+) -> Edit | None:
+    for expected, actual in [(sides[1], values[0]), (sides[0], values[1])]:
+        target = _origin(expected, function, frame)
+        text = _literal(actual, project) if target else None
+        if target and text:
+            return Edit.of(target, text)
+    return None
+
+
+def _for_assertion(node: ast.Assert, session: Session, function: ast.AST, frame: FrameType) -> Edit | None:
+    test = node.test
+    if isinstance(test, ast.Compare) and len(test.ops) == 1 and session.compared:
+        is_singleton = session.compared[0] is None or isinstance(session.compared[0], bool)
+        if isinstance(test.ops[0], ast.Eq) or (isinstance(test.ops[0], ast.Is) and is_singleton):
+            return _for_comparison([test.left, *test.comparators], session.compared, function, frame, session.project)
+    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return Edit.of(test, flat(test.operand))
+    elif isinstance(test, ast.Call) and dotted(test.func) not in ("isinstance", "all", "any"):
+        return Edit.of(test, f"not {flat(test)}")
+    return None
+
+
+def _is_deliberate(error: BaseException, project: Project, path: str) -> bool:
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return project.owns(last.filename) and last.filename != path and (last.line or "").startswith("raise")
+
+
+def _for_raises(call: ast.Call, error: BaseException, frame: FrameType, project: Project) -> Edit | None:
+    pattern = next((keyword.value for keyword in call.keywords if keyword.arg == "match"), None)
+    if isinstance(error, AssertionError) and error.__context__ and pattern and is_value(pattern):
+        message = str(error.__context__).partition("\n")[0]
+        return Edit.of(pattern, quoted(re.sub(r"([][(){}.*+?^$|\\])", r"\\\1", message))) if message else None
+    name = type(error).__name__
+    is_known = {**frame.f_builtins, **frame.f_globals}.get(name) is type(error)
+    return (
+        Edit.of(call.args[0], name) if is_known and _is_deliberate(error, project, frame.f_code.co_filename) else None
+    )
+
+
+def _for_renaming(error: BaseException, line: int, tree: ast.AST) -> Edit | None:
+    """An attribute that has a new name much like its old one."""
+    name, owner = getattr(error, "name", None), getattr(error, "obj", None)
+    close = difflib.get_close_matches(name, dir(owner), 2, 0.8) if name and owner is not None else []
+    for node in ast.walk(tree) if len(close) == 1 else []:
+        if isinstance(node, ast.Attribute) and node.attr == name and line in span(node):
+            end = (node.end_lineno or 0, node.end_col_offset or 0)
+            return Edit((end[0], end[1] - len(node.attr.encode())), end, close[0], False)
+    return None
+
+
+def _edit_for(session: Session, path: str) -> Edit | None:
+    error = session.error
+    frames = list(traceback.walk_tb(error.__traceback__)) if error else []
+    own = [(frame, line) for frame, line in frames if frame.f_code.co_filename == path]
+    if not error or not own:
+        return None
+    (frame, line), tree = own[-1], ast.parse(read_source(path))
+    around: list[Any] = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and line in span(node)]
+    function = next((node for node in reversed(around) if isinstance(node, FUNCTIONS)), tree)
+    call = getattr(around[-1], "value", None)
+    if isinstance(error, AttributeError) and frames[-1][0] is frame:
+        return _for_renaming(error, line, tree)
+    if isinstance(error, AssertionError) and isinstance(around[-1], ast.Assert):
+        return _for_assertion(around[-1], session, function, frame)
+    if isinstance(error, AssertionError) and isinstance(call, ast.Call) and dotted(call.func) == "self.assertEqual":
+        given = next((inner.f_locals for inner, _ in frames if inner.f_code.co_name == "assertEqual"), None)
+        values = given and (given["first"], given["second"])
+        return (
+            _for_comparison(call.args, values, function, frame, session.project) if values and call.args[1:] else None
+        )
+    for item in (item for node in reversed(around) for item in getattr(node, "items", [])):
+        call = item.context_expr
+        if isinstance(call, ast.Call) and dotted(call.func).endswith(("raises", "assertRaises")) and call.args:
+            return _for_raises(call, error, frame, session.project)
+    return None
+
+
+def suggestion(project: Project, test: str) -> Edit | None:
+    """For the first item of the test function `path::name` that fails."""
+
+    def run(session: Session) -> Edit | None:
+        session.collect()
+        for _, result in session.run_all([item for item in session.items if item.partition("[")[0] == test]):
+            if result.failed:
+                return _edit_for(session, str(project.root / path))
+        return None
+
+    path = test.partition("::")[0]
+    try:
+        return forking.call(lambda: in_session(project, [path], run), 3 * project.test_timeout + 30)
+    except forking.Died:
+        return None

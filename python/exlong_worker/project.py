@@ -1,0 +1,169 @@
+"""The scratch copy of the project: its modules, their names, and where their tests belong."""
+
+from __future__ import annotations
+
+import ast
+import fnmatch
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, Callable, Union
+
+Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+SOURCE_FOLDERS = ("src", "lib", "python")
+
+
+@dataclass
+class Project:
+    root: Path
+    test_timeout: float
+    seed: int
+    import_roots: list[str] = field(default_factory=list)
+    test_folder: Path = Path("tests")
+    test_patterns: Sequence[str] = ("test_*.py",)
+
+    def import_root(self, path: Path) -> Path:
+        """The folder from which the file is imported."""
+        packages = [folder for folder in path.parents if self.root in folder.parents]
+        regular = [folder for folder in packages if (folder / "__init__.py").exists()]
+        if packages and packages[-1].name in SOURCE_FOLDERS and packages[-1] not in regular:
+            return packages[-1]
+        if regular:
+            return regular[-1].parent
+        if (self.root / "__init__.py").exists():
+            return self.root.parent
+        # A namespace package, or a folder of scripts.
+        return self.root if all(folder.name.isidentifier() for folder in packages) else path.parent
+
+    def add_module(self, relative: str) -> Module:
+        path = self.root / relative
+        if str(self.import_root(path)) not in self.import_roots:
+            self.import_roots.append(str(self.import_root(path)))
+        return Module(path, relative, self.module_name(path))
+
+    def module_name(self, path: Path) -> str:
+        parts = path.relative_to(self.import_root(path)).with_suffix("").parts
+        return ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
+
+    def is_interrupted(self) -> bool:
+        """The other side makes this file when the user presses Ctrl-C."""
+        return (self.root.parent.parent / "interrupted").exists()
+
+    def owns(self, filename: str | None) -> bool:
+        return bool(filename) and str(filename).startswith(f"{self.root}/")
+
+    def own_modules(self) -> list[ModuleType]:
+        """Those that are imported, apart from tests."""
+        files = ((module, getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values()))
+        return [module for module, file in files if self.owns(file) and not self.is_test(Path(str(file)))]
+
+    def is_test(self, path: Path) -> bool:
+        return path.name == "conftest.py" or any(fnmatch.fnmatch(path.name, name) for name in self.test_patterns)
+
+    def new_test_file(self, module: Module) -> Path:
+        """A name that no file has. Pytest refuses two test files of one name, even in different folders."""
+        taken = {path.name for path in self.root.rglob("*.py")}
+        pattern = next((name for name in self.test_patterns if name.count("*") == 1), "test_*.py")
+        parts = [part.strip("_") for part in module.name.split(".")]
+        numbered = (f"{parts[-1]}_more_{number}" for number in itertools.count(2))
+        stems = itertools.chain([parts[-1], "_".join(parts[-2:]), f"{parts[-1]}_more"], numbered)
+        names = (pattern.replace("*", stem) for stem in stems)
+        return self.test_folder / next(name for name in names if name not in taken)
+
+    def write(self, relative: Path, text: str) -> None:
+        path = self.root / relative
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.remove(relative)
+        path.write_text(text, encoding="utf-8")
+
+    def remove(self, relative: Path) -> None:
+        """Also its bytecode, which would pass for that of a new file of the same size."""
+        path = self.root / relative
+        for old in [path, *(path.parent / "__pycache__").glob(f"{path.stem}.*")]:
+            old.unlink(missing_ok=True)
+
+
+@dataclass
+class Module:
+    path: Path
+    relative: str
+    name: str
+
+    @cached_property
+    def source(self) -> str:
+        return read_source(self.path)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.source.split("\n")
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        return ast.parse(self.source, self.relative)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path, "relative": self.relative, "name": self.name}
+
+
+def read_source(path: Path | str) -> str:
+    """As Python reads it: by its BOM or coding line, and with any line ends."""
+    return importlib.util.decode_source(Path(path).read_bytes())
+
+
+def functions_of(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Function]]:
+    """Functions and methods with their qualified names, but not the functions inside them."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, FUNCTIONS):
+            yield prefix + child.name, child
+        elif isinstance(child, ast.ClassDef):
+            yield from functions_of(child, f"{prefix}{child.name}.")
+        elif not isinstance(child, ast.expr):
+            yield from functions_of(child, prefix)
+
+
+def first_line(node: ast.AST) -> int:
+    """Where a definition starts, which is at its decorators."""
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])  # type: ignore[union-attr]
+
+
+def span(node: ast.AST) -> range:
+    return range(first_line(node), getattr(node, "end_lineno", 0) + 1)
+
+
+def is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def dotted(node: ast.AST) -> str:
+    """`a.b.c`, or nothing if the expression is anything else."""
+    if isinstance(node, ast.Attribute):
+        owner = dotted(node.value)
+        return owner and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+class Substitutes(importlib.abc.MetaPathFinder):
+    """Makes imports run other code than what is in a file. `code_for` returns `None` for a file to leave alone."""
+
+    def __init__(self, code_for: Callable[[str], CodeType | None]) -> None:
+        self.code_for = code_for
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        spec = importlib.machinery.PathFinder.find_spec(name, path, target)
+        if not spec or not isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            return None
+        code = self.code_for(spec.loader.path)
+        if code is None:
+            return None
+        spec.loader.get_code = lambda fullname: code  # type: ignore[method-assign]
+        return spec

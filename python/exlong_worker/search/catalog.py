@@ -1,0 +1,336 @@
+"""What can be called in the imported project, and with what."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import enum
+import functools
+import inspect
+import re
+import sys
+import typing
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..project import read_source
+from .names import Names
+from .nodes import Call, is_private
+from .shapes import EMPTY, Shape, Usage, tokens_in
+
+Kind = inspect.Parameter
+CALL = Call("", ()).form
+ENTER = "{0}"
+OPERATORS = {
+    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "add": "+", "sub": "-", "mul": "*"},
+    **{"truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "and": "&", "or": "|", "xor": "^"},
+    **{"lshift": "<<", "rshift": ">>", "matmul": "@"},
+}
+# How a person would call each special method.
+FORMS = {
+    **{name: f"{{0}} {sign} {{1}}" for name, sign in OPERATORS.items()},
+    **{f"r{name}": f"{{1}} {sign} {{0}}" for name, sign in OPERATORS.items()},
+    **{
+        name: f"{name}({{0}})"
+        for name in ["len", "str", "repr", "bool", "abs", "int", "float", "bytes", "next", "round"]
+    },
+    **{"neg": "-{0}", "pos": "+{0}", "invert": "~{0}", "iter": "list({0})", "reversed": "list(reversed({0}))"},
+    **{"getitem": "{0}[{1}]", "contains": "{1} in {0}", "call": CALL, "format": "format({0}, {1})"},
+    **{"hash": "{0} in {{{0}}}", "getattr": "{0}.name", "enter": ENTER, "exit": ENTER},
+    **{"copy": "{0}.__copy__()", "aiter": "asyncio.run(collected({0}))", "aenter": "asyncio.run(entered({0}))"},
+}
+STATEMENT_FORMS = {
+    **{"setitem": "{0}[{1}] = {2}", "delitem": "del {0}[{1}]"},
+    **{f"i{name}": f"{{0}} {sign}= {{1}}" for name, sign in OPERATORS.items()},
+}
+
+
+class Parameter(NamedTuple):
+    label: str
+    is_required: bool
+    shape: Shape
+
+
+class Member(NamedTuple):
+    """A way to use a function, a class or an object."""
+
+    subject: str
+    """Its qualified name, for people."""
+    key: str
+    form: str = CALL
+    arity: int = 0
+    """How many arguments to give if the key has no signature."""
+    is_statement: bool = False
+    line: int = 0
+    """Where it starts, if it is in the module under test."""
+
+    @property
+    def is_private(self) -> bool:
+        return is_private(self.subject)
+
+
+class Entry(NamedTuple):
+    member: Member
+    receiver: str
+    """What stands for `{0}`, or with `is_instance` the class of that."""
+    is_instance: bool = False
+
+
+def function_in(member: Any) -> Any:
+    """The plain function behind descriptors and decorators, if there is one."""
+    for _ in range(8):
+        inner = next(
+            (vars_ for name in ("__func__", "fget", "func", "__wrapped__") if (vars_ := _static(member, name))), None
+        )
+        if inner is None:
+            break
+        member = inner
+    return member if inspect.isfunction(member) else None
+
+
+def _static(value: Any, name: str) -> Any:
+    try:
+        return None if isinstance(value, type) else object.__getattribute__(value, name)
+    except Exception:
+        return None
+
+
+def arity_of(function: Any, bound: int) -> int:
+    code = function.__code__
+    return max(code.co_argcount - len(function.__defaults__ or ()) - bound, 0) or bool(
+        code.co_flags & inspect.CO_VARARGS
+    )
+
+
+class Catalog:
+    def __init__(self, names: Names) -> None:
+        self.names, self.project, self.module = names, names.project, names.module
+        self.target = sys.modules[self.module.name]
+        self.usages: dict[str, Usage] = {}
+        self.signatures: dict[str, list[Parameter] | None] = {}
+        self.member_lists: dict[type, list[Member]] = {}
+        values = {spelling: names.value(spelling) for spelling in list(names.spellings.values())}
+        self.classes = {
+            name: value for name, value in values.items() if isinstance(value, type) and not name.startswith("Frozen")
+        }
+        self.functions = {name: value for name, value in values.items() if not isinstance(value, type)}
+        self.tokens = tokens_in(self.module.tree)
+        self.patterns = [value for value in vars(self.target).values() if isinstance(value, re.Pattern)]
+        sources = [vars(module).values() for module in names.modules]
+        self.knows_records = any(
+            value is dataclasses.fields or value is dataclasses.is_dataclass for own in sources for value in own
+        )
+        self.entries = list(self._entries())
+
+    def usage(self, module: str) -> Usage | None:
+        own = sys.modules.get(module)
+        if module not in self.usages and own and self.project.owns(getattr(own, "__file__", None)):
+            self.usages[module] = Usage(ast.parse(read_source(own.__file__ or "")), vars(own), self._parameter_of)
+        return self.usages.get(module)
+
+    def _parameter_of(self, function: Any, place: int | str) -> Shape | None:
+        function = function.__init__ if isinstance(function, type) else function
+        shapes = self._shapes(function_in(function))
+        names = [name for name in shapes if name != "self" and (name != "cls" or not isinstance(function, classmethod))]
+        return shapes.get(place if isinstance(place, str) else names[place] if place < len(names) else "")
+
+    def _shapes(self, function: Any) -> dict[str, Shape]:
+        """By parameter, with their annotations."""
+        usage = self.usage(function.__globals__.get("__name__", "")) if function else None
+        shapes = usage.parameters.get(function.__code__.co_firstlineno, {}) if usage else {}
+        for name, shape in shapes.items():
+            if shape.annotation is EMPTY:
+                shape.annotation = self.resolved(self._annotations(function).get(name, EMPTY), function.__globals__)
+        return shapes
+
+    @staticmethod
+    def _annotations(value: Any) -> dict[str, Any]:
+        try:
+            return dict(value.__annotations__)
+        except Exception:
+            return {}
+
+    def resolved(self, annotation: Any, namespace: dict[str, Any] | None = None) -> Any:
+        """An annotation that was given as text may name what is imported only for type checkers."""
+        annotation = getattr(annotation, "__forward_arg__", annotation)
+        if not isinstance(annotation, str):
+            return annotation
+        scope = {**vars(typing), **{value.__name__: value for value in self.classes.values()}, **(namespace or {})}
+        for text in [annotation, f"Union[{annotation.replace(' | ', ', ')}]"]:
+            try:
+                return eval(text, scope)
+            except Exception:
+                continue
+        return EMPTY
+
+    def signature(self, key: str) -> list[Parameter] | None:
+        if key not in self.signatures:
+            try:
+                self.signatures[key] = self._signature(key) if key else None
+            except (ValueError, TypeError, AttributeError, KeyError):
+                self.signatures[key] = None
+        return self.signatures[key]
+
+    def _signature(self, key: str) -> list[Parameter]:
+        spelling, _, role = key.partition(":")
+        if role == "pattern":
+            shape = Shape("text")
+            shape.annotation, shape.patterns = type(self.names.value(spelling).pattern), [self.names.value(spelling)]
+            return [Parameter("string", True, shape)]
+        value = self.names.value(spelling)
+        value = value.fset if role == "setter" else value
+        parameters = list(inspect.signature(value).parameters.values())[bool(role) :]
+        function = function_in(value.__init__ if isinstance(value, type) else value)
+        found = [self._parameter(parameter, value, function) for parameter in parameters]
+        if not parameters or parameters[-1].kind is not Kind.VAR_KEYWORD:
+            return found
+        keywords = found.pop().shape.merged()
+        found += [
+            Parameter(f"{name}=", False, keywords.known("key", name))
+            for name in keywords.names("key")
+            if str(name).isidentifier()
+        ]
+        bases = [base for base in getattr(value, "__mro__", ()) if "__init__" in vars(base)][1:2]
+        inherited = [own for base in bases for own in self.signature(self.names.spelling(base) or "") or []]
+        given = {own.label.rstrip("=") for own in found}
+        extra = [own for own in inherited if own.label.rstrip("=") not in given and own.label[0] != "*"]
+        return found + [Parameter(own.label.rstrip("=") + "=", False, own.shape) for own in extra]
+
+    def _parameter(self, parameter: inspect.Parameter, owner: Any, function: Any) -> Parameter:
+        name, default = parameter.name, parameter.default
+        shape = Shape(name, self.tokens if not self._shapes(function) else ())
+        own = self._shapes(function).get(name)
+        shape.link(own.part("item") if own and parameter.kind is Kind.VAR_POSITIONAL else own)
+        home = sys.modules.get(getattr(owner, "__module__", ""))
+        shape.annotation = self.resolved(parameter.annotation, getattr(home, "__dict__", {}))
+        usage = self.usage(owner.__module__) if isinstance(owner, type) and not own else None
+        if usage and owner.__name__ in usage.instances:
+            shape.link(usage.instances[owner.__name__].parts.get(("attribute", name)))
+        if default is not EMPTY and default is not None:
+            shape.types += [type(default)] * 3 if type(default) is not object else []
+            shape.constants += [not default] if isinstance(default, bool) else []
+        if parameter.kind is Kind.VAR_POSITIONAL:
+            return Parameter(f"*{name}", False, shape)
+        is_named = parameter.kind is Kind.KEYWORD_ONLY or default is not EMPTY
+        return Parameter(
+            name + "=" * (is_named and parameter.kind is not Kind.POSITIONAL_ONLY), default is EMPTY, shape
+        )
+
+    def _line(self, function: Any) -> int:
+        return function.__code__.co_firstlineno if function.__code__.co_filename == str(self.module.path) else 0
+
+    def members(self, kind: type) -> list[Member]:
+        """What can be done with an instance, as far as the project's code or a public base class provides it."""
+        if kind not in self.member_lists:
+            spelling, found = self.names.spelling(kind), dict[str, list[Member]]()
+            is_ours = kind.__module__ == self.module.name
+            for owner in reversed(kind.__mro__):
+                for name, member in vars(owner).items():
+                    function = function_in(member)
+                    is_owned = function and self.project.owns(function.__code__.co_filename)
+                    is_wanted = function and (
+                        self._line(function)
+                        or (name[0] != "_" or name.endswith("__"))
+                        and is_owned
+                        or is_ours
+                        and name[0] != "_"
+                    )
+                    found[name] = list(self._uses(spelling, owner, name, member, function)) if is_wanted else []
+            self.member_lists[kind] = [member for own in found.values() for member in own]
+        return self.member_lists[kind]
+
+    def _uses(self, spelling: str | None, owner: type, name: str, member: Any, function: Any) -> Iterator[Member]:
+        subject, line, key = f"{owner.__name__}.{name}", self._line(function), f"{spelling}.{name}" if spelling else ""
+        arity = arity_of(function, not isinstance(member, staticmethod))
+        if isinstance(member, (classmethod, staticmethod)):
+            if not name.endswith("__"):
+                yield Member(subject, key, f"{{0}}.{name}({{arguments}})", arity, line=line)
+        elif name.startswith("__") and name.endswith("__"):
+            template = FORMS.get(name[2:-2]) or STATEMENT_FORMS.get(name[2:-2])
+            needs = template and sum(f"{{{n}}}" in template for n in (1, 2))
+            key = key and f"{key}:method" if template == CALL or needs == arity else ""
+            if template:
+                yield Member(
+                    subject,
+                    key,
+                    template,
+                    arity if template == CALL else needs or 0,
+                    name[2:-2] in STATEMENT_FORMS,
+                    line,
+                )
+        elif callable(member):
+            yield Member(subject, key and f"{key}:method", f"{{0}}.{name}({{arguments}})", arity, line=line)
+        else:
+            yield Member(subject, "", f"{{0}}.{name}", line=line)
+            if getattr(member, "fset", None):
+                yield Member(subject, key and f"{key}:setter", f"{{0}}.{name} = {{1}}", 1, True, line)
+            if getattr(member, "fdel", None):
+                yield Member(subject, "", f"del {{0}}.{name}", 0, True, line)
+
+    def _entries(self) -> Iterator[Entry]:
+        for spelling, value in self.functions.items():
+            function = function_in(value)
+            if value.__module__ == self.module.name:
+                line = self._line(function) if function else 0
+                yield Entry(
+                    Member(value.__name__ if line else spelling.rpartition(".")[2], spelling, line=line), spelling
+                )
+            elif function and spelling[0] != "_" and self._leads_in(function):
+                yield Entry(Member(value.__name__, spelling), spelling)
+        for spelling, kind in self.classes.items():
+            is_ours = any(base.__module__ == self.module.name for base in kind.__mro__)
+            members = [member for member in self.members(kind) if is_ours or self._leads_in(self._function_of(member))]
+            if is_ours and not inspect.isabstract(kind) and not issubclass(kind, enum.Enum):
+                maker = function_in(kind.__init__)  # type: ignore[misc]
+                yield Entry(
+                    Member(f"{kind.__name__}.__init__", spelling, line=self._line(maker) if maker else 0), spelling
+                )
+            for member in members:
+                is_static = "{arguments}" in member.form and bool(member.key) and ":" not in member.key
+                yield Entry(member, spelling, not is_static)
+        for spelling, value in self.names.constants.items():
+            name = spelling.rpartition(".")[2]
+            if isinstance(value, re.Pattern) and name[0] != "_":
+                yield Entry(Member(name, f"{spelling}:pattern", "{0}.search({arguments})"), spelling)
+            elif name[0] != "_" and inspect.isfunction(value):
+                yield Entry(Member(name, spelling), spelling)
+            elif name[0] != "_" and not isinstance(value, type):
+                members = [member for member in self.members(type(value)) if not member.is_statement]
+                yield from (Entry(member._replace(subject=name), spelling) for member in members)
+
+    def _function_of(self, member: Member) -> Any:
+        return function_in(self.names.value(member.key.partition(":")[0])) if member.key else None
+
+    def _leads_in(self, function: Any) -> bool:
+        """Whether a function of another module uses this one's private code, which is best tested through it."""
+        if not function:
+            return False
+        used = [function.__globals__.get(name) for name in function.__code__.co_names]
+        return any(inspect.isfunction(value) and self._line(value) for value in used)
+
+    @functools.cache  # noqa: B019
+    def subclasses(self, kind: type) -> list[str]:
+        """The project's classes that can stand for `kind`."""
+        try:
+            return [name for name, own in self.classes.items() if issubclass(own, kind) and not inspect.isabstract(own)]
+        except TypeError:
+            return []
+
+    @functools.cache  # noqa: B019
+    def factories(self, kind: type) -> list[Member]:
+        """Its public class methods and static methods."""
+        members = [member for member in self.members(kind) if not member.is_private and member.key]
+        return [member for member in members if ":" not in member.key and "{arguments}" in member.form]
+
+    @functools.cache  # noqa: B019
+    def having(self, attributes: frozenset[str]) -> list[type]:
+        """The project's classes whose instances have most of these attributes."""
+
+        def share(name: str, kind: type) -> float:
+            usages = [(self.usage(base.__module__), base.__name__) for base in kind.__mro__]
+            shapes = [usage.instances[own] for usage, own in usages if usage and own in usage.instances]
+            stored = {attribute for shape in shapes for attribute in shape.names("attribute")}
+            return len(attributes & {*dir(kind), *stored, *self._annotations(kind)}) / len(attributes)
+
+        shares = {kind: share(name, kind) for name, kind in self.classes.items()}
+        return [kind for kind, own in shares.items() if own >= max(0.6 * max(shares.values()), 0.4)]

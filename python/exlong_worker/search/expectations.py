@@ -1,0 +1,187 @@
+"""What a program was seen to do, as assertions that can be checked again."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from time import perf_counter
+
+from ..layout import quoted
+from .names import compiled
+from .nodes import SET_UP, Node, program_of, subject_of
+from .settling import is_own_error
+from .world import CRASH, VOID, Run, World
+
+MOST_FACTS = 80
+MOST_PLAIN_FACTS = 3
+# What differs is that an exception or a warning came or went.
+OUTCOME = "<outcome>"
+
+
+@dataclass(eq=False)
+class Expectation:
+    program: Node
+    features: frozenset[Hashable]
+    own_features: frozenset[Hashable]
+    raises: str
+    warns: str
+    facts: list[str]
+    seconds: float
+    asserted: set[str] = field(default_factory=set)
+    kills: dict[int, str] = field(default_factory=dict)
+    """For each mutant that it kills, the fact that fails."""
+
+
+def facts_of(run: Run, world: World) -> Iterator[str]:
+    observer, last = world.observer, run.program.kids[-1]
+    if run.error and isinstance(run.error, SystemExit):
+        yield from observer.facts("error.value.code", run.error.code)
+    elif run.error and run.is_deliberate and not is_own_error(run):
+        facts = observer.facts("error.value", run.error)
+        yield from (
+            fact
+            for fact in facts
+            if not fact.startswith(("isinstance(error.value,", "type(error.value)"))
+            and fact != 'str(error.value) == ""'
+        )
+    elif not run.error and last.head:
+        yield from observer.facts(last.head, run.result)
+    if run.warning:
+        yield from observer.facts("str(caught[0].message)", str(run.warning))
+    if world.output.tell():
+        yield from itertools.islice(observer.facts("capsys.readouterr().out", world.output.getvalue()), 1)
+    for name in run.script.variables:
+        if name != last.head and name in run.namespace:
+            yield from (
+                fact for fact in observer.facts(name, run.namespace[name]) if not fact.startswith(f"isinstance({name},")
+            )
+    for step in run.program.kids:
+        module, _, name = str(step.head).rpartition(".")
+        if (
+            step.kind == "patch"
+            and step.kids[0].kind == "const"
+            and any(own.__name__ == module for own in world.names.modules)
+        ):
+            spelling = f"{world.names.of_module(module)}.{name}"
+            run.namespace.setdefault(spelling.partition(".")[0], world.names.value(spelling.partition(".")[0]))
+            yield from observer.facts(spelling, world.names.value(spelling))
+    yield from _file_facts(run, world) if "tmp_path" in run.script.text else []
+
+
+def _file_facts(run: Run, world: World) -> Iterator[str]:
+    given = {node.head for node in run.script.hoisted if node.kind == "file"}
+    for path in sorted({*itertools.islice(world.tmp_path.rglob("*"), 6), *(world.tmp_path / name for name in given)}):
+        name = f"(tmp_path / {quoted(path.relative_to(world.tmp_path).as_posix())})"
+        if not path.is_file():
+            yield f"{name}.is_dir()" if path.is_dir() else f"not {name}.exists()"
+        elif path.read_bytes().isascii():
+            yield from world.observer.facts(f"{name}.read_text()", path.read_text())
+        else:
+            yield from world.observer.facts(f"{name}.read_bytes()", path.read_bytes())
+
+
+def holds(fact: str, run: Run, world: World) -> bool:
+    try:
+        return bool(eval(compiled(fact, "eval"), run.namespace))
+    except NameError as error:
+        # Observing may have named a library's class that was not imported when the run began.
+        name = re.findall(r"'(\w+)'", str(error))[:1]
+        if not name or name[0] in run.namespace or name[0] not in world.names.namespace:
+            return False
+        run.namespace[name[0]] = world.names.namespace[name[0]]
+        return holds(fact, run, world)
+    except Exception:
+        return False
+
+
+def glance(program: Node, world: World, patience: float) -> tuple[Run, list[str]]:
+    """A run and its facts, which are not checked."""
+    facts: list[str] = []
+    run = world.run(
+        program, lambda run: facts.extend(itertools.islice(facts_of(run, world), MOST_FACTS)), patience=patience
+    )
+    return run, facts
+
+
+def _spelling(world: World, error: object) -> str:
+    spellings = (world.names.spelling(kind) for kind in type(error).__mro__) if error else iter([""])
+    return next(spelling for spelling in spellings if spelling is not None)
+
+
+def expectation_of(program: Node, world: World) -> Expectation | None:
+    """What holds in two runs, if that is enough for a test."""
+    first, facts = glance(program, world, 1.0)
+    if first.grade >= CRASH or (first.error and _fails_early(first, world)):
+        return None
+    steady: list[str] = []
+    start = perf_counter()
+    second = world.run(
+        program, lambda run: steady.extend(f for f in dict.fromkeys(facts) if holds(f, run, world)), patience=1.0
+    )
+    seconds, raises = perf_counter() - start, _spelling(world, first.error)
+    if second.grade >= CRASH or type(second.error) is not type(first.error) or not (steady or raises):
+        return None
+    if raises in ("Exception", "BaseException") and not steady:
+        return None
+    expectation = Expectation(
+        program, first.features, first.own_features, raises, _spelling(world, first.warning), steady, seconds
+    )
+    expectation.asserted = set(_plain_facts(expectation, world))
+    return expectation
+
+
+def _fails_early(run: Run, world: World) -> bool:
+    """Whether it is an argument that raises, and not the call that the test is about."""
+    steps, action = run.program.kids, run.program.kids[-1].kids[0]
+    while action.kind == "form" and len(action.kids) == 1:
+        action = action.kids[0]
+    if action.kind != "call" or not any(kid.kids for kid in action.kids):
+        return run.step < len(steps) - 1
+    return bool(world.run(program_of([*steps[:-1], Node("step", "", (Node("list", None, action.kids),))])).error)
+
+
+def _plain_facts(expectation: Expectation, world: World) -> list[str]:
+    """Those that a person would assert in any case: about the result, and about what the action changed."""
+    steps = expectation.program.kids
+    about = re.compile(rf"\b(?:error\.value|{steps[-1].head or 'error'})\b")
+    of_result = [fact for fact in expectation.facts if about.search(re.sub(r'"[^"]*"', "", fact))]
+    others = [fact for fact in expectation.facts if fact not in of_result]
+    if others:
+        action = steps[-1].kids[0]
+        arguments = Node("list", None, action.kids[1:] if action.kind == "call" else ())
+        unchanged = set(glance(program_of([*steps[:-1], Node("step", "", (arguments,))]), world, 1.0)[1])
+        others = [fact for fact in others if fact not in unchanged]
+        expectation.facts.sort(key=lambda fact: fact in unchanged and fact not in of_result)
+    if subject_of(expectation.program).endswith("__init__") or expectation.raises:
+        of_result = of_result[: 1 if expectation.raises else MOST_PLAIN_FACTS]
+    is_procedure = of_result == [f"{steps[-1].head} is None"] and any("call_" not in fact for fact in others)
+    chosen = ([] if is_procedure else of_result[:MOST_PLAIN_FACTS]) + others[: 2 if of_result else MOST_PLAIN_FACTS]
+    return chosen or expectation.facts[: not expectation.raises]
+
+
+def difference(expectation: Expectation, world: World) -> str | None:
+    """The fact that fails when the program runs now, `OUTCOME`, or `None` if the test would pass."""
+    failing: list[str] = []
+
+    def check(run: Run) -> None:
+        def is_as_expected(value: object, spelling: str) -> bool:
+            return isinstance(value, eval(spelling, {**world.names.namespace, **run.namespace}))
+
+        is_late = run.step == len(expectation.program.kids) - 1
+        raises_alike = (
+            is_as_expected(run.error, expectation.raises) and is_late if expectation.raises else not run.error
+        )
+        if not raises_alike or (expectation.warns and not is_as_expected(run.warning, expectation.warns)):
+            failing.append(OUTCOME)
+            return
+        facts = sorted(expectation.facts, key=lambda fact: fact not in expectation.asserted)
+        failing.extend(itertools.islice((fact for fact in facts if not holds(fact, run, world)), 1))
+
+    run = world.run(expectation.program, check, patience=0.05 + 10 * expectation.seconds)
+    return OUTCOME if run.grade == VOID else next(iter(failing), None)
+
+
+def has_action(program: Node) -> bool:
+    return bool(program.kids) and program.kids[-1].kind not in SET_UP

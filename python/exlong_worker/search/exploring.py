@@ -1,0 +1,204 @@
+"""The search for coverage: keeps the plainest program for each feature, and works at the edge of what is reached."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from random import Random
+from typing import Callable, TypeVar
+
+from ..project import first_line, functions_of, span
+from .catalog import Entry
+from .expectations import Expectation, has_action
+from .facts import SCALARS
+from .nodes import Node, const, subject_of
+from .settling import Settler
+from .shrinking import cost_of
+from .values import Maker
+from .variation import Variation
+from .world import CRASH, SOUND, VOID, Run, World
+
+T = TypeVar("T")
+MOST_TEXT = 700
+MOST_POOLED = 40
+CHILDREN = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Find:
+    program: Node
+    features: frozenset[Hashable]
+    own_features: frozenset[Hashable]
+    grade: int
+    cost: int
+    length: int
+
+
+@dataclass
+class State:
+    """All that the search knows. It is plain data, since it passes from one process to the next."""
+
+    covered: set[int]
+    """The probes that other tests reach."""
+    alive: set[int]
+    archive: dict[Hashable, Find] = field(default_factory=dict)
+    pool: dict[str, list[Node]] = field(default_factory=dict)
+    tries: Counter[Hashable] = field(default_factory=Counter)
+    chosen: list[Expectation] = field(default_factory=list)
+    examined: set[tuple[int, int]] = field(default_factory=set)
+    """Pairs of a mutant and the hash of a program that does not kill it."""
+    banned: set[Node] = field(default_factory=set)
+    gains: int = 0
+    runs: int = 0
+
+
+class Explorer:
+    def __init__(self, world: World, state: State, random: Random) -> None:
+        self.world, self.state, self.random = world, state, random
+        self.settler = Settler(world, Maker(world.catalog, world.observer, random, state.pool))
+        self.variation = Variation(self.settler)
+        self.spans = {first_line(function): span(function) for _, function in functions_of(world.module.tree)}
+
+    def finds(self) -> list[Find]:
+        return list(dict.fromkeys(self.state.archive.values()))
+
+    def consider(self, program: Node | None) -> Run | None:
+        """Runs it, and keeps it for whatever it does better than the archive."""
+        if not program or not has_action(program):
+            return None
+        state, run = self.state, self.settler.settled(program)
+        state.runs += 1
+        length = len(run.script.text)
+        if run.grade == VOID or length > MOST_TEXT or run.program in state.banned:
+            return None
+        result = run.error or run.result
+        is_empty = type(result) in (*SCALARS, list, dict) and not result
+        outcome = (subject_of(run.program), type(result).__name__, is_empty)
+        features = run.own_features | {outcome} if run.grade < CRASH else run.own_features
+        known = [(feature, state.archive.get(feature)) for feature in features]
+        better = [feature for feature, old in known if not old or run.grade < old.grade]
+        rivals = [
+            (feature, old)
+            for feature, old in known
+            if old and run.grade == old.grade and length < old.cost - old.length // 2
+        ]
+        if better or (rivals and self.random.random() < 0.3):
+            find = Find(run.program, run.features, features, run.grade, cost_of(run.program, self.variation), length)
+            state.archive.update(
+                dict.fromkeys(better + [feature for feature, old in rivals if find.cost < old.cost], find)
+            )
+            state.gains += (
+                any(type(feature) is int and feature not in state.covered for feature in better) or not state.gains
+            )
+            if better:
+                self._pool(run)
+        return run
+
+    def _pool(self, run: Run) -> None:
+        """Remembers how to get a value of this class, and the text that the program took or gave."""
+        steps, entries = run.program.kids, []
+        if run.grade == SOUND and not run.error:
+            spelling = self.world.names.spelling(type(run.result))
+            if len(steps) == 1 and steps[0].kind == "step" and spelling in self.world.catalog.classes:
+                entries.append((spelling, steps[0].kids[0]))
+            texts = [slot.node.head for slot in self.variation.slots(run.program) if slot.node.kind == "const"]
+            entries += [
+                ("str", const(text))
+                for text in [*texts, run.result]
+                if type(text) is str and 3 < len(text) < 200 and self.world.observer.literal(text) == const(text)
+            ]
+        for key, node in entries:
+            own = self.state.pool.setdefault(key or "", [])
+            if node not in own:
+                own.append(node)
+                del own[: -MOST_POOLED * (3 if key == "str" else 1)]
+
+    def open_probes(self) -> list[int]:
+        archive, covered = self.state.archive, self.state.covered
+        return [
+            n
+            for n in range(len(self.world.probes))
+            if n not in covered and (n not in archive or archive[n].grade > SOUND)
+        ]
+
+    def _least_tried(self, options: list[Hashable], weights: list[float] | None = None) -> Hashable:
+        tries = self.state.tries
+        weights = [weight / (4 + tries[option]) for option, weight in zip(options, weights or [1.0] * len(options))]
+        option = self.random.choices(options, weights)[0]
+        tries[option] += 1
+        return option
+
+    def fresh(self, entry: Entry, count: int) -> Iterator[Run]:
+        for _ in range(count):
+            run = self.consider(self.attempt(self.variation.fresh, entry))
+            if run:
+                yield run
+                # What a function returns may hold the code that is sought, as a closure does.
+                for _ in range(2):
+                    is_worth = run and not run.error and (callable(run.result) or self.random.random() < 0.1)
+                    run = self.consider(self.attempt(self.variation.followed, run)) if is_worth else None
+                    yield from [run] if run else []
+
+    @staticmethod
+    def attempt(make: Callable[..., T], *arguments: object) -> T | None:
+        """The project's values and annotations can be anything, and one that trips a builder costs only that try."""
+        with contextlib.suppress(Exception):
+            return make(*arguments)
+        return None
+
+    def step(self) -> Iterator[Run]:
+        """One round of work on something that is not covered."""
+        archive, probes, entries = self.state.archive, self.world.probes, self.world.catalog.entries
+        waiting = self.open_probes()
+        edge: list[Hashable] = [
+            number for number in waiting if number in archive or probes[number].neighbour in archive
+        ]
+        choice = self.random.random()
+        if entries and (choice < 0.3 or not archive):
+            lines = {probes[number].line for number in waiting}
+            weights = [6.0 if not lines.isdisjoint(self.spans.get(entry.member.line, ())) else 1.0 for entry in entries]
+            yield from self.fresh(self._least_tried(list(entries), weights), CHILDREN // 2)  # type: ignore[arg-type]
+        elif edge and choice < 0.9:
+            yield from self.around(self._least_tried(edge))  # type: ignore[arg-type]
+        elif archive:
+            yield from self._children(self.random.choice(self.finds()).program, None)
+
+    def around(self, number: int) -> Iterator[Run]:
+        """Variations of a program that reaches the probe, or comes closest to it."""
+        near = number if number in self.state.archive else self.world.probes[number].neighbour
+        parents = [find for find in self.finds() if near in find.features]
+        if parents:
+            parent = min(
+                self.random.choices(parents, k=2), key=lambda find: (find.grade >= CRASH, self.random.random())
+            )
+            yield from self._children(parent.program, number, near)
+
+    def _children(self, program: Node, number: int | None, near: int | None = None) -> Iterator[Run]:
+        probes, variation = self.world.probes, self.variation
+        lines = {probes[own].line for own in (number, near) if own is not None}
+        words = probes[number].words if number is not None else ()
+        others = [find.program for find in self.random.choices(self.finds(), k=3)]
+        wanted = next((own for own in self.spans.values() if lines and max(lines) in own), range(0))
+        parent = None
+        for _ in range(CHILDREN):
+            if not parent:
+                parent, slots = self.world.run(program, hints=True), variation.slots(program)
+                close = [hint for hint in parent.hints if any(0 <= hint.line - line <= 8 for line in lines)]
+                exact = [hint for hint in close if hint.line in lines]
+            choice = self.random.random()
+            hints = exact if choice < 0.25 else close if choice < 0.35 else parent.hints if choice < 0.5 else []
+            if hints:
+                child = self.attempt(variation.hinted, program, slots, self.random.choice(hints))
+            elif choice > 0.96:
+                child = self.attempt(variation.followed, parent, wanted)
+            else:
+                child = self.attempt(variation.varied, parent, slots, others, words)
+            run = self.consider(child)
+            if run:
+                yield run
+                # Some conditions need several changes, of which the first shows no gain.
+                is_on_course = (near is None or near in run.features) and run.grade <= parent.grade
+                if is_on_course and self.random.random() < 0.25:
+                    program, parent = run.program, None

@@ -1,0 +1,205 @@
+"""Values as source text, and the assertions that hold of a value."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import datetime
+import decimal
+import enum
+import fractions
+import functools
+import inspect
+import io
+import ipaddress
+import itertools
+import os
+import pathlib
+import re
+import sys
+import types
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Any
+from unittest import mock
+
+from ..layout import quoted
+from .names import TEST_MODULE, Names
+from .nodes import Node, code, const, form, text_of
+
+MOST_TEXT = 300
+MOST_ITEMS = 6
+MOST_DEPTH = 3
+SCALARS = (type(None), bool, int, float, str, bytes)
+BY_TEXT = (decimal.Decimal, uuid.UUID, fractions.Fraction, ipaddress.IPv4Address, ipaddress.IPv6Address)
+BY_REPR = (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, datetime.timezone, complex, range)
+SEQUENCES = {list: "list", tuple: "tuple", set: "set", frozenset: "set"}
+
+
+class NoLiteral(Exception):
+    pass
+
+
+class Observer:
+    def __init__(self, names: Names, tmp_path: pathlib.Path) -> None:
+        self.names, self.tmp_path = names, str(tmp_path)
+        places = [str(names.project.root.parent), sys.prefix, sys.base_prefix, os.path.expanduser("~") + "/"]
+        marks = [
+            " at 0x",
+            "<locals>",
+            "Mock ",
+            "<test>",
+            TEST_MODULE,
+            tmp_path.name,
+            *(p for p in places if len(p) > 2),
+        ]
+        self.unportable = re.compile("|".join(map(re.escape, marks)))
+
+    def literal(self, value: Any) -> Node | None:
+        """An expression that equals the value wherever it runs."""
+        try:
+            return self._literal(value, iter(range(80)))
+        except (NoLiteral, StopIteration):
+            return None
+
+    def _literal(self, value: Any, allowance: Iterator[int]) -> Node:
+        next(allowance)
+        kind = type(value)
+        if isinstance(value, (str, pathlib.PurePath)) and f"{value}/".startswith(f"{self.tmp_path}/"):
+            rest = str(value)[len(self.tmp_path) + 1 :]
+            path = f"tmp_path / {quoted(rest)}" if rest else "tmp_path"
+            return code(f"str({path})" if isinstance(value, str) else path)
+        if kind in SCALARS:
+            is_sized = kind in (str, bytes)
+            if (
+                is_sized
+                and (len(value) > MOST_TEXT or self.unportable.search(str(value)))
+                or (kind is int and abs(value) > 1e30)
+            ):
+                raise NoLiteral
+            return const(value)
+        if isinstance(value, tuple) and hasattr(kind, "_fields") and self.names.spelling(kind):
+            return self._built(value, kind._fields, allowance)
+        if kind in SEQUENCES:
+            items = [self._literal(item, allowance) for item in value]
+            return Node(SEQUENCES[kind], None, tuple(sorted(items, key=text_of) if SEQUENCES[kind] == "set" else items))
+        if kind in (
+            dict,
+            collections.OrderedDict,
+            collections.defaultdict,
+            collections.Counter,
+            types.MappingProxyType,
+        ):
+            return Node(
+                "dict", None, tuple([self._literal(part, allowance) for pair in value.items() for part in pair])
+            )
+        if kind in BY_TEXT or isinstance(value, pathlib.PurePath):
+            maker = "pathlib.Path" if isinstance(value, pathlib.Path) else self.names.spelling(kind)
+            return form(f"{maker}({{}})", "fixed", self._literal(str(value), allowance))
+        if isinstance(value, BY_REPR):
+            text = re.sub(r"^Frozen(\w+)", lambda name: f"datetime.{name[1].lower()}", repr(value))
+            if re.match(r"datetime\.|range|[\d(-]", text) and not re.search(r"['<]|zoneinfo", text):
+                return code(text)
+        elif isinstance(value, (type, enum.Enum, types.FunctionType)) and self.names.spelling(value):
+            return code(self.names.spelling(value) or "")
+        elif dataclasses.is_dataclass(kind) and kind.__dataclass_params__.eq and self.names.spelling(kind):  # type: ignore
+            fields = dataclasses.fields(value)
+            if all(field.init for field in fields) and len(fields) <= MOST_ITEMS:
+                return self._built(value, [field.name for field in fields], allowance)
+        raise NoLiteral
+
+    def _built(self, value: Any, fields: Any, allowance: Iterator[int]) -> Node:
+        kids = tuple([self._literal(getattr(value, name), allowance) for name in fields])
+        return Node("stub", (self.names.spelling(type(value)), tuple(fields)), kids)
+
+    def facts(self, name: str, value: Any, depth: int = 0) -> Iterator[str]:
+        """Expressions that are true of the value that `name` evaluates to, the most telling first."""
+        node = self.literal(value)
+        text = text_of(node) if node else ""
+        if text and (len(text) <= MOST_TEXT or isinstance(value, (str, bytes))):
+            if isinstance(value, float):
+                yield f"{name} == pytest.approx({text}{', nan_ok=True' * (value != value)})"
+            else:
+                is_unique = value is None or isinstance(value, (bool, type, enum.Enum, types.FunctionType))
+                yield f"{name} {'is' if is_unique else '=='} {text}"
+        elif isinstance(value, mock.NonCallableMock):
+            yield from self._calls(name, value, depth)
+        elif isinstance(value, re.Match):
+            yield from itertools.chain(self.facts(f"{name}.group()", value.group()), self._groups(name, value))
+        elif isinstance(value, re.Pattern):
+            yield from self.facts(f"{name}.pattern", value.pattern)
+        elif isinstance(value, (io.StringIO, io.BytesIO)):
+            yield from self.facts(f"{name}.getvalue()", value.getvalue()) if not value.closed else [f"{name}.closed"]
+        elif isinstance(value, (str, bytes)):
+            yield from self._long_text(name, value)
+        elif not inspect.isroutine(value) and not inspect.ismodule(value) and depth <= MOST_DEPTH:
+            yield from self._parts(name, value, depth)
+
+    def _groups(self, name: str, match: re.Match[Any]) -> Iterator[str]:
+        if match.re.groups:
+            yield from self.facts(f"{name}.groups()", match.groups())
+
+    def _long_text(self, name: str, value: Any) -> Iterator[str]:
+        mark = self.unportable.search(value if isinstance(value, str) else value.decode("latin-1"))
+        start = value[: min(mark.start(), 80) if mark else 80]
+        if len(start) > 3:
+            yield f"{name}.startswith({quoted(start)})"
+        if not mark:
+            yield from [f"{name}.endswith({quoted(value[-40:])})", f"len({name}) == {len(value)}"]
+
+    def _calls(self, name: str, value: Any, depth: int) -> Iterator[str]:
+        calls = []
+        for arguments, keywords in value.call_args_list[: MOST_ITEMS + 1]:
+            pairs = [*(("", part) for part in arguments), *((f"{key}=", part) for key, part in keywords.items())]
+            texts = [label + text_of(self.literal(part) or code("mock.ANY")) for label, part in pairs]
+            calls.append(f"mock.call({', '.join(texts)})")
+        listed = ", ".join(calls)
+        if calls and len(calls) <= MOST_ITEMS and len(listed) <= MOST_TEXT:
+            yield f"{name}.call_args_list == [{listed}]"
+        elif calls or not value._mock_children:
+            yield f"{name}.call_count == {value.call_count}"
+        children = [("return_value", value.return_value)] * bool(calls) + sorted(value._mock_children.items())
+        for child, inner in children if depth < MOST_DEPTH else []:
+            if isinstance(inner, (mock.NonCallableMock, types.SimpleNamespace)) and not child.startswith("_"):
+                yield from (fact for fact in self.facts(f"{name}.{child}", inner, depth + 1) if ".call_" in fact)
+
+    def _parts(self, name: str, value: Any, depth: int) -> Iterator[str]:
+        kind, inner = type(value), []
+        if isinstance(value, type):
+            yield from self.facts(f"{name}.__name__", value.__name__)
+            return
+        if kind not in (*SEQUENCES, dict, types.SimpleNamespace):
+            spelling = self.names.spelling(kind)
+            yield f"isinstance({name}, {spelling})" if spelling else f"type({name}).__name__ == {quoted(kind.__name__)}"
+        if isinstance(value, BaseException):
+            inner.append((f"str({name})", str(value)))
+        elif isinstance(value, (dict, types.MappingProxyType)) or (isinstance(value, Mapping) and depth < 2):
+            keys = {key: node for key in itertools.islice(value, 3 * MOST_ITEMS) if (node := self.literal(key))}
+            yield from (
+                self.facts(f"set({name})", set(value)) if len(keys) == len(value) else [f"len({name}) == {len(value)}"]
+            )
+            inner += [(f"{name}[{text_of(node)}]", value[key]) for key, node in keys.items()]
+        elif isinstance(value, (list, tuple, collections.deque, set, frozenset)):
+            yield f"len({name}) == {len(value)}"
+            ordered = [] if isinstance(value, (set, frozenset)) else itertools.islice(value, MOST_ITEMS)
+            inner += [(f"{name}[{index}]", item) for index, item in enumerate(ordered)]
+        inner += [(f"{name}.{attribute}", part) for attribute, part in self._attributes(value)]
+        # What is set says more than what is empty.
+        inner.sort(key=lambda pair: pair[1] is None or (type(pair[1]) in (bool, str, list, dict) and not pair[1]))
+        for path, part in inner:
+            if part is not value and (
+                kind is not types.SimpleNamespace or not callable(part) or hasattr(part, "called")
+            ):
+                yield from self.facts(path, part, depth + 1)
+
+    def _attributes(self, value: Any) -> Iterator[tuple[str, Any]]:
+        names = list(getattr(value, "__dict__", ()))
+        for owner in type(value).__mro__:
+            if self.names.project.owns(getattr(sys.modules.get(owner.__module__), "__file__", None)):
+                readable = (property, functools.cached_property, types.MemberDescriptorType)
+                names += [name for name, member in vars(owner).items() if isinstance(member, readable)]
+        for name in list(dict.fromkeys(name for name in names if str(name).isidentifier() and name[0] != "_"))[:24]:
+            try:
+                yield name, getattr(value, name)
+            except Exception:
+                continue

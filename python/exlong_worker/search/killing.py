@@ -1,0 +1,236 @@
+"""Chooses the programs that become tests, and looks for inputs and assertions that kill mutants."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Hashable, Sequence
+from time import monotonic
+from typing import Callable
+
+from .. import forking
+from ..mutants import Mutant
+from .expectations import OUTCOME, Expectation, difference, expectation_of, glance
+from .exploring import Explorer, Find
+from .nodes import Node, script_of
+from .shrinking import shrunk
+from .world import CRASH, SOUND, VOID, Run
+
+MOST_FROM_ARCHIVE = 25
+MOST_AT_ONCE = 3
+
+
+class Hunter:
+    def __init__(self, explorer: Explorer, mutants: Sequence[Mutant], mark: Callable[[int], None]) -> None:
+        """`mark` is told which mutant is running, or -1, in case it takes the process down."""
+        self.explorer, self.world, self.state, self.mutants, self.mark = (
+            explorer,
+            explorer.world,
+            explorer.state,
+            mutants,
+            mark,
+        )
+        self.statements = {
+            probe.line: n for n, probe in reversed(list(enumerate(self.world.probes))) if probe.kind == "statement"
+        }
+
+    def probe_of(self, mutant: Mutant) -> int | None:
+        return self.statements.get(mutant.statement) if mutant.owners else None
+
+    def _is_plain(self, program: Node, grade: int) -> Run | None:
+        run = self.world.run(program)
+        is_whole = not run.error or run.step == len(program.kids) - 1
+        return run if run.grade <= grade and is_whole and not run.changed and program not in self.state.banned else None
+
+    def _adopt(self, program: Node) -> Expectation | None:
+        expectation = expectation_of(self.explorer.settler.observable(self.world.run(program)), self.world)
+        if expectation:
+            self.state.chosen.append(expectation)
+        else:
+            self.ban(program)
+        return expectation
+
+    def ban(self, program: Node) -> None:
+        state = self.state
+        state.banned.add(program)
+        state.archive = {feature: find for feature, find in state.archive.items() if find.program != program}
+
+    def choose(self, until: float) -> bool:
+        """Adds tests until all that the archive covers is covered. Whether it got that far."""
+        state = self.state
+        goals = {n for n, probe in enumerate(self.world.probes) if probe.kind != "condition" and n not in state.covered}
+        # A module of constants and patterns has no probes, but needs a test to be imported.
+        wanted: set[Hashable] = {
+            feature
+            for feature, find in state.archive.items()
+            if find.grade < CRASH and (feature in goals or not self.world.probes)
+        }
+        wanted.difference_update(*(expectation.own_features for expectation in state.chosen))
+        if not self.world.probes:
+            wanted = {
+                feature
+                for feature in wanted
+                if all(own.program != state.archive[feature].program for own in state.chosen)
+                and not state.tries["chosen", feature]
+            }
+        while wanted and monotonic() < until:
+            finds = dict.fromkeys(
+                state.archive[feature] for feature in sorted(wanted, key=str) if feature in state.archive
+            )
+            if not finds:
+                break
+            best = min(finds, key=lambda find: (find.grade, (find.cost + 100) / len(find.own_features & wanted) ** 0.5))
+            duty = best.own_features & wanted & goals
+
+            def keeps(program: Node, best: Find = best, duty: frozenset[Hashable] = duty) -> bool:
+                run = self._is_plain(program, best.grade)
+                return bool(run and duty <= run.own_features)
+
+            program = shrunk(best.program, keeps, self.explorer.variation, until) if duty else best.program
+            adopted = self._adopt(program) or (program != best.program and self._adopt(best.program))
+            wanted -= best.own_features if adopted else {feature for feature in wanted if feature not in state.archive}
+            state.tries.update(("chosen", feature) for feature in best.own_features if not duty)
+        return monotonic() < until
+
+    def _under(self, mutant: Mutant, expectation: Expectation) -> str | None:
+        self.mark(mutant.number)
+        with self.world.patcher.applied(mutant):
+            found = difference(expectation, self.world)
+        self.mark(-1)
+        return found
+
+    def _credit(self, mutant: Mutant, expectation: Expectation, fact: str) -> None:
+        expectation.kills[mutant.number] = fact
+        expectation.asserted |= {fact} - {OUTCOME}
+        self.state.alive.discard(mutant.number)
+
+    def patchable(self) -> list[Mutant]:
+        """The living mutants that some program reaches."""
+        archive = self.state.archive
+        reached = [self.mutants[n] for n in sorted(self.state.alive) if self.probe_of(self.mutants[n]) in archive]
+        return [m for m in reached if archive[self.probe_of(m)].grade < CRASH and self.world.patcher.swaps_for(m)]
+
+    def _is_new(self, mutant: Mutant, program: Node) -> bool:
+        pair = (mutant.number, hash(program))
+        is_new = pair not in self.state.examined
+        self.state.examined.add(pair)
+        return is_new and mutant.number in self.state.alive
+
+    def _try_chosen(self, mutant: Mutant, chosen: Sequence[Expectation]) -> None:
+        """An assertion that a test has anyway is better than one more."""
+        probe, spare = self.probe_of(mutant), []
+        for expectation in chosen:
+            fact = (
+                self._under(mutant, expectation)
+                if probe in expectation.features and self._is_new(mutant, expectation.program)
+                else None
+            )
+            if fact == OUTCOME or fact in expectation.asserted:
+                return self._credit(mutant, expectation, fact or "")
+            spare += [(expectation, fact)] if fact else []
+        if spare:
+            self._credit(mutant, *min(spare, key=lambda pair: len(pair[0].asserted)))
+
+    def sweep(self, until: float) -> bool:
+        """Tries what is at hand on each mutant. Whether it got through them all."""
+        for mutant in self.patchable():
+            self._try_chosen(mutant, self.state.chosen)
+            if monotonic() > until:
+                return False
+        finds = [find for find in self.explorer.finds() if find.grade == SOUND]
+        for mutant in self.patchable():
+            reaching = (find for find in finds if self.probe_of(mutant) in find.features)
+            for find in heapq.nsmallest(MOST_FROM_ARCHIVE, reaching, key=lambda find: find.cost):
+                if self._is_new(mutant, find.program):
+                    self._try_program([mutant], find.program, until)
+            if monotonic() > until:
+                return False
+        return True
+
+    def _differs(self, mutant: Mutant, run: Run, facts: list[str]) -> bool:
+        self.mark(mutant.number)
+        with self.world.patcher.applied(mutant):
+            other, other_facts = glance(run.program, self.world, 0.05)
+        self.mark(-1)
+        is_silenced = run.warning and not other.warning
+        return (
+            other.grade == VOID
+            or type(other.error) is not type(run.error)
+            or bool(is_silenced)
+            or not set(facts) <= set(other_facts)
+        )
+
+    def _try_program(self, mutants: Sequence[Mutant], program: Node, until: float) -> None:
+        run, facts = glance(program, self.world, 0.05)
+        for mutant in mutants if run.grade == SOUND else []:
+            if mutant.number in self.state.alive and self._differs(mutant, run, facts):
+                self._adopt_killer(mutant, program, until)
+
+    def _adopt_killer(self, mutant: Mutant, program: Node, until: float) -> None:
+        def keeps(candidate: Node) -> bool:
+            run = self._is_plain(candidate, SOUND)
+            return bool(run and self.probe_of(mutant) in run.features) and self._differs(
+                mutant, *glance(candidate, self.world, 0.05)
+            )
+
+        expectation = expectation_of(program, self.world)
+        if not expectation or not self._under(mutant, expectation) or not self._is_plain(program, SOUND):
+            return
+        for option in dict.fromkeys([shrunk(program, keeps, self.explorer.variation, until), program]):
+            expectation = self._adopt(option)
+            fact = self._under(mutant, expectation) if expectation else None
+            if expectation and fact:
+                self._credit(mutant, expectation, fact)
+                self.state.gains += 1
+                for other in self.patchable():
+                    self._try_chosen(other, [expectation])
+                return
+            self.state.chosen = [own for own in self.state.chosen if own is not expectation]
+
+    def step(self, survivors: Sequence[Mutant], until: float) -> None:
+        """One round of variations around a survivor, each tried on it and on others that it reaches."""
+        random, tries = self.explorer.random, self.state.tries
+        survivors = [mutant for mutant in survivors if mutant.number in self.state.alive]
+        if not survivors:
+            return
+        mutant = random.choices(survivors, [1 / (1 + tries["mutant", own.number]) ** 2 for own in survivors])[0]
+        tries["mutant", mutant.number] += 1
+        for run in self.explorer.around(self.probe_of(mutant) or 0):
+            reached = [own for own in survivors if self.probe_of(own) in run.features]
+            if run.grade == SOUND and reached:
+                others = random.sample(reached, min(len(reached), MOST_AT_ONCE - 1))
+                self._try_program([mutant] * (mutant in reached) + others, run.program, until)
+            if mutant.number not in self.state.alive or monotonic() > until:
+                return
+
+    def on_import(self, mutant: Mutant) -> None:
+        """For a mutant that takes effect only when the module is imported anew, which needs a process of its own."""
+        word = str(getattr(mutant.original, "value", "<none>"))
+        chosen = [own for own in self.state.chosen if self._is_new(mutant, own.program)]
+        finds = [
+            find
+            for find in self.explorer.finds()
+            if find.grade == SOUND and (word in script_of(find.program).text or not self.world.probes)
+        ]
+        programs = [
+            find.program
+            for find in heapq.nsmallest(8, finds, key=lambda find: find.cost)
+            if self._is_new(mutant, find.program)
+        ]
+        spare = [own for program in programs if (own := expectation_of(program, self.world))]
+
+        def work() -> tuple[int, str] | None:
+            try:
+                self.world.reimport(mutant)
+            except Exception:
+                return 0, OUTCOME
+            found = ((at, difference(own, self.world)) for at, own in enumerate(chosen + spare))
+            return next(((at, fact) for at, fact in found if fact), None)
+
+        try:
+            found = forking.call(work, 10) if chosen or spare else None
+        except forking.Died:
+            found = 0, OUTCOME
+        if found:
+            expectation = (chosen + spare)[found[0]]
+            self.state.chosen += [expectation] * (expectation in spare)
+            self._credit(mutant, expectation, found[1])

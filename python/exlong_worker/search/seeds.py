@@ -1,0 +1,152 @@
+"""Programs taken from code that somebody wrote: examples in docstrings, a model's answers, the project's tests."""
+
+from __future__ import annotations
+
+import ast
+import doctest
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..layout import flat
+from ..project import DEFINITIONS, FUNCTIONS, Module, dotted
+from .catalog import CALL, Catalog
+from .facts import SCALARS
+from .nodes import Call, Node, code, const, free_name, program_of
+
+MOST_STEPS = 8
+CONTAINERS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
+
+
+def docstrings(module: Module) -> list[str]:
+    holders = [node for node in ast.walk(module.tree) if isinstance(node, (*DEFINITIONS, ast.Module))]
+    return [text for holder in holders if (text := ast.get_docstring(holder))]
+
+
+def examples(module: Module) -> Iterator[str]:
+    for docstring in docstrings(module):
+        try:
+            yield "".join(example.source for example in doctest.DocTestParser().get_examples(docstring))
+        except ValueError:
+            yield "\n".join(re.findall(r">>> (.*)", docstring))
+
+
+def quotations(module: Module) -> list[str]:
+    """Text that the documentation quotes, and its shorter docstrings, for code that works on prose."""
+    texts = docstrings(module)
+    quoted = [match[2] for text in texts for match in re.finditer(r"""(``|["'])([^\s"'`][^\n"'`]{1,50})\1""", text)]
+    return list(dict.fromkeys(quoted))[:40] + [text for text in texts if "\n" in text and len(text) < 200][:6]
+
+
+class Reader:
+    """Gives a program for each use of the project, with the statements that lead up to it."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog, self.names = catalog, catalog.names
+        self.own = {**catalog.functions, **catalog.classes, **self.names.constants}
+        self.steps: list[Node] = []
+        self.variables: dict[str, tuple[Node, str]] = {}
+        """What stands for each variable, and the class of its value if that is known."""
+
+    def programs(self, source: str) -> list[Node]:
+        try:
+            tree = ast.parse(source)
+        except (SyntaxError, ValueError, RecursionError):
+            return []
+        found: list[Node] = []
+        bodies = [tree.body, *(node.body for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]
+        for body in bodies:
+            self.steps, self.variables = [], {}
+            found += self._block(body)
+        return list(dict.fromkeys(found))
+
+    def _block(self, body: list[ast.stmt]) -> Iterator[Node]:
+        for node in body:
+            if isinstance(node, (ast.With, ast.Try)):
+                yield from self._block(node.body)
+            elif isinstance(node, (ast.Assign, ast.Expr, ast.Assert)):
+                value = node.test if isinstance(node, ast.Assert) else node.value
+                for use in self._uses(value):
+                    yield program_of([*self.steps[:MOST_STEPS], Node("step", "result", (self._node(use),))])
+                if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+                    self._assign(node.targets[0].id, value)
+                elif isinstance(node, ast.Expr) and self._is_use(value) and self._owner(value) in self.variables:
+                    self.steps.append(Node("step", "", (self._node(value),)))
+
+    def _assign(self, name: str, value: ast.expr) -> None:
+        node = self._node(value)
+        if not any(self._uses(value)):
+            self.variables[name] = node, ""
+            return
+        own = free_name(
+            "value" if name == "result" else name, self.names.statements, {step.head for step in self.steps}
+        )
+        self.steps.append(Node("step", own, (node,)))
+        self.variables[name] = code(own), node.head.key.partition(".")[0] if node.kind == "call" else ""
+
+    @staticmethod
+    def _owner(node: ast.expr) -> str:
+        return dotted(getattr(node, "func", node)).partition(".")[0]
+
+    def _spelling(self, node: ast.expr) -> str:
+        """Of the project's function, class or constant that the name ends in."""
+        name = dotted(node)
+        if not name or name.partition(".")[0] in self.variables:
+            return ""
+        last = name.rpartition(".")[2]
+        is_qualified = "." not in name or name.split(".")[-2] in self.catalog.module.name.split(".")
+        return next((own for own in self.own if own.rpartition(".")[2] == last), "") if is_qualified else ""
+
+    def _is_use(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        owner = node.func.value if isinstance(node.func, ast.Attribute) else node.func
+        is_variable = dotted(owner) in self.variables and self.variables[dotted(owner)][0].kind == "code"
+        return bool(self._spelling(node.func) or self._spelling(owner) or is_variable or self._is_use(owner))
+
+    def _uses(self, node: ast.AST) -> Iterator[ast.expr]:
+        if isinstance(node, ast.Call) and self._is_use(node):
+            yield node
+        elif not isinstance(node, ast.Lambda):
+            for child in ast.iter_child_nodes(node):
+                yield from self._uses(child)
+
+    def _node(self, node: ast.expr) -> Node:
+        if isinstance(node, ast.Constant) and type(node.value) in SCALARS:
+            return const(node.value)
+        if isinstance(node, ast.UnaryOp) and type(getattr(node.operand, "value", None)) in (int, float):
+            return const(ast.literal_eval(node)) if isinstance(node.op, ast.USub) else code(flat(node))
+        if type(node) in CONTAINERS:
+            return Node(CONTAINERS[type(node)], None, tuple(map(self._node, getattr(node, "elts", []))))
+        if isinstance(node, ast.Dict) and all(node.keys):
+            return Node(
+                "dict", None, tuple(self._node(part) for pair in zip(node.keys, node.values) for part in pair if part)
+            )
+        if isinstance(node, ast.Await):
+            return self._node(node.value)
+        if isinstance(node, ast.Call) and all(keyword.arg for keyword in node.keywords):
+            return self._call(node)
+        if dotted(node) in self.variables:
+            return self.variables[dotted(node)][0]
+        return code(self._spelling(node) or flat(node))
+
+    def _call(self, node: ast.Call) -> Node:
+        key = self._spelling(node.func)
+        receiver, template, subject = (
+            self._node(node.func),
+            CALL,
+            key.rpartition(".")[2] + ".__init__" * (key in self.catalog.classes),
+        )
+        if not key and isinstance(node.func, ast.Attribute):
+            receiver, template = self._node(node.func.value), f"{{0}}.{node.func.attr}({{arguments}})"
+            made: Any = (
+                receiver.head.key.partition(".")[0] if receiver.kind == "call" else self._spelling(node.func.value)
+            )
+            kind = self.catalog.classes.get(self.variables.get(dotted(node.func.value), (None, made))[1])
+            members = [own for own in (self.catalog.members(kind) if kind else []) if own.form == template]
+            key, subject = (members[0].key, members[0].subject) if members else ("", "")
+        names = [own.label.rstrip("=") for own in self.catalog.signature(key) or []]
+        labels = [names[at] if at < len(names) else "" for at in range(len(node.args))]
+        labels += [f"{keyword.arg}=" for keyword in node.keywords]
+        kids = map(self._node, [*node.args, *(keyword.value for keyword in node.keywords)])
+        return Node("call", Call(key, tuple(labels), template, subject), (receiver, *kids))

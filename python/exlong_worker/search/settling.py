@@ -1,0 +1,149 @@
+"""Completes a program by what its run shows: mocks for its effects, and whatever its result needs to take effect."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import re
+import sys
+import types
+from collections.abc import Iterator
+
+from ..describing import snake_case
+from . import texts
+from .effects import Effect
+from .facts import SCALARS
+from .nodes import RAISE_INSIDE, SIMULATED, Node, code, const, form, free_name, program_of, replaced, walk
+from .probes import Needs
+from .shapes import Shape
+from .values import Maker
+from .world import CRASH, VOID, Global, Run, World
+
+MOST_ITEMS = 30
+SOME = f"list(itertools.islice({{}}, {MOST_ITEMS}))"
+
+
+class Settler:
+    def __init__(self, world: World, maker: Maker) -> None:
+        self.world, self.maker, self.random = world, maker, maker.random
+
+    def settled(self, program: Node) -> Run:
+        for _ in range(10):
+            run = self.world.run(program)
+            following = self._completed(run)
+            if not following:
+                return run
+            program = following
+        run.grade = VOID
+        return run
+
+    def _completed(self, run: Run) -> Node | None:
+        steps = run.program.kids
+        if isinstance(run.error, Needs):
+            return program_of([self.replacement(self.world.effects[run.error.args[0]]), *steps])
+        if run.grade == VOID:
+            return None
+        if run.error and 0 <= run.step < len(steps) - 1 and steps[run.step].kind in ("step", "enter"):
+            return program_of(steps[: run.step + 1])
+        resets = [self._reset(own) for own in run.changed if all(step.head != own.target for step in steps)]
+        if run.grade < CRASH and any(resets):
+            return program_of([*filter(None, resets), *steps])
+        last = self._consuming(run, steps[-1]) if steps[-1].kind == "step" else None
+        return program_of([*steps[:-1], last]) if last else None
+
+    def _consuming(self, run: Run, step: Node) -> Node | None:
+        """The step, made to run the generator, coroutine or context manager that it gives."""
+        value, (action,) = run.result if not run.error else None, step.kids
+        if action.kind == "form" and action.head[0] == SOME:
+            is_endless = isinstance(value, list) and len(value) == MOST_ITEMS
+            action = form("list(itertools.islice({}, 4))" if is_endless else "list({})", "fixed", *action.kids)
+        elif isinstance(value, types.CoroutineType):
+            value.close()
+            action = form("asyncio.run({})", "fixed", action)
+        elif isinstance(value, types.AsyncGeneratorType):
+            action = form("asyncio.run(collected({}))", "fixed", action)
+        elif isinstance(value, contextlib._AsyncGeneratorContextManager):
+            action = form("asyncio.run(entered({}))", "fixed", action)
+        elif isinstance(value, contextlib._GeneratorContextManager):
+            return Node("enter", step.head if self.random.random() < 0.7 else "", (action,))
+        elif isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
+            action = form(SOME, "fixed", action)
+        else:
+            return None
+        return Node("step", step.head, (action,))
+
+    def _reset(self, variable: Global) -> Node | None:
+        """Gives the test its own copy of a global variable, which pytest restores."""
+        initial = self.world.observer.literal(variable.value)
+        if not initial and variable.content is not None and inspect.ismodule(variable.owner):
+            initial = code(f"{self.world.names.of_module(variable.owner.__name__)}.{variable.name}.copy()")
+        if initial and variable.content is not None:
+            initial = Node("let", snake_case(variable.name), (initial,))
+        return Node("patch", variable.target, (initial,)) if initial else None
+
+    def shape_of(self, effect: Effect) -> Shape:
+        """What the code does with the effect's result."""
+        shape = Shape(effect.target.rpartition(".")[2].lower())
+        for module, place in effect.sites:
+            usage = self.world.catalog.usage(module)
+            shape.link(usage.results.get(place) if usage else None)
+        return shape.merged()
+
+    def replacement(self, effect: Effect) -> Node:
+        maker, shape, pick = self.maker, self.shape_of(effect), self.random.choice
+        if effect.target.startswith("$"):
+            values = [maker.text(shape), pick(["1", "0", "true", "abc"])]
+            value = () if self.random.random() < 0.4 else (const(pick(values).replace("\0", "")),)
+            return Node("env", effect.target[1:], value)
+        if effect.target == "sys.argv":
+            words = [*self.world.catalog.tokens, *texts.WORDS[:3], "1", "2"]
+            options = [word for word in words if word.startswith("-")] * 3
+            arguments = [const(pick(words + options)) for _ in range(pick([0, 1, 2, 3]))]
+            return Node("patch", effect.target, (Node("list", None, (const("program"), *arguments)),))
+        value = code(pick(effect.choices)) if effect.choices else self._mock(effect, shape)
+        is_watched = "mock." in (value.head if value.kind == "code" else "mock.")
+        name = snake_case(effect.called.rpartition(".")[2])
+        return Node("patch", effect.target, (Node("let", f"fake_{name}", (value,)) if is_watched else value,))
+
+    def _mock(self, effect: Effect, shape: Shape) -> Node:
+        maker, kind = self.maker, "mock.AsyncMock" if shape.is_awaited else "mock.Mock"
+        errors = [*filter(None, (self._exception(*caught) for caught in effect.caught))]
+        choice = self.random.random()
+        if effect.is_optional or choice < (0.4 if errors else 0.08):
+            return maker.failing(self.random.choice(errors or ["OSError"]), kind)
+        if effect.called in ("input", "getpass.getpass"):
+            answers = tuple(const(maker.text(shape)) for _ in range(self.random.choice([1, 2, 3])))
+            return form("mock.Mock(side_effect={})", "fixed", Node("list", None, answers))
+        is_object = shape.names("attribute") and not re.search(r"output|gethost", effect.called)
+        answer = maker.stub(shape, 0, "mock.MagicMock") if is_object else maker.make(shape, 1)
+        if errors and choice < 0.55:
+            return form(f"{kind}(side_effect=[{maker.error(self.random.choice(errors))}, {{}}])", "same", answer)
+        return form(f"{kind}(return_value={{}})", "same", answer)
+
+    def _exception(self, module: str, name: str) -> str | None:
+        try:
+            kind = eval(name, vars(sys.modules[module]))
+        except Exception:
+            return None
+        return "RuntimeError" if kind in (Exception, BaseException) else self.world.names.spelling(kind)
+
+    def observable(self, run: Run) -> Node:
+        """With names for the arguments that the action may have changed or called, since it returns little."""
+        program, last = run.program, len(run.program.kids) - 1
+        action = program.kids[last].kids[0]
+        is_quiet = not run.error and type(run.result) in SCALARS[:2]
+        for index, (label, kid) in enumerate(
+            zip(action.head.labels, action.kids[1:]) if action.kind == "call" else [], 1
+        ):
+            is_spy = kid.kind == "stub" and any("mock." in str(part.head) for _, part in walk(kid))
+            if is_spy or is_quiet and kid.kind in ("list", "dict", "set", "stub", "call"):
+                name = free_name(label.strip("*=_") or "argument", self.world.names.statements)
+                program = replaced(program, (last, 0, index), Node("let", name, (kid,)))
+        return program
+
+
+def is_own_error(run: Run) -> bool:
+    """Whether the exception is one that the test itself supplied."""
+    return bool(run.error and SIMULATED in run.error.args) and (
+        RAISE_INSIDE in run.script.text or not run.is_deliberate
+    )

@@ -1,0 +1,506 @@
+"""Builds arguments: from annotations, from how the code uses them, from names, and from earlier results."""
+
+from __future__ import annotations
+
+import collections.abc
+import contextlib
+import enum
+import inspect
+import io
+import keyword
+import re
+import types
+import typing
+from collections.abc import Sequence
+from random import Random
+from typing import Any, Callable
+
+from . import texts, typed
+from .catalog import CALL, Catalog, Member, Parameter
+from .facts import Observer
+from .nodes import Call, Node, code, const, form
+from .shapes import EMPTY, Shape
+
+MOST_DEPTH = 4
+UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+INTEGERS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 7, 10, 12, 20, 100, -1, -2]
+FLOATS = [0.0, 0.5, 1.0, 1.5, 2.5, 10.0, -1.5, 100.25]
+STOCK = {
+    "datetime.datetime": [
+        "datetime.datetime(2024, 1, 15, 12, 30)",
+        typed.SIMPLE["datetime.datetime"][0],
+        "datetime.datetime(2023, 12, 31, 23, 59, 59)",
+    ],
+    "datetime.date": ["datetime.date(2024, 1, 15)", "datetime.date(2020, 2, 29)", "datetime.date(2030, 6, 1)"],
+    "datetime.time": ["datetime.time(12, 30)", "datetime.time(0, 0, 1, 500)"],
+    "datetime.timedelta": [
+        "datetime.timedelta(seconds=90)",
+        "datetime.timedelta(days=2)",
+        "datetime.timedelta(hours=-3)",
+    ],
+    "datetime.tzinfo": ["datetime.timezone.utc"],
+    "datetime.timezone": ["datetime.timezone.utc"],
+    "decimal.Decimal": ['decimal.Decimal("1.5")', 'decimal.Decimal("0")', 'decimal.Decimal("-20.25")'],
+    "fractions.Fraction": ["fractions.Fraction(1, 3)"],
+    "uuid.UUID": typed.SIMPLE["uuid.UUID"][:1],
+    "ipaddress.IPv4Address": ['ipaddress.IPv4Address("192.0.2.1")'],
+    "ipaddress.IPv6Address": ['ipaddress.IPv6Address("2001:db8::1")'],
+    "re.Pattern": ['re.compile("a+")', 're.compile("b", re.IGNORECASE)'],
+    "enum.Enum": ["Color.RED"],
+    "complex": ["1 + 2j"],
+    "slice": ["slice(0, 2)", "slice(1, None)"],
+    "range": ["range(3)"],
+    "bytearray": ['bytearray(b"abc")'],
+}
+FUNCTIONS = {
+    0: ["lambda: 1", 'lambda: "abc"', "list"],
+    1: [
+        "lambda x: x",
+        "lambda x: [x]",
+        "lambda x: x + 1",
+        "lambda x: x * 2",
+        "str",
+        "lambda x: True",
+        "lambda x: False",
+        "lambda x: x > 1",
+    ],
+    2: ["lambda a, b: a + b", "lambda a, b: (a, b)", "lambda a, b: a == b", "max"],
+}
+BY_NAME = {
+    "path": r"(^|_)(path|file|filename|filepath|dir|directory|folder|dirname)s?$",
+    "type": r"^(cls|klass|tp|typ|annotation|hint)$|(^|_)(type|class)(_|$)",
+    "flag": r"^(is|has|allow|use|with|should|can|ignore|include|strict|force|verbose|many|required|enabled?)(_|$)",
+    "number": r"^[nijkxy]$|(^|_)(count|size|len|length|width|height|index|num|number|limit|min|max"
+    r"|minimum|maximum|start|stop|step|offset|amount|timeout|age|port|code|price|retries)(_|$)",
+    "function": r"^(f|fn|func|function|callback|predicate|mapper|handler|hook|factory)$|_(fn|func|callback|factory)$",
+    "items": r"^(items|values|xs|seq|sequence|iterable|args|rows|lines|elements|numbers)$|_list$",
+    "mapping": r"^(data|kwargs|options|config|settings|mapping|params|headers|attrs)$|_(dict|map)$",
+    "text": r"^s$|(^|_)(name|text|string|str|key|word|title|label|message|msg|line|prefix|suffix|id)(_|$)",
+}
+BUILT_IN = [str, list, dict, set, tuple, bytes, int, float, io.StringIO]
+
+
+class Maker:
+    def __init__(self, catalog: Catalog, observer: Observer, random: Random, pool: dict[str, list[Node]]) -> None:
+        self.catalog, self.names, self.observer, self.random = catalog, catalog.names, observer, random
+        self.pool = pool
+        """Expressions that were seen to give a value, by the spelling of its class."""
+        self.context: list[Node] = []
+        """The types among the arguments made so far, which later arguments are likely to be values of."""
+        self.mixins = [name for name in catalog.classes if name.endswith("Mixin") and catalog.knows_records]
+
+    def _one_of(self, *options: tuple[float, Callable[[], Node]]) -> Node:
+        weights = [float(weight) for weight, _ in options]
+        return self.random.choices(options, weights)[0][1]()
+
+    def make(self, shape: Shape, depth: int = 0) -> Node:
+        shape = shape.merged()
+        if shape.annotation is EMPTY:
+            return self.inferred(shape, depth)
+        # The code may check its arguments, or accept more than it declares.
+        if self.random.random() < (0.12 if shape.types else 0.04):
+            return self.inferred(shape, depth) if self.random.random() < 0.6 else self.anything(shape, depth)
+        return self.of_type(shape.annotation, shape, depth)
+
+    def inferred(self, shape: Shape, depth: int) -> Node:
+        shape, pick = shape.merged(), self.random.choice
+        attributes, keys = shape.names("attribute"), shape.names("key")
+        named = [guess for guess, names in BY_NAME.items() if re.search(names, shape.name.lower())]
+        named += ["sample"] * bool(texts.samples_for(shape.name))
+        is_open = depth < MOST_DEPTH
+        return self._one_of(
+            (3 * bool(shape.constants), lambda: self.near(pick(shape.constants), shape, depth)),
+            (4 * bool(shape.types) * is_open, lambda: self.of_type(pick(shape.types), shape, depth + 1)),
+            (
+                6 * bool(keys) * is_open,
+                lambda: self.mapping(shape, depth) if str in map(type, keys) else self.sequence("tuple", shape, depth),
+            ),
+            (8 * bool(attributes) * is_open, lambda: self.with_attributes(shape, depth)),
+            (10 * (("result", None) in shape.parts), lambda: self.function(shape, depth)),
+            (4 * (("item", None) in shape.parts) * is_open, lambda: self.sequence("list", shape, depth)),
+            (6 * bool(shape.patterns), lambda: const(self.text(shape))),
+            (4 * bool(shape.guesses) * is_open, lambda: self.guessed(pick(shape.guesses), shape, depth)),
+            (4 * bool(named) * is_open, lambda: self.guessed(pick(named), shape, depth)),
+            (8 * bool(self.context) * (not named or "mapping" in named), self._of_context),
+            (1.5, lambda: self.anything(shape, depth)),
+        )
+
+    def _of_context(self) -> Node:
+        return typed.value_of(self.random.choice(self.context), self.random, self.random.random() < 0.6)
+
+    def anything(self, shape: Shape, depth: int) -> Node:
+        pick, is_open = self.random.choice, depth < 2
+        return self._one_of(
+            (4, lambda: const(pick(INTEGERS))),
+            (4, lambda: const(self.text(shape))),
+            (1.5, lambda: const(pick([None, None, True, False]))),
+            (0.7, lambda: const(pick([*FLOATS, b"abc"]))),
+            (1.5 * is_open, lambda: self.sequence(pick(["list", "list", "tuple", "set"]), shape, depth + 1)),
+            (1.2 * is_open, lambda: self.mapping(shape, depth + 1)),
+            (0.7 * is_open, lambda: self.instance(pick(list(self.catalog.classes.values())), shape, depth + 1)),
+            (0.4, lambda: self.function(shape, depth + 1)),
+            (0.5, lambda: code(pick(pick(list(STOCK.values()))))),
+            (2 * self.catalog.knows_records * is_open, lambda: typed.value_of(self._type("record"), self.random)),
+        )
+
+    def near(self, value: Any, shape: Shape, depth: int) -> Node:
+        if type(value) in (int, float):
+            value += self.random.choice([0, 0, 1, -1])
+        return self.observer.literal(value) or self.anything(shape, depth)
+
+    def _type(self, guess: str) -> Node:
+        is_record = guess == "record" or (self.catalog.knows_records and self.random.random() < 0.3)
+        self.context.append((typed.any_record if is_record else typed.any_type)(self.random, self.mixins))
+        return self.context[-1]
+
+    def guessed(self, guess: str, shape: Shape, depth: int) -> Node:
+        if guess in ("type", "record"):
+            if guess == "type" and self.random.random() < 0.15:
+                return code(self.random.choice(list(self.catalog.classes)))
+            is_instance = guess == "record" and not re.search(BY_NAME["type"], shape.name)
+            return typed.value_of(self._type(guess), self.random) if is_instance else self._type(guess)
+        if guess == "path":
+            return form("str({})", "same", self.path(shape)) if self.random.random() < 0.5 else self.path(shape)
+        kinds = {"flag": bool, "number": int, "function": collections.abc.Callable, "items": list, "mapping": dict}
+        if guess in kinds:
+            return self.of_type(kinds[guess], shape, depth)
+        return const(self.random.choice(texts.samples_for(guess) or [self.text(shape)]))
+
+    def path(self, shape: Shape) -> Node:
+        suffixes = [token for token in shape.tokens if re.fullmatch(r"\.\w{1,5}", token)]
+        name = "data" + self.random.choice([".txt", *suffixes])
+        content = self.random.choice(
+            [self.text(shape), self.text(shape) + "\n", '{"a": 1}', "a=1\nb=2\n", "a,b\n1,2\n"]
+        )
+        places = [code("tmp_path"), code(f'tmp_path / "new{name[4:]}"'), code('tmp_path / "new" / "inner"')]
+        return self.random.choice([Node("file", name, (const(content),))] * 4 + places)
+
+    def piece(self, shape: Shape) -> str:
+        """A short string that the code may look for."""
+        pick, choice = self.random.choice, self.random.random()
+        if choice < 0.3 and (shape.patterns or self.catalog.patterns):
+            return texts.matching(pick(shape.patterns or self.catalog.patterns), self.random)
+        if choice < 0.65 and (shape.tokens or self.catalog.tokens):
+            return pick(shape.tokens if shape.tokens and choice < 0.5 else self.catalog.tokens or shape.tokens)
+        return pick(texts.WORDS if choice < 0.9 else texts.ODD)
+
+    def text(self, shape: Shape) -> str:
+        shape, pick = shape.merged(), self.random.choice
+        known = [value for value in shape.constants if isinstance(value, str)]
+        samples = [sample for name in [shape.name, *shape.guesses] for sample in texts.samples_for(name)]
+        earlier = self.pool.get("str", [])
+        node = self._one_of(
+            (4 * bool(known), lambda: const(pick(known))),
+            (6 * bool(shape.patterns), lambda: const(texts.matching(pick(shape.patterns), self.random))),
+            (4 * bool(samples), lambda: const(pick(samples))),
+            (2 * bool(earlier), lambda: pick(earlier)),
+            (3, lambda: const(pick(texts.WORDS))),
+            (1, lambda: const(pick(texts.ODD))),
+            (0.5, lambda: const(pick(pick(list(texts.SAMPLES.values()))))),
+            (2, lambda: const(texts.joined([self.piece(shape) for _ in range(pick([1, 1, 2, 3, 5]))], self.random))),
+        )
+        return str(node.head)
+
+    def sequence(self, kind: str, shape: Shape, depth: int, annotation: Any = EMPTY) -> Node:
+        shape = shape.merged()
+        places = [key for key in shape.names("key") if type(key) is int and 0 <= key < 6]
+        count = max(places) + 1 if places and self.random.random() < 0.8 else self.random.choice([0, 1, 1, 2, 2, 3, 4])
+        shapes = [
+            shape.known("key", at) if at in places else shape.known("item")
+            for at in range(count if depth < MOST_DEPTH else 0)
+        ]
+        items = [self.of_type(annotation, own, depth + 1) for own in shapes]
+        # Items of one kind can be sorted and summed.
+        if items and items[0].kind == "const" and annotation is EMPTY and not places and self.random.random() < 0.8:
+            items[1:] = [self.of_type(type(items[0].head), own, depth + 1) for own in shapes[1:]]
+        return Node(kind, None, tuple(items))
+
+    def mapping(self, shape: Shape, depth: int, annotations: Sequence[Any] = (EMPTY, EMPTY)) -> Node:
+        shape = shape.merged()
+        keys = [key for key in shape.names("key") if isinstance(key, str)] * (depth < MOST_DEPTH)
+        share = self.random.choice([1.0, 0.7, 0.4]) if len(keys) < 7 else self.random.choice([1, 2, 3]) / len(keys)
+        pairs = {const(key): shape.known("key", key) for key in keys if self.random.random() < share}
+        for _ in range(0 if keys or depth >= MOST_DEPTH else self.random.choice([0, 1, 1, 2])):
+            is_text = annotations[0] in (EMPTY, str, Any)
+            key = (
+                const(self.random.choice([*"ab", "name", self.piece(shape)]))
+                if is_text
+                else self.of_type(annotations[0], Shape(), depth + 1)
+            )
+            pairs[key] = self._value_shape(shape)
+        return Node(
+            "dict",
+            None,
+            tuple(part for key, own in pairs.items() for part in (key, self.of_type(annotations[1], own, depth + 1))),
+        )
+
+    @staticmethod
+    def _value_shape(shape: Shape) -> Shape:
+        """What is known of a mapping's values, from loops over it."""
+        found = Shape("", shape.tokens)
+        found.link(shape.known("attribute", "items").known("result").known("item").known("key", 1))
+        found.link(shape.known("attribute", "values").known("result").known("item"))
+        found.link(shape.parts.get(("item", None)))
+        return found
+
+    def function(self, shape: Shape, depth: int, arity: int | None = None, returns: Any = EMPTY) -> Node:
+        shape = shape.merged()
+        arity = next(count for count in (arity, shape.arity, self.random.choice([0, 1, 1, 1, 2])) if count is not None)
+        result = shape.known("result")
+        if result.merged().is_awaited:
+            return form("mock.AsyncMock(return_value={})", "result", self.of_type(returns, result, depth + 1))
+        parameters = {0: "", 1: " x", 2: " a, b"}.get(arity, " *args, **kwargs")
+        is_specific = returns not in (EMPTY, Any) and not isinstance(returns, typing.TypeVar) or result.merged().parts
+        return self._one_of(
+            (
+                4 * (arity in FUNCTIONS) / (1 + 3 * bool(is_specific)),
+                lambda: code(self.random.choice(FUNCTIONS[arity or 0])),
+            ),
+            (2, lambda: form(f"lambda{parameters}: {{}}", "result", self.of_type(returns, result, depth + 1))),
+            (2 * (arity not in FUNCTIONS), lambda: code("lambda *args, **kwargs: args")),
+            (
+                0.5,
+                lambda: Node(
+                    "let",
+                    shape.name or "callback",
+                    (form("mock.Mock(return_value={})", "result", self.of_type(returns, result, depth + 1)),),
+                ),
+            ),
+            (0.5, lambda: self.failing(self.random.choice(["ValueError", "KeyError", "OSError", "TypeError"]))),
+        )
+
+    def failing(self, exception: str, maker: str = "mock.Mock") -> Node:
+        return code(f"{maker}(side_effect={self.error(exception)})")
+
+    def error(self, spelling: str) -> str:
+        """An instance of the exception."""
+        try:
+            required = [own for own in self.catalog.signature(spelling) or [] if own.is_required]
+        except Exception:
+            required = []
+        numeric = re.compile(r"code|pos|errno|timeout|start|end")
+        arguments = ["1" if numeric.search(own.label) else '"simulated failure"' for own in required]
+        return f"{spelling}({', '.join(arguments or [chr(34) + 'simulated failure' + chr(34)])})"
+
+    def with_attributes(self, shape: Shape, depth: int) -> Node:
+        wanted = frozenset(shape.names("attribute"))
+        stock = [self.names.value(name) for name in STOCK]
+        standard = [kind for kind in [*BUILT_IN, *stock, self.names.value("pathlib.Path")] if wanted & set(dir(kind))]
+        whole = [kind for kind in standard if wanted <= set(dir(kind))]
+        own, pick = self.catalog.having(wanted), self.random.choice
+        return self._one_of(
+            (10 * bool(whole), lambda: self.of_type(pick(whole[:1] + whole), shape, depth)),
+            (2 * bool(standard), lambda: self.of_type(pick(standard), shape, depth)),
+            (6 * bool(own), lambda: self.instance(pick(own), shape, depth + 1)),
+            (0.3 if whole or own else 5, lambda: self.stub(shape, depth)),
+        )
+
+    def stub(self, shape: Shape, depth: int, maker: str = "types.SimpleNamespace") -> Node:
+        """An object with just what the code uses. Its methods are mocks, whose calls can be asserted."""
+        shape = shape.merged()
+        if ("attribute", "__enter__") in shape.parts:
+            entered = Shape()
+            entered.link(shape.known("attribute", "__enter__").known("result"))
+            return form("contextlib.nullcontext({})", "same", self.stub(entered, depth + 1, maker))
+        names = [name for name in shape.names("attribute") if not name.startswith("__") and not keyword.iskeyword(name)]
+        names, values = [name for name in names[:10] if name.isidentifier()], []
+        for part in (shape.known("attribute", name).merged() for name in names):
+            if ("result", None) in part.parts and depth < MOST_DEPTH:
+                values.append(self.method(part.known("result"), depth))
+            else:
+                values.append(self.make(part, depth + 1))
+        return Node("stub", (maker, tuple(names)), tuple(values))
+
+    def method(self, result: Shape, depth: int) -> Node:
+        result = result.merged()
+        maker = "mock.AsyncMock" if result.is_awaited else "mock.Mock"
+        if self.random.random() < 0.08:
+            return self.failing(self.random.choice(["OSError", "ValueError"]), maker)
+        if not (result.parts or result.constants or result.guesses or result.types) and self.random.random() < 0.4:
+            return code(f"{maker}(return_value=None)")
+        return form(f"{maker}(return_value={{}})", "result", self.make(result, depth + 1))
+
+    def of_type(self, annotation: Any, shape: Shape, depth: int) -> Node:
+        annotation, pick = self.catalog.resolved(annotation), self.random.choice
+        annotation = getattr(annotation, "__supertype__", None) or annotation
+        origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+        if isinstance(annotation, typing.TypeVar):
+            limits = [*annotation.__constraints__, *filter(None, [annotation.__bound__])]
+            return self.of_type(pick(limits), shape, depth) if limits else self.inferred(shape, depth)
+        if origin in UNIONS and arguments:
+            real = [own for own in arguments if own is not type(None)]
+            return self.of_type(pick([*real, *real, *arguments]), shape, depth)
+        if origin is typing.Literal:
+            return self.observer.literal(pick(arguments)) or const(None)
+        if origin is None or origin is type(None):
+            return const(None)
+        if not isinstance(origin, type) or origin in (object, EMPTY, Any):
+            is_wrapper = origin is typing.Annotated or str(origin) in ("typing.Final", "typing.ClassVar")
+            return self.of_type(arguments[0], shape, depth) if is_wrapper and arguments else self.inferred(shape, depth)
+        if origin is typing.Annotated:  # type: ignore[comparison-overlap]
+            return self.of_type(arguments[0], shape, depth)
+        return (
+            self._scalar(origin, shape.merged())
+            or self._container(origin, arguments, shape, depth)
+            or self.instance(origin, shape, depth)
+        )
+
+    def _scalar(self, kind: type, shape: Shape) -> Node | None:
+        pick = self.random.choice
+        if kind is bool:
+            return const(pick([True, False]))
+        if kind in (int, float) or kind.__module__ == "numbers":
+            known = [value + step for value in shape.constants if type(value) in (int, float) for step in (0, 1, -1)]
+            return const(pick(known if known and self.random.random() < 0.4 else FLOATS if kind is float else INTEGERS))
+        if (
+            kind is str
+            and self.random.random() < 0.7
+            and ("path" in shape.guesses or re.search(BY_NAME["path"], shape.name))
+        ):
+            return form("str({})", "same", self.path(shape))
+        if kind in (str, bytes):
+            return const(self.text(shape) if kind is str else self.text(shape).encode(errors="replace"))
+        if kind.__name__ in ("Path", "PurePath", "PosixPath", "PathLike"):
+            return self.path(shape)
+        if issubclass(kind, (io.IOBase, typing.IO)):
+            is_binary = issubclass(kind, (io.BytesIO, typing.BinaryIO, io.BufferedIOBase))
+            stream = form(
+                "io.BytesIO({})" if is_binary else "io.StringIO({})",
+                "text",
+                self.of_type(bytes if is_binary else str, Shape("", shape.tokens), 1),
+            )
+            return Node("let", "stream", (stream,))
+        if issubclass(kind, BaseException) and kind.__module__ == "builtins":
+            return code(self.error("ValueError" if kind in (Exception, BaseException) else kind.__name__))
+        stock = STOCK.get(self.names.spelling(kind) or "")
+        return code(pick(stock)) if stock else None
+
+    def _container(self, kind: type, arguments: tuple[Any, ...], shape: Shape, depth: int) -> Node | None:
+        first = arguments[0] if arguments else EMPTY
+        if kind is collections.abc.Callable or kind is types.FunctionType:  # type: ignore[comparison-overlap]
+            return self.function(
+                shape, depth, len(first) if isinstance(first, list) else None, arguments[-1] if arguments else EMPTY
+            )
+        if kind is type:
+            own = self.catalog.subclasses(first) if isinstance(first, type) else []
+            return (
+                code(self.random.choice(own))
+                if own
+                else self.guessed(
+                    self.random.choice(["type", *(g for g in shape.merged().guesses if g == "record")]),
+                    Shape("cls"),
+                    depth,
+                )
+            )
+        if issubclass(kind, dict) and hasattr(kind, "__total__"):
+            pairs = [
+                (const(key), self.of_type(own, shape.known("key", key), depth + 1))
+                for key, own in kind.__annotations__.items()
+            ]
+            return Node("dict", None, tuple(part for pair in pairs for part in pair))
+        if kind.__module__ not in ("builtins", "collections", "collections.abc", "typing"):
+            return None
+        if issubclass(kind, collections.abc.Mapping):
+            mapping = self.mapping(shape, depth, arguments if len(arguments) == 2 else (EMPTY, EMPTY))
+            return (
+                form(f"collections.{kind.__name__}({{}})", "same", mapping)
+                if kind.__name__ in ("OrderedDict", "Counter")
+                else mapping
+            )
+        if kind is tuple and arguments and ... not in arguments:
+            return Node(
+                "tuple",
+                None,
+                tuple(self.of_type(own, shape.known("key", at), depth + 1) for at, own in enumerate(arguments)),
+            )
+        if not issubclass(kind, (collections.abc.Iterable, collections.abc.Sized)):
+            return None
+        if inspect.isabstract(kind) and first is EMPTY and issubclass(str, kind) and self.random.random() < 0.35:
+            return const(self.text(shape))
+        items = self.sequence(
+            "tuple" if kind is tuple else "set" if issubclass(kind, collections.abc.Set) else "list",
+            shape,
+            depth,
+            first,
+        )
+        wrapper = (
+            "iter"
+            if issubclass(kind, collections.abc.Iterator)
+            else {frozenset: "frozenset", collections.deque: "collections.deque"}.get(kind)
+        )
+        return form(f"{wrapper}({{}})", "same", items) if wrapper else items
+
+    def instance(self, kind: type, shape: Shape, depth: int, exactly: bool = False) -> Node:
+        pick, own = self.random.choice, self.names.spelling(kind)
+        if issubclass(kind, enum.Enum) and len(kind):
+            return self.observer.literal(pick(list(kind))) or const(None)
+        if own in self.mixins:
+            self.context.append(typed.any_record(self.random, self.mixins, base=own or ""))
+            return typed.value_of(self.context[-1], self.random)
+        related = self.catalog.subclasses(kind)
+        is_foreign = own not in self.catalog.classes
+        spelling = (
+            own
+            if own and (exactly and own in related or is_foreign and not related)
+            else pick(related)
+            if related
+            else None
+        )
+        if (
+            not spelling
+            or getattr(kind, "_is_protocol", False)
+            or depth > MOST_DEPTH + 1
+            or (is_foreign and not related and self.random.random() < 0.6)
+        ):
+            return self.stub(shape, depth) if depth <= MOST_DEPTH else const(None)
+        kind, earlier = self.names.value(spelling), self.pool.get(spelling, [])
+        factories = self.catalog.factories(kind)
+        return self._one_of(
+            (4, lambda: self.call(Member(spelling or "", spelling or "", CALL, 1), code(spelling or ""), depth + 1)),
+            (2 * bool(factories), lambda: self.call(pick(factories), code(spelling or ""), depth + 1)),
+            (5 * bool(earlier), lambda: pick(earlier)),
+        )
+
+    def call(self, member: Member, receiver: Node, depth: int = 0) -> Node:
+        signature = self.catalog.signature(member.key)
+        if signature is None:
+            signature = [Parameter("", True, Shape("", self.catalog.tokens))] * member.arity
+        optional = sum(not own.is_required for own in signature) or 1
+        share = self.random.choice([0, 0.5, 1, 2.5]) / max(optional, 2) / (1 + depth / 2)
+        pairs = []
+        for parameter in signature:
+            count = (
+                self.random.choice([0, 1, 2])
+                if parameter.label.startswith("*")
+                else parameter.is_required or self.random.random() < share
+            )
+            pairs += [(parameter.label, self.make(parameter.shape, depth)) for _ in range(count)]
+        # Two objects are mostly compared or combined with their like.
+        if (
+            member.form.count("{") == 2
+            and " {1}" in member.form
+            and "=" not in member.form.split()
+            and pairs
+            and self.random.random() < 0.7
+        ):
+            with contextlib.suppress(Exception):
+                pairs[0] = (
+                    pairs[0][0],
+                    self.instance(self.names.value(member.key.rpartition(".")[0]), Shape(), depth + 1),
+                )
+        return Node(
+            "call",
+            Call(member.key, tuple(label for label, _ in pairs), member.form, member.subject),
+            (receiver, *(node for _, node in pairs)),
+        )
+
+    def item_shape(self, shape: Shape) -> Shape:
+        """Of a container's items, with the type that its annotation gives them."""
+        item, waiting = shape.known("item"), [shape.annotation]
+        for annotation in waiting:
+            arguments = typing.get_args(annotation)
+            if typing.get_origin(annotation) in UNIONS:
+                waiting += arguments
+            elif len(arguments) == 1 or arguments[1:] == (...,):
+                return item.typed(arguments[0])
+        return item

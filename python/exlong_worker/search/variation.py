@@ -1,0 +1,368 @@
+"""New programs: from the catalog, from chance changes to old ones, and from what their runs compared."""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..describing import snake_case
+from . import texts, typed
+from .catalog import CALL, ENTER, Entry, Member, arity_of
+from .facts import SCALARS
+from .nodes import (
+    SET_UP,
+    Node,
+    Path,
+    code,
+    const,
+    free_name,
+    program_of,
+    replaced,
+    text_of,
+    walk,
+    with_argument,
+    with_key,
+)
+from .probes import Hint
+from .settling import Settler
+from .shapes import Shape
+from .world import Run
+
+MOST_STEPS = 6
+SEQUENCES = ("list", "tuple", "set")
+
+
+class Slot(NamedTuple):
+    """A value of a program that can be replaced."""
+
+    path: Path
+    node: Node
+    shape: Shape
+
+
+def resized(node: Node, size: int) -> Node:
+    if node.kind == "const":
+        filler = "abcdefghij" if isinstance(node.head, str) else b"abcdefghij"
+        return const((node.head + filler * (size // 10 + 1))[:size])
+    return Node(node.kind, None, (node.kids * size or (const(1),) * size)[:size])
+
+
+class Variation:
+    def __init__(self, settler: Settler) -> None:
+        self.settler, self.maker, self.random = settler, settler.maker, settler.random
+        self.world, self.catalog = settler.world, settler.world.catalog
+        self.unknown = Shape("", self.catalog.tokens)
+
+    def slots(self, program: Node) -> list[Slot]:
+        found: list[Slot] = []
+        for index, step in enumerate(program.kids):
+            effect = self.world.effects.get(step.head if step.kind == "patch" else f"${step.head}")
+            shape = self.settler.shape_of(effect) if effect and step.kind in SET_UP else self.unknown
+            for kid in step.kids:
+                found += self._slots(
+                    kid, (index, 0), shape, step.kind == "env" or index < len(program.kids) - 1 and step.kind == "step"
+                )
+        return found
+
+    def _slots(self, node: Node, path: Path, shape: Shape, is_free: bool = True) -> Iterator[Slot]:
+        if is_free and (len(path) > 2 or node.kind != "call"):
+            yield Slot(path, node, shape)
+        for index, own, is_own_free in self._kids(node, shape):
+            yield from self._slots(node.kids[index], (*path, index), own, is_own_free)
+
+    def _kids(self, node: Node, shape: Shape) -> Iterator[tuple[int, Shape, bool]]:
+        if node.kind == "call":
+            known = {own.label.rstrip("="): own.shape for own in self.catalog.signature(node.head.key) or []}
+            yield 0, self.unknown, False
+            yield from (
+                (at, known.get(label.rstrip("="), self.unknown), True) for at, label in enumerate(node.head.labels, 1)
+            )
+        elif node.kind == "dict":
+            for at in range(0, len(node.kids), 2):
+                key = node.kids[at].head if node.kids[at].kind == "const" else None
+                yield from [(at, self.unknown, True), (at + 1, shape.known("key", key), True)]
+        elif node.kind in SEQUENCES:
+            yield from ((at, self.maker.item_shape(shape), True) for at in range(len(node.kids)))
+        elif node.kind == "stub":
+            yield from ((at, shape.known("attribute", name), True) for at, name in enumerate(node.head[1]))
+        elif node.kind == "form" and node.head[1] != "type":
+            role = node.head[1]
+            own = shape if role == "same" else shape.known("result") if role == "result" else self.unknown
+            yield from ((at, own, role == "result" or kid.kind == "const") for at, kid in enumerate(node.kids))
+        elif node.kind in ("let", "file"):
+            yield (
+                0,
+                shape if node.kind == "let" else Shape("text", shape.merged().tokens).typed(str),
+                node.kind == "file",
+            )
+
+    def _step(self, member: Member, receiver: Node, program: Sequence[Node] = ()) -> Node:
+        call = self.maker.call(member, receiver)
+        if member.form == ENTER and self.random.random() < 0.3:
+            return Node("enter", "", (call,))
+        name = "" if member.is_statement else free_name("result", {step.head for step in program})
+        return Node("enter" if member.form == ENTER else "step", name, (call,))
+
+    def _variable(self, kind: str, program: Sequence[Node]) -> str:
+        words = snake_case(kind.rpartition(".")[2]).split("_")
+        options = ["_".join(words[-2:]), f"{words[-1]}_value", "instance"]
+        taken = {*self.world.names.statements, *(step.head for step in program), *vars(builtins)}
+        return free_name(next(name for name in options if name == "instance" or free_name(name, taken) == name), taken)
+
+    def fresh(self, entry: Entry) -> Node:
+        self.maker.context = []
+        if not entry.is_instance:
+            return program_of([self._step(entry.member, code(entry.receiver))])
+        kind, name = self.world.names.value(entry.receiver), self._variable(entry.receiver, [])
+        steps = [Node("step", name, (self.maker.instance(kind, self.unknown, -1, exactly=True),))]
+        others = [member for member in self.catalog.members(kind) if not member.is_private]
+        while others and len(steps) < 4 and self.random.random() < 0.2:
+            steps.append(self._step(self.random.choice(others), code(name))._replace(head=""))
+        return program_of([*steps, self._step(entry.member, code(name))])
+
+    def uses_of(self, value: Any) -> list[Member]:
+        """What can be done with a result."""
+        if inspect.isfunction(value) or inspect.ismethod(value):
+            return [Member("", "", CALL, arity_of(value, inspect.ismethod(value)) + (self.random.random() < 0.1))]
+        if isinstance(value, type):
+            return [Member("", "", CALL, self.random.choice([0, 0, 1]))]
+        members = self.catalog.members(type(value)) if type(value) not in SCALARS else []
+        return [member for member in members if member.line or not member.is_private] or [
+            Member("", "", CALL, 1)
+        ] * callable(value)
+
+    def followed(self, run: Run, wanted: range = range(0)) -> Node | None:
+        """With one more use of one of its values, if possible by a member that starts on one of the `wanted` lines."""
+        steps = list(run.program.kids[: -1 if run.error else None])
+        uses = [
+            (at, self.uses_of(run.namespace.get(step.head)))
+            for at, step in enumerate(steps)
+            if step.head in run.script.variables
+        ]
+        choices = [(at, member) for at, own in uses for member in own]
+        if not choices or len(steps) >= MOST_STEPS:
+            return None
+        at, member = self.random.choice([pair for pair in choices if pair[1].line in wanted] or choices)
+        self._note_types(run.program)
+        if steps[at].head.startswith("result"):
+            value = run.namespace[steps[at].head]
+            steps[at] = steps[at]._replace(head=self._variable(type(value).__name__, steps))
+        if steps[-1].head.startswith("result"):
+            steps[-1] = steps[-1]._replace(head="") if steps[-1].kind == "step" else steps[-1]
+        return program_of([*steps, self._step(member, code(steps[at].head), steps)])
+
+    def _note_types(self, program: Node) -> None:
+        self.maker.context = [
+            node for _, node in walk(program) if node.kind == "record" or node.kind == "form" and node.head[1] == "type"
+        ][:2]
+
+    def _prepared(self, run: Run) -> Node | None:
+        """With another call before the action, which may be the action itself."""
+        steps = run.program.kids
+        named = [step.head for step in steps[:-1] if step.kind == "step" and step.head]
+        uses = [
+            (name, member)
+            for name in named
+            for member in self.uses_of(run.namespace.get(name))
+            if not member.is_private
+        ]
+        if len(steps) >= MOST_STEPS or steps[-1].kind != "step":
+            return None
+        name, member = self.random.choice(uses) if uses and self.random.random() < 0.7 else ("", None)
+        extra = self._step(member, code(name)) if member else steps[-1]
+        return program_of([*steps[:-1], extra._replace(head=""), steps[-1]])
+
+    def varied(self, run: Run, slots: Sequence[Slot], others: Sequence[Node], words: Sequence[str]) -> Node | None:
+        """`words` are the names in a condition that it should turn."""
+        program, choice = run.program, self.random.random()
+        self._note_types(program)
+        patches = [at for at, step in enumerate(program.kids) if step.kind in SET_UP]
+        if choice < 0.15 and run.optional:
+            return program_of(
+                [self.settler.replacement(self.world.effects[self.random.choice(run.optional)]), *program.kids]
+            )
+        if choice < 0.3 and patches:
+            step = program.kids[at := self.random.choice(patches)]
+            effect = self.world.effects.get(step.head if step.kind == "patch" else f"${step.head}")
+            if effect:
+                return replaced(program, (at,), self.settler.replacement(effect))
+        choice = self.random.random()
+        if choice < 0.1:
+            return self.followed(run) if choice < 0.04 else self._prepared(run)
+        if choice < 0.35 or not slots:
+            return self._with_other_argument(program, words)
+        named = [slot for slot in slots if slot.shape.name in words]
+        slot = self.random.choice(named if named and choice < 0.55 else slots)
+        if choice > 0.93 and others:
+            donors = [own for own in self.slots(self.random.choice(others)) if own.shape.name == slot.shape.name]
+            new = self._crossed(slot.node, self.random.choice(donors).node) if donors else None
+        else:
+            new = self._tweaked(slot, words) if self.random.random() < 0.65 else None
+        return replaced(program, slot.path, new or self.maker.make(slot.shape, max(len(slot.path) - 3, 0)))
+
+    def _crossed(self, own: Node, other: Node) -> Node:
+        if own.kind == other.kind == "const" and isinstance(own.head, str) and isinstance(other.head, str):
+            return const(texts.inserted(own.head, other.head, self.random)[: texts.MOST_LENGTH])
+        return Node(own.kind, None, own.kids + other.kids) if own.kind == other.kind in ("list", "dict") else other
+
+    def _with_other_argument(self, program: Node, words: Sequence[str]) -> Node | None:
+        calls = [(path, node) for path, node in walk(program) if node.kind == "call"]
+        options = [(path, node, own) for path, node in calls for own in self.catalog.signature(node.head.key) or []]
+        named = [option for option in options if option[2].label.strip("*=_") in words]
+        if not options:
+            return None
+        path, call, parameter = self.random.choice(named if named and self.random.random() < 0.7 else options)
+        is_dropped = not parameter.is_required and parameter.label in call.head.labels and self.random.random() < 0.3
+        value = None if is_dropped else self.maker.make(parameter.shape, max(len(path) - 2, 0))
+        return replaced(program, path, with_argument(call, parameter.label, value))
+
+    def _tweaked(self, slot: Slot, words: Sequence[str]) -> Node | None:
+        node, shape, pick = slot.node, slot.shape.merged(), self.random.choice
+        value = node.head if node.kind == "const" else None
+        if isinstance(value, bool):
+            return const(not value)
+        if isinstance(value, (int, float)):
+            return const(pick([value + 1, value - 1, value + 1, value - 1, value * 2, -value, value // 2, value + 10]))
+        if isinstance(value, (str, bytes)):
+            text = value if isinstance(value, str) else value.decode(errors="replace")
+            text = texts.varied(text, self.maker.piece(shape), self.random)
+            return const(text if isinstance(value, str) else text.encode(errors="replace"))
+        if node.kind not in (*SEQUENCES, "dict"):
+            return None
+        width, kids = 1 + (node.kind == "dict"), list(node.kids)
+        if kids and self.random.random() < 0.3:
+            at = self.random.randrange(0, len(kids), width)
+            return Node(node.kind, None, (*kids[:at], *kids[at + width :]))
+        if node.kind == "dict":
+            keys = [key for key in shape.names("key") if isinstance(key, str)]
+            key = pick([key for key in keys if key in words] or keys or ["a", "b", "name"])
+            return with_key(node, const(key), self.maker.make(shape.known("key", key), 2))
+        kids.insert(
+            self.random.randint(0, len(kids)),
+            pick(kids) if kids and self.random.random() < 0.3 else self.maker.make(self.maker.item_shape(shape), 2),
+        )
+        return Node(node.kind, None, tuple(kids))
+
+    def _holders(self, slots: Sequence[Slot], value: Any) -> list[Slot]:
+        """The slots that the value most likely came from."""
+        if type(value) in SCALARS:
+            return [
+                slot
+                for slot in slots
+                if slot.node.kind == "const" and type(slot.node.head) is type(value) and slot.node.head == value
+            ]
+        if type(value) is dict:
+            keys = {const(key) for key in value if type(key) in SCALARS}
+            return [slot for slot in slots if slot.node.kind == "dict" and set(slot.node.kids[::2]) == keys]
+        if type(value) in (list, tuple, set):
+            return [slot for slot in slots if slot.node.kind in SEQUENCES and len(slot.node.kids) == len(value)]
+        spelling = self.world.names.spelling(type(value)) or "<none>"
+        return [
+            slot for slot in slots if slot.node.kind in ("call", "code") and text_of(slot.node).startswith(spelling)
+        ]
+
+    def hinted(self, program: Node, slots: Sequence[Slot], hint: Hint) -> Node | None:
+        """With the value that the code looked at moved toward what it looked for."""
+        kind, subject, wanted, pick = hint.kind, hint.subject, hint.wanted, self.random.choice
+        self._note_types(program)
+        if kind == "in" and isinstance(wanted, str):
+            kind, subject, wanted = (
+                ("find", wanted, subject)
+                if self.random.random() < 0.8 or not wanted
+                else ("equal", subject, pick(wanted))
+            )
+        elif kind == "in":
+            containers = [slot for slot in self._holders(slots, wanted) if slot.node.kind in (*SEQUENCES, "dict")]
+            item = self.world.observer.literal(subject)
+            if containers and item and (self.random.random() < 0.8 or not wanted):
+                path, node, shape = pick(containers)
+                value = self.maker.make(shape.known("key", subject if type(subject) in SCALARS else None), 2)
+                return replaced(
+                    program,
+                    path,
+                    with_key(node, item, value) if node.kind == "dict" else Node(node.kind, None, (*node.kids, item)),
+                )
+            if not isinstance(wanted, (dict, list, tuple, set, frozenset)) or not wanted:
+                return None
+            kind, wanted = (
+                "equal",
+                pick(sorted(wanted, key=str) if isinstance(wanted, (set, frozenset)) else list(wanted)),
+            )
+        holders = self._holders(slots, subject)
+        if isinstance(subject, (str, bytes)) and kind not in ("isinstance", "issubclass", "hasattr"):
+            text = self._toward(kind, subject, wanted)
+            if text is not None:
+                return self._with_text(program, slots, subject, text)
+        if (
+            kind == "equal"
+            and type(subject) is int
+            and type(wanted) is int
+            and 0 <= wanted < 100
+            and (not holders or self.random.random() < 0.3)
+        ):
+            sized = [
+                s
+                for s in slots
+                if s.node.kind in SEQUENCES
+                and len(s.node.kids) == subject
+                or isinstance(s.node.head, (str, bytes))
+                and s.node.kind == "const"
+                and len(s.node.head) == subject
+            ]
+            if sized:
+                slot = pick(sized)
+                return replaced(program, slot.path, resized(slot.node, max(wanted + pick([0, 0, 1, -1]), 0)))
+        if not slots:
+            return None
+        slot = pick(holders or [own for own in slots if type(own.node.head) is type(subject)] or slots)
+        return replaced(program, slot.path, self._satisfying(kind, subject, wanted, slot))
+
+    def _satisfying(self, kind: str, subject: Any, wanted: Any, slot: Slot) -> Node:
+        if kind in ("isinstance", "issubclass") and wanted != ():
+            wanted = self.random.choice(wanted) if isinstance(wanted, tuple) else wanted
+            if kind == "isinstance":
+                return self.maker.of_type(wanted, slot.shape, 1)
+            return self.world.observer.literal(wanted) or typed.any_type(self.random, [])
+        if kind == "hasattr" and isinstance(wanted, str):
+            shape = Shape()
+            shape.part("attribute", wanted)
+            return self.maker.with_attributes(shape, 1)
+        own = slot.node.head
+        # The code may have added to the number before it compared it.
+        if all(type(value) in (int, float) for value in (subject, wanted, own)) and own != subject:
+            wanted = own + (wanted - subject) * self.random.choice([1, -1])
+        return self.maker.near(wanted, slot.shape, 1)
+
+    def _toward(self, kind: str, subject: Any, wanted: Any) -> Any:
+        if kind == "regex" and isinstance(wanted, (re.Pattern, str, bytes)):
+            sample = texts.matching(re.compile(wanted), self.random)
+            if isinstance(subject, bytes):
+                return sample.encode(errors="replace")
+            return sample if self.random.random() < 0.4 else texts.inserted(subject, sample, self.random)
+        wanted = self.random.choice(wanted) if isinstance(wanted, tuple) and wanted else wanted
+        if type(wanted) is not type(subject):
+            return None
+        if kind in ("equal", "startswith", "endswith"):
+            return {"equal": wanted, "startswith": wanted + subject, "endswith": subject + wanted}[kind]
+        return texts.inserted(subject, wanted, self.random) if isinstance(subject, str) else subject + wanted + subject
+
+    def _with_text(self, program: Node, slots: Sequence[Slot], old: Any, new: Any) -> Node | None:
+        """The text that the code saw may be a part of an argument, without its indentation or in another case."""
+        strings = [slot for slot in slots if slot.node.kind == "const" and type(slot.node.head) is type(old)]
+        exact = [slot for slot in strings if slot.node.head == old]
+        holding = exact or [slot for slot in strings if old and old.lower() in slot.node.head.lower()]
+        if not strings:
+            return None
+        slot = self.random.choice(holding or strings)
+        text = slot.node.head
+        if holding:
+            at = self.random.choice([text.lower().find, text.lower().rfind])(old.lower())
+            text = text[:at] + new + text[at + len(old) :]
+        else:
+            text = (
+                texts.inserted(text, new, self.random) if isinstance(text, str) and self.random.random() < 0.7 else new
+            )
+        return replaced(program, slot.path, const(text[: texts.MOST_LENGTH]))

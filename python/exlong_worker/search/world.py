@@ -1,0 +1,276 @@
+"""The imported project with its probes, in which programs run."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import copy
+import dis
+import functools
+import importlib
+import io
+import os
+import pathlib
+import resource
+import shutil
+import sys
+import tempfile
+import types
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+import pytest
+
+from ..guard import Forbidden, Guard, Timeout, prepare_timer, set_timer
+from ..lookup import Lookup, source_of
+from ..mutants import Mutant, Patcher
+from ..project import Module, Project, Substitutes, read_source
+from .catalog import Catalog
+from .effects import Effect
+from .facts import Observer
+from .names import Names, compiled
+from .nodes import SIMULATED, Node, Script, script_of
+from .probes import EffectMarker, Hint, Needs, Prober, Recorder
+
+PATIENCE = 0.3
+MORE_MEMORY = 1 << 30
+RAISE = dis.opmap["RAISE_VARARGS"]
+# How fit an outcome is for a test. Nobody wants one that pins the TypeError of a senseless argument.
+SOUND, DUBIOUS, CRASH, VOID = range(4)
+TOLERABLE = (ValueError, LookupError, OSError, ArithmeticError, StopIteration)
+
+
+class Instruments:
+    """Must exist before the project is imported."""
+
+    def __init__(self, project: Project, module: Module) -> None:
+        self.project, self.module = project, module
+        self.recorder, self.prober = Recorder(), Prober()
+        self.effects: dict[str, Effect] = {}
+        self.codes: dict[str, types.CodeType | None] = {}
+        Substitutes(self._code_for)
+
+    def _code_for(self, path: str) -> types.CodeType | None:
+        if not self.project.owns(path) or self.project.is_test(pathlib.Path(path)):
+            return None
+        if path not in self.codes:
+            name = self.project.module_name(pathlib.Path(path))
+            tree = ast.parse(read_source(path), path)
+            EffectMarker(tree, name, self.effects).visit(tree)
+            if path == str(self.module.path):
+                self.prober.module(tree)
+            self.codes[path] = compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+        return self.codes[path]
+
+
+@dataclass
+class Run:
+    program: Node
+    script: Script
+    namespace: dict[str, Any]
+    features: frozenset[Hashable] = frozenset()
+    own_features: frozenset[Hashable] = frozenset()
+    """Those of the action alone. A test earns nothing by what its set-up happens to run."""
+    error: BaseException | None = None
+    step: int = -1
+    """The one that raised."""
+    grade: int = SOUND
+    is_deliberate: bool = False
+    """Whether a `raise` of the project's made the error."""
+    warning: Warning | None = None
+    hints: list[Hint] = field(default_factory=list)
+    optional: tuple[str, ...] = ()
+    changed: list[Global] = field(default_factory=list)
+
+    @property
+    def result(self) -> Any:
+        return self.namespace.get(self.program.kids[-1].head)
+
+
+@dataclass
+class Global:
+    """A variable of a module or a class that running the code may change."""
+
+    owner: Any
+    name: str
+    value: Any
+    content: Any
+
+    @property
+    def target(self) -> str:
+        home = (
+            self.owner.__name__
+            if isinstance(self.owner, types.ModuleType)
+            else f"{self.owner.__module__}.{self.owner.__qualname__}"
+        )
+        return f"{home}.{self.name}"
+
+    def restore(self) -> bool:
+        """Whether it had changed."""
+        try:
+            if vars(self.owner).get(self.name) is self.value and (self.content is None or self.value == self.content):
+                return False
+        except Exception:
+            pass
+        setattr(self.owner, self.name, self.value)
+        if self.content is not None:
+            self.value.clear()
+            (self.value.extend if isinstance(self.value, list) else self.value.update)(copy.copy(self.content))
+        return True
+
+
+class World:
+    def __init__(self, instruments: Instruments) -> None:
+        self.instruments, self.project, self.module = instruments, instruments.project, instruments.module
+        self.recorder, self.probes, self.effects = instruments.recorder, instruments.prober.probes, instruments.effects
+        importlib.import_module(self.module.name)
+        self._import_lazy_modules()
+        self.names = Names(self.project, self.module)
+        self.namespace = self.names.namespace
+        self.catalog, self.patcher = Catalog(self.names), Patcher(self.module)
+        self.tmp_path = pathlib.Path(tempfile.mkdtemp(prefix="exlong")).resolve()
+        self.observer = Observer(self.names, self.tmp_path)
+        self.output, self.warning = io.StringIO(), list[Warning]()
+        self.guard = Guard(tuple(os.path.realpath(path) for path in [self.project.root, sys.prefix, sys.base_prefix]))
+        self._find_state()
+        sys.stdout, sys.stderr = self.output, open(os.devnull, "w", errors="replace")  # noqa: SIM115
+        warnings.simplefilter("always")
+        warnings.showwarning = self._warned
+        sys.unraisablehook = lambda _: None
+        prepare_timer()
+        _limit_memory()
+
+    def _import_lazy_modules(self) -> None:
+        """Those of the project that its functions import, whose classes a test should be able to name."""
+        lookup = Lookup(self.project, self.module)
+        for node in ast.walk(self.module.tree):
+            if isinstance(node, ast.ImportFrom) and lookup.open(source_of(node, self.module)):
+                with contextlib.suppress(Exception, SystemExit):
+                    importlib.import_module(source_of(node, self.module))
+
+    def _find_state(self) -> None:
+        self.globals: list[Global] = []
+        self.caches: list[Any] = []
+        for module in self.project.own_modules():
+            source = read_source(module.__file__ or "") if str(module.__file__).endswith(".py") else ""
+            nodes = ast.walk(ast.parse(source)) if "global " in source else []
+            rebound = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+            classes = [own for own in vars(module).values() if type(own) is type and own.__module__ == module.__name__]
+            for owner in [module, *classes]:
+                for name, value in vars(owner).items():
+                    is_container = type(value) in (list, dict, set) and len(value) < 500
+                    if type(value) is functools._lru_cache_wrapper:
+                        self.caches.append(value)
+                    elif not name.startswith("__") and (
+                        is_container or name in rebound or owner is not module and type(value) in (int, type(None))
+                    ):
+                        self.globals.append(Global(owner, name, value, copy.copy(value) if is_container else None))
+
+    def _warned(self, message: Any, *details: Any, **more: Any) -> None:
+        if self.project.owns(sys._getframe(2).f_code.co_filename):
+            self.warning.append(message)
+
+    def reimport(self, mutant: Mutant) -> None:
+        """Spoils this process: from now on programs run against the mutant."""
+        self.instruments.codes[str(self.module.path)] = mutant.module_code(self.module)
+        self.namespace = self.names.reimported()
+        self._find_state()
+
+    def run(
+        self,
+        program: Node,
+        then: Callable[[Run], object] | None = None,
+        hints: bool = False,
+        patience: float = PATIENCE,
+    ) -> Run:
+        """`then` looks at the values while the program's patches are still in force."""
+        script, recorder = script_of(program, self.names.statements), self.recorder
+        run, text = Run(program, script, self.namespace.copy()), script.text
+        patches = pytest.MonkeyPatch() if "monkeypatch" in text else None
+        run.namespace.update(monkeypatch=patches, tmp_path=self.tmp_path, capsys=self)
+        for cache in self.caches:
+            cache.cache_clear()
+        self.output.seek(0)
+        self.output.truncate()
+        recorder.features.clear()
+        recorder.optional.clear()
+        recorder.hints = run.hints if hints else None
+        recorder.replaced = {step.head if step.kind == "patch" else f"${step.head}" for step in program.kids}
+        self.guard.armed, self.guard.offence = True, ""
+        try:
+            set_timer(patience + 0.7, patience)
+            try:
+                self._execute(run)
+                if then and run.grade < VOID:
+                    then(run)
+            finally:
+                set_timer(0)
+        except (Timeout, Forbidden, Needs, Exception) as error:
+            run.error, run.grade = error, VOID
+        self.guard.armed = False
+        run.grade = VOID if self.guard.offence else run.grade
+        self._clean_up(run, patches, "tmp_path" in text)
+        return run
+
+    def _clean_up(self, run: Run, patches: pytest.MonkeyPatch | None, has_files: bool) -> None:
+        if patches:
+            patches.undo()
+        run.changed = [own for own in self.globals if own.restore()]
+        if self.output.closed:
+            self.output = io.StringIO()
+        sys.stdout = self.output
+        if has_files:
+            os.chdir(self.project.root)
+            shutil.rmtree(self.tmp_path, ignore_errors=True)
+            self.tmp_path.mkdir(exist_ok=True)
+
+    def readouterr(self) -> Any:
+        """Stands in for `capsys`."""
+        return types.SimpleNamespace(out=self.output.getvalue())
+
+    def _execute(self, run: Run) -> None:
+        step, earlier = -1, set[Hashable]()
+        try:
+            for step, statement in run.script.statements:  # noqa: B007
+                earlier |= self.recorder.features
+                self.recorder.features.clear()
+                self.warning.clear()
+                exec(compiled(statement), run.namespace)
+                if statement[0] == "@":
+                    # In a test the class is local, and text that shows it could not be asserted.
+                    for name in set(run.script.classes) & run.namespace.keys():
+                        run.namespace[name].__qualname__ = f"<locals>.{name}"
+        except (Exception, SystemExit, KeyboardInterrupt) as error:
+            run.error, run.step = error, step
+            self._grade(run, error)
+            run.namespace["error"] = types.SimpleNamespace(value=error)
+        run.own_features, run.optional = frozenset(self.recorder.features), tuple(sorted(self.recorder.optional))
+        run.features = run.own_features | earlier
+        self.recorder.hints = None
+        run.warning = self.warning[0] if self.warning else None
+        run.namespace["caught"] = [types.SimpleNamespace(message=run.warning)]
+
+    def _grade(self, run: Run, error: BaseException) -> None:
+        trace: Any = error.__traceback__
+        while trace.tb_next:
+            trace = trace.tb_next
+        code = trace.tb_frame.f_code
+        run.is_deliberate = self.project.owns(code.co_filename) and code.co_code[trace.tb_lasti] == RAISE
+        is_simulated = SIMULATED in error.args and not run.is_deliberate
+        if isinstance(error, (MemoryError, RecursionError, KeyboardInterrupt, SyntaxError)) and not run.is_deliberate:
+            run.grade = VOID
+        elif run.step < 0 or (code.co_filename == "<test>" and not is_simulated):
+            run.grade = CRASH
+        elif not (run.is_deliberate or is_simulated or isinstance(error, SystemExit)):
+            is_foreign = type(error).__module__ != "builtins"
+            run.grade = DUBIOUS if isinstance(error, TOLERABLE) or is_foreign else CRASH
+
+
+def _limit_memory() -> None:
+    try:
+        used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + MORE_MEMORY, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    except (OSError, ValueError):
+        pass

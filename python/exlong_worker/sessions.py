@@ -1,0 +1,196 @@
+"""The project's own pytest, with its configuration and conftest files, under the worker's control."""
+
+from __future__ import annotations
+
+import importlib.util
+import io
+import os
+import sys
+import tempfile
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, Callable, TypeVar
+
+import pytest
+
+from .forking import Refusal
+from .guard import Forbidden, Guard, Timeout, time_limit
+from .project import Project
+
+T = TypeVar("T")
+MOST_DIAGNOSTIC = 1200
+
+
+@dataclass
+class Result:
+    """`kind` is passed, skipped, failure (an expectation was wrong), error, timeout or forbidden."""
+
+    kind: str
+    diagnostic: str = ""
+    seconds: float = 0.0
+
+    @property
+    def passed(self) -> bool:
+        return self.kind == "passed"
+
+    @property
+    def failed(self) -> bool:
+        return self.kind not in ("passed", "skipped")
+
+
+def options() -> list[str]:
+    """Turns off what a configuration may ask for that would start processes, trace or shuffle."""
+    known = {"pytest_cov": ["--no-cov"], "xdist": ["-n0"], "pytest_randomly": ["-p", "no:randomly"]}
+    loaded = [] if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") else known
+    chosen = [flag for plugin in loaded if importlib.util.find_spec(plugin) for flag in known[plugin]]
+    return [*chosen, "--capture=sys", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
+
+
+class Session:
+    """A pytest plugin that collects and runs only when it is asked to."""
+
+    def __init__(self, project: Project, body: Callable[[Session], Any]) -> None:
+        self.project, self.body = project, body
+        self.items: dict[str, pytest.Item] = {}
+        self.errors: dict[str, str] = {}
+        self.guard: Guard | None = None
+        self.outcome: list[Any] = []
+        self.result = Result("passed")
+        self.error: BaseException | None = None
+        self.compared: tuple[Any, Any] | None = None
+        """The two sides of the last comparison that failed an assertion."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> bool:
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self.pytest = session
+        try:
+            self.outcome = [self.body(self)]
+        except Exception as error:
+            self.outcome = [error]
+        raise _Finished
+
+    def pytest_exception_interact(self, node: Any, call: Any) -> None:
+        if call.when == "collect":
+            self.error = call.excinfo.value.__cause__ or call.excinfo.value
+            self.errors[self.test_id(node)] = explain(self.error, self.project)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Iterator[None]:
+        if self.guard:
+            self.guard.armed, self.guard.offence = True, ""
+        yield
+        if self.guard:
+            self.guard.armed = False
+
+    def pytest_assertrepr_compare(self, left: Any, right: Any) -> None:
+        self.compared = left, right
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.skipped and self.result.passed:
+            self.result = Result("skipped", "it skips itself")
+        elif report.failed and not self.result.failed:
+            self.result = Result("error", report.longreprtext[-MOST_DIAGNOSTIC:])
+
+    def test_id(self, node: Any) -> str:
+        """Like pytest's id, but relative to the project wherever its root directory is."""
+        return os.path.relpath(node.path, self.project.root) + "".join(node.nodeid.partition("::")[1:])
+
+    def collect(self) -> None:
+        self.items = {self.test_id(item): item for item in self.pytest.perform_collect()}  # type: ignore[misc]
+
+    def run(self, test: str, following: str | None = None, seconds: float | None = None, busy: float = 0) -> Result:
+        """Runs one test in this process. Fixtures that `following` shares are kept."""
+        item, start, self.result = self.items[test], monotonic(), Result("passed")
+        limit = seconds or self.project.test_timeout
+
+        # Pytest's own account of a failure takes many times longer than most tests.
+        def note(caught: Any, style: object = None) -> str:
+            if not self.result.failed:
+                self.error, self.result = caught.value, self._failure(caught.value, limit)
+            return ""
+
+        item.repr_failure = item._repr_failure_py = note  # type: ignore[method-assign,assignment]
+        try:
+            with time_limit(limit, busy):
+                item.config.hook.pytest_runtest_protocol(item=item, nextitem=self.items.get(following or ""))
+        except (Timeout, KeyboardInterrupt, pytest.exit.Exception) as error:
+            self.result = self._failure(error, limit)
+        if self.guard and self.guard.offence:
+            self.result = self._failure(Forbidden(self.guard.offence), limit)
+        self.result.seconds = monotonic() - start
+        return self.result
+
+    def run_all(self, tests: Sequence[str]) -> Iterator[tuple[str, Result]]:
+        for test, following in zip(tests, [*tests[1:], None]):
+            yield test, self.run(test, following)
+
+    def _failure(self, error: BaseException, limit: float) -> Result:
+        if isinstance(error, Timeout):
+            return Result("timeout", f"it did not finish in {limit:g} s")
+        if isinstance(error, Forbidden):
+            return Result("forbidden", f"it {error}; use unittest.mock, monkeypatch or tmp_path instead")
+        is_expectation = isinstance(error, (AssertionError, pytest.fail.Exception))
+        if isinstance(error, pytest.FixtureLookupError):
+            return Result("error", f"there is no fixture named {error.argname!r}")
+        return Result("failure" if is_expectation else "error", explain(error, self.project))
+
+
+class _Finished(pytest.exit.Exception):  # type: ignore[name-defined]
+    def __init__(self) -> None:
+        super().__init__("finished")
+
+
+def explain(error: BaseException, project: Project) -> str:
+    """The project's frames of the traceback, and the message."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if project.owns(frame.filename)]
+    lines = []
+    for frame in frames[:1] + frames[1:][-3:]:
+        place = os.path.relpath(frame.filename, project.root)
+        lines.append(f"{frame.name if 'exlong_trial' in place else f'{place}:{frame.lineno}'}: {frame.line}")
+    message = "".join(traceback.format_exception_only(type(error), error)).strip()
+    message = message.replace(f"{project.root}/", "").encode(errors="backslashreplace").decode()
+    return "\n".join([*lines, message[:MOST_DIAGNOSTIC]])
+
+
+def enter(project: Project, with_roots: bool = True) -> io.StringIO:
+    """Makes this process one that runs the project. Returns what pytest will print."""
+    os.chdir(project.root)
+    sys.path[:0] = project.import_roots * with_roots
+    sys.argv = ["pytest"]
+    sys.stdout = sys.stderr = output = io.StringIO()
+    return output
+
+
+def in_session(project: Project, paths: Sequence[object], body: Callable[[Session], T], *more: str) -> T:
+    """Calls `body` once pytest is configured for `paths`. It spoils the process, which should be a forked one."""
+    output = enter(project)
+    session = Session(project, body)
+    pytest.main([*options(), *more, *map(str, paths)], plugins=[session])
+    if not session.outcome:
+        reason = output.getvalue().replace(f"{project.root}/", "").strip()[-MOST_DIAGNOSTIC:]
+        raise Refusal("environment", f"pytest does not start in this project:\n{reason}", "make `pytest` run first")
+    if isinstance(session.outcome[0], Exception):
+        raise session.outcome[0]
+    return session.outcome[0]
+
+
+def plain_failures(project: Project, paths: Sequence[object], with_roots: bool = True) -> list[str]:
+    """The names of the tests that fail, and of the files that cannot be collected, when pytest runs as it likes."""
+    failed: list[str] = []
+
+    class Listener:
+        def pytest_runtest_logreport(self, report: Any) -> None:
+            failed.extend([report.nodeid.partition("::")[2]] * report.failed)
+
+        def pytest_collectreport(self, report: Any) -> None:
+            failed.extend([report.nodeid] * report.failed)
+
+    enter(project, with_roots)
+    status = pytest.main([*options(), "--tb=no", "--maxfail=0", *map(str, paths)], plugins=[Listener()])
+    return failed or ["pytest"] * (status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED))

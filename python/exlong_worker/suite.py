@@ -1,0 +1,232 @@
+"""The new tests of one module: which are kept, what they cover, and which mutants they kill."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+from collections.abc import Iterable, Sequence
+from time import monotonic
+from typing import Any
+
+from . import forking, hunting
+from .baseline import Baseline
+from .cases import Case
+from .composing import without_clashes
+from .guard import time_limit
+from .lookup import Lookup
+from .measure import Goal, Goals, meter, traced
+from .mutants import Mutant, mutants_of
+from .project import Module, Project
+from .sessions import Result, Session, explain, in_session
+from .trials import run_repeatedly, trial_files
+from .vacuity import vacuity
+
+MOST_EXISTING_TESTS = 200
+NO_GAIN = "it passes, but covers nothing new and kills no mutant"
+
+
+class Unusable(Exception):
+    """The module cannot be tested; the argument says why."""
+
+
+class Suite:
+    def __init__(self, project: Project, module: Module, baseline: Baseline) -> None:
+        self.project, self.module, self.baseline = project, module, baseline
+        self.lookup, self.goals, self.mutants = Lookup(project, module), Goals(project, module), mutants_of(module)
+        self.before = self.goals.reached(baseline.arcs.get(module.name, []))
+        self.on_import, self.start_up = self._import()
+        self.cases: list[Case] = []
+        self.killers: dict[int, Case | str] = {}
+        """For each dead mutant, the new test or the id of the project's own test that kills it."""
+        self.tried: set[int] = set()
+        self.needing_import = {m.number for m in self.mutants if not m.owners or self.goal_of(m) in self.on_import}
+        self.mutants_at: dict[Goal, list[int]] = {}
+        for mutant in self.mutants:
+            self.mutants_at.setdefault(self.goal_of(mutant), []).append(mutant.number)
+        self.seen: dict[str, Result] = {}
+
+    def _import(self) -> tuple[frozenset[Goal], float]:
+        """What importing the module covers, and the seconds that it takes to get that far."""
+
+        def work() -> list[Goal] | str:
+            def load(session: Session) -> list[Goal] | str:
+                session.collect()
+                try:
+                    with time_limit(max(self.project.test_timeout, 30)):
+                        found = importlib.import_module(self.module.name).__file__
+                except BaseException as error:
+                    return f"it cannot be imported:\n{explain(error, self.project)}"
+                measuring.stop()
+                is_own = found == str(self.module.path)
+                return traced(measuring, self.module) if is_own else f"`import {self.module.name}` finds {found}"
+
+            measuring = meter(self.project, [self.module])
+            measuring.start()
+            return in_session(self.project, paths, load)
+
+        start = monotonic()
+        with trial_files(self.project, [""]) as paths:
+            try:
+                arcs = forking.call(work, max(self.project.test_timeout, 30) + 30)
+            except forking.Died as death:
+                arcs = f"it cannot be imported: {death}"
+        if isinstance(arcs, str):
+            raise Unusable(arcs)
+        return self.goals.reached(arcs), monotonic() - start
+
+    def goal_of(self, mutant: Mutant) -> Goal:
+        return self.goals.statement_at(mutant.statement), 0
+
+    def covered(self, cases: Iterable[Case] | None = None) -> frozenset[Goal]:
+        cases = list(self.cases if cases is None else cases)
+        return self.before.union(self.on_import if cases else (), *(case.goals for case in cases))
+
+    def alive(self) -> list[Mutant]:
+        """The mutants in covered code that no test is known to kill."""
+        covered = self.covered()
+        return [m for m in self.mutants if m.number not in self.killers and self.goal_of(m) in covered]
+
+    def try_existing_tests(self, until: float) -> None:
+        """A new test is of no use for a mutant that the project's own already kill."""
+        reaching: dict[int, dict[str, float]] = {}
+        for line, tests in self.baseline.reaching.get(self.module.name, {}).items():
+            times = {test: self.baseline.results[test].seconds for test in tests}
+            reaching.setdefault(self.goals.statement_at(line), {}).update(times)
+        passing = self.baseline.passing()
+        related = {test: time for tests in reaching.values() for test, time in tests.items()}
+        related.update((t, self.baseline.results[t].seconds) for t in passing if self.module.path.stem.strip("_") in t)
+
+        def quickest(tests: dict[str, float]) -> dict[str, float]:
+            return dict(sorted(tests.items(), key=lambda pair: pair[1])[:MOST_EXISTING_TESTS])
+
+        plan = [(m, quickest(reaching.get(self.goal_of(m)[0], {}))) for m in self.alive() if m.owners]
+        self.record(self.hunt([entry for entry in plan if entry[1]], until))
+        plan = [(m, quickest(related)) for m in self.alive() if m.number in self.needing_import and related]
+        self.record(hunting.by_importing(self.project, self.module, plan, until).items())
+
+    def hunt(self, plan: hunting.Plan, until: float) -> list[tuple[int, str]]:
+        """The first test that kills each mutant, of those that can be patched in."""
+
+        def work(emit: forking.Emit) -> None:
+            def run(session: Session) -> None:
+                session.collect()
+                for outcome in hunting.by_patching(session, self.module, plan, until):
+                    emit(outcome)
+
+            in_session(self.project, hunting.files_of(plan), run)
+
+        outcomes: list[tuple[int, str]] = []
+        with contextlib.suppress(forking.Died):
+            outcomes.extend(forking.stream(work, float("inf"), until + 1) if plan else [])
+        return outcomes
+
+    def record(self, outcomes: Iterable[tuple[int, str]], cases: dict[str, Case] | None = None) -> None:
+        for number, killer in outcomes:
+            if killer == hunting.NEEDS_IMPORT:
+                self.needing_import.add(number)
+                continue
+            self.tried.add(number)
+            if killer != hunting.SURVIVED:
+                self.killers[number] = (cases or {}).get(killer, killer)
+
+    def plan(self, mutants: Iterable[Mutant], items: dict[str, Case], everywhere: bool = False) -> hunting.Plan:
+        """Each mutant with the items that reach it, the likeliest killers first."""
+        plan = []
+        for mutant in mutants:
+            goal = self.goal_of(mutant)
+            tests = [test for test, case in items.items() if everywhere or goal in case.goals]
+            tests.sort(key=lambda test: mutant.number not in items[test].expected_kills)
+            plan.append((mutant, {test: items[test].seconds for test in tests}))
+        # If time runs out, it is the likely survivors that were not tried.
+        expected = {number for case in items.values() for number in case.expected_kills}
+        return sorted((entry for entry in plan if entry[1]), key=lambda entry: entry[0].number not in expected)
+
+    def admit(self, cases: Sequence[Case], until: float, grace: float = 0) -> list[Result]:
+        """Keeps each case that passes every time and adds coverage or kills a mutant.
+
+        Running them may take `grace` seconds more. Mutants for which there is no time are left for the finish.
+        """
+        results: list[Result | None] = []
+        fresh: dict[int, Case] = {}
+        keys: dict[int, str] = {}
+        for index, case in enumerate(cases):
+            function = case.tree()
+            function.name = "test"
+            fault = vacuity(function, self.lookup.own_names(ast.parse(case.text()).body[:-1] + function.body))
+            key = "\n".join([*case.prelude, ast.unparse(function)])
+            results.append(Result("vacuous", fault) if fault else self.seen.get(key))
+            if results[-1] is None:
+                self.seen[key] = Result("redundant", NO_GAIN)
+                fresh[index], keys[index] = without_clashes(case, [*self.cases, *fresh.values()]), key
+        items = self._run(fresh, results, until, grace) if fresh else {}
+        covered = set(self.covered())
+        for index, case in fresh.items():
+            result = results[index] or Result("skipped", "there was no time to run it")
+            if result.passed:
+                is_hopeful = case.expected_kills - (self.tried - self.needing_import) - self.killers.keys()
+                if case in items.values() and (
+                    (case.goals | self.on_import) - covered or is_hopeful or self.kills(case)
+                ):
+                    self.cases.append(case)
+                    covered |= case.goals | self.on_import
+                else:
+                    result = Result("redundant", NO_GAIN)
+            results[index] = result
+            if not result.passed:
+                self.seen[keys[index]] = result
+        return [result or Result("skipped") for result in results]
+
+    def kills(self, case: Case) -> list[int]:
+        return [number for number, killer in self.killers.items() if killer is case]
+
+    def _run(self, cases: dict[int, Case], results: list[Result | None], until: float, grace: float) -> dict[str, Case]:
+        """Fills in the results, and records the kills. Returns the items that pass."""
+        items: dict[str, Case] = {}
+
+        def note(index: int, result: Result, arcs: list[Goal], tests: list[str]) -> None:
+            results[index] = result
+            cases[index].goals, cases[index].seconds = self.goals.reached(arcs), result.seconds
+            if result.passed:
+                items.update(dict.fromkeys(tests, cases[index]))
+                self.tried -= {number for goal in cases[index].goals for number in self.mutants_at.get(goal, [])}
+
+        def run(session: Session, emit: forking.Emit) -> None:
+            with time_limit(3 * self.start_up + self.project.test_timeout + len(cases) / 10):
+                session.collect()
+            hunting.clear_caches(self.module)
+            measuring = meter(self.project, [self.module])
+            measuring.start()
+            measuring.stop()
+            for index, path in zip(cases, paths):
+                tests = [test for test in session.items if test.startswith(f"{path}::")]
+                if not tests:
+                    problem = session.errors.get(str(path), "pytest finds no test in it")
+                    outcome: Any = (index, Result("error", problem), [], [])
+                elif monotonic() < until + grace or not items:
+                    outcome = (index, *run_repeatedly(session, tests, (measuring, self.module)), tests)
+                else:
+                    continue
+                note(*outcome)
+                emit(outcome)
+            mutants = [mutant for mutant in self.mutants if mutant.number not in self.killers and mutant.owners]
+            for kill in hunting.by_patching(session, self.module, self.plan(mutants, items), until):
+                emit(kill)
+
+        with trial_files(self.project, [case.text() for case in cases.values()]) as paths:
+            messages = forking.stream(
+                lambda emit: in_session(self.project, paths, lambda session: run(session, emit)),
+                float("inf"),
+                max(until + grace, monotonic() + 2 * self.start_up) + 1,
+            )
+            with contextlib.suppress(forking.Died):
+                for message in messages:
+                    self.record([message], items) if len(message) == 2 else note(*message)
+        return items
+
+    def withdraw(self, cases: Iterable[Case]) -> None:
+        gone = set(cases)
+        self.cases = [case for case in self.cases if case not in gone]
+        for number in [number for number, killer in self.killers.items() if killer in gone]:
+            del self.killers[number]
+            self.tried.discard(number)

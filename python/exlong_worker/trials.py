@@ -1,0 +1,89 @@
+"""Runs candidates under pytest, each in a fork of one warm session."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import coverage
+
+from . import forking
+from .guard import Guard
+from .measure import Goal, traced
+from .project import Module, Project
+from .sessions import Result, Session
+
+RUNS = 5
+_numbers = itertools.count()
+
+
+@contextlib.contextmanager
+def trial_files(project: Project, texts: Sequence[str]) -> Iterator[list[Path]]:
+    """Files beside the project's tests, where its conftest applies."""
+    paths = [project.test_folder / f"test_exlong_trial_{next(_numbers)}.py" for _ in texts]
+    try:
+        for path, text in zip(paths, texts):
+            project.write(path, text)
+        yield paths
+    finally:
+        for path in paths:
+            project.remove(path)
+
+
+def _shared_state(project: Project) -> dict[str, Any]:
+    """What a test commonly changes and forgets to restore."""
+    state: dict[str, Any] = {"the working directory": os.getcwd(), "sys.path": list(sys.path)}
+    state.update((f"${name}", value) for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST")
+    for module in project.own_modules():
+        for name, value in vars(module).items():
+            if callable(value) or type(value) is type(os):
+                state[f"{module.__name__}.{name}"] = id(value)
+    return state
+
+
+def _leak(before: dict[str, Any], after: dict[str, Any]) -> str:
+    changed = [name for name in before if before[name] != after.get(name)]
+    changed += [name for name in after if name.startswith("$") and name not in before]
+    return changed[0] if changed else ""
+
+
+def run_alone(
+    session: Session, tests: Sequence[str], traced_by: tuple[coverage.Coverage, Module] | None = None
+) -> tuple[Result, list[Goal]]:
+    """Runs the items of one test function in a fork, with nothing before them."""
+
+    def work() -> tuple[Result, list[Goal]]:
+        session.guard, before = Guard(), _shared_state(session.project) if traced_by else {}
+        if traced_by:
+            traced_by[0].start()
+        results = [result for _, result in session.run_all(tests)]
+        result = next((result for result in results if not result.passed), max(results, key=lambda r: r.seconds))
+        if not traced_by:
+            return result, []
+        traced_by[0].stop()
+        leak = _leak(before, _shared_state(session.project)) if result.passed else ""
+        if leak:
+            result = Result("forbidden", f"it leaves {leak} changed for other tests; use monkeypatch instead")
+        return result, traced(*traced_by)
+
+    try:
+        return forking.call(work, session.project.test_timeout * min(len(tests), 3) + 2)
+    except forking.Died as death:
+        return Result("timeout", str(death)), []
+
+
+def run_repeatedly(
+    session: Session, tests: Sequence[str], traced_by: tuple[coverage.Coverage, Module] | None = None
+) -> tuple[Result, list[Goal]]:
+    first, arcs = run_alone(session, tests, traced_by)
+    for _ in range(RUNS - 1 if first.passed else 0):
+        again, _arcs = run_alone(session, tests)
+        if not again.passed:
+            return Result("flaky", f"it passes only sometimes:\n{again.diagnostic}"), arcs
+        first.seconds = min(first.seconds, again.seconds)
+    return first, arcs

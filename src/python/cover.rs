@@ -1,0 +1,288 @@
+//! One run over the named modules: who works on each, in which order, and for how long.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::asking::{self, Conversation, Models};
+use super::outcome::{Account, Covered, ModuleResult, Tally};
+use super::prompt::Failure;
+use super::worker::Worker;
+use super::{Scope, interpreter};
+use crate::contain::{Protection, key_of};
+use crate::refine::{Budget, Journal};
+use crate::{Checking, Error, Progress, Result, Strategy, text};
+
+pub(super) const MOST_FILE_BYTES: u64 = 1 << 20;
+/// With less than this a module gets no useful tests, so under a tight limit some get it and the others wait.
+const LEAST_MODULE_TIME: Duration = Duration::from_secs(20);
+const LEAST_STAGE_TIME: Duration = Duration::from_secs(5);
+/// The search usually ends long before, when it stops gaining.
+const MOST_SOLVER_TIME: Duration = Duration::from_secs(300);
+const MOST_FAILURES_NAMED: usize = 5;
+
+pub(crate) struct Job {
+    pub scope: Scope,
+    pub python: Option<PathBuf>,
+    pub checking: Checking,
+    pub seed: u64,
+    /// All else that decides which tests are found. A run resumes another with the same.
+    pub settings: String,
+    pub is_fresh: bool,
+    /// Only score the tests that the project has.
+    pub only_measures: bool,
+}
+
+impl Job {
+    /// `files` are the modules to test.
+    pub(super) fn start_worker(&self, files: &[String], budget: &Budget, progress: &Progress) -> Result<Worker> {
+        let python = interpreter::find(self.python.as_deref(), &self.scope.root)?;
+        let mut worker = Worker::start(&python, Some(&self.scope.root))?;
+        progress.detail(format!("using {}", worker.description));
+        if !Protection::available().is_complete() {
+            progress.notice(format!("tests run with {}", Protection::available()));
+        }
+        worker.open(files, self.checking.test_timeout, self.seed, budget)?;
+        Ok(worker)
+    }
+}
+
+#[derive(Deserialize)]
+struct Baseline {
+    modules: Vec<Listed>,
+    passing: usize,
+    failing: Vec<Failure>,
+    unrun: usize,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    file: String,
+    module: String,
+    problem: String,
+    before: Tally,
+}
+
+impl Listed {
+    /// Its share of the time. Covered code still has mutants.
+    fn weight(&self) -> f64 {
+        let Tally { lines, branches, covered_lines, covered_branches } = self.before;
+        20.0 + f64::from(lines + branches) - 0.7 * f64::from(covered_lines + covered_branches)
+    }
+}
+
+#[derive(Deserialize)]
+struct Begun {
+    problem: String,
+    /// The seconds that finishing will take.
+    reserve: f64,
+}
+
+#[derive(Deserialize)]
+struct Solved {
+    is_exhausted: bool,
+}
+
+/// The tests of one module so far. The worker judges them again when it is given them.
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    cases: Vec<Value>,
+    /// Whether more time would find no more.
+    #[serde(default)]
+    is_complete: bool,
+    #[serde(default)]
+    model: Option<String>,
+}
+
+fn seconds(budget: &Budget) -> f64 {
+    budget.left().as_secs_f64()
+}
+
+pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progress: &Progress) -> Result<Covered> {
+    let mut covered = Covered::default();
+    let mut files = Vec::new();
+    for file in &job.scope.files {
+        match text::read_at_most(&job.scope.root.join(file), MOST_FILE_BYTES) {
+            Ok(_) => files.push(file.clone()),
+            Err(error) if job.scope.files.len() == 1 => return Err(error),
+            Err(error) => covered.results.push(ModuleResult::skipped(file, "", error.with_causes())),
+        }
+    }
+    let mut worker = job.start_worker(&files, budget, progress)?;
+    let baseline = measure(&mut worker, budget, progress)?;
+    let is_empty = |module: &Listed| module.problem.is_empty() && module.before.lines == 0;
+    let modules: Vec<_> = baseline.modules.into_iter().filter(|module| !is_empty(module)).collect();
+    if modules.is_empty() {
+        let hint = "name the code under test; to mend failing tests, use --repair";
+        return Err(Error::input("the named files are empty, or are tests themselves").with_hint(hint));
+    }
+    covered.failing = baseline.failing;
+    let mut run = Run { job, worker, models, progress };
+    let mut refusals = Vec::new();
+    for (index, module) in modules.iter().enumerate() {
+        progress.step("testing modules", index, modules.len());
+        let share = module.weight() / modules[index..].iter().map(Listed::weight).sum::<f64>();
+        let own = budget.at_most(budget.left().mul_f64(share.min(1.0)).max(LEAST_MODULE_TIME));
+        let skipped = |reason: &str| ModuleResult::skipped(&module.file, &module.module, reason.into());
+        let outcome = if !module.problem.is_empty() {
+            Err(Error::input(&module.problem))
+        } else if budget.is_interrupted() || (index > 0 && budget.left() < LEAST_MODULE_TIME / 2) {
+            Ok(skipped("the run ended first; the same command goes on from here"))
+        } else {
+            run.module(module, &own)?
+        };
+        let result = outcome.unwrap_or_else(|error| {
+            let result = skipped(&error.with_causes());
+            refusals.push((&module.file, error));
+            result
+        });
+        progress.notice(result.line());
+        covered.add(result);
+    }
+    progress.step("testing modules", modules.len(), modules.len());
+    if refusals.len() == modules.len() {
+        let (file, cause) = refusals.swap_remove(0);
+        let message = format!("cannot test {file}");
+        return Err(match cause.kind() {
+            crate::ErrorKind::Input => Error::input(message),
+            crate::ErrorKind::Interrupted => Error::interrupted(),
+            _ => Error::environment(message).with_hint("use --python to name an interpreter that has its dependencies"),
+        }
+        .with_source(cause));
+    }
+    Ok(covered)
+}
+
+fn measure(worker: &mut Worker, budget: &Budget, progress: &Progress) -> Result<Baseline> {
+    let baseline: Baseline = worker.ask("measure", json!({"seconds": seconds(&budget.share(0.3))}), budget)?;
+    let Baseline { passing, failing, unrun, .. } = &baseline;
+    progress.notice(format!("the project's tests: {passing} pass, {} fail", failing.len()));
+    for Failure { test, diagnostic } in failing.iter().take(MOST_FAILURES_NAMED) {
+        let cause = diagnostic.lines().find(|line| line.contains("Error")).or(diagnostic.lines().last());
+        progress.notice(format!("passing over {test}, which fails already: {}", cause.unwrap_or_default()));
+    }
+    if *unrun > 0 {
+        progress.notice(format!("there was no time to run {unrun} of them, so what they cover counts as uncovered"));
+    }
+    Ok(baseline)
+}
+
+struct Run<'a> {
+    job: &'a Job,
+    worker: Worker,
+    models: &'a mut dyn Models,
+    progress: &'a Progress,
+}
+
+/// What a module's stages share.
+struct Work {
+    journal: Journal<Saved>,
+    result: ModuleResult,
+}
+
+impl Run<'_> {
+    /// The inner error concerns this module alone.
+    fn module(&mut self, module: &Listed, budget: &Budget) -> Result<Result<ModuleResult>> {
+        let existing = budget.share(if self.job.only_measures { 0.9 } else { 0.25 });
+        let begin = json!({"file": module.file, "seconds": seconds(&existing)});
+        let begun = match self.worker.ask::<Begun>("begin", begin, budget) {
+            Ok(begun) if begun.problem.is_empty() => begun,
+            Ok(begun) => return Ok(Err(Error::environment(begun.problem))),
+            Err(error) => return Ok(Err(error)),
+        };
+        let reserve = Duration::from_secs_f64(begun.reserve).min(budget.left().mul_f64(0.4));
+        let mut result = ModuleResult::skipped(&module.file, &module.module, String::new());
+        let source = text::read_at_most(&self.job.scope.root.join(&module.file), MOST_FILE_BYTES)?;
+        result.code = text::decode(&source);
+        if !self.job.only_measures {
+            result.segments = asking::segments(&mut self.worker, true, budget)?;
+            let Job { scope, settings, is_fresh, .. } = self.job;
+            let (root, before) = (scope.root.display(), module.before);
+            let key = format!("python tests 1 {root} {} {} {settings} {before:?}", module.file, key_of([source]));
+            let (journal, saved) = Journal::open(&key, *is_fresh)?;
+            let mut work = Work { journal, result };
+            self.write_tests(
+                &mut work,
+                saved.into_iter().last(),
+                &budget.at_most(budget.left().saturating_sub(reserve)),
+            )?;
+            result = work.result;
+        }
+        let time = if budget.is_interrupted() { reserve / 2 } else { budget.left() };
+        let account = self.worker.ask_patiently::<Account>("finish", json!({"seconds": time.as_secs_f64()}), budget)?;
+        Ok(account.map(|account| result.finished(account, self.job.only_measures)))
+    }
+
+    fn write_tests(&mut self, work: &mut Work, saved: Option<Saved>, budget: &Budget) -> Result<()> {
+        if let Some(Saved { cases, is_complete, model }) = saved {
+            self.progress.notice(format!("{}: checking {} cases from an earlier run", work.result.file, cases.len()));
+            self.worker.ask_patiently::<Value>(
+                "restore",
+                json!({"cases": cases, "seconds": seconds(budget)}),
+                budget,
+            )??;
+            work.result.model = model;
+            if is_complete {
+                return Ok(());
+            }
+        }
+        let is_complete = match self.job.checking.strategy {
+            Strategy::Solver => self.solve(work, budget)?,
+            Strategy::Model => self.ask(work, budget)?.1,
+            Strategy::Fast => {
+                let is_exhausted = self.solve(work, &budget.share(0.7))?;
+                let (kept, is_asked) = self.ask(work, &budget.share(0.6))?;
+                (is_exhausted && kept == 0 || self.solve(work, budget)?) && is_asked
+            }
+            Strategy::Best => {
+                // A small model's calls are mostly of use as a start for the search.
+                let is_small = budget.is_spent() || self.models.writer()?.asker.settings.scaffold;
+                let (_, is_asked) = self.ask(work, &budget.share(if is_small { 0.25 } else { 0.65 }))?;
+                self.solve(work, budget)? && (is_asked || is_small || self.ask(work, budget)?.1)
+            }
+        };
+        self.save(work, is_complete && !budget.is_interrupted(), budget)
+    }
+
+    /// How many tests the model added, and whether it got through all its rounds.
+    fn ask(&mut self, work: &mut Work, budget: &Budget) -> Result<(usize, bool)> {
+        if asking::segments(&mut self.worker, false, budget)?.is_empty() {
+            return Ok((0, true));
+        }
+        if budget.is_spent() {
+            return Ok((0, false));
+        }
+        let (writer, ModuleResult { file, attempts, model, .. }) = (self.models.writer()?, &mut work.result);
+        let Checking { rounds, test_timeout, .. } = self.job.checking;
+        *model = Some(writer.name().to_owned());
+        self.progress.detail(format!("{file}: asking {}", writer.name()));
+        let mut conversation = Conversation { file, rounds, test_timeout, progress: self.progress, attempts };
+        let (kept, is_through) = (conversation.hold(writer, &mut self.worker, budget)?, !budget.is_spent());
+        self.save(work, false, budget).map(|()| (kept, is_through))
+    }
+
+    /// Whether the search ran out of ideas before it ran out of time.
+    fn solve(&mut self, work: &mut Work, budget: &Budget) -> Result<bool> {
+        let has_tried = work.result.has_searched || !work.result.attempts.is_empty();
+        if budget.is_interrupted() || (has_tried && budget.left() < LEAST_STAGE_TIME / 2) {
+            return Ok(false);
+        }
+        work.result.has_searched = true;
+        self.progress.detail(format!("{}: searching", work.result.file));
+        let request = json!({"seconds": budget.left().clamp(LEAST_STAGE_TIME, MOST_SOLVER_TIME).as_secs_f64()});
+        match self.worker.ask_patiently::<Solved>("solve", request, budget)? {
+            Ok(solved) => self.save(work, false, budget).map(|()| solved.is_exhausted),
+            Err(error) => {
+                self.progress.notice(format!("{}: the search stopped: {}", work.result.file, error.with_causes()));
+                Ok(false)
+            }
+        }
+    }
+
+    fn save(&mut self, work: &mut Work, is_complete: bool, budget: &Budget) -> Result<()> {
+        let saved: Saved = self.worker.ask_patiently("save", json!({}), budget)??;
+        work.journal.append(&Saved { is_complete, model: work.result.model.clone(), ..saved })
+    }
+}

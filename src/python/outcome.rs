@@ -1,0 +1,322 @@
+//! What a run found: as JSON, a summary, a page and rows for training.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::asking::Attempt;
+use super::prompt::{BYTES_A_TOKEN, Failure, Segment, Survivor};
+use crate::dataset::{Language, PythonExample, Row};
+use crate::model::{Settings, Tokenizer};
+use crate::refine::{FileChange, Item, Report, Section};
+use crate::{Origin, Result, Status};
+
+const TOP_LEVEL: &str = "<module>";
+const PINNED: &str = "Recorded values pin what the code does now, which may not be what it should: read the tests.";
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Tally {
+    pub lines: u32,
+    pub covered_lines: u32,
+    pub branches: u32,
+    pub covered_branches: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Mutants {
+    /// In covered code.
+    total: u32,
+    killed: u32,
+    /// There was no time to run them; they count as alive.
+    untried: u32,
+    killed_before: u32,
+    killed_by_model: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Test {
+    name: String,
+    subject: String,
+    origin: Origin,
+    pinned: bool,
+    comment: String,
+    cases: u32,
+    assertions: u32,
+    kills: u32,
+    test: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Withdrawn {
+    test: String,
+    reason: String,
+}
+
+#[derive(Debug, Deserialize)]
+struct NewFile {
+    path: String,
+    text: String,
+}
+
+/// The worker's account of a module.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Account {
+    test_file: Option<String>,
+    tests: Vec<Test>,
+    before: Tally,
+    after: Tally,
+    /// With the project's tests and the model's, but not the solver's.
+    by_model: Tally,
+    missing_lines: Vec<u32>,
+    missing_branches: Vec<(u32, i64)>,
+    mutants: Mutants,
+    survivors: Vec<Survivor>,
+    withdrawn: Vec<Withdrawn>,
+    #[serde(skip_serializing)]
+    files: Vec<NewFile>,
+    /// By subject, the imports and helpers of its tests.
+    #[serde(skip_serializing)]
+    headers: BTreeMap<String, String>,
+    #[serde(skip_serializing)]
+    advice: String,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct ModuleResult {
+    pub(super) file: String,
+    module: String,
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    /// The model that was asked, if any was.
+    pub(super) model: Option<String>,
+    /// The new test file.
+    source: String,
+    #[serde(flatten)]
+    account: Option<Account>,
+    #[serde(skip)]
+    pub(super) code: String,
+    /// As they stood at the start.
+    #[serde(skip)]
+    pub(super) segments: Vec<Segment>,
+    #[serde(skip)]
+    pub(super) attempts: Vec<Attempt>,
+    #[serde(skip)]
+    pub(super) has_searched: bool,
+}
+
+fn percent(part: u32, whole: u32) -> String {
+    // Rounded down, so that 100% means all.
+    (100 * part).checked_div(whole).map_or("-".into(), |share| format!("{share}%"))
+}
+
+fn coverage<'a>(tallies: impl Iterator<Item = &'a Tally> + Clone) -> String {
+    let covered = tallies.clone().map(|tally| tally.covered_lines + tally.covered_branches).sum();
+    percent(covered, tallies.map(|tally| tally.lines + tally.branches).sum())
+}
+
+impl ModuleResult {
+    pub(super) fn skipped(file: &str, module: &str, reason: String) -> Self {
+        Self {
+            file: file.into(),
+            module: module.into(),
+            status: Status::Skipped,
+            reason: Some(reason),
+            model: None,
+            source: String::new(),
+            account: None,
+            code: String::new(),
+            segments: Vec::new(),
+            attempts: Vec::new(),
+            has_searched: false,
+        }
+    }
+
+    pub(super) fn finished(self, account: Account, only_measured: bool) -> Self {
+        let is_whole = account.missing_lines.is_empty() && account.missing_branches.is_empty();
+        let (status, reason) = match &account.test_file {
+            Some(_) => (Status::Verified, None),
+            None if only_measured => (Status::Skipped, Some("it was only measured")),
+            None if is_whole => (Status::Skipped, Some("its tests cover it, and no new test kills more mutants")),
+            None => (Status::Broken, Some("no test was found that adds coverage or kills a mutant")),
+        };
+        let source = account.files.last().map(|file| file.text.clone()).unwrap_or_default();
+        Self { status, reason: reason.map(String::from), source, account: Some(account), ..self }
+    }
+
+    pub(super) fn line(&self) -> String {
+        format!("{}: {}", self.file, self.note())
+    }
+
+    fn note(&self) -> String {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        let Some(Account { tests, before, after, mutants, .. }) = &self.account else {
+            return format!("skipped: {reason}");
+        };
+        let [before, after] = [before, after].map(|tally| coverage([tally].into_iter()));
+        format!(
+            "{} new tests, coverage {before} to {after}, {} of {} mutants killed",
+            tests.len(),
+            mutants.killed,
+            mutants.total
+        )
+    }
+
+    fn sections(&self, account: &Account) -> Vec<Section> {
+        let uncovered =
+            account.missing_branches.iter().map(|branch| branch.0).chain(account.missing_lines.iter().copied());
+        let marked: Vec<_> = uncovered.collect();
+        let heading = if marked.is_empty() { "Source" } else { "Source, marked where a line or a branch does not run" };
+        let mut sections = vec![Section::code(heading, &self.code).numbered(1, &marked).folded()];
+        let survivors = account
+            .survivors
+            .iter()
+            .map(|Survivor { line, before, after, .. }| format!("line {line}: {before}  →  {after}\n"));
+        if !account.survivors.is_empty() {
+            let heading = format!("{} surviving mutants", account.survivors.len());
+            sections.push(Section::code(heading, &survivors.collect::<String>()).folded());
+        }
+        sections.extend(self.attempts.iter().map(|Attempt { segment, round, answer, verdict }| {
+            Section::code(format!("The model on {segment}, round {round}"), answer).with_note(verdict).folded()
+        }));
+        let withdrawn = account.withdrawn.iter();
+        sections.extend(
+            withdrawn.map(|Withdrawn { test, reason }| Section::code("Withdrawn", test).with_note(reason).folded()),
+        );
+        sections
+    }
+
+    fn items(&self) -> Vec<Item> {
+        let item = |title: &str, badge: &str, is_good, note, sections| Item {
+            group: self.file.clone(),
+            title: title.into(),
+            badge: badge.into(),
+            is_good,
+            note,
+            sections,
+        };
+        let sections = self.account.as_ref().map(|account| self.sections(account)).unwrap_or_default();
+        let is_good = self.account.is_some() && self.status != Status::Broken;
+        let mut items = vec![item("the module", self.status.name(), is_good, self.note(), sections)];
+        for test in self.account.iter().flat_map(|account| &account.tests) {
+            let values = if test.pinned { "recorded values" } else { "its own values" };
+            let note = format!("{values}; kills {}", test.kills);
+            items.push(item(
+                &test.name,
+                test.origin.name(),
+                true,
+                note,
+                vec![Section::code(&test.subject, &test.test)],
+            ));
+        }
+        items
+    }
+
+    fn rows(&self, project: &str, settings: &Settings, tokenizer: Option<&Tokenizer>) -> Result<Vec<Row>> {
+        let Some(Account { tests, headers, .. }) = &self.account else { return Ok(Vec::new()) };
+        let named = |name: &str| self.segments.iter().find(|segment| segment.name == name);
+        let mut rows = Vec::new();
+        for (subject, header) in headers {
+            let Some(segment) = named(subject).or_else(|| named(TOP_LEVEL)) else { continue };
+            let own: Vec<_> = tests.iter().filter(|test| test.subject == *subject).collect();
+            let reasoning: String = own.iter().map(|test| format!("- {}\n", test.comment)).collect();
+            let tests = own.iter().fold(header.clone(), |text, test| format!("{text}\n\n\n{}", test.test)) + "\n";
+            let turns = segment.turns(&self.file, BYTES_A_TOKEN * settings.prompt_tokens);
+            let (id, answer) = (format!("{}::{subject}", self.file), format!("{reasoning}\n```python\n{tests}```"));
+            let row = Row::new(id, project.into(), turns, &answer, settings.prompt_format, tokenizer)?;
+            let python = Some(PythonExample { source: segment.source(), reasoning, tests });
+            rows.push(Row { language: Language::Python, python, ..row });
+        }
+        Ok(rows)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Covered {
+    pub results: Vec<ModuleResult>,
+    pub changes: Vec<FileChange>,
+    /// The project's own tests that fail.
+    pub(super) failing: Vec<Failure>,
+}
+
+impl Covered {
+    pub(super) fn add(&mut self, result: ModuleResult) {
+        let files = result.account.iter().flat_map(|account| &account.files);
+        self.changes.extend(files.map(|file| FileChange {
+            path: file.path.clone(),
+            before: None,
+            after: file.text.clone().into(),
+        }));
+        self.results.push(result);
+    }
+
+    fn accounts(&self) -> impl Iterator<Item = &Account> + Clone {
+        self.results.iter().filter_map(|result| result.account.as_ref())
+    }
+
+    fn model(&self) -> &str {
+        self.results.iter().find_map(|result| result.model.as_deref()).unwrap_or("none")
+    }
+
+    fn figures(&self) -> Vec<(String, String)> {
+        let tests = || self.accounts().flat_map(|account| &account.tests);
+        let mutants = |count: fn(&Mutants) -> u32| self.accounts().map(|account| count(&account.mutants)).sum::<u32>();
+        let covered = |tally: fn(&Account) -> &Tally| coverage(self.accounts().map(tally));
+        let origins =
+            Origin::ALL.map(|own| format!("{} {}", tests().filter(|test| test.origin == own).count(), own.name()));
+        let (total, killed, untried) = (mutants(|m| m.total), mutants(|m| m.killed), mutants(|m| m.untried));
+        let untried = if untried > 0 { format!("; no time to try {untried}") } else { String::new() };
+        let figures = [
+            ("tests", format!("{}, with {} cases", tests().count(), tests().map(|test| test.cases).sum::<u32>())),
+            ("written by", origins.join(", ")),
+            ("assertions", tests().map(|test| test.assertions).sum::<u32>().to_string()),
+            ("coverage before", covered(|account| &account.before)),
+            ("coverage after", covered(|account| &account.after)),
+            ("mutation score", format!("{} ({killed} of {total} in covered code{untried})", percent(killed, total))),
+            ("killed before", mutants(|m| m.killed_before).to_string()),
+            (
+                "without the solver",
+                format!(
+                    "{} coverage, {} more killed",
+                    covered(|account| &account.by_model),
+                    mutants(|m| m.killed_by_model)
+                ),
+            ),
+        ];
+        figures.into_iter().map(|(label, figure)| (label.into(), figure)).collect()
+    }
+
+    pub fn summary(&self) -> String {
+        let figures: String = self.figures().iter().map(|(label, figure)| format!("{label:<20}{figure}\n")).collect();
+        let mut notes: Vec<_> =
+            self.accounts().map(|account| account.advice.as_str()).filter(|note| !note.is_empty()).collect();
+        notes.truncate(1);
+        notes.extend(self.accounts().flat_map(|account| &account.tests).any(|test| test.pinned).then_some(PINNED));
+        format!("{figures}{:<20}{}", "model", self.model())
+            + &notes.iter().map(|note| format!("\n{note}")).collect::<String>()
+    }
+
+    pub fn report(&self, project: &str) -> Report {
+        let failing = self.failing.iter().map(|Failure { test, diagnostic }| Item {
+            group: "Tests that already fail".into(),
+            title: test.clone(),
+            badge: "failing".into(),
+            is_good: false,
+            note: "passed over".into(),
+            sections: vec![Section::code("Diagnostic", diagnostic)],
+        });
+        Report {
+            title: format!("Python tests for {project}"),
+            about: format!("Model: {}. Coverage counts lines and branches. {PINNED}", self.model()),
+            figures: self.figures(),
+            items: self.results.iter().flat_map(ModuleResult::items).chain(failing).collect(),
+        }
+    }
+
+    /// One for each function or method that has new tests.
+    pub fn rows(&self, project: &str, settings: &Settings, tokenizer: Option<&Tokenizer>) -> Result<Vec<Row>> {
+        let rows = self.results.iter().map(|result| result.rows(project, settings, tokenizer));
+        Ok(rows.collect::<Result<Vec<_>>>()?.concat())
+    }
+}

@@ -1,0 +1,233 @@
+//! Mends the user's own failing tests: mechanically where that is enough, and otherwise with the model.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use super::asking::{Asker, Models, Writer, answer};
+use super::cover::{Job, MOST_FILE_BYTES};
+use super::prompt::Broken;
+use super::worker::Worker;
+use crate::engine::Request;
+use crate::refine::{self, Author, Budget, FileChange, Item, Report, Ruling, Section};
+use crate::text::{self, Edit, Editable};
+use crate::{Origin, Output, Progress, Result, Status, Strategy};
+
+#[derive(Debug, Serialize, Deserialize)]
+struct ChangedExpectation {
+    line: u32,
+    before: String,
+    after: String,
+}
+
+/// A test that failed at the start.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Repair {
+    #[serde(default)]
+    file: String,
+    name: String,
+    status: Status,
+    origin: Option<Origin>,
+    #[serde(default)]
+    model: Option<String>,
+    /// Why it failed.
+    diagnostic: String,
+    /// As it now stands.
+    test: String,
+    changed_expectations: Vec<ChangedExpectation>,
+}
+
+#[derive(Default)]
+pub(crate) struct Repaired {
+    pub results: Vec<Repair>,
+    pub changes: Vec<FileChange>,
+}
+
+#[derive(Deserialize)]
+struct Questions {
+    questions: Vec<Broken>,
+}
+
+#[derive(Deserialize)]
+struct Verdict {
+    problem: String,
+}
+
+#[derive(Deserialize)]
+struct Account {
+    text: String,
+    tests: Vec<Repair>,
+}
+
+pub(crate) fn repair(job: &Job, models: &mut dyn Models, budget: &Budget, progress: &Progress) -> Result<Repaired> {
+    let read = |file: &String| text::read_at_most(&job.scope.root.join(file), MOST_FILE_BYTES);
+    let originals = job.scope.files.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let (mut worker, mut repaired) = (job.start_worker(&[], budget, progress)?, Repaired::default());
+    for (file, original) in job.scope.files.iter().zip(originals).take_while(|_| !budget.is_interrupted()) {
+        let (strategy, seconds) = (job.checking.strategy, budget.left().as_secs_f64());
+        let begin = json!({"file": file, "mechanically": strategy != Strategy::Model, "seconds": seconds});
+        let Questions { questions } = worker.ask_patiently("begin_repair", begin, budget)??;
+        let mut model = None;
+        if strategy != Strategy::Solver && !questions.is_empty() && !budget.is_spent() {
+            let writer = models.writer()?;
+            model = Some(writer.name().to_owned());
+            ask(writer, &mut worker, &questions, job.checking.rounds, budget)?;
+        }
+        let Account { text, tests } = worker.ask_patiently("finish_repair", json!({}), budget)??;
+        if tests.iter().any(|test| test.origin.is_some()) {
+            let after = saved_like(&original, &text);
+            repaired.changes.push(FileChange { path: file.clone(), before: Some(original), after });
+        }
+        repaired.results.extend(tests.into_iter().map(|test| Repair {
+            file: file.clone(),
+            model: model.clone(),
+            ..test
+        }));
+    }
+    Ok(repaired)
+}
+
+/// The new text in the file's encoding, with every unchanged line as it was.
+fn saved_like(original: &[u8], text: &str) -> Vec<u8> {
+    let head = String::from_utf8_lossy(original);
+    let comments = head.lines().take(2).filter(|line| line.starts_with('#'));
+    let declared =
+        comments.filter_map(|line| line.split_once("coding")?.1.strip_prefix([':', '='])?.split_whitespace().next());
+    let file = Editable::new(original, declared.into_iter().next());
+    let [old, new] = [file.text.as_str(), text].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let offset = |line: usize| old[..line].iter().map(|line| line.len()).sum::<usize>();
+    let operations = capture_diff_slices(Algorithm::Patience, &old, &new);
+    let changes =
+        operations.iter().map(|operation| operation.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal);
+    let edits: Vec<_> = changes
+        .map(|(_, from, to)| Edit { range: offset(from.start)..offset(from.end), text: new[to].concat() })
+        .collect();
+    file.with_edits(&edits, |letter| match u32::from(letter) {
+        code @ ..0x10000 => format!("\\u{code:04x}"),
+        code => format!("\\U{code:08x}"),
+    })
+}
+
+fn ask(writer: &mut Writer, worker: &mut Worker, tests: &[Broken], rounds: usize, budget: &Budget) -> Result<()> {
+    let check = |target: usize, answer: &String| {
+        worker.ask_patiently::<Verdict>(
+            "offer_repair",
+            json!({"name": tests[target].name, "answer": answer}),
+            budget,
+        )?
+    };
+    let mut author = Mending { asker: &writer.asker, tests, refusals: vec![String::new(); tests.len()] };
+    refine::run(&mut writer.engine, &mut author, check, (tests.len(), rounds.saturating_sub(1)), budget)
+}
+
+struct Mending<'a> {
+    asker: &'a Asker,
+    tests: &'a [Broken],
+    /// By test, what was wrong with the last answer.
+    refusals: Vec<String>,
+}
+
+impl Author for Mending<'_> {
+    /// The opening of the answer.
+    type Question = String;
+    type Candidate = String;
+    type Verdict = Verdict;
+
+    fn ask(&mut self, target: usize, round: usize) -> Result<Vec<(String, Request)>> {
+        let test = &self.tests[target];
+        let opening = if self.asker.settings.scaffold { test.scaffold() } else { String::new() };
+        let turns = |room| test.turns(&self.refusals[target], room);
+        let mut request = self.asker.request(format!("{} {round}", test.name), turns, &opening)?;
+        // The answer is as long as the test, which a scaffold's usual cap does not allow for.
+        request.decoding.max_new_tokens = request.decoding.max_new_tokens.max(test.length() / 2);
+        Ok(vec![(opening, request)])
+    }
+
+    fn read(&mut self, target: usize, opening: String, outputs: Vec<Output>) -> Result<Vec<String>> {
+        let mut answers: Vec<_> = outputs.iter().map(|output| answer(&opening, output)).collect();
+        // The least change is the best repair.
+        answers.sort_by_cached_key(|answer| (self.tests[target].distance(answer), answer.clone()));
+        answers.dedup();
+        Ok(answers)
+    }
+
+    fn judge(&mut self, target: usize, _: String, verdict: Verdict) -> Result<Ruling<String>> {
+        self.refusals[target] = verdict.problem;
+        Ok(if self.refusals[target].is_empty() { Ruling::Done } else { Ruling::GoOn(Vec::new()) })
+    }
+}
+
+impl Repair {
+    fn flags(&self) -> String {
+        let flag = |ChangedExpectation { line, before, after }: &ChangedExpectation| {
+            format!("\n    CHANGED EXPECTATION at line {line}: {before}  →  {after}")
+        };
+        self.changed_expectations.iter().map(flag).collect()
+    }
+
+    fn note(&self) -> String {
+        match (self.status, self.origin) {
+            (Status::Verified, Some(Origin::Repair)) => {
+                format!("repaired by {}", self.model.as_deref().unwrap_or("the model"))
+            }
+            (Status::Verified, _) => "repaired mechanically".into(),
+            _ => format!("still fails: {}", self.diagnostic.lines().last().unwrap_or_default()),
+        }
+    }
+}
+
+impl Repaired {
+    pub fn is_whole(&self) -> bool {
+        self.results.iter().all(|repair| repair.status == Status::Verified)
+    }
+
+    fn figures(&self) -> Vec<(String, String)> {
+        let figures = [
+            ("failing tests", self.results.len()),
+            ("repaired", self.results.iter().filter(|repair| repair.status == Status::Verified).count()),
+            ("changed expectations", self.results.iter().map(|repair| repair.changed_expectations.len()).sum()),
+        ];
+        figures.into_iter().map(|(label, count)| (label.into(), count.to_string())).collect()
+    }
+
+    pub fn summary(&self) -> String {
+        let line = |repair: &Repair| format!("{}::{}: {}{}\n", repair.file, repair.name, repair.note(), repair.flags());
+        let figures = self.figures().into_iter().map(|(label, figure)| format!("{label:<22}{figure}"));
+        let warning =
+            "A changed expectation accepts what the code does now. If the old one was right, the code has a bug.";
+        let warning = self.results.iter().any(|repair| !repair.changed_expectations.is_empty()).then(|| warning.into());
+        self.results.iter().map(line).collect::<String>() + &figures.chain(warning).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn report(&self, project: &str) -> Report {
+        let item = |repair: &Repair| Item {
+            group: repair.file.clone(),
+            title: repair.name.clone(),
+            badge: repair.status.name().into(),
+            is_good: repair.status == Status::Verified,
+            note: repair.note(),
+            sections: vec![
+                Section::code("The failure", &repair.diagnostic),
+                Section::code("The test now", &repair.test).with_note(repair.flags().trim()),
+            ],
+        };
+        Report {
+            title: format!("Repaired tests of {project}"),
+            about: "The code under test is unchanged.".into(),
+            figures: self.figures(),
+            items: self.results.iter().map(item).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_changed_lines_of_a_file_are_saved_anew() {
+        let original = b"# -*- coding: latin-1 -*-\r\n# \xe4\r\nassert f() == 1\r\n";
+        let saved = saved_like(original, "# -*- coding: latin-1 -*-\n# ä\nassert f() == \"é\"\n");
+        assert_eq!(saved, b"# -*- coding: latin-1 -*-\r\n# \xe4\r\nassert f() == \"\\u00e9\"\r\n");
+    }
+}

@@ -1,0 +1,105 @@
+//! The project, and the files in it that the user named.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+const PROJECT_FILES: [&str; 5] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
+/// In a named folder these hold no code to test.
+const PASSED_OVER: [&str; 11] = [
+    "tests",
+    "test",
+    "testing",
+    "docs",
+    "build",
+    "dist",
+    "setup.py",
+    "conftest.py",
+    "noxfile.py",
+    "__main__.py",
+    "manage.py",
+];
+
+pub(crate) struct Scope {
+    /// Canonical.
+    pub root: PathBuf,
+    /// Relative to the root, with `/`.
+    pub files: Vec<String>,
+}
+
+impl Scope {
+    /// With no `project`, it is the nearest folder around the first path that has a project's files.
+    pub fn new(paths: &[PathBuf], project: Option<&Path>) -> Result<Self> {
+        let canonical = |path: &Path| path.canonicalize().map_err(|error| Error::io("read", path, error));
+        let project = project.map(canonical).transpose()?;
+        if let Some(file) = project.as_ref().filter(|project| !project.is_dir()) {
+            return Err(Error::input(format!("{} is no folder", file.display())).with_hint("name the project's folder"));
+        }
+        let in_project = |path: &PathBuf| match &project {
+            Some(project) if !path.exists() && project.join(path).exists() => canonical(&project.join(path)),
+            _ => canonical(path),
+        };
+        let paths = paths.iter().map(in_project).collect::<Result<Vec<_>>>()?;
+        let root = project.unwrap_or_else(|| root_around(&paths[0]));
+        let mut files = Vec::new();
+        for path in &paths {
+            let found = python_files(path)?;
+            for file in found {
+                let relative = file.strip_prefix(&root).map_err(|_| {
+                    Error::input(format!("{} is outside the project at {}", file.display(), root.display()))
+                        .with_hint("name the folder that holds it with --project")
+                })?;
+                let relative = relative.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
+                if !files.contains(&relative) {
+                    files.push(relative);
+                }
+            }
+        }
+        Ok(Self { root, files })
+    }
+}
+
+fn root_around(path: &Path) -> PathBuf {
+    let start = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+    let is_package = |folder: &Path| folder.join("__init__.py").exists();
+    let is_project =
+        |folder: &&Path| PROJECT_FILES.iter().any(|name| folder.join(name).is_file()) && !is_package(folder);
+    let current = std::env::current_dir().and_then(|folder| folder.canonicalize()).ok();
+    let current = current.as_deref().filter(|folder| start.starts_with(folder) && !is_package(folder));
+    let top = start.ancestors().find(|folder| !is_package(folder)).unwrap_or(start);
+    let top = top.parent().filter(|_| top.ends_with("src") || top.ends_with("tests")).unwrap_or(top);
+    // A folder far above, such as the home folder, is not the project just because the command was typed there.
+    let near = current.filter(|folder| top.ancestors().take(3).any(|above| above == *folder));
+    start.ancestors().find(is_project).or(near).unwrap_or(top).to_owned()
+}
+
+/// What is neither the project's code nor its data, and may be huge.
+pub(super) fn is_environment_or_cache(path: &Path) -> bool {
+    let is_named = ["__pycache__", "node_modules", ".tox", ".nox"].iter().any(|name| path.ends_with(name));
+    is_named || ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().any(|mark| path.join(mark).exists())
+}
+
+fn python_files(path: &Path) -> Result<Vec<PathBuf>> {
+    let is_python = |path: &Path| path.extension().is_some_and(|extension| extension == "py");
+    if !path.is_dir() {
+        if is_python(path) && path.is_file() {
+            return Ok(vec![path.to_owned()]);
+        }
+        let hint = "name .py files or the folders that hold them; for Java, use `exlong-gen suite`";
+        return Err(Error::input(format!("{} is not a Python file", path.display())).with_hint(hint));
+    }
+    let is_wanted = |entry: &ignore::DirEntry| {
+        let is_module = entry.path().with_file_name("__init__.py").exists() && entry.file_name() == "build";
+        (is_module || !PASSED_OVER.iter().any(|name| entry.file_name() == *name))
+            && !is_environment_or_cache(entry.path())
+    };
+    let walk =
+        ignore::WalkBuilder::new(path).parents(false).sort_by_file_name(Ord::cmp).filter_entry(is_wanted).build();
+    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    let files: Vec<_> = files.map(ignore::DirEntry::into_path).filter(|file| is_python(file)).collect();
+    if files.is_empty() {
+        return Err(Error::input(format!("there is no Python code to test in {}", path.display()))
+            .with_hint("name a package or a module; for Java, use `exlong-gen suite`"));
+    }
+    Ok(files)
+}
