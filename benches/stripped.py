@@ -67,9 +67,9 @@ def lay_out(coordinates: str, work: Path, root: Path) -> None:
     (root / ".gitignore").write_text("target\n")
 
 
-def remove_tests(root: Path, *names: str) -> None:
-    """Removes the exceptional tests, and those named."""
-    peers.run("java", HERE / "RemoveTests.java", root / "src/test/java", *names)
+def rewrite(how: str, folder: Path, *names: str) -> int:
+    """Runs Rewrite.java, and gives the number of places that it changed."""
+    return int(subprocess.check_output(["java", HERE / "Rewrite.java", how, folder, *names]))
 
 
 def project(coordinates: str, work: Path) -> Path:
@@ -80,13 +80,13 @@ def project(coordinates: str, work: Path) -> Path:
     shutil.rmtree(root, ignore_errors=True)
     root.mkdir(parents=True)
     lay_out(coordinates, work, root)
-    remove_tests(root)
+    rewrite("remove-tests", root / "src/test/java")
     # Surefire fetches its JUnit provider only when it has a test to run.
     probe = root / "src/test/java/FetchTest.java"
     probe.write_text("class FetchTest { @org.junit.jupiter.api.Test void fetches() {} }")
     mvn(root, "test", "-Dtest=FetchTest", isolated=False)
     probe.unlink()
-    remove_tests(root, *{case.name for case in run_tests(root) if case.failure})
+    rewrite("remove-tests", root / "src/test/java", *{case.name for case in run_tests(root) if case.failure})
     shutil.rmtree(root / "target")
     for step in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Without exceptional tests"]):
         peers.run("git", "-C", root, "-c", "user.name=bench", "-c", "user.email=bench@localhost", *step)

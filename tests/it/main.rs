@@ -9,5 +9,6 @@ mod hub;
 mod java;
 mod models;
 mod parity;
+mod suite;
 mod support;
 mod train;

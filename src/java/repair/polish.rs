@@ -13,9 +13,12 @@ impl Examiner {
     pub fn check_and_polish(&mut self, proposal: Proposal) -> Result<Checked> {
         let first = self.check(proposal)?;
         let Proposal { aim, draft, .. } = &first.proposal;
-        let checks_more = ["getMessage", "getCause", "hasMessage"].iter().any(|call| draft.method.contains(call));
         let thrown = first.verdict.as_ref().and_then(|verdict| verdict.thrown.as_ref());
-        let Some(thrown) = thrown.filter(|_| first.is_verified() && !checks_more) else { return Ok(first) };
+        let Some(thrown) = thrown.filter(|_| first.is_verified()) else { return Ok(first) };
+        // Our phrasing must not check less than the model's did.
+        let is_message_lost = |parts: &Parts| parts.message.is_none() && draft.method.contains("Message(");
+        let mut readings = first.readings(thrown);
+        readings.retain(|parts| !is_message_lost(parts) && !draft.method.contains("Cause("));
 
         let mut verified = |parts: &Parts, has_fixture: bool| {
             let proposal = Proposal { draft: aim.phrase(parts), has_fixture, ..first.proposal.clone() };
@@ -23,9 +26,8 @@ impl Examiner {
             let checked = if is_same { Ok(first.clone()) } else { self.check(proposal) };
             checked.map(|checked| checked.is_verified().then_some(checked))
         };
-        for parts in first.readings(thrown) {
+        for mut parts in readings {
             let Some(mut best) = verified(&parts, first.proposal.has_fixture)? else { continue };
-            let mut parts = parts;
             for at in (0..parts.set_up.len()).rev().take(MOST_REMOVALS) {
                 let mut shorter = parts.clone();
                 shorter.set_up.remove(at);

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(super) use solution::{Solution, constant_arguments};
+pub(super) use solution::Solution;
 
 use super::Project;
 use super::build::Build;

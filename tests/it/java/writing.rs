@@ -26,7 +26,7 @@ fn a_real_model_writes_a_test_that_passes_and_reaches_the_throw() {
     let sandbox = Sandbox::with_real_hub();
     let job = ["--method", "factorial", "--exception", "IllegalArgumentException", "--model", "tiny", "--json"];
     let row = sandbox.command(&job).args(["--project", FACTORIAL]).run().success().rows().remove(0);
-    assert_eq!([text(&row, "status"), text(&row, "origin"), text(&row, "model")], ["unchecked", "model", "tiny"]);
+    assert_eq!([text(&row, "status"), text(&row, "origin"), text(&row, "model")], ["verified", "model", "tiny"]);
     sandbox.write("CountingExceptionTest.java", text(&row, "source"));
 
     let passes_with = |counting: &str| {

@@ -6,6 +6,7 @@ mod emulator;
 pub mod generate;
 pub mod hub;
 pub mod jars;
+pub mod parrot;
 mod sandbox;
 pub mod tensors;
 pub mod tokenizer;

@@ -30,6 +30,15 @@ impl Sandbox {
         Self { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), network: Network::Offline }
     }
 
+    /// Shares the compiled programs that run tests with other such sandboxes, since compiling them takes seconds.
+    pub fn with_shared_workers(self) -> Self {
+        let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("workers");
+        [&shared, &self.path("cache")].iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
+        #[cfg(unix)]
+        std::os::unix::fs::symlink(shared, self.path("cache/workers")).unwrap();
+        self
+    }
+
     pub fn with_hub(hub: &MockHub) -> Self {
         Self { network: Network::Mock(hub.url()), ..Self::new() }
     }
