@@ -130,12 +130,11 @@ fn parse() -> Cli {
     let mut program = Cli::command();
     let matches = program.get_matches_mut();
     let is_given = |flag: &&clap::Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-    let definition = Cli::command();
     // A command's global flag shows among the matches here too.
-    let command = matches.subcommand_name().and_then(|name| definition.find_subcommand(name));
-    let all = definition.get_arguments().chain(command.into_iter().flat_map(clap::Command::get_arguments));
+    let command = matches.subcommand_name().and_then(|name| program.find_subcommand(name));
+    let all = program.get_arguments().chain(command.into_iter().flat_map(clap::Command::get_arguments));
     let global: Vec<_> = all.filter(|flag| flag.is_global_set()).map(clap::Arg::get_id).collect();
-    let own = definition.get_arguments().filter(|flag| !global.contains(&flag.get_id()));
+    let own = program.get_arguments().filter(|flag| !global.contains(&flag.get_id()));
     let misplaced = own.filter(is_given).find_map(|flag| flag.get_long()).map(str::to_owned);
     if let Some((flag, command)) = misplaced.zip(matches.subcommand_name()) {
         program.error(clap::error::ErrorKind::ArgumentConflict, format!("put --{flag} after '{command}'")).exit();
