@@ -112,6 +112,9 @@ fn a_pickle_is_read_as_data() {
     adapter.is_pickle = true;
     let (model, files, name) = (Checkpoint::tiny().files(), adapter.files(), "adapter_model.bin");
     load(&model, &replaced(files.clone(), name, &files[name][..9000])).failure(2, &[name, "truncated"]);
+    // candle panics on a tensor that is rebuilt from no arguments.
+    let bare = torch_archive(b"\x80\x02}X\x01\0\0\0actorch._utils\n_rebuild_tensor_v2\n)Rs.", []);
+    load(&model, &replaced(files.clone(), name, bare)).failure(2, &[name, "not a file that torch.save wrote"]);
     // Python would call os.mkdir("ran") on loading this.
     let call = torch_archive(b"\x80\x02}X\x01\0\0\0acos\nmkdir\nX\x03\0\0\0ran\x85Rs.", []);
     let sandbox = sandbox_with(&model, &replaced(files, name, call));

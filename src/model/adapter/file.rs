@@ -1,9 +1,11 @@
 //! An adapter's tensors, in safetensors or in a torch pickle. A pickle is parsed as data, and never run.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use candle_core::pickle::PthTensors;
 
@@ -55,6 +57,24 @@ impl AdapterFile {
 /// candle's reader panics on some malformed pickles, which must end as an error like any other.
 fn unpickle<T>(path: &Path, read: impl FnOnce() -> candle_core::Result<T>) -> Result<T> {
     let damaged = || Error::input(format!("{} is truncated, or not a file that torch.save wrote", path.display()));
-    let outcome = catch_unwind(AssertUnwindSafe(read)).map_err(|_| damaged())?;
+    let outcome = without_panic(read).ok_or_else(damaged)?;
     outcome.map_err(|error| damaged().with_source(error.to_string().lines().next().unwrap_or_default()))
+}
+
+/// `None` if `work` panics. The panic is expected, so it is not printed; any other still goes to the program's hook.
+fn without_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
+    thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let earlier = take_hook();
+        set_hook(Box::new(move |panic| {
+            if !IS_EXPECTED.get() {
+                earlier(panic)
+            }
+        }));
+    });
+    IS_EXPECTED.set(true);
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    IS_EXPECTED.set(false);
+    outcome.ok()
 }
