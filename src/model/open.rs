@@ -52,7 +52,8 @@ impl Base {
             eos,
         };
         let mut tokenizer = Tokenizer::read(&path, setup)?;
-        let mut settings = choice.settings.clone().unwrap_or_else(|| self.judge_settings(choice, &tokenizer));
+        let judged = || choice.changes.iter().fold(self.judge_settings(choice, &tokenizer), |base, own| own.over(base));
+        let mut settings = choice.settings.clone().unwrap_or_else(judged);
         let context = self.config.context;
         settings.prompt_tokens = settings.prompt_tokens.min(context - ANSWER_TOKENS.min(context / 2));
         tokenizer.added_bos = settings.added_bos.map_or(tokenizer.added_bos, usize::from);

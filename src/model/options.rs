@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::preset::{self, Preset, Settings};
+use super::preset::{self, Changes, Preset, Settings};
 use super::source::Source;
 use crate::backend::BackendOptions;
 use crate::{Device, Error, Precision, Result};
@@ -51,6 +51,8 @@ pub(super) struct Choice {
     pub adapter: Option<Source>,
     /// `None` where they must be judged from the model's files.
     pub settings: Option<Settings>,
+    /// What the folders' files say, which then applies to the judged settings.
+    pub changes: Vec<Changes>,
     /// The preset wants an `--adapter`, and there was none.
     pub lacks_adapter: bool,
 }
@@ -75,12 +77,16 @@ impl Choice {
         };
         let lacks_adapter = options.adapter.is_none() && preset.as_ref().is_some_and(|preset| preset.needs_adapter);
         let mut settings = preset.or_else(|| preset_of(&base)).map(|preset| preset.settings);
+        let mut changes = Vec::new();
         for source in [Some(&base), adapter.as_ref()] {
-            if let Some(Source::Local(folder)) = source {
-                settings = Settings::read(folder)?.or(settings);
+            if let Some(Source::Local(folder)) = source
+                && let Some(own) = Changes::read(folder)?
+            {
+                settings = settings.map(|settings| own.over(settings)).or(own.complete());
+                changes.push(own);
             }
         }
-        Ok(Self { name, base, adapter, settings, lacks_adapter })
+        Ok(Self { name, base, adapter, settings, changes, lacks_adapter })
     }
 }
 
@@ -138,6 +144,21 @@ mod tests {
         let choice = Choice::new(&ModelOptions::new("codellama/CodeLlama-7b-Instruct-hf@abc")).unwrap();
         assert_eq!(choice.settings.unwrap().prompt_format, PromptFormat::Exlong);
         assert!(choice.adapter.is_none());
+    }
+
+    #[test]
+    fn a_settings_file_changes_only_what_it_names() {
+        let folder = tempfile::tempdir().unwrap();
+        let with = |text: &str| {
+            std::fs::write(folder.path().join(preset::SETTINGS_FILE), format!("version = 1\n[settings]\n{text}"))
+                .unwrap();
+            let options = ModelOptions { adapter: folder.path().to_str().map(String::from), ..Default::default() };
+            Choice::new(&options).unwrap().settings.unwrap()
+        };
+        let preset = Preset::named(preset::DEFAULT).unwrap().settings;
+        assert_eq!(with("prompt_tokens = 9"), Settings { prompt_tokens: 9, ..preset.clone() });
+        let whole = "prompt_format = 'exlong'\nscaffold = false\nprompt_tokens = 3584";
+        assert_eq!(with(whole), Settings { added_bos: None, ..preset });
     }
 
     #[test]

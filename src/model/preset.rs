@@ -71,28 +71,63 @@ pub(crate) struct Settings {
     pub added_bos: Option<u8>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// What a settings file says, which may be any of the [`Settings`].
+#[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct SettingsFile {
-    version: u32,
-    settings: Settings,
+pub(super) struct Changes {
+    prompt_format: Option<PromptFormat>,
+    scaffold: Option<bool>,
+    brief: Option<bool>,
+    prompt_tokens: Option<usize>,
+    added_bos: Option<u8>,
 }
 
-impl Settings {
-    /// The settings kept in `folder`, if any.
-    pub(super) fn read(folder: &Path) -> Result<Option<Self>> {
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SettingsFile<T> {
+    version: u32,
+    settings: T,
+}
+
+impl Changes {
+    /// Those kept in `folder`, if any.
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(SETTINGS_FILE);
         if !path.is_file() {
             return Ok(None);
         }
         let invalid = || Error::input(format!("{} is not a settings file of version {VERSION}", path.display()));
-        let file: SettingsFile = toml::from_str(&read_text(&path)?).map_err(|error| invalid().with_source(error))?;
+        let file: SettingsFile<Self> =
+            toml::from_str(&read_text(&path)?).map_err(|error| invalid().with_source(error))?;
         if file.version != VERSION {
             return Err(invalid().with_hint("upgrade exlong-gen"));
         }
         Ok(Some(file.settings))
     }
 
+    /// A file with the format, the scaffold and the budget stands alone, as those that we write must.
+    pub fn complete(self) -> Option<Settings> {
+        Some(Settings {
+            prompt_format: self.prompt_format?,
+            scaffold: self.scaffold?,
+            brief: self.brief.unwrap_or_default(),
+            prompt_tokens: self.prompt_tokens?,
+            added_bos: self.added_bos,
+        })
+    }
+
+    pub fn over(self, base: Settings) -> Settings {
+        self.complete().unwrap_or(Settings {
+            prompt_format: self.prompt_format.unwrap_or(base.prompt_format),
+            scaffold: self.scaffold.unwrap_or(base.scaffold),
+            brief: self.brief.unwrap_or(base.brief),
+            prompt_tokens: self.prompt_tokens.unwrap_or(base.prompt_tokens),
+            added_bos: self.added_bos.or(base.added_bos),
+        })
+    }
+}
+
+impl Settings {
     pub fn to_toml(&self) -> String {
         toml::to_string(&SettingsFile { version: VERSION, settings: self.clone() }).expect("settings are plain data")
     }

@@ -80,10 +80,7 @@ fn no_test_is_exit_code_1_with_the_reason() {
         ])
     };
     assert_eq!(write("run").failure(1, &["no way was found"]).rows()[0]["status"], "skipped");
-    sandbox.write(
-        "model/exlong-gen.toml",
-        "version = 1\n[settings]\nprompt_format = 'exlong'\nscaffold = false\nprompt_tokens = 3584\nadded_bos = 1\n",
-    );
+    sandbox.write("model/exlong-gen.toml", "version = 1\n[settings]\nscaffold = false\n");
     assert_eq!(write("go").failure(1, &["no complete test method"]).rows()[0]["status"], "broken");
 }
 
