@@ -82,7 +82,7 @@ struct PromptArgs {
     context: Option<Context>,
 
     /// Up to N rows for each example, each with another related test
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     related: u8,
 
     /// Give all the rows of an example the same related test

@@ -155,9 +155,10 @@ impl Row {
     }
 }
 
-/// `7` and `"7"` are one id.
+/// `7`, `"7"` and the `7.0` that pandas makes of them are one id.
 pub(crate) fn id_of(value: &Value) -> Option<String> {
-    value.as_str().map(String::from).or_else(|| value.as_number().map(ToString::to_string))
+    let number = || Some(value.as_number()?.to_string().trim_end_matches(".0").to_owned());
+    value.as_str().map(String::from).or_else(number)
 }
 
 fn text_or_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

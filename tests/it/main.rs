@@ -4,6 +4,7 @@ mod batch;
 mod checking;
 mod cpu;
 mod cuda;
+mod dataset;
 mod fallback;
 mod hub;
 mod java;

@@ -67,7 +67,7 @@ impl ExceptionalTest<'_> {
         } else if !symbols[self.method].parameters.is_empty() {
             Err(Skip::Parameters)
         } else if top_level.modifiers.is_abstract
-            || !self.file.path.rsplit('/').next().is_some_and(|name| name == format!("{}.java", top_level.name))
+            || self.file.path.rsplit('/').next() != Some(&format!("{}.java", top_level.name))
             || !nested.iter().all(|class| has_only_tests(syntax.node(&class.span)))
         {
             Err(Skip::OtherClass)

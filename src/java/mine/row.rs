@@ -72,6 +72,8 @@ impl Content {
     pub(super) fn row(self, test: &str, settings: &Settings, tokenizer: Option<&Tokenizer>) -> Result<Row> {
         let class =
             TestClass { class: self.test_class.clone(), method: method_name(test), context: self.test_context.clone() };
+        // A row holds the whole request, so that is what has to fit.
+        let settings = &Settings { brief: false, ..settings.clone() };
         let turns = Turns { system: SYSTEM.into(), request: self.fit(settings, tokenizer)?.request };
         let answer = if test.is_empty() { String::new() } else { format!("```java\n{test}\n```\n") };
         let row = Row::new(String::new(), String::new(), turns, &answer, settings.prompt_format, tokenizer)?;
