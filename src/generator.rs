@@ -1,20 +1,17 @@
 //! The main job: from a throw statement to a test for it.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::engine::Request;
-use crate::java::{
-    Asker, Attempt, Findings, Form, Models, Plan, Prospect, SAMPLES_AT_ONCE, Scope, Task, Variation, promise,
-};
-use crate::model::{Model, TextStream};
+use crate::java::{Asker, Attempt, Findings, Models, Plan, Prospect, SAMPLES_AT_ONCE, Scope, Task, Variation, promise};
+use crate::model::Model;
 use crate::refine::{Budget, FileChange, diff};
 use crate::{
-    Checking, Context, Decoding, Engine, Event, ModelOptions, Origin, Output, Progress, Project, Query, Result, Status,
-    Target,
+    Checking, Context, Decoding, Engine, ModelOptions, Origin, Output, Progress, Project, Query, Result, Status, Target,
 };
 
 /// The outcome for one throw statement.
@@ -141,10 +138,9 @@ impl Generator {
         let mut attempts = Vec::new();
         for number in 0..self.asker.requests_per_prompt() {
             let variation =
-                Variation { number, repeats: number, is_announced: is_watched && number == 0, ..Variation::default() };
+                Variation { number, repeats: number, is_watched: is_watched && number == 0, ..Variation::default() };
             let request = self.asker.request(project, task, &form, variation)?;
-            let is_streamed = is_watched && matches!(form, Form::Method);
-            let outputs = if is_streamed { self.streamed(request, budget)? } else { self.outputs(request, budget)? };
+            let outputs = self.outputs(request, budget)?;
             let drawn = self.asker.attempts(project, task, &form, &outputs);
             for candidate in drawn.iter().flatten() {
                 let words: Vec<_> = candidate.class.test.split_whitespace().collect();
@@ -169,22 +165,6 @@ impl Generator {
         }
         self.engine.cancel_all();
         Ok(Vec::new())
-    }
-
-    /// Shows the first sample as it is written.
-    fn streamed(&mut self, mut request: Request, budget: &Budget) -> Result<Vec<Output>> {
-        let text = Arc::new(Mutex::new(TextStream::default()));
-        let (progress, streaming, tokenizer) = (self.progress.clone(), text.clone(), self.asker.tokenizer.clone());
-        request.stream = Some(Box::new(move |sample, tokens| {
-            let Ok(mut text) = streaming.lock() else { return };
-            for &token in tokens.iter().filter(|_| sample == 0) {
-                progress.emit(Event::Text(&text.push(tokenizer.token_bytes(token))));
-            }
-        }));
-        let outputs = self.outputs(request, budget)?;
-        let rest = text.lock().map(|mut text| text.flush()).unwrap_or_default();
-        self.progress.emit(Event::Text(&(rest + "\n")));
-        Ok(outputs)
     }
 }
 

@@ -57,7 +57,7 @@ impl Project {
             ..self.content(task, asker.context)
         };
         let fitted = content.fit(&asker.settings, Some(&asker.tokenizer))?;
-        Ok(self.announced(fitted, &asker.settings, variation.is_announced))
+        Ok(self.announced(fitted, &asker.settings, variation.is_watched))
     }
 
     fn announced(&self, Fitted { prompt, tokens, dropped, .. }: Fitted, settings: &Settings, aloud: bool) -> Prompt {

@@ -11,7 +11,7 @@ use crate::java::{Asker, Form, Variation};
 use crate::refine::{self, Author, Budget, Ruling};
 use crate::{Generator, Origin, Output, Result};
 
-const TASK: &str = "asking the model";
+pub(super) const TASK: &str = "asking the model";
 /// A fix may uncover the next fault, but a long chain of them leads nowhere.
 const MOST_FIXES_IN_A_ROW: usize = 3;
 
@@ -21,15 +21,22 @@ impl Work<'_> {
         asker.decoding.check()?;
         let interviews: Vec<_> =
             self.open_to(Writer::Model).into_iter().map(|goal| Interview { goal, ..Interview::default() }).collect();
-        let (project, total, rounds) = (self.project, interviews.len(), self.plan.checking.rounds);
-        project.progress.step(TASK, 0, total);
+        let (total, rounds) = (interviews.len(), self.plan.checking.rounds);
+        self.show(0, total);
         let check = |_, (proposal, _): &(Proposal, usize)| examiner.check_and_polish(proposal.clone());
         let mut author = Asking { work: self, asker, interviews, settled: 0 };
         let outcome = refine::run(engine, &mut author, check, (total, rounds), budget);
         if author.settled < total {
-            project.progress.step(TASK, total, total);
+            self.show(total, total);
         }
         outcome
+    }
+
+    /// For one test a bar would only be in the way of the answer, which is streamed.
+    fn show(&self, done: usize, total: usize) {
+        if self.plan.path.is_none() {
+            self.project.progress.step(TASK, done, total);
+        }
     }
 }
 
@@ -55,7 +62,7 @@ struct Interview {
 impl Asking<'_, '_> {
     fn settle(&mut self) {
         self.settled += 1;
-        self.work.project.progress.step(TASK, self.settled, self.interviews.len());
+        self.work.show(self.settled, self.interviews.len());
     }
 
     fn unseen(&mut self, target: usize, proposals: Vec<Proposal>, fixes: usize) -> Vec<(Proposal, usize)> {
@@ -98,7 +105,7 @@ impl Author for Asking<'_, '_> {
                 // A repair keeps to the first prompt, whose beginning the engine may still hold.
                 related: if round == 0 { number % prompts } else { 0 },
                 failure: failure.as_ref().map(|(test, diagnostic)| (*test, diagnostic.as_str())),
-                is_announced: number == 0 && self.work.plan.path.is_some(),
+                is_watched: number == 0 && self.work.plan.path.is_some(),
             };
             match asker.request(project, task, &form, variation) {
                 Ok(request) => {

@@ -37,6 +37,8 @@ const FIRST_WRITER_SHARE: f64 = 0.6;
 /// Somebody who asks for one test does not wait for a long suite, which only improves the prompt.
 const BASELINE_FOR_ONE: Duration = Duration::from_secs(4);
 
+const NOT_BUILT: &str = "the build does not compile the throw's file";
+
 /// A model that is loaded when it is first needed, which may be never.
 pub(crate) trait Models {
     fn generator(&mut self) -> Result<&mut Generator>;
@@ -79,10 +81,10 @@ impl Project {
 
         let (mut by_module, mut done, mut changes) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
         for goal in goals {
-            by_module.entry(build.module_of(&self.symbols[self.throws[goal.throw].file].path)).or_default().push(goal);
+            by_module.entry(self.module_of(&build, goal.throw)).or_default().push(goal);
         }
         for mut goal in by_module.remove(&None).unwrap_or_default() {
-            goal.excuse = Some(Excuse::Untestable("the build does not compile its file".into()));
+            goal.excuse = Some(Excuse::Untestable(NOT_BUILT.into()));
             done.push(goal);
         }
         let mut memory = plan.resumes.as_ref().map(|(key, afresh)| Memory::open(self, key, *afresh)).transpose()?;
@@ -104,15 +106,22 @@ impl Project {
 
     /// `None` where one test is wanted, and can be had unchecked.
     fn build_for(&self, plan: &Plan, budget: &Budget) -> Result<Option<Build>> {
-        match Build::discover(self, plan.checking.classpath.as_deref(), budget)? {
-            Some(build) => Ok(Some(build)),
-            None if plan.path.is_none() || plan.checking.strategy == Strategy::Solver => Err(Build::why_none(self)),
-            None => {
-                let why = Build::why_none(self);
-                self.progress.notice(format!("the test cannot be checked: {why}; {}", why.hint().unwrap_or_default()));
-                Ok(None)
+        let why = match (Build::discover(self, plan.checking.classpath.as_deref(), budget)?, &plan.path) {
+            (Some(build), Some(path)) if self.module_of(&build, path.throw).is_none() => {
+                Error::environment(NOT_BUILT).with_hint("give --classpath to compile it without the build")
             }
+            (Some(build), _) => return Ok(Some(build)),
+            (None, _) => Build::why_none(self),
+        };
+        if plan.path.is_none() || plan.checking.strategy == Strategy::Solver {
+            return Err(why);
         }
+        self.progress.notice(format!("the test cannot be checked: {why}; {}", why.hint().unwrap_or_default()));
+        Ok(None)
+    }
+
+    fn module_of(&self, build: &Build, throw: usize) -> Option<usize> {
+        build.module_of(&self.symbols[self.throws[throw].file].path)
     }
 }
 

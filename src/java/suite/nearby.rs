@@ -26,7 +26,11 @@ impl Work<'_> {
                 test.throws.iter().any(|run| run.throw == goal.throw && run.asserted)
             };
             if let Some(test) = baseline.passing().find(asserts).filter(|_| plan.path.is_none()) {
-                goal.excuse = Some(Excuse::Reached(format!("{}.{}", test.class, test.method)));
+                goal.excuse = Some(Excuse::Reached(format!(
+                    "{}.{}",
+                    test.class.rsplit('.').next().unwrap_or_default(),
+                    test.method
+                )));
                 return Ok(());
             }
             let mut seen = project.seen_ways(goal.throw, baseline);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::asking::TASK;
 use super::goal::{Excuse, Goal, Writer};
 use super::placing::{Guest, Layout};
 use super::{Models, Plan};
@@ -10,8 +11,6 @@ use crate::java::guard::Prospect;
 use crate::java::repair::{Checked, Proposal};
 use crate::refine::{Budget, FileChange};
 use crate::{Origin, Result, Status};
-
-const TASK: &str = "asking the model";
 
 impl Project {
     pub(super) fn write_unchecked(

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::Candidate;
+use crate::backend::TokenId;
 use crate::engine::{Pattern, Request};
 use crate::java::{MethodEnd, Project, Task};
-use crate::model::{Settings, Tokenizer};
-use crate::{Context, Decoding, Finish, Output, Result, Status};
+use crate::model::{Settings, TextStream, Tokenizer};
+use crate::{Context, Decoding, Event, Finish, Output, Progress, Result, Status};
 
 /// Samples of a scaffold are drawn this many at a time, since the first few often do.
 pub(crate) const SAMPLES_AT_ONCE: usize = 8;
@@ -43,8 +44,8 @@ pub(crate) struct Variation<'a> {
     pub related: usize,
     /// A test that failed, and its diagnostic.
     pub failure: Option<(&'a str, &'a str)>,
-    /// What the prompt leaves out is worth a notice, as it is for one request and is not for hundreds.
-    pub is_announced: bool,
+    /// Somebody waits for this very request: what its prompt leaves out gets a notice, and a whole method is streamed.
+    pub is_watched: bool,
 }
 
 impl Asker {
@@ -97,7 +98,14 @@ impl Asker {
             Form::Scaffold { pattern, .. } => pattern.guide(),
         };
         let guides = (0..decoding.samples).map(guide).collect();
-        Ok(Request { guides, ..Request::new(id, self.tokenizer.encode(&prompt), &decoding) })
+        let stream = (variation.is_watched && matches!(form, Form::Method)).then(|| {
+            let mut shown = Shown { text: TextStream::default(), progress: project.progress.clone() };
+            let tokenizer = self.tokenizer.clone();
+            Box::new(move |sample: usize, tokens: &[TokenId]| {
+                tokens.iter().filter(|_| sample == 0).for_each(|&token| shown.push(tokenizer.token_bytes(token)));
+            }) as _
+        });
+        Ok(Request { guides, stream, ..Request::new(id, self.tokenizer.encode(&prompt), &decoding) })
     }
 
     /// One for each distinct output, the most promising first.
@@ -127,6 +135,24 @@ impl Asker {
             attempts.into_iter().map(|attempt| attempt.map_err(|reason| (Status::Broken, reason))).collect();
         attempts.sort_by_key(promise);
         attempts
+    }
+}
+
+/// A sample on its way to the terminal. It ends its line however it ends.
+struct Shown {
+    text: TextStream,
+    progress: Progress,
+}
+
+impl Shown {
+    fn push(&mut self, bytes: &[u8]) {
+        self.progress.emit(Event::Text(&self.text.push(bytes)));
+    }
+}
+
+impl Drop for Shown {
+    fn drop(&mut self) {
+        self.progress.emit(Event::Text(&(self.text.flush() + "\n")));
     }
 }
 
