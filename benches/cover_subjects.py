@@ -15,6 +15,12 @@ PACKAGES = {
     "pyMonet==0.12.0": "pymonet",
     "dataclasses-json==0.6.7": "dataclasses_json",
 }
+HELD_OUT = {
+    "humanize==4.12.3": "humanize",
+    "cachetools==5.5.2": "cachetools",
+    "python-dotenv==1.1.1": "dotenv",
+    "isodate==0.7.2": "isodate",
+}
 # What those packages import, and what the judge needs.
 REQUIREMENTS = ["pytest==8.4.2", "coverage==7.10.7", "marshmallow==3.26.1", "typing-inspect==0.9.0", "Jinja2==3.1.6"]
 MOST_LINES = 599
@@ -68,8 +74,8 @@ def subjects(work: Path, packages: dict[str, str]) -> list[Subject]:
     return chosen
 
 
-def sandbox(project: Path, network: bool = False) -> list[str | Path]:
-    """The start of a command that may write only inside `project`. It needs bubblewrap."""
+def sandbox(project: Path) -> list[str | Path]:
+    """The start of a command that may write only inside `project`, and has only its own loopback."""
     mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
-    apart = ["--unshare-all", *["--share-net"] * network, "--die-with-parent", "--new-session"]
+    apart = ["--unshare-all", "--die-with-parent", "--new-session"]
     return ["bwrap", *mounts, "--bind", project, project, "--chdir", project, *apart]

@@ -9,7 +9,7 @@ import re
 import symtable
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Callable, Optional
+from typing import Any, Callable, Optional
 
 from .measure import Goal
 from .project import DEFINITIONS, FUNCTIONS, Function, dotted, is_docstring
@@ -33,6 +33,8 @@ class Case:
     """For the text of an argument, its parameter's name."""
     expected_kills: set[int] = field(default_factory=set)
     """Mutants that it was seen to kill outside pytest, on which it is tried first."""
+    focus: list[int] = field(default_factory=list)
+    """The lines that the call under test ran, if they are known apart from those of the set-up."""
     goals: frozenset[Goal] = frozenset()
     seconds: float = 0.0
 
@@ -146,7 +148,7 @@ def _tidy(function: Function) -> Function:
             node.msg = None
         body = getattr(node, "body", None)
         if isinstance(body, list):
-            calls = [getattr(getattr(line, "value", None), "func", line) for line in body]
+            calls: list[Any] = [getattr(getattr(line, "value", None), "func", line) for line in body]
             kept = [line for line, call in zip(body, calls) if not is_docstring(line) and dotted(call) != "print"]
             body[:] = kept or [ast.Pass()]
     return function

@@ -38,7 +38,7 @@ class TestFile:
     def cases_of(self, items: Iterable[str]) -> dict[str, Case]:
         """The case behind each of pytest's items, which must be given whole and in order."""
         by_name = {test.name: test for test in self.tests}
-        found = {}
+        found: dict[str, Case] = {}
         for name, group in itertools.groupby(items, lambda item: item.partition("::")[2].partition("[")[0]):
             cases = by_name[name].cases
             found.update(zip(group, cases if len(cases) > 1 else itertools.repeat(cases[0])))

@@ -14,10 +14,13 @@ from .layout import INDENT, WIDTH, flat
 from .measure import Goal
 from .project import FUNCTIONS, Module, dotted, first_line, functions_of, span
 
-MOST_NAME = 64
+MOST_NAME = 76
 ROOM = WIDTH - len(INDENT) - len("# ")
 OPPOSITES = {ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
 SIGNS = {"==": "is", "!=": "is not", "<=": "at most", ">=": "at least", "<": "below", ">": "above"}
+REVERSED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+CONSUMERS = {"list": "Yields", "collected": "Yields", "itertools.islice": "", "asyncio.run": ""}
+MARKS = {"-": "dash", "+": "plus", ":": "colon", ".": "dot", ",": "comma", "/": "slash", " ": "space", "\\n": "newline"}
 NOISE = {"self", "cls", "isinstance", "get", "typing"}
 
 
@@ -31,6 +34,8 @@ class Decision:
     clause: str
     """Such as "`size < 1`", which reads on from "when"."""
     guards_raise: bool = False
+    passes_guard: bool = False
+    """Whether the other way only raises, so that this one is nothing special."""
 
 
 def _opposite(test: ast.expr) -> str:
@@ -66,7 +71,7 @@ class Paths:
                     self.branches[node.lineno] = (
                         first_line(node.body[0]),
                         Decision(node.lineno, True, name, yes, raises[0]),
-                        Decision(node.lineno, False, name, no, raises[1]),
+                        Decision(node.lineno, False, name, no, raises[1], raises[0]),
                     )
                 elif isinstance(node, ast.ExceptHandler):
                     clause = f"it catches {flat(node.type) if node.type else 'an exception'}"
@@ -122,13 +127,8 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
         callee = node.func if isinstance(node, ast.Call) else node
         if getattr(callee, "attr", dotted(callee)) == last:
             return "Builds" if subject.endswith(".__init__") else "Returns"
-        if (
-            isinstance(node, ast.Call)
-            and node.args
-            and dotted(callee) in ("list", "asyncio.run")
-            and verb_for(node.args[0])
-        ):
-            return "Yields" if dotted(callee) == "list" else "Returns"
+        if isinstance(node, ast.Call) and node.args and dotted(callee) in CONSUMERS and verb_for(node.args[0]):
+            return CONSUMERS[dotted(callee)] or verb_for(node.args[0])
         return "Gives" if last.endswith("__") and last != "__init__" and not isinstance(node, ast.Attribute) else ""
 
     tests = [node.test for node in ast.walk(function) if isinstance(node, ast.Assert)]
@@ -149,10 +149,15 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
     return Behaviour("", f"Checks {shown[0] if shown else 'the outcome'}")
 
 
+def _own_goals(case: Case) -> list[Goal]:
+    lines = set(case.focus)
+    return [goal for goal in case.goals if not lines or goal[0] in lines]
+
+
 class Describer:
     def __init__(self, paths: Paths, cases: Sequence[Case]) -> None:
         self.paths = paths
-        self.decisions = {case: paths.decisions(case.goals) for case in cases}
+        self.decisions = {case: paths.decisions(_own_goals(case)) for case in cases}
         self.frequency = Counter(decision for taken in self.decisions.values() for decision in taken)
 
     def telling(self, cases: Sequence[Case], raises: bool = False) -> Decision | None:
@@ -167,7 +172,7 @@ class Describer:
 
         # Rows that take different paths are not described by a check that they merely all get past.
         is_mixed = any(self.decisions[case] != common for case in cases)
-        return min((own for own in common if own.taken or not is_mixed), key=rank, default=None)
+        return min((own for own in common if own.taken or not (is_mixed or own.passes_guard)), key=rank, default=None)
 
     def describe(self, cases: Sequence[Case], function: ast.AST) -> tuple[str, str]:
         """The name and the comment of the test that holds these cases."""
@@ -187,14 +192,19 @@ class Describer:
             paths = [f" through `return {text}`" for text in taken[:1] if not does.sentence.endswith(text)]
             paths += [f" in `{subject.removesuffix('.__init__')}`"] * does.sentence.startswith("Checks")
         comment = next((does.sentence + path for path in paths if len(does.sentence + path) < ROOM), does.sentence)
-        condition = f"when {words_of(decision)}" if decision else ""
+        keywords = [node.arg for node in ast.walk(cases[0].tree()) if isinstance(node, ast.keyword)]
+        options = [name for name in keywords if name in cases[0].labels.values()]
+        condition = f"when {words_of(decision)}" if decision else f"with {options[0]}" if options else ""
         return identifier(["test", subject, does.words, condition]), comment + "."
 
 
 def words_of(decision: Decision) -> str:
-    text = decision.clause.replace("`", "")
+    text = decision.clause.replace("`", "").replace("it catches", "catching")
+    text = re.sub(r'"(\\n|\W)"', lambda mark: f" {MARKS.get(mark[1], 'mark')} ", text)
     if text.endswith(" is false"):
-        text = f"not {text.removesuffix(' is false')}"
+        text = text.removesuffix(" is false")
+        is_order = len(re.findall(r" [<>]=? | and | or ", text)) == 1 and re.search(r" [<>]=? ", text)
+        text = re.sub(r"[<>]=?", lambda sign: REVERSED[sign[0]], text) if is_order else f"not {text}"
     text = re.sub(r"isinstance\(([\w.]+), ", r"\1 is ", text.removesuffix(" is true"))
     text = re.sub(r"[=!<>]=|[<>]", lambda sign: SIGNS[sign[0]], text).replace('""', "empty")
     return " ".join(word for word in snake_case(text).split("_") if word not in NOISE) or f"line {decision.line}"
@@ -202,6 +212,8 @@ def words_of(decision: Decision) -> str:
 
 def identifier(parts: Iterable[str], most: int = MOST_NAME) -> str:
     words = snake_case(" ".join(parts)).split("_")
-    while len(words) > 2 and (len("_".join(words)) > most or words[-1] in ("when", "not", "is", "and", "or", "in")):
+    while len(words) > 2 and (
+        len("_".join(words)) > most or words[-1] in ("when", "not", "is", "and", "or", "in", "catching")
+    ):
         words.pop()
     return "_".join(words)

@@ -188,10 +188,10 @@ class Finisher:
         return {
             "name": test.name,
             "subject": first.subject,
-            "origin": first.origin,
-            "pinned": first.pinned,
+            "origin": max((case.origin for case in test.cases), key=["model", "repair", "solver"].index),
+            "pinned": any(case.pinned for case in test.cases),
             "comment": test.comment,
-            "cases": len(test.cases),
+            "cases": [{"origin": case.origin, "pinned": case.pinned} for case in test.cases],
             "assertions": test.assertions,
             "kills": sum(len(self.suite.kills(case)) for case in test.cases),
             "test": test.text,

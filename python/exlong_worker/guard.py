@@ -93,7 +93,9 @@ class Guard:
     def _reading_offence(self, event: str, path: Any) -> str:
         if self.readable is None or self._is_own(path):
             return ""
-        is_known = event == "open" and os.path.realpath(os.fsdecode(path)).startswith(self.readable)
+        is_known = (
+            event == "open" and os.path.isfile(path) and os.path.realpath(os.fsdecode(path)).startswith(self.readable)
+        )
         return "" if is_known else "depends on this machine's files"
 
     def _is_own(self, path: Any) -> bool:

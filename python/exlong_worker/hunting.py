@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from time import monotonic
-from typing import Any
+from typing import Callable, TypeVar
 
 from . import forking
 from .mutants import Mutant, Patcher
 from .project import Module, Project, Substitutes
 from .sessions import Session, in_session
 
-# A mutant, and the tests to try on it in order, each with the seconds that it normally takes.
-Plan = Sequence[tuple[Mutant, Mapping[str, float]]]
+T = TypeVar("T")
+# In the order in which to try them, each with the seconds that it normally takes.
+Tests = Mapping[str, float]
+Plan = Sequence[tuple[Mutant, Tests]]
 SURVIVED = ""
 NEEDS_IMPORT = "<import>"
 
@@ -34,7 +37,7 @@ def clear_caches(module: Module) -> None:
                 member.cache_clear()
 
 
-def _first_failure(session: Session, tests: Mapping[str, float], emit: forking.Emit) -> None:
+def _first_failure(session: Session, tests: Tests, emit: forking.Emit) -> None:
     """Emits each test before it runs, and `SURVIVED` if all pass."""
     names = list(tests)
     for test, following in zip(names, [*names[1:], None]):
@@ -44,7 +47,7 @@ def _first_failure(session: Session, tests: Mapping[str, float], emit: forking.E
     emit(SURVIVED)
 
 
-def _killer(work: Any, tests: Mapping[str, float], start_up: float = 0.0) -> str:
+def _killer(work: Callable[[forking.Emit], object], tests: Tests, start_up: float = 0.0) -> str:
     last = next(iter(tests))
     with contextlib.suppress(forking.Died):
         for last in forking.stream(work, start_up + 1 + allowance(max(tests.values()))[0]):  # noqa: B007
@@ -52,19 +55,38 @@ def _killer(work: Any, tests: Mapping[str, float], start_up: float = 0.0) -> str
     return last
 
 
+class _Control:
+    """A test that also fails with no mutant, as one may when it runs out of its usual order, kills nothing."""
+
+    def __init__(self, run: Callable[[Mutant | None, Tests], str]) -> None:
+        self.run = run
+        self.is_sound: dict[str, bool] = {}
+
+    def killer(self, mutant: Mutant, tests: Tests) -> str:
+        while tests := {test: seconds for test, seconds in tests.items() if self.is_sound.get(test, True)}:
+            killer = self.run(mutant, tests)
+            if killer == SURVIVED or killer in self.is_sound:
+                return killer
+            failing = self.run(None, dict(list(tests.items())[: list(tests).index(killer) + 1]))
+            self.is_sound[failing or killer] = failing == SURVIVED
+            if failing == SURVIVED:
+                return killer
+        return SURVIVED
+
+
 def by_patching(session: Session, module: Module, plan: Plan, until: float) -> Iterator[tuple[int, str]]:
     """Each mutant's number, with the test that kills it, `SURVIVED` or `NEEDS_IMPORT`."""
-    patcher = Patcher(module)
+
+    def run(mutant: Mutant | None, tests: Tests) -> str:
+        with patcher.applied(mutant) if mutant else contextlib.nullcontext():
+            return _killer(functools.partial(_first_failure, session, tests), tests)
+
+    patcher, control = Patcher(module), _Control(run)
     clear_caches(module)
     for mutant, tests in plan:
         if monotonic() > until:
             return
-        if patcher.swaps_for(mutant) is None:
-            yield mutant.number, NEEDS_IMPORT
-            continue
-        with patcher.applied(mutant):
-            killer = _killer(functools.partial(_first_failure, session, tests), tests)
-        yield mutant.number, killer
+        yield mutant.number, control.killer(mutant, tests) if patcher.swaps_for(mutant) else NEEDS_IMPORT
 
 
 def files_of(plan: Plan) -> list[str]:
@@ -73,15 +95,9 @@ def files_of(plan: Plan) -> list[str]:
 
 def by_importing(project: Project, module: Module, plan: Plan, until: float) -> dict[int, str]:
     """For mutants that take effect while the module is imported. A mutant that is missing was not tried in time."""
-    paths, results = files_of(plan), {}
 
-    def substitute(mutant: Mutant) -> None:
-        code = mutant.module_code(module)
-        Substitutes(lambda path: code if path == str(module.path) else None)
-
-    def collect_and_run(tests: Mapping[str, float], emit: forking.Emit, session: Session) -> None:
-        session.collect()
-        _first_failure(session, tests, emit)
+    def with_session(body: Callable[[Session], T]) -> T:
+        return in_session(project, files_of(plan), body, "--assert=plain")
 
     def survey(session: Session) -> tuple[bool, list[str], float]:
         is_imported, before, start = module.name in sys.modules, set(sys.modules), monotonic()
@@ -90,33 +106,36 @@ def by_importing(project: Project, module: Module, plan: Plan, until: float) -> 
         others = [name for name, file in files.items() if file and name not in before and not project.owns(file)]
         return is_imported, others, monotonic() - start
 
+    def run(session: Session | None, mutant: Mutant | None, tests: Tests) -> str:
+        def work(emit: forking.Emit) -> None:
+            def body(session: Session) -> None:
+                session.collect()
+                _first_failure(session, tests, emit)
+
+            code = mutant.module_code(module) if mutant else None
+            Substitutes(lambda path: code if path == str(module.path) else None)
+            with contextlib.suppress(forking.Refusal):
+                body(session) if session else with_session(body)
+
+        return _killer(work, tests, 5 + 4 * seconds)
+
     def hunt(emit: forking.Emit, session: Session | None) -> None:
+        """With a session, pytest's start and the imports of other packages are paid for once."""
         for name in dependencies if session else []:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
-        # A dependency may import the project in turn.
-        if session and module.name in sys.modules:
-            session = None
-        for mutant, tests in plan:
-
-            def work(emit: forking.Emit, mutant: Mutant = mutant, tests: Mapping[str, float] = tests) -> None:
-                substitute(mutant)
-                body = functools.partial(collect_and_run, tests, emit)
-                with contextlib.suppress(forking.Refusal):
-                    body(session) if session else in_session(project, paths, body, "--assert=plain")
-
-            emit((mutant.number, _killer(work, tests, 3 + 4 * seconds)))
+        gc.freeze()
+        control = _Control(functools.partial(run, session))
+        # If a dependency imports the module in turn, no mutant could take its place.
+        for mutant, tests in plan if module.name not in sys.modules else []:
+            emit((mutant.number, control.killer(mutant, tests)))
 
     def start(emit: forking.Emit) -> None:
-        if is_imported:
-            hunt(emit, None)
-        else:
-            in_session(project, paths, functools.partial(hunt, emit), "--assert=plain")
+        hunt(emit, None) if is_imported else with_session(functools.partial(hunt, emit))
 
+    results: dict[int, str] = {}
     if plan and monotonic() < until:
         with contextlib.suppress(forking.Died):
-            surveyed = forking.call(lambda: in_session(project, paths, survey, "--assert=plain"), until - monotonic())
-            is_imported, dependencies, seconds = surveyed
-            for number, killer in forking.stream(start, float("inf"), until):
-                results[number] = killer
+            is_imported, dependencies, seconds = forking.call(lambda: with_session(survey), until - monotonic())
+            results.update(forking.stream(start, float("inf"), until))
     return results

@@ -7,7 +7,7 @@ import copy
 import re
 from collections.abc import Sequence
 
-from .project import DEFINITIONS, FUNCTIONS
+from .project import DEFINITIONS, FUNCTIONS, dotted
 
 WIDTH = 88
 INDENT = "    "
@@ -51,6 +51,8 @@ def expression(node: ast.expr, indent: str, used: int, after: int = 0) -> str:
         return f"{expression(node.value, indent, used, len(node.attr) + 1 + after)}.{node.attr}"
     if isinstance(node, (ast.List, ast.Tuple, ast.Set)) and node.elts:
         return _bracketed(text[0], [("", item) for item in node.elts], text[-1], indent, joined=False)
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Tuple) and dotted(node.value):
+        return _bracketed(f"{flat(node.value)}[", [("", item) for item in node.slice.elts], "]", indent)
     if isinstance(node, ast.Dict) and node.keys:
         pairs = [(f"{flat(key)}: " if key else "**", value) for key, value in zip(node.keys, node.values)]
         return _bracketed("{", pairs, "}", indent, joined=False)

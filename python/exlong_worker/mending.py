@@ -27,7 +27,13 @@ MOST_EDITS = 20
 class Mender:
     def __init__(self, project: Project, relative: str) -> None:
         self.project, self.path = project, Path(relative)
-        self.text = read_source(project.root / relative)
+        try:
+            self.text = read_source(project.root / relative)
+            has_tests = any(map(is_test, ast.walk(ast.parse(self.text))))
+        except (SyntaxError, ValueError, RecursionError) as error:
+            raise forking.Refusal("input", f"cannot read {relative}: {error}", "mend its syntax first") from error
+        if not has_tests:
+            raise forking.Refusal("input", f"{relative} holds no test", "give --repair a file of tests")
         self.repairs: dict[str, dict[str, Any]] = {}
         self.failing = self._failures()
         self.at_first = dict(self.failing)
@@ -36,8 +42,11 @@ class Mender:
         module = Module(self.project.root / self.path, str(self.path), self.path.stem)
         return Lookup(self.project, module)
 
+    def _save(self) -> None:
+        self.project.write(self.path, _as_utf8(self.text))
+
     def _in_session(self, body: Any) -> Any:
-        self.project.write(self.path, re.sub(r"\A(.*\n)?#.*coding[:=].*", r"\1#", self.text))
+        self._save()
         return forking.call(lambda: in_session(self.project, [self.path], body), 600 + 6 * self.project.test_timeout)
 
     def _failures(self) -> dict[str, Result]:
@@ -98,7 +107,7 @@ class Mender:
         before, changes = self.text, []
         diagnostic = self.failing[name].diagnostic
         for _ in range(MOST_EDITS):
-            self._in_session(lambda session: None)
+            self._save()
             edit = self._import_edit(diagnostic) or pinning.suggestion(self.project, f"{self.path}::{name}")
             if not edit or edit.apply(self.text) == self.text:
                 break
@@ -203,6 +212,11 @@ class Mender:
                 }
             )
         return {"text": self.text, "tests": tests}
+
+
+def _as_utf8(text: str) -> str:
+    """Without the line that declares another encoding, since the scratch copy is saved as UTF-8."""
+    return re.sub(r"\A(.*\n)?#.*coding[:=].*", r"\1#", text)
 
 
 def _used(function: Function) -> set[str]:

@@ -181,7 +181,10 @@ class Patcher:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.live: dict[tuple[str, int], list[FunctionType]] = defaultdict(list)
-        for function in gc.get_objects():
+        gc.unfreeze()
+        everything = gc.get_objects()
+        gc.freeze()
+        for function in everything:
             if type(function) is FunctionType and function.__code__.co_filename == str(module.path):
                 self.live[function.__code__.co_name, function.__code__.co_firstlineno].append(function)
         self.swaps: dict[int, list[tuple[FunctionType, CodeType]] | None] = {}

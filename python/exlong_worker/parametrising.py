@@ -24,6 +24,16 @@ def is_value(node: ast.AST) -> bool:
     return isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and free_names(ast.unparse(node)) <= VALUE_MAKERS
 
 
+def _skeleton(function: Function) -> str:
+    """The same for tests that only name their variables differently."""
+    function = copy.deepcopy(function)
+    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    stored = list(dict.fromkeys(node.id for node in names if isinstance(node.ctx, ast.Store)))
+    for node in names:
+        node.id = str(stored.index(node.id)) if node.id in stored else node.id
+    return ast.dump(function)
+
+
 class Template:
     """A test with holes for its arguments, assigned values and expectations."""
 
@@ -35,7 +45,7 @@ class Template:
         self.holes: list[ast.Name] = []
         if not self.function.decorator_list:
             self._visit(self.function)
-        self.key = (ast.dump(self.function), case.subject, case.origin, case.pinned)
+        self.key = (_skeleton(self.function), case.subject)
 
     def _hole(self, node: ast.expr, label: str) -> ast.expr:
         if not is_value(node):
@@ -77,9 +87,9 @@ def grouped(cases: Sequence[Case]) -> list[list[Case]]:
 
 def merged(cases: Sequence[Case], ids: Sequence[str]) -> Function:
     """One function for cases of one group, with a row for each."""
-    if len(cases) == 1:
-        return cases[0].tree()
     templates = [Template(case) for case in cases]
+    if len({tuple(map(flat, template.values)) for template in templates}) == 1:
+        return cases[0].tree()
     first = templates[0]
     taken = {node.id for node in ast.walk(first.function) if isinstance(node, ast.Name)}
     taken |= {part.arg for part in first.function.args.args} | VALUE_MAKERS | {"request", "pytest"}
@@ -93,7 +103,9 @@ def merged(cases: Sequence[Case], ids: Sequence[str]) -> Function:
         # An expectation that happens to equal an argument is still a column of its own.
         key = (*column, first.labels[index])
         if key not in names:
-            label = first.labels[index].strip("_*") or "value"
+            label = max(
+                (own.labels[index].strip("_*") or "value" for own in templates), key=lambda name: name != "value"
+            )
             options = [label, *(f"{label}_{number}" for number in range(2, 99))]
             names[key] = next(name for name in options if name not in taken)
             taken.add(names[key])

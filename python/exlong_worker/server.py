@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -25,7 +26,7 @@ from .search import solver
 from .sessions import Result, in_session
 from .suite import Suite, Unusable
 
-SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels"]
+SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus"]
 
 
 class Server:
@@ -73,13 +74,13 @@ class Server:
         self.debugger = Debugger(self.suite)
         return {"problem": "", "reserve": finishing.reserve(self.suite)}
 
-    def restore(self, cases: list[dict[str, Any]], seconds: float) -> dict[str, Any]:
-        """Judges the cases of an earlier run again."""
+    def restore(self, cases: list[dict[str, Any]], seconds: float) -> bool:
+        """Judges the cases of an earlier run again. Whether they all still pass."""
         restored = [Case(**{name: case[name] for name in SAVED_FIELDS}) for case in cases]
         for case, saved in zip(restored, cases):
             case.expected_kills = set(saved["kills"])
-        self.suite.admit(restored, monotonic() + seconds)
-        return {}
+        results = self.suite.admit(restored, monotonic() + seconds, finishing.reserve(self.suite) / 3)
+        return all(result.kind in ("passed", "redundant") for result in results)
 
     def save(self) -> dict[str, Any]:
         def saved(case: Case) -> dict[str, Any]:
@@ -114,7 +115,7 @@ class Server:
         return finisher.account()
 
     def begin_repair(self, file: str, mechanically: bool, seconds: float) -> dict[str, Any]:
-        until, tried = monotonic() + seconds, set()
+        until, tried = monotonic() + seconds, set[str]()
         self.mender = mender = Mender(self.project, file)
         # Mended imports bring more failing tests to light.
         while mechanically and monotonic() < until and mender.failing.keys() - tried:
@@ -168,6 +169,7 @@ def main(arguments: list[str]) -> None:
     os.dup2(nothing, 1)
     del sys.path[0]
     warnings.simplefilter("ignore", SyntaxWarning)
+    gc.freeze()
     if arguments:
         forking.answer_afresh(arguments[0])
         return

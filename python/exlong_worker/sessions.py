@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib.util
 import io
 import os
@@ -103,6 +104,8 @@ class Session:
 
     def collect(self) -> None:
         self.items = {self.test_id(item): item for item in self.pytest.perform_collect()}  # type: ignore[misc]
+        # A collection in a fork would copy every page.
+        gc.freeze()
 
     def run(self, test: str, following: str | None = None, seconds: float | None = None, busy: float = 0) -> Result:
         """Runs one test in this process. Fixtures that `following` shares are kept."""

@@ -185,7 +185,8 @@ struct Work {
 impl Run<'_> {
     /// The inner error concerns this module alone.
     fn module(&mut self, module: &Listed, budget: &Budget) -> Result<Result<ModuleResult>> {
-        let existing = budget.share(if self.job.only_measures { 0.9 } else { 0.25 });
+        let existing =
+            if self.job.only_measures { budget.share(0.9) } else { budget.share(0.25).at_most(MOST_SOLVER_TIME) };
         let begin = json!({"file": module.file, "seconds": seconds(&existing)});
         let begun = match self.worker.ask::<Begun>("begin", begin, budget) {
             Ok(begun) if begun.problem.is_empty() => begun,
@@ -218,13 +219,10 @@ impl Run<'_> {
     fn write_tests(&mut self, work: &mut Work, saved: Option<Saved>, budget: &Budget) -> Result<()> {
         if let Some(Saved { cases, is_complete, model }) = saved {
             self.progress.notice(format!("{}: checking {} cases from an earlier run", work.result.file, cases.len()));
-            self.worker.ask_patiently::<Value>(
-                "restore",
-                json!({"cases": cases, "seconds": seconds(budget)}),
-                budget,
-            )??;
+            let request = json!({"cases": cases, "seconds": seconds(budget)});
+            let all_pass: bool = self.worker.ask_patiently("restore", request, budget)??;
             work.result.model = model;
-            if is_complete {
+            if is_complete && all_pass {
                 return Ok(());
             }
         }

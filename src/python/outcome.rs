@@ -38,13 +38,21 @@ struct Mutants {
 struct Test {
     name: String,
     subject: String,
+    /// Of its cases' origins, the one that claims least for the model.
     origin: Origin,
     pinned: bool,
     comment: String,
-    cases: u32,
+    /// One for each row, if it is parametrised.
+    cases: Vec<Case>,
     assertions: u32,
     kills: u32,
     test: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Case {
+    origin: Origin,
+    pinned: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -201,7 +209,10 @@ impl ModuleResult {
         let mut items = vec![item("the module", self.status.name(), is_good, self.note(), sections)];
         for test in self.account.iter().flat_map(|account| &account.tests) {
             let values = if test.pinned { "recorded values" } else { "its own values" };
-            let note = format!("{values}; kills {}", test.kills);
+            let origins: Vec<_> = test.cases.iter().map(|case| case.origin.name()).collect();
+            let is_mixed = test.cases.iter().any(|case| case.origin != test.origin);
+            let rows = if is_mixed { format!("; rows by {}", origins.join(", ")) } else { String::new() };
+            let note = format!("{values}; kills {}{rows}", test.kills);
             items.push(item(
                 &test.name,
                 test.origin.name(),
@@ -261,15 +272,16 @@ impl Covered {
 
     fn figures(&self) -> Vec<(String, String)> {
         let tests = || self.accounts().flat_map(|account| &account.tests);
+        let cases = || tests().flat_map(|test| &test.cases);
         let mutants = |count: fn(&Mutants) -> u32| self.accounts().map(|account| count(&account.mutants)).sum::<u32>();
         let covered = |tally: fn(&Account) -> &Tally| coverage(self.accounts().map(tally));
         let origins =
-            Origin::ALL.map(|own| format!("{} {}", tests().filter(|test| test.origin == own).count(), own.name()));
+            Origin::ALL.map(|own| format!("{} {}", cases().filter(|case| case.origin == own).count(), own.name()));
         let (total, killed, untried) = (mutants(|m| m.total), mutants(|m| m.killed), mutants(|m| m.untried));
         let untried = if untried > 0 { format!("; no time to try {untried}") } else { String::new() };
         let figures = [
-            ("tests", format!("{}, with {} cases", tests().count(), tests().map(|test| test.cases).sum::<u32>())),
-            ("written by", origins.join(", ")),
+            ("tests", format!("{}, with {} cases", tests().count(), cases().count())),
+            ("cases by origin", origins.join(", ")),
             ("assertions", tests().map(|test| test.assertions).sum::<u32>().to_string()),
             ("coverage before", covered(|account| &account.before)),
             ("coverage after", covered(|account| &account.after)),

@@ -62,15 +62,14 @@ impl Scope {
 fn root_around(path: &Path) -> PathBuf {
     let start = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
     let is_package = |folder: &Path| folder.join("__init__.py").exists();
-    let is_project =
-        |folder: &&Path| PROJECT_FILES.iter().any(|name| folder.join(name).is_file()) && !is_package(folder);
-    let current = std::env::current_dir().and_then(|folder| folder.canonicalize()).ok();
-    let current = current.as_deref().filter(|folder| start.starts_with(folder) && !is_package(folder));
+    let holds =
+        |folder: &Path, names: &[&str]| !is_package(folder) && names.iter().any(|name| folder.join(name).exists());
     let top = start.ancestors().find(|folder| !is_package(folder)).unwrap_or(start);
-    let top = top.parent().filter(|_| top.ends_with("src") || top.ends_with("tests")).unwrap_or(top);
-    // A folder far above, such as the home folder, is not the project just because the command was typed there.
-    let near = current.filter(|folder| top.ancestors().take(3).any(|above| above == *folder));
-    start.ancestors().find(is_project).or(near).unwrap_or(top).to_owned()
+    let current = std::env::current_dir().and_then(|folder| folder.canonicalize()).ok();
+    let is_inner = ["src", "lib", "tests"].iter().any(|name| top.ends_with(name));
+    let outer = top.parent().filter(|parent| is_inner || (top == start && Some(*parent) == current.as_deref()));
+    let by_habit = || top.ancestors().take(2).find(|folder| holds(folder, &["tests", "requirements.txt", ".git"]));
+    start.ancestors().find(|folder| holds(folder, &PROJECT_FILES)).or_else(by_habit).or(outer).unwrap_or(top).to_owned()
 }
 
 /// What is neither the project's code nor its data, and may be huge.

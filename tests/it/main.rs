@@ -10,6 +10,7 @@ mod hub;
 mod java;
 mod models;
 mod parity;
+mod python;
 mod suite;
 mod support;
 mod train;

@@ -88,6 +88,10 @@ def function_in(member: Any) -> Any:
     return member if inspect.isfunction(member) else None
 
 
+def _entered(callee: Any) -> Any:
+    return inspect.getattr_static(callee, "__init__") if isinstance(callee, type) else callee
+
+
 def _static(value: Any, name: str) -> Any:
     try:
         return None if isinstance(value, type) else object.__getattribute__(value, name)
@@ -129,7 +133,7 @@ class Catalog:
         return self.usages.get(module)
 
     def _parameter_of(self, function: Any, place: int | str) -> Shape | None:
-        function = function.__init__ if isinstance(function, type) else function
+        function = _entered(function)
         shapes = self._shapes(function_in(function))
         names = [name for name in shapes if name != "self" and (name != "cls" or not isinstance(function, classmethod))]
         return shapes.get(place if isinstance(place, str) else names[place] if place < len(names) else "")
@@ -180,7 +184,7 @@ class Catalog:
         value = self.names.value(spelling)
         value = value.fset if role == "setter" else value
         parameters = list(inspect.signature(value).parameters.values())[bool(role) :]
-        function = function_in(value.__init__ if isinstance(value, type) else value)
+        function = function_in(_entered(value))
         found = [self._parameter(parameter, value, function) for parameter in parameters]
         if not parameters or parameters[-1].kind is not Kind.VAR_KEYWORD:
             return found
@@ -281,7 +285,7 @@ class Catalog:
             is_ours = any(base.__module__ == self.module.name for base in kind.__mro__)
             members = [member for member in self.members(kind) if is_ours or self._leads_in(self._function_of(member))]
             if is_ours and not inspect.isabstract(kind) and not issubclass(kind, enum.Enum):
-                maker = function_in(kind.__init__)  # type: ignore[misc]
+                maker = function_in(_entered(kind))
                 yield Entry(
                     Member(f"{kind.__name__}.__init__", spelling, line=self._line(maker) if maker else 0), spelling
                 )

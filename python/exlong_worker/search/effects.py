@@ -44,7 +44,10 @@ REPLACEMENTS = {
     r"shutil\.which": ["lambda name: name", "lambda name: None"],
     r"(shutil|os)\.get_terminal_size": ["lambda *args, **kwargs: os.terminal_size((80, 24))"],
     r"locale\.getpreferredencoding": ['lambda *args: "UTF-8"'],
-    r"input|getpass\.getpass|os\.(system|popen|kill)|webbrowser\.open|select\.select|pty\.openpty": [],
+    r"input|getpass\.getpass|os\.(system|popen|kill)|webbrowser\.open": [],
+    r"(pty|os)\.openpty": ["os.pipe"],
+    r"select\.select": ["lambda readers, writers, *rest: (list(readers), list(writers), [])"],
+    r"fcntl\.(ioctl|flock|lockf)|signal\.(signal|alarm)|atexit\.register": ["mock.Mock()"],
     r"subprocess\.(run|call|check_call|check_output|Popen|getoutput|getstatusoutput)": [],
     r"socket\.(socket|create_connection|gethostbyname|getaddrinfo)|asyncio\.open_connection": [],
     r"urllib\.request\.(urlopen|urlretrieve)|http\.client\.HTTPS?Connection|urllib3\.(PoolManager|request)": [],
@@ -88,11 +91,8 @@ def _imports(tree: ast.Module) -> dict[str, tuple[str, bool]]:
             names.update(
                 (alias.asname or alias.name, (f"{node.module}.{alias.name}", node not in inner)) for alias in node.names
             )
-        elif isinstance(node, (ast.FunctionDef, ast.arg)) and getattr(node, "name", getattr(node, "arg", "")) in (
-            "input",
-            "open",
-        ):
-            names.pop(node.arg, None) if isinstance(node, ast.arg) else node in tree.body and names.pop(node.name, None)
+        elif isinstance(node, ast.FunctionDef) and node in tree.body:
+            names.pop(node.name, None)
     return names
 
 

@@ -36,6 +36,7 @@ class Expectation:
 
 def facts_of(run: Run, world: World) -> Iterator[str]:
     observer, last = world.observer, run.program.kids[-1]
+    observer.local = {id(run.namespace[name]): name for name in run.script.classes if name in run.namespace}
     if run.error and isinstance(run.error, SystemExit):
         yield from observer.facts("error.value.code", run.error.code)
     elif run.error and run.is_deliberate and not is_own_error(run):
@@ -68,6 +69,7 @@ def facts_of(run: Run, world: World) -> Iterator[str]:
             run.namespace.setdefault(spelling.partition(".")[0], world.names.value(spelling.partition(".")[0]))
             yield from observer.facts(spelling, world.names.value(spelling))
     yield from _file_facts(run, world) if "tmp_path" in run.script.text else []
+    observer.local = {}
 
 
 def _file_facts(run: Run, world: World) -> Iterator[str]:
@@ -113,7 +115,7 @@ def _spelling(world: World, error: object) -> str:
 def expectation_of(program: Node, world: World) -> Expectation | None:
     """What holds in two runs, if that is enough for a test."""
     first, facts = glance(program, world, 1.0)
-    if first.grade >= CRASH or (first.error and _fails_early(first, world)):
+    if first.grade >= CRASH or (first.error and first.step < len(program.kids) - 1):
         return None
     steady: list[str] = []
     start = perf_counter()
@@ -129,17 +131,7 @@ def expectation_of(program: Node, world: World) -> Expectation | None:
         program, first.features, first.own_features, raises, _spelling(world, first.warning), steady, seconds
     )
     expectation.asserted = set(_plain_facts(expectation, world))
-    return expectation
-
-
-def _fails_early(run: Run, world: World) -> bool:
-    """Whether it is an argument that raises, and not the call that the test is about."""
-    steps, action = run.program.kids, run.program.kids[-1].kids[0]
-    while action.kind == "form" and len(action.kids) == 1:
-        action = action.kids[0]
-    if action.kind != "call" or not any(kid.kids for kid in action.kids):
-        return run.step < len(steps) - 1
-    return bool(world.run(program_of([*steps[:-1], Node("step", "", (Node("list", None, action.kids),))])).error)
+    return expectation if expectation.asserted or raises else None
 
 
 def _plain_facts(expectation: Expectation, world: World) -> list[str]:
@@ -157,8 +149,7 @@ def _plain_facts(expectation: Expectation, world: World) -> list[str]:
     if subject_of(expectation.program).endswith("__init__") or expectation.raises:
         of_result = of_result[: 1 if expectation.raises else MOST_PLAIN_FACTS]
     is_procedure = of_result == [f"{steps[-1].head} is None"] and any("call_" not in fact for fact in others)
-    chosen = ([] if is_procedure else of_result[:MOST_PLAIN_FACTS]) + others[: 2 if of_result else MOST_PLAIN_FACTS]
-    return chosen or expectation.facts[: not expectation.raises]
+    return ([] if is_procedure else of_result[:MOST_PLAIN_FACTS]) + others[: 2 if of_result else MOST_PLAIN_FACTS]
 
 
 def difference(expectation: Expectation, world: World) -> str | None:

@@ -33,7 +33,7 @@ MOST_DEPTH = 3
 SCALARS = (type(None), bool, int, float, str, bytes)
 BY_TEXT = (decimal.Decimal, uuid.UUID, fractions.Fraction, ipaddress.IPv4Address, ipaddress.IPv6Address)
 BY_REPR = (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, datetime.timezone, complex, range)
-SEQUENCES = {list: "list", tuple: "tuple", set: "set", frozenset: "set"}
+SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "set"}
 
 
 class NoLiteral(Exception):
@@ -54,6 +54,11 @@ class Observer:
             *(p for p in places if len(p) > 2),
         ]
         self.unportable = re.compile("|".join(map(re.escape, marks)))
+        self.local: dict[int, str] = {}
+        """The names of the classes that the test defines itself."""
+
+    def _spelling(self, value: Any) -> str | None:
+        return self.local.get(id(value)) or self.names.spelling(value)
 
     def literal(self, value: Any) -> Node | None:
         """An expression that equals the value wherever it runs."""
@@ -78,7 +83,7 @@ class Observer:
             ):
                 raise NoLiteral
             return const(value)
-        if isinstance(value, tuple) and hasattr(kind, "_fields") and self.names.spelling(kind):
+        if isinstance(value, tuple) and hasattr(kind, "_fields") and self._spelling(kind):
             return self._built(value, kind._fields, allowance)
         if kind in SEQUENCES:
             items = [self._literal(item, allowance) for item in value]
@@ -94,15 +99,15 @@ class Observer:
                 "dict", None, tuple([self._literal(part, allowance) for pair in value.items() for part in pair])
             )
         if kind in BY_TEXT or isinstance(value, pathlib.PurePath):
-            maker = "pathlib.Path" if isinstance(value, pathlib.Path) else self.names.spelling(kind)
+            maker = "pathlib.Path" if isinstance(value, pathlib.Path) else self._spelling(kind)
             return form(f"{maker}({{}})", "fixed", self._literal(str(value), allowance))
         if isinstance(value, BY_REPR):
             text = re.sub(r"^Frozen(\w+)", lambda name: f"datetime.{name[1].lower()}", repr(value))
             if re.match(r"datetime\.|range|[\d(-]", text) and not re.search(r"['<]|zoneinfo", text):
                 return code(text)
-        elif isinstance(value, (type, enum.Enum, types.FunctionType)) and self.names.spelling(value):
-            return code(self.names.spelling(value) or "")
-        elif dataclasses.is_dataclass(kind) and kind.__dataclass_params__.eq and self.names.spelling(kind):  # type: ignore
+        elif isinstance(value, (type, enum.Enum, types.FunctionType)) and self._spelling(value):
+            return code(self._spelling(value) or "")
+        elif dataclasses.is_dataclass(kind) and kind.__dataclass_params__.eq and self._spelling(kind):  # type: ignore
             fields = dataclasses.fields(value)
             if all(field.init for field in fields) and len(fields) <= MOST_ITEMS:
                 return self._built(value, [field.name for field in fields], allowance)
@@ -110,7 +115,7 @@ class Observer:
 
     def _built(self, value: Any, fields: Any, allowance: Iterator[int]) -> Node:
         kids = tuple([self._literal(getattr(value, name), allowance) for name in fields])
-        return Node("stub", (self.names.spelling(type(value)), tuple(fields)), kids)
+        return Node("stub", (self._spelling(type(value)), tuple(fields)), kids)
 
     def facts(self, name: str, value: Any, depth: int = 0) -> Iterator[str]:
         """Expressions that are true of the value that `name` evaluates to, the most telling first."""
@@ -158,10 +163,17 @@ class Observer:
             yield f"{name}.call_args_list == [{listed}]"
         elif calls or not value._mock_children:
             yield f"{name}.call_count == {value.call_count}"
-        children = [("return_value", value.return_value)] * bool(calls) + sorted(value._mock_children.items())
+        children = [("return_value", value.return_value)] * bool(calls and not value.side_effect) + sorted(
+            value._mock_children.items()
+        )
+        idle = f"{name}.return_value.call_count == 0"
         for child, inner in children if depth < MOST_DEPTH else []:
             if isinstance(inner, (mock.NonCallableMock, types.SimpleNamespace)) and not child.startswith("_"):
-                yield from (fact for fact in self.facts(f"{name}.{child}", inner, depth + 1) if ".call_" in fact)
+                yield from (
+                    fact
+                    for fact in self.facts(f"{name}.{child}", inner, depth + 1)
+                    if ".call_" in fact and fact != idle
+                )
 
     def _parts(self, name: str, value: Any, depth: int) -> Iterator[str]:
         kind, inner = type(value), []
@@ -169,7 +181,7 @@ class Observer:
             yield from self.facts(f"{name}.__name__", value.__name__)
             return
         if kind not in (*SEQUENCES, dict, types.SimpleNamespace):
-            spelling = self.names.spelling(kind)
+            spelling = self._spelling(kind)
             yield f"isinstance({name}, {spelling})" if spelling else f"type({name}).__name__ == {quoted(kind.__name__)}"
         if isinstance(value, BaseException):
             inner.append((f"str({name})", str(value)))

@@ -17,6 +17,8 @@ from .world import CRASH, SOUND, VOID, Run
 
 MOST_FROM_ARCHIVE = 25
 MOST_AT_ONCE = 3
+# A test is kept for ever, so its shrinking may outlast the fork's time by this many seconds.
+GRACE = 1.5
 
 
 class Hunter:
@@ -85,7 +87,7 @@ class Hunter:
                 run = self._is_plain(program, best.grade)
                 return bool(run and duty <= run.own_features)
 
-            program = shrunk(best.program, keeps, self.explorer.variation, until) if duty else best.program
+            program = shrunk(best.program, keeps, self.explorer.variation, until + GRACE) if duty else best.program
             adopted = self._adopt(program) or (program != best.program and self._adopt(best.program))
             wanted -= best.own_features if adopted else {feature for feature in wanted if feature not in state.archive}
             state.tries.update(("chosen", feature) for feature in best.own_features if not duty)
@@ -175,7 +177,7 @@ class Hunter:
         expectation = expectation_of(program, self.world)
         if not expectation or not self._under(mutant, expectation) or not self._is_plain(program, SOUND):
             return
-        for option in dict.fromkeys([shrunk(program, keeps, self.explorer.variation, until), program]):
+        for option in dict.fromkeys([shrunk(program, keeps, self.explorer.variation, until + GRACE), program]):
             expectation = self._adopt(option)
             fact = self._under(mutant, expectation) if expectation else None
             if expectation and fact:

@@ -43,6 +43,7 @@ class Call(NamedTuple):
     """For each argument its parameter, with `=` after it if it goes by keyword."""
     form: str = "{0}({arguments})"
     subject: str = ""
+    is_statement: bool = False
 
 
 def const(value: Any) -> Node:
@@ -98,12 +99,12 @@ def constant_text(value: Any) -> str:
     return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
 
 
-def free_name(wanted: str, *taken: Container[str]) -> str:
+def free_name(wanted: str, *taken: Container[str], joint: str = "_") -> str:
     name, number = wanted if wanted.isidentifier() else "value", 1
     stem = name
     while keyword.iskeyword(name) or any(name in names for names in taken):
         number += 1
-        name = f"{stem}_{number}"
+        name = f"{stem}{joint}{number}"
     return name
 
 
@@ -117,13 +118,15 @@ class Script:
     classes: list[str] = field(default_factory=list)
     hoisted: dict[Node, str] = field(default_factory=dict)
     steps: set[str] = field(default_factory=set)
+    action: str = ""
+    """The last statement as it is run, which reports when its arguments are ready."""
 
     @property
     def text(self) -> str:
         return "\n".join(text for _, text in self.statements)
 
-    def _hoist(self, node: Node, wanted: str) -> str:
-        self.hoisted[node] = free_name(wanted, self.reserved, self.steps, self.hoisted.values())
+    def _hoist(self, node: Node, wanted: str, joint: str = "_") -> str:
+        self.hoisted[node] = free_name(wanted, self.reserved, self.steps, self.hoisted.values(), joint=joint)
         return self.hoisted[node]
 
     def expression(self, node: Node) -> str:
@@ -157,7 +160,7 @@ class Script:
         if node.kind == "record":
             fields = [(kid.head, [self.expression(part) for part in kid.kids]) for kid in node.kids]
             body = "".join(f"\n    {name}: {' = '.join(parts)}" for name, parts in fields) or "\n    pass"
-            name, base = self._hoist(node, node.head[0]), f"({node.head[1]})" if node.head[1] else ""
+            name, base = self._hoist(node, node.head[0], ""), f"({node.head[1]})" if node.head[1] else ""
             self.statements.append((-1, f"@dataclasses.dataclass\nclass {name}{base}:{body}"))
             self.classes.append(name)
             return name
@@ -197,6 +200,14 @@ def script_of(program: Node, reserved: Container[str] = ()) -> Script:
     script = Script(reserved, steps={step.head for step in program.kids})
     for number, step in enumerate(program.kids):
         script.add(number, step)
+    path, call = next((pair for pair in walk(step) if pair[1].kind == "call"), ((), step))
+    labels = call.head.labels if call.kind == "call" else ()
+    if any(kid.kids for kid in call.kids) and call.kind == "call":
+        # Keywords are written last.
+        last = max(range(len(labels) + 1), key=lambda at: (at > 0 and labels[at - 1].endswith("="), at))
+        script.add(number, replaced(step, (*path, last), form("_exlong_ready({})", "fixed", call.kids[last])))
+        script.action = script.statements.pop()[1]
+        script.variables = list(dict.fromkeys(script.variables))
     return script
 
 

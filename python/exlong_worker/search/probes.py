@@ -61,12 +61,21 @@ class Recorder:
 
     def __init__(self) -> None:
         self.features: set[Hashable] = set()
+        self.earlier: set[Hashable] = set()
+        """The features of the set-up."""
+        self.is_ready = False
         self.hints: list[Hint] | None = None
         self.replaced: set[str] | None = None
         self.optional: set[str] = set()
-        for name in ["compare", "contains", "check", "method", "item", "effect"]:
+        for name in ["compare", "contains", "check", "method", "item", "effect", "ready"]:
             setattr(builtins, f"_exlong_{name}", getattr(self, name))
         builtins._exlong_hit = self.features.add  # type: ignore[attr-defined]
+
+    def ready(self, last_argument: Any = None) -> Any:
+        self.earlier |= self.features
+        self.features.clear()
+        self.is_ready = True
+        return last_argument
 
     def _hint(self, line: int, kind: str, subject: Any, wanted: Any) -> None:
         if self.hints is not None and len(self.hints) < MOST_HINTS:

@@ -54,6 +54,8 @@ class Settler:
     def _consuming(self, run: Run, step: Node) -> Node | None:
         """The step, made to run the generator, coroutine or context manager that it gives."""
         value, (action,) = run.result if not run.error else None, step.kids
+        if not step.head and not (action.kind == "call" and action.head.is_statement):
+            return step._replace(head=free_name("result", run.script.steps))
         if action.kind == "form" and action.head[0] == SOME:
             is_endless = isinstance(value, list) and len(value) == MOST_ITEMS
             action = form("list(itertools.islice({}, 4))" if is_endless else "list({})", "fixed", *action.kids)
@@ -93,8 +95,8 @@ class Settler:
         maker, shape, pick = self.maker, self.shape_of(effect), self.random.choice
         if effect.target.startswith("$"):
             values = [maker.text(shape), pick(["1", "0", "true", "abc"])]
-            value = () if self.random.random() < 0.4 else (const(pick(values).replace("\0", "")),)
-            return Node("env", effect.target[1:], value)
+            setting = const(pick(values).replace("\0", ""))
+            return Node("env", effect.target[1:], () if self.random.random() < 0.4 else (setting,))
         if effect.target == "sys.argv":
             words = [*self.world.catalog.tokens, *texts.WORDS[:3], "1", "2"]
             options = [word for word in words if word.startswith("-")] * 3
@@ -110,14 +112,16 @@ class Settler:
         errors = [*filter(None, (self._exception(*caught) for caught in effect.caught))]
         choice = self.random.random()
         if effect.is_optional or choice < (0.4 if errors else 0.08):
-            return maker.failing(self.random.choice(errors or ["OSError"]), kind)
+            return maker.doubles.failing(self.random.choice(errors or ["OSError"]), kind)
         if effect.called in ("input", "getpass.getpass"):
             answers = tuple(const(maker.text(shape)) for _ in range(self.random.choice([1, 2, 3])))
             return form("mock.Mock(side_effect={})", "fixed", Node("list", None, answers))
         is_object = shape.names("attribute") and not re.search(r"output|gethost", effect.called)
-        answer = maker.stub(shape, 0, "mock.MagicMock") if is_object else maker.make(shape, 1)
+        answer = maker.doubles.stub(shape, 0, "mock.MagicMock") if is_object else maker.make(shape, 1)
         if errors and choice < 0.55:
-            return form(f"{kind}(side_effect=[{maker.error(self.random.choice(errors))}, {{}}])", "same", answer)
+            return form(
+                f"{kind}(side_effect=[{maker.doubles.error(self.random.choice(errors))}, {{}}])", "same", answer
+            )
         return form(f"{kind}(return_value={{}})", "same", answer)
 
     def _exception(self, module: str, name: str) -> str | None:

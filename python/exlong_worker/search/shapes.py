@@ -54,6 +54,7 @@ class Shape:
         """By `("attribute", name)`, `("key", key)`, `("item", None)` and `("result", None)`."""
         self.arity: int | None = None
         self.is_awaited = False
+        self.is_tested = False
         self.links: list[Callable[[], Shape | None]] = []
         """What it is passed on as."""
         self._merged: Shape | None = None
@@ -71,6 +72,12 @@ class Shape:
 
     def names(self, kind: str) -> list[Any]:
         return [name for own, name in self.parts if own == kind]
+
+    def is_flag(self) -> bool:
+        """Whether the code only asks if it is true."""
+        whole = self.merged()
+        is_plain = not (whole.parts or whole.guesses or whole.patterns) and set(map(type, whole.constants)) <= {bool}
+        return is_plain and all(kind is bool for kind in whole.types) and bool(whole.is_tested or whole.types)
 
     def link(self, other: Shape | None) -> None:
         if other and other is not self:
@@ -99,6 +106,7 @@ class Shape:
             whole.patterns += shape.patterns
             whole.arity = shape.arity if whole.arity is None else whole.arity
             whole.is_awaited |= shape.is_awaited
+            whole.is_tested |= shape.is_tested
             for (kind, name), part in shape.parts.items():
                 whole.part(kind, name).link(part)
         return whole
@@ -261,6 +269,20 @@ class Usage:
         if node.optional_vars:
             self._bind(node.optional_vars, entered)
 
+    def _on_if(self, node: ast.If | ast.While) -> None:
+        self._tested(node.test)
+        for child in [*node.body, *node.orelse]:
+            self._visit(child)
+
+    _on_while = _on_if
+
+    def _tested(self, node: ast.expr) -> None:
+        if isinstance(node, (ast.BoolOp, ast.UnaryOp)):
+            for part in node.values if isinstance(node, ast.BoolOp) else [node.operand]:
+                self._tested(part)
+        elif shape := self._visit(node):
+            shape.is_tested = True
+
     def _on_boolop(self, node: ast.BoolOp) -> Shape | None:
         return next(filter(None, [self._visit(value) for value in node.values]), None)
 
@@ -294,7 +316,12 @@ class Usage:
                 self._guess(right, "items")
 
     def _on_call(self, node: ast.Call) -> Shape | None:
-        callee, function = self._visit(node.func), self._value(node.func)
+        receiver = self._visit(node.func.value) if isinstance(node.func, ast.Attribute) else None
+        if isinstance(node.func, ast.Attribute):
+            callee = receiver and receiver.part("attribute", node.func.attr)
+        else:
+            callee = self._visit(node.func)
+        function = self._value(node.func)
         arguments = [self._visit(argument) for argument in node.args]
         keywords = {keyword.arg: self._visit(keyword.value) for keyword in node.keywords}
         name, values = getattr(node.func, "attr", dotted(node.func)), [*map(self._value, node.args), EMPTY, EMPTY]
@@ -320,10 +347,9 @@ class Usage:
             first.part("result")
         elif name in GUESSES and not callee:
             self._guess(first, GUESSES[name])
-        receiver = self._visit(node.func.value) if callee and isinstance(node.func, ast.Attribute) else None
-        if receiver and name in ("get", "pop", "setdefault") and isinstance(values[0], str):
+        if receiver and callee and name in ("get", "pop", "setdefault") and isinstance(values[0], str):
             receiver.part("key", values[0]).constants += [values[1]] * (values[1] is not EMPTY)
-            callee and callee.part("result").link(receiver.part("key", values[0]))
+            callee.part("result").link(receiver.part("key", values[0]))
         if (receiver and name in PRESERVING_METHODS) or (first and name in PRESERVING and not callee):
             return receiver or first
         if callee:

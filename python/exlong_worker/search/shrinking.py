@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from time import monotonic
 from typing import Any, Callable
 
-from .nodes import Node, const, is_private, program_of, replaced, script_of, subject_of, walk, with_argument
+from .nodes import Node, code, const, is_private, program_of, replaced, script_of, subject_of, walk, with_argument
 from .shapes import EMPTY
+from .stock import BY_NAME
+from .texts import samples_for
 from .values import UNIONS
 from .variation import SEQUENCES, Slot, Variation
 
-MOST_TRIES = 150
+MOST_TRIES = 300
 # Shorter text is no easier to read.
 SHORT_TEXT = 11
 LITERALS = {"list": list, "tuple": tuple, "set": set, "dict": dict}
@@ -43,7 +45,12 @@ def _is_odd(slot: Slot) -> bool:
     if node.kind in ("code", "form") and str(node.head).lstrip("('").startswith("lambda"):
         kind = type(_fits)
     if kind and shape.annotation is EMPTY:
-        return shape.types[:3] == [bool] * 3 and kind is not bool
+        attributes = shape.merged().names("attribute")
+        is_misused = attributes and not any(hasattr(kind, name) for name in attributes) and kind is not type(None)
+        is_no_type = re.search(BY_NAME["type"], shape.name) and kind is not str
+        return bool(is_misused or is_no_type or (shape.is_flag() and kind is not bool))
+    if shape.annotation is EMPTY:
+        return shape.is_flag()
     if not kind:
         return (
             node.kind != "let"
@@ -54,34 +61,23 @@ def _is_odd(slot: Slot) -> bool:
     return not _fits(kind, shape.annotation) and not (kind is str and shape.annotation is collections.abc.Sequence)
 
 
-def _text_cost(text: str) -> int:
-    return (max(len(text), SHORT_TEXT) + 2 * len(CLUTTER.findall(text))) - len(text) + (text not in ("abc", ""))
+def _slot_cost(slot: Slot) -> int:
+    """Beyond the length of its text."""
+    value = slot.node.head
+    if slot.node.kind != "const":
+        return 14
+    if not isinstance(value, str):
+        return 12 + (value != 1)
+    if value in samples_for(slot.shape.name)[:1] and " " not in value:
+        return SHORT_TEXT - len(value) - 1
+    return max(SHORT_TEXT - len(value), 0) + 2 * len(CLUTTER.findall(value)) + (value not in ("abc", ""))
 
 
 def cost_of(program: Node, variation: Variation) -> int:
     """Roughly what it takes to read."""
-    slots = variation.slots(program)
-    texts = sum(
-        _text_cost(str(slot.node.head))
-        for slot in slots
-        if slot.node.kind == "const" and isinstance(slot.node.head, str)
-    )
-    numbers = sum(
-        12 + (slot.node.head != 1)
-        for slot in slots
-        if slot.node.kind == "const" and not isinstance(slot.node.head, str)
-    )
-    others = 14 * sum(slot.node.kind != "const" for slot in slots)
-    private = 150 * is_private(subject_of(program))
-    return (
-        len(script_of(program).text)
-        + texts
-        + numbers
-        + others
-        + 200 * sum(map(_is_odd, slots))
-        + private
-        + 10 * len(program.kids)
-    )
+    slots, private = variation.slots(program), 150 * is_private(subject_of(program))
+    values = sum(_slot_cost(slot) + 200 * _is_odd(slot) for slot in slots)
+    return len(script_of(program).text) + values + private + 10 * len(program.kids)
 
 
 def _shorter(text: Any) -> Iterator[Any]:
@@ -97,6 +93,28 @@ def _shorter(text: Any) -> Iterator[Any]:
         yield text[: word.start()] + "abc" + text[word.end() :]
 
 
+def _with_record(node: Node, old: Node, new: Node) -> Node:
+    """Wherever the dataclass occurs, with the arguments of the fields that it has lost taken away."""
+    if node == old:
+        return new
+    lost = {own.head for own in old.kids} - {own.head for own in new.kids}
+    for name in lost if node.kind == "call" and node.kids[0] == old else []:
+        node = with_argument(node, f"{name}=", None)
+    return Node(node.kind, node.head, tuple(_with_record(kid, old, new) for kid in node.kids))
+
+
+def _simpler_records(program: Node, record: Node) -> Iterator[Node]:
+    fields = record.kids
+    options = [record._replace(kids=(*fields[:at], *fields[at + 1 :])) for at in range(len(fields) * (len(fields) > 1))]
+    options.append(record._replace(head=(record.head[0], "")))
+    for at, own in enumerate(fields):
+        kinds = [code("int"), code("typing.Any"), *(own.kids[0].kids if own.kids[0].kind == "form" else ())]
+        options += [replaced(record, (at, 0), kind) for kind in kinds] + [
+            replaced(record, (at,), own._replace(kids=own.kids[:1]))
+        ]
+    return (_with_record(program, record, option) for option in options if option != record)
+
+
 def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
     """The largest cuts come first."""
     steps = program.kids
@@ -110,10 +128,22 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
             width, kids = 1 + (node.kind == "dict"), node.kids
             for at in range(0, len(kids), width):
                 yield replaced(program, path, Node(node.kind, None, (*kids[:at], *kids[at + width :])))
-    for path, node, _ in variation.slots(program):
+    for record in dict.fromkeys(node for _, node in walk(program) if node.kind == "record"):
+        yield from _simpler_records(program, record)
+    for slot in variation.slots(program):
+        path, node, shape = slot
         options = [plain for plain in PLAINEST if plain != node]
-        if node.kind == "const" and isinstance(node.head, (str, bytes)):
-            options = [*(own for own in options if isinstance(own.head, str)), *map(const, _shorter(node.head))]
+        if _is_odd(slot):
+            options = [const(True), const(False), *options, *(variation.maker.make(shape, 2) for _ in range(3))]
+        elif node.kind == "form" and node.head[1] == "type":
+            options = [
+                code("int"),
+                code("str"),
+                *node.kids,
+                *(replaced(node, (at,), code("int")) for at in range(len(node.kids))),
+            ]
+        elif node.kind == "const" and isinstance(node.head, (str, bytes)):
+            options = list(map(const, [*samples_for(shape.name)[:1], "abc", "", *_shorter(node.head)]))
         elif node.kind == "const":
             options = [own for own in options if isinstance(own.head, int)] + [const(True), const("abc")]
         yield from (replaced(program, path, option) for option in options)

@@ -67,24 +67,18 @@ def _covered_probes(suite: Suite, world: World) -> set[int]:
     return {number for number, probe in enumerate(world.probes) if is_covered(probe.line, probe.kind)}
 
 
+def _failing(expectation: Expectation, world: World) -> list[str]:
+    facts, expectation.facts, expectation.seconds = expectation.facts, [], 0.1
+    # This names the libraries that the facts mention.
+    world.names.prelude("\n".join([*facts, expectation.raises, expectation.warns]))
+    failing = [OUTCOME] * bool(difference(expectation, world))
+    world.run(expectation.program, lambda run: failing.extend(fact for fact in facts if not holds(fact, run, world)))
+    return failing
+
+
 def _unsteady(project: Project, module: Module, path: object, chosen: list[Expectation]) -> list[list[str]]:
     """For each expectation, the facts that do not hold in this interpreter."""
-
-    def check(world: World) -> list[list[str]]:
-        found: list[list[str]] = []
-        for expectation in chosen:
-            facts, expectation.facts, expectation.seconds = expectation.facts, [], 0.1
-            for name in {word for fact in facts + [expectation.raises] for word in fact.replace("(", " ").split()}:
-                with contextlib.suppress(Exception):
-                    world.names.value(name.rstrip("),"))
-            found.append([OUTCOME] * bool(difference(expectation, world)))
-            world.run(
-                expectation.program,
-                lambda run, facts=facts: found[-1].extend(f for f in facts if not holds(f, run, world)),
-            )  # type: ignore[misc]
-        return found
-
-    return in_world(project, module, path, check)
+    return in_world(project, module, path, lambda world: [_failing(expectation, world) for expectation in chosen])
 
 
 class Search:
@@ -201,7 +195,7 @@ class Search:
     def _weaken(self, expectation: Expectation, failing: set[str]) -> None:
         state = self.state
         expectation.facts = [fact for fact in expectation.facts if fact not in failing]
-        expectation.asserted = expectation.asserted - failing or set(expectation.facts[: not expectation.raises])
+        expectation.asserted = expectation.asserted - failing
         is_lost = OUTCOME in failing or not (expectation.asserted or expectation.raises)
         for number in [number for number, fact in expectation.kills.items() if is_lost or fact in failing]:
             del expectation.kills[number]
@@ -232,7 +226,7 @@ class Search:
             self._harvest((monotonic() + self.until) / 2)
             self._steady()
         chosen = self.state.chosen or self._constants()
-        return [case_of(expectation, self.world.names, "solver") for expectation in chosen], is_exhausted
+        return [case_of(expectation, self.world, "solver") for expectation in chosen], is_exhausted
 
     def _constants(self) -> list[Expectation]:
         """All that can be said of a module with nothing to call."""
@@ -264,14 +258,15 @@ def record(suite: Suite, sources: Sequence[str], until: float) -> list[Case]:
     """The calls that a model wrote, each with what it is seen to do as its assertion."""
 
     def observe(world: World) -> list[Case]:
-        state, reader, cases = State(_covered_probes(suite, world), set()), seeds.Reader(world.catalog), {}
+        state, reader = State(_covered_probes(suite, world), set()), seeds.Reader(world.catalog)
+        cases: dict[object, Case] = {}
         explorer = Explorer(world, state, Random(suite.project.seed))
         for program in (program for source in sources for program in explorer.attempt(reader.programs, source) or []):
             run = explorer.consider(program)
             is_fit = run and run.grade == SOUND and run.features
             expectation = expectation_of(explorer.settler.observable(run), world) if run and is_fit else None
             if expectation:
-                cases.setdefault(expectation.features, case_of(expectation, world.names, "repair"))
+                cases.setdefault(expectation.features, case_of(expectation, world, "repair"))
         return list(cases.values())[:MOST_RECORDED]
 
     with trial_files(suite.project, [""]) as (path,), contextlib.suppress(forking.Died):

@@ -39,7 +39,7 @@ PROSE = "The quick brown fox jumps over the lazy dog."
 SEPARATORS = ["", "", " ", " ", "\n", "\n", "\n    ", "\n\n", ": ", ":", ",", ", ", "-", ".", "=", "/", "_"]
 # By words that may occur in a parameter's name.
 SAMPLES = {
-    "url uri link endpoint href": ["https://example.test/path?q=1#top", "http://example.test", "example.test"],
+    "url uri link endpoint href": ["https://example.test", "http://example.test/path?q=1#top", "example.test"],
     "email mail sender recipient": ["alice@example.test", "alice"],
     "host hostname domain server": ["example.test"],
     "ip address addr": ["192.0.2.1", "2001:0db8:0000:0000:0000:0000:0000:0001", "192.0.2.0/24"],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from random import Random
 
-from .nodes import Node, code, const, form
+from .nodes import Call, Node, code, const, form
 
 UUID = '"12345678-1234-4678-9234-567812345678"'
 # For each type: a value, then the forms that it has in JSON.
@@ -78,7 +78,7 @@ def value_of(kind: Node, random: Random, is_raw: bool = False) -> Node:
             return Node(
                 "dict", None, tuple(part for own, value in zip(given, values) for part in (const(own.head), value))
             )
-        return form("{}(" + ", ".join(f"{own.head}={{}}" for own in given) + ")", "fixed", kind, *values)
+        return Node("call", Call("", tuple(f"{own.head}=" for own in given)), (kind, *values))
     container = GENERIC.get(kind.head[0]) if kind.kind == "form" else None
     if not container:
         choices = SIMPLE.get(kind.head, ["1"]) if kind.kind == "code" else ["1"]

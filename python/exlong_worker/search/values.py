@@ -7,7 +7,6 @@ import contextlib
 import enum
 import inspect
 import io
-import keyword
 import re
 import types
 import typing
@@ -17,79 +16,27 @@ from typing import Any, Callable
 
 from . import texts, typed
 from .catalog import CALL, Catalog, Member, Parameter
+from .doubles import Doubles
 from .facts import Observer
 from .nodes import Call, Node, code, const, form
 from .shapes import EMPTY, Shape
+from .stock import BY_NAME, FLOATS, INTEGERS, MOST_DEPTH, STOCK
 
-MOST_DEPTH = 4
 UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
-INTEGERS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 7, 10, 12, 20, 100, -1, -2]
-FLOATS = [0.0, 0.5, 1.0, 1.5, 2.5, 10.0, -1.5, 100.25]
-STOCK = {
-    "datetime.datetime": [
-        "datetime.datetime(2024, 1, 15, 12, 30)",
-        typed.SIMPLE["datetime.datetime"][0],
-        "datetime.datetime(2023, 12, 31, 23, 59, 59)",
-    ],
-    "datetime.date": ["datetime.date(2024, 1, 15)", "datetime.date(2020, 2, 29)", "datetime.date(2030, 6, 1)"],
-    "datetime.time": ["datetime.time(12, 30)", "datetime.time(0, 0, 1, 500)"],
-    "datetime.timedelta": [
-        "datetime.timedelta(seconds=90)",
-        "datetime.timedelta(days=2)",
-        "datetime.timedelta(hours=-3)",
-    ],
-    "datetime.tzinfo": ["datetime.timezone.utc"],
-    "datetime.timezone": ["datetime.timezone.utc"],
-    "decimal.Decimal": ['decimal.Decimal("1.5")', 'decimal.Decimal("0")', 'decimal.Decimal("-20.25")'],
-    "fractions.Fraction": ["fractions.Fraction(1, 3)"],
-    "uuid.UUID": typed.SIMPLE["uuid.UUID"][:1],
-    "ipaddress.IPv4Address": ['ipaddress.IPv4Address("192.0.2.1")'],
-    "ipaddress.IPv6Address": ['ipaddress.IPv6Address("2001:db8::1")'],
-    "re.Pattern": ['re.compile("a+")', 're.compile("b", re.IGNORECASE)'],
-    "enum.Enum": ["Color.RED"],
-    "complex": ["1 + 2j"],
-    "slice": ["slice(0, 2)", "slice(1, None)"],
-    "range": ["range(3)"],
-    "bytearray": ['bytearray(b"abc")'],
-}
-FUNCTIONS = {
-    0: ["lambda: 1", 'lambda: "abc"', "list"],
-    1: [
-        "lambda x: x",
-        "lambda x: [x]",
-        "lambda x: x + 1",
-        "lambda x: x * 2",
-        "str",
-        "lambda x: True",
-        "lambda x: False",
-        "lambda x: x > 1",
-    ],
-    2: ["lambda a, b: a + b", "lambda a, b: (a, b)", "lambda a, b: a == b", "max"],
-}
-BY_NAME = {
-    "path": r"(^|_)(path|file|filename|filepath|dir|directory|folder|dirname)s?$",
-    "type": r"^(cls|klass|tp|typ|annotation|hint)$|(^|_)(type|class)(_|$)",
-    "flag": r"^(is|has|allow|use|with|should|can|ignore|include|strict|force|verbose|many|required|enabled?)(_|$)",
-    "number": r"^[nijkxy]$|(^|_)(count|size|len|length|width|height|index|num|number|limit|min|max"
-    r"|minimum|maximum|start|stop|step|offset|amount|timeout|age|port|code|price|retries)(_|$)",
-    "function": r"^(f|fn|func|function|callback|predicate|mapper|handler|hook|factory)$|_(fn|func|callback|factory)$",
-    "items": r"^(items|values|xs|seq|sequence|iterable|args|rows|lines|elements|numbers)$|_list$",
-    "mapping": r"^(data|kwargs|options|config|settings|mapping|params|headers|attrs)$|_(dict|map)$",
-    "text": r"^s$|(^|_)(name|text|string|str|key|word|title|label|message|msg|line|prefix|suffix|id)(_|$)",
-}
 BUILT_IN = [str, list, dict, set, tuple, bytes, int, float, io.StringIO]
 
 
 class Maker:
     def __init__(self, catalog: Catalog, observer: Observer, random: Random, pool: dict[str, list[Node]]) -> None:
         self.catalog, self.names, self.observer, self.random = catalog, catalog.names, observer, random
+        self.doubles = Doubles(self)
         self.pool = pool
         """Expressions that were seen to give a value, by the spelling of its class."""
         self.context: list[Node] = []
         """The types among the arguments made so far, which later arguments are likely to be values of."""
         self.mixins = [name for name in catalog.classes if name.endswith("Mixin") and catalog.knows_records]
 
-    def _one_of(self, *options: tuple[float, Callable[[], Node]]) -> Node:
+    def one_of(self, *options: tuple[float, Callable[[], Node]]) -> Node:
         weights = [float(weight) for weight, _ in options]
         return self.random.choices(options, weights)[0][1]()
 
@@ -108,7 +55,7 @@ class Maker:
         named = [guess for guess, names in BY_NAME.items() if re.search(names, shape.name.lower())]
         named += ["sample"] * bool(texts.samples_for(shape.name))
         is_open = depth < MOST_DEPTH
-        return self._one_of(
+        return self.one_of(
             (3 * bool(shape.constants), lambda: self.near(pick(shape.constants), shape, depth)),
             (4 * bool(shape.types) * is_open, lambda: self.of_type(pick(shape.types), shape, depth + 1)),
             (
@@ -116,12 +63,13 @@ class Maker:
                 lambda: self.mapping(shape, depth) if str in map(type, keys) else self.sequence("tuple", shape, depth),
             ),
             (8 * bool(attributes) * is_open, lambda: self.with_attributes(shape, depth)),
-            (10 * (("result", None) in shape.parts), lambda: self.function(shape, depth)),
+            (10 * (("result", None) in shape.parts), lambda: self.doubles.function(shape, depth)),
             (4 * (("item", None) in shape.parts) * is_open, lambda: self.sequence("list", shape, depth)),
             (6 * bool(shape.patterns), lambda: const(self.text(shape))),
             (4 * bool(shape.guesses) * is_open, lambda: self.guessed(pick(shape.guesses), shape, depth)),
             (4 * bool(named) * is_open, lambda: self.guessed(pick(named), shape, depth)),
             (8 * bool(self.context) * (not named or "mapping" in named), self._of_context),
+            (20 * shape.is_flag(), lambda: const(pick([True, False]))),
             (1.5, lambda: self.anything(shape, depth)),
         )
 
@@ -130,7 +78,7 @@ class Maker:
 
     def anything(self, shape: Shape, depth: int) -> Node:
         pick, is_open = self.random.choice, depth < 2
-        return self._one_of(
+        return self.one_of(
             (4, lambda: const(pick(INTEGERS))),
             (4, lambda: const(self.text(shape))),
             (1.5, lambda: const(pick([None, None, True, False]))),
@@ -138,7 +86,7 @@ class Maker:
             (1.5 * is_open, lambda: self.sequence(pick(["list", "list", "tuple", "set"]), shape, depth + 1)),
             (1.2 * is_open, lambda: self.mapping(shape, depth + 1)),
             (0.7 * is_open, lambda: self.instance(pick(list(self.catalog.classes.values())), shape, depth + 1)),
-            (0.4, lambda: self.function(shape, depth + 1)),
+            (0.4, lambda: self.doubles.function(shape, depth + 1)),
             (0.5, lambda: code(pick(pick(list(STOCK.values()))))),
             (2 * self.catalog.knows_records * is_open, lambda: typed.value_of(self._type("record"), self.random)),
         )
@@ -189,7 +137,7 @@ class Maker:
         known = [value for value in shape.constants if isinstance(value, str)]
         samples = [sample for name in [shape.name, *shape.guesses] for sample in texts.samples_for(name)]
         earlier = self.pool.get("str", [])
-        node = self._one_of(
+        node = self.one_of(
             (4 * bool(known), lambda: const(pick(known))),
             (6 * bool(shape.patterns), lambda: const(texts.matching(pick(shape.patterns), self.random))),
             (4 * bool(samples), lambda: const(pick(samples))),
@@ -243,82 +191,18 @@ class Maker:
         found.link(shape.parts.get(("item", None)))
         return found
 
-    def function(self, shape: Shape, depth: int, arity: int | None = None, returns: Any = EMPTY) -> Node:
-        shape = shape.merged()
-        arity = next(count for count in (arity, shape.arity, self.random.choice([0, 1, 1, 1, 2])) if count is not None)
-        result = shape.known("result")
-        if result.merged().is_awaited:
-            return form("mock.AsyncMock(return_value={})", "result", self.of_type(returns, result, depth + 1))
-        parameters = {0: "", 1: " x", 2: " a, b"}.get(arity, " *args, **kwargs")
-        is_specific = returns not in (EMPTY, Any) and not isinstance(returns, typing.TypeVar) or result.merged().parts
-        return self._one_of(
-            (
-                4 * (arity in FUNCTIONS) / (1 + 3 * bool(is_specific)),
-                lambda: code(self.random.choice(FUNCTIONS[arity or 0])),
-            ),
-            (2, lambda: form(f"lambda{parameters}: {{}}", "result", self.of_type(returns, result, depth + 1))),
-            (2 * (arity not in FUNCTIONS), lambda: code("lambda *args, **kwargs: args")),
-            (
-                0.5,
-                lambda: Node(
-                    "let",
-                    shape.name or "callback",
-                    (form("mock.Mock(return_value={})", "result", self.of_type(returns, result, depth + 1)),),
-                ),
-            ),
-            (0.5, lambda: self.failing(self.random.choice(["ValueError", "KeyError", "OSError", "TypeError"]))),
-        )
-
-    def failing(self, exception: str, maker: str = "mock.Mock") -> Node:
-        return code(f"{maker}(side_effect={self.error(exception)})")
-
-    def error(self, spelling: str) -> str:
-        """An instance of the exception."""
-        try:
-            required = [own for own in self.catalog.signature(spelling) or [] if own.is_required]
-        except Exception:
-            required = []
-        numeric = re.compile(r"code|pos|errno|timeout|start|end")
-        arguments = ["1" if numeric.search(own.label) else '"simulated failure"' for own in required]
-        return f"{spelling}({', '.join(arguments or [chr(34) + 'simulated failure' + chr(34)])})"
-
     def with_attributes(self, shape: Shape, depth: int) -> Node:
         wanted = frozenset(shape.names("attribute"))
         stock = [self.names.value(name) for name in STOCK]
         standard = [kind for kind in [*BUILT_IN, *stock, self.names.value("pathlib.Path")] if wanted & set(dir(kind))]
         whole = [kind for kind in standard if wanted <= set(dir(kind))]
         own, pick = self.catalog.having(wanted), self.random.choice
-        return self._one_of(
+        return self.one_of(
             (10 * bool(whole), lambda: self.of_type(pick(whole[:1] + whole), shape, depth)),
             (2 * bool(standard), lambda: self.of_type(pick(standard), shape, depth)),
             (6 * bool(own), lambda: self.instance(pick(own), shape, depth + 1)),
-            (0.3 if whole or own else 5, lambda: self.stub(shape, depth)),
+            (0.3 if whole or own else 5, lambda: self.doubles.stub(shape, depth)),
         )
-
-    def stub(self, shape: Shape, depth: int, maker: str = "types.SimpleNamespace") -> Node:
-        """An object with just what the code uses. Its methods are mocks, whose calls can be asserted."""
-        shape = shape.merged()
-        if ("attribute", "__enter__") in shape.parts:
-            entered = Shape()
-            entered.link(shape.known("attribute", "__enter__").known("result"))
-            return form("contextlib.nullcontext({})", "same", self.stub(entered, depth + 1, maker))
-        names = [name for name in shape.names("attribute") if not name.startswith("__") and not keyword.iskeyword(name)]
-        names, values = [name for name in names[:10] if name.isidentifier()], []
-        for part in (shape.known("attribute", name).merged() for name in names):
-            if ("result", None) in part.parts and depth < MOST_DEPTH:
-                values.append(self.method(part.known("result"), depth))
-            else:
-                values.append(self.make(part, depth + 1))
-        return Node("stub", (maker, tuple(names)), tuple(values))
-
-    def method(self, result: Shape, depth: int) -> Node:
-        result = result.merged()
-        maker = "mock.AsyncMock" if result.is_awaited else "mock.Mock"
-        if self.random.random() < 0.08:
-            return self.failing(self.random.choice(["OSError", "ValueError"]), maker)
-        if not (result.parts or result.constants or result.guesses or result.types) and self.random.random() < 0.4:
-            return code(f"{maker}(return_value=None)")
-        return form(f"{maker}(return_value={{}})", "result", self.make(result, depth + 1))
 
     def of_type(self, annotation: Any, shape: Shape, depth: int) -> Node:
         annotation, pick = self.catalog.resolved(annotation), self.random.choice
@@ -371,14 +255,14 @@ class Maker:
             )
             return Node("let", "stream", (stream,))
         if issubclass(kind, BaseException) and kind.__module__ == "builtins":
-            return code(self.error("ValueError" if kind in (Exception, BaseException) else kind.__name__))
+            return code(self.doubles.error("ValueError" if kind in (Exception, BaseException) else kind.__name__))
         stock = STOCK.get(self.names.spelling(kind) or "")
         return code(pick(stock)) if stock else None
 
     def _container(self, kind: type, arguments: tuple[Any, ...], shape: Shape, depth: int) -> Node | None:
         first = arguments[0] if arguments else EMPTY
         if kind is collections.abc.Callable or kind is types.FunctionType:  # type: ignore[comparison-overlap]
-            return self.function(
+            return self.doubles.function(
                 shape, depth, len(first) if isinstance(first, list) else None, arguments[-1] if arguments else EMPTY
             )
         if kind is type:
@@ -452,10 +336,10 @@ class Maker:
             or depth > MOST_DEPTH + 1
             or (is_foreign and not related and self.random.random() < 0.6)
         ):
-            return self.stub(shape, depth) if depth <= MOST_DEPTH else const(None)
+            return self.doubles.stub(shape, depth) if depth <= MOST_DEPTH else const(None)
         kind, earlier = self.names.value(spelling), self.pool.get(spelling, [])
         factories = self.catalog.factories(kind)
-        return self._one_of(
+        return self.one_of(
             (4, lambda: self.call(Member(spelling or "", spelling or "", CALL, 1), code(spelling or ""), depth + 1)),
             (2 * bool(factories), lambda: self.call(pick(factories), code(spelling or ""), depth + 1)),
             (5 * bool(earlier), lambda: pick(earlier)),
@@ -490,7 +374,7 @@ class Maker:
                 )
         return Node(
             "call",
-            Call(member.key, tuple(label for label, _ in pairs), member.form, member.subject),
+            Call(member.key, tuple(label for label, _ in pairs), member.form, member.subject, member.is_statement),
             (receiver, *(node for _, node in pairs)),
         )
 

@@ -108,7 +108,7 @@ class Variation:
 
     def _variable(self, kind: str, program: Sequence[Node]) -> str:
         words = snake_case(kind.rpartition(".")[2]).split("_")
-        options = ["_".join(words[-2:]), f"{words[-1]}_value", "instance"]
+        options = ["_".join(words[-3:]), "instance"]
         taken = {*self.world.names.statements, *(step.head for step in program), *vars(builtins)}
         return free_name(next(name for name in options if name == "instance" or free_name(name, taken) == name), taken)
 

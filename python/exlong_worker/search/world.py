@@ -133,8 +133,13 @@ class World:
         self.tmp_path = pathlib.Path(tempfile.mkdtemp(prefix="exlong")).resolve()
         self.observer = Observer(self.names, self.tmp_path)
         self.output, self.warning = io.StringIO(), list[Warning]()
-        self.guard = Guard(tuple(os.path.realpath(path) for path in [self.project.root, sys.prefix, sys.base_prefix]))
+        self.guard = Guard(
+            tuple(os.path.realpath(path) for path in [str(self.project.root), sys.prefix, sys.base_prefix])
+        )
         self._find_state()
+        # A name that one fork gave a module would be unknown to the next.
+        for owner in dict.fromkeys(own.owner for own in self.globals if isinstance(own.owner, types.ModuleType)):
+            self.names.of_module(owner.__name__)
         sys.stdout, sys.stderr = self.output, open(os.devnull, "w", errors="replace")  # noqa: SIM115
         warnings.simplefilter("always")
         warnings.showwarning = self._warned
@@ -195,6 +200,7 @@ class World:
         self.output.seek(0)
         self.output.truncate()
         recorder.features.clear()
+        recorder.earlier.clear()
         recorder.optional.clear()
         recorder.hints = run.hints if hints else None
         recorder.replaced = {step.head if step.kind == "patch" else f"${step.head}" for step in program.kids}
@@ -231,11 +237,12 @@ class World:
         return types.SimpleNamespace(out=self.output.getvalue())
 
     def _execute(self, run: Run) -> None:
-        step, earlier = -1, set[Hashable]()
+        step, recorder, script = -1, self.recorder, run.script
         try:
-            for step, statement in run.script.statements:  # noqa: B007
-                earlier |= self.recorder.features
-                self.recorder.features.clear()
+            for step, statement in script.statements:
+                recorder.ready()
+                if script.action and step == len(run.program.kids) - 1:
+                    statement, recorder.is_ready = script.action, False
                 self.warning.clear()
                 exec(compiled(statement), run.namespace)
                 if statement[0] == "@":
@@ -247,7 +254,7 @@ class World:
             self._grade(run, error)
             run.namespace["error"] = types.SimpleNamespace(value=error)
         run.own_features, run.optional = frozenset(self.recorder.features), tuple(sorted(self.recorder.optional))
-        run.features = run.own_features | earlier
+        run.features = run.own_features | recorder.earlier
         self.recorder.hints = None
         run.warning = self.warning[0] if self.warning else None
         run.namespace["caught"] = [types.SimpleNamespace(message=run.warning)]
@@ -261,7 +268,7 @@ class World:
         is_simulated = SIMULATED in error.args and not run.is_deliberate
         if isinstance(error, (MemoryError, RecursionError, KeyboardInterrupt, SyntaxError)) and not run.is_deliberate:
             run.grade = VOID
-        elif run.step < 0 or (code.co_filename == "<test>" and not is_simulated):
+        elif run.step < 0 or not self.recorder.is_ready or (code.co_filename == "<test>" and not is_simulated):
             run.grade = CRASH
         elif not (run.is_deliberate or is_simulated or isinstance(error, SystemExit)):
             is_foreign = type(error).__module__ != "builtins"

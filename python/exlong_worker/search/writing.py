@@ -10,6 +10,7 @@ from ..cases import Case, free_names
 from .expectations import Expectation
 from .names import FIXTURES, Names
 from .nodes import Node, program_of, script_of, subject_of, text_of, walk
+from .world import World
 
 CALLS = re.compile(r"(.+)\.call_args_list == \[mock\.call(\(.*\))\]")
 
@@ -66,7 +67,8 @@ def _body(expectation: Expectation, names: Names) -> list[str]:
     return lines
 
 
-def case_of(expectation: Expectation, names: Names, origin: str) -> Case:
+def case_of(expectation: Expectation, world: World, origin: str) -> Case:
+    names = world.names
     body = "\n".join(_body(expectation, names))
     fixtures = [name for name in FIXTURES if name in free_names(body)]
     function = f"def test({', '.join(fixtures)}):\n{textwrap.indent(body, '    ')}"
@@ -78,4 +80,5 @@ def case_of(expectation: Expectation, names: Names, origin: str) -> Case:
         if label
     }
     subject = subject_of(expectation.program)
-    return Case(function, names.prelude(function), origin, True, subject, labels, set(expectation.kills))
+    focus = sorted({0, *(world.probes[number].line for number in expectation.own_features if type(number) is int)})
+    return Case(function, names.prelude(function), origin, True, subject, labels, set(expectation.kills), focus)

@@ -1,0 +1,117 @@
+"""Runs `exlong-gen cover` and its peers on real modules, from no tests, and scores each tool's tests in one way.
+
+Coverage is lines plus branches, from coverage.py over a plain pytest run. The mutation score is that of
+`exlong-gen cover --measure`. It needs bubblewrap. A run that is in the work folder is not repeated, so it can be made
+in pieces. Give it the cores that the figures should be for, with taskset.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+import cover_peers
+from cover_subjects import HELD_OUT, PACKAGES, Subject, environment, sandbox, subjects
+from peers import Peers, add_arguments, build_ours
+
+STRATEGIES = ["best", "fast", "model", "solver"]
+
+
+def cover(binary: Path, subject: Subject, project: Path, python: Path, *flags: str) -> dict[str, Any]:
+    """The module's row from `exlong-gen cover --json`."""
+    command = [binary, "cover", subject.file, "--project", ".", "--python", python, "--json", *flags]
+    ran = subprocess.run([str(part) for part in command], cwd=project, stdout=subprocess.PIPE, check=True)
+    return json.loads(ran.stdout)
+
+
+def judge(subject: Subject, project: Path, python: Path) -> dict[str, Any]:
+    """What failing tests cover counts too."""
+
+    def coverage(*arguments: str | Path) -> str:
+        command = [*sandbox(project), "timeout", "300", python, "-m", "coverage", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout
+
+    report = project / "coverage.json"
+    report.unlink(missing_ok=True)
+    output = coverage("run", "--branch", f"--include={subject.file}", "-m", "pytest", "-q", "--tb=no", "tests")
+    coverage("json", "-o", report)
+    percent = json.loads(report.read_text())["totals"]["percent_covered"] if report.exists() else 0.0
+    return {"coverage": percent, "pytest": output.strip().rpartition("\n")[2].partition(" in ")[0]}
+
+
+def result(tool: str, subject: Subject, arguments: argparse.Namespace) -> dict[str, Any]:
+    """Generates and judges, unless that was done before."""
+    work, project = arguments.work, arguments.work / "runs" / tool / subject.name
+    record, python = project.with_name(f"{subject.name}.json"), environment(work / "judge")
+    found = json.loads(record.read_text()) if record.exists() else {}
+    if not found:
+        subject.fresh_project(project)
+        start = time.monotonic()
+        if tool == "pynguin":
+            cover_peers.pynguin(subject, project, work, arguments.seconds)
+        elif tool == "coverup":
+            cover_peers.coverup(subject, project, Peers.from_arguments(arguments), arguments.seconds)
+        else:
+            flags = ["--strategy", tool, "--model", "small", "--threads", str(arguments.threads), "--write", "--fresh"]
+            found["own"] = cover(
+                arguments.binary, subject, project, python, *flags, f"--time-limit={arguments.seconds}"
+            )
+        found["seconds"] = time.monotonic() - start
+        record.write_text(json.dumps(found))
+    if "coverage" not in found and not arguments.no_judging:
+        found.update(judge(subject, project, python))
+        found["mutants"] = cover(arguments.binary, subject, project, python, "--measure", "-q")["mutants"]
+        record.write_text(json.dumps(found))
+    return found
+
+
+def figures(found: dict[str, Any]) -> dict[str, float]:
+    """Shares are in percent. A run with no mutant in covered code has no mutation score."""
+    row, mutants = {"coverage": found["coverage"]}, found["mutants"]
+    if mutants["total"]:
+        row["killed"] = 100 * mutants["killed"] / mutants["total"]
+    if found.get("own", {}).get("model"):
+        own, tally = found["own"], found["own"]["by_model"]
+        reached = tally["covered_lines"] + tally["covered_branches"]
+        row["model's coverage"] = 100 * reached / (tally["lines"] + tally["branches"])
+        row["model's kills"] = 100 * own["mutants"]["killed_by_model"] / max(own["mutants"]["total"], 1)
+    return {**row, "seconds": found["seconds"]}
+
+
+def print_table(tool: str, results: dict[str, dict[str, Any]]) -> None:
+    """Each module, then the medians and the pooled mutation score."""
+    rows = {name: figures(found) for name, found in results.items()}
+    columns = list(max(rows.values(), key=len))
+    rows["median"] = {key: statistics.median(row[key] for row in rows.values() if key in row) for key in columns}
+    print(f"\n| {tool} | {' | '.join(columns)} | pytest |\n|{'---|' * (len(columns) + 2)}")
+    for name, row in rows.items():
+        cells = [f"{row[key]:.0f}" if key in row else "-" for key in columns]
+        print(f"| {name} | {' | '.join(cells)} | {results.get(name, {}).get('pytest', '')} |")
+    killed, total = (sum(found["mutants"][key] for found in results.values()) for key in ("killed", "total"))
+    print(f"\n{killed} of all {total} mutants in covered code were killed")
+
+
+def main() -> None:
+    """Prints a table for each tool."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_arguments(parser)
+    parser.add_argument("tools", nargs="+", choices=[*STRATEGIES, "pynguin", "coverup"], help="a strategy, or a peer")
+    parser.add_argument("--seconds", type=int, default=180, help="for each module")
+    parser.add_argument("--held-out", action="store_true", help="other packages, on which nothing was tuned")
+    parser.add_argument("--only", nargs="+", metavar="MODULE")
+    parser.add_argument("--no-judging", action="store_true", help="only generate")
+    arguments = parser.parse_args()
+    arguments.work, arguments.binary = arguments.work.resolve(), (arguments.binary or build_ours()).resolve()
+    chosen = subjects(arguments.work, HELD_OUT if arguments.held_out else PACKAGES)
+    chosen = [subject for subject in chosen if subject.name in (arguments.only or [subject.name])]
+    for tool in arguments.tools:
+        results = {subject.name: result(tool, subject, arguments) for subject in chosen}
+        if not arguments.no_judging:
+            print_table(tool, results)
+
+
+if __name__ == "__main__":
+    main()

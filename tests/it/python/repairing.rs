@@ -1,0 +1,44 @@
+use serde_json::json;
+
+use super::{cover, with_shop};
+
+const BROKEN: &str = "\
+import pytest
+from shop.pricing import shipping
+
+@pytest.mark.parametrize('weight, price', [(1, 5), (800, 8)])
+def test_prices(weight, price):
+    assert shipping(weight) == price  # é
+
+def test_refusal():
+    with pytest.raises(KeyError):
+        shipping(0)
+
+def test_discount():
+    assert discount('SPRING-1') == 15
+
+def test_hopeless():
+    assert shipping() == 5
+";
+
+#[test]
+fn only_what_is_wrong_changes_and_each_changed_expectation_is_flagged() {
+    let sandbox = with_shop();
+    sandbox.write("shop/tests/test_broken.py", BROKEN.replace('\n', "\r\n"));
+    let code = std::fs::read(sandbox.path("shop/src/shop/pricing.py")).unwrap();
+    let ran = cover(&sandbox, &["--repair", "shop/tests/test_broken.py", "--strategy", "solver", "--write", "--json"]);
+    let rows = ran.failure(1, &["CHANGED EXPECTATION at line 4: 8  →  9", "test_hopeless: still fails"]).rows();
+    let found: Vec<_> =
+        rows.iter().map(|row| json!([row["status"], row["changed_expectations"][0]["after"]])).collect();
+    assert_eq!(
+        json!(found),
+        json!([["verified", "9"], ["verified", "ValueError"], ["verified", null], ["broken", null]])
+    );
+    let expected = BROKEN.replace("800, 8", "800, 9").replace("KeyError", "ValueError");
+    let expected = expected.replace("import shipping\n", "import shipping\nfrom shop.pricing import discount\n");
+    assert_eq!(
+        std::fs::read_to_string(sandbox.path("shop/tests/test_broken.py")).unwrap(),
+        expected.replace('\n', "\r\n")
+    );
+    assert_eq!(std::fs::read(sandbox.path("shop/src/shop/pricing.py")).unwrap(), code);
+}

@@ -1,0 +1,169 @@
+"""Plays the model: gives the worker answers of each kind, and looks at what it keeps and what it says."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+MAIN = Path(__file__).parents[2] / "python/main.py"
+CODE = """\
+LIMIT = 10
+seen = []
+
+
+def double(n):
+    return n * 2
+
+
+def grade(n):
+    if n > LIMIT:
+        return double(n)
+    return 0
+
+
+def remember(word):
+    seen.append(word)
+    return word.upper()
+
+
+def letters():
+    return list(set("abcdefgh"))
+"""
+EXISTING = "import marks\n\ndef test_nothing_is_remembered():\n    assert marks.seen == []\n"
+
+
+class Worker:
+    def __init__(self, folder: Path) -> None:
+        self.root = root = folder / "copy/project"
+        (root / "tests").mkdir(parents=True)
+        (folder / "tmp").mkdir()
+        (root / "marks.py").write_text(CODE)
+        (root / "tests/test_old.py").write_text(EXISTING)
+        environment = {**os.environ, "TMPDIR": str(folder / "tmp"), "PYTHONHASHSEED": "0"}
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen([sys.executable, MAIN], stdin=pipe, stdout=pipe, env=environment, text=True)
+        self.ask("open", root=str(root), test_timeout=1, seed=0, files=["marks.py"])
+        self.ask("measure", seconds=60)
+
+    def ask(self, request: str, **arguments: Any) -> Any:
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps({"request": request, **arguments}), file=self.process.stdin, flush=True)
+        reply = next(reply for reply in map(json.loads, self.process.stdout) if "versions" not in reply)
+        assert "answer" in reply, reply
+        return reply["answer"]
+
+    def offer(self, segment: str, *bodies: str, record: str = "") -> Any:
+        tests = "".join(f"def test_{n}(monkeypatch):\n    {body}\n\n" for n, body in enumerate(bodies))
+        answer = f"Here you are:\n```python\nfrom your_module import {segment}\n\n{tests}```\nGood luck!"
+        return self.ask("offer", segment=segment, answers=[answer], origin="model", record=record, seconds=60)
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Worker]:
+    worker = Worker(tmp_path_factory.mktemp("worker"))
+    yield worker
+    worker.process.communicate()
+
+
+@pytest.fixture
+def worker(started: Worker) -> Worker:
+    started.ask("begin", file="marks.py", seconds=0)
+    return started
+
+
+def test_each_round_is_about_the_weakest_score_and_passing_tests_stay(worker: Worker) -> None:
+    (first,) = [
+        segment for segment in worker.ask("segments", everything=False)["segments"] if segment["name"] == "grade"
+    ]
+    assert (first["state"], first["missing_lines"]) == ("coverage_gap", [10, 11, 12])
+    assert first["definitions"] == ["# in marks\nLIMIT = 10", "# in marks\ndef double(n):\n    return n * 2"]
+
+    segment = worker.offer("grade", "assert grade() == 0")["segment"]
+    assert segment["state"] == "error" and "TypeError: grade() missing" in segment["failures"][0]["diagnostic"]
+
+    verdict = worker.offer("grade", "assert grade(20) == 41", "assert grade(30) == 61", "assert grade(1) == 0")
+    assert (verdict["kept"], verdict["segment"]["state"]) == (1, "failure")
+    assert "assert 40 == 41" in verdict["segment"]["failures"][0]["diagnostic"]
+
+    segment = worker.offer("grade", "assert grade(2) == 0")["segment"]
+    assert (segment["state"], segment["missing_lines"]) == ("coverage_gap", [11])
+
+    segment = worker.offer("grade", "assert grade(20) == 40")["segment"]
+    assert segment["state"] == "surviving_mutants"
+    assert [(own["before"], own["after"]) for own in segment["survivors"]] == [("n > LIMIT", "n >= LIMIT")]
+
+    assert worker.offer("grade", "# I think that this is 20.\n    assert grade(10) == 0")["segment"]["state"] == "done"
+    (test,) = worker.ask("finish", seconds=120)["tests"]
+    assert (test["origin"], test["pinned"], test["cases"]) == ("model", False, 3)
+    assert "parametrize" in test["test"] and "I think" not in test["test"]
+
+
+@pytest.mark.parametrize(
+    "body, reason",
+    [
+        ("grade(20)", "no assertion"),
+        ("assert grade(20) is not None", "almost any result"),
+        ("grade(20)\n    two = 2\n    assert two == 2", "do not involve"),
+        ("grade(20)\n    own = Mock(return_value=3)\n    assert own() == 3", "only its own mock"),
+        ("try:\n        assert grade(20) == 1\n    except Exception:\n        pass", "no assertion"),
+        ("os.environ['MARKS'] = '1'\n    assert grade(20) == 40", "leaves $MARKS changed"),
+        ("open('notes.txt', 'w').close()\n    assert grade(20) == 40", "writes notes.txt"),
+        ("while grade(20):\n        pass\n    assert grade(1) == 0", "did not finish"),
+        ("os._exit(grade(1))\n    assert grade(1) == 0", "ended the Python process"),
+    ],
+)
+def test_a_worthless_or_harmful_test_is_refused(worker: Worker, body: str, reason: str) -> None:
+    verdict = worker.offer("grade", body)
+    assert verdict["kept"] == 0
+    assert reason in verdict["segment"]["failures"][0]["diagnostic"]
+
+
+def test_a_test_that_hides_its_use_of_the_network_is_refused(worker: Worker) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"__import__('socket').create_connection({server.getsockname()!r})"
+        verdict = worker.offer("grade", f"try:\n        {connect}\n    except: pass\n    assert grade(20) == 40")
+        assert verdict["kept"] == 0 and "uses the network" in verdict["segment"]["failures"][0]["diagnostic"]
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+@pytest.mark.parametrize("record", ["values", "calls"])
+def test_a_wrong_value_is_recorded_and_the_test_says_so(worker: Worker, record: str) -> None:
+    assert worker.offer("double", "expected = 9\n    assert double(4) == expected", record=record)["kept"] == 1
+    (case,) = worker.ask("save")["cases"]
+    assert (case["origin"], case["pinned"]) == ("repair", True)
+    assert "double(4)" in case["function"] and "8" in case["function"] and "9" not in case["function"]
+
+
+def test_polluters_and_tests_that_depend_on_the_hash_seed_are_withdrawn(worker: Worker) -> None:
+    assert worker.offer("remember", "assert remember('a') == 'A'")["kept"] == 1
+    assert worker.offer("letters", "assert letters() == []", record="values")["kept"] >= 1
+    assert worker.offer("double", "assert double(4) == 8")["kept"] == 1
+    account = worker.ask("finish", seconds=120)
+    assert [test["subject"] for test in account["tests"]] == ["double"]
+    assert [own["reason"] for own in account["withdrawn"]] == [
+        "it makes test_nothing_is_remembered fail",
+        "it fails with another hash seed or time zone",
+    ]
+
+
+def test_a_repair_may_not_check_less(worker: Worker) -> None:
+    text = "from marks import grade\n\ndef test_it():\n    # Kept.\n    assert grade(1) == 0\n"
+    text += "    assert grade(20, 1) == 41\n"
+    (worker.root / "broken_test.py").write_text(text)
+    (question,) = worker.ask("begin_repair", file="broken_test.py", mechanically=True, seconds=60)["questions"]
+    assert "def grade(n)" in question["definitions"][0]
+    shorter = "def test_it():\n    assert grade(1) == 0\n"
+    assert "checks less" in worker.ask("offer_repair", name="test_it", answer=shorter)["problem"]
+    assert not worker.ask("offer_repair", name="test_it", answer=shorter + "    assert grade(20) == 40")["problem"]
+    account = worker.ask("finish_repair")
+    assert account["text"] == text.replace("20, 1) == 41", "20) == 40")
+    changed = {"line": 6, "before": "assert grade(20, 1) == 41", "after": "assert grade(20) == 40"}
+    assert account["tests"][0]["changed_expectations"] == [changed]
