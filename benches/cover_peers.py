@@ -1,9 +1,11 @@
 """Runs the other test generators. Each leaves its tests in the project's tests/ folder."""
 
+import shlex
 import subprocess
 from pathlib import Path
 
 from cover_subjects import Subject, environment, sandbox
+from peers import Peers
 
 
 def pynguin(subject: Subject, project: Path, work: Path, seconds: int) -> None:
@@ -28,3 +30,31 @@ def pynguin(subject: Subject, project: Path, work: Path, seconds: int) -> None:
     command += [str(part) for option in options.items() for part in option]
     with (project / "log.txt").open("w") as log:
         subprocess.run([*sandbox(project), *command], stdout=log, stderr=log, check=False)
+
+
+def coverup(subject: Subject, project: Path, peers: Peers, seconds: int) -> None:
+    """On `small`, through a llama-server in the sandbox. Its default prompt needs tool calls; `gpt-v1` does not."""
+    python, address = environment(peers.work / "coverup", "coverup==0.6.3"), "http://127.0.0.1:8080"
+    (project / "tests").mkdir()
+    server = [peers.tool("llama-server"), "-m", peers.gguf("small"), "-t", peers.threads, "--port", 8080]
+    server += ["-c", 16384, "--parallel", 2, "--n-predict", 512]
+    settings = [f"OPENAI_API_BASE={address}/v1", "OPENAI_API_KEY=none", "LITELLM_LOCAL_MODEL_COST_MAP=True"]
+    client = [
+        "env",
+        *settings,
+        "NO_PROXY=127.0.0.1",
+        "timeout",
+        "-s",
+        "INT",
+        "-k",
+        10,
+        seconds,
+        python,
+        "-m",
+        "coverup",
+    ]
+    client += ["--package-dir", subject.file.parts[0], "--tests-dir", "tests", "--model", "openai/small"]
+    client += ["--prompt", "gpt-v1", "--max-concurrency", 2, subject.file]
+    script = f"{shlex.join(map(str, server))} >server.txt 2>&1 & {shlex.join(map(str, client))}"
+    with (project / "log.txt").open("w") as log:
+        subprocess.run([*sandbox(project), "sh", "-c", script], stdout=log, stderr=log, check=False)

@@ -109,7 +109,7 @@ def _value_phrase(node: ast.expr) -> str:
 
 
 def _an(kind: str) -> str:
-    return f"{'an' if kind[0] in 'AEIOaeio' else 'a'} {kind}"
+    return f"{'an' if kind[0] in 'AEIOaeio' and kind[:3] != 'One' else 'a'} {kind}"
 
 
 def behaviour(function: ast.AST, subject: str) -> Behaviour:
@@ -167,6 +167,7 @@ class Describer:
         def rank(decision: Decision) -> tuple[bool, float, int]:
             is_both = any(other.line == decision.line and other != decision for other in common)
             weights = [(not decision.taken, 1.5), (is_both, 2), (len(decision.clause) > 50, 2)]
+            weights.append((decision.function != cases[0].subject, 2.5))
             rarity = self.frequency[decision] * math.prod(weight for applies, weight in weights if applies)
             return not (raises and decision.guards_raise), rarity, -decision.line
 
@@ -195,7 +196,8 @@ class Describer:
         keywords = [node.arg for node in ast.walk(cases[0].tree()) if isinstance(node, ast.keyword)]
         options = [name for name in keywords if name in cases[0].labels.values()]
         condition = f"when {words_of(decision)}" if decision else f"with {options[0]}" if options else ""
-        return identifier(["test", subject, does.words, condition]), comment + "."
+        words = "" if decision and does.words.startswith("returns") else does.words
+        return identifier(["test", subject, words, condition]), comment + "."
 
 
 def words_of(decision: Decision) -> str:

@@ -28,7 +28,7 @@ pub(super) fn find(named: Option<&Path>, root: &Path) -> Result<PathBuf> {
                 path_from_env("VIRTUAL_ENV").into_iter().chain(local).chain(path_from_env("CONDA_PREFIX"));
             let on_path = || ["python3", "python"].into_iter().find_map(find_program);
             folders.find_map(|folder| in_environment(&folder)).or_else(on_path).ok_or_else(|| {
-                Error::environment("no Python was found").with_hint("install Python 3.9 or later, or use --python")
+                Error::environment("python3 was not found").with_hint("install Python 3.9 or later, or use --python")
             })?
         }
     };

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ MOST_FACTS = 80
 MOST_PLAIN_FACTS = 3
 # What differs is that an exception or a warning came or went.
 OUTCOME = "<outcome>"
+EMPTY = (" is None", " is False", ' == ""', " == []", " == {}")
 
 
 @dataclass(eq=False)
@@ -119,9 +121,11 @@ def expectation_of(program: Node, world: World) -> Expectation | None:
         return None
     steady: list[str] = []
     start = perf_counter()
-    second = world.run(
-        program, lambda run: steady.extend(f for f in dict.fromkeys(facts) if holds(f, run, world)), patience=1.0
-    )
+    # The numbers of file descriptors differ from one process to the next, so here they differ too.
+    with open(os.devnull), open(os.devnull), open(os.devnull):
+        second = world.run(
+            program, lambda run: steady.extend(f for f in dict.fromkeys(facts) if holds(f, run, world)), patience=1.0
+        )
     seconds, raises = perf_counter() - start, _spelling(world, first.error)
     if second.grade >= CRASH or type(second.error) is not type(first.error) or not (steady or raises):
         return None
@@ -145,9 +149,13 @@ def _plain_facts(expectation: Expectation, world: World) -> list[str]:
         arguments = Node("list", None, action.kids[1:] if action.kind == "call" else ())
         unchanged = set(glance(program_of([*steps[:-1], Node("step", "", (arguments,))]), world, 1.0)[1])
         others = [fact for fact in others if fact not in unchanged]
+        # Of the facts about one mock, the first says all.
+        mocks = [fact.partition(".call_")[0] if ".call_" in fact else fact for fact in others]
+        others = [fact for at, fact in enumerate(others) if mocks[at] not in mocks[:at]]
         expectation.facts.sort(key=lambda fact: fact in unchanged and fact not in of_result)
     if subject_of(expectation.program).endswith("__init__") or expectation.raises:
         of_result = of_result[: 1 if expectation.raises else MOST_PLAIN_FACTS]
+    of_result[2:] = [fact for fact in of_result[2:] if not fact.endswith(EMPTY)]
     is_procedure = of_result == [f"{steps[-1].head} is None"] and any("call_" not in fact for fact in others)
     return ([] if is_procedure else of_result[:MOST_PLAIN_FACTS]) + others[: 2 if of_result else MOST_PLAIN_FACTS]
 

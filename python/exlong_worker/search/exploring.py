@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from random import Random
-from typing import Callable, TypeVar
+from typing import Callable, NamedTuple, TypeVar
 
 from ..project import first_line, functions_of, span
 from .catalog import Entry
@@ -34,6 +34,15 @@ class Find:
     grade: int
     cost: int
     length: int
+
+
+class Aim(NamedTuple):
+    """The code that variations should have an effect on."""
+
+    lines: tuple[int, ...] = ()
+    words: tuple[str, ...] = ()
+    text: str = ""
+    """A string that it looks for."""
 
 
 @dataclass
@@ -163,9 +172,9 @@ class Explorer:
         elif edge and choice < 0.9:
             yield from self.around(self._least_tried(edge))  # type: ignore[arg-type]
         elif archive:
-            yield from self._children(self.random.choice(self.finds()).program, None)
+            yield from self._children(self.random.choice(self.finds()).program, Aim(), None)
 
-    def around(self, number: int) -> Iterator[Run]:
+    def around(self, number: int, aim: Aim | None = None) -> Iterator[Run]:
         """Variations of a program that reaches the probe, or comes closest to it."""
         near = number if number in self.state.archive else self.world.probes[number].neighbour
         parents = [find for find in self.finds() if near in find.features]
@@ -173,12 +182,14 @@ class Explorer:
             parent = min(
                 self.random.choices(parents, k=2), key=lambda find: (find.grade >= CRASH, self.random.random())
             )
-            yield from self._children(parent.program, number, near)
+            yield from self._children(parent.program, aim or self._aim(number, near), near)
 
-    def _children(self, program: Node, number: int | None, near: int | None = None) -> Iterator[Run]:
-        probes, variation = self.world.probes, self.variation
-        lines = {probes[own].line for own in (number, near) if own is not None}
-        words = probes[number].words if number is not None else ()
+    def _aim(self, number: int, near: int | None) -> Aim:
+        probes = self.world.probes
+        return Aim(tuple(probes[own].line for own in (number, near) if own is not None), probes[number].words)
+
+    def _children(self, program: Node, aim: Aim, near: int | None) -> Iterator[Run]:
+        variation, (lines, words, text) = self.variation, aim
         others = [find.program for find in self.random.choices(self.finds(), k=3)]
         wanted = next((own for own in self.spans.values() if lines and max(lines) in own), range(0))
         parent = None
@@ -189,7 +200,9 @@ class Explorer:
                 exact = [hint for hint in close if hint.line in lines]
             choice = self.random.random()
             hints = exact if choice < 0.25 else close if choice < 0.35 else parent.hints if choice < 0.5 else []
-            if hints:
+            if text and self.random.random() < 0.35:
+                child = self.attempt(variation.with_word, program, text)
+            elif hints:
                 child = self.attempt(variation.hinted, program, slots, self.random.choice(hints))
             elif choice > 0.96:
                 child = self.attempt(variation.followed, parent, wanted)

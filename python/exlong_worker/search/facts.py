@@ -161,8 +161,10 @@ class Observer:
         listed = ", ".join(calls)
         if calls and len(calls) <= MOST_ITEMS and len(listed) <= MOST_TEXT:
             yield f"{name}.call_args_list == [{listed}]"
-        elif calls or not value._mock_children:
+        if calls or not value._mock_children:
             yield f"{name}.call_count == {value.call_count}"
+        for index, argument in enumerate(value.call_args.args[:2] if calls and depth < MOST_DEPTH else []):
+            yield from itertools.islice(self.facts(f"{name}.call_args.args[{index}]", argument, MOST_DEPTH), 1)
         children = [("return_value", value.return_value)] * bool(calls and not value.side_effect) + sorted(
             value._mock_children.items()
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Hashable, Sequence
 from time import monotonic
 from typing import Callable
@@ -10,13 +11,15 @@ from typing import Callable
 from .. import forking
 from ..mutants import Mutant
 from .expectations import OUTCOME, Expectation, difference, expectation_of, glance
-from .exploring import Explorer, Find
+from .exploring import Aim, Explorer, Find
 from .nodes import Node, script_of
-from .shrinking import shrunk
+from .probes import words_in
+from .shrinking import cost_of, shrunk
 from .world import CRASH, SOUND, VOID, Run
 
 MOST_FROM_ARCHIVE = 25
 MOST_AT_ONCE = 3
+MOST_WORDED = 16
 # A test is kept for ever, so its shrinking may outlast the fork's time by this many seconds.
 GRACE = 1.5
 
@@ -196,7 +199,7 @@ class Hunter:
             return
         mutant = random.choices(survivors, [1 / (1 + tries["mutant", own.number]) ** 2 for own in survivors])[0]
         tries["mutant", mutant.number] += 1
-        for run in self.explorer.around(self.probe_of(mutant) or 0):
+        for run in self.explorer.around(self.probe_of(mutant) or 0, self._aim(mutant)):
             reached = [own for own in survivors if self.probe_of(own) in run.features]
             if run.grade == SOUND and reached:
                 others = random.sample(reached, min(len(reached), MOST_AT_ONCE - 1))
@@ -204,20 +207,32 @@ class Hunter:
             if mutant.number not in self.state.alive or monotonic() > until:
                 return
 
+    def _aim(self, mutant: Mutant) -> Aim:
+        value = getattr(mutant.original, "value", None)
+        words = {*words_in(mutant.original), *re.findall(r"\w+", self.world.module.lines[mutant.line - 1])}
+        return Aim(
+            (mutant.statement, mutant.line),
+            tuple(sorted(words)),
+            value if isinstance(value, str) and len(value) < 30 else "",
+        )
+
+    def _worded(self, mutant: Mutant, finds: Sequence[Find]) -> list[Node]:
+        """Programs that use a string of a table."""
+        explorer, text = self.explorer, self._aim(mutant).text
+        parents = explorer.random.choices(finds, k=MOST_WORDED) if text and finds else []
+        runs = [
+            explorer.consider(explorer.attempt(explorer.variation.with_word, find.program, text)) for find in parents
+        ]
+        return [run.program for run in runs if run and run.grade == SOUND and not run.changed]
+
     def on_import(self, mutant: Mutant) -> None:
         """For a mutant that takes effect only when the module is imported anew, which needs a process of its own."""
-        word = str(getattr(mutant.original, "value", "<none>"))
+        word, sound = self._aim(mutant).text, [find for find in self.explorer.finds() if find.grade == SOUND]
         chosen = [own for own in self.state.chosen if self._is_new(mutant, own.program)]
-        finds = [
-            find
-            for find in self.explorer.finds()
-            if find.grade == SOUND and (word in script_of(find.program).text or not self.world.probes)
-        ]
-        programs = [
-            find.program
-            for find in heapq.nsmallest(8, finds, key=lambda find: find.cost)
-            if self._is_new(mutant, find.program)
-        ]
+        finds = [find for find in sound if (word and word in script_of(find.program).text) or not self.world.probes]
+        programs = [find.program for find in heapq.nsmallest(8, finds, key=lambda find: find.cost)]
+        programs = [own for own in programs + self._worded(mutant, sound) if self._is_new(mutant, own)]
+        programs.sort(key=lambda program: cost_of(program, self.explorer.variation))
         spare = [own for program in programs if (own := expectation_of(program, self.world))]
 
         def work() -> tuple[int, str] | None:

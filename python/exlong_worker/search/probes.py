@@ -138,7 +138,7 @@ def _call(name: str, *arguments: Any) -> ast.expr:
     return ast.Call(ast.Name(f"_exlong_{name}", ast.Load()), nodes, [])  # type: ignore[arg-type]
 
 
-def _words(node: ast.AST) -> tuple[str, ...]:
+def words_in(node: ast.AST) -> tuple[str, ...]:
     parts = (getattr(part, "attr", getattr(part, "id", getattr(part, "value", None))) for part in ast.walk(node))
     return tuple(part for part in parts if isinstance(part, str))
 
@@ -200,7 +200,7 @@ class Prober(ast.NodeTransformer):
 
     def _statement(self, node: Any, own: int) -> tuple[str, ...]:
         decider = getattr(node, "test", getattr(node, "iter", None))
-        words = _words(decider) if decider else ()
+        words = words_in(decider) if decider else ()
         if isinstance(node, ast.ClassDef):
             self.module(node)
             return ()
@@ -232,7 +232,7 @@ class Prober(ast.NodeTransformer):
             return node
         if isinstance(node, ast.Constant):
             return node
-        words, line = _words(node), node.lineno
+        words, line = words_in(node), node.lineno
         tested, first = self.visit(node), len(self.probes)
         yes, no = self._probe(line, "condition", first + 1, words), self._probe(line, "condition", first, words)
         return ast.copy_location(ast.IfExp(tested, ast.UnaryOp(ast.Not(), yes), no), node)
@@ -246,7 +246,7 @@ class Prober(ast.NodeTransformer):
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        neighbour, words, line = self.current, _words(node), getattr(node, "lineno", 0)
+        neighbour, words, line = self.current, words_in(node), getattr(node, "lineno", 0)
         self.generic_visit(node)
         later = [ast.BoolOp(ast.Or(), [self._probe(line, "condition", neighbour, words), v]) for v in node.values[1:]]
         node.values[1:] = later

@@ -203,6 +203,28 @@ class Variation:
             new = self._tweaked(slot, words) if self.random.random() < 0.65 else None
         return replaced(program, slot.path, new or self.maker.make(slot.shape, max(len(slot.path) - 3, 0)))
 
+    def with_word(self, program: Node, word: str) -> Node | None:
+        """With a string of the code's as a key of one of its dictionaries, or in one of its strings."""
+        slots = self.slots(program)
+        mappings = [slot for slot in slots if slot.node.kind == "dict"]
+        strings = [slot for slot in slots if slot.node.kind == "const" and isinstance(slot.node.head, str)]
+        keyed = [slot for slot in mappings if ("key", word) in slot.shape.merged().parts]
+        choice = self.random.random()
+        if mappings and (not strings or choice < (0.85 if keyed else 0.4)):
+            path, node, shape = self.random.choice(keyed or mappings)
+            value = self.maker.make(shape.known("key", word), 2)
+            return replaced(program, path, with_key(node if choice < 0.6 else Node("dict"), const(word), value))
+        if not strings:
+            return None
+        path, node, _ = self.random.choice(strings)
+        words = re.findall(r"\w+", node.head) or [node.head]
+        options = [
+            word,
+            node.head.replace(self.random.choice(words), word, 1),
+            texts.inserted(node.head, word, self.random),
+        ]
+        return replaced(program, path, const(self.random.choice(options)))
+
     def _crossed(self, own: Node, other: Node) -> Node:
         if own.kind == other.kind == "const" and isinstance(own.head, str) and isinstance(other.head, str):
             return const(texts.inserted(own.head, other.head, self.random)[: texts.MOST_LENGTH])
