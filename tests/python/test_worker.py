@@ -100,7 +100,7 @@ def test_each_round_is_about_the_weakest_score_and_passing_tests_stay(worker: Wo
 
     assert worker.offer("grade", "# I think that this is 20.\n    assert grade(10) == 0")["segment"]["state"] == "done"
     (test,) = worker.ask("finish", seconds=120)["tests"]
-    assert (test["origin"], test["pinned"], test["cases"]) == ("model", False, 3)
+    assert (test["origin"], test["pinned"], len(test["cases"])) == ("model", False, 3)
     assert "parametrize" in test["test"] and "I think" not in test["test"]
 
 

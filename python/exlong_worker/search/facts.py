@@ -122,7 +122,7 @@ class Observer:
         node = self.literal(value)
         text = text_of(node) if node else ""
         if text and (len(text) <= MOST_TEXT or isinstance(value, (str, bytes))):
-            if isinstance(value, float):
+            if isinstance(value, float) and round(value, 6) != value:
                 yield f"{name} == pytest.approx({text}{', nan_ok=True' * (value != value)})"
             else:
                 is_unique = value is None or isinstance(value, (bool, type, enum.Enum, types.FunctionType))
@@ -181,6 +181,8 @@ class Observer:
         kind, inner = type(value), []
         if isinstance(value, type):
             yield from self.facts(f"{name}.__name__", value.__name__)
+            return
+        if depth and kind.__name__.startswith("_") and id(kind) not in self.names.spellings:
             return
         if kind not in (*SEQUENCES, dict, types.SimpleNamespace):
             spelling = self._spelling(kind)
