@@ -1,7 +1,9 @@
 package exlonggen.solver;
 
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 
 /** How far a program is from the test that a person would write. Less is better. */
 final class Cost {
@@ -10,6 +12,8 @@ final class Cost {
     private static final int STEP = 6;
     /** More than a plain object, so that a null stays only where it matters. */
     private static final int NULL = 32;
+    /** An object that is passed twice suggests that this matters. */
+    private static final int REUSE = 14;
     private static final int CAST = 5;
     private static final int FRAME = 7;
     private static final int CHANGES_SHARED = 60;
@@ -49,6 +53,13 @@ final class Cost {
             } else {
                 int length = (Integer) node.operands[0].value;
                 cost += (node.type.getComponentType().isPrimitive() || length == 0 ? 5 : NULL) - (length == PLAIN_LENGTH ? 1 + ofLiteral(length) : 0);
+            }
+        }
+        Set<Node> used = new HashSet<>();
+        for (Node node : program.nodes()) {
+            for (int i = 0; i < node.operands.length; i++) {
+                boolean isArgument = i > 0 || node.op == null || !node.op.hasReceiver;
+                cost += !used.add(node.operands[i]) && isArgument && !node.operands[i].isConstant() ? REUSE : 0;
             }
         }
         for (Node step : program.setUp()) {

@@ -38,12 +38,10 @@ final class Finding {
         while (!Types.allows(Types.home(exception), packageName)) {
             exception = exception.getSuperclass();
         }
-        List<String> parameters = new ArrayList<>();
-        ClassFile.parameters(entry.descriptor).forEach(descriptor -> parameters.add(simpleName(descriptor)));
         return new Json().with("throw", goal.statement).with("package", packageName).with("set_up", printer.statements)
                 .with("call", printer.call).with("exception", text.type(exception)).with("imports", text.imports)
                 .with("set_up_throws", printer.setUpThrows).with("call_throws", printer.callThrows).with("message", message())
-                .with("entry", new Json().with("class", entry.file.name).with("name", entry.name).with("parameters", parameters))
+                .with("entry", new Json().with("class", entry.file.name).with("name", entry.name).with("parameters", entry.simpleParameters()))
                 .with("called", last.is(Op.Kind.METHOD) ? last.op.name() : "<init>").with("causes", causes()).with("after", after());
     }
 
@@ -55,14 +53,6 @@ final class Finding {
         }
     }
 
-    private static String simpleName(String descriptor) {
-        if (descriptor.startsWith("[")) {
-            return simpleName(descriptor.substring(1)) + "[]";
-        }
-        int primitive = "ZBSCIJFD".indexOf(descriptor);
-        return primitive >= 0 ? "boolean byte short char int long float double".split(" ")[primitive] : descriptor.replaceAll("^L(.*[/$])?|;", "");
-    }
-
     /** The arguments of the last call in whose place a plain value would not do. */
     private List<Json> causes() {
         Node last = run.program.last();
@@ -72,7 +62,7 @@ final class Finding {
             Node plain = generator.value(last.slot(i), null, 1);
             Program other = Program.of(run.program.setUp(), last.with(i, plain)).insert(0, generator.takeSteps());
             boolean isPlain = last.operands[i].kind == Node.Kind.LITERAL && Cost.ofLiteral(last.operands[i].value) == 0;
-            if (!isPlain && !runner.apply(other).statements.contains(goal.statement)) {
+            if (!isPlain && !goal.isMetBy(runner.apply(other))) {
                 causes.add(new Json().with("parameter", i - first).with("flaw", flaw(last.operands[i])));
             }
         }

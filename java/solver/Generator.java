@@ -12,6 +12,7 @@ import java.util.Map;
 /** Makes expressions of a wanted type, and whole programs that end in a call of an entry. */
 final class Generator {
     private static final int MAX_DEPTH = 4;
+    private static final int TURNS_BEFORE_INTRUDING = 40;
     /** What is given for a parameter that takes anything. */
     private static final List<Class<?>> ANYTHING = Arrays.asList(String.class, Integer.class, Object.class, Double.class, byte[].class,
             Long.class, List.class, Boolean.class, Character.class, Object[].class, Map.class, int[].class, char[].class, java.util.Date.class);
@@ -235,6 +236,8 @@ final class Generator {
             op = dice.any(catalog.methods(type), method -> method.isUsable(goal.packageName)
                     && (method.isFluent() || catalog.changesState(method) || dice.percent(3)));
         }
-        return op != null && isShared && !op.isFluent() ? null : op;
+        // Setting a field that is not public is a last resort, since it makes states that no user could.
+        boolean isTooEarly = op != null && op.kind == Op.Kind.ASSIGNMENT && op.home != null && goal.turns < TURNS_BEFORE_INTRUDING;
+        return op == null || isTooEarly || isShared && !op.isFluent() ? null : op;
     }
 }

@@ -38,7 +38,7 @@ final class Goal {
     long progress;
     /** How often the search has given it up. Each time doubles its patience. */
     int surrenders;
-    boolean wasThrown;
+    boolean wasCaught;
     boolean wasUnsteady;
     /** Of its runs that entered its method, how many met a hazard, and how many did not. */
     int hazards;
@@ -51,6 +51,7 @@ final class Goal {
     final Set<Op> givenEntries = new HashSet<>();
 
     private final Catalog catalog;
+    private Routine required;
     private Map<Integer, Integer> levels;
     private List<Op> movers;
     private final Map<Class<?>, List<Op>> moversByClass = new HashMap<>();
@@ -75,6 +76,19 @@ final class Goal {
             holder.file.methods.stream().filter(method -> method.isInitializer() || method.isConstructor())
                     .forEach(method -> hints.read(method, catalog));
         }
+    }
+
+    /** From now on only a test that calls this method will do. */
+    void insistOn(Routine method) {
+        required = method;
+        List<Entries.Entry> own = Dice.filtered(entries.list, entry -> entry.op.body == method);
+        entries.list.clear();
+        entries.list.addAll(own.isEmpty() ? new Entries(catalog, packageName, Arrays.asList(method), 1, 2).list : own);
+        hints.read(method, catalog);
+    }
+
+    boolean isMetBy(Run run) {
+        return run.statements.contains(statement) && (required == null || run.entered == required.edge);
     }
 
     private Set<Routine> withCallees(Collection<Routine> methods) {
@@ -174,7 +188,7 @@ final class Goal {
             return "the time ran out before the solver got to it";
         } else if (wasUnsteady) {
             return "it was reached, but not repeatably from a fresh start";
-        } else if (wasThrown) {
+        } else if (wasCaught) {
             return "it was thrown, but always caught or wrapped before it got to the caller";
         } else if (entries.list.isEmpty()) {
             return entries.depths.keySet().stream().anyMatch(Routine::isInitializer)

@@ -56,6 +56,21 @@ public final class Main implements Search.Listener {
         Runtime.getRuntime().halt(0);
     }
 
+    /** A constructor may have more parameters than its source says, before those. */
+    private Routine find(Json wanted) {
+        ClassFile file = catalog.code.classes.get(wanted.text("class"));
+        List<String> types = wanted.list("parameters");
+        for (int extra = 0; file != null && extra <= 1; extra++) {
+            for (Routine method : file.methods) {
+                List<String> own = method.simpleParameters();
+                if (method.name.equals(wanted.text("name")) && own.size() == types.size() + extra && own.subList(extra, own.size()).equals(types)) {
+                    return method;
+                }
+            }
+        }
+        return null;
+    }
+
     private void solve(List<Json> wanted, long deadline) throws InterruptedException, Watchdog.Stuck {
         List<Goal> goals = new ArrayList<>();
         for (Json problem : wanted) {
@@ -66,6 +81,10 @@ public final class Main implements Search.Listener {
                 if (constant != null) {
                     goal.namedConstants.add(constant);
                 }
+            }
+            Routine entry = problem.has("entry") ? find(problem.object("entry")) : null;
+            if (entry != null) {
+                goal.insistOn(entry);
             }
             goals.add(goal);
         }

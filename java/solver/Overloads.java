@@ -3,6 +3,7 @@ package exlonggen.solver;
 import java.lang.reflect.Executable;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
+import java.lang.reflect.Type;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -24,7 +25,29 @@ final class Overloads {
             Collections.addAll(rivals, within.getDeclaredConstructors());
         }
         rivals.removeIf(rival -> !rival.getName().equals(chosen.getName()) || rival.isSynthetic() || Modifier.isPrivate(rival.getModifiers())
-                || Types.isJdk(rival.getDeclaringClass()) && !Modifier.isPublic(rival.getModifiers()) || Arrays.equals(rival.getParameterTypes(), wanted));
+                || Types.isJdk(rival.getDeclaringClass()) && !Modifier.isPublic(rival.getModifiers()) || overrides(chosen, rival));
+    }
+
+    /** True too for the method itself. They have the same name. */
+    private static boolean overrides(Executable own, Executable inherited) {
+        Class<?> owner = own.getDeclaringClass();
+        Type parent = Types.as(Types.applied(owner, owner.getTypeParameters()), inherited.getDeclaringClass());
+        return Arrays.equals(own.getParameterTypes(), inherited.getParameterTypes()) || parent != null && Arrays.equals(own.getParameterTypes(),
+                Arrays.stream(inherited.getGenericParameterTypes()).map(type -> Types.erase(Types.substitute(type, Types.bindings(parent)))).toArray());
+    }
+
+    /** The declaration of a method that the compiler finds in a receiver's static type, or null if it finds none. */
+    static Op seenIn(Class<?> type, Op op, String packageName) {
+        for (Class<?> ancestor : Types.ancestors(type)) {
+            for (Method method : ancestor.getDeclaredMethods()) {
+                if (method.getName().equals(op.name()) && !method.isSynthetic() && !Modifier.isStatic(method.getModifiers())
+                        && (overrides(method, (Method) op.member) || overrides((Method) op.member, method))) {
+                    Op seen = new Op(Op.Kind.METHOD, method, type, op.body);
+                    return Types.allows(seen.home, packageName) ? seen : null;
+                }
+            }
+        }
+        return op.member.getDeclaringClass() == Object.class ? op : null;
     }
 
     /** A null type is that of `null`. */

@@ -56,11 +56,6 @@ final class Printer {
                     roles.put(node.operands[i], node.op.parameterName(i));
                 }
             }
-            if (node == last) {
-                callThrows = checked(node, null);
-            } else {
-                setUpThrows = checked(node, setUpThrows);
-            }
         }
         for (Node step : program.setUp()) {
             if (uses.containsKey(step) || step.is(Op.Kind.FIELD) || step.op == null) {
@@ -74,9 +69,8 @@ final class Printer {
         call = expression(last, null).text;
     }
 
-    private static String checked(Node node, String known) {
-        boolean isCall = node.op != null && node.op.member instanceof Executable;
-        for (Class<?> thrown : isCall ? ((Executable) node.op.member).getExceptionTypes() : new Class<?>[0]) {
+    private static String checked(Op op, String known) {
+        for (Class<?> thrown : op.member instanceof Executable ? ((Executable) op.member).getExceptionTypes() : new Class<?>[0]) {
             if (!RuntimeException.class.isAssignableFrom(thrown) && !Error.class.isAssignableFrom(thrown) && !"Throwable".equals(known)) {
                 known = Exception.class.isAssignableFrom(thrown) ? "Exception" : "Throwable";
             }
@@ -86,7 +80,7 @@ final class Printer {
 
     /** Whether it is data, which may stand inside the assertion: nothing of the project runs for it. */
     private static boolean isData(Node node) {
-        return node.isConstant() || (node.op == null || Types.isJdk(node.op.owner) && !node.is(Op.Kind.STUB) && checked(node, null) == null)
+        return node.isConstant() || (node.op == null || Types.isJdk(node.op.owner) && !node.is(Op.Kind.STUB) && checked(node.op, null) == null)
                 && Arrays.stream(node.operands).allMatch(Printer::isData);
     }
 
@@ -147,7 +141,7 @@ final class Printer {
         } else if (node.kind == Node.Kind.ARRAY) {
             return array(node, elements(node, node.type.getComponentType(), false));
         }
-        return call(node, wanted, false);
+        return call(node, wanted);
     }
 
     private List<Code> elements(Node array, Type wanted, boolean isAsserted) {
@@ -169,30 +163,43 @@ final class Printer {
         return codes.stream().map(code -> code.text).collect(Collectors.joining(", "));
     }
 
-    private Code receiver(Node node) {
-        Op op = node.op;
-        Node object = node.operands[0];
-        Code code = operand(object, null, node == last && !isData(object) || node == last && object.is(Op.Kind.CONSTRUCTOR));
-        Class<?> declaring = op.member.getDeclaringClass();
-        boolean fits = declaring.isAssignableFrom(code.erased()) && words.canName(code.erased())
-                && (op.home == null || Types.packageOf(code.erased()).equals(words.packageName));
-        return fits ? code : parenthesised(cast(code, op.owner));
+    /** The operation as the receiver's static type declares it, or null if that takes a cast. */
+    private Op seenFrom(Code receiver, Op op) {
+        if (!words.canName(receiver.erased())) {
+            return null;
+        } else if (op.kind == Op.Kind.METHOD) {
+            return Overloads.seenIn(receiver.erased(), op, words.packageName);
+        }
+        boolean isInherited = op.home == null || Types.packageOf(receiver.erased()).equals(words.packageName);
+        return isInherited && op.member.getDeclaringClass().isAssignableFrom(receiver.erased()) ? op : null;
     }
 
     private static Code parenthesised(Code code) {
         return new Code("(" + code.text + ")", code.type);
     }
 
-    /** With `isRaw`, generic types are ignored. */
-    private Code call(Node node, Type wanted, boolean isRaw) {
+    private Code call(Node node, Type wanted) {
         Op op = node.op;
-        Code receiver = op.hasReceiver ? receiver(node) : null;
-        Map<Type, Type> bindings = new HashMap<>();
-        if (receiver != null) {
-            Type seen = Types.as(receiver.type, op.member.getDeclaringClass());
-            isRaw |= seen == null || Types.isRaw(seen) || Types.isRaw(receiver.type) && Types.isRaw(op.member.getDeclaringClass());
-            bindings.putAll(isRaw ? bindings : Types.bindings(seen));
+        Code receiver = null;
+        if (op.hasReceiver) {
+            Node object = node.operands[0];
+            receiver = operand(object, null, node == last && (!isData(object) || object.is(Op.Kind.CONSTRUCTOR)));
+            Op seen = seenFrom(receiver, op);
+            receiver = seen != null ? receiver : parenthesised(cast(receiver, op.owner));
+            op = seen != null ? seen : op;
         }
+        if (node == last) {
+            callThrows = checked(op, null);
+        } else {
+            setUpThrows = checked(op, setUpThrows);
+        }
+        return call(node, op, receiver, wanted);
+    }
+
+    private Code call(Node node, Op op, Code receiver, Type wanted) {
+        Type seen = receiver == null ? Object.class : Types.as(receiver.type, op.member.getDeclaringClass());
+        boolean isRaw = Types.isRaw(seen);
+        Map<Type, Type> bindings = Types.bindings(seen);
         List<TypeVariable<?>> free = new ArrayList<>();
         if (op.member instanceof Executable) {
             free.addAll(Arrays.asList(((Executable) op.member).getTypeParameters()));
@@ -215,16 +222,21 @@ final class Printer {
             Type parameter = isRaw ? op.erased[i] : op.parameters[i];
             boolean isSpread = isPacked && i == count - 1;
             parameter = isSpread ? Types.element(parameter) : parameter;
+            Node given = node.operands[i];
+            if (given.op != null && given.operands.length == 0 && Types.hasVariable(given.op.result) && i == count - 1) {
+                // It takes its type from its place, and so can say nothing of it.
+                free.forEach(variable -> bindings.putIfAbsent(variable, Types.usual(variable)));
+            }
             Type expected = Types.substitute(parameter, bindings);
             for (Code code : isSpread ? elements(tail, expected, node == last)
-                    : Arrays.asList(operand(node.operands[i], expected, node == last && !isData(node.operands[i])))) {
+                    : Arrays.asList(operand(given, expected, node == last && !isData(given)))) {
                 arguments.add(code);
                 parameters.add(parameter);
                 infer(parameter, code, free, bindings);
             }
         }
         for (TypeVariable<?> variable : free) {
-            bindings.putIfAbsent(variable, Types.erase(variable));
+            bindings.putIfAbsent(variable, Types.usual(variable));
         }
         boolean isUnchecked = false;
         boolean isErased = isRaw || free.stream().anyMatch(variable -> Arrays.stream(variable.getBounds())

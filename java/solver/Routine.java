@@ -48,6 +48,21 @@ final class Routine {
         return new ClassFile.Reference(file.name, name, descriptor);
     }
 
+    /** The simple name of each parameter's type. */
+    List<String> simpleParameters() {
+        List<String> parameters = ClassFile.parameters(descriptor);
+        parameters.replaceAll(Routine::simpleName);
+        return parameters;
+    }
+
+    private static String simpleName(String descriptor) {
+        if (descriptor.startsWith("[")) {
+            return simpleName(descriptor.substring(1)) + "[]";
+        }
+        int primitive = "ZBSCIJFD".indexOf(descriptor);
+        return primitive >= 0 ? "boolean byte short char int long float double".split(" ")[primitive] : descriptor.replaceAll("^L(.*[/$])?|;", "");
+    }
+
     boolean isStatic() {
         return Modifier.isStatic(access);
     }

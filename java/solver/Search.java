@@ -224,8 +224,8 @@ final class Search {
         for (int statement : Trace.throwers) {
             Goal thrower = goals.get(statement);
             if (thrower != null && thrower.isOpen) {
-                thrower.wasThrown = true;
-                if (run.statements.contains(statement) && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.surrenders) {
+                thrower.wasCaught |= !run.statements.contains(statement);
+                if (thrower.isMetBy(run) && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.surrenders) {
                     reached.putIfAbsent(thrower, run.program);
                 }
             }
@@ -264,7 +264,7 @@ final class Search {
         List<Class<?>> thrown = new ArrayList<>();
         for (int i = 0; i < 3; i++) {
             Run run = execute(program, fresh);
-            if (!run.statements.contains(goal.statement) || run.program != program) {
+            if (!goal.isMetBy(run) || run.program != program) {
                 return false;
             }
             thrown.add(run.thrown.getClass());

@@ -71,7 +71,7 @@ final class Shrinker {
                 if (Literals.PLAIN_TEXT.equals(node.operands[i].value) && name != null && !VAGUE_NAME.matcher(name).matches()) {
                     Node named = node.with(i, Node.literal(name));
                     Run run = runner.apply(best.program.replace(node, named));
-                    if (run.statements.contains(goal.statement) && run.program.size() == best.program.size()) {
+                    if (goal.isMetBy(run) && run.program.size() == best.program.size()) {
                         best = run;
                         node = named;
                     }
@@ -104,7 +104,7 @@ final class Shrinker {
         Run run = runner.apply(program);
         runsLeft--;
         workLeft -= run.work;
-        if (!run.statements.contains(goal.statement) || Types.NOWHERE.equals(run.program.home())) {
+        if (!goal.isMetBy(run) || Types.NOWHERE.equals(run.program.home())) {
             return false;
         }
         int own = Cost.of(run.program) + Cost.of(run, goal, catalog.code);
@@ -230,7 +230,8 @@ final class Shrinker {
                 return true;
             }
         }
-        return !isReceiver && offerInstead(old, generator.value(parent.slot(index), null, 1));
+        Node plain = isReceiver ? old : generator.value(parent.slot(index), null, 1);
+        return !isReceiver && (offerInstead(old, plain) || offerInstead(parent, parent.with(index, plain)));
     }
 
     private boolean offerInstead(Node old, Node plain) {

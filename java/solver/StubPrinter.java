@@ -27,8 +27,7 @@ final class StubPrinter {
 
     /** `bindings` holds what its place says of its class's type variables. */
     Printer.Code print(Map<Type, Type> bindings) {
-        Type[] arguments = Arrays.stream(stub.type.getTypeParameters()).map(variable -> bindings.getOrDefault(variable,
-                Types.erase(variable) == Throwable.class ? RuntimeException.class : Types.erase(variable))).toArray(Type[]::new);
+        Type[] arguments = Arrays.stream(stub.type.getTypeParameters()).map(variable -> bindings.getOrDefault(variable, Types.usual(variable))).toArray(Type[]::new);
         Type type = Types.applied(stub.type, arguments);
         type = words.canName(type) && Arrays.stream(arguments).noneMatch(Types::isRaw) && answersFit(type) ? type : stub.type;
         List<Printer.Code> given = new ArrayList<>();

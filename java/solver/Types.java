@@ -146,6 +146,12 @@ final class Types {
         return erase(type instanceof WildcardType ? ((WildcardType) type).getUpperBounds()[0] : ((TypeVariable<?>) type).getBounds()[0]);
     }
 
+    /** What a person puts for a type variable that nothing decides. */
+    static Class<?> usual(Type variable) {
+        Class<?> bound = erase(variable);
+        return bound == Comparable.class ? String.class : bound == Throwable.class || bound == Exception.class ? RuntimeException.class : bound;
+    }
+
     static Type element(Type array) {
         return array instanceof GenericArrayType ? ((GenericArrayType) array).getGenericComponentType() : erase(array).getComponentType();
     }

@@ -19,11 +19,11 @@ use super::Project;
 use super::build::Build;
 use super::code::Op;
 use super::jvm::{Runtime, Workspace};
-use super::symbols::FieldId;
+use super::symbols::{FieldId, MethodId};
 use crate::Result;
 use crate::contain::{Process, Silence};
 use crate::refine::Budget;
-use solution::Find;
+use solution::{Entry, Find};
 
 const MAIN_CLASS: &str = "exlonggen.solver.Main";
 /// A huge allocation is to fail at once, and to cost only its own run.
@@ -43,6 +43,8 @@ pub(super) struct Solver {
     classes: PathBuf,
     process: Option<Process>,
     seed: u64,
+    /// The method that every test has to call, if the user named one.
+    pub entry: Option<MethodId>,
     starts: u64,
     /// The calls that never ended, which later processes leave alone.
     stuck: Vec<String>,
@@ -80,7 +82,7 @@ impl Solver {
         let classes = runtime.compile_helper("java-solver", sources::ALL)?;
         let workspace = Workspace::new(&runtime)?;
         let (stuck, given) = Default::default();
-        Ok(Self { runtime, workspace, classes, process: None, seed, starts: 0, stuck, given })
+        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, starts: 0, stuck, given })
     }
 
     /// Searches until each throw is solved or has stopped coming nearer, or the budget is spent; Ctrl-C is no error.
@@ -156,7 +158,7 @@ impl Solver {
         budget: &Budget,
         found: &mut impl FnMut(Solution) -> Result<()>,
     ) -> Result<End> {
-        let problems: Vec<_> = open.iter().map(|&throw| problem(project, throw)).collect();
+        let problems: Vec<_> = open.iter().map(|&throw| problem(project, throw, self.entry)).collect();
         process.send(&json!({"throws": problems, "millis": budget.left().as_millis().min(i32::MAX as u128) as u32}));
         let mut silent_since = None;
         loop {
@@ -189,7 +191,7 @@ impl Solver {
 }
 
 /// A throw, with the constants that its guard names.
-fn problem(project: &Project, throw: usize) -> Value {
+fn problem(project: &Project, throw: usize, entry: Option<MethodId>) -> Value {
     let (symbols, mut fields) = (&project.symbols, BTreeSet::new());
     project.pool.install(|| {
         for condition in solution::conditions(project, throw).map(|(_, conditions)| conditions).unwrap_or_default() {
@@ -203,5 +205,5 @@ fn problem(project: &Project, throw: usize) -> Value {
     });
     let named =
         |field: FieldId| json!({"class": symbols[symbols[field].class].binary_name, "name": &*symbols[field].name});
-    json!({"throw": throw, "constants": fields.into_iter().map(named).collect::<Vec<_>>()})
+    json!({"throw": throw, "entry": entry.map(|entry| Entry::of(project, entry)), "constants": fields.into_iter().map(named).collect::<Vec<_>>()})
 }

@@ -1,6 +1,6 @@
 //! What the search reports, and the test that it stands for.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tree_sitter::Node;
 
 use super::name::name;
@@ -53,8 +53,9 @@ pub(super) struct Find {
     pub after: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Entry {
+/// A method, as both sides can name it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Entry {
     class: String,
     name: String,
     /// The simple names of the erased types.
@@ -97,16 +98,25 @@ impl Find {
 }
 
 impl Entry {
+    pub fn of(project: &Project, method: MethodId) -> Self {
+        let (symbols, method) = (&project.symbols, &project.symbols[method]);
+        let parameters =
+            method.parameters.iter().map(|parameter| symbols.simple_name(&parameter.ty.erased())).collect();
+        Self { class: symbols[method.class].binary_name.clone(), name: method.name.to_string(), parameters }
+    }
+
     fn find(&self, project: &Project) -> Option<MethodId> {
         let symbols = &project.symbols;
         let class =
             symbols.class_ids().find(|&class| symbols.is_main(class) && symbols[class].binary_name == self.class)?;
-        let methods = symbols.declared(class, &self.name).iter().copied();
-        let mut methods =
-            methods.filter(|&method| symbols[method].parameters.len() == self.parameters.len()).peekable();
-        let first = methods.peek().copied();
-        let types = |method: MethodId| symbols[method].parameters.iter().map(|p| symbols.simple_name(&p.ty.erased()));
-        methods.find(|&method| types(method).eq(self.parameters.iter().map(String::as_str))).or(first)
+        // The compiler puts the outer object before the parameters of an inner class's constructor.
+        let fits = |&method: &MethodId| self.parameters.ends_with(&Self::of(project, method).parameters);
+        symbols
+            .declared(class, &self.name)
+            .iter()
+            .copied()
+            .filter(fits)
+            .max_by_key(|&method| symbols[method].parameters.len())
     }
 }
 

@@ -24,6 +24,7 @@ impl Work<'_> {
         let (total, mut solved) = (open.len(), 0);
         project.progress.step(TASK, 0, total);
         let mut solver = Solver::start(project, self.build, self.module, plan.seed, budget)?;
+        solver.entry = plan.path.as_ref().filter(|_| plan.query.method.is_some()).map(|path| path.entry());
         for pass in 1..=MOST_PASSES {
             let throws: Vec<_> = open.iter().map(|&goal| self.goals[goal].throw).collect();
             let goal_of = |throw: usize| throws.iter().position(|&own| own == throw).map(|at| open[at]);
