@@ -1,5 +1,8 @@
 package exlonggen.solver;
 
+import java.lang.reflect.MalformedParameterizedTypeException;
+import java.io.File;
+import java.nio.file.Path;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Executable;
 import java.lang.reflect.Field;
@@ -66,7 +69,7 @@ final class Catalog {
     private static <T> T orElse(Supplier<T> reflect, T otherwise) {
         try {
             return reflect.get();
-        } catch (LinkageError | TypeNotPresentException | java.lang.reflect.MalformedParameterizedTypeException incomplete) {
+        } catch (LinkageError | TypeNotPresentException | MalformedParameterizedTypeException incomplete) {
             return otherwise;
         }
     }
@@ -194,6 +197,8 @@ final class Catalog {
         }
         List<Op> own = new ArrayList<>();
         found.forEach(member -> own.add(op(member, type)));
+        // No probe would stop a library from changing the file.
+        own.removeIf(op -> op != null && op.body == null && Arrays.stream(op.erased).anyMatch(part -> part == File.class || part == Path.class));
         return own;
     }
 

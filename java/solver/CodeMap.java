@@ -204,6 +204,6 @@ final class CodeMap {
     /** Null for a class that is not under test. */
     synchronized byte[] instrumented(String name) {
         ClassFile file = classes.get(name);
-        return file == null ? null : instrumented.computeIfAbsent(name, key -> Instrumenter.instrument(file));
+        return file == null ? null : instrumented.computeIfAbsent(name, key -> Instrumenter.instrument(file, classes.keySet()));
     }
 }

@@ -1,5 +1,6 @@
 package exlonggen.solver;
 
+import java.util.Collections;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -142,7 +143,7 @@ final class Entries {
         }
         String descriptor = instruction.reference.descriptor;
         Class<?> type = catalog.load(descriptor.substring(descriptor.indexOf(')') + 2, descriptor.length() - 1).replace('/', '.'));
-        List<Entry> creators = type == null ? new ArrayList<>() : creators(java.util.Collections.singleton(call.method));
+        List<Entry> creators = type == null ? new ArrayList<>() : creators(Collections.singleton(call.method));
         creators.removeIf(creator -> !type.isAssignableFrom(creator.op.type));
         if (!creators.isEmpty()) {
             Stub.abstractMethods(type).forEach(method -> add(catalog.op(method, type), type, creators, depth));

@@ -1,6 +1,7 @@
 package exlonggen.solver;
 
 import exlonggen.Json;
+import java.util.Arrays;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Function;
@@ -74,7 +75,7 @@ final class Finding {
         if (node.isNull()) {
             return "null";
         } else if (node.kind == Node.Kind.ARRAY && node.operands.length > 0) {
-            return java.util.Arrays.stream(node.operands).anyMatch(Node::isNull) ? "null_element" : "other";
+            return Arrays.stream(node.operands).anyMatch(Node::isNull) ? "null_element" : "other";
         } else if ("".equals(value) || node.kind == Node.Kind.ARRAY || node.kind == Node.Kind.BLANK_ARRAY && node.operands[0].value.equals(0)) {
             return "empty";
         } else if (value instanceof String && ((String) value).matches(" +")) {

@@ -1,5 +1,6 @@
 package exlonggen.solver;
 
+import java.util.Date;
 import java.io.Serializable;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Type;
@@ -15,7 +16,7 @@ final class Generator {
     private static final int TURNS_BEFORE_INTRUDING = 40;
     /** What is given for a parameter that takes anything. */
     private static final List<Class<?>> ANYTHING = Arrays.asList(String.class, Integer.class, Object.class, Double.class, byte[].class,
-            Long.class, List.class, Boolean.class, Character.class, Object[].class, Map.class, int[].class, char[].class, java.util.Date.class);
+            Long.class, List.class, Boolean.class, Character.class, Object[].class, Map.class, int[].class, char[].class, Date.class);
     private static final List<Class<?>> CLASSES = Arrays.asList(String.class, Object.class, Integer.class, int.class, List.class,
             Number.class, String[].class, Runnable.class, void.class, Map.class, Thread.State.class, Math.class, Deprecated.class);
 
@@ -113,7 +114,7 @@ final class Generator {
             return Node.literal(value);
         } else if (type.isArray()) {
             return array(Types.element(wanted), isPlain, depth);
-        } else if (type == Class.class) {
+        } else if (type == Class.class || type.getName().startsWith("java.lang.reflect.") && type.isAssignableFrom(Class.class) && (isPlain || dice.percent(60))) {
             return classLiteral(wanted, isPlain);
         }
         boolean takesText = type == CharSequence.class || type == Comparable.class || type == Serializable.class;

@@ -22,11 +22,12 @@ final class Goal {
     final int statement;
     final String packageName;
     final List<CodeMap.Place> places;
-    final Entries entries;
+    /** Null until `prepare`. */
+    Entries entries;
     /** The constants of the methods on the way, and of those that they call, nearest first. */
     final Hints hints = new Hints();
     /** The methods on the way and those that they call, nearest first. */
-    final List<Routine> neighbours;
+    List<Routine> neighbours;
     /** The fields that its guard names, which are printed in place of their values. */
     final List<Op> namedConstants = new ArrayList<>();
 
@@ -61,6 +62,13 @@ final class Goal {
         this.catalog = catalog;
         places = catalog.code.placesOf(statement);
         packageName = places.isEmpty() ? "" : places.get(0).method.file.packageName();
+    }
+
+    /** Reads the code around it. This waits for its first turn, so that a large project's first tests come soon. */
+    void prepare() {
+        if (entries != null) {
+            return;
+        }
         Set<Routine> holders = new LinkedHashSet<>();
         places.forEach(place -> holders.add(place.method));
         entries = new Entries(catalog, packageName, holders, MAX_ENTRIES, 2);
@@ -80,6 +88,7 @@ final class Goal {
 
     /** From now on only a test that calls this method will do. */
     void insistOn(Routine method) {
+        prepare();
         required = method;
         List<Entries.Entry> own = Dice.filtered(entries.list, entry -> entry.op.body == method);
         entries.list.clear();
@@ -184,6 +193,8 @@ final class Goal {
             return "the compiler removes it as dead code";
         } else if (!given.isEmpty()) {
             return "the solver found no other way to it";
+        } else if (entries == null && turns > 0) {
+            return "the solver cannot read the classes around it";
         } else if (turns == 0) {
             return "the time ran out before the solver got to it";
         } else if (wasUnsteady) {

@@ -9,7 +9,7 @@ enum Hazard {
     NETWORK("uses the network", "net\\.(URL#(open.*|getContent)|InetAddress#get(All)?ByName|InetAddress#getLocalHost"
             + "|(Server|Datagram|Multicast)?Socket#.*|InetSocketAddress#<init>|http\\.HttpClient#send.*)"
             + "|nio\\.channels\\..*(Socket|Datagram)Channel#open|sql\\.DriverManager#getConnection"),
-    WRITE("changes files", "io\\.(FileOutputStream|FileWriter|RandomAccessFile)#<init>"
+    WRITE("may change files", "io\\.(FileOutputStream|FileWriter|RandomAccessFile)#<init>"
             + "|io\\.Print(Writer|Stream)#<init>\\(Ljava/(io/File|lang/String);.*"
             + "|io\\.File#(delete.*|mkdirs?|create.*|renameTo|set.*)|nio\\.channels\\..*FileChannel#open"
             + "|nio\\.file\\.Files#(write.*|delete.*|create.*|move|copy|set.*|new(OutputStream|BufferedWriter|ByteChannel))"),
@@ -21,6 +21,7 @@ enum Hazard {
             + "|nio\\.file\\.Files#.*|util\\.(zip\\.Zip|jar\\.Jar)File#<init>");
 
     private static final Hazard[] ALL = values();
+    private static final Pattern FILE_PARAMETER = Pattern.compile("\\(.*Ljava/(io/File|nio/file/Path);.*\\).*");
 
     final String description;
     private final Pattern members;
@@ -30,8 +31,12 @@ enum Hazard {
         this.members = Pattern.compile("java\\.(" + members + ")(\\(.*)?");
     }
 
-    static Hazard of(ClassFile.Reference member) {
+    /** Null if there is none. What a library does with a file cannot be seen, so we take it for the worst. */
+    static Hazard of(ClassFile.Reference member, boolean isUnderTest) {
         String owner = member.owner;
+        if (!isUnderTest && !owner.isEmpty() && !owner.startsWith("java") && FILE_PARAMETER.matcher(member.descriptor).matches()) {
+            return WRITE;
+        }
         if (!owner.startsWith("java.") || owner.startsWith("java.lang.String")) {
             return null;
         }

@@ -51,6 +51,7 @@ final class Hints {
             add((int) (Character) value);
         } else if (value instanceof String && texts.size() < MAX_EACH && isAllowed((String) value)) {
             texts.add((String) value);
+            add(((String) value).matches("-?[0-9]{1,18}") ? Long.valueOf((String) value) : null);
         } else if (value instanceof Class) {
             classes.add((Class<?>) value);
         }

@@ -2,6 +2,7 @@ package exlonggen.solver;
 
 import static exlonggen.solver.Instruction.*;
 
+import java.util.Set;
 import java.util.regex.Pattern;
 
 /** Puts calls of `Trace` into a class. They leave the stack as it was and add no jumps, so its frames only move. */
@@ -11,18 +12,20 @@ final class Instrumenter {
             + "|contains|containsKey|indexOf|lastIndexOf|compareTo|get|split)\\(L[^;]*;\\).*");
 
     private final ClassFile file;
+    private final Set<String> underTest;
     private final Bytes.Pool pool;
     /** For each instruction of the method at hand, where its probes now start, and where it does itself. */
     private int[] starts;
     private int[] own;
 
-    private Instrumenter(ClassFile file) {
+    private Instrumenter(ClassFile file, Set<String> underTest) {
         this.file = file;
+        this.underTest = underTest;
         pool = new Bytes.Pool(file.poolCount);
     }
 
-    static byte[] instrument(ClassFile file) {
-        Instrumenter instrumenter = new Instrumenter(file);
+    static byte[] instrument(ClassFile file, Set<String> underTest) {
+        Instrumenter instrumenter = new Instrumenter(file, underTest);
         Bytes rest = new Bytes();
         int copied = file.poolEnd;
         for (Routine method : file.methods) {
@@ -114,7 +117,7 @@ final class Instrumenter {
     /** The probes that every method needs. */
     private void guard(Routine method, Instruction instruction, Bytes out) {
         int opcode = instruction.opcode;
-        Hazard hazard = instruction.reference == null ? null : Hazard.of(instruction.reference);
+        Hazard hazard = instruction.reference == null ? null : Hazard.of(instruction.reference, underTest.contains(instruction.reference.owner));
         if (instruction.statement >= 0) {
             call(push(out.u1(DUP), instruction.statement), "thrown", OBJECT + "I");
         } else if (hazard != null) {
@@ -125,8 +128,6 @@ final class Instrumenter {
             }
         } else if (opcode == NEWARRAY || opcode == ANEWARRAY) {
             call(out.u1(DUP), "allocate", "I");
-        } else if (opcode == PUTSTATIC && !instruction.reference.name.startsWith("$")) {
-            call(out, "writeStatic", "");
         } else if (opcode == GOTO && method.code()[instruction.targets[0]].offset <= instruction.offset) {
             call(out, "step", "");
         }

@@ -1,5 +1,7 @@
 package exlonggen.solver;
 
+import java.util.ArrayList;
+import java.lang.reflect.Method;
 import java.lang.reflect.Field;
 import java.lang.reflect.GenericArrayType;
 import java.lang.reflect.ParameterizedType;
@@ -88,11 +90,11 @@ final class JavaText {
     /** A new variable for an object of this class, which is passed as the parameter `role`, if that is not null. */
     String variable(Class<?> type, String role) {
         String simple = type.getSimpleName().replace("[]", "Array");
-        List<String> words = new java.util.ArrayList<>();
+        List<String> words = new ArrayList<>();
         for (Matcher word = WORD.matcher(simple); word.find(); ) {
             words.add(word.group());
         }
-        List<String> choices = new java.util.ArrayList<>();
+        List<String> choices = new ArrayList<>();
         if (role != null && role.length() > 3 && role.matches("[a-z][A-Za-z]*")) {
             choices.add(role);
         }
@@ -116,8 +118,8 @@ final class JavaText {
     }
 
     /** Names for the parameters of a stub's method. They hide no variable, since none is this short. */
-    static List<String> parameters(java.lang.reflect.Method method) {
-        List<String> names = new java.util.ArrayList<>();
+    static List<String> parameters(Method method) {
+        List<String> names = new ArrayList<>();
         for (int i = 0; i < method.getParameterCount(); i++) {
             names.add(method.getParameterCount() > 4 ? "p" + i : method.getParameterCount() == 1 ? "x" : "abcd".substring(i, i + 1));
         }

@@ -134,6 +134,9 @@ final class Jdk {
                 member(OffsetDateTime.class, "of", LocalDateTime.class, ZoneOffset.class),
                 member(ZoneOffset.class, "UTC"),
                 member(Clock.class, "fixed", Instant.class, ZoneId.class),
+                member(Class.class, "getMethod", String.class, Class[].class),
+                member(Class.class, "getConstructor", Class[].class),
+                member(Currency.class, "getInstance", Locale.class),
                 member(ClassLoader.class, "getSystemClassLoader"));
         return all;
     }

@@ -2,6 +2,8 @@ package exlonggen.solver;
 
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
 
@@ -16,7 +18,7 @@ final class Literals {
             Double.NEGATIVE_INFINITY, Double.MAX_VALUE, 1e-9, 1e10);
     private static final String CHARACTERS = "ab1 0-,.:=\"\\\n%A_/$#{}[]()<>'&+*?;@!|~\r\t\0zZ9\u00e9\u20ac\ud800\uffff";
     private static final List<String> WORDS = Arrays.asList(PLAIN_TEXT, "", "a", " ", "b", "1", "ab", "abd", "0", "-1", "a b", "1.5",
-            "true", "UTF-8", "a,b", "a:b", "a=b", "a.b", "99999999999999999999", "java.lang.String", "MD5", "UTC", "2000-01-01");
+            "true", "UTF-8", "a,b", "a:b", "a=b", "a.b", "99999999999999999999", "java.lang.String", "toString", "MD5", "UTC", "2000-01-01");
     /** A part of a parameter's name, and a value that the JDK knows for it. */
     private static final String[][] BY_NAME = {{"charset", "UTF-8"}, {"encoding", "UTF-8"}, {"algorithm", "MD5"},
         {"algorithm", "HmacMD5"}, {"class", "java.lang.String"}, {"zone", "UTC"}, {"lang", "en"}, {"locale", "en"}};
@@ -211,5 +213,41 @@ final class Literals {
         at = at < 0 ? text.lastIndexOf(old) : at;
         int start = at < 0 ? dice.nextInt(text.length() + 1) : at;
         return text.substring(0, start) + replacement + text.substring(start + (at < 0 ? 0 : old.length()));
+    }
+
+    /** Values of the same type, the plainest first. */
+    static List<Object> simpler(Object value) {
+        Class<?> type = Types.unboxed(value.getClass());
+        List<Object> values = new ArrayList<>(Collections.singleton(plain(type)));
+        if (Cost.ofLiteral(value) == 0) {
+            return values;
+        } else if (value instanceof String) {
+            String text = (String) value;
+            Collections.addAll(values, "a", "");
+            for (int size = Math.max(1, text.length() / 2); size > 0; size = size == 3 ? 2 : size == 2 ? 1 : size / 2) {
+                for (int start = 0; start + size <= text.length(); start += size > 4 ? size : 1) {
+                    values.add(text.substring(0, start) + text.substring(start + size));
+                }
+            }
+            for (int i = 0; i < text.length(); i++) {
+                for (char plain : (text.charAt(i) > 126 ? "a1!\u00e9" : text.charAt(i) < ' ' ? "a1 !" : "a1").toCharArray()) {
+                    values.add(text.replace(text.charAt(i), plain));
+                    values.add(text.substring(0, i) + plain + text.substring(i + 1));
+                }
+            }
+        } else if (value instanceof Character) {
+            "b1 !\n\u00e9".chars().forEach(plain -> values.add((char) plain));
+        } else if (value instanceof Number) {
+            long whole = ((Number) value).longValue();
+            List<Number> numbers = new ArrayList<>(Arrays.asList(0, -1, 2, 3, 4, 5, 10, -2, 100, -10, 1000, -100, 0.5, 1.5));
+            for (long unit = 1_000_000_000_000_000_000L; unit > 0; unit /= 10) {
+                if (Math.abs(whole / unit) > 0) {
+                    Collections.addAll(numbers, whole / unit * unit, (whole / unit + Long.signum(whole)) * unit);
+                }
+            }
+            Collections.addAll(numbers, Integer.MAX_VALUE, Integer.MIN_VALUE, Long.MAX_VALUE, Long.MIN_VALUE, whole / 10, whole / 2);
+            numbers.forEach(number -> values.add(convert(number, type)));
+        }
+        return new ArrayList<>(new LinkedHashSet<>(values));
     }
 }

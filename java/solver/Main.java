@@ -49,7 +49,7 @@ public final class Main implements Search.Listener {
                 main.solve(request.list("throws"), System.nanoTime() + 1_000_000L * request.number("millis"));
             }
         } catch (Watchdog.Stuck stuck) {
-            Channel.send(new Json().with("stuck", String.valueOf(Watchdog.current)));
+            Channel.send(new Json().with("stuck", Watchdog.current.op.toString()));
         } catch (Throwable fault) {
             Channel.abort(fault);
         }

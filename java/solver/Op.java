@@ -1,5 +1,6 @@
 package exlonggen.solver;
 
+import java.util.Arrays;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Executable;
 import java.lang.reflect.Field;
@@ -10,13 +11,16 @@ import java.lang.reflect.Type;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.Collectors;
 
 /** Something that a test can do: call a constructor or a method, read or assign a field, or make a stub. */
 final class Op {
     enum Kind { CONSTRUCTOR, METHOD, FIELD, ASSIGNMENT, STUB }
 
-    /** An operation that has blocked or exhausted memory so often is given up. */
-    static final int MAX_STALLS = 8;
+    /** An operation that has blocked so often is given up. */
+    private static final int MAX_STALLS = 8;
 
     final Kind kind;
     final Member member;
@@ -34,7 +38,9 @@ final class Op {
     /** Null outside the code under test. */
     final Routine body;
     final Stub stub;
-    int stalls;
+    private volatile int stalls;
+    /** The literal arguments with which it has blocked. */
+    private final Set<List<Object>> stalled = ConcurrentHashMap.newKeySet();
     private String[] names;
 
     Op(Kind kind, Member member, Class<?> owner, Routine body) {
@@ -71,7 +77,7 @@ final class Op {
         body = null;
         hasReceiver = isDeprecated = false;
         parameters = stub.parameters();
-        erased = java.util.Arrays.stream(parameters).map(Types::erase).toArray(Class<?>[]::new);
+        erased = Arrays.stream(parameters).map(Types::erase).toArray(Class<?>[]::new);
         home = stub.home();
     }
 
@@ -99,6 +105,19 @@ final class Op {
     /** Whether it gives an object like its receiver, as a builder's methods do. */
     boolean isFluent() {
         return hasReceiver && type != Object.class && (owner.isAssignableFrom(type) || type.isAssignableFrom(owner));
+    }
+
+    private static List<Object> literals(Node call) {
+        return Arrays.stream(call.operands).map(operand -> operand.value != null ? operand.value : operand.op).collect(Collectors.toList());
+    }
+
+    void stall(Node call) {
+        stalled.add(literals(call));
+        stalls++;
+    }
+
+    boolean wouldStall(Node call) {
+        return stalls > 0 && (stalls >= MAX_STALLS || stalled.contains(literals(call)));
     }
 
     boolean isUsable(String packageName) {

@@ -1,5 +1,6 @@
 package exlonggen.solver;
 
+import java.util.regex.Matcher;
 import java.lang.reflect.Executable;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Type;
@@ -137,7 +138,7 @@ final class Printer {
             return new Code(words.literal(node.value, false), isClass ? Types.applied(Class.class, Types.boxed((Class<?>) node.value)) : node.type);
         } else if (node.kind == Node.Kind.BLANK_ARRAY) {
             String length = words.literal(node.operands[0].value, true);
-            return new Code("new " + words.type(node.type).replaceFirst("\\[", "[" + java.util.regex.Matcher.quoteReplacement(length)), node.type);
+            return new Code("new " + words.type(node.type).replaceFirst("\\[", "[" + Matcher.quoteReplacement(length)), node.type);
         } else if (node.kind == Node.Kind.ARRAY) {
             return array(node, elements(node, node.type.getComponentType(), false));
         }

@@ -26,7 +26,6 @@ final class Run {
     final List<Integer> statements = new ArrayList<>();
     /** False if it was cut short, or asked for what Java does not allow. */
     boolean isValid = true;
-    boolean wroteStatic;
     /** The edge of the first method under test that the last call entered, or -1. */
     int entered;
     long work;
@@ -55,7 +54,6 @@ final class Run {
         Watchdog.phase++;
         isValid &= !Thread.interrupted() & !Trace.isAborted;
         entered = Trace.firstMethod;
-        wroteStatic = Trace.wroteStatic;
         work = OVERHEAD + fuel - Math.max(0, Trace.fuel);
         for (int i = 0; isValid && i < Trace.thrown.size(); i++) {
             if (Trace.thrown.get(i) == thrown && thrown != null) {
@@ -88,7 +86,7 @@ final class Run {
                 operands[i] = evaluate(node.operands[i]);
             }
             current = node;
-            value = node.kind == Node.Kind.CALL ? call(node.op, operands) : array(node, operands);
+            value = node.kind == Node.Kind.CALL ? call(node, operands) : array(node, operands);
             values.put(node, value);
         }
         return value;
@@ -106,11 +104,12 @@ final class Run {
         return array;
     }
 
-    private Object call(Op op, Object[] operands) throws ReflectiveOperationException {
-        if (op.stalls >= Op.MAX_STALLS) {
+    private Object call(Node node, Object[] operands) throws ReflectiveOperationException {
+        Op op = node.op;
+        if (op.wouldStall(node)) {
             throw Trace.abort();
         }
-        Watchdog.current = op;
+        Watchdog.current = node;
         Object member = world.member(op);
         Object receiver = op.hasReceiver ? operands[0] : null;
         Trace.firstMethod = -1;

@@ -23,6 +23,8 @@ final class Search {
     private static final long PATIENCE = 16_000_000;
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
+    /** After so much work the classes are loaded anew, in case a run has spoilt their static state. */
+    private static final long WORLD_LIFE = 24_000_000;
     private static final int CHILDREN = 16;
     private static final int MAX_NODES = 80;
     private static final int MAX_SEARCH_REPLAYS = 6;
@@ -42,6 +44,7 @@ final class Search {
     private final Map<Goal, Integer> failedReplays = new HashMap<>();
     private World world;
     private long work;
+    private long worldStart;
     private boolean wasNovel;
 
     Search(Catalog catalog, World world, Path tests, long seed, Listener listener) {
@@ -84,9 +87,14 @@ final class Search {
                 continue;
             }
             queue.add(goal);
+            if (work - worldStart > WORLD_LIFE) {
+                renewWorld();
+            }
             long startWork = work;
             long startTime = Watchdog.time();
-            while (work - startWork < TURN && !reached.containsKey(goal) && !goal.entries.list.isEmpty()) {
+            guarded(goal::prepare);
+            boolean hasEntries = goal.entries != null && !goal.entries.list.isEmpty();
+            while (hasEntries && work - startWork < TURN && !reached.containsKey(goal)) {
                 work += Run.OVERHEAD;
                 guarded(() -> attempt(goal));
             }
@@ -95,7 +103,7 @@ final class Search {
                 Goal next = reached.keySet().iterator().next();
                 guarded(() -> finish(next, reached.remove(next)));
             }
-            if (goal.isOpen && isDry(goal, work - startWork, Watchdog.time() - startTime)) {
+            if (goal.isOpen && (!hasEntries || isDry(goal, work - startWork, Watchdog.time() - startTime))) {
                 // It stays open, since a run for another goal may yet reach it.
                 queue.removeLast();
                 goal.surrenders++;
@@ -111,7 +119,14 @@ final class Search {
             Trace.focus = -1;
             work += TURN / 4;
             listener.failed(fault);
+        } catch (OutOfMemoryError leak) {
+            renewWorld();
         }
+    }
+
+    private void renewWorld() {
+        world = world.fresh();
+        worldStart = work;
     }
 
     private boolean isDry(Goal goal, long spentWork, long spentNanos) {
@@ -123,7 +138,7 @@ final class Search {
         goal.idleNanos = progress == goal.progress ? goal.idleNanos + spentNanos : 0;
         goal.progress = progress;
         int doublings = Math.min(goal.surrenders, 10);
-        return goal.entries.list.isEmpty() || goal.idleWork > PATIENCE << doublings || goal.idleNanos > PATIENCE_NANOS << doublings;
+        return goal.idleWork > PATIENCE << doublings || goal.idleNanos > PATIENCE_NANOS << doublings;
     }
 
     private void attempt(Goal goal) {
@@ -200,6 +215,10 @@ final class Search {
         // Loading a world's classes may run long loops outside their initialisers.
         Run run = new Run(program, in, in == world ? Trace.FUEL : 20 * Trace.FUEL);
         work += run.work;
+        Runtime heap = Runtime.getRuntime();
+        if (run.thrown instanceof OutOfMemoryError && heap.totalMemory() - heap.freeMemory() > heap.maxMemory() / 2) {
+            renewWorld();
+        }
         return run;
     }
 
@@ -235,10 +254,11 @@ final class Search {
 
     /** Simplifies a find, and reports it if it works from a fresh start, and again after that. */
     private void finish(Goal goal, Program found) {
+        goal.prepare();
         Run run = new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world), false).shrink(found);
         if (run == null || !repeats(goal, run.program)) {
             // Earlier runs have left static state behind, on which the find may rest.
-            world = world.fresh();
+            renewWorld();
             run = !repeats(goal, found) ? null
                     : new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world.fresh()), true).shrink(found);
             run = run != null && repeats(goal, run.program) ? run : null;

@@ -10,7 +10,6 @@ import java.util.List;
 import java.util.Set;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
-import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
@@ -21,7 +20,6 @@ final class Shrinker {
     private static final int MAKERS_TRIED = 5;
     private static final int ENTRIES_TRIED = 6;
     private static final int TRIES_PER_ENTRY = 24;
-    private static final Pattern VAGUE_NAME = Pattern.compile("(?i).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
 
     private final Goal goal;
     private final Catalog catalog;
@@ -58,26 +56,7 @@ final class Shrinker {
                 reached += compete(tries % 3 == 2 || reached > 0 ? generator.program(entry) : mutator.enter(best.program, entry)) ? 1 : 0;
             }
         }
-        nameStrings();
-        return best;
-    }
-
-    /** A string whose value does not matter is the name of its parameter, which tells the reader what it is. */
-    private void nameStrings() {
-        for (int at = 0; at < best.program.size(); at++) {
-            Node node = best.program.nodes().get(at);
-            for (int i = 0; node.op != null && i < node.operands.length; i++) {
-                String name = node.op.parameterName(i);
-                if (Literals.PLAIN_TEXT.equals(node.operands[i].value) && name != null && !VAGUE_NAME.matcher(name).matches()) {
-                    Node named = node.with(i, Node.literal(name));
-                    Run run = runner.apply(best.program.replace(node, named));
-                    if (goal.isMetBy(run) && run.program.size() == best.program.size()) {
-                        best = run;
-                        node = named;
-                    }
-                }
-            }
-        }
+        return new Polisher(goal, runner, best).polish();
     }
 
     /** Simplifies another way to the throw, and keeps the better. False if it is none. */
@@ -196,7 +175,7 @@ final class Shrinker {
         Class<?> slot = Types.boxed(Types.erase(parent.slot(index)));
         boolean isReceiver = index == 0 && parent.op != null && parent.op.hasReceiver;
         if (old.value != null && !(old.value instanceof Class)) {
-            List<Object> values = simpler(old.value);
+            List<Object> values = Literals.simpler(old.value);
             values.add(0, parent.kind == Node.Kind.BLANK_ARRAY ? Cost.PLAIN_LENGTH : slot.isInstance("") ? Literals.PLAIN_TEXT : old.value);
             values.add(1, slot.isInstance(1) ? 1 : old.value);
             return values.stream().anyMatch(value -> offer(best.program.replace(parent, parent.with(index, Node.literal(value)))))
@@ -278,48 +257,12 @@ final class Shrinker {
     /** For a value that has to be the same in two places. */
     private boolean simplifyTogether(Object value) {
         List<Node> twins = Dice.filtered(best.program.nodes(), node -> value.equals(node.value));
-        return twins.size() > 1 && simpler(value).stream().limit(4).anyMatch(plainer -> {
+        return twins.size() > 1 && Literals.simpler(value).stream().limit(4).anyMatch(plainer -> {
             Program program = best.program;
             for (Node twin : twins) {
                 program = program.replace(twin, Node.literal(plainer));
             }
             return offer(program);
         });
-    }
-
-    /** Values of the same type, the plainest first. */
-    private static List<Object> simpler(Object value) {
-        Class<?> type = Types.unboxed(value.getClass());
-        List<Object> values = new ArrayList<>(Collections.singleton(Literals.plain(type)));
-        if (Cost.ofLiteral(value) == 0) {
-            return values;
-        } else if (value instanceof String) {
-            String text = (String) value;
-            Collections.addAll(values, "a", "");
-            for (int size = Math.max(1, text.length() / 2); size > 0; size = size == 3 ? 2 : size == 2 ? 1 : size / 2) {
-                for (int start = 0; start + size <= text.length(); start += size > 4 ? size : 1) {
-                    values.add(text.substring(0, start) + text.substring(start + size));
-                }
-            }
-            for (int i = 0; i < text.length(); i++) {
-                for (char plain : (text.charAt(i) > 126 ? "a1!\u00e9" : text.charAt(i) < ' ' ? "a1 !" : "a1").toCharArray()) {
-                    values.add(text.replace(text.charAt(i), plain));
-                    values.add(text.substring(0, i) + plain + text.substring(i + 1));
-                }
-            }
-        } else if (value instanceof Character) {
-            "b1 !\n\u00e9".chars().forEach(plain -> values.add((char) plain));
-        } else if (value instanceof Number) {
-            long whole = ((Number) value).longValue();
-            List<Number> numbers = new ArrayList<>(Arrays.asList(0, -1, 2, 3, 4, 5, 10, -2, 100, -10, 1000, -100, 0.5, 1.5));
-            for (long unit = 1_000_000_000_000_000_000L; unit > 0; unit /= 10) {
-                if (Math.abs(whole / unit) > 0) {
-                    Collections.addAll(numbers, whole / unit * unit, (whole / unit + Long.signum(whole)) * unit);
-                }
-            }
-            Collections.addAll(numbers, Integer.MAX_VALUE, Integer.MIN_VALUE, Long.MAX_VALUE, Long.MIN_VALUE, whole / 10, whole / 2);
-            numbers.forEach(number -> values.add(Literals.convert(number, type)));
-        }
-        return new ArrayList<>(new LinkedHashSet<>(values));
     }
 }

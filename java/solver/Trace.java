@@ -46,7 +46,6 @@ public final class Trace {
     static int initializers;
     static Hazard hazard;
     static boolean namesPaths;
-    static boolean wroteStatic;
     static int firstMethod;
     static final List<Object> thrown = new ArrayList<>();
     static final List<Integer> throwers = new ArrayList<>();
@@ -82,7 +81,7 @@ public final class Trace {
             hits[edge] = 0;
         }
         fuel = allowance;
-        isAborted = namesPaths = wroteStatic = false;
+        isAborted = namesPaths = false;
         initializers = 0;
         hazard = null;
         atFocus = null;
@@ -291,10 +290,6 @@ public final class Trace {
                 throw abort();
             }
         }
-    }
-
-    public static void writeStatic() {
-        wroteStatic |= counts();
     }
 
     public static void hazard(int ordinal) {

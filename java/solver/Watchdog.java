@@ -29,7 +29,7 @@ final class Watchdog {
     /** Odd while code under test runs. */
     static volatile long phase;
     /** The call that is being made, which is blamed if it never ends. */
-    static Op current;
+    static Node current;
 
     private Watchdog() {}
 
@@ -53,6 +53,7 @@ final class Watchdog {
         } while (!watch(thread));
     }
 
+    @SuppressWarnings("deprecation") // `Thread.getId` has no successor before Java 19.
     private static boolean watch(Thread thread) throws InterruptedException, Stuck {
         long watched = -1;
         long since = 0;
@@ -70,10 +71,10 @@ final class Watchdog {
             } else if (thread.getState() != Thread.State.RUNNABLE && Trace.initializers == 0) {
                 if (++idle == TICKS_TO_INTERRUPT) {
                     Trace.abort();
-                    current.stalls++;
+                    current.op.stall(current);
                     thread.interrupt();
                 } else if (idle == TICKS_TO_ABANDON) {
-                    current.stalls = Op.MAX_STALLS;
+                    current.op.stall(current);
                     return false;
                 }
             }

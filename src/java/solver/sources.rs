@@ -30,6 +30,7 @@ pub(super) const ALL: &[(&str, &str)] = sources![
     "Node",
     "Op",
     "Overloads",
+    "Polisher",
     "Pool",
     "Printer",
     "Program",

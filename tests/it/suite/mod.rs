@@ -1,6 +1,7 @@
 //! From a project to verified tests in its files.
 
 mod repair;
+mod solver;
 mod writing;
 
 use std::process::Command;

@@ -1,0 +1,69 @@
+//! The solver's abilities and its reasons. In the sources, a comment after each throw lists what its test has to
+//! hold, joined by ` & `, or after `left:` what its reason has to.
+
+use serde_json::Value;
+
+use super::command;
+use crate::support::{Run, Sandbox};
+
+macro_rules! source {
+    ($name:literal) => {
+        ($name, include_str!(concat!("../../data/solver/", $name, ".java")))
+    };
+}
+
+fn shop(sources: &[(&str, &str)]) -> Sandbox {
+    let sandbox = Sandbox::new().with_shared_workers();
+    for (name, text) in sources {
+        let part = if name.ends_with("Test") { "test" } else { "main" };
+        sandbox.write(&format!("project/src/{part}/java/shop/{name}.java"), text);
+    }
+    sandbox
+}
+
+fn solve(sources: &[(&str, &str)]) -> Vec<Value> {
+    let rows = command(&shop(sources), "suite --strategy solver --json").run().rows();
+    let mut faults = Vec::new();
+    for (name, text) in sources {
+        for (at, line) in text.lines().enumerate().filter(|(_, line)| line.contains("throw ")) {
+            let is_own = |row: &&Value| row["line"] == at + 1 && row["file"] == format!("src/main/java/shop/{name}.java");
+            let (row, wanted) = (rows.iter().find(is_own).unwrap(), line.split_once(" // ").unwrap().1);
+            let holds = |field: &str, part: &str| row[field].as_str().is_some_and(|text| text.contains(part));
+            let is_right = match wanted.strip_prefix("left: ") {
+                Some(reason) => row["status"] != "verified" && holds("reason", reason),
+                None => row["status"] == "verified" && wanted.split(" & ").all(|part| holds("test", part)),
+            };
+            if !is_right {
+                faults.push(format!("{name}:{} wants {wanted}\n  {} {}", at + 1, row["reason"], row["test"]));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    rows
+}
+
+#[test]
+fn finds_values_states_stubs_and_inputs() {
+    solve(&[source!("Values"), source!("Basket"), source!("Stock"), source!("Orders"), source!("OrdersTest")]);
+}
+
+#[test]
+fn outlasts_hazards_and_says_why_it_left_a_throw() {
+    solve(&[source!("Hazards")]);
+}
+
+#[test]
+fn the_same_seed_gives_the_same_tests() {
+    let tests = || solve(&[source!("Basket")]).iter().map(|row| row["test"].clone()).collect::<Vec<_>>();
+    assert_eq!(tests(), tests());
+}
+
+#[test]
+fn calls_the_method_that_was_asked_for() {
+    let source = "package shop; public class Till {
+        public static void check(int sum) { if (sum < 0) throw new ArithmeticException(); }
+        public static void refund(String reason, int sum) { if (reason.equals(\"broken\")) check(-sum); } }";
+    let line = "--method refund --exception ArithmeticException --strategy solver";
+    let printed = command(&shop(&[("Till", source)]), line).run().success().stdout;
+    assert!(printed.contains("Till.refund(\"broken\", 1)"), "{printed}");
+}
