@@ -74,7 +74,7 @@ def ours(binary: Path, root: Path, count: int) -> list[float]:
     command = [str(binary), "check-tests", "/dev/stdin", "--project", str(root)]
     output = subprocess.run(command, input=steps, stdout=subprocess.PIPE, text=True, check=True).stdout
     rows = [json.loads(line) for line in output.splitlines()]
-    if defects := [row["defect"] for row in rows if row["defect"]]:
+    if defects := [row["defect"] for row in rows if not row["verified"]]:
         raise SystemExit(f"a candidate {defects[0]}")
     return [row["seconds"] for row in rows]
 

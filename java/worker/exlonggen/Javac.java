@@ -15,6 +15,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.stream.Collectors;
+import javax.lang.model.SourceVersion;
 import javax.tools.Diagnostic;
 import javax.tools.DiagnosticCollector;
 import javax.tools.FileObject;
@@ -136,6 +137,10 @@ final class Javac {
         @Override
         public Iterable<JavaFileObject> list(Location place, String name, Set<JavaFileObject.Kind> kinds, boolean deep)
                 throws IOException {
+            if (SourceVersion.latest() == SourceVersion.RELEASE_8) {
+                // Its entries of a jar can be read only once.
+                return super.list(place, name, kinds, deep);
+            }
             List<?> key = Arrays.asList(place, name, new ArrayList<>(kinds), deep);
             if (!listings.containsKey(key)) {
                 List<JavaFileObject> listing = new ArrayList<>();

@@ -10,7 +10,6 @@ mod stamps;
 mod store;
 mod tool;
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -56,6 +55,9 @@ pub(in crate::java) struct Sources {
     pub class_path: Vec<PathBuf>,
     /// Java's name for it.
     pub encoding: Option<String>,
+    /// No build names an encoding, so each file was read as it seemed to be saved, and is UTF-8 in the copy.
+    #[serde(default)]
+    pub is_recoded: bool,
     /// For javac: the language level, the processors and the warnings.
     pub options: Vec<String>,
 }
@@ -102,24 +104,10 @@ impl Build {
         for site in &sites {
             modules.extend(store::modules(site, &jdk, budget, &project.progress)?);
         }
-        let build = Self { root: project.root.clone(), modules };
-        build.tell_of_lent_frameworks(project);
         if !Protection::available().is_complete() {
             project.progress.notice(format!("on this system {}", Protection::available()));
         }
-        Ok(Some(build))
-    }
-
-    fn tell_of_lent_frameworks(&self, project: &Project) {
-        let files: BTreeSet<_> = project.throws.iter().map(|throw| &project.symbols[throw.file].path).collect();
-        let used: BTreeSet<_> = files.into_iter().filter_map(|file| self.module_of(file)).collect();
-        for module in used.into_iter().map(|index| &self.modules[index]) {
-            let Some(lent) = &module.lent else { continue };
-            let name = module.name();
-            project.progress.notice(format!(
-                "add {lent} to the test dependencies of {name}: new tests need it, and are checked with it"
-            ));
-        }
+        Ok(Some(Self { root: project.root.clone(), modules }))
     }
 
     /// Why `discover` gave `None`, with the remedy as its hint.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use aho_corasick::AhoCorasick;
 
 use super::locate::Layout;
-use super::tool::{JUNIT5, Question, does_not_build};
+use super::tool::{JUNIT5, Question, does_not_build, write_file};
 use super::{Module, Sources, TestSettings, maven, normalized};
+use crate::contain::project_files;
 use crate::java::jvm::Compiler;
-use crate::{Error, Progress, Result};
+use crate::{Error, Progress, Result, text};
 
 const JUPITER: &str = "org/junit/jupiter/api/Test.class";
 const LAUNCHER: &str = "org/junit/platform/launcher/Launcher.class";
@@ -57,17 +58,15 @@ pub(super) fn build(question: &Question, layout: &Layout) -> Result<Vec<Module>>
         let outputs = [question.desk.join(name)].into_iter().chain(resources).collect();
         // From JDK 23 processors run only on request.
         let options = Vec::from_iter((jdk.feature() >= 23).then(|| "-proc:full".into()));
-        Sources { roots, outputs, class_path, encoding: None, options }
+        Sources { roots, outputs, class_path, encoding: None, is_recoded: true, options }
     };
-    let mut main = sources("classes", in_tree(&mut layout.main_roots.iter()), libraries.clone());
+    let main = sources("classes", in_tree(&mut layout.main_roots.iter()), libraries.clone());
     let mut test =
         sources("test-classes", in_tree(&mut layout.test_roots.iter()), [main.outputs.clone(), libraries].concat());
     let files = [&layout.main_files, &layout.test_files].map(|files| in_tree(&mut files.iter()));
-    let is_utf8 =
-        files.iter().flatten().all(|file| std::fs::read(file).is_ok_and(|bytes| str::from_utf8(&bytes).is_ok()));
+    recode(tree)?;
     let mut compiler = Compiler::start(jdk, question.budget)?;
-    for (sources, files) in [&mut main, &mut test].into_iter().zip(&files) {
-        sources.encoding = Some(if is_utf8 { "UTF-8" } else { "ISO-8859-1" }.into());
+    for (sources, files) in [&main, &test].into_iter().zip(&files) {
         // The project may be one file, which needs its neighbours.
         let mut with_neighbours = sources.clone();
         let roots = std::env::join_paths(&sources.roots).unwrap_or_default().to_string_lossy().into();
@@ -86,6 +85,17 @@ pub(super) fn build(question: &Question, layout: &Layout) -> Result<Vec<Module>>
     }
     let run = TestSettings { flags: vec!["-ea".into()], class_path, ..TestSettings::default() };
     Ok(vec![Module { folder: tree.into(), jdk: jdk.clone(), main, test, run, lent, copy: Default::default() }])
+}
+
+/// javac takes one encoding for all files, and refuses a BOM.
+fn recode(tree: &Path) -> Result<()> {
+    let files = project_files(tree, |_| false)?;
+    for file in files.iter().map(|file| file.path()).filter(|path| path.extension().is_some_and(|end| end == "java")) {
+        if let Ok(bytes) = std::fs::read(file) {
+            write_file(file, text::decode(&bytes).as_bytes())?;
+        }
+    }
+    Ok(())
 }
 
 /// The framework that is lent, if any, and the jars that Maven fetched for it or for JUnit's launcher.

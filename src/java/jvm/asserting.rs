@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use tree_sitter::Node;
 
+use super::Thrown;
 use crate::java::source::{SourceFile, read_text};
 use crate::java::syntax::{NodeExt, Syntax};
 use crate::text;
 
+pub(super) const WITHOUT_EXCEPTION: &str = "it would also pass if nothing were thrown";
 /// What a failed assertion would itself be caught as.
 const CATCH_FAILURES: [&str; 3] = ["AssertionError", "Error", "Throwable"];
 
@@ -105,15 +107,36 @@ fn mentions(syntax: &Syntax, node: Node, name: &str) -> bool {
     node.descendants().any(|(part, _)| part.kind().ends_with("identifier") && syntax.text_of(part) == name)
 }
 
-/// The exception types that a test method expects or catches by name.
-pub(super) fn named_types(source: &str, method: &str) -> Vec<String> {
-    let Ok(syntax) = Syntax::parse(source.into()) else { return Vec::new() };
-    let nodes = syntax.root().descendants().map(|(node, _)| node);
-    let methods =
-        nodes.filter(|node| node.kind() == "method_declaration" && syntax.field_text(*node, "name") == method);
-    let places = methods
-        .flat_map(NodeExt::descendants)
-        .filter(|(node, _)| matches!(node.kind(), "class_literal" | "catch_type"));
-    let names = places.flat_map(|(node, _)| node.descendants()).filter(|(node, _)| node.kind() == "type_identifier");
-    names.map(|(node, _)| syntax.text_of(node).to_owned()).collect()
+/// What a passing test's own text shows that it does not assert. `declared` names the throw's static type.
+pub(super) fn weakness(source: &str, method: &str, thrown: &Thrown, declared: &[String]) -> Option<String> {
+    let syntax = Syntax::parse(text::decode(source.as_bytes())).ok()?;
+    let is_test = |node: &Node| node.kind() == "method_declaration" && syntax.field_text(*node, "name") == method;
+    let tests = syntax.root().descendants().map(|(node, _)| node).filter(is_test);
+    let nodes: Vec<_> = tests.flat_map(NodeExt::descendants).map(|(node, _)| node).collect();
+
+    // AssertJ's `catchThrowableOfType` fails for another type, but gives null for none.
+    let catches = |call: &&Node| {
+        let name = syntax.field_text(**call, "name");
+        call.kind() == "method_invocation"
+            && name.starts_with("catch")
+            && ["Throwable", "Exception"].iter().any(|kind| name.contains(kind))
+    };
+    let is_unused = |user: Node| match user.kind() {
+        "variable_declarator" => {
+            let is_variable =
+                |node: &&Node| node.kind() == "identifier" && syntax.text_of(**node) == syntax.field_text(user, "name");
+            nodes.iter().filter(is_variable).count() == 1
+        }
+        kind => kind == "expression_statement",
+    };
+    if nodes.iter().filter(catches).filter_map(Node::parent).any(is_unused) {
+        return Some(WITHOUT_EXCEPTION.into());
+    }
+
+    // The run with a lookalike misses an abstract supertype, of which none can be made.
+    let places = nodes.iter().filter(|node| matches!(node.kind(), "class_literal" | "catch_type"));
+    let is_named = |name: &str| places.clone().any(|&place| mentions(&syntax, place, name));
+    let depth = thrown.names().position(|name| declared.iter().any(|own| own == name)).unwrap_or(0);
+    let (nearest, name) = thrown.names().enumerate().find(|(_, name)| is_named(name))?;
+    (nearest > depth).then(|| format!("it expects only the supertype {name}"))
 }

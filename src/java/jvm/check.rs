@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::asserting::{Sites, named_types};
+use super::asserting::{Sites, weakness};
 use super::compiler::{Compiled, MAIN_CLASS, failed, options, receive, texts};
 use super::verdict::Run;
-use super::{Defect, Outcome, Runtime, StackFrame, Thrown, Verdict, Workspace};
+use super::{Defect, Outcome, Runtime, StackFrame, Verdict, Workspace};
 use crate::Result;
 use crate::contain::{Process, Silence};
 use crate::java::Project;
@@ -112,8 +112,8 @@ impl Jvm {
             Ok(asserted) => {
                 let ordinals: Vec<_> = asserted.iter().flat_map(|caught| caught.ordinals.clone()).collect();
                 let thrown = asserted[0].thrown.clone();
-                let defect = match supertype_named(trial, &thrown, &declared) {
-                    Some(name) => Some(Defect::NotAsserted(format!("it expects only the supertype {name}"))),
+                let defect = match weakness(trial.source, trial.method, &thrown, &declared) {
+                    Some(reason) => Some(Defect::NotAsserted(reason)),
                     None => self.confirm(trial, &declared, &ordinals, &mut sites)?.err(),
                 };
                 (Some(thrown), defect)
@@ -234,13 +234,4 @@ pub(super) fn cause_of_death(output: &str, status: std::process::ExitStatus) -> 
 /// From the source root.
 fn path_of(class: &str) -> String {
     class.split('$').next().unwrap_or(class).replace('.', "/") + ".java"
-}
-
-/// A supertype of the declared type that the test names, if it names nothing nearer. This also finds an abstract one,
-/// of which no lookalike can be made.
-fn supertype_named(trial: &Trial, thrown: &Thrown, declared: &[String]) -> Option<String> {
-    let named = named_types(trial.source, trial.method);
-    let depth = thrown.names().position(|name| declared.iter().any(|own| own == name)).unwrap_or(0);
-    let (nearest, name) = thrown.names().enumerate().find(|(_, name)| named.iter().any(|own| own == name))?;
-    (nearest > depth).then(|| name.into())
 }

@@ -116,7 +116,8 @@ pub(super) fn worker_classes(jdk: &Jdk) -> Result<PathBuf> {
 pub(super) fn compile_request(sources: &Sources, files: &[PathBuf], output: &Path) -> Value {
     let class_path = texts(sources.outputs.iter().chain(&sources.class_path));
     let (files, output) = (texts(files), output.to_string_lossy());
-    json!({"do": "compile", "class_path": class_path, "options": options(sources), "encoding": sources.encoding,
+    let encoding = if sources.is_recoded { Some("UTF-8") } else { sources.encoding.as_deref() };
+    json!({"do": "compile", "class_path": class_path, "options": options(sources), "encoding": encoding,
         "files": files, "output": output})
 }
 

@@ -28,12 +28,12 @@ pub(in crate::java) struct Thrown {
     /// The binary name.
     pub class: String,
     /// Nearest first, as far as `Throwable`.
-    pub supertypes: Vec<String>,
+    pub supertypes: Box<[String]>,
     pub message: Option<String>,
     /// Where it was made: innermost first, as far as the test.
     pub frames: Vec<StackFrame>,
     /// The module's throw statements that threw this very object.
-    pub throws: Vec<usize>,
+    pub throws: Box<[usize]>,
     pub cause: Option<Box<Thrown>>,
 }
 

@@ -63,8 +63,9 @@ impl Project {
                     let timeout = Duration::try_from_secs_f64(seconds.unwrap_or(10.0)).unwrap_or_default();
                     let verdict = jvm.check(&Trial { class, source, method, throw, timeout, runs: Trial::RUNS })?;
                     let defect = verdict.defect.as_ref().map(ToString::to_string);
+                    let is_verified = verdict.is_verified();
                     let message = verdict.thrown.and_then(|thrown| thrown.message);
-                    json!({"method": method, "defect": defect, "message": message})
+                    json!({"method": method, "verified": is_verified, "defect": defect, "message": message})
                 }
                 Step::Baseline { .. } => {
                     let baseline = jvm.baseline(budget)?;

@@ -11,7 +11,7 @@ use super::compiler::{Compiled, MAIN_CLASS, compile_request, failed, receive, te
 use super::runner::{Progression, Runner, test_classes};
 use super::{CompileError, Jvm, Outcome, Runtime, StackFrame, TestRun, Workspace};
 use crate::contain::{Silence, project_files};
-use crate::java::build::{slashed, write_file};
+use crate::java::build::slashed;
 use crate::java::symbols::MethodId;
 use crate::refine::Budget;
 use crate::text::{self, Editable};
@@ -40,11 +40,6 @@ pub(in crate::java) struct SuiteRun {
 }
 
 impl Baseline {
-    /// The throws whose exception a passing test asserts.
-    pub fn asserted(&self) -> HashSet<usize> {
-        self.passing().flat_map(|test| &test.throws).filter(|run| run.asserted).map(|run| run.throw).collect()
-    }
-
     /// The passing tests that entered a method which holds a throw, each with its stack from the test down.
     pub fn entering(&self, method: MethodId) -> impl Iterator<Item = (&TestRun, &[StackFrame])> {
         let number = self.holders.iter().position(|&holder| holder == method);
@@ -164,8 +159,8 @@ impl Runtime {
             let path = path.ok_or_else(|| Error::input(format!("{name} is outside the build")))?;
             let source = Editable::new(bytes, tests.encoding.as_deref()).text;
             sites.replace(name, &source);
-            write_file(&in_workspace(&path), bytes)?;
-            files.insert(in_workspace(&path), (name.to_owned(), source));
+            let saved = if tests.is_recoded { source.as_bytes() } else { bytes };
+            files.insert(workspace.write(&in_workspace(&path), saved)?, (name.to_owned(), source));
         }
         // A new method may clash with one of a subclass.
         let parents: Vec<_> =

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::asserting::Sites;
+use super::asserting::{Sites, WITHOUT_EXCEPTION};
 use super::{CompileError, Outcome, StackFrame, Thrown};
 
 /// What our containment makes a call fail with, as classes and as messages.
@@ -138,7 +138,7 @@ impl Run {
             (Some(Outcome::Passed), _) => {
                 let asserted: Vec<_> = own.into_iter().filter(|caught| sites.asserts(&caught.site)).collect();
                 return match asserted.first() {
-                    None => Err(Defect::NotAsserted("it would also pass if nothing were thrown".into())),
+                    None => Err(Defect::NotAsserted(WITHOUT_EXCEPTION.into())),
                     Some(caught) => refusal(&caught.thrown).map_or(Ok(asserted), Err),
                 };
             }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use super::Runtime;
 use crate::contain::{Scratch, copy_project};
+use crate::java::build::write_file;
 use crate::{Error, Result};
 
 /// The size and time of a file; nothing for a folder.
@@ -54,6 +55,14 @@ impl Workspace {
     /// A flag or a variable, with any path into the built copy leading here.
     pub(super) fn moved(&self, text: &str) -> String {
         text.replace(&*self.built.to_string_lossy(), &self.copy.to_string_lossy())
+    }
+
+    /// Writes a file of the copy, and says where: elsewhere if a link would lead it to the user's own files.
+    pub(super) fn write(&self, file: &Path, bytes: &[u8]) -> Result<PathBuf> {
+        let is_linked = file.ancestors().skip(1).take_while(|folder| *folder != self.copy).any(Path::is_symlink);
+        let apart = || self.scratch.path().join("linked").join(file.strip_prefix(&self.copy).unwrap_or(Path::new("")));
+        let file = if is_linked { apart() } else { file.into() };
+        write_file(&file, bytes).map(|()| file)
     }
 
     fn fill(&mut self) -> Result<()> {

@@ -4,6 +4,8 @@ use super::*;
 
 const JUPITER: &str = "org.junit.jupiter:junit-jupiter-api:5.11.4";
 const LOMBOK: &str = "org.projectlombok:lombok:1.18.42";
+const LIBRARIES: [&str; 3] =
+    ["org.testng:testng:7.5.1", "org.assertj:assertj-core:3.27.6", "org.mockito:mockito-core:5.20.0"];
 /// It is saved as Latin-1.
 const ACCOUNT: &str = "package bank; @lombok.Data public class Account { private int balance;
     public void close() { if (getBalance() != 0) throw new IllegalStateException(\"d\u{e9}bit \" + demo.Subject.class); } }";
@@ -72,7 +74,7 @@ fn maven_is_asked_once_and_its_settings_hold() {
     let sandbox = two_modules(&[
         ("pom.xml", &pom("all", &[], modules)),
         ("mvnw", "#!/bin/sh\r\necho asked >>\"$ASKED\"\r\nexec mvn \"$@\"\r\n"),
-        ("core/pom.xml", &pom("core", &[JUPITER, "org.testng:testng:7.5.1"], &build(&[compiler("UTF-8", 8, "")]))),
+        ("core/pom.xml", &pom("core", &[&[JUPITER][..], &LIBRARIES].concat(), &build(&[compiler("UTF-8", 8, "")]))),
         ("bank/pom.xml", &pom("bank", &["demo:core:1", JUPITER, LOMBOK], &bank)),
         ("bank/src/test/java/SlowTest.java", "class SlowTest { @org.junit.jupiter.api.Test void excluded() { } }"),
         ("bare/pom.xml", &pom("bare", &[], &build(&[compiler("UTF-8", 17, "")]))),
@@ -92,10 +94,10 @@ fn maven_is_asked_once_and_its_settings_hold() {
     let (junit5, testng) =
         (cases("core/", JUNIT5_CASES), cases("core/", include_str!("../../data/checking/TestngCases.java")));
     let (bank, bare) = (bank_cases(ACCOUNT_THROW), check("bare/src/main/java/bare/Task.java:2", service, "runs"));
-    let ran = run("", &[&bank.0[..], &junit5.0, &testng.0, &[bare]].concat()).success();
-    assert_verdicts(&ran.rows(), &[&bank.1[..], &junit5.1, &testng.1, &["verified"]].concat());
+    let libraries = cases("core/", include_str!("../../data/checking/LibraryCases.java"));
+    let ran = run("", &[&bank.0[..], &junit5.0, &testng.0, &libraries.0, &[bare]].concat()).success();
+    assert_verdicts(&ran.rows(), &[&bank.1[..], &junit5.1, &testng.1, &libraries.1, &["verified"]].concat());
     assert_eq!(ran.rows()[0]["message"], "débit class demo.Subject");
-    assert!(ran.stderr.contains("add org.junit.jupiter:junit-jupiter:5.11.4 to the test dependencies of bare"));
     assert_eq!(sandbox.list(PROJECT), files);
 
     write(&sandbox, "bank/src/test/java/bank/ClosingTest.java", ACCOUNT_TEST.replace("Closing", "ClosingTest"));
@@ -161,8 +163,7 @@ fn what_is_missing_is_named() {
 
 #[test]
 fn one_file_is_built_with_its_neighbours() {
-    let caller =
-        "package demo;\r\nclass Caller {\r\n static void call() { if (new Subject() != null) throw new Error(); } }";
+    let caller = "\u{feff}package demo;\r\nclass Caller {\r\n static void call() { if (new Subject() != null) throw new Error(); } }";
     let sandbox = project(&[("demo/Subject.java", SUBJECT), ("demo/Caller.java", caller), ("other/Junk.java", "junk")]);
     let test =
         "package demo; public class T { @org.junit.Test(expected = Error.class) public void t() { Caller.call(); } }";

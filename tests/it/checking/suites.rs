@@ -52,3 +52,15 @@ fn a_baseline_loses_only_the_test_that_hangs_or_exits_and_shows_what_a_new_test_
     assert_eq!(again.rows()[0]["tests"], rows[0]["tests"]);
     assert!(!again.stderr.contains("running"), "{}", again.stderr);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_changed_test_is_not_written_through_a_linked_folder() {
+    let sandbox = project(&[(SUBJECT_FILE, SUBJECT)]);
+    let test = |body: &str| format!("{HEAD}public class ATest {{ @Test public void t() {{ {body} }} }}");
+    sandbox.write("elsewhere/java/demo/ATest.java", test(""));
+    std::os::unix::fs::symlink(sandbox.path("elsewhere"), sandbox.path(PROJECT).join("src/test")).unwrap();
+    let step = json!({"suite": {"of": SUBJECT_FILE, "changed": {"src/test/java/demo/ATest.java": test("fail();")}}});
+    assert_eq!(with_junit4(&sandbox, &[step]).success().rows()[0]["regressions"], json!(["demo.ATest#t"]));
+    assert_eq!(std::fs::read_to_string(sandbox.path("elsewhere/java/demo/ATest.java")).unwrap(), test(""));
+}
