@@ -11,10 +11,12 @@ final class Archive {
         float distance = Float.POSITIVE_INFINITY;
         /** A bit for each order of magnitude of the number of times that one run took it. */
         int counts;
+
         int improvements;
         int picks;
         /** The smallest and quickest at that distance. */
         Program best;
+
         long weight;
         /** Others as near, and those that did something new elsewhere. */
         final List<Program> others = new ArrayList<>();

@@ -1,14 +1,14 @@
 package exlonggen.solver;
 
-import java.lang.reflect.MalformedParameterizedTypeException;
 import java.io.File;
-import java.nio.file.Path;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Executable;
 import java.lang.reflect.Field;
+import java.lang.reflect.MalformedParameterizedTypeException;
 import java.lang.reflect.Member;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -30,10 +30,12 @@ final class Catalog {
     private final ClassLoader declarations;
     /** The operations that never ended in earlier processes. */
     private final Set<String> stuck;
+
     private final Map<String, Optional<Class<?>>> classes = new HashMap<>();
     private final Map<String, List<String>> children = new HashMap<>();
     /** The methods and fields of each type, by its descriptor. */
     private final Map<String, List<ClassFile.Reference>> sources = new HashMap<>();
+
     private final Map<List<Object>, Op> ops = new HashMap<>();
     private final Map<String, Optional<Member>> members = new HashMap<>();
     private final Map<Class<?>, List<Op>> makers = new HashMap<>();
@@ -48,8 +50,10 @@ final class Catalog {
         this.declarations = declarations;
         for (ClassFile file : code.classes.values()) {
             children.computeIfAbsent(file.superName, key -> new ArrayList<>()).add(file.name);
-            file.interfaces.forEach(parent -> children.computeIfAbsent(parent, key -> new ArrayList<>()).add(file.name));
-            file.fields.forEach(field -> sources.computeIfAbsent(field.descriptor, key -> new ArrayList<>()).add(field));
+            file.interfaces.forEach(parent ->
+                    children.computeIfAbsent(parent, key -> new ArrayList<>()).add(file.name));
+            file.fields.forEach(field -> sources.computeIfAbsent(field.descriptor, key -> new ArrayList<>())
+                    .add(field));
             for (Routine method : file.methods) {
                 String result = method.descriptor.substring(method.descriptor.indexOf(')') + 1);
                 sources.computeIfAbsent(result, key -> new ArrayList<>()).add(method.reference());
@@ -77,12 +81,13 @@ final class Catalog {
     /** Null if there is none. */
     Class<?> load(String name) {
         return classes.computeIfAbsent(name, key -> {
-            try {
-                return Optional.of(Class.forName(name, false, declarations));
-            } catch (ClassNotFoundException | LinkageError missing) {
-                return Optional.empty();
-            }
-        }).orElse(null);
+                    try {
+                        return Optional.of(Class.forName(name, false, declarations));
+                    } catch (ClassNotFoundException | LinkageError missing) {
+                        return Optional.empty();
+                    }
+                })
+                .orElse(null);
     }
 
     /** The class of an object from any world, or for a lambda or a stub the type that it implements. */
@@ -97,7 +102,12 @@ final class Catalog {
 
     /** Null if no test can use it. */
     Op op(Member member, Class<?> through) {
-        return op(member instanceof Field ? Op.Kind.FIELD : member instanceof Method ? Op.Kind.METHOD : Op.Kind.CONSTRUCTOR, member, through);
+        return op(
+                member instanceof Field
+                        ? Op.Kind.FIELD
+                        : member instanceof Method ? Op.Kind.METHOD : Op.Kind.CONSTRUCTOR,
+                member,
+                through);
     }
 
     private Op op(Op.Kind kind, Member member, Class<?> through) {
@@ -105,10 +115,18 @@ final class Catalog {
             return null;
         }
         Class<?> declaring = member.getDeclaringClass();
-        boolean isAbstract = member instanceof Constructor && (Modifier.isAbstract(declaring.getModifiers()) || declaring.isEnum());
+        boolean isAbstract =
+                member instanceof Constructor && (Modifier.isAbstract(declaring.getModifiers()) || declaring.isEnum());
         Class<?> owner = Types.home(declaring) == null ? declaring : through;
-        Op op = ops.computeIfAbsent(Arrays.asList(kind, member, owner), key -> orElse(() -> new Op(kind, member, owner, body(member)), null));
-        return op == null || isAbstract || Types.NOWHERE.equals(op.home) || !stuck.isEmpty() && stuck.contains(op.toString()) ? null : op;
+        Op op = ops.computeIfAbsent(
+                Arrays.asList(kind, member, owner),
+                key -> orElse(() -> new Op(kind, member, owner, body(member)), null));
+        return op == null
+                        || isAbstract
+                        || Types.NOWHERE.equals(op.home)
+                        || !stuck.isEmpty() && stuck.contains(op.toString())
+                ? null
+                : op;
     }
 
     private static String signature(Executable member) {
@@ -124,12 +142,26 @@ final class Catalog {
 
     /** The member that a class itself declares, or null. */
     Member declared(Class<?> type, String name, String descriptor) {
-        return members.computeIfAbsent(type.getName() + " " + name + descriptor, key -> orElse(() -> {
-            boolean isField = !descriptor.startsWith("(");
-            Member[] all = isField ? type.getDeclaredFields() : name.equals("<init>") ? type.getDeclaredConstructors() : type.getDeclaredMethods();
-            return Arrays.stream(all).filter(member -> member instanceof Constructor || member.getName().equals(name))
-                    .filter(member -> isField || signature((Executable) member).equals(name + descriptor)).findFirst();
-        }, Optional.empty())).orElse(null);
+        return members.computeIfAbsent(
+                        type.getName() + " " + name + descriptor,
+                        key -> orElse(
+                                () -> {
+                                    boolean isField = !descriptor.startsWith("(");
+                                    Member[] all = isField
+                                            ? type.getDeclaredFields()
+                                            : name.equals("<init>")
+                                                    ? type.getDeclaredConstructors()
+                                                    : type.getDeclaredMethods();
+                                    return Arrays.stream(all)
+                                            .filter(member -> member instanceof Constructor
+                                                    || member.getName().equals(name))
+                                            .filter(member -> isField
+                                                    || signature((Executable) member)
+                                                            .equals(name + descriptor))
+                                            .findFirst();
+                                },
+                                Optional.empty()))
+                .orElse(null);
     }
 
     /** What an instruction's reference means, as a test can use it. A public method stands for those that override it. */
@@ -137,8 +169,12 @@ final class Catalog {
         Class<?> type = load(reference.owner);
         Op found = null;
         for (Class<?> ancestor : type == null ? Collections.<Class<?>>emptySet() : Types.ancestors(type)) {
-            Op op = op(declared(ancestor, reference.name, reference.descriptor), Types.NOWHERE.equals(Types.home(type)) ? ancestor : type);
-            if (reference.name.equals("<init>") || op != null && found == null && !op.hasReceiver || op != null && op.hasReceiver && op.home == null) {
+            Op op = op(
+                    declared(ancestor, reference.name, reference.descriptor),
+                    Types.NOWHERE.equals(Types.home(type)) ? ancestor : type);
+            if (reference.name.equals("<init>")
+                    || op != null && found == null && !op.hasReceiver
+                    || op != null && op.hasReceiver && op.home == null) {
                 return op;
             }
             found = found == null ? op : found;
@@ -152,8 +188,11 @@ final class Catalog {
             Set<Class<?>> found = new LinkedHashSet<>(Collections.singleton(type));
             List<String> pending = new ArrayList<>(Collections.singleton(type.getName()));
             if (!Types.isUnderTest(type)) {
-                children.keySet().stream().filter(name -> !code.classes.containsKey(name)).sorted()
-                        .filter(name -> load(name) != null && type.isAssignableFrom(load(name))).forEach(pending::add);
+                children.keySet().stream()
+                        .filter(name -> !code.classes.containsKey(name))
+                        .sorted()
+                        .filter(name -> load(name) != null && type.isAssignableFrom(load(name)))
+                        .forEach(pending::add);
             }
             for (int i = 0; i < pending.size() && found.size() < MAX_SUBTYPES; i++) {
                 for (String child : children.getOrDefault(pending.get(i), Collections.emptyList())) {
@@ -180,7 +219,8 @@ final class Catalog {
                 }
             }
             List<Op> usable = new ArrayList<>(found);
-            usable.removeIf(op -> op == null || !type.isAssignableFrom(op.type) || op.hasReceiver && type.isAssignableFrom(op.owner));
+            usable.removeIf(op ->
+                    op == null || !type.isAssignableFrom(op.type) || op.hasReceiver && type.isAssignableFrom(op.owner));
             usable.sort(Comparator.comparingInt(op -> Types.isJdk(op.owner) ? 0 : Cost.of(op) + 4 * op.erased.length));
             return usable;
         });
@@ -198,44 +238,62 @@ final class Catalog {
         List<Op> own = new ArrayList<>();
         found.forEach(member -> own.add(op(member, type)));
         // No probe would stop a library from changing the file.
-        own.removeIf(op -> op != null && op.body == null && Arrays.stream(op.erased).anyMatch(part -> part == File.class || part == Path.class));
+        own.removeIf(op -> op != null
+                && op.body == null
+                && Arrays.stream(op.erased).anyMatch(part -> part == File.class || part == Path.class));
         return own;
     }
 
     List<Op> stubs(Class<?> type) {
-        return stubs.computeIfAbsent(type, key -> orElse(() -> {
-            List<Op> found = new ArrayList<>();
-            Stub.of(type).forEach(stub -> found.add(new Op(stub)));
-            return found;
-        }, Collections.emptyList()));
+        return stubs.computeIfAbsent(
+                type,
+                key -> orElse(
+                        () -> {
+                            List<Op> found = new ArrayList<>();
+                            Stub.of(type).forEach(stub -> found.add(new Op(stub)));
+                            return found;
+                        },
+                        Collections.emptyList()));
     }
 
     /** What can be called on an object of this class, which may be one that no test can name. */
     List<Op> methods(Class<?> type) {
-        return methods.computeIfAbsent(type, key -> orElse(() -> {
-            List<Op> found = new ArrayList<>();
-            Set<String> seen = new HashSet<>();
-            Class<?> through = Types.NOWHERE.equals(Types.home(type)) ? null : type;
-            for (Class<?> ancestor : Types.ancestors(type)) {
-                for (Method method : sorted(ancestor.getDeclaredMethods())) {
-                    boolean isWanted = !Modifier.isStatic(method.getModifiers()) && (!Types.isJdk(ancestor) || Jdk.isWorthCalling(method));
-                    Op op = isWanted ? op(method, through == null ? ancestor : through) : null;
-                    if (op != null && seen.add(method.getName() + Arrays.toString(method.getParameterTypes()))) {
-                        found.add(op);
-                    }
-                }
-                for (Field field : sorted(Types.isUnderTest(ancestor) ? ancestor.getDeclaredFields() : new Field[0])) {
-                    if ((field.getModifiers() & (Modifier.STATIC | Modifier.FINAL)) == 0) {
-                        found.add(op(Op.Kind.ASSIGNMENT, field, through == null ? ancestor : through));
-                    }
-                }
-            }
-            found.removeIf(op -> op == null);
-            return found;
-        }, Collections.emptyList()));
+        return methods.computeIfAbsent(
+                type,
+                key -> orElse(
+                        () -> {
+                            List<Op> found = new ArrayList<>();
+                            Set<String> seen = new HashSet<>();
+                            Class<?> through = Types.NOWHERE.equals(Types.home(type)) ? null : type;
+                            for (Class<?> ancestor : Types.ancestors(type)) {
+                                for (Method method : sorted(ancestor.getDeclaredMethods())) {
+                                    boolean isWanted = !Modifier.isStatic(method.getModifiers())
+                                            && (!Types.isJdk(ancestor) || Jdk.isWorthCalling(method));
+                                    Op op = isWanted ? op(method, through == null ? ancestor : through) : null;
+                                    if (op != null
+                                            && seen.add(
+                                                    method.getName() + Arrays.toString(method.getParameterTypes()))) {
+                                        found.add(op);
+                                    }
+                                }
+                                for (Field field : sorted(
+                                        Types.isUnderTest(ancestor) ? ancestor.getDeclaredFields() : new Field[0])) {
+                                    if ((field.getModifiers() & (Modifier.STATIC | Modifier.FINAL)) == 0) {
+                                        found.add(op(Op.Kind.ASSIGNMENT, field, through == null ? ancestor : through));
+                                    }
+                                }
+                            }
+                            found.removeIf(op -> op == null);
+                            return found;
+                        },
+                        Collections.emptyList()));
     }
 
     boolean changesState(Op op) {
-        return op.kind == Op.Kind.ASSIGNMENT || op.kind == Op.Kind.METHOD && (op.body == null ? CodeMap.CHANGES.matcher(op.name()).matches() : code.changesState(op.body));
+        return op.kind == Op.Kind.ASSIGNMENT
+                || op.kind == Op.Kind.METHOD
+                        && (op.body == null
+                                ? CodeMap.CHANGES.matcher(op.name()).matches()
+                                : code.changesState(op.body));
     }
 }

@@ -41,6 +41,7 @@ final class ClassFile {
     final int poolEnd;
     /** With dots, as all class names are here. */
     final String name;
+
     final String superName;
     final int access;
     final List<Routine> methods = new ArrayList<>();
@@ -145,14 +146,22 @@ final class ClassFile {
     Object constant(int index) {
         int at = entries[index];
         switch (at == 0 ? 0 : u1(at - 1)) {
-            case 3: return bytes.getInt(at);
-            case 4: return bytes.getFloat(at);
-            case 5: return bytes.getLong(at);
-            case 6: return bytes.getDouble(at);
-            case 7: return new TypeName(className(index));
-            case 8: return text(u2(at));
-            case 15: return reference(u2(at + 1));
-            default: return null;
+            case 3:
+                return bytes.getInt(at);
+            case 4:
+                return bytes.getFloat(at);
+            case 5:
+                return bytes.getLong(at);
+            case 6:
+                return bytes.getDouble(at);
+            case 7:
+                return new TypeName(className(index));
+            case 8:
+                return text(u2(at));
+            case 15:
+                return reference(u2(at + 1));
+            default:
+                return null;
         }
     }
 

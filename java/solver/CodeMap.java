@@ -8,8 +8,10 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -47,10 +49,13 @@ final class CodeMap {
     private final Map<String, List<Place>> calls = new HashMap<>();
     /** By the name of the field alone, so that a builder's field stands for that of its product. */
     private final Map<String, Set<Routine>> writers = new HashMap<>();
+
     private final Map<Integer, List<Place>> statements = new HashMap<>();
     /** Of each throw statement. */
     private final List<Number> lines;
+
     private final Map<Routine, Boolean> changers = new HashMap<>();
+    private final Map<Routine, Boolean> fileWriters = new HashMap<>();
     private final Map<String, byte[]> instrumented = new HashMap<>();
 
     CodeMap(Path folder, List<Number> lines) throws IOException {
@@ -69,10 +74,12 @@ final class CodeMap {
     static Map<String, ClassFile> read(Path folder) throws IOException {
         Map<String, ClassFile> classes = new TreeMap<>();
         try (Stream<Path> files = Files.walk(folder)) {
-            for (Path path : files.filter(file -> file.toString().endsWith(".class")).collect(Collectors.toList())) {
+            for (Path path :
+                    files.filter(file -> file.toString().endsWith(".class")).collect(Collectors.toList())) {
                 try {
                     ClassFile file = new ClassFile(Files.readAllBytes(path));
-                    if (path.endsWith(file.name.replace('.', '/') + ".class") && !folder.relativize(path).startsWith("META-INF")) {
+                    if (path.endsWith(file.name.replace('.', '/') + ".class")
+                            && !folder.relativize(path).startsWith("META-INF")) {
                         classes.put(file.name, file);
                     }
                 } catch (IndexOutOfBoundsException | IOException | UncheckedIOException resource) {
@@ -106,12 +113,15 @@ final class CodeMap {
             } else if (callee != null && callee.owner.equals(Probe.class.getName())) {
                 markProbe(method, i);
             } else if (callee != null) {
-                calls.computeIfAbsent(callee.signature(), key -> new ArrayList<>()).add(new Place(method, i));
+                calls.computeIfAbsent(callee.signature(), key -> new ArrayList<>())
+                        .add(new Place(method, i));
                 if (lastRead != null && changesJdkObject(instruction)) {
-                    writers.computeIfAbsent(lastRead, key -> new LinkedHashSet<>()).add(method);
+                    writers.computeIfAbsent(lastRead, key -> new LinkedHashSet<>())
+                            .add(method);
                 }
             } else if (instruction.opcode == PUTFIELD || instruction.opcode == PUTSTATIC) {
-                writers.computeIfAbsent(instruction.reference.name, key -> new LinkedHashSet<>()).add(method);
+                writers.computeIfAbsent(instruction.reference.name, key -> new LinkedHashSet<>())
+                        .add(method);
             } else if (instruction.opcode == GETFIELD) {
                 lastRead = instruction.reference.name;
             }
@@ -120,7 +130,9 @@ final class CodeMap {
     }
 
     private static boolean changesJdkObject(Instruction call) {
-        return call.isCall() && call.opcode != INVOKESTATIC && call.reference.owner.startsWith("java.")
+        return call.isCall()
+                && call.opcode != INVOKESTATIC
+                && call.reference.owner.startsWith("java.")
                 && CHANGES.matcher(call.reference.name).matches();
     }
 
@@ -130,7 +142,8 @@ final class CodeMap {
         boolean isThrow = code[call].reference.name.equals("thrown");
         for (int i = call - 1; i >= 0; i--) {
             int number = code[i].constant instanceof Integer ? (Integer) code[i].constant : -1;
-            boolean startsStatement = number >= 0 && number < lines.size() && lines.get(number).intValue() == code[i].line;
+            boolean startsStatement =
+                    number >= 0 && number < lines.size() && lines.get(number).intValue() == code[i].line;
             if (!isThrow || startsStatement) {
                 code[i].constant = null;
                 if (isThrow) {
@@ -193,7 +206,8 @@ final class CodeMap {
         if (changers.putIfAbsent(method, false) == null && !method.isConstructor()) {
             boolean changes = method.start == 0;
             for (Instruction instruction : method.code()) {
-                changes |= instruction.opcode == PUTFIELD || instruction.opcode == PUTSTATIC
+                changes |= instruction.opcode == PUTFIELD
+                        || instruction.opcode == PUTSTATIC
                         || changesJdkObject(instruction) && !instruction.reference.owner.startsWith("java.lang.String");
             }
             changers.put(method, changes || callees(method).stream().anyMatch(this::changesState));
@@ -201,9 +215,27 @@ final class CodeMap {
         return changers.get(method);
     }
 
+    /** Whether it, or anything that it calls, holds a call that may change files. */
+    boolean mayWrite(Routine start) {
+        return fileWriters.computeIfAbsent(start, key -> {
+            List<Routine> reached = new ArrayList<>(Collections.singleton(start));
+            Set<Routine> seen = new HashSet<>(reached);
+            for (int i = 0; i < reached.size(); i++) {
+                callees(reached.get(i)).stream().filter(seen::add).forEach(reached::add);
+            }
+            return reached.stream()
+                    .flatMap(method -> Arrays.stream(method.code()))
+                    .filter(Instruction::isCall)
+                    .anyMatch(call ->
+                            Hazard.of(call.reference, classes.containsKey(call.reference.owner)) == Hazard.WRITE);
+        });
+    }
+
     /** Null for a class that is not under test. */
     synchronized byte[] instrumented(String name) {
         ClassFile file = classes.get(name);
-        return file == null ? null : instrumented.computeIfAbsent(name, key -> Instrumenter.instrument(file, classes.keySet()));
+        return file == null
+                ? null
+                : instrumented.computeIfAbsent(name, key -> Instrumenter.instrument(file, classes.keySet()));
     }
 }

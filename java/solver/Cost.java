@@ -14,12 +14,14 @@ final class Cost {
     private static final int NULL = 32;
     /** An object that is passed twice suggests that this matters. */
     private static final int REUSE = 14;
+
     private static final int CAST = 5;
     private static final int FRAME = 7;
     private static final int CHANGES_SHARED = 60;
     private static final int GIVEN_BEFORE = 80;
     /** The constants and classes that a person reaches for first. */
-    private static final List<String> USUAL = Arrays.asList("DEFAULT", "INSTANCE", "ROOT", "UTC", "Object", "ArrayList", "HashMap", "HashSet");
+    private static final List<String> USUAL =
+            Arrays.asList("DEFAULT", "INSTANCE", "ROOT", "UTC", "Object", "ArrayList", "HashMap", "HashSet");
 
     private Cost() {}
 
@@ -29,11 +31,16 @@ final class Cost {
         }
         int cost = CALL + 2 * op.parameters.length + (op.home != null ? 20 : 0) + (op.isDeprecated ? 8 : 0);
         switch (op.kind) {
-            case FIELD: return cost + (USUAL.contains(op.name()) ? -2 : 1);
-            case STUB: return cost + CALL + 8 * op.stub.methods.size() + (op.stub.fails() ? 4 : 0);
-            case ASSIGNMENT: return cost + CALL;
-            case METHOD: return cost + 1;
-            default: return cost + (Types.isJdk(op.owner) && !USUAL.contains(op.owner.getSimpleName()) ? 1 : 0);
+            case FIELD:
+                return cost + (USUAL.contains(op.name()) ? -2 : 1);
+            case STUB:
+                return cost + CALL + 8 * op.stub.methods.size() + (op.stub.fails() ? 4 : 0);
+            case ASSIGNMENT:
+                return cost + CALL;
+            case METHOD:
+                return cost + 1;
+            default:
+                return cost + (Types.isJdk(op.owner) && !USUAL.contains(op.owner.getSimpleName()) ? 1 : 0);
         }
     }
 
@@ -52,7 +59,8 @@ final class Cost {
                 cost += 4 + (node.operands.length == 0 ? 4 : 2 * node.operands.length);
             } else {
                 int length = (Integer) node.operands[0].value;
-                cost += (node.type.getComponentType().isPrimitive() || length == 0 ? 5 : NULL) - (length == PLAIN_LENGTH ? 1 + ofLiteral(length) : 0);
+                cost += (node.type.getComponentType().isPrimitive() || length == 0 ? 5 : NULL)
+                        - (length == PLAIN_LENGTH ? 1 + ofLiteral(length) : 0);
             }
         }
         Set<Node> used = new HashSet<>();
@@ -63,7 +71,9 @@ final class Cost {
             }
         }
         for (Node step : program.setUp()) {
-            cost += step.op != null && (step.op.hasReceiver ? step.operands[0].isConstant() : step.type == void.class) ? CHANGES_SHARED : 0;
+            cost += step.op != null && (step.op.hasReceiver ? step.operands[0].isConstant() : step.type == void.class)
+                    ? CHANGES_SHARED
+                    : 0;
         }
         return cost;
     }
@@ -85,7 +95,12 @@ final class Cost {
             return 0;
         } else if (value instanceof String) {
             String text = (String) value;
-            return text.isEmpty() ? 3 : 1 + text.chars().map(character -> 1 + ofCharacter(character)).sum();
+            return text.isEmpty()
+                    ? 3
+                    : 1
+                            + text.chars()
+                                    .map(character -> 1 + ofCharacter(character))
+                                    .sum();
         } else if (value instanceof Character) {
             return 1 + ofCharacter((Character) value);
         } else if (value instanceof Boolean) {
@@ -101,7 +116,10 @@ final class Cost {
     }
 
     private static int ofCharacter(int character) {
-        return character == 'a' || character == '1' ? 0 : character < 128 && Character.isLetterOrDigit(character) ? 1
-                : character >= ' ' && character < 127 || character == '\n' ? 2 : character == 0xe9 ? 3 : 4;
+        return character == 'a' || character == '1'
+                ? 0
+                : character < 128 && Character.isLetterOrDigit(character)
+                        ? 1
+                        : character >= ' ' && character < 127 || character == '\n' ? 2 : character == 0xe9 ? 3 : 4;
     }
 }

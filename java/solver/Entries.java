@@ -1,9 +1,9 @@
 package exlonggen.solver;
 
-import java.util.Collections;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -18,6 +18,7 @@ final class Entries {
         final Class<?> receiver;
         /** Where no test can name that class: the calls that lead to the making of one. */
         final List<Entry> creators;
+
         final int depth;
 
         Entry(Op op, Class<?> receiver, List<Entry> creators, int depth) {
@@ -50,6 +51,7 @@ final class Entries {
     final Map<Routine, Integer> depths = new LinkedHashMap<>();
     /** For each of those, the calls of it. */
     final Map<Routine, List<CodeMap.Place>> callers = new LinkedHashMap<>();
+
     private final Map<Class<?>, List<Entry>> creatorsByClass = new LinkedHashMap<>();
     private final Catalog catalog;
     private final String packageName;
@@ -79,7 +81,8 @@ final class Entries {
                 int frames = frames(call, visit.method, own);
                 if (frames > 0) {
                     calls.add(call);
-                    boolean isOverload = call.method.name.equals(visit.method.name) && call.method.file == visit.method.file;
+                    boolean isOverload =
+                            call.method.name.equals(visit.method.name) && call.method.file == visit.method.file;
                     int depth = visit.depth + (call.method.isSynthetic() || isOverload ? 0 : frames);
                     pending.add(new Visit(call.method, receiver, depth, order++));
                     addLambda(call, visit.depth);
@@ -109,13 +112,16 @@ final class Entries {
         if (method.isInitializer() || Modifier.isPrivate(method.access)) {
             return;
         } else if (method.isConstructor() && Modifier.isAbstract(method.file.access)) {
-            catalog.stubs(catalog.load(method.file.name)).stream().limit(1).forEach(stub -> add(stub, null, new ArrayList<>(), depth));
+            catalog.stubs(catalog.load(method.file.name)).stream()
+                    .limit(1)
+                    .forEach(stub -> add(stub, null, new ArrayList<>(), depth));
             return;
         }
         boolean isHidden = !Types.allows(Types.home(receiver), packageName);
         if (Types.home(receiver) != null || !method.isSynthetic()) {
             boolean needsCreators = isHidden && !method.isStatic() && !method.isConstructor();
-            String through = isHidden || method.isConstructor() || method.isStatic() ? method.file.name : receiver.getName();
+            String through =
+                    isHidden || method.isConstructor() || method.isStatic() ? method.file.name : receiver.getName();
             Op op = catalog.op(new ClassFile.Reference(through, method.name, method.descriptor));
             add(op, receiver, needsCreators ? creators(receiver) : new ArrayList<>(), depth);
         }
@@ -142,7 +148,9 @@ final class Entries {
             return;
         }
         String descriptor = instruction.reference.descriptor;
-        Class<?> type = catalog.load(descriptor.substring(descriptor.indexOf(')') + 2, descriptor.length() - 1).replace('/', '.'));
+        Class<?> type = catalog.load(descriptor
+                .substring(descriptor.indexOf(')') + 2, descriptor.length() - 1)
+                .replace('/', '.'));
         List<Entry> creators = type == null ? new ArrayList<>() : creators(Collections.singleton(call.method));
         creators.removeIf(creator -> !type.isAssignableFrom(creator.op.type));
         if (!creators.isEmpty()) {
@@ -158,11 +166,17 @@ final class Entries {
         Entries entries = new Entries(catalog, packageName, makers, 10, generations - 1);
         creators.addAll(entries.list);
         // What an initialiser or a constructor makes is kept in a field.
-        for (Routine method : Dice.filtered(new ArrayList<>(entries.depths.keySet()), own -> own.isInitializer() || own.isConstructor())) {
+        for (Routine method : Dice.filtered(
+                new ArrayList<>(entries.depths.keySet()), own -> own.isInitializer() || own.isConstructor())) {
             List<ClassFile.Reference> members = new ArrayList<>(method.file.fields);
-            method.file.methods.stream().filter(getter -> getter.descriptor.startsWith("()L")).forEach(getter -> members.add(getter.reference()));
-            members.stream().map(catalog::op).filter(op -> op != null && op.type != Object.class && op.isUsable(packageName))
-                    .forEach(op -> creators.add(new Entry(op, op.hasReceiver ? catalog.load(method.file.name) : null, new ArrayList<>(), 0)));
+            method.file.methods.stream()
+                    .filter(getter -> getter.descriptor.startsWith("()L"))
+                    .forEach(getter -> members.add(getter.reference()));
+            members.stream()
+                    .map(catalog::op)
+                    .filter(op -> op != null && op.type != Object.class && op.isUsable(packageName))
+                    .forEach(op -> creators.add(new Entry(
+                            op, op.hasReceiver ? catalog.load(method.file.name) : null, new ArrayList<>(), 0)));
         }
         creators.removeIf(creator -> creator.op.type.isPrimitive());
         return creators;

@@ -1,8 +1,8 @@
 package exlonggen.solver;
 
 import exlonggen.Json;
-import java.util.Arrays;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.Function;
 
@@ -30,8 +30,13 @@ final class Finding {
         Routine entry = run.entered < 0 ? goal.places.get(0).method : catalog.code.owners.get(run.entered);
         String home = program.home();
         boolean isTopLevel = Types.isUnderTest(last.op.owner) && Types.home(last.op.owner) == null;
-        String packageName = home != null ? home : isTopLevel && !Types.packageOf(last.op.owner).equals(goal.packageName)
-                && entry.file.name.equals(last.op.owner.getName()) ? entry.file.packageName() : goal.packageName;
+        String packageName = home != null
+                ? home
+                : isTopLevel
+                                && !Types.packageOf(last.op.owner).equals(goal.packageName)
+                                && entry.file.name.equals(last.op.owner.getName())
+                        ? entry.file.packageName()
+                        : goal.packageName;
         JavaText text = new JavaText(packageName, catalog.code);
         text.nameConstants(goal.namedConstants, world);
         Printer printer = new Printer(program, text, release);
@@ -39,11 +44,25 @@ final class Finding {
         while (!Types.allows(Types.home(exception), packageName)) {
             exception = exception.getSuperclass();
         }
-        return new Json().with("throw", goal.statement).with("package", packageName).with("set_up", printer.statements)
-                .with("call", printer.call).with("exception", text.type(exception)).with("imports", text.imports)
-                .with("set_up_throws", printer.setUpThrows).with("call_throws", printer.callThrows).with("message", message())
-                .with("entry", new Json().with("class", entry.file.name).with("name", entry.name).with("parameters", entry.simpleParameters()))
-                .with("called", last.is(Op.Kind.METHOD) ? last.op.name() : "<init>").with("causes", causes()).with("after", after());
+        return new Json()
+                .with("throw", goal.statement)
+                .with("package", packageName)
+                .with("set_up", printer.statements)
+                .with("call", printer.call)
+                .with("exception", text.type(exception))
+                .with("imports", text.imports)
+                .with("set_up_throws", printer.setUpThrows)
+                .with("call_throws", printer.callThrows)
+                .with("message", message())
+                .with(
+                        "entry",
+                        new Json()
+                                .with("class", entry.file.name)
+                                .with("name", entry.name)
+                                .with("parameters", entry.simpleParameters()))
+                .with("called", last.is(Op.Kind.METHOD) ? last.op.name() : "<init>")
+                .with("causes", causes())
+                .with("after", after());
     }
 
     private String message() {
@@ -76,13 +95,17 @@ final class Finding {
             return "null";
         } else if (node.kind == Node.Kind.ARRAY && node.operands.length > 0) {
             return Arrays.stream(node.operands).anyMatch(Node::isNull) ? "null_element" : "other";
-        } else if ("".equals(value) || node.kind == Node.Kind.ARRAY || node.kind == Node.Kind.BLANK_ARRAY && node.operands[0].value.equals(0)) {
+        } else if ("".equals(value)
+                || node.kind == Node.Kind.ARRAY
+                || node.kind == Node.Kind.BLANK_ARRAY && node.operands[0].value.equals(0)) {
             return "empty";
         } else if (value instanceof String && ((String) value).matches(" +")) {
             return "blank";
         } else if (value instanceof Number) {
             double number = ((Number) value).doubleValue();
-            return Double.isNaN(number) ? "nan" : Double.isInfinite(number) ? "infinite" : number < 0 ? "negative" : number == 0 ? "zero" : "large";
+            return Double.isNaN(number)
+                    ? "nan"
+                    : Double.isInfinite(number) ? "infinite" : number < 0 ? "negative" : number == 0 ? "zero" : "large";
         }
         return node.is(Op.Kind.STUB) && node.op.stub.fails() ? "failing" : "other";
     }
@@ -92,7 +115,10 @@ final class Finding {
         Node last = run.program.last();
         String name = null;
         for (Node step : run.program.setUp()) {
-            boolean isOnReceiver = last.op.hasReceiver && step.op != null && step.op.hasReceiver && step.operands[0] == last.operands[0];
+            boolean isOnReceiver = last.op.hasReceiver
+                    && step.op != null
+                    && step.op.hasReceiver
+                    && step.operands[0] == last.operands[0];
             name = isOnReceiver ? step.op.name() : name;
         }
         return name;

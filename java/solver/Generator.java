@@ -1,11 +1,11 @@
 package exlonggen.solver;
 
-import java.util.Date;
 import java.io.Serializable;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Type;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Date;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -15,15 +15,42 @@ final class Generator {
     private static final int MAX_DEPTH = 4;
     private static final int TURNS_BEFORE_INTRUDING = 40;
     /** What is given for a parameter that takes anything. */
-    private static final List<Class<?>> ANYTHING = Arrays.asList(String.class, Integer.class, Object.class, Double.class, byte[].class,
-            Long.class, List.class, Boolean.class, Character.class, Object[].class, Map.class, int[].class, char[].class, Date.class);
-    private static final List<Class<?>> CLASSES = Arrays.asList(String.class, Object.class, Integer.class, int.class, List.class,
-            Number.class, String[].class, Runnable.class, void.class, Map.class, Thread.State.class, Math.class, Deprecated.class);
+    private static final List<Class<?>> ANYTHING = Arrays.asList(
+            String.class,
+            Integer.class,
+            Object.class,
+            Double.class,
+            byte[].class,
+            Long.class,
+            List.class,
+            Boolean.class,
+            Character.class,
+            Object[].class,
+            Map.class,
+            int[].class,
+            char[].class,
+            Date.class);
+
+    private static final List<Class<?>> CLASSES = Arrays.asList(
+            String.class,
+            Object.class,
+            Integer.class,
+            int.class,
+            List.class,
+            Number.class,
+            String[].class,
+            Runnable.class,
+            void.class,
+            Map.class,
+            Thread.State.class,
+            Math.class,
+            Deprecated.class);
 
     final Literals literals;
     Goal goal;
     /** Out of a hundred values, how many are the plain one for their type. */
     int plainness;
+
     private final Catalog catalog;
     private final Pool pool;
     private final Dice dice;
@@ -63,7 +90,8 @@ final class Generator {
 
     Node receiver(Entries.Entry entry) {
         Class<?> type = entry.receiver;
-        Entries.Entry creator = dice.any(entry.creators, own -> own.op.type.isAssignableFrom(type) || type.isAssignableFrom(own.op.type));
+        Entries.Entry creator = dice.any(
+                entry.creators, own -> own.op.type.isAssignableFrom(type) || type.isAssignableFrom(own.op.type));
         creator = creator == null || dice.percent(8) ? dice.any(entry.creators) : creator;
         Node node = creator == null ? object(type, 1) : plainness < 100 && dice.percent(50) ? pooled(type) : null;
         if (node == null && creator != null) {
@@ -81,7 +109,11 @@ final class Generator {
         }
         Node[] operands = new Node[op.parameters.length];
         if (op.hasReceiver) {
-            operands[0] = receiver != null ? receiver : object(Types.substitute(Types.applied(op.owner, op.owner.getTypeParameters()), bindings), depth + 1);
+            operands[0] = receiver != null
+                    ? receiver
+                    : object(
+                            Types.substitute(Types.applied(op.owner, op.owner.getTypeParameters()), bindings),
+                            depth + 1);
             if (operands[0] == null) {
                 return null;
             }
@@ -107,14 +139,18 @@ final class Generator {
             return Node.literal(null);
         } else if (Literals.isLiteral(type)) {
             if (type == String.class && !isPlain && dice.percent(1)) {
-                return Node.call(catalog.op(Jdk.STRING_OF_CHARS, String.class), Node.blankArray(char[].class, length()));
+                return Node.call(
+                        catalog.op(Jdk.STRING_OF_CHARS, String.class), Node.blankArray(char[].class, length()));
             }
             Object value = isPlain ? Literals.plain(Types.unboxed(type)) : literals.any(Types.unboxed(type), name);
             literals.nearby.add(value);
             return Node.literal(value);
         } else if (type.isArray()) {
             return array(Types.element(wanted), isPlain, depth);
-        } else if (type == Class.class || type.getName().startsWith("java.lang.reflect.") && type.isAssignableFrom(Class.class) && (isPlain || dice.percent(60))) {
+        } else if (type == Class.class
+                || type.getName().startsWith("java.lang.reflect.")
+                        && type.isAssignableFrom(Class.class)
+                        && (isPlain || dice.percent(60))) {
             return classLiteral(wanted, isPlain);
         }
         boolean takesText = type == CharSequence.class || type == Comparable.class || type == Serializable.class;
@@ -143,7 +179,8 @@ final class Generator {
             choices.addAll(dice.nextBoolean() ? 0 : choices.size(), goal.hints.classes);
             choices.add(catalog.load(dice.any(goal.neighbours).file.name));
         }
-        choices.removeIf(choice -> choice == null || !Types.allows(Types.home(choice), goal.packageName)
+        choices.removeIf(choice -> choice == null
+                || !Types.allows(Types.home(choice), goal.packageName)
                 || bound != Object.class && !bound.isAssignableFrom(choice));
         return Node.literal(isPlain && !choices.isEmpty() ? choices.get(0) : dice.any(choices));
     }
@@ -164,8 +201,12 @@ final class Generator {
 
     /** The bytes or the characters of a string. */
     Node characters(Class<?> element, String text) {
-        return element == char.class ? Node.call(catalog.op(Jdk.TO_CHAR_ARRAY, String.class), Node.literal(text))
-                : Node.call(catalog.op(Jdk.GET_BYTES, String.class), Node.literal(text), Node.call(catalog.op(Jdk.UTF_8, null)));
+        return element == char.class
+                ? Node.call(catalog.op(Jdk.TO_CHAR_ARRAY, String.class), Node.literal(text))
+                : Node.call(
+                        catalog.op(Jdk.GET_BYTES, String.class),
+                        Node.literal(text),
+                        Node.call(catalog.op(Jdk.UTF_8, null)));
     }
 
     private Node pooled(Class<?> type) {
@@ -184,7 +225,9 @@ final class Generator {
             return Node.literal(literals.any(type, null));
         }
         boolean isPlainest = plainness == 100;
-        int reuse = type == Object.class || isPlainest ? 0 : depth >= MAX_DEPTH ? 100 : Types.isJdk(type) ? 12 : depth > 1 ? 65 : 45;
+        int reuse = type == Object.class || isPlainest
+                ? 0
+                : depth >= MAX_DEPTH ? 100 : Types.isJdk(type) ? 12 : depth > 1 ? 65 : 45;
         Node node = dice.percent(reuse) ? pooled(type) : null;
         if (node == null && depth <= MAX_DEPTH + 1) {
             Op maker = maker(type, depth);
@@ -232,13 +275,18 @@ final class Generator {
 
     /** A method that may change an object. A shared one is only asked for changed copies, so that no test affects another. */
     Op changer(Class<?> type, boolean isShared) {
-        Op op = goal.turns < 2 || dice.percent(45) ? null : dice.nextBoolean() ? dice.early(goal.movers(type)) : dice.any(goal.movers(type));
+        Op op = goal.turns < 2 || dice.percent(45)
+                ? null
+                : dice.nextBoolean() ? dice.early(goal.movers(type)) : dice.any(goal.movers(type));
         if (op == null) {
-            op = dice.any(catalog.methods(type), method -> method.isUsable(goal.packageName)
-                    && (method.isFluent() || catalog.changesState(method) || dice.percent(3)));
+            op = dice.any(
+                    catalog.methods(type),
+                    method -> method.isUsable(goal.packageName)
+                            && (method.isFluent() || catalog.changesState(method) || dice.percent(3)));
         }
         // Setting a field that is not public is a last resort, since it makes states that no user could.
-        boolean isTooEarly = op != null && op.kind == Op.Kind.ASSIGNMENT && op.home != null && goal.turns < TURNS_BEFORE_INTRUDING;
+        boolean isTooEarly =
+                op != null && op.kind == Op.Kind.ASSIGNMENT && op.home != null && goal.turns < TURNS_BEFORE_INTRUDING;
         return op == null || isTooEarly || isShared && !op.isFluent() ? null : op;
     }
 }

@@ -35,23 +35,28 @@ final class Goal {
     int turns;
     /** The work since it last came nearer, the processor time that this took, and the mark by which that is told. */
     long idleWork;
+
     long idleNanos;
     long progress;
     /** How often the search has given it up. Each time doubles its patience. */
     int surrenders;
+
     boolean wasCaught;
     boolean wasUnsteady;
     /** Of its runs that entered its method, how many met a hazard, and how many did not. */
     int hazards;
+
     int entered;
     Hazard hazard;
     /** Existing tests that have yet to be tried; null until they are read. */
     Deque<Program> seeds;
     /** The solutions that were given, and their last calls. */
     final Set<String> given = new HashSet<>();
+
     final Set<Op> givenEntries = new HashSet<>();
 
     private final Catalog catalog;
+    private boolean wasRisky;
     private Routine required;
     private Map<Integer, Integer> levels;
     private List<Op> movers;
@@ -81,7 +86,8 @@ final class Goal {
         neighbours = new ArrayList<>(near);
         neighbours.forEach(method -> hints.read(method, catalog));
         for (Routine holder : holders) {
-            holder.file.methods.stream().filter(method -> method.isInitializer() || method.isConstructor())
+            holder.file.methods.stream()
+                    .filter(method -> method.isInitializer() || method.isConstructor())
                     .forEach(method -> hints.read(method, catalog));
         }
     }
@@ -97,7 +103,15 @@ final class Goal {
     }
 
     boolean isMetBy(Run run) {
-        return run.statements.contains(statement) && (required == null || run.entered == required.edge);
+        if (!run.statements.contains(statement) || required != null && run.entered != required.edge) {
+            return false;
+        }
+        // If its guard were ever lost, such a test would change its owner's files.
+        boolean isRisky = run.entered >= 0
+                && catalog.code.mayWrite(catalog.code.owners.get(run.entered))
+                && run.namesExistingFile();
+        wasRisky |= isRisky;
+        return !isRisky;
     }
 
     private Set<Routine> withCallees(Collection<Routine> methods) {
@@ -107,7 +121,8 @@ final class Goal {
     }
 
     List<Op> movers(Class<?> type) {
-        return moversByClass.computeIfAbsent(type, key -> Dice.filtered(movers(), op -> op.hasReceiver && op.owner.isAssignableFrom(type)));
+        return moversByClass.computeIfAbsent(
+                type, key -> Dice.filtered(movers(), op -> op.hasReceiver && op.owner.isAssignableFrom(type)));
     }
 
     /** The operations that change a field which is read near the throw. */
@@ -120,8 +135,14 @@ final class Goal {
                     if (instruction.opcode == GETFIELD || instruction.opcode == GETSTATIC) {
                         writers.addAll(catalog.code.writersOf(instruction.reference.name));
                         Class<?> owner = catalog.load(instruction.reference.owner);
-                        assignments.addAll(owner == null ? assignments : Dice.filtered(catalog.methods(owner), op ->
-                                op.kind == Op.Kind.ASSIGNMENT && op.name().equals(instruction.reference.name) && op.isUsable(packageName)));
+                        assignments.addAll(
+                                owner == null
+                                        ? assignments
+                                        : Dice.filtered(
+                                                catalog.methods(owner),
+                                                op -> op.kind == Op.Kind.ASSIGNMENT
+                                                        && op.name().equals(instruction.reference.name)
+                                                        && op.isUsable(packageName)));
                     }
                 }
             }
@@ -137,7 +158,8 @@ final class Goal {
         if (levels == null) {
             levels = new LinkedHashMap<>();
             Map<Routine, List<int[]>> exits = new HashMap<>();
-            places.forEach(place -> exits.computeIfAbsent(place.method, key -> new ArrayList<>()).add(new int[] {place.index, 0}));
+            places.forEach(place -> exits.computeIfAbsent(place.method, key -> new ArrayList<>())
+                    .add(new int[] {place.index, 0}));
             for (Routine method : entries.depths.keySet()) {
                 int level = measure(method, exits.getOrDefault(method, new ArrayList<>()));
                 for (CodeMap.Place call : entries.callers.get(method)) {
@@ -197,25 +219,35 @@ final class Goal {
             return "the solver cannot read the classes around it";
         } else if (turns == 0) {
             return "the time ran out before the solver got to it";
+        } else if (wasRisky) {
+            return "it takes a file that exists, which the solver does not give to code that may change files";
         } else if (wasUnsteady) {
             return "it was reached, but not repeatably from a fresh start";
         } else if (wasCaught) {
             return "it was thrown, but always caught or wrapped before it got to the caller";
         } else if (entries.list.isEmpty()) {
             return entries.depths.keySet().stream().anyMatch(Routine::isInitializer)
-                    ? "only a class's initialiser leads to it" : "no method that a test can call leads to it";
-        } else if (hazard != null && (hazards > 20 && hazards > entered || places.stream().noneMatch(place -> archive.isTaken(place.method.edge)))) {
+                    ? "only a class's initialiser leads to it"
+                    : "no method that a test can call leads to it";
+        } else if (hazard != null
+                && (hazards > 20 && hazards > entered
+                        || places.stream().noneMatch(place -> archive.isTaken(place.method.edge)))) {
             return "the code on the way to it " + hazard.description + ", which the solver does not allow";
         } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
-            boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream().anyMatch(handler ->
-                    handler.type != 0 && levels().getOrDefault(handler.edge, 1) == 0 && !archive.isTaken(handler.edge)));
-            return isInCatch ? "nothing that was tried made its try block fail" : "its method ran, but no input that was tried met its guard";
+            boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream()
+                    .anyMatch(handler -> handler.type != 0
+                            && levels().getOrDefault(handler.edge, 1) == 0
+                            && !archive.isTaken(handler.edge)));
+            return isInCatch
+                    ? "nothing that was tried made its try block fail"
+                    : "its method ran, but no input that was tried met its guard";
         } else if (entries.depths.keySet().stream().anyMatch(method -> archive.isTaken(method.edge))) {
             return "its callers ran, but no input that was tried led to its method";
         }
         Entries.Entry nearest = entries.list.get(0);
         String needed = (nearest.receiver == null ? nearest.op.owner : nearest.receiver).getName();
-        return !nearest.op.hasReceiver ? "no call that leads to it could be run"
+        return !nearest.op.hasReceiver
+                ? "no call that leads to it could be run"
                 : "the solver could not make the receiver, a " + needed.substring(needed.lastIndexOf('.') + 1);
     }
 }

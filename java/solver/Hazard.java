@@ -6,19 +6,31 @@ import java.util.regex.Pattern;
 enum Hazard {
     EXIT("ends the JVM", "lang\\.(System|Runtime)#(exit|halt)"),
     PROCESS("starts a process", "lang\\.(Runtime#exec|ProcessBuilder#start.*)|awt\\.Desktop#.*"),
-    NETWORK("uses the network", "net\\.(URL#(open.*|getContent)|InetAddress#get(All)?ByName|InetAddress#getLocalHost"
-            + "|(Server|Datagram|Multicast)?Socket#.*|InetSocketAddress#<init>|http\\.HttpClient#send.*)"
-            + "|nio\\.channels\\..*(Socket|Datagram)Channel#open|sql\\.DriverManager#getConnection"),
-    WRITE("may change files", "io\\.(FileOutputStream|FileWriter|RandomAccessFile)#<init>"
-            + "|io\\.Print(Writer|Stream)#<init>\\(Ljava/(io/File|lang/String);.*"
-            + "|io\\.File#(delete.*|mkdirs?|create.*|renameTo|set.*)|nio\\.channels\\..*FileChannel#open"
-            + "|nio\\.file\\.Files#(write.*|delete.*|create.*|move|copy|set.*|new(OutputStream|BufferedWriter|ByteChannel))"),
+    NETWORK(
+            "uses the network",
+            "net\\.(URL#(open.*|getContent)|InetAddress#get(All)?ByName|InetAddress#getLocalHost"
+                    + "|(Server|Datagram|Multicast)?Socket#.*|InetSocketAddress#<init>|http\\.HttpClient#send.*)"
+                    + "|nio\\.channels\\..*(Socket|Datagram)Channel#open|sql\\.DriverManager#getConnection"),
+    WRITE(
+            "may change files",
+            "io\\.(FileOutputStream|FileWriter|RandomAccessFile)#<init>"
+                    + "|io\\.Print(Writer|Stream)#<init>\\(Ljava/(io/File|lang/String);.*"
+                    + "|io\\.File#(delete.*|mkdirs?|create.*|renameTo|set.*)|nio\\.channels\\..*FileChannel#open"
+                    + "|nio\\.file\\.Files#(write.*|delete.*|create.*|move|copy|set.*|new(OutputStream|BufferedWriter|ByteChannel))"),
     INPUT("reads standard input", "lang\\.System#(in|console)"),
-    SETTING("changes a setting of the JVM", "lang\\.System#(set.*|clearProperty|gc)|lang\\.Runtime#(addShutdownHook|gc)"
-            + "|util\\.(Locale|TimeZone)#setDefault"),
+    SETTING(
+            "changes a setting of the JVM",
+            "lang\\.System#(set.*|clearProperty|gc)|lang\\.Runtime#(addShutdownHook|gc)"
+                    + "|util\\.(Locale|TimeZone)#setDefault"),
+    /** Allowed while few threads have been left behind. */
+    THREAD(
+            "starts too many threads",
+            "lang\\.Thread#start|util\\.Timer#<init>|util\\.concurrent\\.\\w*Executor\\w*#(execute|submit|invoke.*|schedule.*)"),
     /** Allowed unless one of the run's strings could lead out of the working folder. */
-    READ("reads files elsewhere", "io\\.(FileInputStream|FileReader)#<init>|io\\.File#(exists|is.*|list.*|length|can.*)"
-            + "|nio\\.file\\.Files#.*|util\\.(zip\\.Zip|jar\\.Jar)File#<init>");
+    READ(
+            "reads files elsewhere",
+            "io\\.(FileInputStream|FileReader)#<init>|io\\.File#(exists|is.*|list.*|length|can.*)"
+                    + "|nio\\.file\\.Files#.*|util\\.(zip\\.Zip|jar\\.Jar)File#<init>");
 
     private static final Hazard[] ALL = values();
     private static final Pattern FILE_PARAMETER = Pattern.compile("\\(.*Ljava/(io/File|nio/file/Path);.*\\).*");
@@ -34,7 +46,10 @@ enum Hazard {
     /** Null if there is none. What a library does with a file cannot be seen, so we take it for the worst. */
     static Hazard of(ClassFile.Reference member, boolean isUnderTest) {
         String owner = member.owner;
-        if (!isUnderTest && !owner.isEmpty() && !owner.startsWith("java") && FILE_PARAMETER.matcher(member.descriptor).matches()) {
+        if (!isUnderTest
+                && !owner.isEmpty()
+                && !owner.startsWith("java")
+                && FILE_PARAMETER.matcher(member.descriptor).matches()) {
             return WRITE;
         }
         if (!owner.startsWith("java.") || owner.startsWith("java.lang.String")) {

@@ -11,7 +11,8 @@ final class Hints {
     private static final int MAX_EACH = 400;
     private static final int MAX_TEXT = 400;
     /** A string that may name a host or a place outside the working folder is never used. */
-    private static final Pattern ELSEWHERE = Pattern.compile("(?is).*([a-z]://\\w|www\\.|\\.\\./\\w|\\w\\.(com|org|net|io)\\b).*|(/|~/|[a-z]:\\\\)\\w{2}.*");
+    private static final Pattern ELSEWHERE = Pattern.compile(
+            "(?is).*([a-z]://\\w|www\\.|\\.\\./\\w|\\w\\.(com|org|net|io)\\b).*|(/|~/|[a-z]:\\\\)\\w{2}.*");
 
     final List<Number> numbers = new ArrayList<>();
     final List<String> texts = new ArrayList<>();

@@ -4,7 +4,15 @@ package exlonggen.solver;
 final class Instruction {
     static final int NOP = 0, ACONST_NULL = 1, SIPUSH = 17, LDC = 18, LDC_W = 19, LDC2_W = 20, ILOAD = 21, ALOAD = 25;
     static final int IALOAD = 46, SALOAD = 53, ISTORE = 54, ASTORE = 58, IASTORE = 79, AASTORE = 83, SASTORE = 86;
-    static final int POP = 87, SWAP = 95, POP2 = 88, DUP = 89, DUP2 = 92, IINC = 132, LCMP = 148, DCMPG = 152, IFEQ = 153;
+    static final int POP = 87,
+            SWAP = 95,
+            POP2 = 88,
+            DUP = 89,
+            DUP2 = 92,
+            IINC = 132,
+            LCMP = 148,
+            DCMPG = 152,
+            IFEQ = 153;
     static final int IF_ICMPEQ = 159, IF_ACMPEQ = 165, IF_ACMPNE = 166, GOTO = 167, JSR = 168, RET = 169;
     static final int TABLESWITCH = 170, LOOKUPSWITCH = 171, IRETURN = 172, ARETURN = 176, RETURN = 177;
     static final int GETSTATIC = 178, PUTSTATIC = 179, GETFIELD = 180, PUTFIELD = 181, INVOKEVIRTUAL = 182;
@@ -17,14 +25,17 @@ final class Instruction {
     final int offset;
     /** Of a load or a store, the form that takes an operand. */
     int opcode;
+
     int length = 1;
     /** A local's number, or an index into the constant pool. */
     int operand;
     /** Where it may jump: offsets at first, then indices. A switch has its default last. */
     int[] targets = NONE;
+
     int[] cases = NONE;
     /** What it pushes or names. */
     Object constant;
+
     ClassFile.Reference reference;
     int line;
     /** The first of its edges, if it chooses: falling through and then jumping, or those of `targets`. */
@@ -50,8 +61,13 @@ final class Instruction {
         } else if (opcode == LDC) {
             length = 2;
             constant = file.constant(file.u1(at + 1));
-        } else if (opcode == LDC_W || opcode == LDC2_W || opcode == NEW || opcode == ANEWARRAY || opcode == CHECKCAST
-                || opcode == INSTANCEOF || opcode == MULTIANEWARRAY) {
+        } else if (opcode == LDC_W
+                || opcode == LDC2_W
+                || opcode == NEW
+                || opcode == ANEWARRAY
+                || opcode == CHECKCAST
+                || opcode == INSTANCEOF
+                || opcode == MULTIANEWARRAY) {
             length = opcode == MULTIANEWARRAY ? 4 : 3;
             constant = file.constant(file.u2(at + 1));
         } else if (isLoad() || isStore() || opcode == RET || opcode == NEWARRAY) {
@@ -121,7 +137,10 @@ final class Instruction {
     }
 
     boolean mayThrow() {
-        return isCall() || opcode == ATHROW || opcode == CHECKCAST || opcode >= IALOAD && opcode <= SALOAD
+        return isCall()
+                || opcode == ATHROW
+                || opcode == CHECKCAST
+                || opcode >= IALOAD && opcode <= SALOAD
                 || opcode >= IASTORE && opcode <= SASTORE;
     }
 }

@@ -16,6 +16,7 @@ final class Instrumenter {
     private final Bytes.Pool pool;
     /** For each instruction of the method at hand, where its probes now start, and where it does itself. */
     private int[] starts;
+
     private int[] own;
 
     private Instrumenter(ClassFile file, Set<String> underTest) {
@@ -101,7 +102,9 @@ final class Instrumenter {
     }
 
     private Bytes push(Bytes out, int value) {
-        return value <= Short.MAX_VALUE ? out.u1(SIPUSH).u2(value) : out.u1(LDC_W).u2(pool.integer(value));
+        return value <= Short.MAX_VALUE
+                ? out.u1(SIPUSH).u2(value)
+                : out.u1(LDC_W).u2(pool.integer(value));
     }
 
     private void call(Bytes out, String name, String parameters) {
@@ -117,7 +120,9 @@ final class Instrumenter {
     /** The probes that every method needs. */
     private void guard(Routine method, Instruction instruction, Bytes out) {
         int opcode = instruction.opcode;
-        Hazard hazard = instruction.reference == null ? null : Hazard.of(instruction.reference, underTest.contains(instruction.reference.owner));
+        Hazard hazard = instruction.reference == null
+                ? null
+                : Hazard.of(instruction.reference, underTest.contains(instruction.reference.owner));
         if (instruction.statement >= 0) {
             call(push(out.u1(DUP), instruction.statement), "thrown", OBJECT + "I");
         } else if (hazard != null) {
@@ -139,7 +144,10 @@ final class Instrumenter {
         if (instruction.isSwitch()) {
             call(push(out.u1(DUP), instruction.edge), "select", "II");
         } else if (opcode == IFNULL || opcode == IFNONNULL) {
-            call(push(push(out.u1(DUP).u1(ACONST_NULL), opcode - IFNULL), instruction.edge), "same", OBJECT + OBJECT + "II");
+            call(
+                    push(push(out.u1(DUP).u1(ACONST_NULL), opcode - IFNULL), instruction.edge),
+                    "same",
+                    OBJECT + OBJECT + "II");
         } else if (opcode == IF_ACMPEQ || opcode == IF_ACMPNE) {
             call(push(push(out.u1(DUP2), opcode - IF_ACMPEQ), instruction.edge), "same", OBJECT + OBJECT + "II");
         } else if (instruction.isConditional() && opcode >= IF_ICMPEQ) {
@@ -153,7 +161,8 @@ final class Instrumenter {
                 call(out.u1(DUP2), "match", OBJECT + OBJECT);
             } else if (signature.equals("indexOf(I)I") || signature.equals("lastIndexOf(I)I")) {
                 call(out.u1(DUP2), "search", OBJECT + "I");
-            } else if (signature.startsWith("matcher(Ljava/lang/CharSequence;)") || signature.equals("matches(Ljava/lang/String;)Z")) {
+            } else if (signature.startsWith("matcher(Ljava/lang/CharSequence;)")
+                    || signature.equals("matches(Ljava/lang/String;)Z")) {
                 call(out.u1(DUP2), "matchPattern", OBJECT + OBJECT);
             }
         }
@@ -189,10 +198,17 @@ final class Instrumenter {
     }
 
     private Bytes withTables(Routine method, Bytes code) {
-        Bytes out = new Bytes().u2(file.u2(method.start) + 4).u2(file.u2(method.start + 2)).u4(code.size()).add(code);
+        Bytes out = new Bytes()
+                .u2(file.u2(method.start) + 4)
+                .u2(file.u2(method.start + 2))
+                .u4(code.size())
+                .add(code);
         out.u2(method.handlers.size());
         for (Routine.Handler handler : method.handlers) {
-            out.u2(starts[handler.start]).u2(starts[handler.end]).u2(starts[handler.target]).u2(handler.type);
+            out.u2(starts[handler.start])
+                    .u2(starts[handler.end])
+                    .u2(starts[handler.target])
+                    .u2(handler.type);
         }
         out.u2(method.codeAttributes("StackMapTable").size());
         for (int table : method.codeAttributes("StackMapTable")) {

@@ -1,12 +1,12 @@
 package exlonggen.solver;
 
-import java.util.ArrayList;
-import java.lang.reflect.Method;
 import java.lang.reflect.Field;
 import java.lang.reflect.GenericArrayType;
+import java.lang.reflect.Method;
 import java.lang.reflect.ParameterizedType;
 import java.lang.reflect.Type;
 import java.lang.reflect.WildcardType;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -21,10 +21,11 @@ import java.util.stream.Collectors;
 
 /** The words of one test: literals, the names of types with their imports, and the names of variables. */
 final class JavaText {
-    private static final String KEYWORDS = "abstract assert boolean break byte case catch char class const continue default do double"
-            + " else enum extends false final finally float for goto if implements import instanceof int interface long native new null"
-            + " package private protected public record return short static strictfp super switch synchronized this throw throws"
-            + " transient true try var void volatile while yield java javax org com e exception thrown";
+    private static final String KEYWORDS =
+            "abstract assert boolean break byte case catch char class const continue default do double"
+                    + " else enum extends false final finally float for goto if implements import instanceof int interface long native new null"
+                    + " package private protected public record return short static strictfp super switch synchronized this throw throws"
+                    + " transient true try var void volatile while yield java javax org com e exception thrown";
     private static final Pattern WORD = Pattern.compile("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*");
 
     final String packageName;
@@ -57,18 +58,24 @@ final class JavaText {
     }
 
     boolean canName(Type type) {
-        return !Types.any(type, part -> !(part instanceof WildcardType) && !Types.allows(Types.home(Types.erase(part)), packageName))
+        return !Types.any(
+                        type,
+                        part -> !(part instanceof WildcardType)
+                                && !Types.allows(Types.home(Types.erase(part)), packageName))
                 && !Types.hasVariable(type);
     }
 
     String type(Type type) {
         if (type instanceof WildcardType) {
             Type bound = Types.bound(type);
-            return Types.isLower(type) ? "? super " + type(bound) : bound == Object.class ? "?" : "? extends " + type(bound);
+            return Types.isLower(type)
+                    ? "? super " + type(bound)
+                    : bound == Object.class ? "?" : "? extends " + type(bound);
         } else if (type instanceof GenericArrayType || Types.erase(type).isArray()) {
             return type(Types.element(type)) + "[]";
         } else if (type instanceof ParameterizedType && Types.arguments(type).length > 0) {
-            return type(Types.erase(type)) + Arrays.stream(Types.arguments(type)).map(this::type).collect(Collectors.joining(", ", "<", ">"));
+            return type(Types.erase(type))
+                    + Arrays.stream(Types.arguments(type)).map(this::type).collect(Collectors.joining(", ", "<", ">"));
         }
         Class<?> own = Types.erase(type);
         String simple = own.getSimpleName();
@@ -79,7 +86,8 @@ final class JavaText {
         }
         String home = Types.packageOf(own);
         boolean isShadowed = !home.equals(packageName) && code.classes.containsKey(packageName + "." + simple);
-        if (isShadowed || !meanings.computeIfAbsent(simple, key -> own.getName()).equals(own.getName())) {
+        if (isShadowed
+                || !meanings.computeIfAbsent(simple, key -> own.getName()).equals(own.getName())) {
             return own.getName();
         } else if (!home.equals(packageName) && !home.equals("java.lang")) {
             imports.add(own.getName());
@@ -99,14 +107,17 @@ final class JavaText {
             choices.add(role);
         }
         for (int from = words.size() - 1; from >= 0 && !type.isPrimitive() && type != Object.class; from--) {
-            String name = words.get(from).toLowerCase(Locale.ROOT) + String.join("", words.subList(from + 1, words.size()));
-            choices.add(simple.length() <= 12 && words.size() > 1 && from == 0 && role == null ? 0 : choices.size(), name);
+            String name =
+                    words.get(from).toLowerCase(Locale.ROOT) + String.join("", words.subList(from + 1, words.size()));
+            choices.add(
+                    simple.length() <= 12 && words.size() > 1 && from == 0 && role == null ? 0 : choices.size(), name);
         }
         choices.removeIf(name -> name.length() < 3 || name.matches("impl|base|utils?"));
         if (choices.isEmpty()) {
             choices.add("value");
         }
-        choices.add("other" + Character.toUpperCase(choices.get(0).charAt(0)) + choices.get(0).substring(1));
+        choices.add("other" + Character.toUpperCase(choices.get(0).charAt(0))
+                + choices.get(0).substring(1));
         for (int number = 2; ; number++) {
             for (String name : choices) {
                 if (variables.add(name)) {
@@ -121,19 +132,33 @@ final class JavaText {
     static List<String> parameters(Method method) {
         List<String> names = new ArrayList<>();
         for (int i = 0; i < method.getParameterCount(); i++) {
-            names.add(method.getParameterCount() > 4 ? "p" + i : method.getParameterCount() == 1 ? "x" : "abcd".substring(i, i + 1));
+            names.add(
+                    method.getParameterCount() > 4
+                            ? "p" + i
+                            : method.getParameterCount() == 1 ? "x" : "abcd".substring(i, i + 1));
         }
         return names;
     }
 
     /** The name of the constant that has this value, if it is the largest or the least of its type. */
     static String limit(Object value) {
-        String name = value.equals(Integer.MAX_VALUE) || value.equals(Long.MAX_VALUE) || value.equals(Short.MAX_VALUE)
-                || value.equals(Byte.MAX_VALUE) || value.equals(Double.MAX_VALUE) || value.equals(Float.MAX_VALUE) ? "MAX_VALUE"
-                : value.equals(Integer.MIN_VALUE) || value.equals(Long.MIN_VALUE) || value.equals(Short.MIN_VALUE)
-                || value.equals(Byte.MIN_VALUE) ? "MIN_VALUE" : null;
+        String name = value.equals(Integer.MAX_VALUE)
+                        || value.equals(Long.MAX_VALUE)
+                        || value.equals(Short.MAX_VALUE)
+                        || value.equals(Byte.MAX_VALUE)
+                        || value.equals(Double.MAX_VALUE)
+                        || value.equals(Float.MAX_VALUE)
+                ? "MAX_VALUE"
+                : value.equals(Integer.MIN_VALUE)
+                                || value.equals(Long.MIN_VALUE)
+                                || value.equals(Short.MIN_VALUE)
+                                || value.equals(Byte.MIN_VALUE)
+                        ? "MIN_VALUE"
+                        : null;
         double number = value instanceof Number ? ((Number) value).doubleValue() : 0;
-        return Double.isNaN(number) ? "NaN" : Double.isInfinite(number) ? (number > 0 ? "POSITIVE" : "NEGATIVE") + "_INFINITY" : name;
+        return Double.isNaN(number)
+                ? "NaN"
+                : Double.isInfinite(number) ? (number > 0 ? "POSITIVE" : "NEGATIVE") + "_INFINITY" : name;
     }
 
     /** With `isAssigned`, its type is known from its place, as in an array's initialiser. */
@@ -144,9 +169,12 @@ final class JavaText {
             return String.valueOf(value);
         }
         for (int offset : value instanceof Integer || value instanceof Long ? new int[] {0, 1, -1} : new int[] {0}) {
-            Object base = offset == 0 ? value : Literals.convert(((Number) value).longValue() - offset, Types.unboxed(value.getClass()));
+            Object base = offset == 0
+                    ? value
+                    : Literals.convert(((Number) value).longValue() - offset, Types.unboxed(value.getClass()));
             Op constant = constants.get(base);
-            if (constant != null && (offset == 0 || Math.abs(((Number) base).longValue()) > 2 && limit(value) == null)) {
+            if (constant != null
+                    && (offset == 0 || Math.abs(((Number) base).longValue()) > 2 && limit(value) == null)) {
                 return type(constant.owner) + "." + constant.name() + (offset == 0 ? "" : offset > 0 ? " + 1" : " - 1");
             }
         }

@@ -33,16 +33,19 @@ import java.util.stream.Stream;
 
 /** The part of the JDK that tests may use. All of it is in Java 8, and none reads a clock, a file or the network. */
 final class Jdk {
-    private static final Pattern WORTH_CALLING = Pattern.compile("add|put|remove|clear|get|iterator|listIterator|next|previous"
-            + "|hasNext|entrySet|keySet|values|setValue|close|flush|read|write|append|flip|setIndex|toString|count|run|call"
-            + "|apply.*|accept|test|compare");
-    private static final Pattern HARMLESS_CLASS = Pattern.compile("java\\.(lang\\.(String.*|Integer|Long|Short|Byte|Double|Float"
-            + "|Character|Boolean|Object|Enum|Iterable|CharSequence|Appendable|AutoCloseable|.*Exception|.*Error)"
-            + "|util\\.(?!Timer|Scanner|ServiceLoader|ResourceBundle)[A-Z].*|util\\.(regex|function|stream|concurrent\\.atomic)\\..*"
-            + "|(math|time|text|nio\\.charset)\\..*|nio\\.[A-Za-z]*Buffer"
-            + "|io\\.(String|ByteArray|CharArray|Buffered|Data|Pushback|InputStream|OutputStream|Reader|Writer|Closeable).*)");
-    private static final Pattern UNSTEADY = Pattern.compile("now|setDefault|getDefault|system.*|random.*|shuffle|getInstance"
-            + "|wait|notify.*|parallel.*|printStackTrace");
+    private static final Pattern WORTH_CALLING =
+            Pattern.compile("add|put|remove|clear|get|iterator|listIterator|next|previous"
+                    + "|hasNext|entrySet|keySet|values|setValue|close|flush|read|write|append|flip|setIndex|toString|count|run|call"
+                    + "|apply.*|accept|test|compare");
+    private static final Pattern HARMLESS_CLASS = Pattern.compile(
+            "java\\.(lang\\.(String.*|Integer|Long|Short|Byte|Double|Float"
+                    + "|Character|Boolean|Object|Enum|Iterable|CharSequence|Appendable|AutoCloseable|.*Exception|.*Error)"
+                    + "|util\\.(?!Timer|Scanner|ServiceLoader|ResourceBundle)[A-Z].*|util\\.(regex|function|stream|concurrent\\.atomic)\\..*"
+                    + "|(math|time|text|nio\\.charset)\\..*|nio\\.[A-Za-z]*Buffer"
+                    + "|io\\.(String|ByteArray|CharArray|Buffered|Data|Pushback|InputStream|OutputStream|Reader|Writer|Closeable).*)");
+    private static final Pattern UNSTEADY =
+            Pattern.compile("now|setDefault|getDefault|system.*|random.*|shuffle|getInstance"
+                    + "|wait|notify.*|parallel.*|printStackTrace");
 
     static final Method GET_BYTES = method(String.class, "getBytes", Charset.class);
     static final Method TO_CHAR_ARRAY = method(String.class, "toCharArray");
@@ -58,7 +61,8 @@ final class Jdk {
 
     private static Member member(Class<?> owner, String name, Class<?>... parameters) {
         try {
-            return name.equals("new") ? owner.getConstructor(parameters)
+            return name.equals("new")
+                    ? owner.getConstructor(parameters)
                     : Character.isUpperCase(name.charAt(0)) ? owner.getField(name) : owner.getMethod(name, parameters);
         } catch (ReflectiveOperationException missing) {
             throw new IllegalStateException(missing);
@@ -68,22 +72,55 @@ final class Jdk {
     /** For a parameter of a more general type, the earlier ones are the plainer. */
     static List<Member> makers() {
         List<Member> all = new ArrayList<>(Arrays.asList(AS_LIST, UTF_8));
-        for (Class<?> type : Arrays.asList(Object.class, ArrayList.class, HashSet.class, HashMap.class, TreeSet.class, TreeMap.class,
-                LinkedList.class, LinkedHashMap.class, LinkedHashSet.class, ConcurrentHashMap.class, Properties.class, Vector.class,
-                BitSet.class, StringWriter.class, StringBuilder.class, StringBuffer.class, ByteArrayOutputStream.class,
-                CharArrayWriter.class, Formatter.class, AtomicInteger.class, AtomicLong.class, AtomicBoolean.class,
-                AtomicReference.class, CompletableFuture.class, DecimalFormatSymbols.class)) {
+        for (Class<?> type : Arrays.asList(
+                Object.class,
+                ArrayList.class,
+                HashSet.class,
+                HashMap.class,
+                TreeSet.class,
+                TreeMap.class,
+                LinkedList.class,
+                LinkedHashMap.class,
+                LinkedHashSet.class,
+                ConcurrentHashMap.class,
+                Properties.class,
+                Vector.class,
+                BitSet.class,
+                StringWriter.class,
+                StringBuilder.class,
+                StringBuffer.class,
+                ByteArrayOutputStream.class,
+                CharArrayWriter.class,
+                Formatter.class,
+                AtomicInteger.class,
+                AtomicLong.class,
+                AtomicBoolean.class,
+                AtomicReference.class,
+                CompletableFuture.class,
+                DecimalFormatSymbols.class)) {
             all.add(member(type, "new"));
         }
-        for (Class<?> type : Arrays.asList(StringReader.class, StringBuilder.class, StringBuffer.class, File.class,
-                SimpleDateFormat.class, DecimalFormat.class, StringTokenizer.class, RuntimeException.class, IOException.class,
-                Error.class, UnsupportedOperationException.class, InterruptedException.class)) {
+        for (Class<?> type : Arrays.asList(
+                StringReader.class,
+                StringBuilder.class,
+                StringBuffer.class,
+                File.class,
+                SimpleDateFormat.class,
+                DecimalFormat.class,
+                StringTokenizer.class,
+                RuntimeException.class,
+                IOException.class,
+                Error.class,
+                UnsupportedOperationException.class,
+                InterruptedException.class)) {
             all.add(member(type, "new", String.class));
         }
-        for (Class<?> type : Arrays.asList(ParsePosition.class, FieldPosition.class, MathContext.class, ArrayBlockingQueue.class)) {
+        for (Class<?> type :
+                Arrays.asList(ParsePosition.class, FieldPosition.class, MathContext.class, ArrayBlockingQueue.class)) {
             all.add(member(type, "new", int.class));
         }
-        Collections.addAll(all,
+        Collections.addAll(
+                all,
                 member(Collections.class, "singleton", Object.class),
                 member(Collections.class, "singletonMap", Object.class, Object.class),
                 member(Collections.class, "emptyIterator"),
@@ -144,16 +181,24 @@ final class Jdk {
     /** On an object that a test already has. */
     static boolean isWorthCalling(Method method) {
         Class<?> owner = method.getDeclaringClass();
-        boolean isOld = owner.isInterface() ? !method.isDefault() || method.getName().equals("remove") : !owner.getName().startsWith("java.nio")
-                || method.getName().equals("flip");
-        return WORTH_CALLING.matcher(method.getName()).matches() && isOld && owner != String.class && HARMLESS_CLASS.matcher(owner.getName()).matches();
+        boolean isOld = owner.isInterface()
+                ? !method.isDefault() || method.getName().equals("remove")
+                : !owner.getName().startsWith("java.nio") || method.getName().equals("flip");
+        return WORTH_CALLING.matcher(method.getName()).matches()
+                && isOld
+                && owner != String.class
+                && HARMLESS_CLASS.matcher(owner.getName()).matches();
     }
 
     /** Whether a call that an existing test makes may be copied. */
     static boolean isHarmless(Op op) {
         String name = op.owner.getName();
-        boolean readsClock = op.kind == Op.Kind.CONSTRUCTOR && op.erased.length == 0 && name.matches(".*(Date|Calendar|Random)");
+        boolean readsClock =
+                op.kind == Op.Kind.CONSTRUCTOR && op.erased.length == 0 && name.matches(".*(Date|Calendar|Random)");
         boolean opensFile = op.owner == Formatter.class && op.kind == Op.Kind.CONSTRUCTOR && op.erased.length > 0;
-        return HARMLESS_CLASS.matcher(name).matches() && !UNSTEADY.matcher(op.name()).matches() && !readsClock && !opensFile;
+        return HARMLESS_CLASS.matcher(name).matches()
+                && !UNSTEADY.matcher(op.name()).matches()
+                && !readsClock
+                && !opensFile;
     }
 }

@@ -12,16 +12,70 @@ final class Literals {
     static final String PLAIN_TEXT = "abc";
     private static final int MAX_TEXT = 300;
     private static final List<Long> SMALL = Arrays.asList(1L, 0L, -1L, 2L, 3L, 4L, 5L, 10L, -2L, 8L, 16L, 100L);
-    private static final List<Long> EDGES = Arrays.asList((long) Integer.MAX_VALUE, (long) Integer.MIN_VALUE, Long.MAX_VALUE,
-            Long.MIN_VALUE, 1000L, 127L, 128L, 255L, 256L, 65_536L, -100L, 1L << 31, 1L << 30, Integer.MAX_VALUE - 1L, 1L << 62);
-    private static final List<Double> FRACTIONS = Arrays.asList(0.5, Double.NaN, Double.POSITIVE_INFINITY, -0.5, 1.5,
-            Double.NEGATIVE_INFINITY, Double.MAX_VALUE, 1e-9, 1e10);
-    private static final String CHARACTERS = "ab1 0-,.:=\"\\\n%A_/$#{}[]()<>'&+*?;@!|~\r\t\0zZ9\u00e9\u20ac\ud800\uffff";
-    private static final List<String> WORDS = Arrays.asList(PLAIN_TEXT, "", "a", " ", "b", "1", "ab", "abd", "0", "-1", "a b", "1.5",
-            "true", "UTF-8", "a,b", "a:b", "a=b", "a.b", "99999999999999999999", "java.lang.String", "toString", "MD5", "UTC", "2000-01-01");
+    private static final List<Long> EDGES = Arrays.asList(
+            (long) Integer.MAX_VALUE,
+            (long) Integer.MIN_VALUE,
+            Long.MAX_VALUE,
+            Long.MIN_VALUE,
+            1000L,
+            127L,
+            128L,
+            255L,
+            256L,
+            65_536L,
+            -100L,
+            1L << 31,
+            1L << 30,
+            Integer.MAX_VALUE - 1L,
+            1L << 62);
+    private static final List<Double> FRACTIONS = Arrays.asList(
+            0.5,
+            Double.NaN,
+            Double.POSITIVE_INFINITY,
+            -0.5,
+            1.5,
+            Double.NEGATIVE_INFINITY,
+            Double.MAX_VALUE,
+            1e-9,
+            1e10);
+    private static final String CHARACTERS =
+            "ab1 0-,.:=\"\\\n%A_/$#{}[]()<>'&+*?;@!|~\r\t\0zZ9\u00e9\u20ac\ud800\uffff";
+    private static final List<String> WORDS = Arrays.asList(
+            PLAIN_TEXT,
+            "",
+            "a",
+            " ",
+            "b",
+            "1",
+            "ab",
+            "abd",
+            "0",
+            "-1",
+            "a b",
+            "1.5",
+            "true",
+            "UTF-8",
+            "a,b",
+            "a:b",
+            "a=b",
+            "a.b",
+            "99999999999999999999",
+            "java.lang.String",
+            "toString",
+            "MD5",
+            "UTC",
+            "2000-01-01");
     /** A part of a parameter's name, and a value that the JDK knows for it. */
-    private static final String[][] BY_NAME = {{"charset", "UTF-8"}, {"encoding", "UTF-8"}, {"algorithm", "MD5"},
-        {"algorithm", "HmacMD5"}, {"class", "java.lang.String"}, {"zone", "UTC"}, {"lang", "en"}, {"locale", "en"}};
+    private static final String[][] BY_NAME = {
+        {"charset", "UTF-8"},
+        {"encoding", "UTF-8"},
+        {"algorithm", "MD5"},
+        {"algorithm", "HmacMD5"},
+        {"class", "java.lang.String"},
+        {"zone", "UTC"},
+        {"lang", "en"},
+        {"locale", "en"}
+    };
 
     private final Dice dice;
     Hints hints;
@@ -44,20 +98,30 @@ final class Literals {
         }
         Number number = (Number) given;
         switch (type.getName()) {
-            case "boolean": return number.longValue() != 0;
-            case "byte": return number.byteValue();
-            case "short": return number.shortValue();
-            case "char": return (char) number.intValue();
-            case "int": return number.intValue();
-            case "long": return number.longValue();
-            case "float": return number.floatValue();
-            default: return number.doubleValue();
+            case "boolean":
+                return number.longValue() != 0;
+            case "byte":
+                return number.byteValue();
+            case "short":
+                return number.shortValue();
+            case "char":
+                return (char) number.intValue();
+            case "int":
+                return number.intValue();
+            case "long":
+                return number.longValue();
+            case "float":
+                return number.floatValue();
+            default:
+                return number.doubleValue();
         }
     }
 
     /** What a person writes where the value does not matter. */
     static Object plain(Class<?> type) {
-        return type == String.class ? PLAIN_TEXT : convert(type == char.class ? 'a' : type == boolean.class ? 0 : 1, type);
+        return type == String.class
+                ? PLAIN_TEXT
+                : convert(type == char.class ? 'a' : type == boolean.class ? 0 : 1, type);
     }
 
     /** `type` is primitive, or `String`. The parameter's name may be null. */
@@ -81,8 +145,13 @@ final class Literals {
     private Number number() {
         int choice = dice.nextInt(100);
         Object near = dice.any(nearby);
-        Number base = choice < 25 ? dice.early(hints.numbers) : choice >= 35 ? null
-                : near instanceof String ? (Number) ((String) near).length() : near instanceof Number ? (Number) near : null;
+        Number base = choice < 25
+                ? dice.early(hints.numbers)
+                : choice >= 35
+                        ? null
+                        : near instanceof String
+                                ? (Number) ((String) near).length()
+                                : near instanceof Number ? (Number) near : null;
         if (base instanceof Double || base instanceof Float) {
             return base.doubleValue() + dice.nextInt(3) - 1;
         } else if (base != null) {
@@ -93,7 +162,9 @@ final class Literals {
 
     private char character() {
         int choice = dice.nextInt(100);
-        Object source = choice < 35 ? dice.early(hints.numbers) : choice < 45 ? dice.early(hints.texts) : choice < 60 ? dice.any(nearby) : null;
+        Object source = choice < 35
+                ? dice.early(hints.numbers)
+                : choice < 45 ? dice.early(hints.texts) : choice < 60 ? dice.any(nearby) : null;
         if (source instanceof Integer && (Integer) source > 8 && (Integer) source <= Character.MAX_VALUE) {
             return (char) (int) (Integer) source;
         } else if (source instanceof Character) {
@@ -105,8 +176,12 @@ final class Literals {
 
     private String token() {
         int choice = dice.nextInt(100);
-        Object token = choice < 35 ? dice.early(hints.texts) : choice < 50 ? dice.any(nearby) : choice < 65 ? dice.early(WORDS) : null;
-        return token instanceof String ? (String) token : choice >= 97 ? String.valueOf(number()) : String.valueOf(character());
+        Object token = choice < 35
+                ? dice.early(hints.texts)
+                : choice < 50 ? dice.any(nearby) : choice < 65 ? dice.early(WORDS) : null;
+        return token instanceof String
+                ? (String) token
+                : choice >= 97 ? String.valueOf(number()) : String.valueOf(character());
     }
 
     private String text() {
@@ -132,13 +207,15 @@ final class Literals {
         if (dice.percent(55)) {
             return any(type, null);
         }
-        long step = (dice.nextBoolean() ? 1 : -1) * (dice.percent(60) ? 1L : 1L << dice.nextInt(dice.percent(70) ? 7 : 40));
+        long step =
+                (dice.nextBoolean() ? 1 : -1) * (dice.percent(60) ? 1L : 1L << dice.nextInt(dice.percent(70) ? 7 : 40));
         return add(value, step);
     }
 
     private static Object add(Object value, Number step) {
         Class<?> type = Types.unboxed(value.getClass());
-        return type == double.class || type == float.class ? convert(((Number) value).doubleValue() + step.doubleValue(), type)
+        return type == double.class || type == float.class
+                ? convert(((Number) value).doubleValue() + step.doubleValue(), type)
                 : convert((Long) convert(value, long.class) + step.longValue(), type);
     }
 
@@ -147,17 +224,26 @@ final class Literals {
         int end = Math.min(text.length(), start + 1 + (dice.percent(70) ? 0 : dice.nextInt(text.length() + 1)));
         String before = text.substring(0, start);
         switch (dice.nextInt(12)) {
-
-            case 0: return before;
-            case 1: return before + text.substring(end);
-            case 2: return text.substring(0, end) + text.substring(start);
-            case 3: return text();
-            case 4: return before + character() + text.substring(end);
-            case 5: return before + token() + text.substring(end);
-            case 6: return dice.percent(30) ? text + text : token() + text + (dice.nextBoolean() ? token() : "");
-            case 7: return text + text.substring(dice.nextInt(start + 1), end);
-            case 8: return before + text.substring(dice.nextInt(text.length() + 1));
-            default: return before + token() + text.substring(start);
+            case 0:
+                return before;
+            case 1:
+                return before + text.substring(end);
+            case 2:
+                return text.substring(0, end) + text.substring(start);
+            case 3:
+                return text();
+            case 4:
+                return before + character() + text.substring(end);
+            case 5:
+                return before + token() + text.substring(end);
+            case 6:
+                return dice.percent(30) ? text + text : token() + text + (dice.nextBoolean() ? token() : "");
+            case 7:
+                return text + text.substring(dice.nextInt(start + 1), end);
+            case 8:
+                return before + text.substring(dice.nextInt(text.length() + 1));
+            default:
+                return before + token() + text.substring(start);
         }
     }
 
@@ -167,13 +253,20 @@ final class Literals {
         Object from = swaps ? comparison.right : comparison.left;
         Object to = swaps ? comparison.left : comparison.right;
         if (value instanceof String) {
-            String text = toward((String) value, from, to instanceof RegexSampler ? ((RegexSampler) to).sample(dice) : to);
+            String text =
+                    toward((String) value, from, to instanceof RegexSampler ? ((RegexSampler) to).sample(dice) : to);
             return text.length() > MAX_TEXT ? value : text;
         } else if (value instanceof Boolean || !(from instanceof Number)) {
             return vary(value);
         }
-        Number gap = from instanceof Double ? (Number) ((Double) to - (Double) from) : (Number) (((Number) to).longValue() - ((Number) from).longValue());
-        Object moved = add(value, dice.percent(80) ? gap : gap instanceof Double ? (Number) (-gap.doubleValue()) : (Number) (-gap.longValue()));
+        Number gap = from instanceof Double
+                ? (Number) ((Double) to - (Double) from)
+                : (Number) (((Number) to).longValue() - ((Number) from).longValue());
+        Object moved = add(
+                value,
+                dice.percent(80)
+                        ? gap
+                        : gap instanceof Double ? (Number) (-gap.doubleValue()) : (Number) (-gap.longValue()));
         return add(moved, dice.percent(50) ? 0 : dice.nextBoolean() ? 1 : -1);
     }
 
@@ -187,9 +280,14 @@ final class Literals {
         long wanted = ((Number) to).longValue() + (dice.percent(70) ? 0 : dice.nextBoolean() ? 1 : -1);
         if (text.contains(Long.toString(old)) && dice.percent(50)) {
             return replace(text, Long.toString(old), Long.toString(wanted));
-        } else if (wanted > 8 && wanted <= Character.MAX_VALUE && (isEnd(old) || text.indexOf((int) old) >= 0) && dice.percent(85)) {
+        } else if (wanted > 8
+                && wanted <= Character.MAX_VALUE
+                && (isEnd(old) || text.indexOf((int) old) >= 0)
+                && dice.percent(85)) {
             String character = String.valueOf((char) wanted);
-            return isEnd(old) ? text + character : replace(text, String.valueOf((char) old), dice.percent(70) ? character : character + (char) old);
+            return isEnd(old)
+                    ? text + character
+                    : replace(text, String.valueOf((char) old), dice.percent(70) ? character : character + (char) old);
         }
         long length = text.length() + wanted - old;
         if (length < 0 || length > MAX_TEXT) {
@@ -230,7 +328,8 @@ final class Literals {
                 }
             }
             for (int i = 0; i < text.length(); i++) {
-                for (char plain : (text.charAt(i) > 126 ? "a1!\u00e9" : text.charAt(i) < ' ' ? "a1 !" : "a1").toCharArray()) {
+                for (char plain :
+                        (text.charAt(i) > 126 ? "a1!\u00e9" : text.charAt(i) < ' ' ? "a1 !" : "a1").toCharArray()) {
                     values.add(text.replace(text.charAt(i), plain));
                     values.add(text.substring(0, i) + plain + text.substring(i + 1));
                 }
@@ -239,13 +338,21 @@ final class Literals {
             "b1 !\n\u00e9".chars().forEach(plain -> values.add((char) plain));
         } else if (value instanceof Number) {
             long whole = ((Number) value).longValue();
-            List<Number> numbers = new ArrayList<>(Arrays.asList(0, -1, 2, 3, 4, 5, 10, -2, 100, -10, 1000, -100, 0.5, 1.5));
+            List<Number> numbers =
+                    new ArrayList<>(Arrays.asList(0, -1, 2, 3, 4, 5, 10, -2, 100, -10, 1000, -100, 0.5, 1.5));
             for (long unit = 1_000_000_000_000_000_000L; unit > 0; unit /= 10) {
                 if (Math.abs(whole / unit) > 0) {
                     Collections.addAll(numbers, whole / unit * unit, (whole / unit + Long.signum(whole)) * unit);
                 }
             }
-            Collections.addAll(numbers, Integer.MAX_VALUE, Integer.MIN_VALUE, Long.MAX_VALUE, Long.MIN_VALUE, whole / 10, whole / 2);
+            Collections.addAll(
+                    numbers,
+                    Integer.MAX_VALUE,
+                    Integer.MIN_VALUE,
+                    Long.MAX_VALUE,
+                    Long.MIN_VALUE,
+                    whole / 10,
+                    whole / 2);
             numbers.forEach(number -> values.add(convert(number, type)));
         }
         return new ArrayList<>(new LinkedHashSet<>(values));

@@ -25,7 +25,8 @@ public final class Main implements Search.Listener {
         World declarations = new World(code, false);
         catalog = new Catalog(code, declarations, new HashSet<>(project.list("stuck")));
         release = project.number("release");
-        search = new Search(catalog, declarations.fresh(), Paths.get(project.text("tests")), project.number("seed"), this);
+        search = new Search(
+                catalog, declarations.fresh(), Paths.get(project.text("tests")), project.number("seed"), this);
     }
 
     @Override
@@ -63,7 +64,9 @@ public final class Main implements Search.Listener {
         for (int extra = 0; file != null && extra <= 1; extra++) {
             for (Routine method : file.methods) {
                 List<String> own = method.simpleParameters();
-                if (method.name.equals(wanted.text("name")) && own.size() == types.size() + extra && own.subList(extra, own.size()).equals(types)) {
+                if (method.name.equals(wanted.text("name"))
+                        && own.size() == types.size() + extra
+                        && own.subList(extra, own.size()).equals(types)) {
                     return method;
                 }
             }
@@ -93,7 +96,12 @@ public final class Main implements Search.Listener {
         List<Json> left = new ArrayList<>();
         for (Goal goal : goals) {
             if (goal.isOpen) {
-                left.add(new Json().with("throw", goal.statement).with("reason", goal.reason(search.archive) + (search.isPending(goal) && goal.turns > 0 ? ", and the time ran out" : "")));
+                left.add(new Json()
+                        .with("throw", goal.statement)
+                        .with(
+                                "reason",
+                                goal.reason(search.archive)
+                                        + (search.isPending(goal) && goal.turns > 0 ? ", and the time ran out" : "")));
             }
         }
         Channel.send(new Json().with("done", left));

@@ -17,6 +17,7 @@ final class Mutator {
     private final Dice dice;
     /** Of the parent's run: the class of each object, and what was compared. */
     private final Map<Node, Class<?>> classes = new HashMap<>();
+
     private List<Trace.Comparison> comparisons = Collections.emptyList();
     private Trace.Comparison atFocus;
 
@@ -55,16 +56,30 @@ final class Mutator {
 
     private Program change(Program program) {
         int choice = dice.nextInt(100);
-        return choice < 38 ? varyLiteral(program)
-                : choice < 54 ? renewOperand(program)
-                : choice < 66 ? addCall(program)
-                : choice < 73 ? resizeArray(program)
-                : choice < 78 ? shareOperand(program)
-                : choice < 83 ? changeOverload(program)
-                : choice < 87 ? dropCall(program)
-                : choice < 90 ? repeatCall(program)
-                : choice < 97 ? enter(program, dice.early(generator.goal.entries.list))
-                : callResult(program);
+        return choice < 38
+                ? varyLiteral(program)
+                : choice < 54
+                        ? renewOperand(program)
+                        : choice < 66
+                                ? addCall(program)
+                                : choice < 73
+                                        ? resizeArray(program)
+                                        : choice < 78
+                                                ? shareOperand(program)
+                                                : choice < 83
+                                                        ? changeOverload(program)
+                                                        : choice < 87
+                                                                ? dropCall(program)
+                                                                : choice < 90
+                                                                        ? repeatCall(program)
+                                                                        : choice < 97
+                                                                                ? enter(
+                                                                                        program,
+                                                                                        dice.early(generator
+                                                                                                .goal
+                                                                                                .entries
+                                                                                                .list))
+                                                                                : callResult(program);
     }
 
     private Class<?> classOf(Node node) {
@@ -81,19 +96,26 @@ final class Mutator {
     }
 
     private Trace.Comparison comparison() {
-        return atFocus != null && dice.percent(30) ? atFocus : dice.percent(45) ? null : dice.nextBoolean() ? dice.early(comparisons) : dice.any(comparisons);
+        return atFocus != null && dice.percent(30)
+                ? atFocus
+                : dice.percent(45) ? null : dice.nextBoolean() ? dice.early(comparisons) : dice.any(comparisons);
     }
 
     private Program varyLiteral(Program program) {
         Trace.Comparison comparison = comparison();
-        List<Node> literals = Dice.filtered(program.nodes(), node -> node.value != null && !(node.value instanceof Class));
+        List<Node> literals =
+                Dice.filtered(program.nodes(), node -> node.value != null && !(node.value instanceof Class));
         Collections.reverse(literals);
-        Node node = comparison == null || dice.percent(40) ? null : dice.any(literals, literal -> resembles(literal.value, comparison.left));
+        Node node = comparison == null || dice.percent(40)
+                ? null
+                : dice.any(literals, literal -> resembles(literal.value, comparison.left));
         node = node != null ? node : dice.nextBoolean() ? dice.early(literals) : dice.any(literals);
         if (node == null) {
             return null;
         }
-        Object value = comparison == null ? generator.literals.vary(node.value) : generator.literals.toward(node.value, comparison);
+        Object value = comparison == null
+                ? generator.literals.vary(node.value)
+                : generator.literals.toward(node.value, comparison);
         Program changed = program.replace(node, Node.literal(value));
         if (dice.percent(15)) {
             for (Node twin : literals) {
@@ -106,14 +128,19 @@ final class Mutator {
     private static boolean resembles(Object value, Object compared) {
         if (value instanceof String) {
             String text = (String) value;
-            return compared instanceof String ? text.contains((String) compared)
-                    : text.indexOf(((Number) compared).intValue()) >= 0 || Literals.isEnd(((Number) compared).longValue()) || text.length() == ((Number) compared).intValue();
+            return compared instanceof String
+                    ? text.contains((String) compared)
+                    : text.indexOf(((Number) compared).intValue()) >= 0
+                            || Literals.isEnd(((Number) compared).longValue())
+                            || text.length() == ((Number) compared).intValue();
         }
-        return Literals.convert(compared, double.class) != null && Literals.convert(compared, double.class).equals(Literals.convert(value, double.class));
+        return Literals.convert(compared, double.class) != null
+                && Literals.convert(compared, double.class).equals(Literals.convert(value, double.class));
     }
 
     private Node anyCall(Program program) {
-        return program.last().operands.length > 0 && dice.percent(40) ? program.last()
+        return program.last().operands.length > 0 && dice.percent(40)
+                ? program.last()
                 : dice.any(program.nodes(), node -> node.operands.length > 0 && node.kind != Node.Kind.BLANK_ARRAY);
     }
 
@@ -143,14 +170,21 @@ final class Mutator {
             return null;
         }
         int index = dice.nextInt(parent.operands.length);
-        Node other = existing(program.nodes().subList(0, program.nodes().indexOf(parent)), parent.slot(index), Collections.singletonList(parent.operands[index]));
+        Node other = existing(
+                program.nodes().subList(0, program.nodes().indexOf(parent)),
+                parent.slot(index),
+                Collections.singletonList(parent.operands[index]));
         return other == null ? null : program.replace(parent, parent.with(index, other));
     }
 
     private Node existing(List<Node> nodes, Type slot, List<Node> taken) {
         Class<?> wanted = Types.boxed(Types.erase(slot));
-        Node found = dice.any(nodes, node -> !node.isNull() && node.type != void.class
-                && wanted.isAssignableFrom(Types.boxed(classOf(node))) && !taken.contains(node));
+        Node found = dice.any(
+                nodes,
+                node -> !node.isNull()
+                        && node.type != void.class
+                        && wanted.isAssignableFrom(Types.boxed(classOf(node)))
+                        && !taken.contains(node));
         return found != null && found.kind == Node.Kind.LITERAL ? Node.literal(found.value) : found;
     }
 
@@ -164,10 +198,14 @@ final class Mutator {
             elements.remove(dice.nextInt(elements.size()));
         } else {
             Trace.Comparison comparison = comparison();
-            boolean isLength = comparison != null && comparison.left.equals(elements.size()) && (Integer) comparison.right < MAX_ELEMENTS;
+            boolean isLength = comparison != null
+                    && comparison.left.equals(elements.size())
+                    && (Integer) comparison.right < MAX_ELEMENTS;
             do {
                 Node twin = dice.percent(35) ? dice.any(elements) : null;
-                Node element = twin == null ? generator.value(array.slot(0), null, 1) : Program.of(Collections.emptyList(), twin).copy().last();
+                Node element = twin == null
+                        ? generator.value(array.slot(0), null, 1)
+                        : Program.of(Collections.emptyList(), twin).copy().last();
                 elements.add(dice.nextBoolean() ? elements.size() : dice.nextInt(elements.size() + 1), element);
             } while (isLength && elements.size() < (Integer) comparison.right);
         }
@@ -177,22 +215,34 @@ final class Mutator {
     /** Calls a method that may change one of the objects, or the static state that the guard reads. */
     private Program addCall(Program program) {
         int end = program.steps.size() - 1;
-        Op mover = dice.percent(12) ? dice.any(generator.goal.movers(), op -> !op.hasReceiver && op.kind == Op.Kind.METHOD) : null;
+        Op mover = dice.percent(12)
+                ? dice.any(generator.goal.movers(), op -> !op.hasReceiver && op.kind == Op.Kind.METHOD)
+                : null;
         if (mover != null) {
             Node call = generator.call(mover, null, null, 1);
             return program.insert(dice.nextInt(end + 1), Program.of(generator.takeSteps(), call).steps);
         }
-        Node subject = dice.any(program.nodes(), node -> node != program.last() && node.op != null && !node.type.isPrimitive()
-                && !node.type.isArray() && !Literals.isLiteral(node.type) && (!Types.isJdk(classOf(node)) || dice.percent(40)));
+        Node subject = dice.any(
+                program.nodes(),
+                node -> node != program.last()
+                        && node.op != null
+                        && !node.type.isPrimitive()
+                        && !node.type.isArray()
+                        && !Literals.isLiteral(node.type)
+                        && (!Types.isJdk(classOf(node)) || dice.percent(40)));
         Op op = subject == null ? null : generator.changer(classOf(subject), subject.isConstant());
         Node call = op == null ? null : reusing(program, op, subject, 20);
         if (call == null) {
             return null;
-        } else if (op.isFluent() && op.type.isAssignableFrom(subject.type) && (subject.isConstant() || dice.percent(75))) {
+        } else if (op.isFluent()
+                && op.type.isAssignableFrom(subject.type)
+                && (subject.isConstant() || dice.percent(75))) {
             return replace(program, subject, call);
         }
         int first = program.stepOf(subject);
-        int at = dice.nextBoolean() ? first + (program.steps.get(first) == subject ? 1 : 0) : dice.nextBoolean() ? end : first + dice.nextInt(end - first + 1);
+        int at = dice.nextBoolean()
+                ? first + (program.steps.get(first) == subject ? 1 : 0)
+                : dice.nextBoolean() ? end : first + dice.nextInt(end - first + 1);
         return program.insert(at, Program.of(generator.takeSteps(), call).steps);
     }
 
@@ -217,7 +267,9 @@ final class Mutator {
         left.remove(receiver);
         for (int i = op.hasReceiver ? 1 : 0; call != null && i < op.parameters.length; i++) {
             for (Node operand : left) {
-                boolean fits = operand.isNull() ? !op.erased[i].isPrimitive() : Types.boxed(op.erased[i]).isAssignableFrom(Types.boxed(operand.type));
+                boolean fits = operand.isNull()
+                        ? !op.erased[i].isPrimitive()
+                        : Types.boxed(op.erased[i]).isAssignableFrom(Types.boxed(operand.type));
                 if (fits && dice.percent(Math.max(85, generator.plainness))) {
                     call = call.with(i, operand);
                     left.remove(operand);
@@ -229,7 +281,9 @@ final class Mutator {
     }
 
     private Program changeOverload(Program program) {
-        Node old = dice.any(program.nodes(), node -> node.op != null && node != program.last() && !node.type.isPrimitive() && !node.type.isArray());
+        Node old = dice.any(
+                program.nodes(),
+                node -> node.op != null && node != program.last() && !node.type.isPrimitive() && !node.type.isArray());
         if (old == null) {
             return null;
         }
@@ -252,7 +306,9 @@ final class Mutator {
         List<Node> copies = new ArrayList<>();
         do {
             Node[] operands = step.operands.clone();
-            Arrays.setAll(operands, i -> operands[i].kind == Node.Kind.LITERAL ? Node.literal(operands[i].value) : operands[i]);
+            Arrays.setAll(
+                    operands,
+                    i -> operands[i].kind == Node.Kind.LITERAL ? Node.literal(operands[i].value) : operands[i]);
             copies.add(step.with(operands));
         } while (dice.percent(35));
         return program.insert(index, copies);
@@ -267,13 +323,18 @@ final class Mutator {
         boolean lastReturned = classes.containsKey(last);
         Node receiver = null;
         if (entry.op.hasReceiver) {
-            receiver = existing(program.nodes().subList(0, program.size() - (lastReturned ? 0 : 1)), entry.receiver, Collections.emptyList());
+            receiver = existing(
+                    program.nodes().subList(0, program.size() - (lastReturned ? 0 : 1)),
+                    entry.receiver,
+                    Collections.emptyList());
             receiver = receiver == null ? generator.receiver(entry) : receiver;
             if (receiver == null) {
                 return null;
             }
         }
-        Node call = dice.percent(65) && receiver != last ? carryOver(last, entry.op, receiver) : reusing(program, entry.op, receiver, 65);
+        Node call = dice.percent(65) && receiver != last
+                ? carryOver(last, entry.op, receiver)
+                : reusing(program, entry.op, receiver, 65);
         List<Node> steps = new ArrayList<>(lastReturned && dice.percent(40) ? program.steps : program.setUp());
         steps.addAll(generator.takeSteps());
         return call == null ? null : Program.of(steps, call);
@@ -283,8 +344,12 @@ final class Mutator {
     private Program callResult(Program program) {
         Node last = program.last();
         Class<?> type = classes.get(last);
-        Op op = type == null ? null : dice.any(catalog.methods(type), method -> method.isUsable(generator.goal.packageName));
+        Op op = type == null
+                ? null
+                : dice.any(catalog.methods(type), method -> method.isUsable(generator.goal.packageName));
         Node call = op == null ? null : generator.call(op, last, null, 0);
-        return call == null ? null : Program.of(program.setUp(), call).insert(program.steps.size() - 1, generator.takeSteps());
+        return call == null
+                ? null
+                : Program.of(program.setUp(), call).insert(program.steps.size() - 1, generator.takeSteps());
     }
 }

@@ -22,6 +22,7 @@ final class Node {
     final Op op;
     /** Its static type, erased; null for `null`. */
     final Class<?> type;
+
     final Node[] operands;
     /** What may stand in each operand's place. An array has one type for all. */
     private final Type[] slots;

@@ -1,6 +1,5 @@
 package exlonggen.solver;
 
-import java.util.Arrays;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Executable;
 import java.lang.reflect.Field;
@@ -9,6 +8,7 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Type;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Set;
@@ -17,7 +17,13 @@ import java.util.stream.Collectors;
 
 /** Something that a test can do: call a constructor or a method, read or assign a field, or make a stub. */
 final class Op {
-    enum Kind { CONSTRUCTOR, METHOD, FIELD, ASSIGNMENT, STUB }
+    enum Kind {
+        CONSTRUCTOR,
+        METHOD,
+        FIELD,
+        ASSIGNMENT,
+        STUB
+    }
 
     /** An operation that has blocked so often is given up. */
     private static final int MAX_STALLS = 8;
@@ -28,19 +34,23 @@ final class Op {
     final Class<?> owner;
     /** The receiver comes first. */
     final Type[] parameters;
+
     final Class<?>[] erased;
     final Type result;
     final Class<?> type;
     final boolean hasReceiver;
     /** See `Types.home`. */
     final String home;
+
     final boolean isDeprecated;
     /** Null outside the code under test. */
     final Routine body;
+
     final Stub stub;
     private volatile int stalls;
     /** The literal arguments with which it has blocked. */
     private final Set<List<Object>> stalled = ConcurrentHashMap.newKeySet();
+
     private String[] names;
 
     Op(Kind kind, Member member, Class<?> owner, Routine body) {
@@ -57,14 +67,17 @@ final class Op {
             result = void.class;
             all.add(((Field) member).getGenericType());
         } else {
-            result = kind == Kind.METHOD ? ((Method) member).getGenericReturnType() : Types.applied(owner, owner.getTypeParameters());
+            result = kind == Kind.METHOD
+                    ? ((Method) member).getGenericReturnType()
+                    : Types.applied(owner, owner.getTypeParameters());
             Collections.addAll(all, parametersOf((Executable) member));
         }
         parameters = all.toArray(new Type[0]);
         erased = all.stream().map(Types::erase).toArray(Class<?>[]::new);
         type = Types.erase(result);
         home = Types.both(Types.home(owner), Types.home(member.getModifiers(), member.getDeclaringClass()));
-        isDeprecated = body != null && body.isDeprecated || owner.isAnnotationPresent(Deprecated.class)
+        isDeprecated = body != null && body.isDeprecated
+                || owner.isAnnotationPresent(Deprecated.class)
                 || member instanceof Field && ((Field) member).isAnnotationPresent(Deprecated.class);
     }
 
@@ -108,7 +121,9 @@ final class Op {
     }
 
     private static List<Object> literals(Node call) {
-        return Arrays.stream(call.operands).map(operand -> operand.value != null ? operand.value : operand.op).collect(Collectors.toList());
+        return Arrays.stream(call.operands)
+                .map(operand -> operand.value != null ? operand.value : operand.op)
+                .collect(Collectors.toList());
     }
 
     void stall(Node call) {

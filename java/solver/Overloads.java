@@ -24,23 +24,33 @@ final class Overloads {
         } else {
             Collections.addAll(rivals, within.getDeclaredConstructors());
         }
-        rivals.removeIf(rival -> !rival.getName().equals(chosen.getName()) || rival.isSynthetic() || Modifier.isPrivate(rival.getModifiers())
-                || Types.isJdk(rival.getDeclaringClass()) && !Modifier.isPublic(rival.getModifiers()) || overrides(chosen, rival));
+        rivals.removeIf(rival -> !rival.getName().equals(chosen.getName())
+                || rival.isSynthetic()
+                || Modifier.isPrivate(rival.getModifiers())
+                || Types.isJdk(rival.getDeclaringClass()) && !Modifier.isPublic(rival.getModifiers())
+                || overrides(chosen, rival));
     }
 
     /** True too for the method itself. They have the same name. */
     private static boolean overrides(Executable own, Executable inherited) {
         Class<?> owner = own.getDeclaringClass();
         Type parent = Types.as(Types.applied(owner, owner.getTypeParameters()), inherited.getDeclaringClass());
-        return Arrays.equals(own.getParameterTypes(), inherited.getParameterTypes()) || parent != null && Arrays.equals(own.getParameterTypes(),
-                Arrays.stream(inherited.getGenericParameterTypes()).map(type -> Types.erase(Types.substitute(type, Types.bindings(parent)))).toArray());
+        return Arrays.equals(own.getParameterTypes(), inherited.getParameterTypes())
+                || parent != null
+                        && Arrays.equals(
+                                own.getParameterTypes(),
+                                Arrays.stream(inherited.getGenericParameterTypes())
+                                        .map(type -> Types.erase(Types.substitute(type, Types.bindings(parent))))
+                                        .toArray());
     }
 
     /** The declaration of a method that the compiler finds in a receiver's static type, or null if it finds none. */
     static Op seenIn(Class<?> type, Op op, String packageName) {
         for (Class<?> ancestor : Types.ancestors(type)) {
             for (Method method : ancestor.getDeclaredMethods()) {
-                if (method.getName().equals(op.name()) && !method.isSynthetic() && !Modifier.isStatic(method.getModifiers())
+                if (method.getName().equals(op.name())
+                        && !method.isSynthetic()
+                        && !Modifier.isStatic(method.getModifiers())
                         && (overrides(method, (Method) op.member) || overrides((Method) op.member, method))) {
                     Op seen = new Op(Op.Kind.METHOD, method, type, op.body);
                     return Types.allows(seen.home, packageName) ? seen : null;
@@ -74,14 +84,19 @@ final class Overloads {
 
     boolean chooses(Class<?>[] given) {
         boolean boxes = !applies(given, wanted, false);
-        return rivals.stream().map(Executable::getParameterTypes).noneMatch(rival ->
-                boxes && applies(given, rival, false) || applies(given, rival, boxes) && !applies(wanted, rival, false));
+        return rivals.stream()
+                .map(Executable::getParameterTypes)
+                .noneMatch(rival -> boxes && applies(given, rival, false)
+                        || applies(given, rival, boxes) && !applies(wanted, rival, false));
     }
 
     /** With the elements of the last argument given one by one. */
     boolean choosesSpread(Class<?>[] given) {
-        return !applies(given, wanted, true) && rivals.stream().noneMatch(rival -> applies(given, rival.getParameterTypes(), true)
-                || rival.isVarArgs() && applies(given, spread(rival.getParameterTypes(), given.length), true));
+        return !applies(given, wanted, true)
+                && rivals.stream()
+                        .noneMatch(rival -> applies(given, rival.getParameterTypes(), true)
+                                || rival.isVarArgs()
+                                        && applies(given, spread(rival.getParameterTypes(), given.length), true));
     }
 
     private static Class<?>[] spread(Class<?>[] parameters, int count) {

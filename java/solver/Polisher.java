@@ -5,7 +5,8 @@ import java.util.regex.Pattern;
 
 /** The last changes to a find, which make it no simpler but tell its reader more. */
 final class Polisher {
-    private static final Pattern VAGUE_NAME = Pattern.compile("(?i).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
+    private static final Pattern VAGUE_NAME =
+            Pattern.compile("(?i).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
 
     private final Goal goal;
     private final Function<Program, Run> runner;
@@ -39,7 +40,9 @@ final class Polisher {
     /** A string whose value does not matter becomes the name of its parameter. */
     private void nameString(Node call, int index) {
         String name = call.op.parameterName(index);
-        if (Literals.PLAIN_TEXT.equals(call.operands[index].value) && name != null && !VAGUE_NAME.matcher(name).matches()) {
+        if (Literals.PLAIN_TEXT.equals(call.operands[index].value)
+                && name != null
+                && !VAGUE_NAME.matcher(name).matches()) {
             Run run = with(call, call.with(index, Node.literal(name)));
             best = run == null ? best : run;
         }

@@ -27,7 +27,9 @@ final class Pool {
         Program program = run.program;
         for (Node node : program.nodes()) {
             Object value = node.op == null ? null : run.values.get(node);
-            if (value == null || Literals.isLiteral(value.getClass()) || value.getClass().isArray()) {
+            if (value == null
+                    || Literals.isLiteral(value.getClass())
+                    || value.getClass().isArray()) {
                 continue;
             }
             Class<?> type = catalog.classOf(value);
@@ -42,7 +44,8 @@ final class Pool {
             } else if (known == null) {
                 known = new ArrayList<>();
                 recipes.put(type, known);
-                Types.ancestors(type).forEach(ancestor -> kinds.computeIfAbsent(ancestor, key -> new ArrayList<>()).add(type));
+                Types.ancestors(type).forEach(ancestor -> kinds.computeIfAbsent(ancestor, key -> new ArrayList<>())
+                        .add(type));
             }
             if (known.size() < PER_CLASS) {
                 known.add(recipe);

@@ -114,7 +114,9 @@ final class Program {
         for (int i = count - 1; i >= 0; i--) {
             Node step = steps.get(i);
             Node subject = step;
-            while (subject.op != null && subject.op.hasReceiver && (subject == step || !parts.contains(subject) && subject.op.isFluent())) {
+            while (subject.op != null
+                    && subject.op.hasReceiver
+                    && (subject == step || !parts.contains(subject) && subject.op.isFluent())) {
                 subject = subject.operands[0];
             }
             if (subject != step && parts.contains(subject) && !parts.contains(step) && catalog.changesState(step.op)) {
@@ -130,7 +132,12 @@ final class Program {
     String shape() {
         StringBuilder shape = new StringBuilder();
         for (Node node : nodes()) {
-            shape.append(node.op != null ? node.op : node.value instanceof String ? ((String) node.value).replaceAll("[A-Za-z]+", "a") : node.value);
+            shape.append(
+                    node.op != null
+                            ? node.op
+                            : node.value instanceof String
+                                    ? ((String) node.value).replaceAll("[A-Za-z]+", "a")
+                                    : node.value);
         }
         return shape.toString();
     }

@@ -13,6 +13,7 @@ final class Routine {
         int target;
         /** In the constant pool; 0 for `finally`. */
         int type;
+
         int edge;
     }
 
@@ -24,9 +25,11 @@ final class Routine {
     final boolean isDeprecated;
     /** Where the content of its Code attribute starts, or 0. */
     final int start;
+
     final List<Handler> handlers = new ArrayList<>();
     /** The edge of entering it. Its other edges follow, up to `endEdge`. */
     int edge = -1;
+
     int endEdge = -1;
     private final int attributes;
     private Instruction[] code;
@@ -60,7 +63,9 @@ final class Routine {
             return simpleName(descriptor.substring(1)) + "[]";
         }
         int primitive = "ZBSCIJFD".indexOf(descriptor);
-        return primitive >= 0 ? "boolean byte short char int long float double".split(" ")[primitive] : descriptor.replaceAll("^L(.*[/$])?|;", "");
+        return primitive >= 0
+                ? "boolean byte short char int long float double".split(" ")[primitive]
+                : descriptor.replaceAll("^L(.*[/$])?|;", "");
     }
 
     boolean isStatic() {

@@ -1,10 +1,12 @@
 package exlonggen.solver;
 
+import java.io.File;
 import java.lang.reflect.Array;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.IdentityHashMap;
@@ -21,6 +23,7 @@ final class Run {
     final Map<Node, Object> values = new IdentityHashMap<>();
     /** As far as it ran: if anything was thrown, it ends with the call that threw. */
     Program program;
+
     Throwable thrown;
     /** The throw statements that threw that very object. */
     final List<Integer> statements = new ArrayList<>();
@@ -28,6 +31,7 @@ final class Run {
     boolean isValid = true;
     /** The edge of the first method under test that the last call entered, or -1. */
     int entered;
+
     long work;
     private final World world;
     private Node current;
@@ -45,7 +49,11 @@ final class Run {
             }
         } catch (InvocationTargetException failure) {
             thrown = failure.getCause();
-        } catch (ReflectiveOperationException | RuntimeException | LinkageError | VirtualMachineError | Trace.Abort misfit) {
+        } catch (ReflectiveOperationException
+                | RuntimeException
+                | LinkageError
+                | VirtualMachineError
+                | Trace.Abort misfit) {
             isValid = false;
         }
         if (Thread.currentThread() != Trace.runner) {
@@ -67,6 +75,16 @@ final class Run {
         if (thrown != null && current != whole.last()) {
             program = Program.of(whole.steps.subList(0, done), current);
         }
+    }
+
+    /** Whether it has a `File`, a `Path` or a string for something that exists, as the working folder does. */
+    boolean namesExistingFile() {
+        return program.nodes().stream()
+                .map(node -> node.value != null ? node.value : values.get(node))
+                .filter(value ->
+                        value instanceof File || value instanceof Path || value instanceof String && !value.equals(""))
+                .anyMatch(path -> Types.isJdk(path.getClass())
+                        && new File(path.toString()).getAbsoluteFile().exists());
     }
 
     private Object evaluate(Node node) throws ReflectiveOperationException {
@@ -120,7 +138,8 @@ final class Run {
                 ((Field) member).set(receiver, operands[1]);
                 return null;
             case METHOD:
-                return ((Method) member).invoke(receiver, op.hasReceiver ? Arrays.copyOfRange(operands, 1, operands.length) : operands);
+                return ((Method) member)
+                        .invoke(receiver, op.hasReceiver ? Arrays.copyOfRange(operands, 1, operands.length) : operands);
             case STUB:
                 return ((Constructor<?>) member).newInstance(op.stub.arguments(operands, world));
             default:

@@ -20,11 +20,13 @@ final class Search {
 
     /** In units of fuel, so that the same seed gives the same tests on a busy machine. */
     private static final long TURN = 60_000;
+
     private static final long PATIENCE = 16_000_000;
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
     /** After so much work the classes are loaded anew, in case a run has spoilt their static state. */
     private static final long WORLD_LIFE = 24_000_000;
+
     private static final int CHILDREN = 16;
     private static final int MAX_NODES = 80;
     private static final int MAX_SEARCH_REPLAYS = 6;
@@ -41,6 +43,7 @@ final class Search {
     private final Deque<Goal> queue = new ArrayDeque<>();
     /** Programs that have reached a goal, and wait to be simplified. */
     private final Map<Goal, Program> reached = new LinkedHashMap<>();
+
     private final Map<Goal, Integer> failedReplays = new HashMap<>();
     private World world;
     private long work;
@@ -145,7 +148,9 @@ final class Search {
         if (goal.seeds == null && goal.turns >= 3) {
             goal.seeds = seeds.of(goal);
         }
-        int edge = goal.turns == 0 || dice.percent(15) ? -1 : dice.percent(20) ? neighbouringEdge(goal) : nearestEdge(goal);
+        int edge = goal.turns == 0 || dice.percent(15)
+                ? -1
+                : dice.percent(20) ? neighbouringEdge(goal) : nearestEdge(goal);
         if (goal.seeds != null && !goal.seeds.isEmpty()) {
             explore(goal, goal.seeds.poll());
         } else if (edge >= 0) {
@@ -153,7 +158,10 @@ final class Search {
         } else {
             for (int i = 0; i < CHILDREN && !reached.containsKey(goal); i++) {
                 generator.start(goal, null);
-                explore(goal, generator.program(dice.percent(75) ? dice.early(goal.entries.list) : dice.any(goal.entries.list)));
+                explore(
+                        goal,
+                        generator.program(
+                                dice.percent(75) ? dice.early(goal.entries.list) : dice.any(goal.entries.list)));
             }
         }
     }
@@ -165,7 +173,10 @@ final class Search {
         for (Map.Entry<Integer, Integer> level : goal.levels().entrySet()) {
             int edge = level.getKey();
             if (archive.isSeen(edge) && level.getValue() < least) {
-                double score = level.getValue() + (archive.isTaken(edge) ? 1 : 0) + Math.log1p(archive.picks(edge)) + 3 * dice.nextDouble();
+                double score = level.getValue()
+                        + (archive.isTaken(edge) ? 1 : 0)
+                        + Math.log1p(archive.picks(edge))
+                        + 3 * dice.nextDouble();
                 best = score < least ? edge : best;
                 least = Math.min(least, score);
             }
@@ -195,7 +206,10 @@ final class Search {
                 continue;
             }
             float own = Trace.distances[edge];
-            if (own < distance || own == distance && run.work < TURN / 8 && (wasNovel || run.program.size() < parent.size() + 6 && dice.percent(12))) {
+            if (own < distance
+                    || own == distance
+                            && run.work < TURN / 8
+                            && (wasNovel || run.program.size() < parent.size() + 6 && dice.percent(12))) {
                 left = own < distance || wasNovel ? CHILDREN : left;
                 parent = run.program;
                 distance = observe(parent, edge);
@@ -244,7 +258,8 @@ final class Search {
             Goal thrower = goals.get(statement);
             if (thrower != null && thrower.isOpen) {
                 thrower.wasCaught |= !run.statements.contains(statement);
-                if (thrower.isMetBy(run) && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.surrenders) {
+                if (thrower.isMetBy(run)
+                        && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.surrenders) {
                     reached.putIfAbsent(thrower, run.program);
                 }
             }
@@ -255,12 +270,15 @@ final class Search {
     /** Simplifies a find, and reports it if it works from a fresh start, and again after that. */
     private void finish(Goal goal, Program found) {
         goal.prepare();
-        Run run = new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world), false).shrink(found);
+        Run run = new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world), false)
+                .shrink(found);
         if (run == null || !repeats(goal, run.program)) {
             // Earlier runs have left static state behind, on which the find may rest.
             renewWorld();
-            run = !repeats(goal, found) ? null
-                    : new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world.fresh()), true).shrink(found);
+            run = !repeats(goal, found)
+                    ? null
+                    : new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world.fresh()), true)
+                            .shrink(found);
             run = run != null && repeats(goal, run.program) ? run : null;
         }
         if (run == null) {

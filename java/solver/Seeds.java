@@ -31,6 +31,7 @@ final class Seeds {
     private Map<String, ClassFile> tests;
     /** For each test class, the classes that it uses, and their members. */
     private final Map<ClassFile, Set<String>> uses = new LinkedHashMap<>();
+
     private final Map<ClassFile, List<Program>> programs = new HashMap<>();
     private final Set<Program> handedOut = new HashSet<>();
 
@@ -79,11 +80,15 @@ final class Seeds {
         Map<ClassFile, Double> scores = new LinkedHashMap<>();
         uses.keySet().forEach(test -> scores.put(test, relevance(test, goal)));
         List<Program> found = new ArrayList<>();
-        scores.keySet().stream().filter(test -> scores.get(test) > 0).sorted(Comparator.comparing(test -> -scores.get(test)))
-                .limit(CLASSES_PER_GOAL).forEach(test -> found.addAll(programs.computeIfAbsent(test, key -> read(test, goal))));
+        scores.keySet().stream()
+                .filter(test -> scores.get(test) > 0)
+                .sorted(Comparator.comparing(test -> -scores.get(test)))
+                .limit(CLASSES_PER_GOAL)
+                .forEach(test -> found.addAll(programs.computeIfAbsent(test, key -> read(test, goal))));
         Map<String, Integer> depths = new HashMap<>();
         goal.entries.list.forEach(entry -> depths.putIfAbsent(entry.op.name() + entry.op.erased.length, entry.depth));
-        found.sort(Comparator.comparingInt(seed -> depths.getOrDefault(seed.last().op.name() + seed.last().op.erased.length, 99)));
+        found.sort(Comparator.comparingInt(
+                seed -> depths.getOrDefault(seed.last().op.name() + seed.last().op.erased.length, 99)));
         found.stream().limit(PER_GOAL / 4).forEach(seed -> seed.nodes().forEach(node -> goal.hints.add(node.value)));
         Deque<Program> fresh = new ArrayDeque<>();
         found.stream().limit(PER_GOAL).filter(handedOut::add).forEach(fresh::add);
@@ -96,8 +101,12 @@ final class Seeds {
             for (int i = 0; i < whole.steps.size(); i++) {
                 Node call = whole.steps.get(i);
                 Program seed = call.op.body == null && !call.op.hasReceiver ? null : whole.slice(call, i, catalog);
-                if (seed != null && seed.size() <= MAX_NODES && seed.nodes().stream().anyMatch(node -> node.op != null && node.op.body != null)) {
-                    byOperation.computeIfAbsent(call.op, key -> new ArrayList<>()).add(seed);
+                if (seed != null
+                        && seed.size() <= MAX_NODES
+                        && seed.nodes().stream().anyMatch(node -> node.op != null && node.op.body != null)) {
+                    byOperation
+                            .computeIfAbsent(call.op, key -> new ArrayList<>())
+                            .add(seed);
                 }
             }
         }

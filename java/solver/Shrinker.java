@@ -31,7 +31,13 @@ final class Shrinker {
     private Run best;
     private int cost = Integer.MAX_VALUE;
 
-    Shrinker(Goal goal, Catalog catalog, Generator generator, Mutator mutator, Function<Program, Run> runner, boolean isQuick) {
+    Shrinker(
+            Goal goal,
+            Catalog catalog,
+            Generator generator,
+            Mutator mutator,
+            Function<Program, Run> runner,
+            boolean isQuick) {
         this.goal = goal;
         this.catalog = catalog;
         this.generator = generator;
@@ -50,10 +56,17 @@ final class Shrinker {
         List<Entries.Entry> entries = new ArrayList<>(goal.entries.list);
         entries.sort(Comparator.comparingInt(entry -> Cost.of(entry, goal)));
         for (Entries.Entry entry : entries.subList(0, Math.min(ENTRIES_TRIED, entries.size()))) {
-            for (int tries = 0, reached = 0; tries < TRIES_PER_ENTRY && reached < 2 && Cost.of(entry, goal) + 8 < cost; tries++) {
+            for (int tries = 0, reached = 0;
+                    tries < TRIES_PER_ENTRY && reached < 2 && Cost.of(entry, goal) + 8 < cost;
+                    tries++) {
                 generator.start(goal, best.program);
                 generator.plainness = tries % 4 == 0 ? 100 : 60;
-                reached += compete(tries % 3 == 2 || reached > 0 ? generator.program(entry) : mutator.enter(best.program, entry)) ? 1 : 0;
+                reached += compete(
+                                tries % 3 == 2 || reached > 0
+                                        ? generator.program(entry)
+                                        : mutator.enter(best.program, entry))
+                        ? 1
+                        : 0;
             }
         }
         return new Polisher(goal, runner, best).polish();
@@ -103,7 +116,9 @@ final class Shrinker {
                 Program shorter = best.program.without(i);
                 // The step may only have used up what a string holds.
                 if (!offer(shorter) && best.program.steps.size() <= 3) {
-                    shorter.nodes().stream().filter(node -> node.value instanceof String).anyMatch(text -> offer(shorter.replace(text, Node.literal(""))));
+                    shorter.nodes().stream()
+                            .filter(node -> node.value instanceof String)
+                            .anyMatch(text -> offer(shorter.replace(text, Node.literal(""))));
                 }
             }
             simplifyLastCall();
@@ -127,7 +142,9 @@ final class Shrinker {
     private void simplifyLastCall() {
         for (Entries.Entry entry : goal.entries.list) {
             Node last = best.program.last();
-            if (entry.op != last.op && entry.op.name().equals(last.op.name()) && Cost.of(entry.op) <= Cost.of(last.op)) {
+            if (entry.op != last.op
+                    && entry.op.name().equals(last.op.name())
+                    && Cost.of(entry.op) <= Cost.of(last.op)) {
                 generator.start(goal, best.program);
                 generator.plainness = 100;
                 offerInstead(last, mutator.carryOver(last, entry.op, null));
@@ -137,22 +154,32 @@ final class Shrinker {
 
     /** For strings that have to agree, as an option's name does with the argument that uses it. */
     private void simplifyLetters() {
-        List<Node> strings = Dice.filtered(best.program.nodes(), node -> node.value instanceof String && Cost.ofLiteral(node.value) > 0);
+        List<Node> strings = Dice.filtered(
+                best.program.nodes(), node -> node.value instanceof String && Cost.ofLiteral(node.value) > 0);
         if (strings.size() < 2) {
             return;
         }
-        strings.forEach(word -> Arrays.asList(Literals.PLAIN_TEXT, "a").forEach(plain -> editAll(text -> text.replace((String) word.value, plain))));
-        strings.stream().flatMapToInt(node -> ((String) node.value).chars()).distinct().limit(24).forEach(letter -> {
-            for (String plain : Arrays.asList("", "a", "b")) {
-                editAll(text -> text.equals(Literals.PLAIN_TEXT) ? text : text.replace(String.valueOf((char) letter), plain));
-            }
-        });
+        strings.forEach(word -> Arrays.asList(Literals.PLAIN_TEXT, "a")
+                .forEach(plain -> editAll(text -> text.replace((String) word.value, plain))));
+        strings.stream()
+                .flatMapToInt(node -> ((String) node.value).chars())
+                .distinct()
+                .limit(24)
+                .forEach(letter -> {
+                    for (String plain : Arrays.asList("", "a", "b")) {
+                        editAll(text -> text.equals(Literals.PLAIN_TEXT)
+                                ? text
+                                : text.replace(String.valueOf((char) letter), plain));
+                    }
+                });
     }
 
     private void editAll(UnaryOperator<String> edit) {
         Program program = best.program;
         for (Node node : best.program.nodes()) {
-            program = node.value instanceof String ? program.replace(node, Node.literal(edit.apply((String) node.value))) : program;
+            program = node.value instanceof String
+                    ? program.replace(node, Node.literal(edit.apply((String) node.value)))
+                    : program;
         }
         offer(program);
     }
@@ -176,13 +203,22 @@ final class Shrinker {
         boolean isReceiver = index == 0 && parent.op != null && parent.op.hasReceiver;
         if (old.value != null && !(old.value instanceof Class)) {
             List<Object> values = Literals.simpler(old.value);
-            values.add(0, parent.kind == Node.Kind.BLANK_ARRAY ? Cost.PLAIN_LENGTH : slot.isInstance("") ? Literals.PLAIN_TEXT : old.value);
+            values.add(
+                    0,
+                    parent.kind == Node.Kind.BLANK_ARRAY
+                            ? Cost.PLAIN_LENGTH
+                            : slot.isInstance("") ? Literals.PLAIN_TEXT : old.value);
             values.add(1, slot.isInstance(1) ? 1 : old.value);
-            return values.stream().anyMatch(value -> offer(best.program.replace(parent, parent.with(index, Node.literal(value)))))
+            return values.stream()
+                            .anyMatch(value ->
+                                    offer(best.program.replace(parent, parent.with(index, Node.literal(value)))))
                     || simplifyTogether(old.value);
         }
         for (Node inner : Program.collect(old, new LinkedHashSet<>())) {
-            if (inner != old && !inner.isNull() && slot.isAssignableFrom(Types.boxed(inner.type)) && offer(best.program.replace(old, inner))) {
+            if (inner != old
+                    && !inner.isNull()
+                    && slot.isAssignableFrom(Types.boxed(inner.type))
+                    && offer(best.program.replace(old, inner))) {
                 return true;
             }
         }
@@ -192,7 +228,9 @@ final class Shrinker {
                 return true;
             }
         }
-        if (value != null && Literals.isLiteral(value.getClass()) && offer(best.program.replace(old, Node.literal(value)))) {
+        if (value != null
+                && Literals.isLiteral(value.getClass())
+                && offer(best.program.replace(old, Node.literal(value)))) {
             return true;
         }
         for (Node plain : plainValues(slot, value)) {
@@ -204,8 +242,9 @@ final class Shrinker {
         generator.plainness = 100;
         for (Op maker : plainMakers(slot, old, value)) {
             boolean mayBeCheaper = Cost.of(maker) < Cost.of(new Program(Collections.singletonList(old)));
-            if (mayBeCheaper && (offerInstead(old, generator.call(maker, null, parent.slot(index), 1))
-                    || maker.parameters.length > 0 && offerInstead(old, mutator.carryOver(old, maker, null)))) {
+            if (mayBeCheaper
+                    && (offerInstead(old, generator.call(maker, null, parent.slot(index), 1))
+                            || maker.parameters.length > 0 && offerInstead(old, mutator.carryOver(old, maker, null)))) {
                 return true;
             }
         }
@@ -221,12 +260,19 @@ final class Shrinker {
     /** `value` is that of the node that they are to replace. */
     private List<Node> plainValues(Class<?> slot, Object value) {
         List<Node> plain = new ArrayList<>();
-        Stream.of(Literals.PLAIN_TEXT, 1, "").filter(slot::isInstance).forEach(literal -> plain.add(Node.literal(literal)));
+        Stream.of(Literals.PLAIN_TEXT, 1, "")
+                .filter(slot::isInstance)
+                .forEach(literal -> plain.add(Node.literal(literal)));
         if (slot.isArray()) {
-            plain.add(slot.getComponentType().isPrimitive() ? Node.blankArray(slot, Cost.PLAIN_LENGTH) : Node.array(slot.getComponentType()));
+            plain.add(
+                    slot.getComponentType().isPrimitive()
+                            ? Node.blankArray(slot, Cost.PLAIN_LENGTH)
+                            : Node.array(slot.getComponentType()));
         }
         if (value instanceof byte[] || value instanceof char[]) {
-            String text = value instanceof char[] ? new String((char[]) value) : new String((byte[]) value, StandardCharsets.UTF_8);
+            String text = value instanceof char[]
+                    ? new String((char[]) value)
+                    : new String((byte[]) value, StandardCharsets.UTF_8);
             plain.add(generator.characters(value.getClass().getComponentType(), text));
         }
         return plain;
@@ -234,22 +280,30 @@ final class Shrinker {
 
     /** The cheapest ways to make an object for a slot, or another of the class that `value` has. */
     private Set<Op> plainMakers(Class<?> slot, Node old, Object value) {
-        List<List<Op>> sources = new ArrayList<>(Collections.singleton(slot == Object.class ? new ArrayList<>() : catalog.makers(slot)));
+        List<List<Op>> sources =
+                new ArrayList<>(Collections.singleton(slot == Object.class ? new ArrayList<>() : catalog.makers(slot)));
         if (value != null) {
             Class<?> own = catalog.classOf(value);
             sources.add(catalog.makers(own));
             if (Types.home(own) != null) {
-                sources.add(goal.entries.creators(own).stream().map(entry -> entry.op).filter(op -> op.type.isAssignableFrom(own))
+                sources.add(goal.entries.creators(own).stream()
+                        .map(entry -> entry.op)
+                        .filter(op -> op.type.isAssignableFrom(own))
                         .collect(Collectors.toList()));
             }
         }
         if (old.op != null && old.op.hasReceiver) {
-            sources.add(Dice.filtered(catalog.methods(old.op.owner), op -> op != old.op && op.name().equals(old.op.name())));
+            sources.add(Dice.filtered(
+                    catalog.methods(old.op.owner),
+                    op -> op != old.op && op.name().equals(old.op.name())));
         }
         sources.add(catalog.stubs(slot));
         Set<Op> makers = new LinkedHashSet<>();
         for (List<Op> source : sources) {
-            source.stream().filter(op -> op.isUsable(goal.packageName)).limit(MAKERS_TRIED).forEach(makers::add);
+            source.stream()
+                    .filter(op -> op.isUsable(goal.packageName))
+                    .limit(MAKERS_TRIED)
+                    .forEach(makers::add);
         }
         return makers;
     }
@@ -257,12 +311,13 @@ final class Shrinker {
     /** For a value that has to be the same in two places. */
     private boolean simplifyTogether(Object value) {
         List<Node> twins = Dice.filtered(best.program.nodes(), node -> value.equals(node.value));
-        return twins.size() > 1 && Literals.simpler(value).stream().limit(4).anyMatch(plainer -> {
-            Program program = best.program;
-            for (Node twin : twins) {
-                program = program.replace(twin, Node.literal(plainer));
-            }
-            return offer(program);
-        });
+        return twins.size() > 1
+                && Literals.simpler(value).stream().limit(4).anyMatch(plainer -> {
+                    Program program = best.program;
+                    for (Node twin : twins) {
+                        program = program.replace(twin, Node.literal(plainer));
+                    }
+                    return offer(program);
+                });
     }
 }

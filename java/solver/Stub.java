@@ -23,6 +23,7 @@ import java.util.function.IntFunction;
 final class Stub {
     /** A longer one is no test that a person would want. */
     private static final int MAX_METHODS = 6;
+
     private static final int SUPER_AND_SYNTHETIC = 0x1020;
     private static final String ANSWERS = "Ljava/util/function/IntFunction;";
 
@@ -31,6 +32,7 @@ final class Stub {
     final List<Method> methods;
     /** For each method, what it throws, or null. */
     final List<Class<?>> failures;
+
     private final int number;
 
     private Stub(Class<?> type, Constructor<?> constructor, List<Method> methods, List<Class<?>> failures, int number) {
@@ -44,12 +46,16 @@ final class Stub {
     /** The stubs of an abstract type. The first throws nothing. */
     static List<Stub> of(Class<?> type) {
         List<Stub> stubs = new ArrayList<>();
-        boolean isOpen = Modifier.isAbstract(type.getModifiers()) && !Modifier.isFinal(type.getModifiers()) && !isSealed(type)
-                && !Enum.class.isAssignableFrom(type) && (!type.isMemberClass() || Modifier.isStatic(type.getModifiers()));
+        boolean isOpen = Modifier.isAbstract(type.getModifiers())
+                && !Modifier.isFinal(type.getModifiers())
+                && !isSealed(type)
+                && !Enum.class.isAssignableFrom(type)
+                && (!type.isMemberClass() || Modifier.isStatic(type.getModifiers()));
         List<Method> methods = isOpen ? abstractMethods(type) : Collections.emptyList();
         Constructor<?> constructor = Arrays.stream((type.isInterface() ? Object.class : type).getDeclaredConstructors())
                 .filter(own -> !own.isSynthetic() && !Types.NOWHERE.equals(home(own)))
-                .min(Comparator.<Constructor<?>>comparingInt(Constructor::getParameterCount).thenComparing(Object::toString))
+                .min(Comparator.<Constructor<?>>comparingInt(Constructor::getParameterCount)
+                        .thenComparing(Object::toString))
                 .orElse(null);
         if (!isOpen || constructor == null || methods.size() > MAX_METHODS) {
             return stubs;
@@ -61,7 +67,8 @@ final class Stub {
             for (Class<?> declared : methods.get(i).getExceptionTypes()) {
                 kinds.add(declared.isAssignableFrom(IOException.class) ? IOException.class : declared);
             }
-            boolean isGeneric = Arrays.stream(methods.get(i).getGenericExceptionTypes()).anyMatch(Types::hasVariable);
+            boolean isGeneric =
+                    Arrays.stream(methods.get(i).getGenericExceptionTypes()).anyMatch(Types::hasVariable);
             kinds.removeIf(kind -> isGeneric || maker(kind) == null);
             Collections.addAll(kinds, IllegalStateException.class, IllegalArgumentException.class);
             if (methods.size() == 1) {
@@ -74,7 +81,8 @@ final class Stub {
             }
         }
         List<Class<?>> all = new ArrayList<>();
-        methods.forEach(method -> all.add(Arrays.asList(method.getExceptionTypes()).contains(IOException.class) ? IOException.class : null));
+        methods.forEach(method -> all.add(
+                Arrays.asList(method.getExceptionTypes()).contains(IOException.class) ? IOException.class : null));
         if (Collections.frequency(all, IOException.class) > 1) {
             stubs.add(new Stub(type, constructor, methods, all, stubs.size()));
         }
@@ -98,9 +106,11 @@ final class Stub {
     /** The constructor of an exception that takes a message, or else nothing. */
     static Constructor<?> maker(Class<?> exception) {
         return Arrays.stream(exception.getConstructors())
-                .filter(own -> own.getParameterCount() == 0 || Arrays.equals(own.getParameterTypes(), new Class<?>[] {String.class}))
+                .filter(own -> own.getParameterCount() == 0
+                        || Arrays.equals(own.getParameterTypes(), new Class<?>[] {String.class}))
                 .filter(own -> !Modifier.isAbstract(exception.getModifiers()) && Types.home(exception) == null)
-                .max(Comparator.comparingInt(Constructor::getParameterCount)).orElse(null);
+                .max(Comparator.comparingInt(Constructor::getParameterCount))
+                .orElse(null);
     }
 
     static List<Method> abstractMethods(Class<?> type) {
@@ -109,13 +119,19 @@ final class Stub {
         ancestors.add(type.isInterface() ? 0 : ancestors.size(), Object.class);
         for (Class<?> ancestor : ancestors) {
             for (Method method : Catalog.sorted(ancestor.getDeclaredMethods())) {
-                boolean isInherited = !Modifier.isStatic(method.getModifiers()) && !Modifier.isPrivate(method.getModifiers());
+                boolean isInherited =
+                        !Modifier.isStatic(method.getModifiers()) && !Modifier.isPrivate(method.getModifiers());
                 if (isInherited && (!type.isInterface() || Modifier.isPublic(method.getModifiers()))) {
-                    nearest.merge(method.getName() + Arrays.toString(method.getParameterTypes()), method, (first, later) ->
-                            first.getDeclaringClass() == ancestor && first.isBridge()
-                                    || ancestor.isInterface() && first.getDeclaringClass().isInterface()
-                                    && first.getDeclaringClass() != ancestor && first.getDeclaringClass().isAssignableFrom(ancestor)
-                                    ? later : first);
+                    nearest.merge(
+                            method.getName() + Arrays.toString(method.getParameterTypes()),
+                            method,
+                            (first, later) -> first.getDeclaringClass() == ancestor && first.isBridge()
+                                            || ancestor.isInterface()
+                                                    && first.getDeclaringClass().isInterface()
+                                                    && first.getDeclaringClass() != ancestor
+                                                    && first.getDeclaringClass().isAssignableFrom(ancestor)
+                                    ? later
+                                    : first);
                 }
             }
         }
@@ -138,7 +154,8 @@ final class Stub {
         for (int i = 0; i < methods.size(); i++) {
             if (answers(i)) {
                 Method method = methods.get(i);
-                parameters.add(Types.substitute(method.getGenericReturnType(), Types.bindings(Types.as(self, method.getDeclaringClass()))));
+                parameters.add(Types.substitute(
+                        method.getGenericReturnType(), Types.bindings(Types.as(self, method.getDeclaringClass()))));
             }
         }
         return parameters.toArray(new Type[0]);
@@ -172,7 +189,9 @@ final class Stub {
         Object[] arguments = Arrays.copyOf(operands, given + 1);
         arguments[given] = (IntFunction<Object>) method -> {
             Trace.step();
-            return failures.get(method) == null ? results[method] : Stub.<RuntimeException>raise(failures.get(method), world);
+            return failures.get(method) == null
+                    ? results[method]
+                    : Stub.<RuntimeException>raise(failures.get(method), world);
         };
         return arguments;
     }
@@ -195,9 +214,16 @@ final class Stub {
         String parent = constructor.getDeclaringClass().getName();
         Bytes.Pool pool = new Bytes.Pool(1);
         int answers = pool.field(name, "answers", ANSWERS);
-        Bytes body = new Bytes().u2(Modifier.PUBLIC | SUPER_AND_SYNTHETIC).u2(pool.type(name)).u2(pool.type(parent));
+        Bytes body = new Bytes()
+                .u2(Modifier.PUBLIC | SUPER_AND_SYNTHETIC)
+                .u2(pool.type(name))
+                .u2(pool.type(parent));
         (type.isInterface() ? body.u2(1).u2(pool.type(type.getName())) : body.u2(0)).u2(1);
-        body.u2(Modifier.PRIVATE).u2(pool.text("answers")).u2(pool.text(ANSWERS)).u2(0).u2(1 + methods.size());
+        body.u2(Modifier.PRIVATE)
+                .u2(pool.text("answers"))
+                .u2(pool.text(ANSWERS))
+                .u2(0)
+                .u2(1 + methods.size());
 
         Bytes loads = new Bytes();
         int slot = 1;
@@ -207,36 +233,66 @@ final class Stub {
         }
         String inherited = Types.descriptor(void.class, constructor.getParameterTypes());
         Bytes code = new Bytes().u1(ALOAD).u1(0).u1(ALOAD).u1(slot).u1(PUTFIELD).u2(answers);
-        code.u1(ALOAD).u1(0).add(loads).u1(INVOKESPECIAL).u2(pool.method(parent, "<init>", inherited)).u1(RETURN);
+        code.u1(ALOAD)
+                .u1(0)
+                .add(loads)
+                .u1(INVOKESPECIAL)
+                .u2(pool.method(parent, "<init>", inherited))
+                .u1(RETURN);
         addMethod(body, pool, "<init>", inherited.replace(")", ANSWERS + ")"), code);
 
         for (int i = 0; i < methods.size(); i++) {
             Method method = methods.get(i);
             Class<?> result = method.getReturnType();
-            code = new Bytes().u1(ALOAD).u1(0).u1(GETFIELD).u2(answers).u1(SIPUSH).u2(i).u1(INVOKEINTERFACE);
-            code.u2(pool.interfaceMethod(IntFunction.class.getName(), "apply", "(I)Ljava/lang/Object;")).u1(2).u1(0);
+            code = new Bytes()
+                    .u1(ALOAD)
+                    .u1(0)
+                    .u1(GETFIELD)
+                    .u2(answers)
+                    .u1(SIPUSH)
+                    .u2(i)
+                    .u1(INVOKEINTERFACE);
+            code.u2(pool.interfaceMethod(IntFunction.class.getName(), "apply", "(I)Ljava/lang/Object;"))
+                    .u1(2)
+                    .u1(0);
             if (result != void.class) {
                 String box = Types.boxed(result).getName();
                 code.u1(CHECKCAST).u2(pool.type(box));
                 if (result.isPrimitive()) {
-                    code.u1(INVOKEVIRTUAL).u2(pool.method(box, result + "Value", Types.descriptor(result, new Class<?>[0])));
+                    code.u1(INVOKEVIRTUAL)
+                            .u2(pool.method(box, result + "Value", Types.descriptor(result, new Class<?>[0])));
                 }
             }
             code.u1(result == void.class ? RETURN : IRETURN + variant(result));
             addMethod(body, pool, method.getName(), Types.descriptor(result, method.getParameterTypes()), code);
         }
-        byte[] bytes = new Bytes().u4(0xcafebabe).u4(52).u2(pool.next).add(pool).add(body).u2(0).toByteArray();
+        byte[] bytes = new Bytes()
+                .u4(0xcafebabe)
+                .u4(52)
+                .u2(pool.next)
+                .add(pool)
+                .add(body)
+                .u2(0)
+                .toByteArray();
         return world.define(name, bytes).getConstructors()[0];
     }
 
     /** How far the load or return of this type is from that of an `int`. */
     private static int variant(Class<?> type) {
-        return type.isPrimitive() ? 1 + Arrays.<Class<?>>asList(long.class, float.class, double.class).indexOf(type) : 4;
+        return type.isPrimitive()
+                ? 1
+                        + Arrays.<Class<?>>asList(long.class, float.class, double.class)
+                                .indexOf(type)
+                : 4;
     }
 
     private static void addMethod(Bytes out, Bytes.Pool pool, String name, String descriptor, Bytes code) {
         int slots = 4 + 2 * ClassFile.parameters(descriptor).size();
-        out.u2(Modifier.PUBLIC).u2(pool.text(name)).u2(pool.text(descriptor)).u2(1).u2(pool.text("Code"));
+        out.u2(Modifier.PUBLIC)
+                .u2(pool.text(name))
+                .u2(pool.text(descriptor))
+                .u2(1)
+                .u2(pool.text("Code"));
         out.u4(12 + code.size()).u2(slots).u2(slots).u4(code.size()).add(code).u4(0);
     }
 

@@ -27,14 +27,22 @@ final class StubPrinter {
 
     /** `bindings` holds what its place says of its class's type variables. */
     Printer.Code print(Map<Type, Type> bindings) {
-        Type[] arguments = Arrays.stream(stub.type.getTypeParameters()).map(variable -> bindings.getOrDefault(variable, Types.usual(variable))).toArray(Type[]::new);
+        Type[] arguments = Arrays.stream(stub.type.getTypeParameters())
+                .map(variable -> bindings.getOrDefault(variable, Types.usual(variable)))
+                .toArray(Type[]::new);
         Type type = Types.applied(stub.type, arguments);
-        type = words.canName(type) && Arrays.stream(arguments).noneMatch(Types::isRaw) && answersFit(type) ? type : stub.type;
+        type = words.canName(type) && Arrays.stream(arguments).noneMatch(Types::isRaw) && answersFit(type)
+                ? type
+                : stub.type;
         List<Printer.Code> given = new ArrayList<>();
         for (; nextOperand < stub.constructor.getParameterCount(); nextOperand++) {
-            given.add(printer.fitted(node.operands[nextOperand], within(type, node.op.parameters[nextOperand], stub.type)));
+            given.add(printer.fitted(
+                    node.operands[nextOperand], within(type, node.op.parameters[nextOperand], stub.type)));
         }
-        boolean isLambda = release >= 8 && stub.type.isInterface() && !stub.type.isAnnotation() && stub.methods.size() == 1
+        boolean isLambda = release >= 8
+                && stub.type.isInterface()
+                && !stub.type.isAnnotation()
+                && stub.methods.size() == 1
                 && stub.methods.get(0).getTypeParameters().length == 0;
         return new Printer.Code(isLambda ? lambda(type) : anonymous(type, given), type);
     }
@@ -52,7 +60,9 @@ final class StubPrinter {
     /** A type that a member of `declaring` mentions, as the stub's class sees it. */
     private static Type within(Type stubType, Type mentioned, Class<?> declaring) {
         Type seen = Types.substitute(mentioned, Types.bindings(Types.as(stubType, declaring)));
-        return Types.isRaw(stubType) || Types.hasVariable(seen) ? Types.erase(Types.isRaw(stubType) ? mentioned : seen) : seen;
+        return Types.isRaw(stubType) || Types.hasVariable(seen)
+                ? Types.erase(Types.isRaw(stubType) ? mentioned : seen)
+                : seen;
     }
 
     private Type within(Type stubType, Type mentioned, Method method) {
@@ -63,12 +73,17 @@ final class StubPrinter {
     /** The statement that throws, or null. */
     private String failure(int method) {
         Class<?> kind = stub.failures.get(method);
-        return kind == null ? null : "throw new " + words.type(kind) + (Stub.maker(kind).getParameterCount() == 0 ? "();" : "(\"failed\");");
+        return kind == null
+                ? null
+                : "throw new " + words.type(kind)
+                        + (Stub.maker(kind).getParameterCount() == 0 ? "();" : "(\"failed\");");
     }
 
     private String answer(Type type, int index) {
         Method method = stub.methods.get(index);
-        return stub.answers(index) ? printer.fitted(node.operands[nextOperand++], within(type, method.getGenericReturnType(), method)).text : null;
+        return stub.answers(index)
+                ? printer.fitted(node.operands[nextOperand++], within(type, method.getGenericReturnType(), method)).text
+                : null;
     }
 
     private String lambda(Type type) {
@@ -84,17 +99,25 @@ final class StubPrinter {
             Method method = stub.methods.get(i);
             List<String> parameters = JavaText.parameters(method);
             for (int j = 0; j < parameters.size(); j++) {
-                parameters.set(j, words.type(within(type, method.getGenericParameterTypes()[j], method)) + " " + parameters.get(j));
+                parameters.set(
+                        j,
+                        words.type(within(type, method.getGenericParameterTypes()[j], method)) + " "
+                                + parameters.get(j));
             }
             Class<?> kind = stub.failures.get(i);
-            boolean isChecked = kind != null && !RuntimeException.class.isAssignableFrom(kind) && !Error.class.isAssignableFrom(kind);
+            boolean isChecked = kind != null
+                    && !RuntimeException.class.isAssignableFrom(kind)
+                    && !Error.class.isAssignableFrom(kind);
             String answer = answer(type, i);
             String statement = answer != null ? "return " + answer + ";" : failure(i);
             String access = Modifier.toString(method.getModifiers() & (Modifier.PUBLIC | Modifier.PROTECTED));
-            members.add("    @Override\n    " + (access.isEmpty() ? "" : access + " ") + words.type(within(type, method.getGenericReturnType(), method))
-                    + " " + method.getName() + "(" + String.join(", ", parameters) + ")" + (isChecked ? " throws " + words.type(kind) : "")
+            members.add("    @Override\n    " + (access.isEmpty() ? "" : access + " ")
+                    + words.type(within(type, method.getGenericReturnType(), method))
+                    + " " + method.getName() + "(" + String.join(", ", parameters) + ")"
+                    + (isChecked ? " throws " + words.type(kind) : "")
                     + (statement == null ? " {}\n" : " {\n        " + statement + "\n    }\n"));
         }
-        return "new " + words.type(type) + "(" + Printer.join(arguments) + ") {" + (members.isEmpty() ? "" : "\n" + String.join("\n", members)) + "}";
+        return "new " + words.type(type) + "(" + Printer.join(arguments) + ") {"
+                + (members.isEmpty() ? "" : "\n" + String.join("\n", members)) + "}";
     }
 }

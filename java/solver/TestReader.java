@@ -18,8 +18,8 @@ final class TestReader {
     private static final int MAX_STEPS = 200;
     private static final int MAX_INSTRUCTIONS = 4000;
     private static final int MAX_ELEMENTS = 64;
-    private static final List<Class<?>> PRIMITIVE_ARRAYS = Arrays.asList(boolean.class, char.class, float.class, double.class,
-            byte.class, short.class, int.class, long.class);
+    private static final List<Class<?>> PRIMITIVE_ARRAYS = Arrays.asList(
+            boolean.class, char.class, float.class, double.class, byte.class, short.class, int.class, long.class);
 
     /** A value on the stack. It is unknown while it has no node. */
     private static final class Cell {
@@ -46,7 +46,8 @@ final class TestReader {
     }
 
     /** A program for each test of the class, inherited ones included. */
-    static List<Program> read(ClassFile test, Map<String, ClassFile> tests, Catalog catalog, Generator generator, Goal goal) {
+    static List<Program> read(
+            ClassFile test, Map<String, ClassFile> tests, Catalog catalog, Generator generator, Goal goal) {
         List<Routine> methods = new ArrayList<>();
         for (ClassFile file = test; file != null; file = tests.get(file.superName)) {
             methods.addAll(0, file.methods);
@@ -56,7 +57,9 @@ final class TestReader {
         TestReader setUp = new TestReader(test, tests, catalog, generator);
         methods.stream().filter(Routine::isInitializer).forEach(setUp::start);
         test.methods.stream().filter(Routine::isConstructor).limit(1).forEach(setUp::start);
-        methods.stream().filter(method -> method.annotation().startsWith("Before") || method.name.equals("setUp")).forEach(setUp::start);
+        methods.stream()
+                .filter(method -> method.annotation().startsWith("Before") || method.name.equals("setUp"))
+                .forEach(setUp::start);
         List<Program> programs = new ArrayList<>();
         for (Routine method : methods) {
             if (method.annotation().endsWith("Test") || method.name.startsWith("test")) {
@@ -92,7 +95,9 @@ final class TestReader {
         Map<Integer, Cell> locals = new HashMap<>();
         List<String> kinds = ClassFile.parameters(method.descriptor);
         kinds.addAll(0, Collections.nCopies(method.isStatic() ? 0 : 1, "L"));
-        for (int i = 0, slot = 0; i < Math.min(kinds.size(), arguments.size()); slot += kinds.get(i++).matches("[JD]") ? 2 : 1) {
+        for (int i = 0, slot = 0;
+                i < Math.min(kinds.size(), arguments.size());
+                slot += kinds.get(i++).matches("[JD]") ? 2 : 1) {
             locals.put(slot, arguments.get(i));
         }
         List<Cell> stack = new ArrayList<>();
@@ -125,7 +130,10 @@ final class TestReader {
         if (value != null) {
             fields.put(field.name, value);
         } else {
-            stack.add(isOwn ? fields.getOrDefault(field.name, new Cell(null)) : new Cell(node(catalog.op(field), object)));
+            stack.add(
+                    isOwn
+                            ? fields.getOrDefault(field.name, new Cell(null))
+                            : new Cell(node(catalog.op(field), object)));
         }
     }
 
@@ -136,12 +144,15 @@ final class TestReader {
         Class<?> named = name == null || tests.containsKey(name.replaceAll("^\\[+L|;", "")) ? null : catalog.load(name);
         if (opcode >= ACONST_NULL && opcode <= LDC2_W) {
             Object value = constant instanceof ClassFile.TypeName ? named : constant;
-            boolean isUsable = value instanceof String ? Hints.isAllowed((String) value) : value instanceof Number || value instanceof Class;
+            boolean isUsable = value instanceof String
+                    ? Hints.isAllowed((String) value)
+                    : value instanceof Number || value instanceof Class;
             stack.add(new Cell(isUsable || opcode == ACONST_NULL ? Node.literal(value) : null));
         } else if (opcode == NEWARRAY || opcode == ANEWARRAY) {
             Node length = pop(stack).node;
             Class<?> element = opcode == NEWARRAY ? PRIMITIVE_ARRAYS.get(instruction.operand - 4) : named;
-            boolean isKnown = element != null && length != null && length.value instanceof Integer && (Integer) length.value >= 0;
+            boolean isKnown =
+                    element != null && length != null && length.value instanceof Integer && (Integer) length.value >= 0;
             stack.add(new Cell(isKnown ? Node.blankArray(Types.arrayOf(element), (Integer) length.value) : null));
         } else if (opcode >= IASTORE && opcode <= SASTORE) {
             List<Cell> operands = pop(stack, 3);
@@ -152,11 +163,18 @@ final class TestReader {
         } else if (opcode > DUP && opcode < DUP2) {
             List<Cell> top = pop(stack, 2);
             Collections.addAll(stack, top.get(1), top.get(0), top.get(1));
-        } else if (opcode == POP || opcode == POP2 || opcode == ATHROW || instruction.isSwitch() || instruction.isConditional()) {
+        } else if (opcode == POP
+                || opcode == POP2
+                || opcode == ATHROW
+                || instruction.isSwitch()
+                || instruction.isConditional()) {
             pop(stack, opcode >= IF_ICMPEQ && opcode <= IF_ACMPNE ? 2 : 1);
         } else if (opcode >= IALOAD && opcode <= SALOAD) {
             Node array = pop(stack, 2).get(0).node;
-            stack.add(new Cell(array != null && array.kind == Node.Kind.ARRAY && array.operands.length > 0 ? array.operands[0] : null));
+            stack.add(new Cell(
+                    array != null && array.kind == Node.Kind.ARRAY && array.operands.length > 0
+                            ? array.operands[0]
+                            : null));
         } else if (opcode > SWAP && opcode < IINC || opcode >= LCMP && opcode <= DCMPG) {
             boolean negates = opcode >= INEG && opcode < INEG + 4;
             stack.add(pop(stack, negates ? 1 : 2).get(0));
@@ -168,7 +186,11 @@ final class TestReader {
 
     private void store(Cell array, Node index, Cell element) {
         Node old = array.node;
-        if (old == null || old.op != null || old.operands.length == 0 || index == null || !(index.value instanceof Integer)) {
+        if (old == null
+                || old.op != null
+                || old.operands.length == 0
+                || index == null
+                || !(index.value instanceof Integer)) {
             return;
         }
         Class<?> type = old.type.getComponentType();
@@ -202,10 +224,13 @@ final class TestReader {
             Cell returned = own == null || depth >= MAX_DEPTH ? result : follow(own, operands, depth + 1);
             result = instruction.isCall() ? returned : result;
         } else if (instruction.opcode == INVOKEDYNAMIC) {
-            result.node = body == null ? concatenation(method.file.bootstrapArguments(instruction.operand), operands) : null;
+            result.node =
+                    body == null ? concatenation(method.file.bootstrapArguments(instruction.operand), operands) : null;
         } else if (callee.name.equals("<init>")) {
             operands.get(0).node = step(catalog.op(callee), operands.subList(1, operands.size()));
-        } else if (callee.name.equals("valueOf") && callee.owner.startsWith("java.lang.") && callee.descriptor.matches("\\(.\\).*")
+        } else if (callee.name.equals("valueOf")
+                && callee.owner.startsWith("java.lang.")
+                && callee.descriptor.matches("\\(.\\).*")
                 && !callee.owner.endsWith("String")) {
             result.node = fitted(operands.get(0), Types.unboxed(catalog.load(callee.owner)));
         } else {

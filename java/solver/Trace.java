@@ -35,6 +35,7 @@ public final class Trace {
     static final Abort ABORT = new Abort();
     static final int FUEL = 60_000;
     private static final int MAX_ARRAY = 1 << 20;
+    static final int MAX_THREADS = 150;
     private static final int MAX_COMPARISONS = 96;
     /** A switch with more cases reports only the one that was taken. */
     private static final int MAX_CASES = 16;
@@ -44,6 +45,7 @@ public final class Trace {
     static boolean isAborted;
     /** Lazy initialisation may take far longer than a run, and must not be cut short. */
     static int initializers;
+
     static Hazard hazard;
     static boolean namesPaths;
     static int firstMethod;
@@ -58,6 +60,7 @@ public final class Trace {
 
     /** While an edge is in focus, comparisons are recorded, and the nearest at that edge is kept apart. */
     static int focus = -1;
+
     static Comparison atFocus;
     static final List<Comparison> comparisons = new ArrayList<>();
     private static Number wideLeft = 0;
@@ -294,7 +297,9 @@ public final class Trace {
 
     public static void hazard(int ordinal) {
         Hazard met = Hazard.values()[ordinal];
-        if ((met != Hazard.READ || namesPaths) && (initializers == 0 || met == Hazard.EXIT)) {
+        boolean isAllowed =
+                met == Hazard.READ && !namesPaths || met == Hazard.THREAD && Thread.activeCount() < MAX_THREADS;
+        if (!isAllowed && (initializers == 0 || met == Hazard.EXIT)) {
             hazard = met;
             throw abort();
         }

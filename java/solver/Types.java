@@ -75,7 +75,8 @@ final class Types {
                 return get(type.getComponentType());
             }
             try {
-                boolean isHidden = type.isSynthetic() || type.getCanonicalName() == null
+                boolean isHidden = type.isSynthetic()
+                        || type.getCanonicalName() == null
                         || isJdk(type) && !type.isPrimitive() && !type.getName().matches("(javax?|org)\\..*");
                 String outer = type.getDeclaringClass() == null ? null : get(type.getDeclaringClass());
                 return isHidden ? NOWHERE : both(outer, home(type.getModifiers(), type));
@@ -88,7 +89,8 @@ final class Types {
     private Types() {}
 
     static boolean isJdk(Class<?> type) {
-        return type.getClassLoader() == null || type.getClassLoader() == ClassLoader.getSystemClassLoader().getParent();
+        return type.getClassLoader() == null
+                || type.getClassLoader() == ClassLoader.getSystemClassLoader().getParent();
     }
 
     static boolean isUnderTest(Class<?> type) {
@@ -128,7 +130,9 @@ final class Types {
         if (type == Integer.class || type == String.class) {
             return type == String.class ? type : int.class;
         }
-        return type.getClassLoader() == null && type != Void.class ? MethodType.methodType(type).unwrap().returnType() : type;
+        return type.getClassLoader() == null && type != Void.class
+                ? MethodType.methodType(type).unwrap().returnType()
+                : type;
     }
 
     static Class<?> arrayOf(Class<?> element) {
@@ -143,17 +147,24 @@ final class Types {
         } else if (type instanceof GenericArrayType) {
             return arrayOf(erase(element(type)));
         }
-        return erase(type instanceof WildcardType ? ((WildcardType) type).getUpperBounds()[0] : ((TypeVariable<?>) type).getBounds()[0]);
+        return erase(
+                type instanceof WildcardType
+                        ? ((WildcardType) type).getUpperBounds()[0]
+                        : ((TypeVariable<?>) type).getBounds()[0]);
     }
 
     /** What a person puts for a type variable that nothing decides. */
     static Class<?> usual(Type variable) {
         Class<?> bound = erase(variable);
-        return bound == Comparable.class ? String.class : bound == Throwable.class || bound == Exception.class ? RuntimeException.class : bound;
+        return bound == Comparable.class
+                ? String.class
+                : bound == Throwable.class || bound == Exception.class ? RuntimeException.class : bound;
     }
 
     static Type element(Type array) {
-        return array instanceof GenericArrayType ? ((GenericArrayType) array).getGenericComponentType() : erase(array).getComponentType();
+        return array instanceof GenericArrayType
+                ? ((GenericArrayType) array).getGenericComponentType()
+                : erase(array).getComponentType();
     }
 
     static Type[] arguments(Type type) {
@@ -177,13 +188,16 @@ final class Types {
         if (!(type instanceof WildcardType)) {
             return type;
         }
-        return bound((isLower(type) ? ((WildcardType) type).getLowerBounds() : ((WildcardType) type).getUpperBounds())[0]);
+        return bound(
+                (isLower(type) ? ((WildcardType) type).getLowerBounds() : ((WildcardType) type).getUpperBounds())[0]);
     }
 
     static boolean any(Type type, Predicate<Type> test) {
-        return test.test(type) || type instanceof GenericArrayType && any(element(type), test)
+        return test.test(type)
+                || type instanceof GenericArrayType && any(element(type), test)
                 || type instanceof WildcardType && any(bound(type), test)
-                || type instanceof ParameterizedType && Arrays.stream(arguments(type)).anyMatch(part -> any(part, test));
+                || type instanceof ParameterizedType
+                        && Arrays.stream(arguments(type)).anyMatch(part -> any(part, test));
     }
 
     static boolean hasVariable(Type type) {
@@ -276,7 +290,9 @@ final class Types {
 
     static boolean same(Type first, Type second) {
         if (first instanceof WildcardType || second instanceof WildcardType) {
-            return first instanceof WildcardType && second instanceof WildcardType && isLower(first) == isLower(second)
+            return first instanceof WildcardType
+                    && second instanceof WildcardType
+                    && isLower(first) == isLower(second)
                     && same(bound(first), bound(second));
         }
         Type[] firsts = arguments(first);

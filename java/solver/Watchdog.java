@@ -23,7 +23,6 @@ final class Watchdog {
     private static final int TICKS_TO_ABANDON = 30;
     private static final long MAX_RUN_NANOS = 1_000_000_000L;
     private static final long MAX_INITIALIZER_NANOS = 15_000_000_000L;
-    private static final int MAX_THREADS = 200;
     private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
 
     /** Odd while code under test runs. */
@@ -53,21 +52,39 @@ final class Watchdog {
         } while (!watch(thread));
     }
 
+    /** Up to Java 19 a thread can be stopped wherever it is, which saves what the search has learnt. */
+    private static boolean stop(Thread thread) {
+        Trace.abort();
+        current.op.stall(current);
+        try {
+            Thread.class.getMethod("stop").invoke(thread);
+            return true;
+        } catch (ReflectiveOperationException removed) {
+            return false;
+        }
+    }
+
     @SuppressWarnings("deprecation") // `Thread.getId` has no successor before Java 19.
     private static boolean watch(Thread thread) throws InterruptedException, Stuck {
         long watched = -1;
         long since = 0;
         for (int idle = 0; thread.isAlive(); thread.join(TICK_MILLIS)) {
             long now = phase;
-            long time = THREADS.isThreadCpuTimeSupported() ? THREADS.getThreadCpuTime(thread.getId()) : System.nanoTime();
-            if (THREADS.getThreadCount() > MAX_THREADS) {
+            long time =
+                    THREADS.isThreadCpuTimeSupported() ? THREADS.getThreadCpuTime(thread.getId()) : System.nanoTime();
+            if (THREADS.getThreadCount() > 3 * Trace.MAX_THREADS) {
                 throw new Stuck();
             } else if (now != watched || now % 2 == 0) {
                 watched = now;
                 since = time;
                 idle = 0;
             } else if (time - since > (Trace.initializers > 0 ? MAX_INITIALIZER_NANOS : MAX_RUN_NANOS)) {
-                throw new Stuck();
+                // The second time, it has outlived being stopped.
+                if (Trace.isAborted && idle < 0 || !stop(thread)) {
+                    throw new Stuck();
+                }
+                since = time;
+                idle = -1;
             } else if (thread.getState() != Thread.State.RUNNABLE && Trace.initializers == 0) {
                 if (++idle == TICKS_TO_INTERRUPT) {
                     Trace.abort();

@@ -37,7 +37,9 @@ final class World extends ClassLoader {
         }
         synchronized (getClassLoadingLock(name)) {
             Class<?> loaded = findLoadedClass(name);
-            return loaded != null ? loaded : define(name, isInstrumented ? code.instrumented(name) : file.bytes.array());
+            return loaded != null
+                    ? loaded
+                    : define(name, isInstrumented ? code.instrumented(name) : file.bytes.array());
         }
     }
 
@@ -61,7 +63,9 @@ final class World extends ClassLoader {
         }
         Class<?> own = classes.get(type);
         if (own == null) {
-            own = type.isArray() ? Array.newInstance(own(type.getComponentType()), 0).getClass() : loadClass(type.getName());
+            own = type.isArray()
+                    ? Array.newInstance(own(type.getComponentType()), 0).getClass()
+                    : loadClass(type.getName());
             classes.put(type, own);
         }
         return own;

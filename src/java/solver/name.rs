@@ -3,7 +3,7 @@
 use super::solution::{Cause, Find, Flaw, conditions, statement};
 use crate::java::Project;
 use crate::java::code::{Constant, Expr, Op, Operator};
-use crate::java::symbols::{CONSTRUCTOR, MethodId};
+use crate::java::symbols::{CONSTRUCTOR, MethodId, Primitive};
 use crate::java::syntax::NodeExt;
 
 /// A longer message makes no name.
@@ -148,7 +148,7 @@ impl Phrases<'_> {
         let object = match &right.op {
             Op::Literal(Constant::Null) => "Null".to_owned(),
             Op::Literal(Constant::Integer(0, _)) => "Zero".to_owned(),
-            Op::Literal(Constant::Integer(value @ 1.., _)) => value.to_string(),
+            Op::Literal(Constant::Integer(value @ 1.., ty)) if *ty != Primitive::Char => value.to_string(),
             _ => self.noun(right)?,
         };
         Some(format!("{}{relation}{object}", self.noun(left)?))

@@ -39,6 +39,11 @@ public class Hazards {
         throw new IllegalStateException(); // left: changes files
     }
 
+    public static void remove(java.io.File file) {
+        if (file.isDirectory()) throw new IllegalArgumentException(); // left: a file that exists
+        file.delete();
+    }
+
     public static void quiet() {
         try {
             throw new IllegalStateException(); // left: always caught

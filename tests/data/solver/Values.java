@@ -46,7 +46,7 @@ public class Values {
         if (prices.containsKey("free")) throw new IllegalStateException(); // "free"
     }
 
-    public static void all(int... counts) {
-        if (counts.length == 3) throw new IllegalArgumentException(); // all(1, 1, 1)
+    public static void all(String... names) {
+        if (names.length == 2) throw new IllegalArgumentException(); // all("abc", "abc")
     }
 }
