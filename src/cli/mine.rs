@@ -23,7 +23,7 @@ pub(super) struct MineArgs {
     #[arg(value_name = "PROJECT")]
     projects: Vec<PathBuf>,
 
-    /// One more project
+    /// The same, as the other commands take it
     #[arg(long, value_name = "DIR", help_heading = "What")]
     project: Vec<PathBuf>,
 

@@ -178,6 +178,6 @@ impl Example {
 }
 
 /// A target's id without its entry method.
-fn throw_id(target: &Target) -> &str {
+pub(super) fn throw_id(target: &Target) -> &str {
     target.id.rsplit_once('@').filter(|_| target.signature.is_some()).map_or(&target.id, |(throw, _)| throw)
 }

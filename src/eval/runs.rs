@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::examples::{Example, Examples};
+use super::examples::{Example, Examples, throw_id};
 use crate::dataset::{id_of, json_rows};
 use crate::java::test_in_answer;
 use crate::{Error, Progress, Result, Target};
@@ -199,10 +199,16 @@ impl Matching<'_> {
     fn by_throw(&mut self, results: &[Written]) {
         let (examples, mut seen) = (self.examples, HashSet::new());
         for Written { target, test, source } in results {
-            let is_same = |own: &Target| own.line == target.line && Path::new(&target.file).ends_with(&own.file);
-            let places =
-                (0..examples.all.len()).filter(|&place| examples.all[place].target.as_ref().is_some_and(is_same));
-            let places: Vec<_> = places.collect();
+            let on = |is_same: &dyn Fn(&Target) -> bool| -> Vec<_> {
+                (0..examples.all.len()).filter(|&at| examples.all[at].target.as_ref().is_some_and(is_same)).collect()
+            };
+            let mut places = on(&|own| throw_id(own) == throw_id(target));
+            if places.is_empty() {
+                // A raw set knows only the end of a file's path.
+                places = on(&|own| {
+                    own.signature.is_none() && own.line == target.line && Path::new(&target.file).ends_with(&own.file)
+                });
+            }
             if places.is_empty() {
                 self.fault("unknown", &target.id);
             } else if !seen.insert(&target.id) {

@@ -7,6 +7,17 @@ use crate::support::Run;
 use crate::support::jars::JUNIT4;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/configs/experiments");
+const VARIABLES: [(&str, &str); 9] = [
+    ("EXLONG_GEN", env!("CARGO_BIN_EXE_exlong-gen")),
+    ("SETS", "sets"),
+    ("CHECKOUTS", "checkouts"),
+    ("MODEL_7B", "model"),
+    ("MODEL_13B", "model"),
+    ("TRAIN_WITH_NAME", "named.jsonl"),
+    ("TRAIN_NO_NAME", "unnamed.jsonl"),
+    ("TRAIN_FLAGS", "--steps 1 --rank 2 --threads 1"),
+    ("BATCH_FLAGS", "--max-new-tokens 4 --threads 1"),
+];
 
 #[test]
 fn every_experiment_trains_generates_and_scores() {
@@ -28,23 +39,15 @@ fn every_experiment_trains_generates_and_scores() {
     ];
     assert_eq!(std::fs::read_dir(FOLDER).unwrap().count(), experiments.len() + 1);
     for (name, columns) in experiments {
-        let variables = [
-            ("EXLONG_GEN", env!("CARGO_BIN_EXE_exlong-gen")),
-            ("SETS", "sets"),
-            ("CHECKOUTS", "checkouts"),
-            ("MODEL_7B", "model"),
-            ("MODEL_13B", "model"),
-            ("TRAIN_WITH_NAME", "named.jsonl"),
-            ("TRAIN_NO_NAME", "unnamed.jsonl"),
-            ("TRAIN_FLAGS", "--steps 1 --rank 2 --threads 1"),
-            ("BATCH_FLAGS", "--max-new-tokens 4 --threads 1"),
-        ];
         // The machine view has no metric that needs no JVM.
         let checking = if name == "machine-view" { vec!["--classpath", JUNIT4.as_str()] } else { vec!["--no-verify"] };
-        sandbox.program(format!("{FOLDER}/{name}.sh")).envs(variables).args(checking).run().success();
+        sandbox.program(format!("{FOLDER}/{name}.sh")).envs(VARIABLES).args(checking).run().success();
         let summaries = read_rows(&sandbox.path(&format!("experiments/{name}/summary.jsonl")));
         assert_eq!(Vec::from_iter(summaries.iter().map(|row| text(row, "run"))).join(","), columns);
     }
+    let given = [("ADAPTER_WITH_NAME", "experiments/adapters/7b-with-name-no-stack"), ("OUT", "again")];
+    sandbox.program(format!("{FOLDER}/with-name.sh")).envs(VARIABLES).envs(given).arg("--no-verify").run().success();
+    assert!(sandbox.path("again/with-name/table.md").exists() && !sandbox.path("again/adapters").exists());
     let adapters =
         sandbox.list("experiments/adapters").into_iter().filter(|file| file.ends_with("adapter_config.json"));
     assert_eq!(adapters.count(), 7);
