@@ -34,7 +34,6 @@ class Finisher:
     def __init__(self, suite: Suite, until: float) -> None:
         self.suite, self.project, self.until = suite, suite.project, until
         self.paths, self.path = Paths(suite.module), suite.project.new_test_file(suite.module)
-        self.withdrawn: list[dict[str, str]] = []
         self.file = TestFile("", [])
         self.items: dict[str, Case] = {}
         self.patience = 60 + 10 * suite.start_up
@@ -68,7 +67,7 @@ class Finisher:
 
     def _withdraw(self, reasons: dict[Case, str]) -> bool:
         if reasons:
-            self.withdrawn += [{"test": case.function, "reason": reason} for case, reason in reasons.items()]
+            self.suite.withdrawn += [{"test": case.function, "reason": reason} for case, reason in reasons.items()]
             self.suite.withdraw(reasons)
             self._write()
         return bool(reasons)
@@ -180,7 +179,7 @@ class Finisher:
                 "killed_by_model": sum(suite.killers.get(mutant.number) in by_model for mutant in counted),
             },
             "survivors": [mutant.describe() for mutant in alive if mutant.number in suite.tried],
-            "withdrawn": self.withdrawn,
+            "withdrawn": suite.withdrawn,
         }
 
     def _test(self, test: Test) -> dict[str, Any]:

@@ -102,7 +102,7 @@ class Server:
         cases, is_exhausted = solver.solve(suite, self.debugger.seeds, until)
         for case, result in zip(cases, suite.admit(cases, until, finishing.reserve(suite) / 3)):
             if result.kind not in ("passed", "redundant"):
-                print(f"rejected ({result.kind}): {result.diagnostic}\n{case.function}", file=sys.stderr)
+                suite.withdrawn.append({"test": case.function, "reason": result.diagnostic})
         return {"is_exhausted": is_exhausted}
 
     def finish(self, seconds: float) -> dict[str, Any]:

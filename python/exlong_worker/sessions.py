@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import traceback
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from time import monotonic
@@ -70,6 +71,8 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self.pytest = session
+        # The project's filters are for its tests, around each of which pytest sets them again.
+        warnings.simplefilter("ignore")
         try:
             self.outcome = [self.body(self)]
         except Exception as error:

@@ -44,6 +44,7 @@ class Suite:
         self.mutants_at: dict[Goal, list[int]] = {}
         for mutant in self.mutants:
             self.mutants_at.setdefault(self.goal_of(mutant), []).append(mutant.number)
+        self.withdrawn: list[dict[str, str]] = []
         self.seen: dict[str, Result] = {}
 
     def _import(self) -> tuple[frozenset[Goal], float]:

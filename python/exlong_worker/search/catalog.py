@@ -177,6 +177,10 @@ class Catalog:
 
     def _signature(self, key: str) -> list[Parameter]:
         spelling, _, role = key.partition(":")
+        if role == "closure":
+            (line, arity), usage = map(int, spelling.split()), self.usage(self.module.name)
+            shapes = list(usage.parameters[line].items() if usage else [])
+            return [Parameter(name, True, shape) for name, shape in shapes[:arity]]
         if role == "pattern":
             shape = Shape("text")
             shape.annotation, shape.patterns = type(self.names.value(spelling).pattern), [self.names.value(spelling)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Callable, NamedTuple, TypeVar
 
+from ..guard import Timeout
 from ..project import first_line, functions_of, span
 from .catalog import Entry
 from .expectations import Expectation, has_action
@@ -18,12 +19,13 @@ from .settling import Settler
 from .shrinking import cost_of
 from .values import Maker
 from .variation import Variation
-from .world import CRASH, SOUND, VOID, Run, World
+from .world import CRASH, PATIENCE, SOUND, VOID, Run, World
 
 T = TypeVar("T")
 MOST_TEXT = 700
 MOST_POOLED = 40
 CHILDREN = 16
+LEAST_PATIENCE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,10 @@ class Explorer:
         """Runs it, and keeps it for whatever it does better than the archive."""
         if not program or not has_action(program):
             return None
-        state, run = self.state, self.settler.settled(program)
+        # Code that often loops for ever gets ever less time to show that it does not.
+        state, hangs = self.state, ("hangs", subject_of(program))
+        run = self.settler.settled(program, max(PATIENCE / (1 + state.tries[hangs]) ** 2, LEAST_PATIENCE))
+        state.tries.update([hangs] * isinstance(run.error, Timeout))
         state.runs += 1
         length = len(run.script.text)
         if run.grade == VOID or length > MOST_TEXT or run.program in state.banned:

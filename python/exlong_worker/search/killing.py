@@ -15,7 +15,7 @@ from .exploring import Aim, Explorer, Find
 from .nodes import Node, script_of
 from .probes import words_in
 from .shrinking import cost_of, shrunk
-from .world import CRASH, SOUND, VOID, Run
+from .world import CRASH, PATIENCE, SOUND, VOID, Run
 
 MOST_FROM_ARCHIVE = 25
 MOST_AT_ONCE = 3
@@ -42,7 +42,7 @@ class Hunter:
         return self.statements.get(mutant.statement) if mutant.owners else None
 
     def _is_plain(self, program: Node, grade: int) -> Run | None:
-        run = self.world.run(program)
+        run = self.world.run(program, patience=PATIENCE / 3)
         is_whole = not run.error or run.step == len(program.kids) - 1
         return run if run.grade <= grade and is_whole and not run.changed and program not in self.state.banned else None
 

@@ -148,11 +148,12 @@ class Names:
         parts = home.split(".")
         for end in range(1, len(parts) + 1):
             public = ".".join(parts[:end]).lstrip("_")
-            if getattr(sys.modules.get(public), name, None) is value and self._foreign(public.partition(".")[0]):
+            if getattr(sys.modules.get(public), name, None) is value and self.imports(public.partition(".")[0]):
                 return f"{public}.{name}"
         return None
 
-    def _foreign(self, top: str) -> bool:
+    def imports(self, top: str) -> bool:
+        """Whether the name stands for that library, which it does from now on if it was free."""
         if self._is_free(top):
             self._bind(top, f"import {top}")
         return self.statements.get(top) == f"import {top}"
@@ -160,7 +161,7 @@ class Names:
     def value(self, spelling: str) -> Any:
         first, *rest = spelling.split(".")
         if first in sys.modules:
-            self._foreign(first)
+            self.imports(first)
         value = self.namespace[first] if first in self.namespace else getattr(builtins, first)
         for name in rest:
             value = getattr(value, name)
@@ -171,7 +172,7 @@ class Names:
         lines: list[str] = []
         for name in sorted(free_names(source)):
             if name in sys.modules and f"{name}." in source:
-                self._foreign(name)
+                self.imports(name)
             statement = self.statements.get(name)
             if statement and not source.startswith(statement):
                 lines += [*self.prelude(statement), statement]

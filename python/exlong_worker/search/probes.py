@@ -67,7 +67,7 @@ class Recorder:
         self.hints: list[Hint] | None = None
         self.replaced: set[str] | None = None
         self.optional: set[str] = set()
-        for name in ["compare", "contains", "check", "method", "item", "effect", "ready"]:
+        for name in ["compare", "contains", "check", "method", "item", "effect", "ready", "truth"]:
             setattr(builtins, f"_exlong_{name}", getattr(self, name))
         builtins._exlong_hit = self.features.add  # type: ignore[attr-defined]
 
@@ -96,6 +96,11 @@ class Recorder:
         if found and site >= 0 and type(item) is str and type(container) is not str:
             self.features.add((site, item))
         return found
+
+    def truth(self, line: int, value: Any) -> Any:
+        if self.hints is not None and type(value) in (str, int, list, dict, tuple) and value:
+            self._hint(line, "equal", value, type(value)())
+        return value
 
     def check(self, line: int, function: Any, subject: Any, wanted: Any) -> Any:
         self._hint(line, getattr(function, "__name__", ""), subject, wanted)
@@ -168,6 +173,8 @@ class Prober(ast.NodeTransformer):
 
     def __init__(self) -> None:
         self.probes: list[Probe] = []
+        self.handling: set[int] = set()
+        """The probes in `except` and `finally` blocks."""
         self.sites = 0
         self.current: int | None = None
 
@@ -205,6 +212,7 @@ class Prober(ast.NodeTransformer):
             self.module(node)
             return ()
         for name, value in ast.iter_fields(node):
+            first = len(self.probes)
             if name == "test":
                 node.test = self._condition(value)
             elif name in ("body", "orelse", "finalbody") and value:
@@ -221,6 +229,7 @@ class Prober(ast.NodeTransformer):
                     clause.body = self._block(clause.body, own)
             elif name in ("value", "iter", "exc") and value:
                 setattr(node, name, self.visit(value))
+            self.handling.update(range(first, len(self.probes)) if name in ("handlers", "finalbody") else ())
         return words
 
     def _condition(self, node: ast.expr) -> ast.expr:
@@ -233,7 +242,8 @@ class Prober(ast.NodeTransformer):
         if isinstance(node, ast.Constant):
             return node
         words, line = words_in(node), node.lineno
-        tested, first = self.visit(node), len(self.probes)
+        tested = self.visit(node) if isinstance(node, ast.Compare) else _call("truth", line, self.visit(node))
+        first = len(self.probes)
         yes, no = self._probe(line, "condition", first + 1, words), self._probe(line, "condition", first, words)
         return ast.copy_location(ast.IfExp(tested, ast.UnaryOp(ast.Not(), yes), no), node)
 

@@ -20,6 +20,7 @@ from .values import Maker
 from .world import CRASH, VOID, Global, Run, World
 
 MOST_ITEMS = 30
+PROGRAM = const("program")
 SOME = f"list(itertools.islice({{}}, {MOST_ITEMS}))"
 
 
@@ -27,9 +28,9 @@ class Settler:
     def __init__(self, world: World, maker: Maker) -> None:
         self.world, self.maker, self.random = world, maker, maker.random
 
-    def settled(self, program: Node) -> Run:
+    def settled(self, program: Node, patience: float) -> Run:
         for _ in range(10):
-            run = self.world.run(program)
+            run = self.world.run(program, patience=patience)
             following = self._completed(run)
             if not following:
                 return run
@@ -101,7 +102,7 @@ class Settler:
             words = [*self.world.catalog.tokens, *texts.WORDS[:3], "1", "2"]
             options = [word for word in words if word.startswith("-")] * 3
             arguments = [const(pick(words + options)) for _ in range(pick([0, 1, 2, 3]))]
-            return Node("patch", effect.target, (Node("list", None, (const("program"), *arguments)),))
+            return Node("patch", effect.target, (Node("list", None, (PROGRAM, *arguments)),))
         value = code(pick(effect.choices)) if effect.choices else self._mock(effect, shape)
         is_watched = "mock." in (value.head if value.kind == "code" else "mock.")
         name = snake_case(effect.called.rpartition(".")[2])

@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any, Callable
 
 from .nodes import Node, code, const, is_private, program_of, replaced, script_of, subject_of, walk, with_argument
+from .settling import PROGRAM
 from .shapes import EMPTY
 from .stock import BY_NAME
 from .texts import samples_for
@@ -79,6 +80,7 @@ def cost_of(program: Node, variation: Variation) -> int:
     """Roughly what it takes to read."""
     slots, private = variation.slots(program), 150 * is_private(subject_of(program))
     values = sum(_slot_cost(slot) + 200 * _is_odd(slot) for slot in slots)
+    values += 200 * any(step.head == "sys.argv" and step.kids[0].kids[:1] != (PROGRAM,) for step in program.kids)
     return len(script_of(program).text) + values + private + 10 * len(program.kids)
 
 

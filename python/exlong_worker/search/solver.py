@@ -26,7 +26,7 @@ from . import seeds
 from .expectations import OUTCOME, Expectation, difference, expectation_of, holds
 from .exploring import Explorer, State
 from .killing import Hunter
-from .nodes import Node, code, const, program_of
+from .nodes import Node, code, const, program_of, script_of
 from .world import SOUND, Instruments, World
 from .writing import case_of
 
@@ -69,8 +69,8 @@ def _covered_probes(suite: Suite, world: World) -> set[int]:
 
 def _failing(expectation: Expectation, world: World) -> list[str]:
     facts, expectation.facts, expectation.seconds = expectation.facts, [], 0.1
-    # This names the libraries that the facts mention.
-    world.names.prelude("\n".join([*facts, expectation.raises, expectation.warns]))
+    # This names the libraries that the test mentions.
+    world.names.prelude("\n".join([script_of(expectation.program).text, *facts, expectation.raises, expectation.warns]))
     failing = [OUTCOME] * bool(difference(expectation, world))
     world.run(expectation.program, lambda run: failing.extend(fact for fact in facts if not holds(fact, run, world)))
     return failing
@@ -97,11 +97,15 @@ class Search:
     def _epoch(self, work: Callable[[Hunter, float], T], until: float) -> T | None:
         hunter, end = self._hunter(), min(monotonic() + EPOCH, until)
         hunter.mark(-1)
+        known = self.world.names.statements
         try:
-            result, self.state = forking.call(lambda: (work(hunter, end), hunter.state), EPOCH + 4)
+            result, self.state, names = forking.call(lambda: (work(hunter, end), hunter.state, list(known)), EPOCH + 6)
         except forking.Died:
             self.state.alive.discard(struct.unpack_from("i", self.running)[0])
             return None
+        for name in names[len(known) :]:
+            with contextlib.suppress(ImportError):
+                self.world.names.imports(name)
         return result
 
     def _through(self, work: Callable[[Hunter, float], bool], until: float) -> None:

@@ -30,7 +30,6 @@ STOCK = {
     "complex": ["1 + 2j"],
     "slice": ["slice(0, 2)", "slice(1, None)"],
     "range": ["range(3)"],
-    "bytearray": ['bytearray(b"abc")'],
 }
 FUNCTIONS = {
     0: ["lambda: 1", 'lambda: "abc"', "list"],

@@ -155,6 +155,8 @@ def inserted(text: str, piece: str, random: Random) -> str:
 
 def varied(text: str, piece: str, random: Random) -> str:
     choice, words = random.random(), re.findall(r"\w+|\s+|.", text, re.S)
+    if choice < 0.04:
+        return random.choice(["", " "])
     if choice < 0.45 or not text:
         return inserted(text, piece, random)[:MOST_LENGTH]
     at, lines = random.randrange(len(words)), text.split("\n")

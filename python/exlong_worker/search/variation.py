@@ -126,7 +126,12 @@ class Variation:
     def uses_of(self, value: Any) -> list[Member]:
         """What can be done with a result."""
         if inspect.isfunction(value) or inspect.ismethod(value):
-            return [Member("", "", CALL, arity_of(value, inspect.ismethod(value)) + (self.random.random() < 0.1))]
+            arity, body = arity_of(value, inspect.ismethod(value)), value.__code__
+            is_known = (
+                body.co_filename == str(self.world.module.path) and body.co_argcount and inspect.isfunction(value)
+            )
+            key = f"{body.co_firstlineno} {arity}:closure" if is_known else ""
+            return [Member("", key, CALL, arity + (self.random.random() < 0.1))]
         if isinstance(value, type):
             return [Member("", "", CALL, self.random.choice([0, 0, 1]))]
         members = self.catalog.members(type(value)) if type(value) not in SCALARS else []
@@ -149,7 +154,11 @@ class Variation:
         self._note_types(run.program)
         if steps[at].head.startswith("result"):
             value = run.namespace[steps[at].head]
-            steps[at] = steps[at]._replace(head=self._variable(type(value).__name__, steps))
+            steps[at] = steps[at]._replace(
+                head=self._variable(
+                    value.__code__.co_name if inspect.isfunction(value) else type(value).__name__, steps
+                )
+            )
         if steps[-1].head.startswith("result"):
             steps[-1] = steps[-1]._replace(head="") if steps[-1].kind == "step" else steps[-1]
         return program_of([*steps, self._step(member, code(steps[at].head), steps)])
@@ -185,7 +194,8 @@ class Variation:
                 [self.settler.replacement(self.world.effects[self.random.choice(run.optional)]), *program.kids]
             )
         if choice < 0.3 and patches:
-            step = program.kids[at := self.random.choice(patches)]
+            at = self.random.choice(patches)
+            step = program.kids[at]
             effect = self.world.effects.get(step.head if step.kind == "patch" else f"${step.head}")
             if effect:
                 return replaced(program, (at,), self.settler.replacement(effect))

@@ -270,7 +270,10 @@ class World:
             run.grade = VOID
         elif run.step < 0 or not self.recorder.is_ready or (code.co_filename == "<test>" and not is_simulated):
             run.grade = CRASH
-        elif not (run.is_deliberate or is_simulated or isinstance(error, SystemExit)):
+        elif is_simulated:
+            # An error that only passes through shows nothing but the mock.
+            run.grade = CRASH if self.instruments.prober.handling.isdisjoint(self.recorder.features) else SOUND
+        elif not (run.is_deliberate or isinstance(error, SystemExit)):
             is_foreign = type(error).__module__ != "builtins"
             run.grade = DUBIOUS if isinstance(error, TOLERABLE) or is_foreign else CRASH
 
