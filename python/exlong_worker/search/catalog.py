@@ -215,7 +215,7 @@ class Catalog:
         if usage and owner.__name__ in usage.instances:
             shape.link(usage.instances[owner.__name__].parts.get(("attribute", name)))
         if default is not EMPTY and default is not None:
-            shape.types += [type(default)] * 3 if type(default) is not object else []
+            shape.types += [] if type(default) is object or type(default).__name__[0] == "_" else [type(default)] * 3
             shape.constants += [not default] if isinstance(default, bool) else []
         if parameter.kind is Kind.VAR_POSITIONAL:
             return Parameter(f"*{name}", False, shape)
