@@ -18,7 +18,7 @@ const JUNIT5_CASES: &str = include_str!("../../data/checking/Junit5Cases.java");
 const PROJECT: &str = "a project's";
 
 fn project(files: &[(&str, &str)]) -> Sandbox {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_shared_workers();
     files.iter().for_each(|(path, text)| write(&sandbox, path, text));
     sandbox
 }

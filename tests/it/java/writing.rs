@@ -1,29 +1,17 @@
 //! The main job, with javac and JUnit as the judges.
 
-use std::path::Path;
-use std::process::Command;
 use std::sync::LazyLock;
 
 use super::{FACTORIAL, project, text};
 use crate::support::checkpoint::Checkpoint;
+use crate::support::jars::JUNIT4;
 use crate::support::{Run, Sandbox};
 
-static CLASSPATH: LazyLock<String> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("jars");
-    for (artifact, file) in
-        [("junit:junit:4.13.2", "junit-4.13.2.jar"), ("org.hamcrest:hamcrest-core:1.3", "hamcrest-core-1.3.jar")]
-    {
-        if !folder.join(file).exists() {
-            let what = [format!("-Dartifact={artifact}"), format!("-DoutputDirectory={}", folder.display())];
-            Command::new("mvn").args(["-q", "-B", "dependency:copy"]).args(what).run().success();
-        }
-    }
-    format!("classes:{}/*", folder.display())
-});
+static CLASSPATH: LazyLock<String> = LazyLock::new(|| format!("classes:{}", *JUNIT4));
 
 #[test]
 fn a_real_model_writes_a_test_that_passes_and_reaches_the_throw() {
-    let sandbox = Sandbox::with_real_hub();
+    let sandbox = Sandbox::with_real_hub().with_shared_workers();
     let job = ["--method", "factorial", "--exception", "IllegalArgumentException", "--model", "tiny", "--json"];
     let row = sandbox.command(&job).args(["--project", FACTORIAL]).run().success().rows().remove(0);
     assert_eq!([text(&row, "status"), text(&row, "origin"), text(&row, "model")], ["verified", "model", "tiny"]);

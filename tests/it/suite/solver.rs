@@ -26,7 +26,8 @@ fn solve(sources: &[(&str, &str)]) -> Vec<Value> {
     let mut faults = Vec::new();
     for (name, text) in sources {
         for (at, line) in text.lines().enumerate().filter(|(_, line)| line.contains("throw ")) {
-            let is_own = |row: &&Value| row["line"] == at + 1 && row["file"] == format!("src/main/java/shop/{name}.java");
+            let is_own =
+                |row: &&Value| row["line"] == at + 1 && row["file"] == format!("src/main/java/shop/{name}.java");
             let (row, wanted) = (rows.iter().find(is_own).unwrap(), line.split_once(" // ").unwrap().1);
             let holds = |field: &str, part: &str| row[field].as_str().is_some_and(|text| text.contains(part));
             let is_right = match wanted.strip_prefix("left: ") {
