@@ -103,14 +103,18 @@ def main() -> None:
     parser.add_argument("--held-out", action="store_true", help="other packages, on which nothing was tuned")
     parser.add_argument("--only", nargs="+", metavar="MODULE")
     parser.add_argument("--no-judging", action="store_true", help="only generate")
+    parser.add_argument("--mutmut", action="store_true", help="also score the tests with mutmut, which is slow")
     arguments = parser.parse_args()
     arguments.work, arguments.binary = arguments.work.resolve(), (arguments.binary or build_ours()).resolve()
-    chosen = subjects(arguments.work, HELD_OUT if arguments.held_out else PACKAGES)
+    chosen = subjects(arguments.work, HELD_OUT, 1) if arguments.held_out else subjects(arguments.work, PACKAGES, 2)
     chosen = [subject for subject in chosen if subject.name in (arguments.only or [subject.name])]
     for tool in arguments.tools:
         results = {subject.name: result(tool, subject, arguments) for subject in chosen}
         if not arguments.no_judging:
             print_table(tool, results)
+        for subject in chosen if arguments.mutmut else []:
+            project = arguments.work / "runs" / tool / subject.name
+            print(f"mutmut on {subject.name}: {cover_peers.mutmut(subject, project, arguments.work)}")
 
 
 if __name__ == "__main__":

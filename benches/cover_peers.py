@@ -1,6 +1,7 @@
 """Runs the other test generators. Each leaves its tests in the project's tests/ folder."""
 
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -58,3 +59,17 @@ def coverup(subject: Subject, project: Path, peers: Peers, seconds: int) -> None
     script = f"{shlex.join(map(str, server))} >server.txt 2>&1 & {shlex.join(map(str, client))}"
     with (project / "log.txt").open("w") as log:
         subprocess.run([*sandbox(project), "sh", "-c", script], stdout=log, stderr=log, check=False)
+
+
+def mutmut(subject: Subject, project: Path, work: Path) -> dict[str, int]:
+    """How many of its own mutants mutmut finds killed, timed out and alive. It edits the module, so it gets a copy."""
+    python, copy = environment(work / "mutmut", "mutmut==2.5.1"), work / "runs/mutmut" / subject.name
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(project, copy)
+
+    def run(*arguments: str) -> str:
+        command = [*sandbox(copy), python, "-m", "mutmut", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout
+
+    run("run", f"--paths-to-mutate={subject.file}", "--tests-dir=tests", f"--runner={python} -B -m pytest -x -q")
+    return {kind: len(run("result-ids", kind).split()) for kind in ["killed", "suspicious", "timeout", "survived"]}

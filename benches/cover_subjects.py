@@ -60,8 +60,8 @@ def environment(place: Path, *more: str) -> Path:
     return python
 
 
-def subjects(work: Path, packages: dict[str, str]) -> list[Subject]:
-    """Each package's two longest modules under 600 lines, apart from its tests."""
+def subjects(work: Path, packages: dict[str, str], count: int) -> list[Subject]:
+    """Each package's `count` longest modules under 600 lines, apart from its tests."""
     chosen = []
     for requirement, package in packages.items():
         root = work / "packages" / package
@@ -70,7 +70,7 @@ def subjects(work: Path, packages: dict[str, str]) -> list[Subject]:
         files = [path.relative_to(root) for path in sorted((root / package).rglob("*.py"))]
         lengths = {file: len((root / file).read_bytes().splitlines()) for file in files if "tests" not in file.parts}
         short = [file for file, length in lengths.items() if length <= MOST_LINES]
-        chosen += [Subject(root, file) for file in sorted(short, key=lambda file: -lengths[file])[:2]]
+        chosen += [Subject(root, file) for file in sorted(short, key=lambda file: -lengths[file])[:count]]
     return chosen
 
 

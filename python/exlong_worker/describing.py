@@ -129,6 +129,8 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
             return "Builds" if subject.endswith(".__init__") else "Returns"
         if isinstance(node, ast.Call) and node.args and dotted(callee) in CONSUMERS and verb_for(node.args[0]):
             return CONSUMERS[dotted(callee)] or verb_for(node.args[0])
+        if last in ("__eq__", "__ne__") and not isinstance(node, ast.Compare):
+            return ""
         return "Gives" if last.endswith("__") and last != "__init__" and not isinstance(node, ast.Attribute) else ""
 
     tests = [node.test for node in ast.walk(function) if isinstance(node, ast.Assert)]
@@ -143,6 +145,11 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
                 words, f"{verb} {value.replace('list', 'items') if verb == 'Yields' and ' ' in value else value}"
             )
     checked = [flat(test.left) for test in tests if isinstance(test, ast.Compare)]
+    searches = [
+        node for node in ast.walk(function) if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "search"
+    ]
+    if searches and last in flat(searches[0].func) and any(".group()" in text for text in checked):
+        return Behaviour("matches", "Finds the expected match")
     if any("capsys" in text for text in checked):
         return Behaviour("prints", "Prints the expected text")
     shown = [f"`{text}`" for text in checked if len(text) <= 28 and text != "result"]
@@ -191,7 +198,9 @@ class Describer:
             returns = self.paths.returns.get(subject, {}).items()
             taken = [text for line, text in returns if all((line, 0) in case.goals for case in cases)]
             paths = [f" through `return {text}`" for text in taken[:1] if not does.sentence.endswith(text)]
-            paths += [f" in `{subject.removesuffix('.__init__')}`"] * does.sentence.startswith("Checks")
+            paths += [f" in `{subject.removesuffix('.__init__')}`"] * (
+                does.sentence.startswith("Checks") and subject != "<module>"
+            )
         comment = next((does.sentence + path for path in paths if len(does.sentence + path) < ROOM), does.sentence)
         keywords = [node.arg for node in ast.walk(cases[0].tree()) if isinstance(node, ast.keyword)]
         options = [name for name in keywords if name in cases[0].labels.values()]

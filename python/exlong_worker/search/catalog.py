@@ -20,6 +20,7 @@ from .shapes import EMPTY, Shape, Usage, tokens_in
 
 Kind = inspect.Parameter
 CALL = Call("", ()).form
+MOST_TABLE_ITEMS = 20
 ENTER = "{0}"
 OPERATORS = {
     **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "add": "+", "sub": "-", "mul": "*"},
@@ -296,8 +297,7 @@ class Catalog:
             for member in members:
                 is_static = "{arguments}" in member.form and bool(member.key) and ":" not in member.key
                 yield Entry(member, spelling, not is_static)
-        for spelling, value in self.names.constants.items():
-            name = spelling.rpartition(".")[2]
+        for name, spelling, value in self._constants():
             if isinstance(value, re.Pattern) and name[0] != "_":
                 yield Entry(Member(name, f"{spelling}:pattern", "{0}.search({arguments})"), spelling)
             elif name[0] != "_" and inspect.isfunction(value):
@@ -305,6 +305,15 @@ class Catalog:
             elif name[0] != "_" and not isinstance(value, type):
                 members = [member for member in self.members(type(value)) if not member.is_statement]
                 yield from (Entry(member._replace(subject=name), spelling) for member in members)
+
+    def _constants(self) -> Iterator[tuple[str, str, Any]]:
+        """Module-level values and what their tables hold, each with its variable and its spelling."""
+        for spelling, value in self.names.constants.items():
+            name = spelling.rpartition(".")[2]
+            yield name, spelling, value
+            for key, item in list(value.items())[:MOST_TABLE_ITEMS] if type(value) is dict else []:
+                if type(key) is str and key.isidentifier() and id(item) not in self.names.spellings:
+                    yield name, f'{spelling}["{key}"]', item
 
     def _function_of(self, member: Member) -> Any:
         return function_in(self.names.value(member.key.partition(":")[0])) if member.key else None

@@ -217,12 +217,16 @@ class Hunter:
         )
 
     def _worded(self, mutant: Mutant, finds: Sequence[Find]) -> list[Node]:
-        """Programs that use a string of a table."""
+        """Programs that use a string of a table, or the module-level value that the mutant is in."""
         explorer, text = self.explorer, self._aim(mutant).text
         parents = explorer.random.choices(finds, k=MOST_WORDED) if text and finds else []
         runs = [
             explorer.consider(explorer.attempt(explorer.variation.with_word, find.program, text)) for find in parents
         ]
+        variable = self.world.module.lines[mutant.statement - 1].partition("=")[0].partition(":")[0].strip()
+        entries = [entry for entry in self.world.catalog.entries if entry.member.subject == variable]
+        for entry in entries * (MOST_WORDED // len(entries) + 1) if entries else []:
+            runs.append(explorer.consider(explorer.attempt(explorer.variation.fresh, entry)))
         return [run.program for run in runs if run and run.grade == SOUND and not run.changed]
 
     def on_import(self, mutant: Mutant) -> None:

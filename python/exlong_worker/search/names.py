@@ -159,6 +159,9 @@ class Names:
         return self.statements.get(top) == f"import {top}"
 
     def value(self, spelling: str) -> Any:
+        if spelling.endswith('"]'):
+            table, _, key = spelling[:-2].partition('["')
+            return self.value(table)[key]
         first, *rest = spelling.split(".")
         if first in sys.modules:
             self.imports(first)

@@ -144,7 +144,9 @@ class Reader:
             )
             kind = self.catalog.classes.get(self.variables.get(dotted(node.func.value), (None, made))[1])
             members = [own for own in (self.catalog.members(kind) if kind else []) if own.form == template]
-            key, subject = (members[0].key, members[0].subject) if members else ("", "")
+            key, subject = (
+                (members[0].key, members[0].subject) if members else ("", made * (made in self.names.constants))
+            )
         names = [own.label.rstrip("=") for own in self.catalog.signature(key) or []]
         labels = [names[at] if at < len(names) else "" for at in range(len(node.args))]
         labels += [f"{keyword.arg}=" for keyword in node.keywords]

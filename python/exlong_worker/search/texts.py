@@ -84,7 +84,7 @@ def _parsed(pattern: str | bytes, flags: int) -> Any:
 
 
 def matching(pattern: re.Pattern[Any], random: Random) -> str:
-    """A string that most likely matches: what the pattern only looks ahead at is ignored."""
+    """A string that most likely matches: what the pattern forbids around a place is ignored."""
     groups: dict[int, str] = {}
 
     def sequence(items: Any) -> str:
@@ -94,7 +94,8 @@ def matching(pattern: re.Pattern[Any], random: Random) -> str:
         if operation == "LITERAL":
             return chr(argument)
         if operation in ("ANY", "NOT_LITERAL"):
-            return random.choice([letter for letter in "abcdex" if ord(letter) != argument])
+            letters = "abcdex" + "\n" * bool(pattern.flags & re.DOTALL)
+            return random.choice([letter for letter in letters if ord(letter) != argument])
         if operation == "IN":
             return _member(argument, random)
         if operation == "BRANCH":
@@ -106,11 +107,15 @@ def matching(pattern: re.Pattern[Any], random: Random) -> str:
             least, most, body = argument
             count = min(least + random.choice([0, 0, 1, 1, 2, 3]), most, MOST_LENGTH)
             return "".join([sequence(body) for _ in range(count)])[:MOST_LENGTH]
+        if operation == "ASSERT":
+            return sequence(argument[1]) if random.random() < 0.8 else ""
         if operation == "ATOMIC_GROUP":
             return sequence(argument)
         return groups.get(argument, "") if operation == "GROUPREF" else ""
 
-    return sequence(_parsed(pattern.pattern, pattern.flags))[:MOST_LENGTH]
+    text = sequence(_parsed(pattern.pattern, pattern.flags))[:MOST_LENGTH]
+    text = text.swapcase() if pattern.flags & re.IGNORECASE and random.random() < 0.25 else text
+    return f"abc\n{text}" if pattern.flags & re.MULTILINE and random.random() < 0.15 else text
 
 
 def _member(items: Any, random: Random) -> str:
