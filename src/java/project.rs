@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
@@ -10,6 +11,7 @@ use super::guard::Analyses;
 use super::source::read_project;
 use super::symbols::{ClassId, FileId, MethodId, Symbols, Type};
 use super::syntax::Position;
+use super::testing::OrdinaryTest;
 use crate::{Error, Progress, Result};
 
 /// Enough for `MAX_NESTING` levels of the deepest pass in an unoptimised build. Only what is used takes memory.
@@ -27,6 +29,8 @@ pub struct Project {
     pub(super) throws: Vec<Throw>,
     /// The calls of each method, each as its caller and the index of its site there.
     pub(super) callers: HashMap<MethodId, Vec<(MethodId, usize)>>,
+    /// By method, filled when first wanted: every target ranks the same tests again.
+    pub(super) ordinary_tests: Vec<OnceLock<Option<OrdinaryTest>>>,
     pub(super) progress: Progress,
     /// Threads with deep stacks, on which every recursive pass runs.
     pub(super) pool: std::sync::Arc<rayon::ThreadPool>,
@@ -62,7 +66,19 @@ impl Project {
             let bodies: Vec<_> = (0..symbols.methods.len()).into_par_iter().map(MethodId).map(bind).collect();
             let analyses = Analyses::new(&symbols, &bodies);
             let (throws, callers) = (list_throws(&symbols, &bodies), list_callers(&symbols, &analyses));
-            Ok(Self { root, symbols, constants, bodies, analyses, throws, callers, progress: progress.clone(), pool })
+            let ordinary_tests = symbols.method_ids().map(|_| OnceLock::new()).collect();
+            Ok(Self {
+                root,
+                symbols,
+                constants,
+                bodies,
+                analyses,
+                throws,
+                callers,
+                ordinary_tests,
+                progress: progress.clone(),
+                pool,
+            })
         })
     }
 }

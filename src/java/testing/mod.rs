@@ -10,6 +10,7 @@ pub(super) use expectation::{Expectation, expectations};
 pub use framework::Framework;
 pub(super) use framework::{Style, version_numbers};
 pub(super) use related::MAX_RELATED;
+pub(super) use related::OrdinaryTest;
 
 use tree_sitter::Node;
 

@@ -6,11 +6,19 @@ use super::{Destination, expectations, is_test_method};
 use crate::java::Project;
 use crate::java::code::bind_test;
 use crate::java::paths::Path;
+use crate::java::source::SourceFile;
 use crate::java::symbols::MethodId;
 use crate::java::syntax::dedented;
 
 /// exLong's best of five takes five different ones.
 pub(in crate::java) const MAX_RELATED: usize = 5;
+
+/// A test that expects no exception.
+pub(in crate::java) struct OrdinaryTest {
+    calls: Vec<MethodId>,
+    /// It is disabled or takes parameters, which makes it a poor example.
+    is_special: bool,
+}
 
 impl Project {
     /// Test methods that expect no exception, best first, each with its source.
@@ -31,20 +39,13 @@ impl Project {
         for (file, classes) in files {
             for &test in classes.iter().flat_map(|&class| &symbols[class].methods) {
                 let Some(span) = &symbols[test].span else { continue };
-                let (node, class) = (file.syntax.node(span), Some(symbols[test].class));
-                if !is_test_method(&file.syntax, node) || !expectations(&file.syntax, node).is_empty() {
-                    continue;
-                }
-                let body = bind_test(symbols, &self.constants, (file, class), node);
-                let closest = body.calls.iter().filter_map(|call| call.method).map(closeness).max().unwrap_or(0);
-                let is_special = file
-                    .syntax
-                    .annotations(node)
-                    .iter()
-                    .any(|name| matches!(*name, "Disabled" | "Ignore" | "ParameterizedTest"));
+                let ordinary = self.ordinary_tests[test.0].get_or_init(|| self.read_ordinary_test(file, test));
+                let Some(OrdinaryTest { calls, is_special }) = ordinary else { continue };
+                let (closest, class) =
+                    (calls.iter().copied().map(closeness).max().unwrap_or(0), Some(symbols[test].class));
                 if closest > 0 {
                     ranked.push((
-                        (Reverse(closest), is_special, class != destination.class, span.len()),
+                        (Reverse(closest), *is_special, class != destination.class, span.len()),
                         test,
                         file,
                         span,
@@ -58,5 +59,17 @@ impl Project {
             .take(MAX_RELATED)
             .map(|(_, test, file, span)| (test, dedented(&file.syntax.text, span)))
             .collect()
+    }
+
+    fn read_ordinary_test(&self, file: &SourceFile, test: MethodId) -> Option<OrdinaryTest> {
+        let (syntax, method) = (&file.syntax, &self.symbols[test]);
+        let node = syntax.node(method.span.as_ref()?);
+        if !is_test_method(syntax, node) || !expectations(syntax, node).is_empty() {
+            return None;
+        }
+        let body = bind_test(&self.symbols, &self.constants, (file, Some(method.class)), node);
+        let is_special =
+            syntax.annotations(node).iter().any(|name| matches!(*name, "Disabled" | "Ignore" | "ParameterizedTest"));
+        Some(OrdinaryTest { calls: body.calls.iter().filter_map(|call| call.method).collect(), is_special })
     }
 }
