@@ -164,7 +164,7 @@ final class Catalog {
                 .orElse(null);
     }
 
-    /** What an instruction's reference means, as a test can use it. A public method stands for those that override it. */
+    /** A reference as a test can use it: a public method stands for those that override it. */
     Op op(ClassFile.Reference reference) {
         Class<?> type = load(reference.owner);
         Op found = null;

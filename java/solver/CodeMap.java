@@ -39,8 +39,8 @@ final class CodeMap {
     }
 
     /** The names of the methods that change a library's object. */
-    static final Pattern CHANGES = Pattern.compile(
-            "(add|put|remove|clear|set|push|pop|poll|offer|append|insert|close|increment|decrement|compareAndSet|getAnd|read|next|write|flip).*");
+    static final Pattern CHANGES = Pattern.compile("(add|put|remove|clear|set|push|pop|poll|offer|append|insert|close"
+            + "|increment|decrement|compareAndSet|getAnd|read|next|write|flip).*");
 
     final Map<String, ClassFile> classes;
     /** The method that holds each edge. */

@@ -25,21 +25,12 @@ final class Finding {
     }
 
     Json toJson(int release) {
-        Program program = run.program;
-        Node last = program.last();
+        Node last = run.program.last();
         Routine entry = run.entered < 0 ? goal.places.get(0).method : catalog.code.owners.get(run.entered);
-        String home = program.home();
-        boolean isTopLevel = Types.isUnderTest(last.op.owner) && Types.home(last.op.owner) == null;
-        String packageName = home != null
-                ? home
-                : isTopLevel
-                                && !Types.packageOf(last.op.owner).equals(goal.packageName)
-                                && entry.file.name.equals(last.op.owner.getName())
-                        ? entry.file.packageName()
-                        : goal.packageName;
+        String packageName = packageName(entry);
         JavaText text = new JavaText(packageName, catalog.code);
         text.nameConstants(goal.namedConstants, world);
-        Printer printer = new Printer(program, text, release);
+        Printer printer = new Printer(run.program, text, release);
         Class<?> exception = catalog.classOf(run.thrown);
         while (!Types.allows(Types.home(exception), packageName)) {
             exception = exception.getSuperclass();
@@ -63,6 +54,14 @@ final class Finding {
                 .with("called", last.is(Op.Kind.METHOD) ? last.op.name() : "<init>")
                 .with("causes", causes())
                 .with("after", after());
+    }
+
+    /** That of the class which it tests, unless something in it can be named only in another. */
+    private String packageName(Routine entry) {
+        String home = run.program.home();
+        boolean isPublic =
+                Types.home(run.program.last().op.owner) == null && Types.home(catalog.classOf(run.thrown)) == null;
+        return home != null ? home : isPublic ? entry.file.packageName() : goal.packageName;
     }
 
     private String message() {

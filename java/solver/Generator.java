@@ -101,7 +101,7 @@ final class Generator {
         return node;
     }
 
-    /** A call with new arguments, and a new receiver unless one is given. `wanted` is the type of its result, or null. */
+    /** A call with new arguments, and a new receiver unless one is given. `wanted` may be null. */
     Node call(Op op, Node receiver, Type wanted, int depth) {
         Map<Type, Type> bindings = new HashMap<>();
         if (wanted != null && !(op.result instanceof Class)) {
@@ -273,20 +273,23 @@ final class Generator {
         return node;
     }
 
-    /** A method that may change an object. A shared one is only asked for changed copies, so that no test affects another. */
+    /** A method that may change an object. A shared one is only asked for changed copies. */
     Op changer(Class<?> type, boolean isShared) {
         Op op = goal.turns < 2 || dice.percent(45)
                 ? null
-                : dice.nextBoolean() ? dice.early(goal.movers(type)) : dice.any(goal.movers(type));
+                : dice.nextBoolean() ? dice.early(goal.movers.near(type)) : dice.any(goal.movers.near(type));
         if (op == null) {
             op = dice.any(
                     catalog.methods(type),
                     method -> method.isUsable(goal.packageName)
                             && (method.isFluent() || catalog.changesState(method) || dice.percent(3)));
         }
+        return op == null || !mayChange(op, isShared) ? null : op;
+    }
+
+    boolean mayChange(Op op, boolean isShared) {
         // Setting a field that is not public is a last resort, since it makes states that no user could.
-        boolean isTooEarly =
-                op != null && op.kind == Op.Kind.ASSIGNMENT && op.home != null && goal.turns < TURNS_BEFORE_INTRUDING;
-        return op == null || isTooEarly || isShared && !op.isFluent() ? null : op;
+        boolean isTooEarly = op.kind == Op.Kind.ASSIGNMENT && op.home != null && goal.turns < TURNS_BEFORE_INTRUDING;
+        return !isTooEarly && (!isShared || op.isFluent());
     }
 }

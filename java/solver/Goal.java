@@ -31,6 +31,8 @@ final class Goal {
     /** The fields that its guard names, which are printed in place of their values. */
     final List<Op> namedConstants = new ArrayList<>();
 
+    final Movers movers;
+
     boolean isOpen;
     int turns;
     /** The work since it last came nearer, the processor time that this took, and the mark by which that is told. */
@@ -59,12 +61,11 @@ final class Goal {
     private boolean wasRisky;
     private Routine required;
     private Map<Integer, Integer> levels;
-    private List<Op> movers;
-    private final Map<Class<?>, List<Op>> moversByClass = new HashMap<>();
 
     Goal(int statement, Catalog catalog) {
         this.statement = statement;
         this.catalog = catalog;
+        movers = new Movers(catalog, this);
         places = catalog.code.placesOf(statement);
         packageName = places.isEmpty() ? "" : places.get(0).method.file.packageName();
     }
@@ -118,39 +119,6 @@ final class Goal {
         Set<Routine> all = new LinkedHashSet<>(methods);
         methods.forEach(method -> all.addAll(catalog.code.callees(method)));
         return all;
-    }
-
-    List<Op> movers(Class<?> type) {
-        return moversByClass.computeIfAbsent(
-                type, key -> Dice.filtered(movers(), op -> op.hasReceiver && op.owner.isAssignableFrom(type)));
-    }
-
-    /** The operations that change a field which is read near the throw. */
-    List<Op> movers() {
-        if (movers == null) {
-            Set<Routine> writers = new LinkedHashSet<>();
-            Set<Op> assignments = new LinkedHashSet<>();
-            for (Routine method : neighbours.subList(0, Math.min(12, neighbours.size()))) {
-                for (Instruction instruction : method.code()) {
-                    if (instruction.opcode == GETFIELD || instruction.opcode == GETSTATIC) {
-                        writers.addAll(catalog.code.writersOf(instruction.reference.name));
-                        Class<?> owner = catalog.load(instruction.reference.owner);
-                        assignments.addAll(
-                                owner == null
-                                        ? assignments
-                                        : Dice.filtered(
-                                                catalog.methods(owner),
-                                                op -> op.kind == Op.Kind.ASSIGNMENT
-                                                        && op.name().equals(instruction.reference.name)
-                                                        && op.isUsable(packageName)));
-                    }
-                }
-            }
-            movers = new ArrayList<>();
-            new Entries(catalog, packageName, writers, 40, 0).list.forEach(entry -> movers.add(entry.op));
-            movers.addAll(assignments);
-        }
-        return movers;
     }
 
     /** For each edge from which the throw can be reached, how many more choices and calls lie between them. */

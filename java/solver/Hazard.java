@@ -16,7 +16,8 @@ enum Hazard {
             "io\\.(FileOutputStream|FileWriter|RandomAccessFile)#<init>"
                     + "|io\\.Print(Writer|Stream)#<init>\\(Ljava/(io/File|lang/String);.*"
                     + "|io\\.File#(delete.*|mkdirs?|create.*|renameTo|set.*)|nio\\.channels\\..*FileChannel#open"
-                    + "|nio\\.file\\.Files#(write.*|delete.*|create.*|move|copy|set.*|new(OutputStream|BufferedWriter|ByteChannel))"),
+                    + "|nio\\.file\\.Files#(write.*|delete.*|create.*|move|copy|set.*"
+                    + "|new(OutputStream|BufferedWriter|ByteChannel))"),
     INPUT("reads standard input", "lang\\.System#(in|console)"),
     SETTING(
             "changes a setting of the JVM",
@@ -25,7 +26,8 @@ enum Hazard {
     /** Allowed while few threads have been left behind. */
     THREAD(
             "starts too many threads",
-            "lang\\.Thread#start|util\\.Timer#<init>|util\\.concurrent\\.\\w*Executor\\w*#(execute|submit|invoke.*|schedule.*)"),
+            "lang\\.Thread#start|util\\.Timer#<init>"
+                    + "|util\\.concurrent\\.\\w*Executor\\w*#(execute|submit|invoke.*|schedule.*)"),
     /** Allowed unless one of the run's strings could lead out of the working folder. */
     READ(
             "reads files elsewhere",

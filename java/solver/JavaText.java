@@ -22,10 +22,11 @@ import java.util.stream.Collectors;
 /** The words of one test: literals, the names of types with their imports, and the names of variables. */
 final class JavaText {
     private static final String KEYWORDS =
-            "abstract assert boolean break byte case catch char class const continue default do double"
-                    + " else enum extends false final finally float for goto if implements import instanceof int interface long native new null"
-                    + " package private protected public record return short static strictfp super switch synchronized this throw throws"
-                    + " transient true try var void volatile while yield java javax org com e exception thrown";
+            "abstract assert boolean break byte case catch char class const continue default do"
+                    + " double else enum extends false final finally float for goto if implements import"
+                    + " instanceof int interface long native new null package private protected public record"
+                    + " return short static strictfp super switch synchronized this throw throws transient true"
+                    + " try var void volatile while yield java javax org com e exception thrown";
     private static final Pattern WORD = Pattern.compile("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*");
 
     final String packageName;

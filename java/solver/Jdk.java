@@ -35,14 +35,18 @@ import java.util.stream.Stream;
 final class Jdk {
     private static final Pattern WORTH_CALLING =
             Pattern.compile("add|put|remove|clear|get|iterator|listIterator|next|previous"
-                    + "|hasNext|entrySet|keySet|values|setValue|close|flush|read|write|append|flip|setIndex|toString|count|run|call"
+                    + "|hasNext|entrySet|keySet|values|setValue|close|flush"
+                    + "|read|write|append|flip|setIndex|toString|count|run|call"
                     + "|apply.*|accept|test|compare");
-    private static final Pattern HARMLESS_CLASS = Pattern.compile(
-            "java\\.(lang\\.(String.*|Integer|Long|Short|Byte|Double|Float"
-                    + "|Character|Boolean|Object|Enum|Iterable|CharSequence|Appendable|AutoCloseable|.*Exception|.*Error)"
-                    + "|util\\.(?!Timer|Scanner|ServiceLoader|ResourceBundle)[A-Z].*|util\\.(regex|function|stream|concurrent\\.atomic)\\..*"
+    private static final Pattern HARMLESS_CLASS =
+            Pattern.compile("java\\.(lang\\.(String.*|Integer|Long|Short|Byte|Double|Float"
+                    + "|Character|Boolean|Object|Enum|Iterable|CharSequence|Appendable|AutoCloseable"
+                    + "|.*Exception|.*Error)"
+                    + "|util\\.(?!Timer|Scanner|ServiceLoader|ResourceBundle)[A-Z].*"
+                    + "|util\\.(regex|function|stream|concurrent\\.atomic)\\..*"
                     + "|(math|time|text|nio\\.charset)\\..*|nio\\.[A-Za-z]*Buffer"
-                    + "|io\\.(String|ByteArray|CharArray|Buffered|Data|Pushback|InputStream|OutputStream|Reader|Writer|Closeable).*)");
+                    + "|io\\.(String|ByteArray|CharArray|Buffered|Data|Pushback|InputStream|OutputStream"
+                    + "|Reader|Writer|Closeable).*)");
     private static final Pattern UNSTEADY =
             Pattern.compile("now|setDefault|getDefault|system.*|random.*|shuffle|getInstance"
                     + "|wait|notify.*|parallel.*|printStackTrace");

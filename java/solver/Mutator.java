@@ -20,6 +20,8 @@ final class Mutator {
 
     private List<Trace.Comparison> comparisons = Collections.emptyList();
     private Trace.Comparison atFocus;
+    /** What changes the fields that the branch in focus tests. */
+    private List<Op> movers = Collections.emptyList();
 
     Mutator(Catalog catalog, Generator generator, Dice dice) {
         this.catalog = catalog;
@@ -28,7 +30,8 @@ final class Mutator {
     }
 
     /** Takes note of the run that has just ended. */
-    void observe(Run run) {
+    void observe(Run run, List<Op> moversOfFocus) {
+        movers = moversOfFocus;
         classes.clear();
         run.values.forEach((node, value) -> classes.put(node, value == null ? null : catalog.classOf(value)));
         comparisons = new ArrayList<>(Trace.comparisons);
@@ -55,6 +58,9 @@ final class Mutator {
     }
 
     private Program change(Program program) {
+        if (!movers.isEmpty() && dice.percent(25)) {
+            return move(program, dice.early(movers));
+        }
         int choice = dice.nextInt(100);
         return choice < 38
                 ? varyLiteral(program)
@@ -216,7 +222,7 @@ final class Mutator {
     private Program addCall(Program program) {
         int end = program.steps.size() - 1;
         Op mover = dice.percent(12)
-                ? dice.any(generator.goal.movers(), op -> !op.hasReceiver && op.kind == Op.Kind.METHOD)
+                ? dice.any(generator.goal.movers.near(), op -> !op.hasReceiver && op.kind == Op.Kind.METHOD)
                 : null;
         if (mover != null) {
             Node call = generator.call(mover, null, null, 1);
@@ -231,12 +237,24 @@ final class Mutator {
                         && !Literals.isLiteral(node.type)
                         && (!Types.isJdk(classOf(node)) || dice.percent(40)));
         Op op = subject == null ? null : generator.changer(classOf(subject), subject.isConstant());
-        Node call = op == null ? null : reusing(program, op, subject, 20);
-        if (call == null) {
-            return null;
-        } else if (op.isFluent()
-                && op.type.isAssignableFrom(subject.type)
-                && (subject.isConstant() || dice.percent(75))) {
+        return op == null ? null : addCall(program, op, subject);
+    }
+
+    private Program move(Program program, Op mover) {
+        Node subject = dice.any(
+                program.nodes(),
+                node -> mover.hasReceiver
+                        && node != program.last()
+                        && node.op != null
+                        && mover.owner.isAssignableFrom(classOf(node))
+                        && generator.mayChange(mover, node.isConstant()));
+        return subject == null ? null : addCall(program, mover, subject);
+    }
+
+    private Program addCall(Program program, Op op, Node subject) {
+        int end = program.steps.size() - 1;
+        Node call = reusing(program, op, subject, 20);
+        if (op.isFluent() && op.type.isAssignableFrom(subject.type) && (subject.isConstant() || dice.percent(75))) {
             return replace(program, subject, call);
         }
         int first = program.stepOf(subject);

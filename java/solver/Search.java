@@ -197,7 +197,7 @@ final class Search {
 
     /** Tries changes of a program, and goes on from any that comes nearer to an edge. */
     private void climb(Goal goal, int edge, Program parent) {
-        float distance = observe(parent, edge);
+        float distance = observe(goal, parent, edge);
         boolean keepsCalls = dice.percent(40);
         long end = work + 2 * TURN;
         for (int left = CHILDREN; left > 0 && work < end && !reached.containsKey(goal); left--) {
@@ -212,16 +212,16 @@ final class Search {
                             && (wasNovel || run.program.size() < parent.size() + 6 && dice.percent(12))) {
                 left = own < distance || wasNovel ? CHILDREN : left;
                 parent = run.program;
-                distance = observe(parent, edge);
+                distance = observe(goal, parent, edge);
             }
         }
     }
 
-    private float observe(Program program, int edge) {
+    private float observe(Goal goal, Program program, int edge) {
         Trace.focus = edge;
         Run run = execute(program, world);
         Trace.focus = -1;
-        mutator.observe(run);
+        mutator.observe(run, goal.movers.of(edge));
         return Trace.distances[edge];
     }
 

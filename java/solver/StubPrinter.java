@@ -17,11 +17,11 @@ final class StubPrinter {
     private final int release;
     private int nextOperand;
 
-    StubPrinter(Node node, Printer printer, JavaText words, int release) {
+    StubPrinter(Node node, Printer printer) {
         this.node = node;
         this.printer = printer;
-        this.words = words;
-        this.release = release;
+        words = printer.words;
+        release = printer.release;
         stub = node.op.stub;
     }
 

@@ -9,6 +9,7 @@ macro_rules! sources {
 pub(super) const ALL: &[(&str, &str)] = sources![
     "Archive",
     "Bytes",
+    "CallPrinter",
     "Catalog",
     "ClassFile",
     "CodeMap",
@@ -26,6 +27,7 @@ pub(super) const ALL: &[(&str, &str)] = sources![
     "Jdk",
     "Literals",
     "Main",
+    "Movers",
     "Mutator",
     "Node",
     "Op",
