@@ -53,7 +53,11 @@ final class Overloads {
                         && !Modifier.isStatic(method.getModifiers())
                         && (overrides(method, (Method) op.member) || overrides((Method) op.member, method))) {
                     Op seen = new Op(Op.Kind.METHOD, method, type, op.body);
-                    return Types.allows(seen.home, packageName) ? seen : null;
+                    // A class in another package does not inherit what is private to this one.
+                    boolean isInherited = seen.home == null
+                            || Modifier.isProtected(method.getModifiers())
+                            || Types.packageOf(type).equals(packageName);
+                    return isInherited && Types.allows(seen.home, packageName) ? seen : null;
                 }
             }
         }

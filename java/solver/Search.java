@@ -21,7 +21,7 @@ final class Search {
     /** In units of fuel, so that the same seed gives the same tests on a busy machine. */
     private static final long TURN = 60_000;
 
-    private static final long PATIENCE = 16_000_000;
+    private static final long PATIENCE = 40_000_000;
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
     /** After so much work the classes are loaded anew, in case a run has spoilt their static state. */
