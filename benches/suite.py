@@ -64,6 +64,8 @@ def confirm(root: Path, verified: list[Result], throws: int) -> tuple[int, int]:
     names = [Path(row["test_file"]).stem + "." + re.findall(r"void (\w+)\(", row["test"])[0] for row in verified]
     witnessed = stripped.run_tests(copy, "-Dtest=" + ",".join({name.replace(".", "#") for name in names}))
     as_written = stripped.run_tests(root)
+    # A class's own checks may object to running only some of its tests.
+    witnessed = [case for case in witnessed if case.name in names]
     failed = [case for case in witnessed + as_written if case.failure]
     for case in failed:
         print(f"{case.name}: {case.failure}", file=sys.stderr)
