@@ -34,7 +34,7 @@ final class Cost {
             case FIELD:
                 return cost + (USUAL.contains(op.name()) ? -2 : 1);
             case STUB:
-                return cost + CALL + 8 * op.stub.methods.size() + (op.stub.fails() ? 4 : 0);
+                return cost + CALL + 8 * op.stub.methods.size() + 4 * op.stub.failing();
             case ASSIGNMENT:
                 return cost + CALL;
             case METHOD:

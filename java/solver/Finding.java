@@ -106,7 +106,7 @@ final class Finding {
                     ? "nan"
                     : Double.isInfinite(number) ? "infinite" : number < 0 ? "negative" : number == 0 ? "zero" : "large";
         }
-        return node.is(Op.Kind.STUB) && node.op.stub.fails() ? "failing" : "other";
+        return node.is(Op.Kind.STUB) && node.op.stub.failing() > 0 ? "failing" : "other";
     }
 
     /** The last method that the set-up calls on the receiver, or null. */

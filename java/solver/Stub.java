@@ -140,8 +140,9 @@ final class Stub {
         return methods;
     }
 
-    boolean fails() {
-        return failures.stream().anyMatch(failure -> failure != null);
+    /** How many of its methods throw. */
+    int failing() {
+        return failures.size() - Collections.frequency(failures, null);
     }
 
     boolean answers(int method) {

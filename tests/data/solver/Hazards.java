@@ -36,7 +36,7 @@ public class Hazards {
 
     public static void save() throws IOException {
         new FileOutputStream("saved").close();
-        throw new IllegalStateException(); // left: changes files
+        throw new IllegalStateException(); // left: may change files
     }
 
     public static void remove(java.io.File file) {
