@@ -12,11 +12,7 @@ import maven
 import peers
 
 # The adapter was neither trained nor validated on these.
-LIBRARIES = [
-    "commons-cli:commons-cli:1.9.0",
-    "org.apache.commons:commons-csv:1.10.0",
-    "commons-codec:commons-codec:1.15",
-]
+LIBRARIES = ["commons-cli:commons-cli:1.9.0", "org.apache.commons:commons-csv:1.10.0"]
 JUNIT = ["junit:junit:4.13.2", "org.hamcrest:hamcrest-core:1.3"]
 # Its prompt has no related test, so `method-only` would be `no-guard` again.
 CONTEXTS = ["full", "no-stack", "no-guard"]
