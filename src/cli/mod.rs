@@ -11,6 +11,7 @@ mod cover;
 mod decoding;
 mod doctor;
 mod eval;
+mod drill;
 mod interrupt;
 mod java_tests;
 mod join;
@@ -82,6 +83,8 @@ enum Command {
     /// Compare every CUDA kernel with its reference
     CheckGpu(check_gpu::CheckGpuArgs),
     #[command(hide = true)]
+    Drill(drill::DrillArgs),
+    #[command(hide = true)]
     Logits(logits::LogitsArgs),
     #[command(hide = true)]
     CheckTests(check_tests::CheckTestsArgs),
@@ -112,6 +115,7 @@ fn run(cli: Cli, console: &Console) -> Result<Outcome> {
         Some(Command::Mine(args)) => mine::run(&args, console),
         Some(Command::Train(args)) => train::run(&args, console),
         Some(Command::Eval(args)) => eval::run(&args, console),
+        Some(Command::Drill(args)) => drill::run(&args, console),
         Some(Command::Join(args)) => join::run(&args, console),
         Some(Command::CheckGpu(args)) => check_gpu::run(&args, console),
         Some(Command::Logits(args)) => logits::run(&args, console),

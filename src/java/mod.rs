@@ -34,4 +34,5 @@ pub use query::{Context, Query};
 pub(crate) use suite::{Findings, Models, Plan, Scope};
 pub use target::{Frame, Target};
 pub use testing::Framework;
+pub(crate) use write::Drill;
 pub(crate) use write::{Asker, Attempt, Form, SAMPLES_AT_ONCE, Variation, promise};

@@ -3,6 +3,7 @@
 mod answer;
 mod ask;
 mod class;
+mod drill;
 mod jdk_values;
 mod makers;
 mod names;
@@ -13,6 +14,7 @@ mod values;
 
 pub(crate) use ask::{Asker, Attempt, Form, SAMPLES_AT_ONCE, Variation, promise};
 pub(crate) use class::Standalone;
+pub(crate) use drill::Drill;
 
 use super::Project;
 use super::code::{Body, bind_test};

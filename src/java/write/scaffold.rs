@@ -25,9 +25,9 @@ pub(crate) struct Scaffold<'a> {
     pub opening: String,
     /// What it may write after that, as a regular expression.
     pub pattern: String,
-    project: &'a Project,
-    task: &'a Task,
-    names: Names<'a>,
+    pub(super) project: &'a Project,
+    pub(super) task: &'a Task,
+    pub(super) names: Names<'a>,
     name: String,
     exception: String,
 }
@@ -238,7 +238,7 @@ fn variable_for(class: &str) -> String {
 
 impl Scaffold<'_> {
     /// The set-up and the call. The model wrote each argument as a variable, since a name and a comment guide it.
-    fn inlined(&self, sample: &str) -> Option<(String, String)> {
+    pub(super) fn inlined(&self, sample: &str) -> Option<(String, String)> {
         let (before, call) = sample.strip_suffix(");\n}")?.split_once(&assertion_start(&self.exception))?;
         let entry = self.task.path.entry();
         let lines: Vec<_> = before.split(LINE).filter(|line| !line.starts_with("//")).collect();

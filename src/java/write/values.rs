@@ -10,12 +10,12 @@ use super::jdk_values::JDK_VALUES;
 use super::names::Names;
 use crate::java::symbols::{ClassKind, MethodId, Name, Primitive, Symbols, Type};
 
-const STRING: &str = r#""(?:[ !#-\[\]-~]|\\[nt"\\]){0,24}""#;
-const CHARACTER: &str = r"'(?:[ -&(-\[\]-~]|\\[nrt0'\\])'";
-const INTEGER: &str = "(?:0|-?[1-9][0-9]{0,6})";
-const SMALL: &str = "(?:0|-?[1-9][0-9]?)";
-const COUNT: &str = "(?:0|[1-9][0-9]?)";
-const DECIMAL: &str = r"-?(?:0|[1-9][0-9]{0,5})\.[0-9]{1,3}";
+pub(super) const STRING: &str = r#""(?:[ !#-\[\]-~]|\\[nt"\\]){0,24}""#;
+pub(super) const CHARACTER: &str = r"'(?:[ -&(-\[\]-~]|\\[nrt0'\\])'";
+pub(super) const INTEGER: &str = "(?:0|-?[1-9][0-9]{0,6})";
+pub(super) const SMALL: &str = "(?:0|-?[1-9][0-9]?)";
+pub(super) const COUNT: &str = "(?:0|[1-9][0-9]?)";
+pub(super) const DECIMAL: &str = r"-?(?:0|[1-9][0-9]{0,5})\.[0-9]{1,3}";
 
 /// How many objects deep an argument may be built.
 pub(super) const DEEPEST: usize = 2;
