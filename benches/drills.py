@@ -1,0 +1,39 @@
+"""Runs `exlong-gen drill` on a library from Maven Central. Needs a JDK and Maven."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import maven
+
+Row = dict[str, Any]
+
+# What the libraries' sources and the tests need in order to compile.
+HELPERS = [
+    "junit:junit:4.13.2",
+    "org.hamcrest:hamcrest-core:1.3",
+    "org.joda:joda-convert:1.9.2",
+    "org.slf4j:slf4j-api:1.7.36",
+    "javax.annotation:javax.annotation-api:1.3.2",
+    "org.apache.commons:commons-lang3:3.17.0",
+]
+
+
+def drill(binary: Path, library: str, work: Path, flags: list[str], result: Path, with_tests: bool = False) -> list[Row]:
+    """The rows that it prints. They are kept in `result`, so that a stopped script goes on where it was."""
+    if not result.exists():
+        root = maven.project(library, work, with_tests)
+        shutil.rmtree(root / "src/main/java/META-INF/versions", ignore_errors=True)
+        (root / "src/main/java/module-info.java").unlink(missing_ok=True)
+        # Says that JUnit has assertThrows, as it does in most projects.
+        (root / "build.gradle").write_text(f"dependencies {{ testImplementation '{HELPERS[0]}' }}\n")
+        # The library's own jar has its resources.
+        jars = [maven.jar(coordinates, work) for coordinates in [*HELPERS, library]]
+        command = [str(binary), "drill", "-q", "--project", str(root), "--classpath", os.pathsep.join(map(str, jars))]
+        printed = subprocess.check_output(command + flags)
+        result.parent.mkdir(parents=True, exist_ok=True)
+        result.write_bytes(printed)
+    return [json.loads(line) for line in result.read_text().splitlines()]
