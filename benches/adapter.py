@@ -1,6 +1,6 @@
-"""Rebuilds the rows of models/small-java from Maven Central, and trains it on them. Needs a JDK and Maven.
+"""Rebuilds the rows of models/small-java from Maven Central, and trains it on them.
 
-A run that was stopped goes on where it was.
+Needs a JDK, Maven and `pip install huggingface_hub numpy safetensors`. A run that was stopped goes on where it was.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import peers
 from drills import Row, drill
+from safetensors.numpy import load_file, save_file
 
 # Each with the licence that its POM, or the POM's parent, gives.
 TRAINING = {
@@ -22,7 +23,6 @@ TRAINING = {
     "com.google.zxing:core:3.5.3": "Apache-2.0",
     "com.fasterxml.jackson.core:jackson-core:2.13.5": "Apache-2.0",
     "org.la4j:la4j:0.6.0": "Apache-2.0",
-    "org.ejml:ejml-core:0.38": "Apache-2.0",
     "org.ow2.asm:asm:9.7": "BSD-3-Clause",
     "com.eclipsesource.minimal-json:minimal-json:0.9.5": "MIT",
     "org.pcollections:pcollections:4.0.2": "MIT",
@@ -50,7 +50,6 @@ THROWS_EACH = 400
 VALIDATION_ROWS_EACH = 12
 # Rows of one library whose answers differ only in their names teach little more than a few of them do.
 MOST_ALIKE = 4
-SHIPPED = ["adapter_config.json", "adapter_model.safetensors", "exlong-gen.toml"]
 
 
 def varied(rows: list[Row]) -> list[Row]:
@@ -66,6 +65,16 @@ def varied(rows: list[Row]) -> list[Row]:
 
 def write_rows(path: Path, rows: list[Row]) -> None:
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def ship(trained: Path, shipped: Path) -> None:
+    """In f16, at half the size."""
+    shipped.mkdir(exist_ok=True)
+    for name in ("adapter_config.json", "exlong-gen.toml"):
+        shutil.copy(trained / name, shipped)
+    tensors = load_file(trained / "adapter_model.safetensors")
+    halves = {name: values.astype("float16") for name, values in tensors.items()}
+    save_file(halves, shipped / "adapter_model.safetensors", {"format": "pt"})
 
 
 def main() -> None:
@@ -91,8 +100,7 @@ def main() -> None:
     if not arguments.rows_only:
         settings: list[str | Path] = ["--model", "small", "--config", peers.ROOT / "configs/train/small.toml"]
         peers.run(binary, "train", files[0], "--validation", files[1], "-o", work / "small-java", *settings)
-        for name in SHIPPED:
-            shutil.copy(work / "small-java" / name, peers.ROOT / "models/small-java")
+        ship(work / "small-java", peers.ROOT / "models/small-java")
 
 
 if __name__ == "__main__":

@@ -1,43 +1,42 @@
-"""How often a scaffolded test compiles, passes and reaches its throw, and how much of that the model does.
+"""How often the model alone writes a verified test, on libraries that its adapter never saw.
 
 The control is the same scaffold on a checkpoint whose logits are all zero. Needs a JDK and Maven.
+A run that was stopped goes on where it was; delete marks/ in the work folder to measure again.
 """
 
 import argparse
 import json
-import os
 import random
-import re
 import shutil
 import struct
-import subprocess
-import sys
-import tempfile
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
-import maven
 import peers
+from drills import Row, drill
 
-# Each with whether Maven Central has its tests.
+# Each with whether Maven Central has its tests, from which a prompt may take a related one.
 LIBRARIES = {
     "commons-cli:commons-cli:1.9.0": True,
+    "org.apache.commons:commons-csv:1.10.0": True,
+    "commons-codec:commons-codec:1.15": True,
     "org.apache.commons:commons-text:1.12.0": True,
     "org.apache.commons:commons-lang3:3.17.0": True,
     "com.google.code.gson:gson:2.10.1": False,
+    "joda-time:joda-time:2.12.7": False,
 }
-HELPERS = ["junit:junit:4.13.2", "org.hamcrest:hamcrest-core:1.3", "org.apache.commons:commons-lang3:3.17.0"]
-# Whether the logits are uniform, and the flags.
+GREEDY = ["--temperature", "0"]
+# The model, and the flags. The first is the one that the others are compared with.
 SETTINGS = {
-    "uniform, one draw": (True, ["--samples", "1"]),
-    "model, one draw": (False, ["--samples", "1"]),
-    "uniform, guard preferred": (True, []),
-    "model, guard preferred": (False, []),
+    "adapter, greedy": ("adapter", GREEDY),
+    "base, exLong's prompt, greedy": ("base", GREEDY),
+    "base, brief prompt, greedy": ("brief", GREEDY),
+    "uniform logits, one draw": ("uniform", ["--samples", "1"]),
+    "adapter, guard preferred": ("adapter", []),
+    "uniform logits, guard preferred": ("uniform", []),
 }
-STAGES = ["broken", "compiles", "passes", "reaches"]
-
-Target = dict[str, Any]
+BRIEF = 'version = 1\n[settings]\nprompt_format = "chat"\nscaffold = true\nbrief = true\nprompt_tokens = 2048\n'
+STAGES = ["broken", "compiles", "passes", "verified"]
+RESAMPLES = 10_000
 
 
 def write_uniform_model(folder: Path, preset: str) -> None:
@@ -61,97 +60,58 @@ def write_uniform_model(folder: Path, preset: str) -> None:
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(encoded)) + encoded + bytes(size))
 
 
-def sample_targets(binary: Path, root: Path, count: int) -> list[Target]:
-    """Throws drawn with a fixed seed, each with its nearest entry. Those with none count as failures."""
-    listing = subprocess.check_output([binary, "targets", "--json", "-q", "--project", root], text=True)
-    nearest: dict[tuple[str, int], Target] = {}
-    for target in map(json.loads, listing.splitlines()):
-        nearest.setdefault((target["file"], target["line"]), target)
-    return random.Random(0).sample(list(nearest.values()), min(count, len(nearest)))
+def model_flags(kind: str, adapter: str, work: Path) -> list[str]:
+    if kind in ("adapter", "base"):
+        return ["--model", "small", "--adapter", adapter if kind == "adapter" else "none"]
+    folder = work / f"small-{kind}"
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        if kind == "uniform":
+            write_uniform_model(folder, "small")
+        else:
+            for file in peers.checkpoint("small").iterdir():
+                (folder / file.name).symlink_to(file)
+        (folder / "exlong-gen.toml").write_text(BRIEF)
+    return ["--model", str(folder)]
 
 
-def write_test(binary: Path, root: Path, target: Target, flags: list[str]) -> str:
-    if not target["method"]:
-        return ""
-    what = [
-        "--throw",
-        f"{target['file']}:{target['line']}",
-        "--class",
-        target["class"],
-        "--method",
-        target["signature"],
-    ]
-    command = [str(binary), "--project", str(root), *what, "--framework", "junit4", "--json", "-q", *flags]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    result = json.loads(done.stdout or "{}")
-    if not result.get("source"):
-        print(target["id"], done.stderr.strip(), file=sys.stderr)
-    return str(result.get("source", ""))
+def with_interval(values: list[int]) -> str:
+    """The mean in percent, and its 95% bootstrap interval."""
+    draws = random.Random(0)
+    means = sorted(100 * sum(draws.choices(values, k=len(values))) / len(values) for _ in range(RESAMPLES))
+    return f"{100 * sum(values) / len(values):.0f} ({means[RESAMPLES // 40]:.0f} to {means[-RESAMPLES // 40]:.0f})"
 
 
-def judge(tests: list[tuple[Target, str]], library: Path, classpath: list[Path], folder: Path) -> list[str]:
-    rows = []
-    for number, (target, source) in enumerate(tests):
-        package, name = (
-            re.findall(r"^package (\S+);", source, re.M)[0],
-            re.findall(r"^public class (\w+)", source, re.M)[0],
-        )
-        path = folder / str(number) / f"{name}.java"
-        path.parent.mkdir(parents=True)
-        path.write_text(source.replace("org.junit.Assert.assertThrows", "judge.Judge.assertThrows"))
-        rows.append(f"{path}\t{package}.{name}\t{Path(target['file']).name}\t{target['line']}\t{library}\n")
-    (folder / "rows").write_text("".join(rows))
-    java = ["-cp", os.pathsep.join(map(str, [folder, library, *classpath]))]
-    peers.run("javac", "-Xlint", "-Werror", *java, "-d", folder, Path(__file__).with_name("Judge.java"))
-    command = ["java", "-Xmx1g", *java, "judge.Judge", "rows"]
-    verdicts = subprocess.check_output(command, cwd=folder, stdin=subprocess.DEVNULL, text=True).splitlines()
-    for (target, source), verdict in zip(tests, verdicts, strict=True):
-        if verdict != "reaches":
-            print(
-                verdict[:400],
-                target["id"],
-                target["guard"][:200],
-                source[source.index("@Test") :],
-                sep="\n",
-                file=sys.stderr,
-            )
-    return [verdict.split("\t")[0] for verdict in verdicts]
+def verified(marks: list[Row]) -> list[int]:
+    return [int(mark["status"] == "verified") for mark in marks]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     peers.add_own_arguments(parser)
-    parser.add_argument("--model", choices=peers.MODELS, default="small")
-    parser.add_argument("--targets", type=int, default=15, help="from each library")
-    parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
+    parser.add_argument("--adapter", default="small-java")
+    parser.add_argument("--throws", type=int, default=30, help="from each library")
+    parser.add_argument("--threads", type=int, default=peers.cores())
+    parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION")
     arguments = parser.parse_args()
     binary, work = arguments.binary or peers.build_ours(), arguments.work.resolve()
-    classpath = [maven.jar(helper, work) for helper in HELPERS]
 
-    print("| | throws | written | compile | pass | reach the throw |\n|---|---|---|---|---|---|")
+    print("| | throws | written | compile | pass | verified | ThrowCov % | points behind the first |")
+    print("|---|---|---|---|---|---|---|---|")
+    first: list[int] = []
     for setting in arguments.settings:
-        is_uniform, flags = SETTINGS[setting]
-        counts: Counter[str] = Counter()
+        kind, flags = SETTINGS[setting]
+        flags = [*flags, *model_flags(kind, arguments.adapter, work), "--mark", "--throws", str(arguments.throws)]
+        folder = work / "marks" / f"{setting.replace('adapter', Path(arguments.adapter).name)}, {arguments.throws}"
+        marks = []
         for library in arguments.libraries:
-            root = maven.project(library, work, LIBRARIES.get(library, False))
-            # Says that JUnit has assertThrows, through which the judge sees the exception.
-            (root / "build.gradle").write_text(f"dependencies {{ testImplementation '{HELPERS[0]}' }}\n")
-            targets = sample_targets(binary, root, arguments.targets)
-            with tempfile.TemporaryDirectory() as temporary:
-                folder = Path(temporary)
-                if is_uniform:
-                    write_uniform_model(folder, arguments.model)
-                model = ["--model", temporary if is_uniform else arguments.model]
-                tests = [
-                    (target, source)
-                    for target in targets
-                    if (source := write_test(binary, root, target, model + flags))
-                ]
-                counts.update(judge(tests, maven.jar(library, work), classpath, folder))
-            counts["throws"] += len(targets)
-        at_least = [sum(counts[stage] for stage in STAGES[first:]) for first in range(len(STAGES))]
-        print(f"| {setting} | {counts['throws']} |", " | ".join(map(str, at_least)), "|", flush=True)
+            result, threads = folder / f"{library.replace(':', '-')}.jsonl", ["--threads", str(arguments.threads)]
+            marks += drill(binary, library, work, flags + threads, result, LIBRARIES.get(library, False))
+        counts = [sum(mark["status"] in STAGES[stage:] for mark in marks) for stage in range(len(STAGES))]
+        behind = with_interval([a - b for a, b in zip(first, verified(marks), strict=True)]) if first else ""
+        first = first or verified(marks)
+        print("|", " | ".join(map(str, [setting, len(marks), *counts, with_interval(verified(marks)), behind])), "|")
 
 
 if __name__ == "__main__":

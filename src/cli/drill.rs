@@ -1,7 +1,6 @@
 //! `exlong-gen drill`: the rows that our own adapter is trained on, and a model's marks. `benches/` runs it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::Args;
 
@@ -15,7 +14,7 @@ use crate::{Generator, Project, Result};
 
 #[derive(Args)]
 pub(super) struct DrillArgs {
-    /// A project with one module
+    /// A project in Maven's layout
     #[arg(long, value_name = "DIR")]
     project: PathBuf,
 
@@ -30,10 +29,6 @@ pub(super) struct DrillArgs {
     /// Print the model's test for each throw and its status, instead of rows for `train`
     #[arg(long)]
     mark: bool,
-
-    /// Stop the search for rows after this time
-    #[arg(long, value_name = "SECONDS", conflicts_with = "mark")]
-    time_limit: Option<u64>,
 
     #[command(flatten)]
     model: ModelArgs,
@@ -53,8 +48,7 @@ pub(super) fn run(args: &DrillArgs, console: &Console) -> Result<Outcome> {
         *generator.decoding_mut() = chosen.decoding;
         drill.marks(&mut generator, |mark| console.print_json(&mark))?;
     } else {
-        let budget = Budget::new(args.time_limit.map(Duration::from_secs), Default::default());
-        drill.rows(&budget, |row| console.print_json(&row))?;
+        drill.rows(|row| console.print_json(&row))?;
     }
     Ok(Outcome::Done)
 }

@@ -37,13 +37,18 @@ pub(crate) struct Drill<'a> {
 }
 
 impl<'a> Drill<'a> {
-    /// On at most `count` of the throws of a project with one module. The class path holds JUnit 4.
+    /// On at most `count` of the throws of a project in Maven's layout. The class path holds JUnit 4.
     pub fn start(project: &'a Project, class_path: &str, count: usize, budget: &Budget) -> Result<Self> {
-        let build = Build::discover(project, Some(class_path), budget)?.ok_or_else(|| Build::why_none(project))?;
+        // Its tests may be shown in a prompt, but a scaffold needs neither them nor their libraries.
+        let main = Project::open(project.root.join("src/main/java"), &project.progress)?;
+        if main.throws.len() != project.throws.len() {
+            return Err(Error::input("the project has sources outside src/main/java and src/test/java"));
+        }
+        let build = Build::discover(&main, Some(class_path), budget)?.ok_or_else(|| Build::why_none(&main))?;
         let mut throws: Vec<_> = (0..project.throws.len()).collect();
         throws.sort_by_key(|&throw| mix(0, throw as u64));
         throws.truncate(count);
-        Ok(Self { project, jvm: Jvm::start(project, &build, 0, budget)?, throws })
+        Ok(Self { project, jvm: Jvm::start(&main, &build, 0, budget)?, throws })
     }
 
     /// From its nearest entry, if it has one.
@@ -54,10 +59,10 @@ impl<'a> Drill<'a> {
     }
 
     /// A row for each throw that the search reaches.
-    pub fn rows(&mut self, budget: &Budget, mut each: impl FnMut(Row) -> Result<()>) -> Result<()> {
+    pub fn rows(&mut self, mut each: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let project = self.project;
         let name = project.root.file_name().unwrap_or_default().to_string_lossy();
-        for throw in self.throws.clone().into_iter().take_while(|_| !budget.is_spent()) {
+        for throw in self.throws.clone() {
             let Some(task) = self.task(throw)? else { continue };
             let Ok(scaffold) = project.scaffold(&task, true) else { continue };
             let instruction = project.content(&task, Context::Full).brief() + &scaffold.opening;
