@@ -27,7 +27,6 @@ TRAINING = {
     "com.eclipsesource.minimal-json:minimal-json:0.9.5": "MIT",
     "org.pcollections:pcollections:4.0.2": "MIT",
     "ch.obermuhlner:big-math:2.3.2": "MIT",
-    "com.univocity:univocity-parsers:2.9.1": "Apache-2.0",
     "net.lingala.zip4j:zip4j:2.11.5": "Apache-2.0",
     "org.jodd:jodd-util:6.2.2": "BSD-2-Clause",
     "org.apache.lucene:lucene-core:7.7.3": "Apache-2.0",
@@ -40,7 +39,6 @@ TRAINING = {
 }
 # For the validation loss, and for every choice of a setting.
 VALIDATION = [
-    "org.joda:joda-money:1.0.4",
     "org.yaml:snakeyaml:1.33",
     "net.sf.jopt-simple:jopt-simple:5.0.4",
     "org.json:json:20240303",
@@ -82,7 +80,7 @@ def main() -> None:
     peers.add_own_arguments(parser)
     parser.add_argument("--rows-only", action="store_true")
     arguments = parser.parse_args()
-    binary, work = arguments.binary or peers.build_ours(), arguments.work.resolve()
+    binary, work = (arguments.binary or peers.build_ours()).resolve(), arguments.work.resolve()
 
     def rows_of(library: str) -> list[Row]:
         found = work / "rows" / f"{library.replace(':', '-')}.jsonl"

@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION")
     arguments = parser.parse_args()
-    binary, work = arguments.binary or peers.build_ours(), arguments.work.resolve()
+    binary, work = (arguments.binary or peers.build_ours()).resolve(), arguments.work.resolve()
 
     print("| | throws | written | compile | pass | verified | ThrowCov % | points behind the first |")
     print("|---|---|---|---|---|---|---|---|")

@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_millis(700);
 const CLASS: &str = "FillingSearch";
 const FOUND: &str = "found filling ";
 
-/// The plainest filling whose call, and not its set-up, runs the throw statement.
+/// The plainest filling whose call, and not its set-up, runs the throw statement. None if there is nothing to choose.
 pub(super) fn first_to_throw(jvm: &mut Jvm, scaffold: &Scaffold, prompt: &str) -> Result<Option<String>> {
     let task = scaffold.task;
     // An exception's message holds no value worth trying.
@@ -24,8 +24,11 @@ pub(super) fn first_to_throw(jvm: &mut Jvm, scaffold: &Scaffold, prompt: &str) -
     let Some(mut fillings) = fillings(&scaffold.pattern, &code) else {
         return Ok(None);
     };
-    for count in ROUNDS {
+    for (number, count) in ROUNDS.into_iter().enumerate() {
         let mut round: Vec<_> = fillings.by_ref().take(count).collect();
+        if number == 0 && round.len() < 2 {
+            break;
+        }
         while !round.is_empty() {
             let Some((source, first_line)) = source(scaffold, &round) else { return Ok(None) };
             let (class, throw) = (&qualified(task, CLASS), task.path.throw);
