@@ -34,7 +34,7 @@ TRAINING = {
     "org.mongodb:bson:3.12.14": "Apache-2.0",
     "org.roaringbitmap:RoaringBitmap:0.6.66": "Apache-2.0",
     "org.jheaps:jheaps:0.14": "Apache-2.0",
-    "com.twelvemonkeys.common:common-lang:3.10.1": "BSD-3-Clause",
+    "com.twelvemonkeys.common:common-lang:3.10.1": "BSD",
     "com.github.haifengl:smile-math:1.5.3": "Apache-2.0",
 }
 # For the validation loss, and for every choice of a setting.

@@ -22,7 +22,9 @@ HELPERS = [
 ]
 
 
-def drill(binary: Path, library: str, work: Path, flags: list[str], result: Path, with_tests: bool = False) -> list[Row]:
+def drill(
+    binary: Path, library: str, work: Path, flags: list[str], result: Path, with_tests: bool = False
+) -> list[Row]:
     """The rows that it prints. They are kept in `result`, so that a stopped script goes on where it was."""
     if not result.exists():
         root = maven.project(library, work, with_tests)

@@ -90,7 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     peers.add_own_arguments(parser)
     parser.add_argument("--adapter", default="small-java")
-    parser.add_argument("--throws", type=int, default=30, help="from each library")
+    parser.add_argument("--throws", type=int, default=20, help="from each library")
     parser.add_argument("--threads", type=int, default=peers.cores())
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION")

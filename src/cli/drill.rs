@@ -46,7 +46,7 @@ pub(super) fn run(args: &DrillArgs, console: &Console) -> Result<Outcome> {
         let chosen = args.decoding.resolve(generator.decoding_mut().clone())?;
         generator.set_context(chosen.context());
         *generator.decoding_mut() = chosen.decoding;
-        drill.marks(&mut generator, |mark| console.print_json(&mark))?;
+        drill.marks(&mut generator, &unlimited, |mark| console.print_json(&mark))?;
     } else {
         drill.rows(|row| console.print_json(&row))?;
     }

@@ -87,7 +87,8 @@ fn list_json(console: &Console) -> Result<()> {
         let bytes = inventory::cached_bytes(&preset);
         console.print_json(&json!({
             "kind": "preset", "name": preset.name, "description": preset.description, "licence": preset.licence,
-            "base": preset.base, "adapter": preset.adapter, "default": preset.name == preset::DEFAULT,
+            "base": preset.base, "adapter": preset.adapter, "java_adapter": preset.java_adapter,
+            "default": preset.name == preset::DEFAULT,
             "cached": bytes.is_some(), "bytes": bytes,
         }))?;
     }

@@ -14,7 +14,7 @@ pub(super) struct WeightsArgs {
     #[arg(long, value_name = "PRESET|HUB_ID[@REV]|DIR")]
     model: Option<String>,
 
-    /// A PEFT LoRA adapter [default: the preset's]
+    /// A PEFT LoRA adapter, or the built-in small-java [default: the preset's]
     #[arg(long, value_name = "HUB_ID[@REV]|DIR|none")]
     adapter: Option<String>,
 }

@@ -12,6 +12,7 @@ mod open;
 mod options;
 pub(crate) mod preset;
 mod prompt_format;
+mod shipped;
 mod source;
 mod stored;
 pub(crate) mod synthetic;
@@ -57,6 +58,7 @@ impl Model {
     pub fn open(options: &ModelOptions, progress: &Progress) -> Result<Self> {
         let (choice, hub) = (Self::choose(options)?, Hub::new(progress));
         let base = Base::open(&choice.base, &hub)?;
+        let choice = choice.fitted(options, &base.config)?;
         open::assemble(&choice, &base, &hub, || backend::check_fit(&base.config, &options.backend()))
     }
 
@@ -80,7 +82,8 @@ impl Model {
     /// Downloads no weights. Where the settings are known without the hub, a hub that refuses is no failure.
     pub fn outline(options: &ModelOptions, progress: &Progress) -> Result<Outline> {
         let choice = Choice::new(options)?;
-        let read = Base::open(&choice.base, &Hub::new(progress)).and_then(|base| base.read_prompting(&choice));
+        let read = Base::open(&choice.base, &Hub::new(progress))
+            .and_then(|base| base.read_prompting(&choice.clone().fitted(options, &base.config)?));
         match (read, choice.settings) {
             (Ok((tokenizer, settings)), _) => Ok(Outline { settings, tokenizer: Ok(tokenizer) }),
             (Err(error), Some(settings)) if error.kind() == ErrorKind::Environment => {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::adapter::{self, Adapter, AdapterConfig};
+use super::adapter::{self, Adapter, AdapterConfig, AdapterFile};
 use super::checkpoint::{self, Checkpoint};
 use super::config::ModelConfig;
 use super::files::{JsonFile, check_disk, read_text, stamp};
@@ -13,7 +13,7 @@ use super::preset::Settings;
 use super::source::{Folder, Source};
 use super::stored::StoredWeights;
 use super::tokenizer::{Setup, Tokenizer};
-use super::{Model, PromptFormat, config_file};
+use super::{Model, PromptFormat, config_file, shipped};
 use crate::Result;
 use crate::digest::Digest;
 
@@ -94,7 +94,7 @@ impl FoundAdapter {
 
     fn open(self, model: &ModelConfig, fingerprint: &mut Digest) -> Result<Adapter> {
         let path = self.file.fetch()?;
-        let adapter = Adapter::open(&path, &self.config, model, self.origin, &self.folder.remedy())?;
+        let adapter = Adapter::new(AdapterFile::open(&path, &self.folder.remedy())?, &self.config, model, self.origin)?;
         fingerprint.add(&self.config_text);
         stamp(&path, fingerprint)?;
         self.folder.keep()?;
@@ -121,7 +121,10 @@ pub(super) fn assemble(
     let (tokenizer, settings) = base.read_prompting(choice)?;
 
     let mut fingerprint = Digest::of(format!("{:?}", base.config));
-    let adapter = adapter.map(|adapter| adapter.open(&base.config, &mut fingerprint)).transpose()?;
+    let adapter = match adapter {
+        Some(adapter) => Some(adapter.open(&base.config, &mut fingerprint)?),
+        None => choice.has_shipped_adapter.then(|| shipped::open(&base.config, &mut fingerprint)).transpose()?,
+    };
     let paths: Vec<PathBuf> = shards.iter().map(RepoFile::fetch).collect::<Result<_>>()?;
     let checkpoint = Checkpoint::open(&paths, &base.config, &choice.base.to_string(), &base.folder.remedy())?;
     paths.iter().try_for_each(|path| stamp(path, &mut fingerprint))?;

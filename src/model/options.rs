@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use super::config::ModelConfig;
 use super::preset::{self, Changes, Preset, Settings};
+use super::shipped;
 use super::source::Source;
 use crate::backend::BackendOptions;
 use crate::{Device, Error, Precision, Result};
@@ -13,7 +15,7 @@ use crate::{Device, Error, Precision, Result};
 pub struct ModelOptions {
     /// A preset such as `small`, a hub id as `ORG/NAME[@REVISION]`, or a folder.
     pub model: Option<String>,
-    /// A PEFT LoRA adapter: a hub id, a folder, or `none`. By default, the preset's.
+    /// A PEFT LoRA adapter: a hub id, a folder, the built-in `small-java`, or `none`. By default, the preset's.
     pub adapter: Option<String>,
     pub device: Device,
     pub precision: Precision,
@@ -44,11 +46,14 @@ impl ModelOptions {
 const NO_ADAPTER: &str = "none";
 
 /// [`ModelOptions`] resolved, without the network.
+#[derive(Clone)]
 pub(super) struct Choice {
     /// What results call the model.
     pub name: String,
     pub base: Source,
     pub adapter: Option<Source>,
+    /// In place of `adapter`.
+    pub has_shipped_adapter: bool,
     /// `None` where they must be judged from the model's files.
     pub settings: Option<Settings>,
     /// What the folders' files say, which then applies to the judged settings.
@@ -59,18 +64,23 @@ pub(super) struct Choice {
 
 impl Choice {
     pub fn new(options: &ModelOptions) -> Result<Self> {
-        let model = options.model.as_deref().unwrap_or(preset::DEFAULT);
+        let names_shipped = options.adapter.as_deref() == Some(shipped::NAME);
+        let model = options.model.as_deref().unwrap_or(if names_shipped { preset::FALLBACK } else { preset::DEFAULT });
         let preset = Preset::named(model);
         let base = match &preset {
             Some(preset) => Source::hub(&preset.base),
             None => Source::parse(model),
         };
         let base = base.ok_or_else(|| unknown_model(model))?;
-        let is_tuned = preset.as_ref().is_some_and(|preset| preset.adapter.is_some() || preset.needs_adapter);
+        let suits_shipped = options.writes_java && preset.as_ref().is_some_and(|preset| preset.java_adapter.is_some());
+        let has_shipped_adapter = names_shipped || suits_shipped && options.adapter.is_none();
+        let is_tuned =
+            suits_shipped || preset.as_ref().is_some_and(|preset| preset.adapter.is_some() || preset.needs_adapter);
         let (name, adapter) = match options.adapter.as_deref() {
             None => (model.to_owned(), preset.as_ref().and_then(|preset| own_adapter(preset, options.named_test))),
             Some(NO_ADAPTER) if is_tuned => (base.to_string(), None),
             Some(NO_ADAPTER) => (model.to_owned(), None),
+            Some(shipped::NAME) => (format!("{model}+{}", shipped::NAME), None),
             Some(adapter) => {
                 (format!("{model}+{adapter}"), Some(Source::parse(adapter).ok_or_else(|| unknown_adapter(adapter))?))
             }
@@ -86,7 +96,16 @@ impl Choice {
                 changes.push(own);
             }
         }
-        Ok(Self { name, base, adapter, settings, changes, lacks_adapter })
+        let settings = has_shipped_adapter.then(shipped::settings).or(settings);
+        Ok(Self { name, base, adapter, has_shipped_adapter, settings, changes, lacks_adapter })
+    }
+
+    /// The same, without a shipped adapter that nobody named and that was not made for this base.
+    pub fn fitted(self, options: &ModelOptions, base: &ModelConfig) -> Result<Self> {
+        match self.has_shipped_adapter && !shipped::fits(base) {
+            true => Self::new(&ModelOptions { writes_java: false, ..options.clone() }),
+            false => Ok(self),
+        }
     }
 }
 
@@ -111,7 +130,7 @@ fn unknown_model(model: &str) -> Error {
 
 fn unknown_adapter(adapter: &str) -> Error {
     Error::input(format!("the adapter '{adapter}' is not a folder or a hub id"))
-        .with_hint("give the folder that holds adapter_config.json, ORG/NAME[@REVISION], or none")
+        .with_hint("give the folder that holds adapter_config.json, ORG/NAME[@REVISION], small-java, or none")
 }
 
 #[cfg(test)]
@@ -137,6 +156,24 @@ mod tests {
         assert_eq!(choose(None, Some("none"), false), ("codellama/CodeLlama-7b-Instruct-hf".into(), None));
         assert_eq!(choose(Some("tiny"), Some("none"), false), ("tiny".into(), None));
         assert_eq!(choose(Some("tiny"), Some("a/b@c"), true), ("tiny+a/b@c".into(), Some("a/b@c".into())));
+    }
+
+    #[test]
+    fn the_shipped_adapter_is_the_default_of_small_for_java_alone() {
+        let cases = [
+            (Some("small"), None, true, "small", true),
+            (Some("small"), None, false, "small", false),
+            (Some("tiny"), None, true, "tiny", false),
+            (Some("small"), Some("none"), true, "HuggingFaceTB/SmolLM2-360M-Instruct", false),
+            (Some("small"), Some("a/b"), true, "small+a/b", false),
+            (None, Some("small-java"), false, "small+small-java", true),
+        ];
+        for (model, adapter, writes_java, name, is_shipped) in cases {
+            let (model, adapter) = (model.map(String::from), adapter.map(String::from));
+            let choice = Choice::new(&ModelOptions { model, adapter, writes_java, ..Default::default() }).unwrap();
+            assert_eq!((&*choice.name, choice.has_shipped_adapter), (name, is_shipped));
+            assert_eq!(choice.settings.unwrap().brief, is_shipped);
+        }
     }
 
     #[test]

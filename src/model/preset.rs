@@ -35,6 +35,8 @@ pub(crate) struct Preset {
     pub adapter: Option<String>,
     /// Takes the place of `adapter` when the prompt names the test.
     pub adapter_for_named_test: Option<String>,
+    /// The adapter that is built in, which is used only where Java tests are written.
+    pub java_adapter: Option<String>,
     /// The user must say which adapter.
     #[serde(default)]
     pub needs_adapter: bool,
@@ -128,6 +130,11 @@ impl Changes {
 }
 
 impl Settings {
+    /// The inverse of `to_toml`, for a file that is built in.
+    pub(super) fn embedded(text: &str) -> Self {
+        toml::from_str::<SettingsFile<Self>>(text).expect("the embedded settings are valid").settings
+    }
+
     pub fn to_toml(&self) -> String {
         toml::to_string(&SettingsFile { version: VERSION, settings: self.clone() }).expect("settings are plain data")
     }

@@ -142,7 +142,9 @@ mod tests {
     fn the_defaults_are_the_shipped_recipe_of_exlong() {
         let shipped = Recipe::parse(include_str!("../../configs/train/exlong.toml")).unwrap();
         assert_eq!(shipped, Recipe { gradient_checkpointing: Some(true), ..Recipe::default() });
-        assert!(Recipe::parse(include_str!("../../configs/train/small.toml")).unwrap().rank <= 8);
+        for own in [include_str!("../../configs/train/small.toml"), include_str!("../../configs/train/cpu.toml")] {
+            assert_eq!(Recipe::parse(own).unwrap().rank, 8);
+        }
     }
 
     #[test]

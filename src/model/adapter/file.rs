@@ -11,14 +11,19 @@ use candle_core::pickle::PthTensors;
 
 use crate::model::files::refuse_lfs_pointer;
 use crate::model::tensor_file::TensorFile;
-use crate::model::weights::Tensor;
+use crate::model::weights::{Bytes, Dtype, Tensor};
 use crate::{Error, Result};
 
 pub(in crate::model) const FILE_NAMES: [&str; 2] = ["adapter_model.safetensors", "adapter_model.bin"];
 
-pub(super) enum AdapterFile {
+pub(in crate::model) enum AdapterFile {
+    /// In f16.
+    Embedded(safetensors::SafeTensors<'static>),
     Safetensors(TensorFile),
-    Pickle { path: PathBuf, tensors: PthTensors },
+    Pickle {
+        path: PathBuf,
+        tensors: PthTensors,
+    },
 }
 
 impl AdapterFile {
@@ -36,6 +41,7 @@ impl AdapterFile {
 
     pub fn shapes(&self) -> BTreeMap<String, Vec<usize>> {
         match self {
+            Self::Embedded(file) => file.iter().map(|(name, tensor)| (name.into(), tensor.shape().into())).collect(),
             Self::Safetensors(file) => file.shapes().collect(),
             Self::Pickle { tensors, .. } => {
                 tensors.tensor_infos().iter().map(|(name, info)| (name.clone(), info.layout.dims().to_vec())).collect()
@@ -45,6 +51,11 @@ impl AdapterFile {
 
     pub fn tensor(&self, name: &str) -> Result<Tensor<'static>> {
         match self {
+            Self::Embedded(file) => {
+                let tensor = file.tensor(name).ok().filter(|tensor| tensor.dtype() == safetensors::Dtype::F16);
+                let bytes = tensor.expect("the name is one of its own, which are all f16").data();
+                Ok(Tensor { dtype: Dtype::F16, bytes: Bytes::Memory(bytes.into()) })
+            }
             Self::Safetensors(file) => file.tensor(name),
             Self::Pickle { path, tensors } => unpickle(path, || {
                 let tensor = tensors.get(name)?.ok_or_else(|| candle_core::Error::msg(format!("{name} is missing")))?;

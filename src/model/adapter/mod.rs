@@ -4,7 +4,6 @@ mod config;
 mod file;
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
 use rayon::prelude::*;
 
@@ -12,8 +11,7 @@ use super::config::ModelConfig;
 use super::weights::{Lora, Tensor, TensorId};
 use crate::{Error, Result};
 pub(super) use config::AdapterConfig;
-use file::AdapterFile;
-pub(super) use file::FILE_NAMES;
+pub(super) use file::{AdapterFile, FILE_NAMES};
 
 pub(super) struct Adapter {
     origin: String,
@@ -94,14 +92,7 @@ impl Unclaimed {
 }
 
 impl Adapter {
-    pub fn open(
-        path: &Path,
-        config: &AdapterConfig,
-        model: &ModelConfig,
-        origin: String,
-        remedy: &str,
-    ) -> Result<Self> {
-        let file = AdapterFile::open(path, remedy)?;
+    pub fn new(file: AdapterFile, config: &AdapterConfig, model: &ModelConfig, origin: String) -> Result<Self> {
         let mut adapter = Self { origin, file, replacements: HashMap::new(), factors: HashMap::new() };
         adapter.match_tensors(config, model).map_err(|problem| {
             let trained_on = config.base.as_ref().map(|base| format!(", which its config gives as {base}"));

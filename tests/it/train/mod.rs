@@ -1,5 +1,6 @@
 //! `train`, on miniatures unless a test says otherwise.
 
+mod adapter;
 mod input;
 mod parity;
 mod resume;

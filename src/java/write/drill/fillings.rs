@@ -18,10 +18,10 @@ enum Node {
     Text(String),
     All(Vec<Rc<Node>>),
     /// The cheapest first, each with what it costs more than that.
-    Any(Vec<(usize, Rc<Node>)>),
+    Any(Vec<Costed>),
 }
 
-/// With the cost of its cheapest text.
+/// With a cost: unless it says otherwise, that of its cheapest text.
 type Costed = (usize, Rc<Node>);
 
 fn text(text: &str) -> Costed {
@@ -105,7 +105,7 @@ fn tree(ast: &Ast, literals: &[(&str, Costed)]) -> Option<Costed> {
 }
 
 /// The text that takes `choices` and then always the cheapest, with what the alternatives of each choice cost more.
-fn spell<'a>(root: &'a Node, choices: &[usize]) -> (String, Vec<&'a [(usize, Rc<Node>)]>) {
+fn spell<'a>(root: &'a Node, choices: &[usize]) -> (String, Vec<&'a [Costed]>) {
     let (mut text, mut met, mut pending) = (String::new(), Vec::new(), vec![root]);
     while let Some(node) = pending.pop() {
         match node {

@@ -4,18 +4,20 @@
 mod fillings;
 mod search;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Attempt, Candidate};
+use super::Candidate;
 use crate::dataset::Row;
 use crate::engine::mix;
+use crate::java::Project;
 use crate::java::build::Build;
-use crate::java::jvm::{Jvm, Trial, Verdict};
-use crate::java::{Project, Task};
+use crate::java::jvm::Jvm;
+use crate::java::repair::{Aim, Checked, Examiner, Proposal};
 use crate::refine::Budget;
-use crate::{Context, Error, Framework, Generator, Query, Result, Status, Target};
+use crate::{Context, Error, Framework, Generator, Origin, Query, Result, Status, Target};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -26,12 +28,12 @@ pub(crate) struct Mark {
     target: Target,
     status: Status,
     test: String,
-    reason: Option<String>,
+    reason: String,
 }
 
 pub(crate) struct Drill<'a> {
     project: &'a Project,
-    jvm: Jvm,
+    examiner: Examiner,
     /// In a seeded order.
     throws: Vec<usize>,
 }
@@ -48,14 +50,18 @@ impl<'a> Drill<'a> {
         let mut throws: Vec<_> = (0..project.throws.len()).collect();
         throws.sort_by_key(|&throw| mix(0, throw as u64));
         throws.truncate(count);
-        Ok(Self { project, jvm: Jvm::start(&main, &build, 0, budget)?, throws })
+        Ok(Self {
+            project,
+            examiner: Examiner { jvm: Jvm::start(&main, &build, 0, budget)?, timeout: TIMEOUT },
+            throws,
+        })
     }
 
     /// From its nearest entry, if it has one.
-    fn task(&self, throw: usize) -> Result<Option<Task>> {
+    fn aim(&self, throw: usize) -> Result<Option<Arc<Aim>>> {
         let (project, query) = (self.project, Query { framework: Some(Framework::Junit4), ..Query::default() });
-        let task = || project.nearest_paths(throw).into_iter().next().map(|path| project.task_on(path, &query));
-        project.pool.install(task).transpose()
+        let path = project.pool.install(|| project.nearest_paths(throw)).into_iter().next();
+        path.map(|path| project.aim(path, &query, None).map(Arc::new)).transpose()
     }
 
     /// A row for each throw that the search reaches.
@@ -63,70 +69,44 @@ impl<'a> Drill<'a> {
         let project = self.project;
         let name = project.root.file_name().unwrap_or_default().to_string_lossy();
         for throw in self.throws.clone() {
-            let Some(task) = self.task(throw)? else { continue };
-            let Ok(scaffold) = project.scaffold(&task, true) else { continue };
-            let instruction = project.content(&task, Context::Full).brief() + &scaffold.opening;
-            let Some(output) = search::first_to_throw(&mut self.jvm, &scaffold, &instruction)? else { continue };
-            let candidate = scaffold.candidate(&output).map_err(Error::input)?;
-            if self.check(&task, &candidate, 1)?.is_verified() {
-                let (id, pattern) = (format!("{name}/{}", task.target.id), Some(scaffold.pattern));
-                each(Row {
-                    version: 1,
-                    id,
-                    project_name: name.to_string(),
-                    instruction,
-                    output,
-                    pattern,
-                    ..Row::default()
-                })?;
+            let Some(aim) = self.aim(throw)? else { continue };
+            let Ok(scaffold) = project.scaffold(&aim.task, true) else { continue };
+            let instruction = project.content(&aim.task, Context::Full).brief() + &scaffold.opening;
+            let Some(output) = search::first_to_throw(&mut self.examiner.jvm, &scaffold, &instruction)? else {
+                continue;
+            };
+            if self.check(&aim, scaffold.candidate(&output).map_err(Error::input)?)?.is_verified() {
+                let (id, project_name) = (format!("{name}/{}", aim.task.target.id), name.to_string());
+                let row = Row { version: 1, id, project_name, instruction, output, ..Row::default() };
+                each(Row { pattern: Some(scaffold.pattern), ..row })?;
             }
         }
         Ok(())
     }
 
     /// The test that the default command would print unchecked, checked once and never repaired.
-    pub fn marks(&mut self, generator: &mut Generator, mut each: impl FnMut(Mark) -> Result<()>) -> Result<()> {
+    pub fn marks(
+        &mut self,
+        generator: &mut Generator,
+        budget: &Budget,
+        mut each: impl FnMut(Mark) -> Result<()>,
+    ) -> Result<()> {
         for throw in self.throws.clone() {
-            let Some(task) = self.task(throw)? else {
-                let (target, reason) = (self.project.target(throw, None), Some("it has no entry".into()));
+            let Some(aim) = self.aim(throw)? else {
+                let (target, reason) = (self.project.target(throw, None), "it has no entry".into());
                 each(Mark { target, status: Status::Skipped, test: String::new(), reason })?;
                 continue;
             };
-            let attempt: Attempt = generator.most_promising(self.project, &task)?;
-            let (status, test, reason) = match attempt {
-                Err((status, reason)) => (status, String::new(), Some(reason)),
-                Ok(candidate) => {
-                    let verdict = self.check(&task, &candidate, Trial::RUNS)?;
-                    (status_of(&verdict), candidate.class.test, verdict.defect.map(|defect| defect.to_string()))
-                }
+            let (status, test, reason) = match generator.most_promising(self.project, &aim.task, false, budget)? {
+                Err((status, reason)) => (status, String::new(), reason),
+                Ok(candidate) => self.check(&aim, candidate).map(|own| (own.status, own.class.test, own.fault))?,
             };
-            each(Mark { target: task.target, status, test, reason })?;
+            each(Mark { target: aim.task.target.clone(), status, test, reason })?;
         }
         Ok(())
     }
 
-    fn check(&mut self, task: &Task, candidate: &Candidate, runs: usize) -> Result<Verdict> {
-        let (class, own) = (&qualified(task, &task.destination.free_name), &candidate.class);
-        self.jvm.check(&Trial {
-            class,
-            source: &own.source,
-            method: &own.name,
-            throw: task.path.throw,
-            timeout: TIMEOUT,
-            runs,
-        })
+    fn check(&mut self, aim: &Arc<Aim>, Candidate { draft, has_fixture, .. }: Candidate) -> Result<Checked> {
+        self.examiner.check(Proposal { aim: aim.clone(), origin: Origin::Model, draft, has_fixture })
     }
-}
-
-fn status_of(verdict: &Verdict) -> Status {
-    match verdict {
-        _ if verdict.is_verified() => Status::Verified,
-        _ if verdict.passed => Status::Passes,
-        _ if verdict.compiles() => Status::Compiles,
-        _ => Status::Broken,
-    }
-}
-
-fn qualified(task: &Task, class: &str) -> String {
-    format!("{}.{class}", task.destination.package).trim_start_matches('.').to_owned()
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::fillings::fillings;
-use super::qualified;
 use crate::Result;
 use crate::java::jvm::{Defect, Jvm, Trial};
 use crate::java::syntax::Syntax;
@@ -31,7 +30,7 @@ pub(super) fn first_to_throw(jvm: &mut Jvm, scaffold: &Scaffold, prompt: &str) -
         }
         while !round.is_empty() {
             let Some((source, first_line)) = source(scaffold, &round) else { return Ok(None) };
-            let (class, throw) = (&qualified(task, CLASS), task.path.throw);
+            let (class, throw) = (&task.destination.qualified(CLASS), task.path.throw);
             let verdict =
                 jvm.check(&Trial { class, source: &source, method: "search", throw, timeout: TIMEOUT, runs: 1 })?;
             match verdict.defect {

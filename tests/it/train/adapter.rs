@@ -1,0 +1,99 @@
+//! The built-in adapter, and the drill that makes its rows.
+
+use serde_json::Value;
+
+use super::{prepared, train};
+use crate::support::jars::JUNIT4;
+use crate::support::{Run, Sandbox};
+
+const ACCOUNT: &str = "package bank;
+
+public class Account {
+    private boolean closed;
+
+    public Account(int balance) {
+        if (balance < 0) {
+            throw new IllegalArgumentException(\"negative\");
+        }
+    }
+
+    public void close() {
+        closed = true;
+    }
+
+    public void take(int amount, String note) {
+        if (closed) {
+            throw new IllegalStateException();
+        }
+        if (amount > 500 && note.isEmpty()) {
+            throw new UnsupportedOperationException();
+        }
+        if (amount * 0 == 1) {
+            throw new ArithmeticException();
+        }
+    }
+}
+";
+const FILE: &str = "bank/src/main/java/bank/Account.java";
+
+fn drill(sandbox: &Sandbox, more: &[&str]) -> Vec<Value> {
+    sandbox
+        .command(&["drill", "--project", "bank", "--throws", "9", "--classpath", &JUNIT4])
+        .args(more)
+        .run()
+        .success()
+        .rows()
+}
+
+#[test]
+fn the_drill_finds_the_plainest_fillings_and_a_model_that_learns_them_gets_their_marks() {
+    let sandbox = prepared("rank = 8\nlearning_rate = 0.01\nsteps = 40");
+    sandbox.write(FILE, ACCOUNT);
+    let rows = drill(&sandbox, &[]);
+    let code = |row: &Value| {
+        let lines = row["output"].as_str().unwrap().lines().map(str::trim);
+        lines.filter(|line| line.ends_with(';') && !line.starts_with("assert")).collect::<Vec<_>>().join(" ")
+    };
+    let mut found: Vec<_> = rows.iter().map(code).collect();
+    found.sort();
+    let expected = [
+        r#"Account account = new Account(1); account.close(); int amount = 1; String note = "a";"#,
+        r#"Account account = new Account(1); int amount = 501; String note = "";"#,
+        "int balance = -1;",
+    ];
+    assert_eq!(found, expected);
+
+    sandbox.write("rows.jsonl", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
+    train(&sandbox, "rows.jsonl -o out --model model").success();
+    let marks =
+        drill(&sandbox, &["--mark", "--model", "model", "--adapter", "out", "--temperature", "0", "--threads", "1"]);
+    assert_eq!(marks.len(), 4);
+    for mark in marks {
+        assert_eq!(mark["status"] == "verified", mark["exception"] != "ArithmeticException", "{mark}");
+    }
+}
+
+/// A change to this text is a change to what the adapter was trained on.
+#[test]
+fn the_adapters_prompt_stays_as_it_was_trained() {
+    let sandbox = Sandbox::new();
+    sandbox.write(FILE, ACCOUNT);
+    let query = ["prompt", "--project", "bank", "--method", "Account", "--exception", "IllegalArgumentException"];
+    let expected = "Account(int balance) {\nif (balance < 0) {\nthrow new IllegalArgumentException(\"negative\");\n\
+        ```java\n@Test\npublic void constructorThrowsIllegalArgumentException() {\n    // throws when balance < 0";
+    assert_eq!(sandbox.command(&query).args(["--adapter", "small-java"]).run().success().stdout, expected);
+    let plain = sandbox.command(&query).args(["--model", "small"]).run().success();
+    assert!(plain.stdout.contains("Please complete") && plain.stderr.contains("--adapter small-java"), "{plain:?}");
+}
+
+#[test]
+#[ignore = "downloads SmolLM2-360M"]
+fn small_has_the_adapter_for_java_tests_and_it_fits_no_other_model() {
+    let sandbox = Sandbox::with_real_hub();
+    sandbox.write(FILE, ACCOUNT);
+    let job = "--project bank --method take --exception IllegalStateException --no-verify --temperature 0 --json";
+    let write = |flags: &[&str]| sandbox.command(flags).args(job.split(' ')).args(["--threads", "1"]).run();
+    let row = &write(&["--model", "small"]).success().rows()[0];
+    assert!(row["model"] == "small" && row["test"].as_str().unwrap().contains("account.close();"), "{row}");
+    write(&["--model", "tiny", "--adapter", "small-java"]).failure(2, &["does not fit", "SmolLM2-360M"]);
+}
