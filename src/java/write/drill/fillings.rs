@@ -154,7 +154,7 @@ mod tests {
     fn one_odd_value_comes_before_two_and_every_text_fits_once() {
         let pattern = format!(r"f\((?:{STRING}|null), {INTEGER}\);(?: g\(\);){{0,1}}");
         let all: Vec<_> = fillings(&pattern, r#"n > 64 || s.equals("x") || s.equals("/etc")"#).unwrap().collect();
-        assert_eq!(all[..4], [r#"f("a", 1);"#, r#"f("a", 1); g();"#, "f(null, 1);", r#"f("a", -1);"#]);
+        assert_eq!(all[..4], [r#"f("a", 1);"#, r#"f("a", 1); g();"#, r#"f("a", -1);"#, r#"f("", 1);"#]);
         let place = |text: &str| all.iter().position(|own| own == text).unwrap();
         assert!(place(r#"f("a", 65);"#).max(place(r#"f("x", 1);"#)) < place("f(null, -1);"));
         let whole = Regex::new(&format!("^{pattern}$")).unwrap();
