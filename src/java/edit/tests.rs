@@ -46,7 +46,7 @@ fn qualifies_what_would_clash_or_change_the_meaning_of_the_file() {
     for (before, expected) in cases {
         let after = with(before, &[&draft("java.util.Date")]);
         assert!(
-            after.contains(expected) && !after.contains("import java.util.Date") == before.contains("Date"),
+            after.contains(expected) && after.contains("import java.util.Date") != before.contains("Date"),
             "{after}"
         );
     }

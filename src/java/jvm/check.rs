@@ -80,9 +80,13 @@ impl Jvm {
 
     /// An error is Ctrl-C, or a JVM that cannot run at all; never a fault of the test.
     pub fn check(&mut self, trial: &Trial) -> Result<Verdict> {
-        let verdict = self.compile_and_run(trial)?;
+        let mut verdict = self.compile_and_run(trial)?;
         if self.is_spoilt || self.runs >= RUNS_PER_PROCESS {
             self.process = None;
+        }
+        // Here it harms a copy. In the user's build it would harm the project.
+        if let Some(file) = verdict.defect.is_none().then(|| self.workspace.harmed()).flatten() {
+            verdict.defect = Some(Defect::Unportable(format!("changes or deletes {}", file.display())));
         }
         if verdict.compiles() && !self.workspace.reset()? {
             self.process = None;

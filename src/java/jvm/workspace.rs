@@ -33,6 +33,13 @@ impl Workspace {
         Ok(workspace)
     }
 
+    /// A file of the working folder that is no longer as it was, relative to that folder.
+    pub(super) fn harmed(&self) -> Option<&Path> {
+        let now = list(&self.working_folder);
+        let changed = self.untouched.iter().filter(|(path, stamp)| now.get(*path) != Some(stamp));
+        changed.filter_map(|(path, _)| Path::new(path).strip_prefix(&self.working_folder).ok()).min()
+    }
+
     /// Undoes what tests did to the files of their working folder. False if that took a new folder,
     /// which a JVM that is running does not follow.
     pub fn reset(&mut self) -> Result<bool> {

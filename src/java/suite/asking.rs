@@ -27,6 +27,10 @@ impl Work<'_> {
         let mut author = Asking { work: self, asker, interviews, settled: 0 };
         let outcome = refine::run(engine, &mut author, check, (total, rounds), budget);
         if author.settled < total {
+            for goal in self.open_to(Writer::Model) {
+                // This is not journalled, so that a later run asks again.
+                self.goals[goal].exhausted.push((Writer::Model, "the time ran out".into()));
+            }
             self.show(total, total);
         }
         outcome
