@@ -98,6 +98,10 @@ impl Training {
             data.training.iter().map(Encoded::tokens).sum::<usize>(),
             data.validation.len()
         ));
+        let (steps, warmup) = (data.steps(&recipe), recipe.warmup_steps);
+        if steps <= warmup {
+            progress.notice(format!("the run ends within its {warmup} warm-up steps, and so will learn little"));
+        }
         let cpu = crate::backend::cpu::kernels(options.threads)?;
         Ok(Self { model, recipe, data, branches, folder, identity, state, learner, cpu })
     }
