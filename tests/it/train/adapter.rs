@@ -57,7 +57,7 @@ fn the_drill_finds_the_plainest_fillings_and_a_model_that_learns_them_gets_their
     let mut found: Vec<_> = rows.iter().map(code).collect();
     found.sort();
     let expected = [
-        r#"Account account = new Account(1); new Account(-1) int amount = 1; String note = "a";"#,
+        r#"Account account = new Account(1); account.close(); int amount = 1; String note = "a";"#,
         r#"Account account = new Account(1); int amount = 501; String note = "";"#,
         "int balance = -1;",
     ];
@@ -94,6 +94,6 @@ fn small_has_the_adapter_for_java_tests_and_it_fits_no_other_model() {
     let job = "--project bank --method Account --exception IllegalArgumentException --no-verify --temperature 0 --json";
     let write = |flags: &[&str]| sandbox.command(flags).args(job.split(' ')).args(["--threads", "1"]).run();
     let row = &write(&["--model", "small"]).success().rows()[0];
-    assert!(row["model"] == "small" && row["test"].as_str().unwrap().contains("account.close();"), "{row}");
+    assert!(row["model"] == "small" && row["test"].as_str().unwrap().contains("new Account(-1)"), "{row}");
     write(&["--model", "tiny", "--adapter", "small-java"]).failure(2, &["does not fit", "SmolLM2-360M"]);
 }
