@@ -92,7 +92,7 @@ class Mender:
         if name != IMPORTS and any(forking.call_afresh(work, 600, variant) for variant in range(3)):
             return Result("flaky", "it fails with another hash seed or time zone")
         self.failing = failing
-        self.at_first = {**failing, **self.at_first}
+        self.at_first.update({other: result for other, result in failing.items() if other not in self.at_first})
         return None
 
     def _accept(self, name: str, before: str, origin: str, changes: list[dict[str, Any]]) -> Result | None:

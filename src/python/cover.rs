@@ -202,13 +202,9 @@ impl Run<'_> {
             let Job { scope, settings, is_fresh, .. } = self.job;
             let (root, before) = (scope.root.display(), module.before);
             let key = format!("python tests 1 {root} {} {} {settings} {before:?}", module.file, key_of([source]));
-            let (journal, saved) = Journal::open(&key, *is_fresh)?;
+            let (journal, mut saved) = Journal::open(&key, *is_fresh)?;
             let mut work = Work { journal, result };
-            self.write_tests(
-                &mut work,
-                saved.into_iter().last(),
-                &budget.at_most(budget.left().saturating_sub(reserve)),
-            )?;
+            self.write_tests(&mut work, saved.pop(), &budget.at_most(budget.left().saturating_sub(reserve)))?;
             result = work.result;
         }
         let time = if budget.is_interrupted() { reserve / 2 } else { budget.left() };

@@ -91,9 +91,9 @@ pub(crate) fn repair(job: &Job, models: &mut dyn Models, budget: &Budget, progre
 fn saved_like(original: &[u8], text: &str) -> Vec<u8> {
     let head = String::from_utf8_lossy(original);
     let comments = head.lines().take(2).filter(|line| line.starts_with('#'));
-    let declared =
+    let mut declared =
         comments.filter_map(|line| line.split_once("coding")?.1.strip_prefix([':', '='])?.split_whitespace().next());
-    let file = Editable::new(original, declared.into_iter().next());
+    let file = Editable::new(original, declared.next());
     let [old, new] = [file.text.as_str(), text].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let offset = |line: usize| old[..line].iter().map(|line| line.len()).sum::<usize>();
     let operations = capture_diff_slices(Algorithm::Patience, &old, &new);

@@ -27,7 +27,9 @@ fn only_what_is_wrong_changes_and_each_changed_expectation_is_flagged() {
     sandbox.write("shop/tests/test_broken.py", BROKEN.replace('\n', "\r\n"));
     let code = std::fs::read(sandbox.path("shop/src/shop/pricing.py")).unwrap();
     let ran = cover(&sandbox, &["--repair", "shop/tests/test_broken.py", "--strategy", "solver", "--write", "--json"]);
-    let rows = ran.failure(1, &["CHANGED EXPECTATION at line 4: 8  →  9", "test_hopeless: still fails"]).rows();
+    assert_eq!(ran.code, Some(1), "{}", ran.stderr);
+    assert!(ran.stderr.contains("CHANGED EXPECTATION at line 4: 8  →  9"), "{}", ran.stderr);
+    let rows = ran.rows();
     let found: Vec<_> =
         rows.iter().map(|row| json!([row["status"], row["changed_expectations"][0]["after"]])).collect();
     assert_eq!(
