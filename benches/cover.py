@@ -84,7 +84,7 @@ def figures(found: dict[str, Any]) -> dict[str, float]:
 def print_table(tool: str, results: dict[str, dict[str, Any]]) -> None:
     """Each module, then the medians and the pooled mutation score."""
     rows = {name: figures(found) for name, found in results.items()}
-    columns = list(max(rows.values(), key=len))
+    columns = sorted((list(row) for row in rows.values()), key=len)[-1]
     rows["median"] = {key: statistics.median(row[key] for row in rows.values() if key in row) for key in columns}
     print(f"\n| {tool} | {' | '.join(columns)} | pytest |\n|{'---|' * (len(columns) + 2)}")
     for name, row in rows.items():

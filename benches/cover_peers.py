@@ -27,7 +27,7 @@ def pynguin(subject: Subject, project: Path, work: Path, seconds: int) -> None:
     settings = ["env", "PYNGUIN_DANGER_AWARE=1", "PYTHONHASHSEED=0"]
     # It writes nothing until it has finished, so it may overrun.
     limit = ["timeout", "-s", "KILL", str(seconds * 3 // 2)]
-    command = [*settings, *limit, python, "-m", "pynguin", "-v", "--no-rich"]
+    command = [*settings, *limit, str(python), "-m", "pynguin", "-v", "--no-rich"]
     command += [str(part) for option in options.items() for part in option]
     with (project / "log.txt").open("w") as log:
         subprocess.run([*sandbox(project), *command], stdout=log, stderr=log, check=False)
@@ -38,7 +38,8 @@ def coverup(subject: Subject, project: Path, peers: Peers, seconds: int) -> None
     python, address = environment(peers.work / "coverup", "coverup==0.6.3"), "http://127.0.0.1:8080"
     (project / "tests").mkdir()
     server = [peers.tool("llama-server"), "-m", peers.gguf("small"), "-t", peers.threads, "--port", 8080]
-    server += ["-c", 16384, "--parallel", 2, "--n-predict", 512]
+    # CoverUp stops at an answer from a model whose price it does not know.
+    server += ["-c", 16384, "--parallel", 2, "--n-predict", 512, "--alias", "gpt-4o-mini"]
     settings = [f"OPENAI_API_BASE={address}/v1", "OPENAI_API_KEY=none", "LITELLM_LOCAL_MODEL_COST_MAP=True"]
     client = [
         "env",

@@ -142,7 +142,7 @@ class _Plain(ast.NodeTransformer):
 
 
 def _tidy(function: Function) -> Function:
-    """Without docstrings, printing and assertion messages, none of which is known to be true."""
+    """Without docstrings, printing and assertion messages, none of which is known to be true, or stuttering."""
     for node in ast.walk(function):
         if isinstance(node, ast.Assert):
             node.msg = None
@@ -150,7 +150,10 @@ def _tidy(function: Function) -> Function:
         if isinstance(body, list):
             calls: list[Any] = [getattr(getattr(line, "value", None), "func", line) for line in body]
             kept = [line for line, call in zip(body, calls) if not is_docstring(line) and dotted(call) != "print"]
-            body[:] = kept or [ast.Pass()]
+            texts = [ast.dump(line) if isinstance(line, ast.Assert) else id(line) for line in kept]
+            body[:] = [line for at, line in enumerate(kept) if texts[at] not in texts[max(at - 1, 0) : at]] or [
+                ast.Pass()
+            ]
     return function
 
 

@@ -42,7 +42,7 @@ class Debugger:
             "mutation": 1 - len(survivors) / len(mutants) if mutants else 1.0,
         }
         weakest = min(scores, key=lambda name: scores[name])
-        if scores[weakest] == 1:
+        if scores["coverage"] == scores["mutation"] == 1:
             state = "done"
         elif weakest == "passing":
             state = "error" if any(result.kind in ERRORS for _, result in failed) else "failure"

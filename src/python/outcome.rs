@@ -164,7 +164,7 @@ impl ModuleResult {
         };
         let [before, after] = [before, after].map(|tally| coverage([tally].into_iter()));
         format!(
-            "{} new tests, coverage {before} to {after}, {} of {} mutants killed",
+            "coverage {before} to {after}, {1} of {2} mutants killed, new tests: {0}",
             tests.len(),
             mutants.killed,
             mutants.total
@@ -280,7 +280,7 @@ impl Covered {
         let (total, killed, untried) = (mutants(|m| m.total), mutants(|m| m.killed), mutants(|m| m.untried));
         let untried = if untried > 0 { format!("; no time to try {untried}") } else { String::new() };
         let figures = [
-            ("tests", format!("{}, with {} cases", tests().count(), cases().count())),
+            ("tests", format!("{} (cases: {})", tests().count(), cases().count())),
             ("cases by origin", origins.join(", ")),
             ("assertions", tests().map(|test| test.assertions).sum::<u32>().to_string()),
             ("coverage before", covered(|account| &account.before)),
