@@ -105,7 +105,7 @@ def _read(pipe: int, size: int, deadline: float) -> bytes:
     data = bytearray()
     while len(data) < size:
         if not select([pipe], [], [], min(max(deadline - monotonic(), 0), 1e6))[0]:
-            raise Died("it ran out of time")
+            raise Died("it did not finish in time")
         part = os.read(pipe, min(size - len(data), 1 << 20))
         if not part:
             raise Died("it ended the Python process")

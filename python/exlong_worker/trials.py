@@ -63,7 +63,8 @@ def run_alone(
             traced_by[0].start()
         results = [result for _, result in session.run_all(tests)]
         result = next((result for result in results if not result.passed), max(results, key=lambda r: r.seconds))
-        if not traced_by:
+        # A timeout may have struck inside the tracer, while it held its lock.
+        if not traced_by or result.kind == "timeout":
             return result, []
         traced_by[0].stop()
         leak = _leak(before, _shared_state(session.project)) if result.passed else ""
