@@ -40,7 +40,7 @@ public class Hazards {
     }
 
     public static void remove(java.io.File file) {
-        if (file.isDirectory()) throw new IllegalArgumentException(); // left: a file that exists
+        if (file.getPath().equals(".")) throw new IllegalArgumentException(); // left: a file that exists
         file.delete();
     }
 
