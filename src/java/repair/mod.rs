@@ -47,6 +47,10 @@ impl Checked {
         self.status == Status::Verified
     }
 
+    pub fn hung(&self) -> bool {
+        self.verdict.as_ref().is_some_and(|verdict| matches!(verdict.defect, Some(Defect::TimedOut(_))))
+    }
+
     /// More is nearer to a verified test.
     pub fn nearness(&self) -> impl Ord + use<> {
         let stage = [Status::Compiles, Status::Passes, Status::Verified].iter().position(|&own| own == self.status);

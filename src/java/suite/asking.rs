@@ -14,6 +14,8 @@ use crate::{Generator, Origin, Output, Result};
 pub(super) const TASK: &str = "asking the model";
 /// A fix may uncover the next fault, but a long chain of them leads nowhere.
 const MOST_FIXES_IN_A_ROW: usize = 3;
+/// Where the code loops for ever on most inputs, more candidates would take the time of all the other throws.
+const MOST_HANGS: usize = 2;
 
 impl Work<'_> {
     pub fn ask_model(&mut self, generator: &mut Generator, examiner: &mut Examiner, budget: &Budget) -> Result<()> {
@@ -148,10 +150,14 @@ impl Author for Asking<'_, '_> {
     ) -> Result<Ruling<Self::Candidate>> {
         let may_fix = fixes < MOST_FIXES_IN_A_ROW && self.work.plan.checking.rounds > 0;
         let fixed = if may_fix { self.work.project.mechanical_fixes(&checked) } else { Vec::new() };
-        if !self.work.record(self.interviews[target].goal, checked)? {
+        let goal = self.interviews[target].goal;
+        if self.work.record(goal, checked)? {
+            self.settle();
+        } else if self.work.goals[goal].attempts.iter().filter(|attempt| attempt.hung()).count() >= MOST_HANGS {
+            self.give_up(target)?;
+        } else {
             return Ok(Ruling::GoOn(self.unseen(target, fixed, fixes + 1)));
         }
-        self.settle();
         Ok(Ruling::Done)
     }
 

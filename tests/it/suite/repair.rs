@@ -90,3 +90,15 @@ fn the_prompt_shows_the_way_that_an_ordinary_test_was_seen_to_take() {
         "{exported}"
     );
 }
+
+#[test]
+fn the_model_gives_up_a_throw_whose_tests_hang() {
+    let (sandbox, spin) = (bank(), "while (System.nanoTime() != ~0) {}");
+    let method = |body: &str| format!("@Test public void t() {{ {body} }}");
+    let second = format!("int other; {spin}");
+    sandbox.write_folder("model", &parrot(&method(spin), &method(&second)));
+    let line = "suite --exception IllegalStateException --strategy model --model model --test-timeout 0.2 --context method-only -v";
+    let said = command(&sandbox, line).run().success().stderr;
+    assert!(said.contains("the nearest of its 2 tests runs out of time"), "{said}");
+    assert_eq!(said.matches("the prompt has").count(), 2, "{said}");
+}
