@@ -1,6 +1,8 @@
 //! The CPU back end through the binary: its choice of kernels, its packed cache, and what a precision costs.
 
+use std::fs::{File, FileTimes};
 use std::process::Stdio;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
@@ -53,6 +55,23 @@ fn processes_that_start_together_share_one_packed_file() {
     assert!(outputs.iter().all(|output| output.status.success() && output.stdout == outputs[0].stdout));
     assert!(outputs.iter().all(|output| !String::from_utf8_lossy(&output.stderr).contains("not caching")));
     assert_eq!(sandbox.list("cache/packed").len(), 1);
+}
+
+#[test]
+fn packing_deletes_the_packed_files_that_nobody_has_used_for_a_month() {
+    let sandbox = sandbox();
+    let at = |precision| sandbox.run(&[&SCORE[..], &["--precision", precision]].concat()).success();
+    at("q4");
+    at("q8");
+    let long_ago = SystemTime::now() - Duration::from_secs(31 * 24 * 3600);
+    for name in sandbox.list("cache/packed") {
+        let file = File::open(sandbox.path("cache/packed").join(name)).unwrap();
+        file.set_times(FileTimes::new().set_accessed(long_ago).set_modified(long_ago)).unwrap();
+    }
+    at("q8");
+    at("f32");
+    let left = sandbox.list("cache/packed");
+    assert!(left.len() == 2 && left.iter().any(|name| name.contains("-q8")), "{left:?}");
 }
 
 #[test]

@@ -4,9 +4,10 @@
 //! format's version included. Its name comes from the same digest. A file of another length or with another
 //! seal is made again, and where none can be written the weights stay in memory.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, FileTimes, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use exlong_kernels::{Cpu, PACKING_VERSION};
 use indicatif::DecimalBytes;
@@ -22,6 +23,8 @@ use crate::{Error, Progress, Result, storage};
 const FILE_VERSION: u32 = 1;
 /// A cache is not worth a disk so full that the user's own output fails.
 const SPARE_DISK_BYTES: u64 = 100_000_000;
+/// Each adapter that is tried once leaves a file as large as the model.
+const MOST_IDLE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path, progress: &Progress) -> Result<Mmap> {
     let Some(fingerprint) = weights.fingerprint() else {
@@ -86,8 +89,11 @@ fn pack_in_memory(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, progress: &Prog
 }
 
 fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Mmap> {
+    let file = File::open(path)?;
+    // Many file systems do not note a read by themselves. Where this fails, the file may be packed again.
+    let _ = file.set_times(FileTimes::new().set_accessed(SystemTime::now()));
     // SAFETY: the mapping is read-only, and these files are only ever renamed into place or deleted.
-    let packed = unsafe { Mmap::map(&File::open(path)?) }?;
+    let packed = unsafe { Mmap::map(&file) }?;
     if packed.get(plan.bytes..) != Some(seal.as_bytes()) {
         return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not what was written"));
     }
@@ -99,8 +105,8 @@ fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Mmap> {
     Ok(packed)
 }
 
-/// Waits for any other process that is packing, perhaps the same weights, and clears up after killed ones.
-/// Where folders cannot be locked, each process packs for itself.
+/// Waits for any other process that is packing, perhaps the same weights, and deletes what killed ones left and
+/// what nobody uses. Where folders cannot be locked, each process packs for itself.
 fn take_turn(folder: &Path, progress: &Progress) -> Option<File> {
     fs::create_dir_all(folder).ok()?;
     let lock = File::open(folder).ok()?;
@@ -113,12 +119,17 @@ fn take_turn(folder: &Path, progress: &Progress) -> Option<File> {
         Err(TryLockError::Error(_)) => return None,
     }
     for path in fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()) {
-        if path.extension().is_some_and(|extension| extension == "part") {
+        if path.extension().is_some_and(|extension| extension == "part" || extension == "packed" && is_idle(&path)) {
             // One that cannot be removed only takes up space.
             let _ = fs::remove_file(path);
         }
     }
     Some(lock)
+}
+
+fn is_idle(path: &Path) -> bool {
+    let last_use = path.metadata().and_then(|file| Ok(file.accessed()?.max(file.modified()?)));
+    last_use.is_ok_and(|time| time.elapsed().is_ok_and(|idle| idle > MOST_IDLE))
 }
 
 fn check_space(folder: &Path, plan: &Plan) -> Result<()> {
