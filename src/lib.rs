@@ -1,4 +1,5 @@
-//! Writes Java tests for the throw statements that nobody tests, with a language model that runs locally.
+//! Writes and verifies Java tests for the throw statements that nobody tests, with a language model that runs locally.
+//! Its inference [`Engine`] also runs any prompts. Python tests are written by the command line alone.
 
 mod backend;
 mod batch;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 from time import monotonic
 
@@ -34,16 +35,23 @@ class Baseline:
 def configure(project: Project) -> None:
     """Reads from pytest's configuration where new tests belong."""
 
-    def read(session: Session) -> tuple[list[str], list[str]]:
-        return session.pytest.config.getini("testpaths"), session.pytest.config.getini("python_files")
+    def read(session: Session) -> list[list[str]]:
+        return [session.pytest.config.getini(name) for name in ("testpaths", "python_files", "python_functions")]
 
-    paths, project.test_patterns = forking.call(lambda: in_session(project, [], read), 120)
+    paths, project.test_patterns, functions = forking.call(lambda: in_session(project, [], read), 120)
     configured = [folder.relative_to(project.root) for path in paths for folder in _folders(project, path)]
     usual = [Path(name) for name in ["tests", "test", "testing"] if (project.root / name).is_dir()]
     found = [path.parent.relative_to(project.root) for path in project.root.rglob("*.py") if project.is_test(path)]
     nearest = sorted((folder for folder in found if folder.name in ("tests", "test")), key=lambda f: len(f.parts))
     named = [folder for folder in configured if "test" in folder.name]
     project.test_folder = [*named, *configured, *usual, *nearest, Path("tests")][0]
+    if paths and not configured:
+        project.lacking_settings.append(f"{project.test_folder} in testpaths")
+    if not any(pattern.count("*") == 1 for pattern in project.test_patterns):
+        project.lacking_settings.append("test_*.py in python_files")
+    if not any("test_it".startswith(pattern) or fnmatch("test_it", pattern) for pattern in functions):
+        project.lacking_settings.append("test_* in python_functions")
+        project.overrides = ["-o", f"python_functions={' '.join(functions)} test_*"]
 
 
 def _folders(project: Project, pattern: str) -> list[Path]:

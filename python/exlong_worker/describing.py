@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from .cases import Case
 from .layout import INDENT, WIDTH, flat
 from .measure import Goal
-from .project import FUNCTIONS, Module, dotted, first_line, functions_of, span
+from .project import FUNCTIONS, Module, dotted, first_line, functions_of, span, tables_of
 
 MOST_NAME = 76
+MOST_VALUE = 28
 ROOM = WIDTH - len(INDENT) - len("# ")
 OPPOSITES = {ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
 SIGNS = {"==": "is", "!=": "is not", "<=": "at most", ">=": "at least", "<": "below", ">": "above"}
@@ -77,7 +78,8 @@ class Paths:
                     clause = f"it catches {flat(node.type) if node.type else 'an exception'}"
                     is_raising = isinstance(node.body[-1], ast.Raise)
                     self.handlers[node.body[0].lineno] = Decision(node.lineno, True, name, clause, is_raising)
-                elif isinstance(node, ast.Return) and node.value and is_plain:
+                # A variable's name alone would tell a reader nothing.
+                elif isinstance(node, ast.Return) and node.value and is_plain and not isinstance(node.value, ast.Name):
                     self.returns.setdefault(name, {})[node.lineno] = flat(node.value)
 
     def decisions(self, goals: Iterable[Goal]) -> set[Decision]:
@@ -98,14 +100,38 @@ class Behaviour:
     sentence: str
 
 
-def _value_phrase(node: ast.expr) -> str:
-    if isinstance(node, ast.Call) and dotted(node.func) == "pytest.approx":
+def _expected(node: ast.expr, function: ast.AST, assigned: dict[str, ast.expr]) -> list[ast.expr]:
+    """The value that the expression stands for, in each row."""
+    if isinstance(node, ast.Call) and dotted(node.func) == "pytest.approx" and node.args:
         node = node.args[0]
-    kinds = {ast.List: "list", ast.Dict: "dict", ast.Tuple: "tuple", ast.Set: "set"}
-    text = flat(node)
-    if len(text) <= 24 and "expected" not in text and (text[0].isupper() or not isinstance(node, ast.Name)):
-        return text
-    return "the expected " + ("text" if text[0] in "\"'" else kinds.get(type(node), "value"))
+    for names, rows in tables_of(function):
+        if dotted(node) in names and rows and all(len(cells) == len(names) for cells in rows):
+            return [cells[names.index(dotted(node))] for cells in rows]
+    return [assigned.get(dotted(node), node)]
+
+
+def _kind(node: ast.expr) -> str:
+    if isinstance(node, ast.Constant):
+        return {str: "a string", bytes: "bytes", int: "an int", float: "a float"}.get(type(node.value), flat(node))
+    if isinstance(node, ast.UnaryOp):
+        return _kind(node.operand)
+    if isinstance(node, (ast.List, ast.Dict, ast.Tuple, ast.Set)):
+        return f"a {type(node).__name__.lower()}"
+    maker = dotted(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
+    is_class = maker[:1].isupper() or flat(node).startswith(("datetime.", "set(", "frozenset(", "range("))
+    return _an(maker) if maker and is_class else f"`{flat(node)}`" if len(flat(node)) <= MOST_VALUE else "a value"
+
+
+def _value_phrase(values: Sequence[ast.expr]) -> str:
+    """The values themselves if they are short, and else what kind they are."""
+    texts = list(dict.fromkeys(map(flat, values)))
+    if len(texts) <= 2 and len("".join(texts)) <= MOST_VALUE:
+        return " or ".join(texts)
+    kinds = list(dict.fromkeys(map(_kind, values)))
+    sizes = {len(getattr(value, "elts", getattr(value, "keys", []))) for value in values}
+    if len(kinds) == 1 and len(sizes) == 1 and min(sizes):
+        return f"{kinds[0]} of {min(sizes)} item{'s' * (min(sizes) > 1)}"
+    return " or ".join(kinds) if len(kinds) <= 2 else "values of several types"
 
 
 def _an(kind: str) -> str:
@@ -138,21 +164,27 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
         if isinstance(test, ast.Call) and dotted(test.func) == "isinstance" and verb_for(test.args[0]):
             kind, verb = flat(test.args[1]).rpartition(".")[2], verb_for(test.args[0])
             return Behaviour(f"returns {kind}" * (verb == "Returns"), f"{verb} {_an(kind)}")
+        if isinstance(test, ast.Call) and isinstance(test.func, ast.Attribute) and test.func.attr == "startswith":
+            verb, start = verb_for(test.func.value), ", ".join(map(flat, test.args))
+            if verb:
+                return Behaviour(
+                    "", f"{verb} text that starts {f'with {start}' if len(start) <= MOST_VALUE else 'as shown'}"
+                )
         if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Eq, ast.Is)) and verb_for(test.left):
-            value, verb = _value_phrase(test.comparators[0]), verb_for(test.left)
+            value, verb = _value_phrase(_expected(test.comparators[0], function, assigned)), verb_for(test.left)
             words = f"returns {value}" if value in ("None", "True", "False") else ""
-            return Behaviour(
-                words, f"{verb} {value.replace('list', 'items') if verb == 'Yields' and ' ' in value else value}"
-            )
+            if verb == "Yields":
+                value = {"[]": "nothing", "a list": "each row's items"}.get(value, value.removeprefix("a list of "))
+            return Behaviour(words, f"{verb} {value}")
     checked = [flat(test.left) for test in tests if isinstance(test, ast.Compare)]
     searches = [
         node for node in ast.walk(function) if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "search"
     ]
     if searches and last in flat(searches[0].func) and any(".group()" in text for text in checked):
-        return Behaviour("matches", "Finds the expected match")
+        return Behaviour("matches", "Finds a match")
     if any("capsys" in text for text in checked):
-        return Behaviour("prints", "Prints the expected text")
-    shown = [f"`{text}`" for text in checked if len(text) <= 28 and text != "result"]
+        return Behaviour("prints", "Prints to stdout")
+    shown = [f"`{text}`" for text in checked if len(text) <= MOST_VALUE and text != "result"]
     return Behaviour("", f"Checks {shown[0] if shown else 'the outcome'}")
 
 
@@ -193,16 +225,18 @@ class Describer:
             shortened = start + "...`" * (start.count("`") % 2) + " is false" * decision.clause.endswith(" is false")
             paths = [f" when {decision.clause}{place}", f" when {decision.clause}", shortened]
         elif len({frozenset(self.decisions[case]) for case in cases}) > 1:
-            paths = [" on each path that an id names"]
+            paths = [", on the path that each row's id names"]
         else:
             returns = self.paths.returns.get(subject, {}).items()
             taken = [text for line, text in returns if all((line, 0) in case.goals for case in cases)]
-            paths = [f" through `return {text}`" for text in taken[:1] if not does.sentence.endswith(text)]
-            paths += [f" in `{subject.removesuffix('.__init__')}`"] * (
-                does.sentence.startswith("Checks") and subject != "<module>"
-            )
+            is_return, is_check = (does.sentence.startswith(verb) for verb in ("Returns", "Checks"))
+            paths = [f", from `{text}`" for text in taken[:1] if is_return and not does.sentence.endswith(text)]
+            paths += [f" after `{subject.removesuffix('.__init__')}`"] * (is_check and subject != "<module>")
         comment = next((does.sentence + path for path in paths if len(does.sentence + path) < ROOM), does.sentence)
-        keywords = [node.arg for node in ast.walk(cases[0].tree()) if isinstance(node, ast.keyword)]
+        tree = cases[0].tree()
+        sides = [node.comparators[0] for node in ast.walk(tree) if isinstance(node, ast.Compare)]
+        expected = {node for side in sides for node in ast.walk(side)}
+        keywords = [node.arg for node in ast.walk(tree) if isinstance(node, ast.keyword) and node not in expected]
         options = [name for name in keywords if name in cases[0].labels.values()]
         condition = f"when {words_of(decision)}" if decision else f"with {options[0]}" if options else ""
         words = "" if decision and does.words.startswith("returns") else does.words

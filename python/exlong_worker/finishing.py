@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from time import monotonic
 from typing import Any
@@ -10,17 +11,12 @@ from . import forking, hunting, pollution
 from .cases import Case
 from .composing import Test, TestFile, compose, header
 from .describing import Paths
+from .installing import conftest_for
 from .measure import Goal, meter, traced
+from .portability import DEPENDENT, with_left_out
 from .sessions import Session, in_session, plain_failures
 from .suite import Suite
 from .trials import RUNS
-
-PATH_CONFTEST = '''"""Lets the tests import the code without installing it."""
-
-import sys
-from pathlib import Path
-
-'''
 
 
 def reserve(suite: Suite) -> float:
@@ -110,16 +106,18 @@ class Finisher:
         """The cases that fail under plain pytest in new interpreters."""
         reasons: dict[Case, str] = {}
         work = functools.partial(plain_failures, self.project, [self.path])
-        for variant in range(10, 10 + RUNS) if self.items else []:
+        for variant in range(RUNS) if self.items else []:
             try:
-                failed = forking.call_afresh(work, self.patience, variant)
+                with with_left_out(self.project, self.suite.module) if variant == 1 else contextlib.nullcontext():
+                    failed = forking.call_afresh(work, self.patience, 10 + variant)
             except forking.Died:
                 failed = ["pytest"]
             for name in failed:
                 case = self.items.get(f"{self.path}::{name}")
-                why = "it fails with another hash seed or time zone" if case else "the file fails under plain pytest"
+                why = DEPENDENT if case else "the file fails under plain pytest"
                 reasons.update(dict.fromkeys([case] if case else self.items.values(), why))
-            if monotonic() > self.until:
+            # It takes two time zones to be sure of another date.
+            if variant and monotonic() > self.until:
                 break
         return reasons
 
@@ -135,27 +133,12 @@ class Finisher:
 
         return self.suite.before | self.suite.goals.reached(forking.call(work, self.patience) if self.items else [])
 
-    def _imports_plainly(self) -> bool:
-        """Whether `pytest` finds the module with no help from us."""
-        collect = functools.partial(plain_failures, self.project, ["--collect-only", self.path], with_roots=False)
-        return not forking.call(collect, self.patience)
-
-    def _conftest(self) -> tuple[list[dict[str, str]], str]:
-        """A conftest.py that puts the code on the path, if one is needed and the name is free; or else advice."""
-        if not self.items or self._imports_plainly():
-            return [], ""
-        base, path = self.project.import_root(self.suite.module.path), self.path.parent / "conftest.py"
-        if (self.project.root / path).exists() or base == self.project.root.parent:
-            folder = ".." if base == self.project.root.parent else base.relative_to(self.project.root)
-            return [], f"{self.suite.module.name} is not installed, so run its tests with PYTHONPATH={folder}"
-        steps = "".join(f' / "{part}"' for part in base.relative_to(self.project.root).parts)
-        text = f"{PATH_CONFTEST}sys.path.insert(0, str(Path(__file__).parents[{len(path.parts) - 1}]{steps}))\n"
-        self.project.write(path, text)
-        return [{"path": path.as_posix(), "text": text}], ""
-
     def account(self) -> dict[str, Any]:
         suite, covered = self.suite, self._covered()
-        files, advice = self._conftest()
+        files, advice = conftest_for(self.project, suite.module, self.path, self.patience) if self.items else ([], "")
+        if self.items and self.project.lacking_settings:
+            settings = " and ".join(self.project.lacking_settings)
+            advice += f"\nplain `pytest` passes over the new tests until its settings have {settings}"
         files += [{"path": self.path.as_posix(), "text": self.file.text}] * bool(self.items)
         counted = [mutant for mutant in suite.mutants if suite.goal_of(mutant) in covered]
         alive = [mutant for mutant in counted if mutant.number not in suite.killers]
@@ -163,7 +146,7 @@ class Finisher:
         return {
             "test_file": self.path.as_posix() if self.items else None,
             "files": files,
-            "advice": advice,
+            "advice": advice.strip(),
             "tests": [self._test(test) for test in self.file.tests],
             "headers": self._headers(),
             "before": suite.goals.tally(suite.before),

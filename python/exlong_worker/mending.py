@@ -14,7 +14,19 @@ from typing import Any
 from . import forking, layout, pinning
 from .cases import bound_names, code_in, free_names, is_test
 from .lookup import Lookup, top_level
-from .project import FUNCTIONS, Function, Module, Project, dotted, functions_of, is_docstring, read_source, span
+from .portability import DEPENDENT
+from .project import (
+    FUNCTIONS,
+    Function,
+    Module,
+    Project,
+    dotted,
+    functions_of,
+    is_docstring,
+    read_source,
+    span,
+    tables_of,
+)
 from .segments import definitions_for
 from .sessions import Result, Session, in_session, plain_failures
 from .trials import run_repeatedly
@@ -24,15 +36,19 @@ IMPORTS = "<imports>"
 MOST_EDITS = 20
 
 
+def has_tests(source: str) -> bool:
+    return any(map(is_test, ast.walk(ast.parse(source))))
+
+
 class Mender:
     def __init__(self, project: Project, relative: str) -> None:
         self.project, self.path = project, Path(relative)
         try:
             self.text = read_source(project.root / relative)
-            has_tests = any(map(is_test, ast.walk(ast.parse(self.text))))
+            is_tested = has_tests(self.text)
         except (SyntaxError, ValueError, RecursionError) as error:
             raise forking.Refusal("input", f"cannot read {relative}: {error}", "mend its syntax first") from error
-        if not has_tests:
+        if not is_tested:
             raise forking.Refusal("input", f"{relative} holds no test", "give --repair a file of tests")
         self.repairs: dict[str, dict[str, Any]] = {}
         self.failing = self._failures()
@@ -90,7 +106,7 @@ class Mender:
             return Result("failure", f"{broken[0]} fails with it:\n{failing[broken[0]].diagnostic}")
         work = functools.partial(plain_failures, self.project, [f"{self.path}::{name}"])
         if name != IMPORTS and any(forking.call_afresh(work, 600, variant) for variant in range(3)):
-            return Result("flaky", "it fails with another hash seed or time zone")
+            return Result("flaky", DEPENDENT)
         self.failing = failing
         self.at_first.update({other: result for other, result in failing.items() if other not in self.at_first})
         return None
@@ -224,8 +240,7 @@ def _used(function: Function) -> set[str]:
 
 
 def _rows(function: Function) -> int:
-    marks = [mark for mark in function.decorator_list if isinstance(mark, ast.Call) and len(mark.args) > 1]
-    return sum(len(getattr(mark.args[1], "elts", [])) for mark in marks if dotted(mark.func).endswith("parametrize"))
+    return sum(len(rows) for _, rows in tables_of(function))
 
 
 def _with_function(text: str, old: Function, new: Function) -> str:

@@ -13,7 +13,8 @@ from typing import Any
 from . import forking
 from .layout import flat, quoted
 from .parametrising import is_value
-from .project import FUNCTIONS, Project, dotted, read_source, span
+from .portability import local_paths
+from .project import FUNCTIONS, Project, dotted, read_source, span, tables_of
 from .sessions import Session, in_session
 
 MOST_LITERAL = 600
@@ -56,7 +57,7 @@ def _literal(value: Any, project: Project) -> str | None:
         is_faithful = ast.literal_eval(node) == value and len(text) <= MOST_LITERAL
     except Exception:
         return None
-    if not is_faithful or " at 0x" in text or str(project.root.parent) in text:
+    if not is_faithful or " at 0x" in text or re.search(local_paths(project), text):
         return None
     if isinstance(node, ast.Set):
         node.elts.sort(key=flat)
@@ -74,15 +75,10 @@ def _origin(node: ast.expr, function: ast.AST, frame: FrameType) -> ast.expr | N
     ]
     if stores:
         return stores[0].value if len(stores) == 1 and is_value(stores[0].value) else None
-    for mark in getattr(function, "decorator_list", []):
-        if isinstance(mark, ast.Call) and dotted(mark.func).endswith("parametrize") and len(mark.args) > 1:
-            names = re.findall(r"\w+", ast.unparse(mark.args[0]))
-            for row in getattr(mark.args[1], "elts", []) if node.id in names else []:
-                cells = (
-                    row.args if isinstance(row, ast.Call) else [row] if len(names) == 1 else getattr(row, "elts", [])
-                )
-                if len(cells) == len(names) and all(map(_holds, cells, (frame.f_locals.get(n) for n in names))):
-                    return cells[names.index(node.id)] if is_value(cells[names.index(node.id)]) else None
+    for names, rows in tables_of(function):
+        for cells in rows if node.id in names else []:
+            if len(cells) == len(names) and all(map(_holds, cells, (frame.f_locals.get(n) for n in names))):
+                return cells[names.index(node.id)] if is_value(cells[names.index(node.id)]) else None
     return None
 
 

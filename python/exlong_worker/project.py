@@ -8,6 +8,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import itertools
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,10 @@ class Project:
     import_roots: list[str] = field(default_factory=list)
     test_folder: Path = Path("tests")
     test_patterns: Sequence[str] = ("test_*.py",)
+    overrides: list[str] = field(default_factory=list)
+    """Options for pytest, without which it would not see a new test."""
+    lacking_settings: list[str] = field(default_factory=list)
+    """What the user must add to pytest's settings, for it to find the new tests by itself."""
 
     def import_root(self, path: Path) -> Path:
         """The folder from which the file is imported."""
@@ -54,9 +59,14 @@ class Project:
         parts = path.relative_to(self.import_root(path)).with_suffix("").parts
         return ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
 
+    @property
+    def scratch(self) -> Path:
+        """Holds the copy and the temporary folder, and has another name in each run."""
+        return self.root.parent.parent
+
     def is_interrupted(self) -> bool:
         """The other side makes this file when the user presses Ctrl-C."""
-        return (self.root.parent.parent / "interrupted").exists()
+        return (self.scratch / "interrupted").exists()
 
     def owns(self, filename: str | None) -> bool:
         return bool(filename) and str(filename).startswith(f"{self.root}/")
@@ -71,11 +81,18 @@ class Project:
 
     def new_test_file(self, module: Module) -> Path:
         """A name that no file has. Pytest refuses two test files of one name, even in different folders."""
-        taken = {path.name for path in self.root.rglob("*.py")}
+        files = list(self.root.rglob("*.py"))
+        taken = {path.name for path in files}
         pattern = next((name for name in self.test_patterns if name.count("*") == 1), "test_*.py")
         parts = [part.strip("_") for part in module.name.split(".")]
-        numbered = (f"{parts[-1]}_more_{number}" for number in itertools.count(2))
-        stems = itertools.chain([parts[-1], "_".join(parts[-2:]), f"{parts[-1]}_more"], numbered)
+        # Another shard may be naming a file for a module of the same name.
+        others = [
+            [part.strip("_") for part in self.module_name(path).split(".")] for path in files if path != module.path
+        ]
+        shared = sum(any(other[-count:] == parts[-count:] for other in others) for count in range(1, len(parts)))
+        stem, longer = ("_".join(parts[-count:]) for count in (shared + 1, shared + 2))
+        numbered = (f"{stem}_more_{number}" for number in itertools.count(2))
+        stems = itertools.chain([stem, longer, f"{stem}_more"], numbered)
         names = (pattern.replace("*", stem) for stem in stems)
         return self.test_folder / next(name for name in names if name not in taken)
 
@@ -149,6 +166,17 @@ def dotted(node: ast.AST) -> str:
         owner = dotted(node.value)
         return owner and f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def tables_of(function: ast.AST) -> Iterator[tuple[list[str], list[list[ast.expr]]]]:
+    """The names of each `parametrize` mark, and the cells of those rows that are written out."""
+    for mark in getattr(function, "decorator_list", []):
+        if isinstance(mark, ast.Call) and dotted(mark.func).endswith("parametrize") and len(mark.args) > 1:
+            names, rows = re.findall(r"\w+", ast.unparse(mark.args[0])), []
+            for row in getattr(mark.args[1], "elts", []):
+                is_wrapped = isinstance(row, ast.Call) and dotted(row.func).endswith("param")
+                rows.append(row.args if is_wrapped else [row] if len(names) == 1 else getattr(row, "elts", []))
+            yield names, rows
 
 
 class Substitutes(importlib.abc.MetaPathFinder):

@@ -20,8 +20,8 @@ from . import baseline, finishing, forking
 from .cases import Case
 from .debugging import Debugger
 from .measure import Goals
-from .mending import Mender
-from .project import SOURCE_FOLDERS, Module, Project
+from .mending import Mender, has_tests
+from .project import SOURCE_FOLDERS, Module, Project, read_source
 from .search import solver
 from .sessions import Result, in_session
 from .suite import Suite, Unusable
@@ -113,6 +113,17 @@ class Server:
             {test: Result("passed", "", case.seconds) for test, case in finisher.items.items()}
         )
         return finisher.account()
+
+    def test_files(self, files: list[str]) -> list[str]:
+        """Those in which pytest would find a test, or a mistake."""
+
+        def is_wanted(path: Path) -> bool:
+            try:
+                return has_tests(read_source(path))
+            except (SyntaxError, ValueError, RecursionError):
+                return True
+
+        return [file for file in files if self.project.is_test(Path(file)) and is_wanted(self.project.root / file)]
 
     def begin_repair(self, file: str, mechanically: bool, seconds: float) -> dict[str, Any]:
         until, tried = monotonic() + seconds, set[str]()

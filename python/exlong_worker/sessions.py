@@ -6,6 +6,7 @@ import gc
 import importlib.util
 import io
 import os
+import re
 import sys
 import tempfile
 import traceback
@@ -42,12 +43,12 @@ class Result:
         return self.kind not in ("passed", "skipped")
 
 
-def options() -> list[str]:
+def options(project: Project) -> list[str]:
     """Turns off what a configuration may ask for that would start processes, trace or shuffle."""
     known = {"pytest_cov": ["--no-cov"], "xdist": ["-n0"], "pytest_randomly": ["-p", "no:randomly"]}
     loaded = [] if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") else known
     chosen = [flag for plugin in loaded if importlib.util.find_spec(plugin) for flag in known[plugin]]
-    return [*chosen, "--capture=sys", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
+    return [*chosen, *project.overrides, "--capture=sys", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
 
 
 class Session:
@@ -177,9 +178,11 @@ def in_session(project: Project, paths: Sequence[object], body: Callable[[Sessio
     """Calls `body` once pytest is configured for `paths`. It spoils the process, which should be a forked one."""
     output = enter(project)
     session = Session(project, body)
-    pytest.main([*options(), *more, *map(str, paths)], plugins=[session])
+    pytest.main([*options(project), *more, *map(str, paths)], plugins=[session])
     if not session.outcome:
-        reason = output.getvalue().replace(f"{project.root}/", "").strip()[-MOST_DIAGNOSTIC:]
+        # The frames of pytest's own traceback say nothing about the project.
+        said = re.sub(r"(?m)^INTERNALERROR> (  .*\n|Traceback.*\n)?", "", output.getvalue())
+        reason = said.replace(f"{project.root}/", "").strip()[-MOST_DIAGNOSTIC:]
         raise Refusal("environment", f"pytest does not start in this project:\n{reason}", "make `pytest` run first")
     if isinstance(session.outcome[0], Exception):
         raise session.outcome[0]
@@ -198,5 +201,5 @@ def plain_failures(project: Project, paths: Sequence[object], with_roots: bool =
             failed.extend([report.nodeid] * report.failed)
 
     enter(project, with_roots)
-    status = pytest.main([*options(), "--tb=no", "--maxfail=0", *map(str, paths)], plugins=[Listener()])
+    status = pytest.main([*options(project), "--tb=no", "--maxfail=0", *map(str, paths)], plugins=[Listener()])
     return failed or ["pytest"] * (status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED))

@@ -24,6 +24,11 @@ impl Shard {
         start(self.index)..start(self.index + 1)
     }
 
+    /// Every N-th, since neighbouring files are often alike in size.
+    pub fn dealt<T>(self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        items.into_iter().skip(self.index as usize).step_by(self.count as usize).collect()
+    }
+
     /// The shard of this task of a Slurm job array, if it is one.
     pub fn from_slurm(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
         let text = |name| variable(&format!("SLURM_ARRAY_TASK_{name}")).filter(|value| !value.is_empty());
@@ -84,6 +89,9 @@ mod tests {
     fn shards_cover_every_row_once() {
         for (total, count) in [(0, 3), (2, 5), (10, 3), (12, 4)] {
             assert!((0..count).flat_map(|index| Shard { index, count }.rows(total)).eq(0..total));
+            let mut dealt: Vec<_> = (0..count).flat_map(|index| Shard { index, count }.dealt(0..total)).collect();
+            dealt.sort();
+            assert!(dealt.into_iter().eq(0..total));
         }
     }
 

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use serde::Serialize;
 
 use super::Console;
-use crate::refine::{FileChange, diff};
+use crate::refine::{FileChange, Report, diff};
 use crate::{Checking, Error, Result, Strategy};
 
 #[derive(Args, Clone, Copy)]
@@ -17,15 +18,15 @@ pub(super) struct CheckArgs {
     strategy: Strategy,
 
     /// The most times that the model repairs its tests for one target
-    #[arg(long, value_name = "N", default_value_t = Checking::default().rounds, allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", default_value_t = Checking::default().rounds)]
     rounds: usize,
 
     /// End the whole run within this time, keeping what was verified
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     time_limit: Option<Duration>,
 
     /// Stop a candidate after this time [default: 10]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     test_timeout: Option<Duration>,
 }
 
@@ -36,6 +37,10 @@ pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl CheckArgs {
+    pub fn may_ask_model(&self) -> bool {
+        self.strategy != Strategy::Solver
+    }
+
     pub fn checking(&self) -> Checking {
         let (Self { strategy, rounds, time_limit, test_timeout }, defaults) = (*self, Checking::default());
         Checking {
@@ -83,11 +88,36 @@ impl OutputArgs {
     }
 
     /// Writes the changes with `--write`; else prints them as a diff, unless stdout is for JSON.
-    pub fn deliver(&self, changes: &[FileChange], root: &Path, console: &Console) -> Result<()> {
-        match (self.write, self.json) {
-            (true, _) => FileChange::write_all(changes, root),
-            (false, false) => console.print_bytes(&diff(changes, root)),
-            (false, true) => Ok(()),
+    pub fn deliver(
+        &self,
+        (changes, root): (&[FileChange], &Path),
+        results: &[impl Serialize],
+        report: impl FnOnce() -> Report,
+        console: &Console,
+    ) -> Result<()> {
+        if self.write {
+            FileChange::write_all(changes, root)?;
         }
+        if self.json {
+            results.iter().try_for_each(|result| console.print_json(result))?;
+        } else if !self.write {
+            console.print_bytes(&diff(changes, root))?;
+        }
+        self.report.as_ref().map_or(Ok(()), |path| report().write(path))
+    }
+
+    /// The closing lines. The summary is the result where stdout has no other.
+    pub fn conclude(&self, summary: &str, changes: &[FileChange], console: &Console) -> Result<()> {
+        if self.write && !self.json {
+            console.print(&format!("{}\n", summary.trim_start()))?;
+        } else {
+            console.notice(summary);
+        }
+        if self.write {
+            changes.iter().for_each(|change| console.notice(&format!("wrote {}", change.path)));
+        } else if !changes.is_empty() {
+            console.notice("nothing in the project has changed; --write applies this");
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! All printing: data to stdout, everything else to stderr.
 
+use std::collections::HashSet;
 use std::error::Error as _;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
@@ -54,7 +55,7 @@ impl Console {
     pub fn error(&self, error: &Error) {
         let mut text = format!("error: {error}\n");
         for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
-            text += &format!("  because: {cause}\n");
+            text += &format!("  because: {}\n", cause.to_string().trim_end());
         }
         if let Some(hint) = error.hint() {
             text += &format!("hint: {hint}\n");
@@ -70,10 +71,10 @@ impl Console {
     /// Shows the library's events.
     pub fn progress(&self) -> Progress {
         let console = *self;
-        let running = Mutex::new(None::<Running>);
+        let tasks = Mutex::new(Tasks::default());
         Progress::new(move |event| {
-            let Ok(mut running) = running.lock() else { return };
-            let above_bar = |line: &str| match &*running {
+            let Ok(mut tasks) = tasks.lock() else { return };
+            let above_bar = |line: &str| match &tasks.running {
                 Some(running) => running.bar.suspend(|| console.notice(line)),
                 None => console.notice(line),
             };
@@ -81,14 +82,15 @@ impl Console {
                 Event::Notice(line) => above_bar(line),
                 Event::Detail(line) if console.verbose => above_bar(line),
                 Event::Text(text) if console.verbose || console.is_interactive() => to_stderr(text),
-                Event::Bytes { task, done, total } => console.show(&mut running, task, Unit::Bytes, done, total),
-                Event::Step { task, done, total } => console.show(&mut running, task, Unit::Items, done, total),
+                Event::Bytes { task, done, total } => console.show(&mut tasks, task, Unit::Bytes, done, total),
+                Event::Step { task, done, total } => console.show(&mut tasks, task, Unit::Items, done, total),
                 _ => {}
             }
         })
     }
 
-    fn show(&self, running: &mut Option<Running>, task: &str, unit: Unit, done: u64, total: u64) {
+    fn show(&self, tasks: &mut Tasks, task: &str, unit: Unit, done: u64, total: u64) {
+        let (is_new, running) = (tasks.note(task, done >= total), &mut tasks.running);
         running.take_if(|running| running.bar.message() != task);
         let Running { bar, logged } = running.get_or_insert_with(|| {
             let (size, template) = match unit {
@@ -100,7 +102,9 @@ impl Console {
             let bar = if self.is_interactive() {
                 ProgressBar::new(total)
             } else {
-                self.notice(&format!("{task} ({size})"));
+                if is_new {
+                    self.notice(&format!("{task} ({size})"));
+                }
                 ProgressBar::hidden()
             };
             let style = ProgressStyle::with_template(template).expect("the template is valid");
@@ -126,6 +130,20 @@ impl Console {
 enum Unit {
     Bytes,
     Items,
+}
+
+#[derive(Default)]
+struct Tasks {
+    running: Option<Running>,
+    /// Also those that wait for another, as a search waits for a model to load.
+    unfinished: HashSet<String>,
+}
+
+impl Tasks {
+    /// Whether the task has only just begun.
+    fn note(&mut self, task: &str, has_ended: bool) -> bool {
+        if has_ended { !self.unfinished.remove(task) } else { self.unfinished.insert(task.to_owned()) }
+    }
 }
 
 /// The task whose progress is on show.

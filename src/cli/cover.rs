@@ -7,20 +7,23 @@ use clap::Args;
 use super::checking::{CheckArgs, OutputArgs};
 use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
+use super::late::Late;
 use super::options::ModelArgs;
 use super::{Console, Outcome};
-use crate::model::Model;
-use crate::python::{self, Job, Models, Scope, Writer};
-use crate::refine::{Budget, FileChange};
-use crate::{Decoding, ModelOptions, Progress, Result, dataset};
+use crate::batch::Shard;
+use crate::python::{self, Job, Scope, Wanted, Writer};
+use crate::refine::Budget;
+use crate::{Decoding, Error, Result};
 
 #[derive(Args)]
+#[command(mut_arg("context", |arg| arg.hide(true)))]
+#[command(mut_arg("max_new_tokens", |arg| arg.help("The most tokens in one output [default: 1024]")))]
 pub(super) struct CoverArgs {
     /// Python files or packages to test
     #[arg(value_name = "PATH", required_unless_present = "repair")]
     paths: Vec<PathBuf>,
 
-    /// Mend the failing tests in these files instead, and never the code under test
+    /// Mend the failing tests in these files or folders instead, and never the code under test
     #[arg(long, value_name = "TEST_FILE", num_args = 1.., conflicts_with_all = ["export", "measure"], help_heading = "What")]
     repair: Vec<PathBuf>,
 
@@ -36,6 +39,10 @@ pub(super) struct CoverArgs {
     #[arg(long, value_name = "PATH", help_heading = "What")]
     python: Option<PathBuf>,
 
+    /// Only part I of N of the files, counted from 0
+    #[arg(long, value_name = "I/N", help_heading = "What")]
+    shard: Option<Shard>,
+
     #[command(flatten)]
     model: ModelArgs,
 
@@ -45,6 +52,10 @@ pub(super) struct CoverArgs {
     #[command(flatten)]
     check: CheckArgs,
 
+    /// Refused, with the reason
+    #[arg(long, hide = true)]
+    no_verify: bool,
+
     /// Forget what earlier runs with these settings found
     #[arg(long, help_heading = "Checking")]
     fresh: bool,
@@ -53,34 +64,26 @@ pub(super) struct CoverArgs {
     output: OutputArgs,
 }
 
-struct Late<'a> {
-    options: ModelOptions,
-    decoding: &'a DecodingArgs,
-    progress: &'a Progress,
-    writer: Option<Writer>,
-}
-
-impl Models for Late<'_> {
-    fn writer(&mut self) -> Result<&mut Writer> {
-        let writer = match self.writer.take() {
-            Some(writer) => writer,
-            None => {
-                let mut writer = Interrupt::install().at_once(|| Writer::load(&self.options, self.progress))?;
-                writer.asker.decoding = self.decoding.resolve(writer.asker.decoding.clone())?.decoding;
-                writer
-            }
-        };
-        Ok(self.writer.insert(writer))
-    }
-}
-
 pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
-    let (decoding, checking) = (args.decoding.resolve(Decoding::default())?.decoding, args.check.checking());
+    if args.no_verify {
+        return Err(Error::input("cover has to run the code, to learn what lacks tests and what they should expect")
+            .with_hint("drop --no-verify; the code runs in a scratch copy, and nothing changes without --write"));
+    }
+    let (chosen, checking) = (args.decoding.resolve(Decoding::default())?, args.check.checking());
     args.output.check()?;
+    if chosen.context.is_some() {
+        console.notice("the context setting has no effect here: it shapes the prompts of Java tests");
+    }
+    let (decoding, repairs) = (chosen.decoding, !args.repair.is_empty());
+    if repairs && !args.paths.is_empty() {
+        console.notice(&format!("passing over {}: --repair writes no new tests", args.paths[0].display()));
+    }
     let budget = Budget::new(checking.time_limit, Interrupt::install().flag());
     let (options, progress) = (args.model.options(), console.progress());
+    let (paths, wanted) = if repairs { (&args.repair, Wanted::Tests) } else { (&args.paths, Wanted::Code) };
     let job = Job {
-        scope: Scope::new(if args.repair.is_empty() { &args.paths } else { &args.repair }, args.project.as_deref())?,
+        scope: Scope::new(paths, args.project.as_deref(), wanted)?,
+        shard: args.shard.unwrap_or(Shard::WHOLE),
         python: args.python.clone(),
         seed: decoding.seed,
         settings: format!(
@@ -91,49 +94,27 @@ pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
         is_fresh: args.fresh,
         only_measures: args.measure,
     };
-    let mut models = Late { options, decoding: &args.decoding, progress: &progress, writer: None };
+    let may_be_asked = args.check.may_ask_model() && !args.measure;
+    let mut models = Late::<Writer>::new(options, &args.decoding, &progress, may_be_asked)?;
     let (output, root) = (&args.output, &job.scope.root);
     let project = root.file_name().unwrap_or_default().to_string_lossy();
     Interrupt::install().defer();
 
-    let outcome = if args.repair.is_empty() {
-        let covered = python::cover(&job, &mut models, &budget, &progress)?;
-        output.deliver(&covered.changes, root, console)?;
-        covered.results.iter().filter(|_| output.json).try_for_each(|result| console.print_json(result))?;
-        output.report.iter().try_for_each(|path| covered.report(&project).write(path))?;
-        if let Some(path) = &output.export {
-            let (settings, tokenizer) = match models.writer {
-                Some(Writer { asker, .. }) => (asker.settings, Some(asker.tokenizer)),
-                None => {
-                    Model::outline(&models.options, &progress).map(|model| (model.settings, model.tokenizer.ok()))?
-                }
-            };
-            dataset::write(path, &covered.rows(&project, &settings, tokenizer.as_deref())?)?;
-        }
-        conclude(args, &covered.summary(), &covered.changes, console)?;
-        Outcome::Done
-    } else {
+    let outcome = if repairs {
         let repaired = python::repair(&job, &mut models, &budget, &progress)?;
-        output.deliver(&repaired.changes, root, console)?;
-        repaired.results.iter().filter(|_| output.json).try_for_each(|result| console.print_json(result))?;
-        output.report.iter().try_for_each(|path| repaired.report(&project).write(path))?;
-        conclude(args, &repaired.summary(), &repaired.changes, console)?;
+        output.deliver((&repaired.changes, root), &repaired.results, || repaired.report(&project), console)?;
+        output.conclude(&repaired.summary(), &repaired.changes, console)?;
         if repaired.is_whole() { Outcome::Done } else { Outcome::SomeFailed }
+    } else {
+        let covered = python::cover(&job, &mut models, &budget, &progress)?;
+        output.deliver((&covered.changes, root), &covered.results, || covered.report(&project), console)?;
+        models.export(output.export.as_deref(), |settings, tokenizer| covered.rows(&project, settings, tokenizer))?;
+        if args.measure && !output.json {
+            console.print(&(covered.summary() + "\n"))?;
+        } else {
+            output.conclude(&covered.summary(), &covered.changes, console)?;
+        }
+        Outcome::Done
     };
     budget.fail_if_interrupted().map(|()| outcome)
-}
-
-/// The summary is the result where stdout has no other.
-fn conclude(args: &CoverArgs, summary: &str, changes: &[FileChange], console: &Console) -> Result<()> {
-    if (args.output.write || args.measure) && !args.output.json {
-        console.print(&format!("{summary}\n"))?;
-    } else {
-        console.notice(summary);
-    }
-    if args.output.write {
-        changes.iter().for_each(|change| console.notice(&format!("wrote {}", change.path)));
-    } else if !changes.is_empty() {
-        console.notice("nothing in the project has changed; --write applies this");
-    }
-    Ok(())
 }

@@ -8,6 +8,10 @@ use serde::Deserialize;
 use crate::engine::Techniques;
 use crate::{Decoding, Error, Result, text};
 
+/// For the help of the commands that write tests.
+pub(super) const OWN_DEFAULTS: &str = "A small model, such as tiny, small or medium, completes a test that is begun for \
+    it. It then has decoding defaults of its own, with more samples at a higher temperature.";
+
 const CONTEXTS: [&str; 4] = ["full", "no-stack", "no-guard", "method-only"];
 const CONFIG_VERSION: i64 = 1;
 const MOST_CONFIG_BYTES: u64 = 1 << 20;
@@ -28,33 +32,33 @@ pub(super) struct DecodingArgs {
 #[serde(deny_unknown_fields)]
 struct Choices {
     /// 0 is greedy [default: 0.2]
-    #[arg(long, value_name = "T", allow_negative_numbers = true)]
+    #[arg(long, value_name = "T")]
     temperature: Option<f32>,
 
     /// Draw from the K likeliest tokens; 0 is no limit [default: 50]
-    #[arg(long, value_name = "K", allow_negative_numbers = true)]
+    #[arg(long, value_name = "K")]
     #[serde(alias = "top-k")]
     top_k: Option<u32>,
 
     /// Draw from the likeliest tokens that hold this much probability; 1 is no limit [default: 0.95]
-    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    #[arg(long, value_name = "P")]
     #[serde(alias = "top-p")]
     top_p: Option<f32>,
 
     /// The most tokens in one output [default: 512]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N")]
     #[serde(alias = "max-new-tokens")]
     max_new_tokens: Option<usize>,
 
-    /// Outputs to draw for each prompt
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    /// Outputs to draw for each prompt [default: 1]
+    #[arg(long, value_name = "N")]
     samples: Option<usize>,
 
     /// The same seed gives the same text [default: 0]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N")]
     seed: Option<u64>,
 
-    /// What a built prompt shows beside the method [default: full]
+    /// What a Java test's prompt shows beside the method [default: full]
     #[arg(long, value_parser = CONTEXTS)]
     context: Option<String>,
 }

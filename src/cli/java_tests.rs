@@ -1,4 +1,4 @@
-//! What the default command and `suite` share: their flags, the model that they load late, and their outputs.
+//! What the default command and `suite` share: their flags and their outputs.
 
 use clap::Args;
 
@@ -6,11 +6,11 @@ use super::Console;
 use super::checking::{CheckArgs, OutputArgs};
 use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
+use super::late::Late;
 use super::options::ModelArgs;
-use crate::java::{Findings, Models, Plan};
-use crate::model::Model;
+use crate::java::{Findings, Plan};
 use crate::refine::Budget;
-use crate::{Checking, Decoding, Error, Generator, ModelOptions, Progress, Project, Result, Strategy, dataset};
+use crate::{Checking, Decoding, Error, Generator, ModelOptions, Project, Result, Strategy};
 
 #[derive(Args)]
 pub(super) struct JavaTestArgs {
@@ -68,54 +68,13 @@ impl JavaTestArgs {
         let options = ModelOptions { named_test: plan.names_test(), writes_java: true, ..self.model.options() };
         (plan.verifies, plan.saves, plan.seed) = (!self.no_verify, self.output.write, chosen.decoding.seed);
         plan.places |= self.output.write;
-        let mut models = Late { options, decoding: &self.decoding, progress: &progress, generator: None };
+        let mut models = Late::<Generator>::new(options, &self.decoding, &progress, self.check.may_ask_model())?;
         Interrupt::install().defer();
         let findings = project.write_tests(&plan, &mut models, budget)?;
 
-        self.output.deliver(&findings.changes, project.root(), console)?;
-        if self.output.json {
-            findings.results.iter().try_for_each(|result| console.print_json(result))?;
-        }
-        if let Some(path) = &self.output.report {
-            findings.report().write(path)?;
-        }
-        if let Some(path) = &self.output.export {
-            let (settings, tokenizer) = match models.generator {
-                Some(generator) => (generator.asker.settings, Some(generator.asker.tokenizer)),
-                None => {
-                    Model::outline(&models.options, &progress).map(|model| (model.settings, model.tokenizer.ok()))?
-                }
-            };
-            dataset::write(path, &findings.rows(chosen.context(), &settings, tokenizer.as_deref())?)?;
-        }
+        self.output.deliver((&findings.changes, project.root()), &findings.results, || findings.report(), console)?;
+        let export = self.output.export.as_deref();
+        models.export(export, |settings, tokenizer| findings.rows(chosen.context(), settings, tokenizer))?;
         Ok(findings)
-    }
-}
-
-struct Late<'a> {
-    options: ModelOptions,
-    decoding: &'a DecodingArgs,
-    progress: &'a Progress,
-    generator: Option<Generator>,
-}
-
-impl Models for Late<'_> {
-    fn generator(&mut self) -> Result<&mut Generator> {
-        let generator = match self.generator.take() {
-            Some(generator) => generator,
-            None => {
-                // A download does not look at the flag, and leaves nothing to save.
-                let mut generator = Interrupt::install().at_once(|| Generator::load(&self.options, self.progress))?;
-                let chosen = self.decoding.resolve(generator.decoding_mut().clone())?;
-                generator.set_context(chosen.context());
-                *generator.decoding_mut() = chosen.decoding;
-                generator
-            }
-        };
-        Ok(self.generator.insert(generator))
-    }
-
-    fn name(&self) -> Option<&str> {
-        self.generator.as_ref().and_then(Models::name)
     }
 }

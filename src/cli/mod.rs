@@ -15,6 +15,7 @@ mod eval;
 mod interrupt;
 mod java_tests;
 mod join;
+mod late;
 mod logits;
 mod merge;
 mod mine;
@@ -36,9 +37,10 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::{ErrorKind, Result};
 use console::Console;
 
-/// Writes Java tests for the throw statements that nobody tests, with a model that runs on this machine.
+/// Writes and verifies tests with a model that runs on this machine: Java tests for the throw statements that nobody
+/// tests, and pytest tests that raise coverage. With no command, it writes one Java test.
 #[derive(Parser)]
-#[command(name = "exlong-gen", version, arg_required_else_help = true)]
+#[command(name = "exlong-gen", version, arg_required_else_help = true, after_help = decoding::OWN_DEFAULTS)]
 #[command(
     override_usage = "exlong-gen --method <METHOD> --exception <EXCEPTION> [OPTIONS]\n       exlong-gen <COMMAND>"
 )]
@@ -60,9 +62,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a verified test for each throw statement that has none
+    /// Write a verified Java test for each throw statement that has none
+    #[command(after_help = decoding::OWN_DEFAULTS)]
     Suite(suite::SuiteArgs),
     /// Write pytest tests that cover Python code and kill its mutants, or repair failing ones
+    #[command(after_help = decoding::OWN_DEFAULTS)]
     Cover(cover::CoverArgs),
     /// List each throw statement with its entry methods, stacks and guards
     Targets(targets::TargetsArgs),
@@ -70,32 +74,32 @@ enum Command {
     Prompt(prompt::PromptArgs),
     /// Generate for each prompt of a file; a run that was stopped goes on where it was
     Batch(batch::BatchArgs),
-    /// Train a LoRA adapter on rows of prompts and answers; a run that was stopped goes on where it was
-    Train(train::TrainArgs),
     /// Join the shards of a batch, and name any missing rows
     Join(join::JoinArgs),
     /// Turn the exceptional tests of Java projects into a data set
     Mine(mine::MineArgs),
+    /// Train a LoRA adapter on rows of prompts and answers; a run that was stopped goes on where it was
+    Train(train::TrainArgs),
     /// Score generated tests with exLong's metrics, and compare runs
     Eval(eval::EvalArgs),
+    /// List the presets and what is cached, fetch a model, or clear the caches
+    Models(models::ModelsArgs),
+    /// Write a base model and its adapter as one checkpoint that transformers loads
+    Merge(merge::MergeArgs),
     /// Measure prefill and decode speed on this machine
     Bench(bench::BenchArgs),
     /// Compare every CUDA kernel with its reference
     CheckGpu(check_gpu::CheckGpuArgs),
+    /// Say what is usable on this machine, and how to mend the rest
+    Doctor(doctor::DoctorArgs),
+    /// Print the script that completes this command in a shell
+    Completions(completions::CompletionsArgs),
     #[command(hide = true)]
     Drill(drill::DrillArgs),
     #[command(hide = true)]
     Logits(logits::LogitsArgs),
     #[command(hide = true)]
     CheckTests(check_tests::CheckTestsArgs),
-    /// Write a base model and its adapter as one checkpoint that transformers loads
-    Merge(merge::MergeArgs),
-    /// List the presets and what is cached, fetch a model, or clear the caches
-    Models(models::ModelsArgs),
-    /// Say what is usable on this machine, and how to mend the rest
-    Doctor(doctor::DoctorArgs),
-    /// Print the script that completes this command in a shell
-    Completions(completions::CompletionsArgs),
 }
 
 /// How a command that ran to its end went.
@@ -129,9 +133,18 @@ fn run(cli: Cli, console: &Console) -> Result<Outcome> {
     }
 }
 
+/// So that `--threads -1` is a bad value of that flag, and not an unknown flag.
+fn with_negative_values(command: clap::Command) -> clap::Command {
+    let allow = |flag: clap::Arg| {
+        let takes_values = flag.get_action().takes_values();
+        flag.allow_negative_numbers(takes_values)
+    };
+    command.mut_args(allow).mut_subcommands(with_negative_values)
+}
+
 /// Only `-v` and `-q` may come before a command: any other flag there is the default command's, and would be ignored.
 fn parse() -> Cli {
-    let mut program = Cli::command();
+    let mut program = with_negative_values(Cli::command());
     let matches = program.get_matches_mut();
     let is_given = |flag: &&clap::Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
     // A command's global flag shows among the matches here too.

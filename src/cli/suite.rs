@@ -44,16 +44,9 @@ pub(super) fn run(args: &SuiteArgs, console: &Console) -> Result<Outcome> {
     plan.resumes = Some((settings, args.fresh));
     let findings = args.shared.run(&project, plan, &budget, console)?;
 
-    let output = &args.shared.output;
-    if output.write && !output.json {
-        console.print(&(findings.table().trim_start().to_owned() + "\n"))?;
-    } else {
-        console.notice(&findings.table());
-    }
-    match (findings.changes.len(), output.write) {
-        (0, _) => console.notice("there is no test to add"),
-        (_, true) => findings.changes.iter().for_each(|change| console.notice(&format!("wrote {}", change.path))),
-        (_, false) => console.notice("nothing in the project has changed; --write adds these tests"),
+    args.shared.output.conclude(&findings.table(), &findings.changes, console)?;
+    if findings.changes.is_empty() {
+        console.notice("there is no test to add");
     }
     Ok(Outcome::Done)
 }

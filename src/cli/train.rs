@@ -120,7 +120,8 @@ pub(super) fn run(args: &TrainArgs, console: &Console) -> Result<Outcome> {
     });
     let (done, steps, folder) = (training.done(), training.steps(), args.output.display());
     if done == steps && outcome.is_ok() {
-        console.notice(&format!("wrote the adapter to {folder}; give that to --adapter"));
+        let model = args.model.options().model.map(|model| format!("--model {model} ")).unwrap_or_default();
+        console.notice(&format!("wrote the adapter to {folder}; use it with {model}--adapter {folder}"));
     } else if budget.is_spent() {
         console.notice(&format!("stopped after step {done} of {steps}; the same command goes on from there"));
     }

@@ -93,6 +93,11 @@ impl Model {
         }
     }
 
+    /// Finds the mistakes that take no network to find.
+    pub fn check_names(options: &ModelOptions) -> Result<()> {
+        Self::choose(options).map(drop)
+    }
+
     fn choose(options: &ModelOptions) -> Result<Choice> {
         let choice = Choice::new(options)?;
         if choice.lacks_adapter {

@@ -11,6 +11,7 @@ use super::outcome::{Account, Covered, ModuleResult, Tally};
 use super::prompt::Failure;
 use super::worker::Worker;
 use super::{Scope, interpreter};
+use crate::batch::Shard;
 use crate::contain::{Protection, key_of};
 use crate::refine::{Budget, Journal};
 use crate::{Checking, Error, Progress, Result, Strategy, text};
@@ -25,6 +26,7 @@ const MOST_FAILURES_NAMED: usize = 5;
 
 pub(crate) struct Job {
     pub scope: Scope,
+    pub shard: Shard,
     pub python: Option<PathBuf>,
     pub checking: Checking,
     pub seed: u64,
@@ -101,9 +103,9 @@ fn seconds(budget: &Budget) -> f64 {
 }
 
 pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progress: &Progress) -> Result<Covered> {
-    let mut covered = Covered::default();
+    let mut covered = Covered::new(job.only_measures);
     let mut files = Vec::new();
-    for file in &job.scope.files {
+    for file in job.shard.dealt(&job.scope.files) {
         match text::read_at_most(&job.scope.root.join(file), MOST_FILE_BYTES) {
             Ok(_) => files.push(file.clone()),
             Err(error) if job.scope.files.len() == 1 => return Err(error),
@@ -114,7 +116,10 @@ pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progres
     let baseline = measure(&mut worker, budget, progress)?;
     let is_empty = |module: &Listed| module.problem.is_empty() && module.before.lines == 0;
     let modules: Vec<_> = baseline.modules.into_iter().filter(|module| !is_empty(module)).collect();
-    if modules.is_empty() {
+    if modules.is_empty() && job.shard != Shard::WHOLE {
+        progress.notice(format!("shard {} has no code to test", job.shard));
+        return Ok(covered);
+    } else if modules.is_empty() {
         let hint = "name the code under test; to mend failing tests, use --repair";
         return Err(Error::input("the named files are empty, or are tests themselves").with_hint(hint));
     }
@@ -152,13 +157,18 @@ pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progres
         }
         .with_source(cause));
     }
+    // Another shard may have written the same conftest.py meanwhile.
+    covered.changes.retain(|new| !std::fs::read(job.scope.root.join(&new.path)).is_ok_and(|old| old == new.after));
     Ok(covered)
 }
 
 fn measure(worker: &mut Worker, budget: &Budget, progress: &Progress) -> Result<Baseline> {
     let baseline: Baseline = worker.ask("measure", json!({"seconds": seconds(&budget.share(0.3))}), budget)?;
-    let Baseline { passing, failing, unrun, .. } = &baseline;
-    progress.notice(format!("the project's tests: {passing} pass, {} fail", failing.len()));
+    let Baseline { modules, passing, failing, unrun } = &baseline;
+    // They are not run for code that cannot be tested.
+    if modules.iter().any(|module| module.problem.is_empty()) {
+        progress.notice(format!("the project's tests: {passing} pass, {} fail", failing.len()));
+    }
     for Failure { test, diagnostic } in failing.iter().take(MOST_FAILURES_NAMED) {
         let cause = diagnostic.lines().find(|line| line.contains("Error")).or(diagnostic.lines().last());
         progress.notice(format!("passing over {test}, which fails already: {}", cause.unwrap_or_default()));

@@ -14,4 +14,4 @@ pub(crate) use asking::{Models, Writer};
 pub(crate) use cover::{Job, cover};
 pub(crate) use interpreter::describe_interpreter;
 pub(crate) use repair::repair;
-pub(crate) use scope::Scope;
+pub(crate) use scope::{Scope, Wanted};

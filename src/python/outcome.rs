@@ -163,12 +163,14 @@ impl ModuleResult {
             return format!("skipped: {reason}");
         };
         let [before, after] = [before, after].map(|tally| coverage([tally].into_iter()));
-        format!(
-            "coverage {before} to {after}, {1} of {2} mutants killed, new tests: {0}",
-            tests.len(),
-            mutants.killed,
-            mutants.total
-        )
+        let Mutants { killed, total, untried, .. } = mutants;
+        let untried = if *untried > 0 { format!(" ({untried} untried)") } else { String::new() };
+        match tests.len() {
+            0 => format!("coverage {before}, {killed} of {total} mutants killed{untried}; {reason}"),
+            new => {
+                format!("coverage {before} to {after}, {killed} of {total} mutants killed{untried}, new tests: {new}")
+            }
+        }
     }
 
     fn sections(&self, account: &Account) -> Vec<Section> {
@@ -249,9 +251,14 @@ pub(crate) struct Covered {
     pub changes: Vec<FileChange>,
     /// The project's own tests that fail.
     pub(super) failing: Vec<Failure>,
+    only_measured: bool,
 }
 
 impl Covered {
+    pub(super) fn new(only_measured: bool) -> Self {
+        Self { only_measured, ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, result: ModuleResult) {
         let files = result.account.iter().flat_map(|account| &account.files);
         self.changes.extend(files.map(|file| FileChange {
@@ -279,13 +286,17 @@ impl Covered {
             Origin::ALL.map(|own| format!("{} {}", cases().filter(|case| case.origin == own).count(), own.name()));
         let (total, killed, untried) = (mutants(|m| m.total), mutants(|m| m.killed), mutants(|m| m.untried));
         let untried = if untried > 0 { format!("; no time to try {untried}") } else { String::new() };
+        let score = format!("{} ({killed} of {total} in covered code{untried})", percent(killed, total));
+        if self.only_measured {
+            return vec![("coverage".into(), covered(|account| &account.before)), ("mutation score".into(), score)];
+        }
         let figures = [
             ("tests", format!("{} (cases: {})", tests().count(), cases().count())),
             ("cases by origin", origins.join(", ")),
             ("assertions", tests().map(|test| test.assertions).sum::<u32>().to_string()),
             ("coverage before", covered(|account| &account.before)),
             ("coverage after", covered(|account| &account.after)),
-            ("mutation score", format!("{} ({killed} of {total} in covered code{untried})", percent(killed, total))),
+            ("mutation score", score),
             ("killed before", mutants(|m| m.killed_before).to_string()),
             (
                 "without the solver",
@@ -300,13 +311,13 @@ impl Covered {
     }
 
     pub fn summary(&self) -> String {
-        let figures: String = self.figures().iter().map(|(label, figure)| format!("{label:<20}{figure}\n")).collect();
-        let mut notes: Vec<_> =
-            self.accounts().map(|account| account.advice.as_str()).filter(|note| !note.is_empty()).collect();
-        notes.truncate(1);
-        notes.extend(self.accounts().flat_map(|account| &account.tests).any(|test| test.pinned).then_some(PINNED));
-        format!("{figures}{:<20}{}", "model", self.model())
-            + &notes.iter().map(|note| format!("\n{note}")).collect::<String>()
+        let mut figures = self.figures();
+        figures.extend((!self.only_measured).then(|| ("model".into(), self.model().into())));
+        let mut lines: Vec<_> = figures.iter().map(|(label, figure)| format!("{label:<20}{figure}")).collect();
+        lines.extend(self.accounts().map(|account| account.advice.clone()).find(|advice| !advice.is_empty()));
+        let pins = self.accounts().flat_map(|account| &account.tests).any(|test| test.pinned);
+        lines.extend(pins.then(|| PINNED.into()));
+        lines.join("\n")
     }
 
     pub fn report(&self, project: &str) -> Report {

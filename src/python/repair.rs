@@ -11,7 +11,7 @@ use super::worker::Worker;
 use crate::engine::Request;
 use crate::refine::{self, Author, Budget, FileChange, Item, Report, Ruling, Section};
 use crate::text::{self, Edit, Editable};
-use crate::{Origin, Output, Progress, Result, Status, Strategy};
+use crate::{Error, Origin, Output, Progress, Result, Status, Strategy};
 
 #[derive(Debug, Serialize, Deserialize)]
 struct ChangedExpectation {
@@ -61,9 +61,18 @@ struct Account {
 
 pub(crate) fn repair(job: &Job, models: &mut dyn Models, budget: &Budget, progress: &Progress) -> Result<Repaired> {
     let read = |file: &String| text::read_at_most(&job.scope.root.join(file), MOST_FILE_BYTES);
-    let originals = job.scope.files.iter().map(read).collect::<Result<Vec<_>>>()?;
+    job.scope.named.iter().try_for_each(|file| read(file).map(drop))?;
     let (mut worker, mut repaired) = (job.start_worker(&[], budget, progress)?, Repaired::default());
-    for (file, original) in job.scope.files.iter().zip(originals).take_while(|_| !budget.is_interrupted()) {
+    let tests: Vec<String> = worker.ask("test_files", json!({"files": job.scope.files}), budget)?;
+    let files: Vec<_> =
+        job.scope.files.iter().filter(|file| tests.contains(file) || job.scope.named.contains(file)).collect();
+    if files.is_empty() {
+        return Err(Error::input("pytest would find no test in the named folders")
+            .with_hint("give --repair a file of tests, or a folder that holds some"));
+    }
+    let files = job.shard.dealt(files);
+    let originals = files.iter().copied().map(read).collect::<Result<Vec<_>>>()?;
+    for (file, original) in files.into_iter().zip(originals).take_while(|_| !budget.is_interrupted()) {
         let (strategy, seconds) = (job.checking.strategy, budget.left().as_secs_f64());
         let begin = json!({"file": file, "mechanically": strategy != Strategy::Model, "seconds": seconds});
         let Questions { questions } = worker.ask_patiently("begin_repair", begin, budget)??;

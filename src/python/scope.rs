@@ -5,31 +5,30 @@ use std::path::{Path, PathBuf};
 use crate::{Error, Result};
 
 const PROJECT_FILES: [&str; 5] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
-/// In a named folder these hold no code to test.
-const PASSED_OVER: [&str; 11] = [
-    "tests",
-    "test",
-    "testing",
-    "docs",
-    "build",
-    "dist",
-    "setup.py",
-    "conftest.py",
-    "noxfile.py",
-    "__main__.py",
-    "manage.py",
-];
+const TEST_FOLDERS: [&str; 3] = ["tests", "test", "testing"];
+/// In a named folder these hold neither code to test nor tests.
+const PASSED_OVER: [&str; 8] =
+    ["docs", "build", "dist", "setup.py", "conftest.py", "noxfile.py", "__main__.py", "manage.py"];
+
+/// What is looked for in a named folder.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    Code,
+    Tests,
+}
 
 pub(crate) struct Scope {
     /// Canonical.
     pub root: PathBuf,
     /// Relative to the root, with `/`.
     pub files: Vec<String>,
+    /// Those of them that the user named one by one.
+    pub named: Vec<String>,
 }
 
 impl Scope {
     /// With no `project`, it is the nearest folder around the first path that has a project's files.
-    pub fn new(paths: &[PathBuf], project: Option<&Path>) -> Result<Self> {
+    pub fn new(paths: &[PathBuf], project: Option<&Path>, wanted: Wanted) -> Result<Self> {
         let canonical = |path: &Path| path.canonicalize().map_err(|error| Error::io("read", path, error));
         let project = project.map(canonical).transpose()?;
         if let Some(file) = project.as_ref().filter(|project| !project.is_dir()) {
@@ -37,25 +36,35 @@ impl Scope {
         }
         let in_project = |path: &PathBuf| match &project {
             Some(project) if !path.exists() && project.join(path).exists() => canonical(&project.join(path)),
-            _ => canonical(path),
+            _ => canonical(path).map_err(|error| with_advice(error, path)),
         };
         let paths = paths.iter().map(in_project).collect::<Result<Vec<_>>>()?;
         let root = project.unwrap_or_else(|| root_around(&paths[0]));
-        let mut files = Vec::new();
+        let (mut files, mut named) = (Vec::new(), Vec::new());
         for path in &paths {
-            let found = python_files(path)?;
-            for file in found {
+            for file in python_files(path, wanted)? {
                 let relative = file.strip_prefix(&root).map_err(|_| {
                     Error::input(format!("{} is outside the project at {}", file.display(), root.display()))
                         .with_hint("name the folder that holds it with --project")
                 })?;
                 let relative = relative.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
+                named.extend((file == *path).then(|| relative.clone()));
                 if !files.contains(&relative) {
                     files.push(relative);
                 }
             }
         }
-        Ok(Self { root, files })
+        Ok(Self { root, files, named })
+    }
+}
+
+/// Pytest and coverage.py take names that are no paths.
+fn with_advice(error: Error, path: &Path) -> Error {
+    let name = path.to_string_lossy();
+    match name.split_once("::") {
+        Some((file, _)) => error.with_hint(format!("name the whole file, {file}")),
+        None if name.contains('/') || name.ends_with(".py") => error,
+        None => error.with_hint("give the path of a file or a folder, such as src/pkg, and not a module's name"),
     }
 }
 
@@ -78,7 +87,7 @@ pub(super) fn is_environment_or_cache(path: &Path) -> bool {
     is_named || ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().any(|mark| path.join(mark).exists())
 }
 
-fn python_files(path: &Path) -> Result<Vec<PathBuf>> {
+fn python_files(path: &Path, wanted: Wanted) -> Result<Vec<PathBuf>> {
     let is_python = |path: &Path| path.extension().is_some_and(|extension| extension == "py");
     if !path.is_dir() {
         if is_python(path) && path.is_file() {
@@ -87,9 +96,11 @@ fn python_files(path: &Path) -> Result<Vec<PathBuf>> {
         let hint = "name .py files or the folders that hold them; for Java, use `exlong-gen suite`";
         return Err(Error::input(format!("{} is not a Python file", path.display())).with_hint(hint));
     }
-    let is_wanted = |entry: &ignore::DirEntry| {
+    let is_wanted = move |entry: &ignore::DirEntry| {
+        let is_among = |names: &[&str]| names.iter().any(|name| entry.file_name() == *name);
         let is_module = entry.path().with_file_name("__init__.py").exists() && entry.file_name() == "build";
-        (is_module || !PASSED_OVER.iter().any(|name| entry.file_name() == *name))
+        (is_module || !is_among(&PASSED_OVER))
+            && (wanted == Wanted::Tests || !is_among(&TEST_FOLDERS))
             && !is_environment_or_cache(entry.path())
     };
     let walk =

@@ -14,3 +14,4 @@ mod python;
 mod suite;
 mod support;
 mod train;
+mod usage;

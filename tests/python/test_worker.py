@@ -34,6 +34,36 @@ def remember(word):
 
 def letters():
     return list(set("abcdefgh"))
+
+
+import datetime, os, tempfile
+
+AT_IMPORT = {"user": os.environ.get("USER"), "day": datetime.date.today().day, "year": datetime.date.today().year}
+
+
+def cache():
+    return os.path.join(tempfile.gettempdir(), "marks")
+
+
+def user():
+    return AT_IMPORT["user"]
+
+
+def day():
+    return AT_IMPORT["day"]
+
+
+def in_git():
+    return os.path.isdir(".git")
+
+
+def footer():
+    return f"Copyright {AT_IMPORT['year']}"
+
+
+def table(n):
+    rows = {f"row number {at}": at for at in range(n)}
+    return rows
 """
 EXISTING = "import marks\n\ndef test_nothing_is_remembered():\n    assert marks.seen == []\n"
 
@@ -150,8 +180,28 @@ def test_polluters_and_tests_that_depend_on_the_hash_seed_are_withdrawn(worker: 
     assert [test["subject"] for test in account["tests"]] == ["double"]
     assert [own["reason"] for own in account["withdrawn"]] == [
         "it makes test_nothing_is_remembered fail",
-        "it fails with another hash seed or time zone",
+        "it fails with another hash seed, time zone, user or folder",
     ]
+
+
+@pytest.mark.parametrize("subject", ["cache", "user", "day", "in_git"])
+def test_no_test_pins_what_is_true_only_of_this_run(worker: Worker, subject: str) -> None:
+    worker.offer(subject, f"assert {subject}() == 'x'", record="values")
+    assert worker.ask("finish", seconds=0)["tests"] == []
+
+
+def test_a_year_that_was_read_on_import_is_not_recorded(worker: Worker) -> None:
+    worker.offer("footer", "assert footer() == 'x'", record="calls")
+    (case,) = worker.ask("save")["cases"]
+    assert case["function"].endswith('.startswith("Copyright ")')
+
+
+def test_a_comment_says_what_is_returned(worker: Worker) -> None:
+    worker.offer("double", "assert double(0) == 0")
+    worker.offer("double", "assert double(4) == 8")
+    worker.offer("table", "assert table(2) == {'row number 0': 0, 'row number 1': 1}")
+    comments = [test["comment"] for test in worker.ask("finish", seconds=0)["tests"]]
+    assert comments == ["Returns 0 or 8, from `n * 2`.", "Returns a dict of 2 items."]
 
 
 def test_a_repair_may_not_check_less(worker: Worker) -> None:

@@ -13,7 +13,6 @@ import inspect
 import io
 import ipaddress
 import itertools
-import os
 import pathlib
 import re
 import sys
@@ -24,6 +23,7 @@ from typing import Any
 from unittest import mock
 
 from ..layout import quoted
+from ..portability import local_paths, this_year
 from .names import TEST_MODULE, Names
 from .nodes import Node, code, const, form, text_of
 
@@ -43,17 +43,9 @@ class NoLiteral(Exception):
 class Observer:
     def __init__(self, names: Names, tmp_path: pathlib.Path) -> None:
         self.names, self.tmp_path = names, str(tmp_path)
-        places = [str(names.project.root.parent), sys.prefix, sys.base_prefix, os.path.expanduser("~") + "/"]
-        marks = [
-            " at 0x",
-            "<locals>",
-            "Mock ",
-            "<test>",
-            TEST_MODULE,
-            tmp_path.name,
-            *(p for p in places if len(p) > 2),
-        ]
-        self.unportable = re.compile("|".join(map(re.escape, marks)))
+        marks = map(re.escape, [" at 0x", "<locals>", "Mock ", "<test>", TEST_MODULE, tmp_path.name])
+        self.year = re.compile(this_year(names.module))
+        self.unportable = re.compile("|".join([*marks, local_paths(names.project), self.year.pattern]))
         self.local: dict[int, str] = {}
         """The names of the classes that the test defines itself."""
 
@@ -79,7 +71,7 @@ class Observer:
             if (
                 is_sized
                 and (len(value) > MOST_TEXT or self.unportable.search(str(value)))
-                or (kind is int and abs(value) > 1e30)
+                or (kind is int and (abs(value) > 1e30 or self.year.fullmatch(str(value))))
             ):
                 raise NoLiteral
             return const(value)
@@ -103,7 +95,9 @@ class Observer:
             return form(f"{maker}({{}})", "fixed", self._literal(str(value), allowance))
         if isinstance(value, BY_REPR):
             text = re.sub(r"^Frozen(\w+)", lambda name: f"datetime.{name[1].lower()}", repr(value))
-            if re.match(r"datetime\.|range|[\d(-]", text) and not re.search(r"['<]|zoneinfo", text):
+            if re.match(r"datetime\.|range|[\d(-]", text) and not re.search(
+                rf"['<]|zoneinfo|{self.year.pattern}", text
+            ):
                 return code(text)
         elif isinstance(value, (type, enum.Enum, types.FunctionType)) and self._spelling(value):
             return code(self._spelling(value) or "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
+import pkgutil
 import re
 import typing
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from typing import Any, Callable
 from .nodes import Node, code, const, is_private, program_of, replaced, script_of, subject_of, walk, with_argument
 from .settling import PROGRAM
 from .shapes import EMPTY
-from .stock import BY_NAME
+from .stock import BY_NAME, STOCK
 from .texts import samples_for
 from .values import UNIONS
 from .variation import SEQUENCES, Slot, Variation
@@ -22,6 +23,10 @@ MOST_TRIES = 300
 SHORT_TEXT = 11
 LITERALS = {"list": list, "tuple": tuple, "set": set, "dict": dict}
 PLAINEST = [const(1), const("abc"), const(2), const(0), const(""), const(None), Node("list"), Node("dict")]
+# By what comes before the arguments.
+STOCK_CLASSES = {
+    text.partition("(")[0]: pkgutil.resolve_name(name) for name, texts in STOCK.items() if "." in name for text in texts
+}
 CLUTTER = re.compile(r"[^A-Za-z0-9 ]|(?<=[a-z])[A-Z0-9]")
 
 
@@ -54,6 +59,9 @@ def _is_odd(slot: Slot) -> bool:
         return bool(is_misused or is_no_type or (shape.is_flag() and kind is not bool))
     if shape.annotation is EMPTY:
         return shape.is_flag()
+    maker = (node.head[0] if node.kind == "form" else node.head if node.kind == "code" else "").partition("(")[0]
+    if maker in STOCK_CLASSES and isinstance(shape.annotation, type):
+        return not _fits(STOCK_CLASSES[maker], shape.annotation)
     if not kind:
         return (
             node.kind != "let"

@@ -179,7 +179,7 @@ class Search:
         self._through(lambda hunter, end: hunter.sweep(end), until)
 
     def _steady(self) -> bool:
-        """Drops what depends on the hash seed or the time zone. Whether there was any."""
+        """Drops what depends on the interpreter's surroundings. Whether there was any."""
         state, suite, is_changed = self.state, self.suite, False
         fresh = [expectation for expectation in state.chosen if expectation.program not in self.checked]
         self.checked.update(expectation.program for expectation in fresh)

@@ -71,7 +71,8 @@ def case_of(expectation: Expectation, world: World, origin: str) -> Case:
     names = world.names
     body = "\n".join(_body(expectation, names))
     fixtures = [name for name in FIXTURES if name in free_names(body)]
-    function = f"def test({', '.join(fixtures)}):\n{textwrap.indent(body, '    ')}"
+    # Many projects have pytest look for `test_*` alone.
+    function = f"def test_it({', '.join(fixtures)}):\n{textwrap.indent(body, '    ')}"
     calls = [node for _, node in walk(expectation.program) if node.kind == "call"]
     labels = {
         text_of(kid): label.strip("*=")

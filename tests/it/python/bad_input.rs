@@ -7,8 +7,13 @@ fn what_cannot_be_tested_is_named_with_its_cause() {
     sandbox.write("shop/src/shop/typo.py", "def f(:\n");
     sandbox.write("shop/src/shop/needy.py", "import no_such_package\n");
     sandbox.write("shop/src/shop/huge.py", "x = 1\n".repeat(200_000));
-    let cases: [(&[&str], _, _); 8] = [
+    let cases: [(&[&str], _, _); 13] = [
         (&["absent.py"], 2, "cannot read absent.py"),
+        (&["shop.pricing"], 2, "not a module's name"),
+        (&["--repair", "shop/tests/test_shop.py::test_it"], 2, "name the whole file"),
+        (&["--repair", "shop/src"], 2, "would find no test"),
+        (&["shop/src", "--no-verify"], 2, "has to run the code"),
+        (&["shop/src", "--model", "smal", "--python", "absent"], 2, "unknown model 'smal'"),
         (&["shop/pyproject.toml"], 2, "is not a Python file"),
         (&["shop/src/shop/huge.py"], 2, "over the limit of 1 MiB"),
         (&["shop/src/shop", "--python", "absent"], 2, "no Python at absent"),

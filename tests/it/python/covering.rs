@@ -53,6 +53,31 @@ fn the_network_files_the_clock_and_randomness_are_replaced_and_coverage_py_agree
 }
 
 #[test]
+fn shards_share_out_the_modules_and_never_choose_the_same_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app/pyproject.toml", "");
+    for (package, value) in [("east", 1), ("west", 2)] {
+        sandbox.write(&format!("app/{package}/util.py"), format!("def side():\n    return {value}\n"));
+    }
+    let files_of = |shard| -> Vec<_> {
+        let rows = cover(&sandbox, &["app", "--strategy", "solver", "--json", "--shard", shard]).success().rows();
+        rows.iter().map(|row| row["test_file"].clone()).collect()
+    };
+    let expected = json!([["tests/test_east_util.py"], ["tests/test_west_util.py"], []]);
+    assert_eq!(json!(["0/3", "1/3", "2/3"].map(files_of)), expected);
+}
+
+#[test]
+fn measuring_gives_two_figures_and_needs_no_model() {
+    let ran = cover(&with_shop(), &["shop/src/shop/pricing.py", "--measure"]).success();
+    let lines: Vec<_> = ran.stdout.lines().collect();
+    assert!(
+        matches!(lines[..], ["coverage            38%", score] if score.starts_with("mutation score")),
+        "{lines:?}"
+    );
+}
+
+#[test]
 fn a_model_writes_tests_that_pass_under_plain_pytest_in_a_flat_layout() {
     let sandbox = Sandbox::with_real_hub();
     sandbox.write(
@@ -72,7 +97,9 @@ fn a_model_writes_tests_that_pass_under_plain_pytest_in_a_flat_layout() {
         "--write",
         "--json",
     ];
-    let row = &super::cover_command(&sandbox, &arguments).run().success().rows()[0];
+    let ran = super::cover_command(&sandbox, &arguments).run().success();
+    assert_eq!(ran.stderr.matches("testing modules (1)").count(), 1, "{}", ran.stderr);
+    let row = &ran.rows()[0];
     assert_eq!((&row["model"], &row["status"], &row["after"]), (&json!("tiny"), &json!("verified"), &row["by_model"]));
     assert!(row["tests"].as_array().unwrap().iter().all(|test| test["origin"] != "solver"), "{row}");
     tool(&sandbox, "sums", "pytest", &["-q"]).success();

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod covering;
+mod layouts;
 mod repairing;
 
 use std::path::{Path, PathBuf};

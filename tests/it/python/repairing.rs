@@ -22,6 +22,15 @@ def test_hopeless():
 ";
 
 #[test]
+fn a_folder_stands_for_the_test_files_in_it() {
+    let sandbox = with_shop();
+    sandbox.write("shop/tests/__init__.py", "");
+    sandbox.write("shop/tests/test_later.py", "# None yet.\n");
+    let rows = cover(&sandbox, &["--repair", "shop", "--strategy", "solver", "--json"]).rows();
+    assert_eq!(rows.iter().map(|row| &row["file"]).collect::<Vec<_>>(), ["tests/test_shop.py"]);
+}
+
+#[test]
 fn only_what_is_wrong_changes_and_each_changed_expectation_is_flagged() {
     let sandbox = with_shop();
     sandbox.write("shop/tests/test_broken.py", BROKEN.replace('\n', "\r\n"));
