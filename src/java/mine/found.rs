@@ -56,7 +56,15 @@ impl ExceptionalTest<'_> {
         let classes: Vec<_> = symbols.enclosing(self.class(project)).map(|class| &symbols[class]).collect();
         let Some((top_level, nested)) = classes.split_last() else { return Err(Skip::Unreadable) };
         let declarations = classes.iter().map(|class| syntax.node(&class.span)).chain([self.node()]);
-        let is_off = |node: Node| syntax.annotations(node).iter().any(|name| matches!(*name, "Disabled" | "Ignore"));
+        // TestNG says these things in the elements of `@Test`.
+        let element = |node: Node, key: &str| {
+            let mut parts = node.part("modifiers")?.descendants().map(|(part, _)| part);
+            parts.find(|&part| syntax.field_text(part, "key") == key).map(|pair| syntax.field_text(pair, "value"))
+        };
+        let is_off = |node: Node| {
+            syntax.annotations(node).iter().any(|name| matches!(*name, "Disabled" | "Ignore"))
+                || element(node, "enabled") == Some("false")
+        };
         let has_only_tests = |node: Node| {
             let is_test =
                 |member: Node| is_test_method(syntax, member) || syntax.annotations(member).contains(&"Nested");
@@ -66,6 +74,8 @@ impl ExceptionalTest<'_> {
             Err(Skip::Disabled)
         } else if !symbols[self.method].parameters.is_empty() {
             Err(Skip::Parameters)
+        } else if ["dependsOnMethods", "dependsOnGroups"].iter().any(|key| element(self.node(), key).is_some()) {
+            Err(Skip::OtherTests)
         } else if top_level.modifiers.is_abstract
             || self.file.path.rsplit('/').next() != Some(&format!("{}.java", top_level.name))
             || !nested.iter().all(|class| has_only_tests(syntax.node(&class.span)))

@@ -170,3 +170,27 @@ fn a_project_that_does_not_build_still_gives_its_static_rows() {
     run(&sandbox, "mine bank --model model --classpath JUNIT -o rows.jsonl").failure(3, &["Missing"]);
     assert_eq!(aims(&read_rows(&sandbox.path("rows.jsonl"))), expected("static")[..4]);
 }
+
+#[test]
+fn a_testng_test_that_cannot_run_alone_is_left_out() {
+    let sandbox = bank();
+    let test = |name: &str, element: &str, opening: i32| {
+        let annotation = format!("@Test({element}expectedExceptions = IllegalArgumentException.class)");
+        format!("{annotation} public void {name}() {{ new Account({opening}); }}")
+    };
+    let tests = [
+        test("alone", "", -1),
+        test("off", "enabled = false, ", -2),
+        test("later", "dependsOnMethods = \"alone\", ", -3),
+    ];
+    let class = format!(
+        "package bank; import org.testng.annotations.Test; public class AccountTest {{ {} }}",
+        tests.join("\n")
+    );
+    write_bank(&sandbox, "bank", &class);
+    let ran = run(&sandbox, "mine bank --model model --no-verify -v").success();
+    assert_eq!(aims(&ran.rows()), [format!("alone <init> {} static", line_of("opening"))]);
+    for said in ["#off: the test is disabled", "#later: the test depends on other tests"] {
+        assert!(ran.stderr.contains(said), "{}", ran.stderr);
+    }
+}
