@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -22,6 +23,8 @@ import java.util.function.Predicate;
 final class Types {
     /** No test can name it, in any package. */
     static final String NOWHERE = "<nowhere>";
+    /** Those that the project's module does not read. It is filled before any class is looked at. */
+    static final Set<String> HIDDEN_PACKAGES = new HashSet<>();
 
     private static final class Applied implements ParameterizedType {
         private final Class<?> raw;
@@ -77,6 +80,7 @@ final class Types {
             try {
                 boolean isHidden = type.isSynthetic()
                         || type.getCanonicalName() == null
+                        || HIDDEN_PACKAGES.contains(packageOf(type))
                         || isJdk(type) && !type.isPrimitive() && !type.getName().matches("(javax?|org)\\..*");
                 String outer = type.getDeclaringClass() == null ? null : get(type.getDeclaringClass());
                 return isHidden ? NOWHERE : both(outer, home(type.getModifiers(), type));

@@ -113,8 +113,11 @@ impl EvalArgs {
             }
             runs.push(Run::read(name, path, progress)?);
         }
-        let examples =
-            if is_own_data { Examples::of_results(&runs, &self.data) } else { Examples::read(&self.data, progress) }?;
+        let examples = if is_own_data {
+            Examples::of_results(&runs, &self.data, progress)
+        } else {
+            Examples::read(&self.data, progress)
+        }?;
         runs.extend(self.references.then(Run::references));
         if runs.is_empty() {
             let data = self.data.display();

@@ -73,12 +73,14 @@ impl Examples {
         Self::new(all, source)
     }
 
-    /// The throws that the results of test-writing commands speak of.
-    pub fn of_results(runs: &[Run], source: &Path) -> Result<Self> {
+    /// The throws that the results of test-writing commands speak of. One that needed no test is not scored.
+    pub fn of_results(runs: &[Run], source: &Path, progress: &Progress) -> Result<Self> {
         let results = runs.iter().flat_map(|run| match &run.outputs {
             Outputs::Results(results) => results.as_slice(),
             _ => &[],
         });
+        let needless = results.clone().filter(|result| result.was_needless());
+        let needless: HashSet<_> = needless.map(|result| throw_id(&result.target)).collect();
         let mut seen = HashSet::new();
         let targets = results.map(|result| &result.target).filter(|target| seen.insert(throw_id(target)));
         let example = |target: &Target| Example {
@@ -87,7 +89,15 @@ impl Examples {
             target: Some(target.clone()),
             ..Example::default()
         };
-        Self::new(targets.map(example).collect(), source)
+        let mut examples = Self::new(targets.map(example).collect(), source)?;
+        examples.chosen.retain(|&place| !needless.contains(examples.all[place].id.as_str()));
+        if examples.chosen.is_empty() {
+            return Err(Error::input(format!("every throw in {} had a test already", source.display()))
+                .with_hint("take the results of a run before --write"));
+        } else if !needless.is_empty() {
+            progress.notice(format!("leaving out {} throws that had a test already", needless.len()));
+        }
+        Ok(examples)
     }
 
     fn new(all: Vec<Example>, source: &Path) -> Result<Self> {
@@ -114,7 +124,9 @@ impl Examples {
             |line: &str| serde_json::from_str(line).ok().and_then(|id| id_of(&id)).unwrap_or(line.to_owned());
         let ids: Option<Vec<_>> = match serde_json::from_str::<Vec<Value>>(&text) {
             Ok(ids) => ids.iter().map(id_of).collect(),
-            Err(_) if text.trim_start().starts_with('[') => None,
+            Err(error) if text.trim_start().starts_with('[') => {
+                return Err(Error::input(format!("{} is not valid JSON", file.display())).with_source(error));
+            }
             Err(_) => Some(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(unquoted).collect()),
         };
         let ids = ids.ok_or_else(|| Error::input(format!("{} is not a list of strings or numbers", file.display())))?;

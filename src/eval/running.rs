@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::examples::{Example, Examples};
 use super::runs::{Sample, listed};
-use crate::java::{Conduct, Entry};
+use crate::java::{Conduct, Entry, Ledger};
 use crate::refine::Budget;
 use crate::{Error, ErrorKind, Progress, Project, Result};
 
@@ -45,6 +45,11 @@ impl Running {
             });
             return Ok(trials);
         }
+        let folders: Vec<_> = projects.keys().flatten().map(|folder| std::path::absolute(folder).ok()).collect();
+        let mut ledger = Ledger::open(&format!("{folders:?} {:?} {:?}", self.classpath, self.timeout))?;
+        if ledger.len() > 0 {
+            progress.notice(format!("going on with {} tests from an earlier run", ledger.len()));
+        }
         for (folder, places) in projects {
             let keys: Vec<_> = (0..runs.len())
                 .flat_map(|run| places.iter().map(move |&place| (run, place)))
@@ -59,9 +64,11 @@ impl Running {
                     source: source.as_deref(),
                 })
             });
-            let conducts = match self.run_in(folder.as_deref(), &entries.collect::<Vec<_>>(), progress) {
+            let conducts = match self.run_in(folder.as_deref(), &entries.collect::<Vec<_>>(), &mut ledger, progress) {
                 Ok(conducts) => conducts,
-                Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {
+                    return Err(error.with_hint("what has been run is kept; the same command goes on from here"));
+                }
                 Err(error) => {
                     let reason = error.with_causes();
                     trials.failure.get_or_insert(error);
@@ -71,6 +78,7 @@ impl Running {
             trials.conducts.extend(keys.into_iter().zip(conducts));
             trials.name_unscored(examples, &places, runs.len());
         }
+        ledger.close();
         Ok(trials)
     }
 
@@ -89,6 +97,7 @@ impl Running {
         &self,
         folder: Option<&Path>,
         entries: &[Entry],
+        ledger: &mut Ledger,
         progress: &Progress,
     ) -> Result<Vec<Result<Conduct, String>>> {
         let folder = folder.ok_or_else(|| Error::input("the rows lack a project or a target"))?;
@@ -96,7 +105,13 @@ impl Running {
             return Err(Error::input(format!("there is no project at {}", folder.display()))
                 .with_hint("give --projects the folder of the projects' checkouts"));
         }
-        Project::open(folder, progress)?.conducts(entries, self.classpath.as_deref(), self.timeout, &self.budget)
+        Project::open(folder, progress)?.conducts(
+            entries,
+            self.classpath.as_deref(),
+            self.timeout,
+            ledger,
+            &self.budget,
+        )
     }
 }
 

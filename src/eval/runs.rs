@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::examples::{Example, Examples, throw_id};
 use crate::dataset::{id_of, json_rows};
-use crate::java::test_in_answer;
+use crate::java::{HAS_TEST, test_in_answer};
 use crate::{Error, Progress, Result, Target};
 
 /// The most ids in a message. The summary file has them all.
@@ -36,6 +36,14 @@ pub(super) struct Written {
     pub target: Target,
     test: String,
     source: String,
+    reason: Option<String>,
+}
+
+impl Written {
+    /// The project had a test for its throw, so none was asked for.
+    pub fn was_needless(&self) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.starts_with(HAS_TEST))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -198,7 +206,7 @@ impl Matching<'_> {
     /// A result names no row, so it answers every example on its throw.
     fn by_throw(&mut self, results: &[Written]) {
         let (examples, mut seen) = (self.examples, HashSet::new());
-        for Written { target, test, source } in results {
+        for Written { target, test, source, .. } in results {
             let on = |is_same: &dyn Fn(&Target) -> bool| -> Vec<_> {
                 (0..examples.all.len()).filter(|&at| examples.all[at].target.as_ref().is_some_and(is_same)).collect()
             };

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tree_sitter::Node;
 
 use super::Project;
@@ -12,10 +14,12 @@ use super::edit::ParsedMethod;
 use super::jvm::{Defect, Jvm, Thrown, Trial};
 use super::method_end::method_name;
 use super::source::SourceFile;
+use super::symbols::ClassId;
 use super::syntax::{NodeExt, Syntax, is_class_declaration};
 use super::testing::{expectations, is_test_method};
 use crate::dataset::TestClass;
-use crate::refine::Budget;
+use crate::digest::Digest;
+use crate::refine::{Budget, Journal};
 use crate::text::{Edit, edited};
 use crate::{Result, Target};
 
@@ -28,7 +32,7 @@ pub(crate) struct Entry<'a> {
     pub source: Option<&'a str>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Conduct {
     pub compiles: bool,
     /// It says that it expects the target's exception.
@@ -38,6 +42,30 @@ pub(crate) struct Conduct {
     pub covers: bool,
     /// The first of these that it lacks, in words.
     pub reason: Option<String>,
+}
+
+/// The tests that have been run, by a digest of each with its project's sources. Samples and runs repeat one another a
+/// great deal, and an interrupted evaluation goes on from here.
+pub(crate) struct Ledger {
+    known: HashMap<String, Result<Conduct, String>>,
+    journal: Journal<(String, Result<Conduct, String>)>,
+}
+
+impl Ledger {
+    /// `settings` tells one evaluation from another.
+    pub fn open(settings: &str) -> Result<Self> {
+        let (journal, entries) = Journal::open(&format!("eval 1 {} {settings}", env!("CARGO_PKG_VERSION")), false)?;
+        Ok(Self { known: entries.into_iter().collect(), journal })
+    }
+
+    pub fn len(&self) -> usize {
+        self.known.len()
+    }
+
+    /// The next evaluation runs every test anew.
+    pub fn close(self) {
+        self.journal.discard();
+    }
 }
 
 /// A test in its file.
@@ -55,35 +83,57 @@ impl Project {
         entries: &[Entry],
         class_path: Option<&str>,
         timeout: Duration,
+        ledger: &mut Ledger,
         budget: &Budget,
     ) -> Result<Vec<Result<Conduct, String>>> {
         let build = Build::discover(self, class_path, budget)?.ok_or_else(|| Build::why_none(self))?;
         let mut conducts =
             vec![Err("the project has no such file with a throw, or does not build it".to_owned()); entries.len()];
-        let mut modules = BTreeMap::<_, Vec<_>>::new();
+        let mut modules = BTreeMap::new();
         for (number, entry) in entries.iter().enumerate() {
             let Some((throw, is_exact)) = self.throw_of(entry.target) else { continue };
-            let Some(module) = build.module_of(&self.symbols[self.throws[throw].file].path) else { continue };
-            modules.entry(module).or_default().push((number, throw, is_exact));
+            let file = &self.symbols[self.throws[throw].file].path;
+            let Some(module) = build.module_of(file) else { continue };
+            let caller = self.caller_of(entry).unwrap_or(file);
+            let (_, work) = modules
+                .entry((module, build.module_of(caller)))
+                .or_insert_with(|| (build.joined(caller, file), Vec::new()));
+            work.push((number, throw, is_exact));
         }
         let (task, total, mut done) =
-            (format!("running tests in {}", self.name()), modules.values().map(Vec::len).sum(), 0);
-        for (module, work) in modules {
-            let (mut jvm, mut known) = (Jvm::start(self, &build, module, budget)?, HashMap::new());
+            (format!("running tests in {}", self.name()), modules.values().map(|(_, work)| work.len()).sum(), 0);
+        let sources = Digest::of_parts(self.symbols.files.iter().map(|file| &file.syntax.text)).hex();
+        for ((module, caller), (joined, work)) in modules {
+            let (build, module) = joined.as_ref().zip(caller).unwrap_or((&build, module));
+            let mut jvm = Jvm::start(self, build, module, budget)?;
             for (number, throw, is_exact) in work {
                 budget.fail_if_interrupted()?;
                 let entry = &entries[number];
-                // Samples and runs repeat one another a great deal.
-                let key = (&entry.target.id, &entry.target.exception, entry.class, entry.test, entry.source);
-                if let std::collections::hash_map::Entry::Vacant(place) = known.entry(key) {
-                    place.insert(entry.conduct(&mut jvm, throw, is_exact, timeout)?);
+                let Entry { target, class, test, source } = entry;
+                let key = json!([self.name(), sources, target.id, target.exception, class, test, source]);
+                let key = Digest::of(key.to_string()).hex();
+                if !ledger.known.contains_key(&key) {
+                    let line = (key.clone(), entry.conduct(&mut jvm, throw, is_exact, timeout)?);
+                    ledger.journal.append(&line)?;
+                    ledger.known.extend([line]);
                 }
-                conducts[number] = known[&key].clone();
+                conducts[number] = ledger.known[&key].clone();
                 done += 1;
                 self.progress.step(&task, done, total);
             }
         }
         Ok(conducts)
+    }
+
+    /// A file of the module that the test belongs to, which may depend on that of the throw.
+    fn caller_of<'a>(&'a self, entry: &Entry<'a>) -> Option<&'a String> {
+        let (symbols, file) = (&self.symbols, &entry.target.stack.first()?.file);
+        let is_its = |&class: &ClassId| entry.class.is_some_and(|own| own.class == symbols[class].binary_name);
+        let homes: Vec<_> = symbols.class_ids().filter(is_its).filter_map(|class| symbols.file_of(class)).collect();
+        Some(match homes[..] {
+            [only] => &only.path,
+            _ => file,
+        })
     }
 
     /// The target's throw statement, and `true`. exLong's targets are the lines that make an exception, which may hold

@@ -5,7 +5,6 @@ use rayon::prelude::*;
 use super::paths::Path;
 use super::project::Throw;
 use super::symbols::{ClassId, MethodId, STATIC_INITIALIZER};
-use super::syntax::NodeExt;
 use super::{Project, Query, Target};
 use crate::{Error, Result};
 
@@ -169,13 +168,6 @@ impl Project {
             }
             _ => Ok(here),
         }
-    }
-
-    /// The lines that a throw statement spans.
-    pub(super) fn lines(&self, throw: usize) -> std::ops::RangeInclusive<u32> {
-        let Throw { file, at, .. } = self.throws[throw];
-        let keyword = self.symbols[file].syntax.node(&(at.offset as usize..at.offset as usize + 1));
-        keyword.position().line..=keyword.parent().unwrap_or(keyword).end_position().row as u32 + 1
     }
 
     fn throws_named(&self, throw: &Throw, name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::Path as FilePath;
 
-use super::jvm::StackFrame;
+use super::jvm::{StackFrame, top_level};
 use super::paths::Path;
 use super::source::read_text;
 use super::symbols::MethodId;
@@ -98,11 +98,10 @@ impl Project {
             .map_or(frame.method, |(name, _)| name);
         let name = if name == "new" { "<init>" } else { name };
         // The numbers of anonymous classes are the compiler's choice, so only the top-level name is compared.
-        let top_level = |binary_name: &str| binary_name.split('$').next().unwrap_or_default().to_owned();
         let wanted = top_level(frame.class);
         let classes = symbols
             .class_ids()
-            .filter(|&class| symbols[class].binary_name.starts_with(&wanted) && symbols.is_main(class));
+            .filter(|&class| symbols[class].binary_name.starts_with(wanted) && symbols.is_main(class));
         let methods = classes
             .filter(|&class| top_level(&symbols[class].binary_name) == wanted)
             .flat_map(|class| symbols.declared(class, name));

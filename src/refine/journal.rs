@@ -12,7 +12,7 @@ use crate::digest::Digest;
 use crate::storage::cache_dir;
 use crate::{Error, Result};
 
-/// Lines of JSON. Whoever reads a test from here checks it again, so a stale entry costs time and never trust.
+/// Lines of JSON. Whoever hands over a test from here checks it again, so a stale entry costs time and never trust.
 pub(crate) struct Journal<T> {
     path: PathBuf,
     file: File,
@@ -42,6 +42,11 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
         let file = open().map_err(|error| Error::io("write", &path, error))?;
         let entries = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
         Ok((Self { path, file, entry: PhantomData }, entries.collect()))
+    }
+
+    /// For a run that has ended, and whose entries nobody would check again.
+    pub fn discard(self) {
+        std::fs::remove_file(self.path).ok();
     }
 
     /// Returns once the entry is on the disk.

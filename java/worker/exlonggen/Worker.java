@@ -40,7 +40,10 @@ public final class Worker {
                 javac.compile(request.object("with"));
                 break;
             case "services":
-                Services.register(request.list("descriptors"), request.text("output"));
+                Modules.registerServices(request.text("descriptor"), request.text("output"));
+                break;
+            case "hidden":
+                Modules.listHidden(request.text("descriptor"), request.list("class_path"), request.text("output"));
                 break;
             case "watch":
                 Catches.watchFolders(request.list("folders"));

@@ -10,8 +10,18 @@ use crate::Result;
 /// The options of javac that take a value and mean the same outside the tool.
 const OPTIONS_WITH_VALUE: [&str; 7] =
     ["--release", "-source", "-target", "-processor", "-bootclasspath", "--add-modules", "--add-exports"];
-const OPTION_PREFIXES: [&str; 8] =
-    ["-parameters", "--enable-preview", "-Werror", "-Xlint", "-nowarn", "-proc:", "-A", "-XDignore.symbol.file"];
+const OPTION_PREFIXES: [&str; 10] = [
+    "-parameters",
+    "--enable-preview",
+    "-Werror",
+    "-Xlint",
+    "-deprecation",
+    "-Xdoclint",
+    "-nowarn",
+    "-proc:",
+    "-A",
+    "-XDignore.symbol.file",
+];
 /// Tests run on the class path, where these mean nothing.
 const MODULE_FLAGS: [&str; 4] = ["--module-path", "-p", "--patch-module", "--add-reads"];
 /// Coverage agents write outside the scratch folder, and a debugger waits on a socket.
@@ -55,10 +65,11 @@ impl Described {
         run.flags.extend(words(&self.run.flag_line.unwrap_or_default()));
         run.flags = usable_flags(run.flags);
         run.folder = run.folder.map(|folder| normalized(&self.folder.join(folder)));
+        run.suites = run.suites.iter().map(|file| self.folder.join(file)).collect();
         let for_running = run.class_path.iter().map(|entry| self.folder.join(entry));
-        let lent = self.lent.iter().flat_map(|_| self.extras.clone());
-        test.class_path = distinct(lent.chain(test.class_path));
-        run.class_path = distinct(test.class_path.iter().cloned().chain(for_running).chain(self.extras));
+        let lent = self.lent.iter().flat_map(|_| self.extras.iter().cloned());
+        test.class_path = distinct(lent.clone().chain(test.class_path));
+        run.class_path = distinct(lent.chain(for_running).chain(self.extras.iter().cloned()));
         Ok(Module { folder: self.folder, jdk, main, test, run, lent: self.lent, copy: Default::default() })
     }
 }

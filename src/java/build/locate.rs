@@ -161,12 +161,18 @@ fn gradle(folder: &Path) -> Site {
 
 /// The folders that the elements of one name in a folder's POM lead to.
 fn pom_paths(folder: &Path, element: &str) -> Vec<PathBuf> {
-    let text = read_text(&folder.join(POM)).unwrap_or_default();
-    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
-    let Ok(pom) = roxmltree::Document::parse_with_options(text.trim_start(), options) else { return Vec::new() };
-    let values = pom.descendants().filter(|node| node.tag_name().name() == element);
-    let paths = values.map(|node| normalized(&folder.join(node.text().unwrap_or("").trim())));
-    paths.map(|path| if path.is_file() { normalized(&path.join("..")) } else { path }).collect()
+    let read = |pom: &roxmltree::Document| {
+        let values = pom.descendants().filter(|node| node.tag_name().name() == element);
+        let paths = values.map(|node| normalized(&folder.join(node.text().unwrap_or("").trim())));
+        paths.map(|path| if path.is_file() { normalized(&path.join("..")) } else { path }).collect()
+    };
+    with_xml(&folder.join(POM), read).unwrap_or_default()
+}
+
+/// `None` if the file is missing or malformed.
+pub(super) fn with_xml<T>(file: &Path, read: impl FnOnce(&roxmltree::Document) -> T) -> Option<T> {
+    let (text, options) = (read_text(file).ok()?, roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() });
+    Some(read(&roxmltree::Document::parse_with_options(text.trim_start(), options).ok()?))
 }
 
 /// The folder and those above it, as far as the top of its repository.

@@ -6,10 +6,12 @@ mod jdk;
 mod locate;
 mod maven;
 mod plain;
+mod selection;
 mod stamps;
 mod store;
 mod tool;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use jdk::Jdk;
 pub(super) use jdk::QUICK_START;
+pub(super) use selection::Patterns;
 pub(super) use tool::{out_of_time, write_file};
 
 use super::Project;
@@ -58,6 +61,9 @@ pub(in crate::java) struct Sources {
     /// No build names an encoding, so each file was read as it seemed to be saved, and is UTF-8 in the copy.
     #[serde(default)]
     pub is_recoded: bool,
+    /// They are tests, and are compiled into the module of the main sources if that has a `module-info`.
+    #[serde(default)]
+    pub joins_module: bool,
     /// For javac: the language level, the processors and the warnings.
     pub options: Vec<String>,
 }
@@ -75,6 +81,12 @@ pub(in crate::java) struct TestSettings {
     pub includes: Vec<String>,
     pub excludes: Vec<String>,
     pub excluded_groups: Vec<String>,
+    /// Groups or tag expressions; with any, only such tests run.
+    included_groups: Vec<String>,
+    /// TestNG's suite files, which take the place of the patterns.
+    suites: Vec<PathBuf>,
+    /// The frameworks whose tests compile but are never run, each with the remedy.
+    idle_frameworks: BTreeMap<String, String>,
 }
 
 /// The copy of a project in which its tool has run.
@@ -128,6 +140,30 @@ impl Build {
         };
         let depths = self.modules.iter().enumerate().filter_map(|(index, module)| Some((depth(module)?, index)));
         depths.max().map(|(_, index)| index)
+    }
+
+    /// The build in which the module of `caller` can test a throw in `callee`, a file of another module that it depends
+    /// on, by taking over that module's main sources. They get its settings, so the encodings must agree.
+    pub fn joined(&self, caller: &str, callee: &str) -> Option<Self> {
+        let places = [self.module_of(caller)?, self.module_of(callee)?];
+        let [own, other] = places.map(|module| &self.modules[module]);
+        // Gradle may give a module its neighbours as jars.
+        let is_others = |entry: &PathBuf| {
+            other.main.outputs.contains(entry) || entry.parent() == Some(&other.folder.join("build/libs"))
+        };
+        if places[0] == places[1]
+            || !own.test.class_path.iter().any(is_others)
+            || own.main.encoding != other.main.encoding
+        {
+            return None;
+        }
+        let mut modules = self.modules.clone();
+        let Sources { roots, outputs, class_path, .. } = std::mem::take(&mut modules[places[1]].main);
+        let main = &mut modules[places[0]].main;
+        main.roots.extend(roots);
+        main.outputs.extend(outputs);
+        main.class_path.extend(class_path);
+        Some(Self { root: self.root.clone(), modules })
     }
 
     /// Where a module's new test classes belong, relative to the project and with `/`.

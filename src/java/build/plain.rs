@@ -58,7 +58,7 @@ pub(super) fn build(question: &Question, layout: &Layout) -> Result<Vec<Module>>
         let outputs = [question.desk.join(name)].into_iter().chain(resources).collect();
         // From JDK 23 processors run only on request.
         let options = Vec::from_iter((jdk.feature() >= 23).then(|| "-proc:full".into()));
-        Sources { roots, outputs, class_path, encoding: None, is_recoded: true, options }
+        Sources { roots, outputs, class_path, is_recoded: true, options, ..Sources::default() }
     };
     let main = sources("classes", in_tree(&mut layout.main_roots.iter()), libraries.clone());
     let mut test =

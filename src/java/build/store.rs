@@ -18,10 +18,10 @@ use crate::refine::Budget;
 use crate::{Error, Progress, Result, storage};
 
 /// Raised whenever the state's form, or what the tools are asked, changes.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Reports, logs and our own output. Outside `src` they are taken to have no part in a build.
-const INCIDENTAL: [&str; 10] = ["md", "html", "log", "diff", "patch", "jsonl", "out", "iml", "part", "swp"];
+const INCIDENTAL: [&str; 11] = ["md", "html", "svg", "log", "diff", "patch", "jsonl", "out", "iml", "part", "swp"];
 
 #[derive(Serialize, Deserialize)]
 struct State {

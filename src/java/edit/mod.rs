@@ -35,6 +35,23 @@ impl Draft {
         Self { imports: imports.collect(), method }
     }
 
+    /// Whether it imports a class of the package, or spells one out.
+    pub(super) fn names_package(&self, package: &str) -> bool {
+        let is_member = |name: &str| {
+            let rest = name.strip_prefix(package).and_then(|rest| rest.strip_prefix('.'));
+            rest.is_some_and(|rest| rest.starts_with(char::is_uppercase))
+        };
+        let is_spelt = |method: ParsedMethod| {
+            let mut nodes = method.node().descendants().map(|(node, _)| node);
+            nodes.any(|node| {
+                matches!(node.kind(), "field_access" | "scoped_type_identifier")
+                    && is_member(method.syntax.text_of(node))
+            })
+        };
+        self.imports.iter().any(|import| is_member(&import.name))
+            || self.method.contains(package) && ParsedMethod::new(&self.method).is_ok_and(is_spelt)
+    }
+
     pub(super) fn with_method(&self, method: String) -> Self {
         Self::new(method, self.imports.iter().cloned())
     }

@@ -61,3 +61,12 @@ fn a_text_block_keeps_its_value() {
     let expected = "  void t() {\n    f(\"\"\"\n          a\n              b\n          \"\"\");\n  }";
     assert_eq!(Habits::of([&file]).laid_out(method), expected);
 }
+
+#[test]
+fn a_package_is_named_by_an_import_or_in_full_and_not_by_a_string() {
+    assert!(draft("java.sql.Date").names_package("java.sql"));
+    assert!(!draft("java.util.logging.Date").names_package("java.util"));
+    let names = |code: &str| Draft::new(format!("void t() {{ {code} }}"), []).names_package("java.sql");
+    assert!(names("new java.sql.Date(0);") && names("java.sql.Date.valueOf(\"\");"));
+    assert!(!names("load(\"java.sql.Date\");"));
+}

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::asserting::{Sites, weakness};
 use super::compiler::{Compiled, MAIN_CLASS, failed, options, receive, texts};
 use super::verdict::Run;
-use super::{Defect, Outcome, Runtime, StackFrame, Verdict, Workspace};
+use super::{Defect, Outcome, Runtime, StackFrame, Verdict, Workspace, top_level};
 use crate::Result;
 use crate::contain::{Process, Silence};
 use crate::java::Project;
@@ -237,5 +237,5 @@ pub(super) fn cause_of_death(output: &str, status: std::process::ExitStatus) -> 
 
 /// From the source root.
 fn path_of(class: &str) -> String {
-    class.split('$').next().unwrap_or(class).replace('.', "/") + ".java"
+    top_level(class).replace('.', "/") + ".java"
 }

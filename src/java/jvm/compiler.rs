@@ -25,7 +25,7 @@ macro_rules! sources {
     };
 }
 const WORKER: &[(&str, &str)] = &sources!("": "Bytes" "Catches" "Channel" "ConstantPool" "Framework" "Globals" "Javac"
-    "Json" "Probe" "ProjectClasses" "Services" "StackMap" "Suite" "Throwables" "Trial" "Worker");
+    "Json" "Modules" "Probe" "ProjectClasses" "StackMap" "Suite" "Throwables" "Trial" "Worker");
 /// Each compiles only with its framework.
 pub(super) const ADAPTERS: &[(&str, &str)] = &sources!("frameworks/": "Junit4" "Junit5" "Testng");
 

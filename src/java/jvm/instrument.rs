@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use tree_sitter::Node;
+
 use crate::java::Project;
 use crate::java::symbols::{FileId, MethodId};
 use crate::java::syntax::{NodeExt, Syntax};
@@ -34,7 +36,7 @@ pub(super) fn probes(
         edits
             .entry(throw.file)
             .or_default()
-            .extend(at_throw(syntax, throw.at.offset as usize, index).into_iter().flatten());
+            .extend(at_throw(syntax, project.statement(index), index).into_iter().flatten());
     }
     (edits, holders.into_iter().map(|(_, method)| method).collect())
 }
@@ -45,8 +47,7 @@ fn at_entry(syntax: &Syntax, method: &std::ops::Range<usize>, number: usize) -> 
     Some(Edit::insert(at, format!("{PROBE}.entered({number});")))
 }
 
-fn at_throw(syntax: &Syntax, offset: usize, index: usize) -> Option<[Edit; 2]> {
-    let statement = syntax.node(&(offset..offset + "throw".len())).parent()?;
+fn at_throw(syntax: &Syntax, statement: Node, index: usize) -> Option<[Edit; 2]> {
     let expression = *statement.parts().first()?;
     let mut bare = expression;
     while bare.kind() == "parenthesized_expression" {
@@ -55,7 +56,7 @@ fn at_throw(syntax: &Syntax, offset: usize, index: usize) -> Option<[Edit; 2]> {
     Some(match bare.kind() {
         // javac knows which checked exceptions a catch parameter can hold only if it is thrown by its bare name.
         "identifier" => [
-            Edit::insert(offset, format!("{{{PROBE}.thrown({index}, {});", syntax.text_of(bare))),
+            Edit::insert(statement.start_byte(), format!("{{{PROBE}.thrown({index}, {});", syntax.text_of(bare))),
             Edit::insert(statement.end_byte(), "}"),
         ],
         // It throws a NullPointerException that no statement made, and the probe would change its type.

@@ -17,7 +17,7 @@ mod workspace;
 pub(super) use check::{Jvm, Trial};
 pub(super) use compiler::{CompileError, Compiler};
 pub(super) use observed::{StackFrame, Thrown};
-pub(super) use runner::{Outcome, TestRun, ThrowRun};
+pub(super) use runner::{Outcome, TestRun, ThrowRun, top_level};
 pub(super) use runtime::Runtime;
 pub(super) use suite::{Baseline, SuiteRun};
 pub(super) use verdict::{Defect, Verdict};

@@ -1,10 +1,9 @@
 //! Running a module's tests as its build would: in one JVM, under one class loader.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -72,6 +71,25 @@ pub(super) struct Progression {
     pub tests: Vec<TestRun>,
     /// The first may have been begun.
     pub pending: VecDeque<String>,
+    /// The tests that have had their second try, as `class#method`.
+    #[serde(default)]
+    pub retried: HashSet<String>,
+}
+
+impl Progression {
+    /// A test may have run out of time only because the machine was busy, so a later run tries it once more.
+    pub fn retry_slow_tests(&mut self, budget: &Budget) {
+        if budget.left() < START_LIMIT + TEST_LIMIT {
+            return;
+        }
+        let is_due = |test: &mut TestRun| test.outcome == Outcome::TimedOut && self.retried.insert(test.name());
+        for test in self.tests.extract_if(.., is_due) {
+            let class = top_level(&test.class);
+            if !self.pending.iter().any(|own| own == class) {
+                self.pending.push_back(class.into());
+            }
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -133,8 +151,7 @@ impl Runner<'_> {
 
     fn run_in_one_jvm(&mut self, state: &mut Progression, total: usize, budget: &Budget) -> Result<()> {
         let name = |class: &str, method: &str| format!("{class}#{method}");
-        let mut known: HashMap<_, _> =
-            state.tests.iter().enumerate().map(|(at, test)| (name(&test.class, &test.method), at)).collect();
+        let mut known: HashMap<_, _> = state.tests.iter().enumerate().map(|(at, test)| (test.name(), at)).collect();
         let (runtime, skip) = (self.runtime, self.skip.iter().chain(known.keys()).collect::<Vec<_>>());
         let mut process = runtime.launch(self.workspace, self.first, MAIN_CLASS)?;
         process.send(&runtime.open_request(self.first));
@@ -167,10 +184,10 @@ impl Runner<'_> {
                 Ok(Event::Ended(ended)) => {
                     is_in_test = false;
                     let test = self.test_run(*ended);
-                    match known.get(&name(&test.class, &test.method)) {
+                    match known.get(&test.name()) {
                         Some(&at) => state.tests[at].merge(test),
                         None => {
-                            known.insert(name(&test.class, &test.method), state.tests.len());
+                            known.insert(test.name(), state.tests.len());
                             state.tests.push(test);
                         }
                     }
@@ -224,6 +241,10 @@ impl Runner<'_> {
 }
 
 impl TestRun {
+    pub(super) fn name(&self) -> String {
+        format!("{}#{}", self.class, self.method)
+    }
+
     fn merge(&mut self, other: Self) {
         if other.outcome > self.outcome {
             (self.outcome, self.failure) = (other.outcome, other.failure);
@@ -246,33 +267,24 @@ impl TestRun {
     }
 }
 
+/// Of a binary name.
+pub(in crate::java) fn top_level(class: &str) -> &str {
+    class.split('$').next().unwrap_or(class)
+}
+
 /// The binary names of the classes in these folders that the build would look at for tests, in order.
 pub(super) fn test_classes(runtime: &Runtime, folders: &[PathBuf]) -> Result<VecDeque<String>> {
-    let (run, mut names) = (&runtime.module.run, Vec::new());
-    let (includes, excludes) = (patterns(&run.includes), patterns(&run.excludes));
-    let matches = |patterns: &Gitignore, class: &Path| patterns.matched_path_or_any_parents(class, false).is_ignore();
+    let (patterns, mut names) = (runtime.module.run.patterns(), Vec::new());
     for folder in folders {
         let files = project_files(folder, |_| false)?;
         let classes = files.iter().filter_map(|file| file.path().strip_prefix(folder).ok());
         let classes = classes
             .filter(|path| path.extension().is_some_and(|end| end == "class"))
-            .map(|path| path.with_extension(""));
-        let wanted =
-            classes.filter(|class| (includes.is_empty() || matches(&includes, class)) && !matches(&excludes, class));
+            .map(|path| slashed(&path.with_extension("")).replace('/', "."));
         // A nested class is run by its outer one.
-        names.extend(wanted.map(|class| slashed(&class).replace('/', ".")).filter(|name| !name.contains(['$', '-'])));
+        names.extend(classes.filter(|name| patterns.takes(name) && !name.contains(['$', '-'])));
     }
     names.sort();
     names.dedup();
     Ok(names.into())
-}
-
-/// Ant's patterns are git's, near enough. One that is a regular expression is passed over.
-fn patterns(given: &[String]) -> Gitignore {
-    let mut builder = GitignoreBuilder::new("");
-    for pattern in given.iter().filter(|pattern| !pattern.starts_with("%regex")).flat_map(|list| list.split(',')) {
-        let bare = [".java", ".class", ".*"].iter().fold(pattern.trim(), |pattern, end| pattern.trim_end_matches(end));
-        builder.add_line(None, &bare.replace('.', "/")).ok();
-    }
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
 }

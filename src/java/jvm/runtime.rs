@@ -27,6 +27,7 @@ const FLAGS: [&str; 6] = [
 ];
 /// The files that have no probes, each with the reason.
 const UNPROBED: &str = "unprobed.json";
+const HIDDEN: &str = "hidden-packages.txt";
 
 /// It is cached, and cheap to clone.
 #[derive(Clone)]
@@ -39,6 +40,8 @@ pub(in crate::java) struct Runtime {
     pub(super) holders: Arc<[MethodId]>,
     /// By throw: the simple names of its static type, or why it cannot be observed.
     pub throws: Arc<[Result<Vec<String>, String>]>,
+    /// The packages that a `module-info` keeps the tests from naming, though the class path has them.
+    pub hidden_packages: Arc<[String]>,
     worker: PathBuf,
 }
 
@@ -87,7 +90,9 @@ impl Runtime {
         });
         let (project_root, progress) = (project.root.clone(), project.progress.clone());
         let (module, holders, throws) = (Arc::new(module.clone()), holders.into(), throws.collect());
-        Ok(Self { module, folder, project_root, progress, holders, throws, worker })
+        let hidden = std::fs::read_to_string(folder.join(HIDDEN)).unwrap_or_default();
+        let hidden_packages = hidden.lines().map(String::from).collect();
+        Ok(Self { module, folder, project_root, progress, holders, throws, hidden_packages, worker })
     }
 
     /// The instrumented classes, with the resources.
@@ -207,13 +212,26 @@ fn fill(
         return Err(Error::environment(format!("{} has no test framework that can be run", module.name()))
             .with_hint("add JUnit 4, JUnit 5 or TestNG to its test dependencies"));
     }
-    let descriptors: Vec<_> = module.main.outputs.iter().map(|output| output.join("module-info.class")).collect();
-    let descriptors = texts(descriptors.iter().filter(|file| file.is_file()));
-    compiler.tell(&json!({"do": "services", "descriptors": descriptors, "output": main.to_string_lossy()}));
+    apply_descriptors(&mut compiler, module, folder);
     let (class_path, output) = (texts(&module.run.class_path), support.to_string_lossy());
     compiler.ask(&json!({"do": "watch", "folders": texts([&tests]), "class_path": class_path, "output": output}))?;
     [sources, folder.join("probed")].iter().for_each(|used| drop(std::fs::remove_dir_all(used)));
     Ok(())
+}
+
+/// Keeps what a `module-info` means for the tests, which run on the class path here.
+fn apply_descriptors(compiler: &mut Compiler, module: &Module, folder: &Path) {
+    let [main, tests] = [&module.main, &module.test].map(|set| {
+        let files = set.outputs.iter().map(|output| output.join("module-info.class"));
+        files.filter(|_| module.jdk.feature() > 8).find(|file| file.is_file())
+    });
+    let mut tell = |task: &str, descriptor: &Path, output: &str| {
+        compiler.tell(&json!({"do": task, "descriptor": descriptor.to_string_lossy(),
+            "class_path": texts(&module.test.class_path), "output": folder.join(output).to_string_lossy()}));
+    };
+    main.iter().for_each(|descriptor| tell("services", descriptor, "main"));
+    let is_joined = module.test.joins_module && module.test.release().is_none_or(|release| release > 8);
+    tests.or(main.filter(|_| is_joined)).iter().for_each(|descriptor| tell("hidden", descriptor, HIDDEN));
 }
 
 /// Gives the files that had to be left out, each with its error. The build may exclude a file, for one.

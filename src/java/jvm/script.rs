@@ -83,7 +83,7 @@ impl Project {
                     let baseline = jvm.baseline(budget)?;
                     let run = jvm.run_suite(&changed, only.as_deref(), budget)?;
                     let errors: Vec<_> = run.errors.iter().map(ToString::to_string).collect();
-                    let regressions: Vec<_> = run.regressions(&baseline).into_iter().map(name).collect();
+                    let regressions: Vec<_> = run.regressions(&baseline).into_iter().map(TestRun::name).collect();
                     json!({"errors": errors, "tests": described(&run.tests, &ids), "regressions": regressions})
                 }
             };
@@ -94,14 +94,10 @@ impl Project {
     }
 }
 
-fn name(test: &TestRun) -> String {
-    format!("{}#{}", test.class, test.method)
-}
-
 fn described(tests: &[TestRun], ids: &[String]) -> Value {
     let describe = |test: &TestRun| {
         let asserted: HashMap<_, _> = test.throws.iter().map(|run| (&ids[run.throw], run.asserted)).collect();
-        (name(test), json!({"outcome": test.outcome, "failure": test.failure, "asserted": asserted}))
+        (test.name(), json!({"outcome": test.outcome, "failure": test.failure, "asserted": asserted}))
     };
     Value::Object(tests.iter().map(describe).collect())
 }

@@ -84,8 +84,9 @@ impl Runtime {
     pub fn baseline(&self, budget: &Budget) -> Result<Baseline> {
         let mut state = match self.stored_baseline() {
             Some(state) => state,
-            None => Progression { tests: Vec::new(), pending: test_classes(self, &[self.test_classes()])? },
+            None => Progression { pending: test_classes(self, &[self.test_classes()])?, ..Progression::default() },
         };
+        state.retry_slow_tests(budget);
         if !state.pending.is_empty() {
             let (workspace, sites) = (&Workspace::new(self)?, Sites::new(&self.module.test.roots));
             let task = "running the existing tests";
@@ -132,8 +133,8 @@ impl Runtime {
             .into_iter()
             .flat_map(|state| state.tests)
             .filter(|test| test.outcome > Outcome::Failed);
-        let skip = lost.map(|test| format!("{}#{}", test.class, test.method)).collect();
-        let (mut state, task) = (Progression { tests: Vec::new(), pending }, "running the tests together");
+        let skip = lost.map(|test| test.name()).collect();
+        let (mut state, task) = (Progression { pending, ..Progression::default() }, "running the tests together");
         Runner { runtime: self, workspace, first, sites, skip, traces_entries: false, task }.run(&mut state, budget)?;
         Ok(SuiteRun { errors, tests: state.tests, classes_left: state.pending.len() })
     }

@@ -94,9 +94,8 @@ impl<'a> Reach<'a> {
     }
 
     fn is_quoted(&self, test: &ExceptionalTest, throw: usize) -> bool {
-        let throw = &self.project.throws[throw];
-        let (syntax, start) = (&self.project.symbols[throw.file].syntax, throw.at.offset as usize);
-        let Some(statement) = syntax.node(&(start..start + 1)).parent() else { return false };
+        let (project, statement) = (self.project, self.project.statement(throw));
+        let syntax = &project.symbols[project.throws[throw].file].syntax;
         let fragments = statement.descendants().filter(|(node, _)| node.kind() == "string_fragment");
         let mut pieces = fragments.flat_map(|(node, _)| syntax.text_of(node).split(['%', '{'])).map(str::trim);
         pieces.any(|piece| piece.len() >= MIN_MESSAGE_BYTES && test.file.syntax.text[test.span.clone()].contains(piece))

@@ -65,7 +65,14 @@ impl Project {
         let (tests, reach) = (self.exceptional_tests(), Reach::new(self));
         let example = |test: &ExceptionalTest| {
             test.check(self)?;
-            self.example(test, observations.aim(self, test).unwrap_or_else(|| reach.aim(test))?, prompting)
+            let aim = match observations.aim(self, test) {
+                // A run shows only the throws of the test's own module.
+                Some(Err(Skip::NoThrow)) => {
+                    reach.aim(test).ok().filter(|aim| observations.is_beyond(self, test, aim)).ok_or(Skip::NoThrow)
+                }
+                seen => seen.unwrap_or_else(|| reach.aim(test)),
+            };
+            self.example(test, aim?, prompting)
         };
         tests.par_iter().map(|test| (test.name(self), example(test))).collect()
     }

@@ -69,6 +69,12 @@ impl Observations {
         })
     }
 
+    /// Whether the throw is in another module than the test.
+    pub(super) fn is_beyond(&self, project: &Project, test: &ExceptionalTest, aim: &Aim) -> bool {
+        self.modules.get(&test.file.path)
+            != self.modules.get(&project.symbols[project.throws[aim.path.throw].file].path)
+    }
+
     /// The shortest way by which a passing test entered the throw's method, of those that can lead on to the throw.
     pub(super) fn path_to(&self, project: &Project, throw: usize) -> Option<Path> {
         let own = &project.throws[throw];

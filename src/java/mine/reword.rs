@@ -7,15 +7,18 @@ use crate::dataset::{self, Mined, Row, Skip};
 use crate::java::method_end::method_name;
 use crate::java::prompt::Content;
 use crate::java::test_in_answer;
-use crate::{Progress, Result};
+use crate::{Error, Progress, Result};
 
 /// The rows of a file, or of the folder of one of exLong's raw sets, with the prompts that are asked for.
 pub(crate) fn import(source: &Path, prompting: &Prompting, progress: &Progress) -> Result<Mined> {
     if source.is_dir() {
         return super::raw::import(source, prompting);
     }
-    let mut mined = Mined::default();
-    for row in dataset::read(source, progress)? {
+    let (rows, mut mined) = (dataset::read(source, progress)?, Mined::default());
+    if rows.is_empty() {
+        return Err(Error::input(format!("{} has no rows", source.display())));
+    }
+    for row in rows {
         match reworded(&row, prompting) {
             Ok(row) => mined.rows.push(row),
             Err(skip) => mined.skipped.push((row.id, skip)),

@@ -1,15 +1,10 @@
 //! A task, with what it takes to phrase a test for it away from the project.
 
-use tree_sitter::Node;
-
 use super::Parts;
 use crate::Result;
 use crate::java::build::Module;
-use crate::java::code::Constant;
 use crate::java::edit::{Draft, Habits};
 use crate::java::paths::Path;
-use crate::java::symbols::ClassId;
-use crate::java::syntax::{NodeExt, Syntax};
 use crate::java::testing::Destination;
 use crate::java::{Framework, Project, Query, Task};
 
@@ -18,7 +13,7 @@ pub(in crate::java) struct Aim {
     pub habits: Habits,
     /// How code spells a call of the entry: a constructor by the name of its class.
     pub callee: String,
-    /// The constant strings in the throw statement. A message that is one of them is worth asserting.
+    /// The constant strings in the throw statement.
     pub constants: Vec<String>,
 }
 
@@ -53,7 +48,7 @@ impl Project {
             let entry = &self.symbols[task.path.entry()];
             let callee = if entry.is_constructor() { &self.symbols[entry.class].name } else { &entry.name };
             let (habits, constants) =
-                (self.habits(&task.destination, &task.path), self.constant_strings(task.path.throw));
+                (self.habits(&task.destination, &task.path), self.constant_arguments(task.path.throw));
             Ok(Aim { task, habits, callee: callee.to_string(), constants })
         })
     }
@@ -66,32 +61,6 @@ impl Project {
         tests.sort_by_cached_key(|file| std::cmp::Reverse((file.nearness(subject), file.package == subject.package)));
         let own = destination.class.and_then(|class| symbols.file_of(class));
         Habits::of(own.into_iter().chain(tests).chain([subject]))
-    }
-
-    fn constant_strings(&self, throw: usize) -> Vec<String> {
-        /// Of a sum of strings, or of constants that name each other.
-        const DEEPEST: usize = 32;
-        let (own, at) = (&self.throws[throw], self.throws[throw].at.offset as usize);
-        let syntax = &self.symbols[own.file].syntax;
-        let nodes = syntax.node(&(at..at + 1)).parent().into_iter().flat_map(NodeExt::descendants);
-        let arguments = nodes.filter(|(node, _)| node.kind() == "argument_list").flat_map(|(list, _)| list.parts());
-        arguments.filter_map(|argument| self.constant_string(own.class?, syntax, argument, DEEPEST)).collect()
-    }
-
-    fn constant_string(&self, class: ClassId, syntax: &Syntax, node: Node, depth: usize) -> Option<String> {
-        let (symbols, depth) = (&self.symbols, depth.checked_sub(1)?);
-        let owner = match node.kind() {
-            "binary_expression" | "parenthesized_expression" => {
-                return node.parts().into_iter().map(|part| self.constant_string(class, syntax, part, depth)).collect();
-            }
-            "field_access" => symbols.find_class(syntax.field_text(node, "object"), symbols.class_scope(class))?,
-            "identifier" => class,
-            kind => return Constant::parse(kind, syntax.text_of(node))?.text(),
-        };
-        let name = syntax.text_of(node.field("field").unwrap_or(node));
-        let field = &symbols[symbols.enclosing(owner).find_map(|class| symbols.find_field(class, name))?];
-        let (span, syntax) = (field.initializer.as_ref()?, &symbols.file_of(field.class)?.syntax);
-        self.constant_string(field.class, syntax, syntax.node(span), depth).filter(|_| field.modifiers.is_final)
     }
 }
 

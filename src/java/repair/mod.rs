@@ -93,6 +93,9 @@ impl Examiner {
         if REFLECTION.iter().any(|mark| class.test.contains(mark)) {
             return refused(class, "uses reflection, where it must call only what its package can see".into());
         }
+        if let Some(package) = self.jvm.runtime.hidden_packages.iter().find(|own| proposal.draft.names_package(own)) {
+            return refused(class, format!("uses {package}, which the project's module does not read"));
+        }
         let verdict = self.jvm.check(&Trial {
             class: &task.destination.qualified(&task.destination.free_name),
             source: &class.source,

@@ -144,6 +144,7 @@ impl Solver {
             "release": self.runtime.module.test.release().unwrap_or(8),
             "seed": self.seed.wrapping_add(self.starts) as u32,
             "stuck": self.stuck,
+            "hidden": &*self.runtime.hidden_packages,
         }));
         self.starts += 1;
         Ok(process)

@@ -1,6 +1,6 @@
 //! A name for a test that says the behaviour: from the values that it passes, the guard, or the message.
 
-use super::solution::{Cause, Find, Flaw, conditions, statement};
+use super::solution::{Cause, Find, Flaw, conditions};
 use crate::java::Project;
 use crate::java::code::{Constant, Expr, Op, Operator};
 use crate::java::symbols::{CONSTRUCTOR, MethodId, Primitive};
@@ -66,7 +66,7 @@ fn of_value(flaw: Flaw, parameter: &str) -> String {
 
 /// For a method that does nothing else.
 fn of_bare_throw(project: &Project, find: &Find) -> Option<String> {
-    let body = statement(project, find.throw)?.parent().filter(|body| body.parts().len() == 1)?;
+    let body = project.statement(find.throw).parent().filter(|body| body.parts().len() == 1)?;
     let syntax = &project.symbols[project.throws[find.throw].file].syntax;
     let is_unsupported = find.exception.ends_with("UnsupportedOperationException");
     (syntax.field_text(body.parent()?, "name") == find.called)
@@ -77,7 +77,7 @@ fn of_guard(project: &Project, throw: usize) -> Option<String> {
     let (method, conditions) = conditions(project, throw)?;
     let last = conditions.last()?;
     let syntax = &project.symbols[project.throws[throw].file].syntax;
-    let block = statement(project, throw)?.parent()?;
+    let block = project.statement(throw).parent()?;
     let around = if block.kind() == "block" { block.parent()? } else { block };
     // Of several tests in one `if`, the last is seldom the point. After an `if` that returns, it is.
     let is_the_point = match around.kind() {
@@ -186,7 +186,7 @@ fn after_word<'a>(name: &'a str, word: &str) -> Option<&'a str> {
 fn of_message(project: &Project, find: &Find) -> Option<String> {
     let throw = find.throw;
     let syntax = &project.symbols[project.throws[throw].file].syntax;
-    let literals = statement(project, throw)?.descendants().filter(|(node, _)| node.kind() == "string_literal");
+    let literals = project.statement(throw).descendants().filter(|(node, _)| node.kind() == "string_literal");
     let literals: Vec<_> = literals.map(|(node, _)| syntax.text_of(node).trim_matches('"').to_owned()).collect();
     let message = find.message.clone().unwrap_or_else(|| literals.join(" "));
     let mut depth = 0;
@@ -227,7 +227,7 @@ fn of_catch(project: &Project, throw: usize) -> Option<String> {
 
 /// The first type of the `catch` that a throw stands directly in.
 fn caught_type(project: &Project, throw: usize) -> Option<&str> {
-    let clause = statement(project, throw)?.parent()?.parent().filter(|node| node.kind() == "catch_clause")?;
+    let clause = project.statement(throw).parent()?.parent().filter(|node| node.kind() == "catch_clause")?;
     let ty = *clause.part("catch_formal_parameter")?.part("catch_type")?.parts().first()?;
     project.symbols[project.throws[throw].file].syntax.text_of(ty).rsplit('.').next()
 }

@@ -1,13 +1,11 @@
 //! What the search reports, and the test that it stands for.
 
 use serde::{Deserialize, Serialize};
-use tree_sitter::Node;
 
 use super::name::name;
 use crate::java::Project;
-use crate::java::code::{Constant, Expr, Op, Statement};
+use crate::java::code::Expr;
 use crate::java::symbols::MethodId;
-use crate::java::syntax::Position;
 
 /// The parts of a test, as Java that compiles in any class of `package`.
 #[derive(Debug, Clone)]
@@ -87,7 +85,7 @@ pub(super) enum Flaw {
 
 impl Find {
     pub fn solution(mut self, project: &Project) -> Solution {
-        self.message.take_if(|message| !constant_arguments(project, self.throw).contains(message));
+        self.message.take_if(|message| !project.constant_arguments(self.throw).contains(message));
         let entry = self.entry.find(project);
         let name = name(project, &self, entry);
         let Self { throw, package, set_up, call, exception, imports, set_up_throws, call_throws, message, .. } = self;
@@ -124,56 +122,4 @@ impl Entry {
 pub(super) fn conditions(project: &Project, throw: usize) -> Option<(MethodId, Vec<Expr>)> {
     let method = *project.throws[throw].methods.first()?;
     Some((method, project.start_of_path(throw, method)?.conditions))
-}
-
-pub(super) fn statement(project: &Project, throw: usize) -> Option<Node<'_>> {
-    let (syntax, start) =
-        (&project.symbols[project.throws[throw].file].syntax, project.throws[throw].at.offset as usize);
-    syntax.node(&(start..start + "throw".len())).parent()
-}
-
-/// The constant strings that a throw statement passes to any call.
-pub(in crate::java) fn constant_arguments(project: &Project, throw: usize) -> Vec<String> {
-    let (throw, mut constants) = (&project.throws[throw], Vec::new());
-    let mut statements = throw.methods.iter().flat_map(|method| &project.bodies[method.0].statements);
-    if let Some(thrown) = statements.find_map(|statement| thrown_at(statement, throw.at)) {
-        thrown.any(&mut |part| {
-            constants.extend(part.call_parts().1.iter().filter_map(|argument| match (&part.op, argument.constant()) {
-                (Op::Call(_), Some(Constant::String(text))) => Some(text.to_string()),
-                _ => None,
-            }));
-            false
-        });
-    }
-    constants
-}
-
-/// The expression of the throw at `at`, if that is within `statement`.
-fn thrown_at(statement: &Statement, at: Position) -> Option<Expr> {
-    let first =
-        |statements: &mut dyn Iterator<Item = &Statement>| statements.filter_map(|own| thrown_at(own, at)).next();
-    match statement {
-        Statement::Throw(thrown, own) if *own == at => Some(thrown.clone()),
-        Statement::Block(statements) => first(&mut statements.iter()),
-        Statement::If(_, yes, no) => first(&mut [&**yes, no].into_iter()),
-        Statement::Loop(repeated) => thrown_at(&repeated.body, at),
-        Statement::Labelled(_, body) => thrown_at(body, at),
-        Statement::Switch(switch) => first(&mut switch.cases.iter().map(|case| &case.body)),
-        Statement::Try(tried) => {
-            first(&mut tried.catches.iter().map(|catch| &catch.body).chain([&tried.body]).chain(&tried.finally))
-        }
-        Statement::Evaluate(value) | Statement::Return(Some(value)) | Statement::Yield(value) => {
-            let mut found = None;
-            value.any(&mut |part| {
-                found = match &part.op {
-                    Op::Lambda(lambda) => thrown_at(&lambda.body, at),
-                    Op::Switch(switch) => first(&mut switch.cases.iter().map(|case| &case.body)),
-                    _ => None,
-                };
-                found.is_some()
-            });
-            found
-        }
-        _ => None,
-    }
 }

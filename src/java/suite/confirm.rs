@@ -1,12 +1,13 @@
 //! Runs the new tests where they will stand, among the old ones, and withdraws those that break or pollute.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use super::goal::Goal;
 use super::placing::{Guest, Layout, Seat, Seating};
-use crate::java::jvm::{Baseline, Jvm, Outcome, SuiteRun, TestRun};
+use crate::java::jvm::{Baseline, Jvm, Outcome, SuiteRun, TestRun, top_level};
 use crate::java::symbols::Class;
+use crate::java::syntax::NodeExt;
 use crate::refine::Budget;
 use crate::{Result, Status};
 
@@ -26,6 +27,7 @@ impl Rehearsal<'_> {
     pub fn settle(&mut self, budget: &Budget) -> Result<Seating> {
         let progress = &self.layout.project.progress;
         let old: BTreeSet<_> = self.baseline.tests.iter().map(|test| top_level(&test.class)).collect();
+        self.leave_idle_classes()?;
         // The changed classes alone come first, since most faults show there and the whole suite is slow.
         let mut is_with_all = false;
         loop {
@@ -47,6 +49,7 @@ impl Rehearsal<'_> {
                 if run.classes_left > 0 || self.baseline.classes_left > 0 && !keys.is_empty() {
                     progress.notice("the time did not allow running the new tests with all of the existing ones");
                 }
+                self.name_idle_classes(&seating);
                 return Ok(seating);
             } else {
                 for seat in &seating.seats {
@@ -59,6 +62,46 @@ impl Rehearsal<'_> {
                 is_with_all = true;
             }
         }
+    }
+
+    /// Tests move out of a class that the build passes over, if it runs the class apart.
+    fn leave_idle_classes(&mut self) -> Result<()> {
+        let idle = |own: &Self, keys: &[usize]| -> Result<Vec<usize>> {
+            let seats = own.seating(keys)?.seats;
+            Ok(seats.iter().filter(|seat| own.obstacle(seat).is_some()).map(|seat| seat.key).collect())
+        };
+        let moving: Vec<_> = idle(self, &self.kept())?.into_iter().filter(|&key| self.can_move(key)).collect();
+        self.apart.extend(&moving);
+        for key in idle(self, &moving)? {
+            self.apart.remove(&key);
+        }
+        Ok(())
+    }
+
+    fn name_idle_classes(&self, seating: &Seating) {
+        let mut by_obstacle = BTreeMap::<_, BTreeSet<_>>::new();
+        for (obstacle, seat) in seating.seats.iter().filter_map(|seat| Some((self.obstacle(seat)?, seat))) {
+            by_obstacle.entry(obstacle).or_default().insert(seat.class.as_str());
+        }
+        for (obstacle, classes) in by_obstacle {
+            let classes = Vec::from_iter(classes).join(", ");
+            self.layout
+                .project
+                .progress
+                .notice(format!("your build will not run the new tests in {classes}: {obstacle}"));
+        }
+    }
+
+    fn obstacle(&self, seat: &Seat) -> Option<String> {
+        let symbols = &self.layout.project.symbols;
+        let framework = self.goals[seat.key].kept.as_ref()?.proposal.aim.task.destination.style.framework;
+        let is_seen = self.baseline.tests.iter().any(|test| test.class == seat.class);
+        let own = symbols.class_ids().filter(|&class| symbols[class].binary_name == seat.class);
+        let marks = own.flat_map(|class| symbols[class].ancestors.iter().copied().chain([class])).filter_map(|class| {
+            let syntax = &symbols.file_of(class)?.syntax;
+            Some(syntax.text_of(syntax.node(&symbols[class].span).part("modifiers")?))
+        });
+        self.jvm.runtime.module.run.obstacle(&seat.class, framework, is_seen, &marks.collect::<String>())
     }
 
     fn kept(&self) -> Vec<usize> {
@@ -162,10 +205,12 @@ impl Rehearsal<'_> {
         Ok(Some((keys[harmful - 1], victim)))
     }
 
+    fn can_move(&self, key: usize) -> bool {
+        self.layout.named.is_none() && self.goals[key].kept.as_ref().is_some_and(|kept| !kept.proposal.has_fixture)
+    }
+
     fn move_or_withdraw(&mut self, key: usize, fault: String) {
-        let can_move =
-            self.layout.named.is_none() && self.goals[key].kept.as_ref().is_some_and(|kept| !kept.proposal.has_fixture);
-        if can_move && self.apart.insert(key) {
+        if self.can_move(key) && self.apart.insert(key) {
             self.layout.project.progress.detail(format!("a test {fault}, so it goes into a class apart"));
         } else {
             self.withdraw(key, fault);
@@ -178,8 +223,4 @@ impl Rehearsal<'_> {
         (kept.status, kept.fault) = (Status::Passes, format!("passes alone, but was withdrawn: it {fault}"));
         goal.withdrawn = Some(kept);
     }
-}
-
-fn top_level(class: &str) -> &str {
-    class.split('$').next().unwrap_or(class)
 }

@@ -11,6 +11,8 @@ use crate::{Context, GeneratedTest, Origin, Result, Status};
 
 /// What results call the model of a run that loaded none.
 const NO_MODEL: &str = "none";
+/// How the reason starts for a throw that needs no new test.
+pub(crate) const HAS_TEST: &str = "it already has a test";
 /// The report shows this many lines before a throw, and this many failed tests for it.
 const LINES_BEFORE: usize = 24;
 const MOST_ATTEMPTS: usize = 12;
@@ -178,7 +180,7 @@ impl Goal {
             (Some(kept), ..) if kept.is_verified() => return None,
             (Some(unchecked), ..) => format!("it {}", unchecked.fault),
             (_, Some(withdrawn), _) => fault(withdrawn),
-            (.., Some(Excuse::Reached(test))) => format!("it already has a test: {test}"),
+            (.., Some(Excuse::Reached(test))) => format!("{HAS_TEST}: {test}"),
             (.., Some(Excuse::Untestable(reason))) => reason.clone(),
             _ if !self.exhausted.is_empty() => self.exhausted.iter().map(said).collect::<Vec<_>>().join("; "),
             _ => format!(

@@ -15,7 +15,7 @@ mod work;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-pub(crate) use findings::Findings;
+pub(crate) use findings::{Findings, HAS_TEST};
 pub(crate) use scope::Scope;
 
 use super::build::Build;
@@ -80,15 +80,25 @@ impl Project {
         };
 
         let (mut by_module, mut done, mut changes) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
-        for goal in goals {
-            by_module.entry(self.module_of(&build, goal.throw)).or_default().push(goal);
-        }
-        for mut goal in by_module.remove(&None).unwrap_or_default() {
-            goal.excuse = Some(Excuse::Untestable(NOT_BUILT.into()));
+        let lent = |goal: &Goal| self.module_of(&build, goal.throw).map(|module| build.modules[module].lent.as_ref());
+        // One module with no test framework must not keep the others from getting their tests.
+        let skips_bare = plan.places && goals.iter().any(|goal| lent(goal) == Some(None));
+        for mut goal in goals {
+            let excuse = match (self.module_of(&build, goal.throw), lent(&goal).flatten()) {
+                (None, _) => NOT_BUILT.into(),
+                (_, Some(framework)) if skips_bare => {
+                    format!("its module has no test framework; add {framework} to its test dependencies")
+                }
+                (Some(module), _) => {
+                    by_module.entry(module).or_default().push(goal);
+                    continue;
+                }
+            };
+            goal.excuse = Some(Excuse::Untestable(excuse));
             done.push(goal);
         }
         let mut memory = plan.resumes.as_ref().map(|(key, afresh)| Memory::open(self, key, *afresh)).transpose()?;
-        for (module, mut goals) in by_module.into_iter().filter_map(|(module, goals)| Some((module?, goals))) {
+        for (module, mut goals) in by_module {
             let budget = budget.share(goals.len() as f64 / (plan.throws.len() - done.len()) as f64);
             let mut work = Work { project: self, plan, build: &build, module, goals: &mut goals, memory: &mut memory };
             let outcome = work.run(models, &budget).and_then(|changes| budget.fail_if_interrupted().map(|()| changes));
@@ -110,7 +120,13 @@ impl Project {
             (Some(build), Some(path)) if self.module_of(&build, path.throw).is_none() => {
                 Error::environment(NOT_BUILT).with_hint("give --classpath to compile it without the build")
             }
-            (Some(build), _) => return Ok(Some(build)),
+            (Some(build), path) => {
+                let joined = path.as_ref().and_then(|path| {
+                    let caller = self.symbols.file_of(self.symbols[path.entry()].class)?;
+                    build.joined(&caller.path, &self.symbols[self.throws[path.throw].file].path)
+                });
+                return Ok(Some(joined.unwrap_or(build)));
+            }
             (None, _) => Build::why_none(self),
         };
         if plan.path.is_none() || plan.checking.strategy == Strategy::Solver {

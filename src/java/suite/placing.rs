@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::Plan;
 use super::goal::Goal;
 use crate::java::Project;
-use crate::java::build::{Build, slashed};
+use crate::java::build::{Build, Patterns, slashed};
 use crate::java::edit::{Draft, ParsedMethod, insert, top_level_class, unicode_escape};
 use crate::java::repair::Proposal;
 use crate::java::source::SourceFile;
@@ -23,6 +23,7 @@ pub(super) struct Layout<'a> {
     /// Relative to the project. Without a build it follows from where each source file is.
     test_root: Option<String>,
     encoding: Option<String>,
+    patterns: Option<Patterns>,
     /// The file that the user has named.
     pub named: Option<String>,
 }
@@ -80,7 +81,9 @@ impl<'a> Layout<'a> {
             file.strip_prefix(&project.root).map_or_else(|_| file.to_string_lossy().into_owned(), slashed)
         });
         let encoding = module.and_then(|(build, module)| build.modules[module].test.encoding.clone());
-        Self { project, test_root: module.and_then(|(build, module)| build.test_root(module)), encoding, named }
+        let patterns = module.map(|(build, module)| build.modules[module].run.patterns());
+        let test_root = module.and_then(|(build, module)| build.test_root(module));
+        Self { project, test_root, encoding, patterns, named }
     }
 
     pub fn seat(&self, guests: &[Guest]) -> Result<Seating> {
@@ -114,9 +117,10 @@ impl<'a> Layout<'a> {
             let module = task.target.file.split_once("src/main/").map(|(module, _)| format!("{module}src/test/java"));
             module.unwrap_or_else(|| "test".into())
         });
-        let new = |name: &str| {
+        let new = |usual: &str| {
+            let name = self.patterns.as_ref().map_or(usual.into(), |own| own.name_for(&destination.package, usual));
             let parts = [&*test_root].into_iter().chain(destination.package.split('.')).filter(|part| !part.is_empty());
-            parts.map(|part| format!("{part}/")).collect::<String>() + name + ".java"
+            parts.map(|part| format!("{part}/")).collect::<String>() + &name + ".java"
         };
         let existing = destination.class.and_then(|class| symbols.file_of(class)).map(|file| file.path.clone());
         match (&self.named, guest.is_apart) {

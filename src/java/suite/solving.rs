@@ -20,10 +20,11 @@ const LONGEST_FOR_ONE: Duration = Duration::from_secs(30);
 impl Work<'_> {
     pub fn ask_solver(&mut self, examiner: &mut Examiner, budget: &Budget) -> Result<()> {
         let (project, plan, mut open) = (self.project, self.plan, self.open_to(Writer::Solver));
-        let budget = &if plan.path.is_some() { budget.at_most(LONGEST_FOR_ONE) } else { budget.clone() };
         let (total, mut solved) = (open.len(), 0);
         project.progress.step(TASK, 0, total);
         let mut solver = Solver::start(project, self.build, self.module, plan.seed, budget)?;
+        // Only now, since the first start compiles the solver.
+        let budget = &if plan.path.is_some() { budget.at_most(LONGEST_FOR_ONE) } else { budget.clone() };
         solver.entry = plan.path.as_ref().filter(|_| plan.query.method.is_some()).map(|path| path.entry());
         for pass in 1..=MOST_PASSES {
             let throws: Vec<_> = open.iter().map(|&goal| self.goals[goal].throw).collect();

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const JUPITER: &str = "org.junit.jupiter:junit-jupiter-api:5.11.4";
+pub const JUPITER: &str = "org.junit.jupiter:junit-jupiter-api:5.11.4";
 const LOMBOK: &str = "org.projectlombok:lombok:1.18.42";
 const LIBRARIES: [&str; 3] =
     ["org.testng:testng:7.5.1", "org.assertj:assertj-core:3.27.6", "org.mockito:mockito-core:5.20.0"];
@@ -25,7 +25,7 @@ fn coordinates(joined: &str) -> String {
     elements.map(|(name, value)| format!("<{name}>{value}</{name}>")).collect()
 }
 
-fn pom(name: &str, dependencies: &[&str], rest: &str) -> String {
+pub fn pom(name: &str, dependencies: &[&str], rest: &str) -> String {
     let parent = if name == "all" { String::new() } else { format!("<parent>{}</parent>", coordinates("demo:all:1")) };
     let dependencies: String =
         dependencies.iter().map(|one| format!("<dependency>{}</dependency>", coordinates(one))).collect();
@@ -35,7 +35,7 @@ fn pom(name: &str, dependencies: &[&str], rest: &str) -> String {
     )
 }
 
-fn plugin(artifact: &str, configuration: &str) -> String {
+pub fn plugin(artifact: &str, configuration: &str) -> String {
     let name = coordinates(&format!("org.apache.maven.plugins:{artifact}"));
     format!("<plugin>{name}<configuration>{configuration}</configuration></plugin>")
 }

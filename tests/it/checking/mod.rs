@@ -1,6 +1,6 @@
 //! Real builds, and the checking of tests in a contained JVM.
 
-mod builds;
+pub mod builds;
 mod suites;
 mod verdicts;
 

@@ -8,7 +8,7 @@ const ORDINARY: &str = "@FixMethodOrder(org.junit.runners.MethodSorters.NAME_ASC
     @Test public void a() { assertThrows(IllegalArgumentException.class, () -> new Subject(-1)); }
     @Test public void b() { System.exit(3); }
     @Test public void c() { Subject.swallow(1); assertFalse(isSpoilt); }
-    @Test public void d() throws Exception { Thread.sleep(600000); }
+    @Test public void d() throws Exception { if (!new java.io.File(\"CALM\").exists()) Thread.sleep(600000); }
     @Test public void e() { try { Subject.leak(); } catch (Subject.Leak ignored) { } }
     @Test public void f() { Subject.made(\"red\"); }
     @Ignore @Test public void g() { }
@@ -16,7 +16,9 @@ const ORDINARY: &str = "@FixMethodOrder(org.junit.runners.MethodSorters.NAME_ASC
 
 #[test]
 fn a_baseline_loses_only_the_test_that_hangs_or_exits_and_shows_what_a_new_test_breaks() {
-    let sandbox = project(&[(SUBJECT_FILE, SUBJECT), ("src/test/java/demo/BTest.java", &format!("{HEAD}{ORDINARY}"))]);
+    let sandbox = project(&[(SUBJECT_FILE, SUBJECT)]);
+    let tests = ORDINARY.replace("CALM", &sandbox.path("calm").to_string_lossy().replace('\\', "/"));
+    write(&sandbox, "src/test/java/demo/BTest.java", format!("{HEAD}{tests}"));
     let suite = |body: &str, only: Value| {
         let source = format!(
             "{HEAD}public class ATest {{\n @Test(expected = Subject.Leak.class) public void t() {{ {body} }} }}"
@@ -30,11 +32,15 @@ fn a_baseline_loses_only_the_test_that_hangs_or_exits_and_shows_what_a_new_test_
         suite(spoils, json!(["demo.ATest"])),
         suite("int n = \"\";", Value::Null),
     ];
-    let rows = with_junit4(&sandbox, &steps).success().rows();
+    let first = with_junit4(&sandbox, &steps[..1]).success().rows();
+    assert_eq!(first[0]["tests"]["demo.BTest#d"]["outcome"], "timed_out");
 
+    // A busy machine may have been the cause, so the next run tries that test again.
+    sandbox.write("calm", "");
+    let rows = with_junit4(&sandbox, &steps).success().rows();
     let test = |name: &str| &rows[0]["tests"][format!("demo.BTest#{name}")];
     let outcomes = ["a", "b", "c", "d", "e", "f", "g"].map(|name| test(name)["outcome"].as_str().unwrap());
-    assert_eq!(outcomes, ["passed", "died", "passed", "timed_out", "passed", "failed", "skipped"]);
+    assert_eq!(outcomes, ["passed", "died", "passed", "passed", "passed", "failed", "skipped"]);
     for (name, target, is_asserted) in [("a", "constructor", true), ("c", "negative", false), ("e", "leak", false)] {
         assert_eq!(test(name)["asserted"], json!({throw(target): is_asserted}));
     }

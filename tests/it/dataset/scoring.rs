@@ -125,8 +125,12 @@ fn the_results_of_a_command_are_scored_alone_or_against_rows() {
         result.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
         result
     };
-    write_rows(&sandbox, "results.jsonl", [result("negative", "deposit(-1)"), result("nothing", "deposit(-1)")]);
-    let alone = summary(&run(&sandbox, "eval results.jsonl --project bank --classpath JUNIT --json").success());
+    let results = [result("negative", "deposit(-1)"), result("nothing", "deposit(-1)")];
+    write_rows(&sandbox, "results.jsonl", results.clone());
+    let mut needless = result("closed", "");
+    needless["reason"] = json!("it already has a test: AccountTest.byRule");
+    write_rows(&sandbox, "suite.jsonl", results.into_iter().chain([needless]));
+    let alone = summary(&run(&sandbox, "eval suite.jsonl --project bank --classpath JUNIT --json").success());
     assert_eq!(alone["view"], "machine");
     assert_eq!(RUN_TIME.map(|key| alone["top1"][key]["value"].as_f64().unwrap()), [100.0, 100.0, 100.0, 50.0]);
 
@@ -145,6 +149,9 @@ fn what_cannot_be_scored_is_said() {
     eval("rows.jsonl --references --view machine --no-verify").failure(2, &["nothing to score"]);
     sandbox.write("empty.jsonl", "\n");
     eval("empty.jsonl --references").failure(2, &["has no rows"]);
+    run(&sandbox, "mine --import empty.jsonl --model model").failure(2, &["has no rows"]);
+    sandbox.write("ids.json", "[1,]");
+    eval("rows.jsonl --references --ids ids.json").failure(2, &["not valid JSON", "trailing comma"]);
     sandbox.write("later.jsonl", r#"{"version": 2}"#);
     eval("later.jsonl --references").failure(2, &["version is 2"]);
     write_rows(
@@ -157,4 +164,35 @@ fn what_cannot_be_scored_is_said() {
     let absent =
         eval("rows.jsonl --references --projects model --json").failure(1, &["4 not run", "no project at", LAMBDA]);
     assert!(summary(&absent)["top1"]["throw_cov"].is_null() && summary(&absent)["top1"]["bleu"]["value"] == 100.0);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_evaluation_goes_on_and_a_finished_one_starts_anew() {
+    use crate::support::Run;
+    use crate::support::jars::JUNIT4;
+
+    let sandbox = mined();
+    // The second test waits for the file, and so for the interruption.
+    let waits = format!("while (!new java.io.File({:?}).exists()) Thread.sleep(20);", sandbox.path("go"));
+    let right = expecting("IllegalArgumentException", "deposit(-7)");
+    write_rows(&sandbox, "run.jsonl", [json!({"id": LAMBDA, "outputs": [answer(&right), answer(&(waits + &right))]})]);
+    sandbox.write("ids", LAMBDA);
+    let line = "eval rows.jsonl run.jsonl --ids ids --test-timeout 600 --json --classpath";
+    let eval = || sandbox.command(&line.split(' ').chain([JUNIT4.as_str()]).collect::<Vec<_>>());
+
+    let mut child = eval().stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let stderr = std::io::BufReader::new(child.stderr.take().unwrap());
+    let mut lines = std::io::BufRead::lines(stderr).map_while(Result::ok);
+    assert!(lines.any(|line| line.starts_with("running tests")));
+    sandbox.program("kill").args(["-INT", &child.id().to_string()]).run().success();
+    assert!(lines.any(|line| line.contains("the same command goes on")));
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+
+    sandbox.write("go", "");
+    for goes_on in [true, false] {
+        let ran = eval().run().success();
+        assert_eq!(ran.stderr.contains("going on with 1 tests"), goes_on, "{}", ran.stderr);
+        assert_eq!(summary(&ran)["mean"]["throw_cov"]["value"], 100.0);
+    }
 }

@@ -1,5 +1,6 @@
 //! From a project to verified tests in its files.
 
+mod builds;
 mod repair;
 mod solver;
 mod writing;

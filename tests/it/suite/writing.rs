@@ -36,6 +36,7 @@ fn the_diff_applies_keeps_every_byte_and_leaves_nothing_to_add() {
     assert!(saved.split_inclusive(|&byte| byte == b'\n').all(|old| lines.any(|line| line == old)));
     let text = String::from_utf8_lossy(&patched);
     assert!(text.contains(r#"assertEquals("negative \"balance\" \u20ac", e.getMessage());"#), "{text}");
+    assert!(text.contains(r#"assertEquals("closed", e.getMessage());"#), "{text}");
     assert_eq!(text.matches("\tpublic void test").count(), 4, "{text}");
     assert!(junit(&sandbox, "ISO-8859-1", &["bank.AccountTest"]).contains("OK (4 tests)"));
 

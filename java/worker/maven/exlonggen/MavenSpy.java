@@ -25,6 +25,7 @@ public final class MavenSpy implements EventSpy {
 
     private final Map<String, Json> modules = new LinkedHashMap<>();
     private final Map<String, Map<String, String>> versions = new HashMap<>();
+    private final Map<String, List<Object>> testClassPaths = new HashMap<>();
     private String fault;
     private Reflected session;
     private Reflected project;
@@ -99,8 +100,10 @@ public final class MavenSpy implements EventSpy {
                 .with("class_path", copy(classPath))
                 .with("processor_path", processorPath(settings))
                 .with("encoding", setting(settings, "encoding"))
+                .with("joins_module", isTest && !"false".equals(setting(settings, "useModulePath")))
                 .with("options", options(settings, isTest)));
         if (isTest) {
+            testClassPaths.put(folder(), copy(classPath));
             Map<String, String> own = versions.computeIfAbsent(folder(), folder -> new HashMap<>());
             for (Reflected artifact : project.call("getArtifacts").items()) {
                 own.put(artifact.call("getArtifactId").text(), artifact.call("getVersion").text());
@@ -119,7 +122,10 @@ public final class MavenSpy implements EventSpy {
             }
         }
         String[][] switches = {
-            {"parameters", "-parameters"}, {"enablePreview", "--enable-preview"}, {"failOnWarning", "-Werror"}
+            {"parameters", "-parameters"},
+            {"enablePreview", "--enable-preview"},
+            {"failOnWarning", "-Werror"},
+            {"showDeprecation", "-deprecation"}
         };
         for (String[] pair : switches) {
             if ("true".equals(setting(settings, pair[0]))) {
@@ -127,8 +133,17 @@ public final class MavenSpy implements EventSpy {
             }
         }
         options.addAll(children(settings, "compilerArgs"));
-        if (setting(settings, "compilerArgument") != null) {
-            options.addAll(Arrays.asList(setting(settings, "compilerArgument").split("\\s+")));
+        String line = isTest ? setting(settings, "testCompilerArgument") : null;
+        line = line != null ? line : setting(settings, "compilerArgument");
+        if (line != null) {
+            options.addAll(Arrays.asList(line.split("\\s+")));
+        }
+        // The older form, as in <Werror/>.
+        List<String> named = pairs(settings, isTest ? "testCompilerArguments" : "compilerArguments");
+        for (String pair : named.isEmpty() ? pairs(settings, "compilerArguments") : named) {
+            if (pair.endsWith("=")) {
+                options.add("-" + pair.substring(0, pair.length() - 1));
+            }
         }
         if (setting(settings, "proc") != null) {
             options.add("-proc:" + setting(settings, "proc"));
@@ -170,16 +185,32 @@ public final class MavenSpy implements EventSpy {
         String groups = setting(settings, "excludedGroups");
         List<String> includes = children(settings, "includes");
         List<String> defaults = Arrays.asList("**/Test*.java", "**/*Test.java", "**/*Tests.java", "**/*TestCase.java");
+        List<Object> classPath = testClassPaths.getOrDefault(folder(), new ArrayList<>());
+        classPath.addAll(children(settings, "additionalClasspathElements"));
+        String included = setting(settings, "groups") != null ? setting(settings, "groups") : expand("${groups}");
         module.with("jdk", toolchain()).with("run", new Json()
                 .with("flags", flags)
                 .with("flag_line", line != null ? line : expand("${argLine}"))
                 .with("environment", pairs(settings, "environmentVariables"))
                 .with("folder", setting(settings, "workingDirectory"))
-                .with("class_path", children(settings, "additionalClasspathElements"))
+                .with("class_path", classPath)
+                .with("suites", children(settings, "suiteXmlFiles"))
+                .with("idle_frameworks", idleFrameworks(plugin))
+                .with("included_groups", included == null ? new ArrayList<>() : Arrays.asList(included))
                 .with("includes", includes.isEmpty() ? defaults : includes)
                 .with("excludes", children(settings, "excludes"))
                 .with("excluded_groups", groups == null ? new ArrayList<>() : Arrays.asList(groups.split("[,|\\s]+"))));
         addMissingLibraries(module, versions.getOrDefault(folder(), new HashMap<>()));
+    }
+
+    /** Before 3.9, Maven's own choice of Surefire is one that knows nothing of JUnit 5, unless it gets a provider. */
+    private static Json idleFrameworks(Reflected surefire) throws ReflectiveOperationException {
+        String version = String.valueOf(surefire.call("getVersion").text());
+        boolean isOld = version.matches("2\\.(1?\\d|2[01])(\\D.*)?");
+        if (!isOld || !surefire.call("getDependencies").items().isEmpty()) {
+            return new Json();
+        }
+        return new Json().with("junit5", "use maven-surefire-plugin 2.22 or later, not " + version);
     }
 
     /** Surefire brings JUnit's launcher and engine itself. A module with no framework is lent one. */
