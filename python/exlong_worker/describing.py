@@ -138,6 +138,11 @@ def _an(kind: str) -> str:
     return f"{'an' if kind[0] in 'AEIOaeio' and kind[:3] != 'One' else 'a'} {kind}"
 
 
+def _short_name(subject: str) -> str:
+    """The name by which it is called."""
+    return subject.removesuffix(".__init__").rpartition(".")[2]
+
+
 def behaviour(function: ast.AST, subject: str) -> Behaviour:
     """Claims that the subject returns something only where the assertion is about its call."""
     for node in ast.walk(function):
@@ -145,7 +150,7 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
         if isinstance(node, ast.Call) and name in ("pytest.raises", "pytest.warns"):
             verb, kind = name.removeprefix("pytest."), flat(node.args[0]).rpartition(".")[2]
             return Behaviour(f"{verb} {kind}", f"{verb.title()} {kind}")
-    last = subject.removesuffix(".__init__").rpartition(".")[2]
+    last = _short_name(subject)
     assigned = {dotted(node.targets[0]): node.value for node in ast.walk(function) if isinstance(node, ast.Assign)}
 
     def verb_for(node: ast.expr) -> str:
@@ -186,6 +191,10 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
         return Behaviour("prints", "Prints to stdout")
     shown = [f"`{text}`" for text in checked if len(text) <= MOST_VALUE and text != "result"]
     return Behaviour("", f"Checks {shown[0] if shown else 'the outcome'}")
+
+
+def _is_call_of(node: ast.AST, subject: str) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", dotted(node.func)) == _short_name(subject)
 
 
 def _own_goals(case: Case) -> list[Goal]:
@@ -236,7 +245,8 @@ class Describer:
         tree = cases[0].tree()
         sides = [node.comparators[0] for node in ast.walk(tree) if isinstance(node, ast.Compare)]
         expected = {node for side in sides for node in ast.walk(side)}
-        keywords = [node.arg for node in ast.walk(tree) if isinstance(node, ast.keyword) and node not in expected]
+        calls = [node for node in ast.walk(tree) if node not in expected and _is_call_of(node, subject)]
+        keywords = [keyword.arg for call in calls for keyword in getattr(call, "keywords", [])]
         options = [name for name in keywords if name in cases[0].labels.values()]
         condition = f"when {words_of(decision)}" if decision else f"with {options[0]}" if options else ""
         words = "" if decision and does.words.startswith("returns") else does.words

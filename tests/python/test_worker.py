@@ -57,6 +57,14 @@ def in_git():
     return os.path.isdir(".git")
 
 
+class Box:
+    def __init__(self, side=1):
+        self.side = side
+
+    def area(self, scale=1):
+        return scale * self.side**2
+
+
 def footer():
     return f"Copyright {AT_IMPORT['year']}"
 
@@ -202,6 +210,13 @@ def test_a_comment_says_what_is_returned(worker: Worker) -> None:
     worker.offer("table", "assert table(2) == {'row number 0': 0, 'row number 1': 1}")
     comments = [test["comment"] for test in worker.ask("finish", seconds=0)["tests"]]
     assert comments == ["Returns 0 or 8, from `n * 2`.", "Returns a dict of 2 items."]
+
+
+def test_a_name_gives_an_option_of_the_call_and_none_of_the_set_up(worker: Worker) -> None:
+    answer = "def test_it():\n    box = Box(side=3)\n    assert box.area(scale=2) == 0\n"
+    worker.ask("offer", segment="Box.area", answers=[answer], origin="model", record="calls", seconds=60)
+    names = [test["name"] for test in worker.ask("finish", seconds=0)["tests"]]
+    assert names == ["test_box_init_with_side", "test_box_area_with_scale"]
 
 
 def test_a_repair_may_not_check_less(worker: Worker) -> None:
