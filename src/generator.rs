@@ -7,7 +7,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::engine::Request;
-use crate::java::{Asker, Attempt, Findings, Models, Plan, Prospect, SAMPLES_AT_ONCE, Scope, Task, Variation, promise};
+use crate::java::{
+    Asker, Attempt, Findings, Models, Plan, Prospect, SAMPLES_AT_ONCE, Scope, Task, Variation, no_framework, promise,
+};
 use crate::model::Model;
 use crate::refine::{Budget, FileChange, diff};
 use crate::{
@@ -44,6 +46,7 @@ pub struct Suite {
     pub tests: Vec<GeneratedTest>,
     changes: Vec<FileChange>,
     root: PathBuf,
+    lacking_framework: Option<String>,
 }
 
 impl Suite {
@@ -52,8 +55,12 @@ impl Suite {
         diff(&self.changes, &self.root)
     }
 
-    /// Puts the verified tests into the project. Nothing is written if one of the files has changed meanwhile.
+    /// Puts the verified tests into the project. Nothing is written if one of the files has changed meanwhile,
+    /// or if the build has no test framework.
     pub fn write(&self) -> Result<()> {
+        if let Some(wanted) = &self.lacking_framework {
+            return Err(no_framework(wanted));
+        }
         FileChange::write_all(&self.changes, &self.root)
     }
 }
@@ -114,7 +121,8 @@ impl Generator {
     /// Writes a verified test for each throw that matches the query and has none; the default query matches all.
     pub fn write_suite(&mut self, project: &Project, query: &Query, checking: &Checking) -> Result<Suite> {
         let findings = self.run(project, project.plan_for_suite(query, &Scope::default(), checking.clone())?)?;
-        Ok(Suite { tests: findings.results, changes: findings.changes, root: project.root().into() })
+        let Findings { results: tests, changes, lacking_framework, .. } = findings;
+        Ok(Suite { tests, changes, root: project.root().into(), lacking_framework })
     }
 
     fn run<'p>(&mut self, project: &'p Project, mut plan: Plan) -> Result<Findings<'p>> {

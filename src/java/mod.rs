@@ -32,7 +32,7 @@ pub(crate) use mine::{Observations, Prompting, import, raw_examples};
 pub use project::Project;
 pub(crate) use prompt::Task;
 pub use query::{Context, Query};
-pub(crate) use suite::{Findings, HAS_TEST, Models, Plan, Scope};
+pub(crate) use suite::{Findings, HAS_TEST, Models, Plan, Scope, no_framework};
 pub use target::{Frame, Target};
 pub use testing::Framework;
 pub(crate) use write::Drill;

@@ -8,6 +8,7 @@ mod dataset;
 mod fallback;
 mod hub;
 mod java;
+mod library;
 mod models;
 mod parity;
 mod python;

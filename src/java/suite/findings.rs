@@ -23,6 +23,8 @@ pub(crate) struct Findings<'a> {
     /// One for each goal.
     pub results: Vec<GeneratedTest>,
     pub changes: Vec<FileChange>,
+    /// What the build must be given before the changes can be saved.
+    pub lacking_framework: Option<String>,
     model: String,
 }
 
@@ -30,7 +32,7 @@ impl<'a> Findings<'a> {
     pub(super) fn new(project: &'a Project, goals: Vec<Goal>, changes: Vec<FileChange>, model: Option<&str>) -> Self {
         let model = model.unwrap_or(NO_MODEL).to_owned();
         let results = project.pool.install(|| goals.iter().map(|goal| goal.result(project, &model)).collect());
-        Self { project, goals, results, changes, model }
+        Self { project, goals, results, changes, lacking_framework: None, model }
     }
 
     fn figures(&self) -> Vec<(String, String)> {

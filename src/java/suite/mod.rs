@@ -70,6 +70,11 @@ impl Plan {
     }
 }
 
+pub(crate) fn no_framework(wanted: &str) -> Error {
+    Error::environment("the build has no test framework, so a test would break it")
+        .with_hint(format!("add {wanted} to its test dependencies"))
+}
+
 impl Project {
     pub(crate) fn write_tests(&self, plan: &Plan, models: &mut dyn Models, budget: &Budget) -> Result<Findings<'_>> {
         let mut goals: Vec<_> = plan.throws.iter().map(|&throw| Goal::new(throw)).collect();
@@ -98,6 +103,7 @@ impl Project {
             done.push(goal);
         }
         let mut memory = plan.resumes.as_ref().map(|(key, afresh)| Memory::open(self, key, *afresh)).transpose()?;
+        let lacking = by_module.keys().find_map(|&module| build.modules[module].lent.clone());
         for (module, mut goals) in by_module {
             let budget = budget.share(goals.len() as f64 / (plan.throws.len() - done.len()) as f64);
             let mut work = Work { project: self, plan, build: &build, module, goals: &mut goals, memory: &mut memory };
@@ -111,7 +117,9 @@ impl Project {
             done.extend(goals);
         }
         done.sort_by_key(|goal| goal.throw);
-        Ok(Findings::new(self, done, changes, models.name()))
+        let mut findings = Findings::new(self, done, changes, models.name());
+        findings.lacking_framework = lacking;
+        Ok(findings)
     }
 
     /// `None` where one test is wanted, and can be had unchecked.
@@ -145,12 +153,12 @@ impl Work<'_> {
     fn run(&mut self, models: &mut dyn Models, budget: &Budget) -> Result<Vec<FileChange>> {
         let (project, plan) = (self.project, self.plan);
         if let Some(framework) = &self.module().lent {
-            let (cause, remedy) =
-                ("the build has no test framework", format!("add {framework} to its test dependencies"));
             if plan.saves {
-                return Err(Error::environment(format!("{cause}, so a test would break it")).with_hint(remedy));
+                return Err(no_framework(framework));
             }
-            project.progress.notice(format!("{cause}; to keep a test, {remedy}"));
+            project.progress.notice(format!(
+                "the build has no test framework; to keep a test, add {framework} to its test dependencies"
+            ));
         }
         let jvm = Jvm::start(project, self.build, self.module, budget)?;
         let for_baseline = if plan.places {
