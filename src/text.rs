@@ -26,6 +26,20 @@ pub(crate) fn read_at_most(path: &Path, most: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A TOML file of settings. Its version is judged first, since a later one may have keys that this one does not know.
+pub(crate) fn versioned_toml<T: serde::de::DeserializeOwned>(
+    text: &str,
+    known: i64,
+) -> Result<T, Box<dyn std::error::Error + Send + Sync>> {
+    match text.parse::<toml::Table>()?.get("version").map(toml::Value::as_integer) {
+        Some(None) => Err(format!("its version is not a number; write `version = {known}`").into()),
+        Some(Some(version)) if version != known => {
+            Err(format!("its version is {version}, and this program reads version {known}").into())
+        }
+        _ => Ok(toml::from_str(text)?),
+    }
+}
+
 /// A BOM decides the encoding; else it is UTF-8, or failing that Latin-1. Every line ends in `\n`.
 pub(crate) fn decode(bytes: &[u8]) -> String {
     with_newlines(&guess(bytes).decode(bytes).0)

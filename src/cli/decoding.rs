@@ -124,12 +124,7 @@ impl ConfigFile {
     }
 
     fn parse(text: &str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        // The version is judged first, since a later one may have keys that this one does not know.
-        let table: toml::Table = text.parse()?;
-        if let Some(version) = table.get("version").filter(|version| version.as_integer() != Some(CONFIG_VERSION)) {
-            return Err(format!("its version is {version}, and this program reads version {CONFIG_VERSION}").into());
-        }
-        let file: Self = toml::from_str(text)?;
+        let file: Self = text::versioned_toml(text, CONFIG_VERSION)?;
         file.decoding.over(Decoding::default()).check()?;
         match &file.decoding.context {
             Some(context) if !CONTEXTS.contains(&context.as_str()) => {

@@ -109,11 +109,12 @@ pub(super) fn run(args: &TrainArgs, console: &Console) -> Result<Outcome> {
     }
 
     budget.interrupt = interrupt.defer().clone();
-    let mut shown: Option<Instant> = None;
+    let (mut shown, mut pace) = (None::<Instant>, Pace::default());
     let outcome = training.run(&budget, |record| {
+        pace.add(record);
         let is_notable = record.validation_loss.is_some() || record.step == record.steps;
         if console.verbose || is_notable || shown.is_none_or(|shown| shown.elapsed() > QUIET_TIME) {
-            console.notice(&line(record));
+            console.notice(&line(record, &pace));
             shown = Some(Instant::now());
         }
         if args.json { console.print_json(record) } else { Ok(()) }
@@ -128,13 +129,27 @@ pub(super) fn run(args: &TrainArgs, console: &Console) -> Result<Outcome> {
     outcome.map(|()| Outcome::Done)
 }
 
-fn line(record: &Record) -> String {
+/// Of this run's steps. One alone says little, since rows differ in length.
+#[derive(Default)]
+struct Pace {
+    steps: usize,
+    seconds: f64,
+}
+
+impl Pace {
+    fn add(&mut self, record: &Record) {
+        self.steps += usize::from(record.tokens > 0);
+        self.seconds += record.seconds;
+    }
+}
+
+fn line(record: &Record, pace: &Pace) -> String {
     let mut parts = Vec::new();
     parts.extend(record.loss.map(|loss| format!("loss {loss:.4}")));
     parts.extend(record.validation_loss.map(|loss| format!("validation loss {loss:.4}")));
     if record.tokens > 0 {
         parts.push(format!("{:.0} tokens/s", record.tokens as f64 / record.seconds));
-        let left = Duration::from_secs_f64(record.seconds * (record.steps - record.step) as f64);
+        let left = Duration::from_secs_f64(pace.seconds / pace.steps as f64 * (record.steps - record.step) as f64);
         parts.extend((record.step < record.steps).then(|| format!("about {} left", HumanDuration(left))));
     }
     format!("step {}/{}: {}", record.step, record.steps, parts.join(", "))

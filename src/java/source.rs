@@ -98,7 +98,7 @@ pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
 
 /// The project's folder, and its files in the order of their paths. A file that cannot be used is named in a notice.
 pub(super) fn read_project(path: &Path, progress: &Progress) -> Result<(PathBuf, Vec<SourceFile>)> {
-    let hint = "give --project a folder with Java sources, or one .java file";
+    let hint = "give --project a folder with Java sources, or one .java file; for Python, use `exlong-gen cover`";
     let absolute = path.canonicalize().map_err(|error| Error::io("open the project", path, error).with_hint(hint))?;
     let (root, paths) = match absolute.parent() {
         Some(folder) if absolute.is_file() => (folder.to_owned(), vec![absolute.clone()]),

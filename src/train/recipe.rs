@@ -84,12 +84,7 @@ impl Recipe {
     }
 
     fn parse(text: &str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        // The version is judged first, since a later one may have keys that this one does not know.
-        let table: toml::Table = text.parse()?;
-        if let Some(version) = table.get("version").filter(|version| version.as_integer() != Some(VERSION.into())) {
-            return Err(format!("its version is {version}, and this program reads version {VERSION}").into());
-        }
-        let recipe: Self = toml::from_str(text)?;
+        let recipe: Self = crate::text::versioned_toml(text, VERSION.into())?;
         recipe.check()?;
         Ok(recipe)
     }
