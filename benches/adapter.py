@@ -5,60 +5,61 @@ Needs a JDK, Maven and `pip install huggingface_hub numpy safetensors`. A run th
 
 import argparse
 import json
+import random
 import re
 import shutil
 from collections import Counter
 from pathlib import Path
 
 import peers
-from drills import Row, drill
+from drills import MADE_UP, Row, drill
 from safetensors.numpy import load_file, save_file
 
-# Each with the licence that its POM, or the POM's parent, gives.
-TRAINING = {
-    "org.apache.commons:commons-math3:3.6.1": "Apache-2.0",
-    "commons-io:commons-io:2.16.1": "Apache-2.0",
-    "org.apache.commons:commons-collections4:4.4": "Apache-2.0",
-    "org.threeten:threeten-extra:1.8.0": "BSD-3-Clause",
-    "com.google.zxing:core:3.5.3": "Apache-2.0",
-    "com.fasterxml.jackson.core:jackson-core:2.13.5": "Apache-2.0",
-    "org.la4j:la4j:0.6.0": "Apache-2.0",
-    "org.ow2.asm:asm:9.7": "BSD-3-Clause",
-    "com.eclipsesource.minimal-json:minimal-json:0.9.5": "MIT",
-    "org.pcollections:pcollections:4.0.2": "MIT",
-    "ch.obermuhlner:big-math:2.3.2": "MIT",
-    "net.lingala.zip4j:zip4j:2.11.5": "Apache-2.0",
-    "org.jodd:jodd-util:6.2.2": "BSD-2-Clause",
-    "org.apache.lucene:lucene-core:7.7.3": "Apache-2.0",
-    "org.antlr:antlr4-runtime:4.13.1": "BSD-3-Clause",
-    "org.mongodb:bson:3.12.14": "Apache-2.0",
-    "org.roaringbitmap:RoaringBitmap:0.6.66": "Apache-2.0",
-    "org.jheaps:jheaps:0.14": "Apache-2.0",
-    "com.twelvemonkeys.common:common-lang:3.10.1": "BSD",
-    "com.github.haifengl:smile-math:1.5.3": "Apache-2.0",
-}
+CARD = peers.ROOT / "models/small-java"
 # For the validation loss, and for every choice of a setting.
 VALIDATION = [
     "org.yaml:snakeyaml:1.33",
     "net.sf.jopt-simple:jopt-simple:5.0.4",
     "org.json:json:20240303",
     "org.hdrhistogram:HdrHistogram:2.2.2",
+    "org.joda:joda-money:1.0.4",
+    "com.github.zafarkhaja:java-semver:0.9.0",
+    "org.tukaani:xz:1.9",
 ]
 THROWS_EACH = 400
-VALIDATION_ROWS_EACH = 12
-# Rows of one library whose answers differ only in their names teach little more than a few of them do.
-MOST_ALIKE = 4
+VALIDATION_THROWS_EACH = 30
+# Rows that differ only in their names teach little more than a few of them do: so many from a library, and in all.
+MOST_ALIKE = (3, 24)
+COMMENT = re.compile(r"// (?:throws when|choose \w+ so that) (.*)")
+VALUE = re.compile(r"""\"(?:[^"\\]|\\.)*"|'.+?'|(?<!\w)-?\d[\d.]*|\b(?:null|true|false|Piped|\w+_VALUE)""")
+LITERAL = re.compile(
+    r"""\"(?:[^"\\]|\\.)*"|'.+?'|(?<!\w)-?\d[\d.]*[Lf]?|\b(?:true|false|\w+\.(?:M.._VALUE|NaN|\w+_INFINITY))"""
+)
+PLAIN = {"1", "1.0", '"a"', "'a'", "true"}
+
+
+def shape(row: Row) -> tuple[frozenset[str], frozenset[str]]:
+    """Its conditions without their names, and its values that are not the plainest."""
+    conditions = COMMENT.findall(row["instruction"] + row["output"])
+    nameless = (re.sub(r"\b(?!null\b)[A-Za-z_]\w*\b(?!\()", "x", condition) for condition in conditions)
+    return frozenset(nameless), frozenset(VALUE.findall(COMMENT.sub("", row["output"]))) - PLAIN
 
 
 def varied(rows: list[Row]) -> list[Row]:
-    seen: Counter[str] = Counter()
+    seen: Counter[object] = Counter()
     kept = []
-    for row in rows:
-        shape = re.sub(r"\b(?!null\b)[A-Za-z_][\w.]*", "x", row["output"])
-        seen[shape] += 1
-        if seen[shape] <= MOST_ALIKE:
+    for row in random.Random(0).sample(rows, len(rows)):
+        keys = [(row["project_name"], shape(row)), shape(row)]
+        if all(seen[key] < most for key, most in zip(keys, MOST_ALIKE, strict=True)):
+            seen.update(keys)
             kept.append(row)
     return kept
+
+
+def with_one_structure(row: Row) -> Row:
+    """Keeps the alternatives that differ only in literals, so that any needless constructor or call is a mistake."""
+    own = LITERAL.sub("", row["output"])
+    return row | {"alternatives": [other for other in row.get("alternatives", []) if LITERAL.sub("", other) == own]}
 
 
 def write_rows(path: Path, rows: list[Row]) -> None:
@@ -82,23 +83,27 @@ def main() -> None:
     arguments = parser.parse_args()
     binary, work = (arguments.binary or peers.build_ours()).resolve(), arguments.work.resolve()
 
-    def rows_of(library: str) -> list[Row]:
-        found = work / "rows" / f"{library.replace(':', '-')}.jsonl"
-        return varied(drill(binary, library, work, ["--throws", str(THROWS_EACH)], found))
+    def rows_of(libraries: list[str], throws: int) -> list[Row]:
+        found = {library: work / "rows" / f"{library.replace(':', '-')}.jsonl" for library in libraries}
+        return [row for own, file in found.items() for row in drill(binary, own, work, ["--throws", str(throws)], file)]
 
-    training = []
-    print("| library | licence | rows |\n|---|---|---|")
-    for library, licence in TRAINING.items():
-        rows = rows_of(library)
-        print(f"| {library} | {licence} | {len(rows)} |", flush=True)
-        training += rows
-    files = [work / "training.jsonl", work / "validation.jsonl"]
-    write_rows(files[0], training)
-    write_rows(files[1], [row for library in VALIDATION for row in rows_of(library)[:VALIDATION_ROWS_EACH]])
+    libraries = [line.split("\t")[0] for line in (CARD / "libraries.tsv").read_text().splitlines()[1:]]
+    training = varied(rows_of(libraries, THROWS_EACH) + rows_of([MADE_UP], 10_000))
+    print(
+        *(f"{name}: {count} rows" for name, count in Counter(row["project_name"] for row in training).items()), sep="\n"
+    )
+    validation = work / "validation.jsonl"
+    write_rows(validation, rows_of(VALIDATION, VALIDATION_THROWS_EACH))
+    start: str | Path = "none"
+    for recipe, rows in [("small", training), ("small-finish", [with_one_structure(row) for row in training])]:
+        write_rows(work / f"{recipe}.jsonl", rows)
+        if not arguments.rows_only:
+            config, trained = peers.ROOT / f"configs/train/{recipe}.toml", work / f"{recipe}-adapter"
+            flags: list[str | Path] = ["--model", "small", "--adapter", start, "--config", config, "-o", trained]
+            peers.run(binary, "train", work / f"{recipe}.jsonl", "--validation", validation, *flags)
+            start = trained
     if not arguments.rows_only:
-        settings: list[str | Path] = ["--model", "small", "--config", peers.ROOT / "configs/train/small.toml"]
-        peers.run(binary, "train", files[0], "--validation", files[1], "-o", work / "small-java", *settings)
-        ship(work / "small-java", peers.ROOT / "models/small-java")
+        ship(Path(start), CARD)
 
 
 if __name__ == "__main__":

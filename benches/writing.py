@@ -31,6 +31,9 @@ SETTINGS = {
     "base, exLong's prompt, greedy": ("base", GREEDY),
     "base, brief prompt, greedy": ("brief", GREEDY),
     "uniform logits, one draw": ("uniform", ["--samples", "1"]),
+    # Its prompt has no related test, so `method-only` would be `no-guard` again.
+    "adapter, no-stack": ("adapter", [*GREEDY, "--context", "no-stack"]),
+    "adapter, no-guard": ("adapter", [*GREEDY, "--context", "no-guard"]),
 }
 BRIEF = 'version = 1\n[settings]\nprompt_format = "chat"\nscaffold = true\nbrief = true\nprompt_tokens = 2048\n'
 STAGES = ["broken", "compiles", "passes", "verified"]
@@ -88,36 +91,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     peers.add_own_arguments(parser)
     parser.add_argument("--adapter", default="small-java")
-    parser.add_argument("--throws", type=int, default=20, help="from each library")
+    parser.add_argument("--throws", type=int, default=60, help="from each library")
     parser.add_argument("--threads", type=int, default=peers.cores())
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION")
-    parser.add_argument("--search", action="store_true", help="also count the throws that a scaffold can reach")
     arguments = parser.parse_args()
     binary, work = (arguments.binary or peers.build_ours()).resolve(), arguments.work.resolve()
 
-    print("| | throws | written | compile | pass | verified | ThrowCov % | points behind the first |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| | throws | written | compile | pass | verified | ThrowCov % | points behind the first | by library |")
+    print("|---|---|---|---|---|---|---|---|---|")
     first: list[int] = []
-    reached = set()
     for setting in arguments.settings:
         kind, flags = SETTINGS[setting]
         flags = [*flags, *model_flags(kind, arguments.adapter, work), "--mark", "--throws", str(arguments.throws)]
         folder = work / "marks" / f"{setting.replace('adapter', Path(arguments.adapter).name)}, {arguments.throws}"
-        marks = []
+        marks, each = [], []
         for library in arguments.libraries:
             result, threads = folder / f"{library.replace(':', '-')}.jsonl", ["--threads", str(arguments.threads)]
-            marks += drill(binary, library, work, flags + threads, result, LIBRARIES.get(library, False))
+            own = drill(binary, library, work, flags + threads, result, LIBRARIES.get(library, False))
+            each.append(f"{sum(verified(own))}/{len(own)}")
+            marks += own
         counts = [sum(mark["status"] in STAGES[stage:] for mark in marks) for stage in range(len(STAGES))]
         behind = with_interval([a - b for a, b in zip(first, verified(marks), strict=True)]) if first else ""
-        reached |= {mark["id"] for mark in marks if mark["status"] == "verified"}
         first = first or verified(marks)
-        print("|", " | ".join(map(str, [setting, len(marks), *counts, with_interval(verified(marks)), behind])), "|")
-    for library in arguments.libraries if arguments.search else []:
-        result = work / "marks" / f"search, {arguments.throws}" / f"{library.replace(':', '-')}.jsonl"
-        rows = drill(binary, library, work, ["--throws", str(arguments.throws)], result)
-        reached |= {row["id"].split("/", 1)[1] for row in rows}
-    print(f"\nThrows that any of these{', or the search for fillings,' * arguments.search} reached: {len(reached)}")
+        cells = [setting, len(marks), *counts, with_interval(verified(marks)), behind, " ".join(each)]
+        print("|", " | ".join(map(str, cells)), "|")
 
 
 if __name__ == "__main__":

@@ -71,6 +71,10 @@ impl TokenMask {
         self.0[token as usize / 32] >> (token % 32) & 1 == 1
     }
 
+    pub fn forbid(&mut self, token: TokenId) {
+        self.0[token as usize / 32] &= !(1 << (token % 32));
+    }
+
     pub fn words(&self) -> &[u32] {
         &self.0
     }

@@ -31,6 +31,9 @@ pub(crate) struct Row {
     /// The regular expression under which a scaffold is filled. `train` then teaches only the choices that it leaves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
+    /// Other fillings of the pattern that are as good as `output`. `train` does not count their choices as mistakes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alternatives: Vec<String>,
     /// What `instruction` was made from.
     #[serde(flatten)]
     pub turns: Option<Turns>,

@@ -13,6 +13,9 @@ use crate::engine::{Next, Pattern};
 use crate::model::{Model, Tokenizer};
 use crate::{Error, Progress, Result};
 
+/// In bytes.
+const NEAR: usize = 32;
+
 /// A sequence, cut after the last position that has a loss.
 pub(super) struct Example {
     pub tokens: Vec<TokenId>,
@@ -37,6 +40,7 @@ pub(super) struct Encoded {
     prompt: Vec<TokenId>,
     answer: Vec<TokenId>,
     pattern: Option<String>,
+    alternatives: Vec<String>,
 }
 
 /// The rows that have an answer and have at most `most` tokens. Says how many do not.
@@ -59,7 +63,8 @@ pub(super) fn encode(
         } else if prompt.len() + answer.len() > most {
             long.push(row.id);
         } else {
-            encoded.push(Encoded { group: row.example().to_owned(), id: row.id, prompt, answer, pattern: row.pattern });
+            let (group, Row { id, pattern, alternatives, .. }) = (row.example().to_owned(), row);
+            encoded.push(Encoded { id, group, prompt, answer, pattern, alternatives });
         }
     }
     let omitted = [(unanswered, "with no `output`".to_owned()), (long, format!("of over {most} tokens"))];
@@ -117,9 +122,18 @@ impl Encoded {
                     example.tokens.extend(&tokens);
                     tokens
                 }
-                Next::Masked(mask) => {
-                    let next = tokenizer.encode_text(&String::from_utf8_lossy(rest)).first().copied();
-                    let token = next.filter(|&token| mask.allows(token)).ok_or_else(mismatch)?;
+                Next::Masked(mut mask) => {
+                    let token =
+                        first_token(tokenizer, rest).filter(|&token| mask.allows(token)).ok_or_else(mismatch)?;
+                    let written = &text[..text.len() - rest.len()];
+                    let others = self.alternatives.iter().filter_map(|other| other.as_bytes().strip_prefix(written));
+                    // A difference further on than any token is long belongs to a later choice.
+                    let others = others.filter(|other| other.iter().zip(rest).take(NEAR).any(|(a, b)| a != b));
+                    for other in others.filter_map(|other| first_token(tokenizer, other)) {
+                        if other != token {
+                            Arc::make_mut(&mut mask).forbid(other);
+                        }
+                    }
                     example.push_label(token, Some(mask));
                     vec![token]
                 }
@@ -131,6 +145,10 @@ impl Encoded {
             }
         }
     }
+}
+
+fn first_token(tokenizer: &Tokenizer, text: &[u8]) -> Option<TokenId> {
+    tokenizer.encode_text(&String::from_utf8_lossy(text)).first().copied()
 }
 
 impl Example {
@@ -179,6 +197,7 @@ impl Data {
         for row in &self.training {
             [&row.prompt, &row.answer].into_iter().for_each(|ids| digest.add_part(bytemuck::cast_slice::<_, u8>(ids)));
             digest.add_part(row.pattern.as_deref().unwrap_or_default());
+            row.alternatives.iter().for_each(|other| digest.add_part(other));
         }
     }
 }

@@ -57,6 +57,11 @@ public class Shapes<T extends Comparable<T>> {
         if (mode == Mode.SLOW) throw new IOException();
     }
 
+    /** ObjectInput has many methods, which our table of the JDK does not list. */
+    public static void load(java.io.ObjectInput in, java.io.DataInput data, Appendable out, byte[] bytes, char[] text) {
+        if (bytes.length > text.length) throw new IllegalArgumentException();
+    }
+
     public static void all(Function<String, Integer> f, Source source, Options options, Collection<Mode> modes) {
         if (modes.isEmpty()) throw new NoSuchElementException();
     }

@@ -204,10 +204,18 @@ impl Printer<'_> {
         let symbols = self.symbols;
         let (receiver, arguments) = term.call_parts();
         let is_varargs = call.method.is_some_and(|method| symbols[method].is_varargs);
-        let arguments = match arguments.split_last().filter(|_| is_varargs) {
+        let mut arguments = match arguments.split_last().filter(|_| is_varargs) {
             Some((last, fixed)) if matches!(last.op, Op::Array { packed: true }) => [fixed, &last.operands].concat(),
             _ => arguments.to_vec(),
         };
+        // These take a character as an `int`, so one that was written as a character has become a number.
+        if matches!(&*call.name, "indexOf" | "lastIndexOf")
+            && receiver.is_some_and(|text| symbols.jdk_name(&text.ty) == Some("String"))
+            && let Some(first) = arguments.first_mut()
+            && let Op::Literal(Constant::Integer(unit @ 32..127, _)) = first.op
+        {
+            *first = Expr::literal(Constant::Integer(unit, Primitive::Char), &first.ty);
+        }
         let bare: Vec<_> = arguments.iter().map(without_implicit_casts).collect();
         let types: Vec<_> = bare.iter().map(|argument| argument.ty.clone()).collect();
         let means_the_same = call.method.is_none_or(|method| {

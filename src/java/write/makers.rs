@@ -36,7 +36,7 @@ impl Values<'_> {
     }
 
     /// Those that can be called, the simplest first.
-    fn callable(&self, methods: impl IntoIterator<Item = MethodId>) -> Vec<MethodId> {
+    pub fn callable(&self, methods: impl IntoIterator<Item = MethodId>) -> Vec<MethodId> {
         let mut methods: Vec<_> = methods.into_iter().filter(|&method| self.can_call(method)).collect();
         methods.sort_by_key(|&method| {
             let own = &self.symbols[method];
@@ -247,25 +247,26 @@ impl Values<'_> {
         Some(Form { pattern: start + &self.stub_body(ty)?, ty: ty.clone() })
     }
 
-    /// What follows `new` for an abstract class.
-    pub fn stub_body(&self, ty: &Type) -> Option<String> {
-        let (symbols, class) = (self.symbols, ty.class()?);
+    /// Whether it may have abstract methods that neither the sources nor our table of the JDK list.
+    pub fn has_unseen_methods(&self, class: ClassId) -> bool {
         let is_opaque = |&ancestor: &ClassId| {
-            let own = &symbols[ancestor];
+            let own = &self.symbols[ancestor];
             own.file.is_none()
                 && own.methods.is_empty()
                 && own.modifiers.is_abstract
-                && !matches!(&*own.name, "Serializable" | "Cloneable")
+                && !matches!(&*own.name, "Serializable" | "Cloneable" | "EventListener" | "RandomAccess")
         };
+        self.symbols[class].has_unknown_ancestor || self.symbols[class].ancestors.iter().any(is_opaque)
+    }
+
+    /// What follows `new` for an abstract class.
+    pub fn stub_body(&self, ty: &Type) -> Option<String> {
+        let (symbols, class) = (self.symbols, ty.class()?);
         let (own, missing) = (&symbols[class], symbols.abstract_methods(class));
         let is_open = !self.is_concrete(class)
             && !own.modifiers.is_sealed
             && matches!(own.kind, ClassKind::Class | ClassKind::Interface);
-        if !is_open
-            || own.has_unknown_ancestor
-            || own.ancestors.iter().any(is_opaque)
-            || missing.len() > MOST_STUBBED_METHODS
-        {
+        if !is_open || self.has_unseen_methods(class) || missing.len() > MOST_STUBBED_METHODS {
             return None;
         }
         let mut body = String::new();

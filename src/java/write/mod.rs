@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod class;
 mod drill;
+mod hints;
 mod jdk_values;
 mod makers;
 mod names;

@@ -4,19 +4,20 @@ use regex_syntax::escape;
 
 use super::Candidate;
 use super::class::draft;
+use super::hints::Hints;
 use super::names::Names;
 use super::values::{Bindings, DEEPEST, Form, Values, any_of, limited};
-use crate::java::code::{Expr, Op, Operator};
-use crate::java::guard::{Prospect, print_guard};
+use crate::java::code::{Expr, Op};
+use crate::java::guard::Prospect;
 use crate::java::prompt::Task;
 use crate::java::query::is_identifier;
 use crate::java::source::SourceFile;
-use crate::java::symbols::{ClassKind, MethodId, Type};
+use crate::java::symbols::{CONSTRUCTOR, ClassKind, MethodId, Type};
 use crate::java::{Framework, Project};
 
 const MOST_SET_UP_METHODS: usize = 8;
-/// A longer guard only distracts a small model.
-const LONGEST_HINT: usize = 200;
+/// Of the constructors, and again of the set-up methods.
+const MOST_NOTES: usize = 2;
 /// Starts each statement, and nothing else in a sample has a line break.
 const LINE: &str = "\n    ";
 
@@ -25,6 +26,8 @@ pub(crate) struct Scaffold<'a> {
     pub opening: String,
     /// What it may write after that, as a regular expression.
     pub pattern: String,
+    /// The comment with the whole guard, shown or not.
+    pub(super) guard: String,
     pub(super) project: &'a Project,
     pub(super) task: &'a Task,
     pub(super) names: Names<'a>,
@@ -39,6 +42,8 @@ struct Way {
     arguments: Vec<Form>,
     /// Of an anonymous class.
     body: String,
+    /// The constructors of the receiver, and then the methods that may set it up.
+    preparing: [Vec<MethodId>; 2],
 }
 
 impl Project {
@@ -56,18 +61,22 @@ impl Project {
             let exception = names.of_type(&nameable.unwrap_or_else(|| symbols.jdk("Exception")));
 
             let values = Values::new(symbols, &names, destination.style.has_assert_throws);
-            let mut guard = self.guard(&task.path).filter(|_| shows_guard).unwrap_or_default();
-            // A small model that reads `x != null` writes null. So the mask sees to those, and the comments omit them.
-            let not_null: Vec<_> = guard.iter().filter_map(parameter_not_null).collect();
-            guard.retain(|term| parameter_not_null(term).is_none());
-            let ways = self.ways_to_call(task, &values, &not_null);
+            let hints = Hints::new(self, entry, &self.guard(&task.path).filter(|_| shows_guard).unwrap_or_default());
+            let ways = self.ways_to_call(task, &values, &hints.not_null);
             if ways.is_empty() {
                 return Err(format!("no way was found for a test to make what {} needs", symbols.signature(entry)));
             }
+            // With no receiver to prepare, the comments on the arguments say it all.
+            let mut comments: Vec<_> = hints.whole().filter(|_| symbols[entry].needs_receiver()).into_iter().collect();
+            for methods in ways[0].preparing.iter().filter(|_| shows_guard) {
+                let notes = methods.iter().filter_map(|&method| hints.on_call(method, &task.path.conditions));
+                comments.extend(notes.take(MOST_NOTES));
+            }
             let assertion = escape(&assertion_start(&exception));
-            let frame = |Way { set_up, callee, arguments, body }| {
+            let frame = |Way { set_up, callee, arguments, body, .. }| {
                 let declare = |(index, Form { pattern, ty })| {
-                    let (hint, name) = (self.hint(entry, &guard, index), &symbols[entry].parameters[index].name);
+                    let hint = hints.on_parameter(index).map(|hint| LINE.to_owned() + &hint).unwrap_or_default();
+                    let name = &symbols[entry].parameters[index].name;
                     escape(&format!("{hint}{LINE}{} {name} = ", symbols.simple_name(&ty))) + &format!("{pattern};")
                 };
                 let declarations: String = Vec::into_iter(arguments).enumerate().map(declare).collect();
@@ -75,24 +84,14 @@ impl Project {
             };
             let pattern = any_of(ways.into_iter().map(frame)) + r"\);\n\}";
             let name = task.test_name.clone().unwrap_or_else(|| self.test_name(task));
-            let whole = print_guard(symbols, entry, &guard);
-            let hint = (1..LONGEST_HINT).contains(&whole.len()).then(|| format!("{LINE}// throws when {whole}"));
-            let opening = format!("```java\n@Test\npublic void {name}() {{{}", hint.unwrap_or_default());
-            Ok(Scaffold { opening, pattern, project: self, task, names, name, exception })
+            let comments: String = comments.iter().flat_map(|comment| [LINE, comment]).collect();
+            let opening = format!("```java\n@Test\npublic void {name}() {{{comments}");
+            let guard = hints.whole().unwrap_or_default();
+            Ok(Scaffold { opening, pattern, guard, project: self, task, names, name, exception })
         })
     }
 
-    /// A comment with the conditions on one parameter, to stand just before its value.
-    fn hint(&self, entry: MethodId, guard: &[Expr], parameter: usize) -> String {
-        let is_about = |term: &&Expr| term.any(&mut |part| matches!(part.op, Op::Local(local) if local == parameter));
-        let own: Vec<_> = guard.iter().filter(is_about).cloned().collect();
-        let condition = print_guard(&self.symbols, entry, &own);
-        let name = &self.symbols[entry].parameters[parameter].name;
-        let is_shown = (1..LONGEST_HINT).contains(&condition.len());
-        if is_shown { format!("{LINE}// choose {name} so that {condition}") } else { String::new() }
-    }
-
-    fn parameter_list(&self, method: MethodId) -> String {
+    pub(super) fn parameter_list(&self, method: MethodId) -> String {
         let names: Vec<_> = self.symbols[method].parameters.iter().map(|parameter| &*parameter.name).collect();
         format!("({})", names.join(", "))
     }
@@ -126,6 +125,7 @@ impl Project {
                 callee,
                 arguments: values.each_argument(ty, id, bindings(ty, id), DEEPEST, not_null)?,
                 body,
+                preparing: Default::default(),
             })
         };
         if !values.can_call(id) || !values.names.can_name(&own) {
@@ -143,17 +143,19 @@ impl Project {
 
         let way = |ty: Type, makers: Vec<String>| {
             let class = ty.class().filter(|_| !makers.is_empty())?;
-            let variable = escape(&variable_for(&symbols[class].name));
-            let calls: Vec<_> = self
-                .set_up_methods(task, &ty, values)
-                .into_iter()
-                .filter_map(|method| {
+            let is_free = |name: &String| entry.parameters.iter().all(|parameter| *parameter.name != **name);
+            let variable = escape(&variable_for(&symbols[class].name).filter(is_free).unwrap_or("subject".into()));
+            let set_up_methods = self.set_up_methods(task, &ty, values);
+            let calls: Vec<_> = set_up_methods
+                .iter()
+                .filter_map(|&method| {
                     Some(member(&variable, method) + &values.arguments(&ty, method, bindings(&ty, method), 1)?)
                 })
                 .collect();
             let calls = if calls.is_empty() { String::new() } else { format!("(?:{LINE}{};){{0,2}}", any_of(calls)) };
             let set_up = format!("{LINE}{} {variable} = {};{calls}", values.name(&ty), any_of(makers));
-            calling(set_up, member(&variable, id), &ty, String::new())
+            let preparing = [values.callable(symbols.overloads(class, CONSTRUCTOR)), set_up_methods];
+            calling(set_up, member(&variable, id), &ty, String::new()).map(|way| Way { preparing, ..way })
         };
         let patterns = |forms: &[_]| limited(forms.to_vec(), DEEPEST).into_iter().map(|form| form.pattern).collect();
         let direct = |ty: Type| {
@@ -204,36 +206,18 @@ impl Project {
     }
 }
 
-/// The parameter in `parameter != null`.
-fn parameter_not_null(term: &Expr) -> Option<usize> {
-    match (&term.op, term.operands.as_slice()) {
-        (Op::Binary(Operator::NotEqual), [left, right]) if right.is_null() == Some(true) => match left.uncast().op {
-            Op::Local(parameter) => Some(parameter),
-            _ => None,
-        },
-        _ => None,
-    }
-}
-
 fn assertion_start(exception: &str) -> String {
     format!("{LINE}assertThrows({exception}.class, () -> ")
 }
 
 /// The last word of a class's name: `parser` for `CSVParser`.
-fn variable_for(class: &str) -> String {
+fn variable_for(class: &str) -> Option<String> {
     let starts_word =
         |&(at, c): &(usize, char)| c.is_uppercase() && class[at + c.len_utf8()..].starts_with(char::is_lowercase);
     let word = class[class.char_indices().rfind(starts_word).map_or(0, |(at, _)| at)..].to_lowercase();
     // Shorter names are those of our lambdas' parameters, and these would hide a package.
-    if is_identifier(&word)
-        && word.len() > 2
-        && word != class
-        && !["java", "org", "com", "net"].contains(&word.as_str())
-    {
-        word
-    } else {
-        "subject".into()
-    }
+    let clashes = word.len() <= 2 || word == class || ["java", "org", "com", "net"].contains(&word.as_str());
+    (is_identifier(&word) && !clashes).then_some(word)
 }
 
 impl Scaffold<'_> {

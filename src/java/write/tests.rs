@@ -126,3 +126,35 @@ fn the_assertion_suits_the_framework() {
         assert!(source.contains(expected) && source.contains("new Account(-1)") && !source.contains("//"), "{source}");
     }
 }
+
+#[test]
+fn comments_give_the_values_of_constants_and_keep_the_end_of_a_long_guard() {
+    let checks: String = (0..30).map(|n| format!("if (size == {n}) return;")).collect();
+    let source = format!(
+        "public class Pool {{ static final int MOST = 64; int limit;
+            Pool(int limit, String name) {{ if (limit > MOST || name == null) throw new Error(); this.limit = limit; }}
+            void fill(int pool, java.io.ObjectInput in) {{ if (pool > limit + MOST) throw new IllegalStateException(); }}
+            static void grow(int size) {{ {checks} if (size > MOST) throw new ArithmeticException(); }}
+            static void name(String text) {{ if (text.indexOf(':') > 0) throw new SecurityException(); }} }}"
+    );
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("Pool.java"), source).unwrap();
+    let project = Project::open(folder.path(), &Progress::default()).unwrap();
+    let frame = |method, exception| {
+        let task = project.task(&Query::new(method, exception)).unwrap();
+        let scaffold = project.scaffold(&task, true).unwrap();
+        scaffold.opening + &scaffold.pattern.replace('\\', "")
+    };
+    let fill = frame("fill", "IllegalStateException");
+    for part in [
+        "// throws when pool > limit + 64\n",
+        "// new Pool(limit, name) needs limit <= 64 and makes this.limit == limit",
+        "Pool subject = ",
+        "ObjectInput in = (?:null);",
+    ] {
+        assert!(fill.contains(part), "{part} is not in {fill}");
+    }
+    let grow = frame("grow", "ArithmeticException");
+    assert!(grow.contains("size > 64\n") && !grow.contains("size != 0") && !grow.contains("throws when"), "{grow}");
+    assert!(frame("name", "SecurityException").contains("text.indexOf(':') > 0"));
+}

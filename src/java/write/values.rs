@@ -10,8 +10,9 @@ use super::jdk_values::JDK_VALUES;
 use super::names::Names;
 use crate::java::symbols::{ClassKind, MethodId, Name, Primitive, Symbols, Type};
 
-pub(super) const STRING: &str = r#""(?:[ !#-\[\]-~]|\\[nt"\\]){0,24}""#;
-pub(super) const CHARACTER: &str = r"'(?:[ -&(-\[\]-~]|\\[nrt0'\\])'";
+// Unicode escapes start at U+1000, since javac would read that of a quote or a line break as the character itself.
+pub(super) const STRING: &str = r#""(?:[ !#-\[\]-~]|\\[nt"\\]|\\u[1-9a-f][0-9a-f]{3}){0,24}""#;
+pub(super) const CHARACTER: &str = r"'(?:[ -&(-\[\]-~]|\\[nrt0'\\]|\\u[1-9a-f][0-9a-f]{3})'";
 pub(super) const INTEGER: &str = "(?:0|-?[1-9][0-9]{0,6})";
 pub(super) const SMALL: &str = "(?:0|-?[1-9][0-9]?)";
 pub(super) const COUNT: &str = "(?:0|[1-9][0-9]?)";
@@ -198,7 +199,12 @@ impl<'a> Values<'a> {
         let listed = self
             .value(element, &[], depth.saturating_sub(1), true)
             .map(|one| format!(r"new {name}\[\] \{{{one}(?:, {one}){{0,2}}\}}"));
-        any_of([format!(r"new {base}\[{COUNT}\]{dimensions}")].into_iter().chain(listed))
+        let from_text = match element.primitive() {
+            Some(Primitive::Byte) => Some(format!(r"{STRING}\.getBytes\(\)")),
+            Some(Primitive::Char) => Some(format!(r"{STRING}\.toCharArray\(\)")),
+            _ => None,
+        };
+        any_of([format!(r"new {base}\[{COUNT}\]{dimensions}")].into_iter().chain(listed).chain(from_text))
     }
 
     fn class_literals(&self, argument: Option<&Type>) -> Option<String> {
@@ -267,7 +273,11 @@ impl<'a> Values<'a> {
     /// One that does nothing.
     fn lambda(&self, ty: &Type) -> Option<Form> {
         let method = &self.symbols[self.symbols.functional_method(ty).filter(|_| self.has_lambdas)?];
-        if !method.type_parameters.is_empty() || self.symbols[ty.class()?].modifiers.is_sealed {
+        let class = ty.class()?;
+        if !method.type_parameters.is_empty()
+            || self.symbols[class].modifiers.is_sealed
+            || self.has_unseen_methods(class)
+        {
             return None;
         }
         let count = method.parameters.len();

@@ -62,6 +62,13 @@ fn the_drill_finds_the_plainest_fillings_and_a_model_that_learns_them_gets_their
         "int balance = -1;",
     ];
     assert_eq!(found, expected);
+    let closing = rows.iter().find(|row| code(row) == expected[0]).unwrap();
+    let is_alternative = |from: &str, to: &str| {
+        let other = closing["output"].as_str().unwrap().replace(from, to);
+        closing["alternatives"].as_array().unwrap().contains(&other.into())
+    };
+    assert!(is_alternative("Account(1)", "Account(0)") && is_alternative("amount = 1", "amount = -1"));
+    assert!(!is_alternative("Account(1)", "Account(-1)") && !is_alternative("\n    account.close();", ""));
 
     sandbox.write("rows.jsonl", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
     train(&sandbox, "rows.jsonl -o out --model model").success();
@@ -78,9 +85,10 @@ fn the_drill_finds_the_plainest_fillings_and_a_model_that_learns_them_gets_their
 fn the_adapters_prompt_stays_as_it_was_trained() {
     let sandbox = Sandbox::new();
     sandbox.write(FILE, ACCOUNT);
-    let query = ["prompt", "--project", "bank", "--method", "Account", "--exception", "IllegalArgumentException"];
-    let expected = "Account(int balance) {\nif (balance < 0) {\nthrow new IllegalArgumentException(\"negative\");\n\
-        ```java\n@Test\npublic void constructorThrowsIllegalArgumentException() {\n    // throws when balance < 0";
+    let query = ["prompt", "--project", "bank", "--method", "take", "--exception", "IllegalStateException"];
+    let expected = "void take(int amount, String note) {\nif (closed) {\nthrow new IllegalStateException();\n\
+        ```java\n@Test\npublic void takeThrowsIllegalStateException() {\n    // throws when closed\n    \
+        // new Account(balance) needs balance >= 0\n    // close() makes closed == true";
     assert_eq!(sandbox.command(&query).args(["--adapter", "small-java"]).run().success().stdout, expected);
     let plain = sandbox.command(&query).args(["--model", "small"]).run().success();
     assert!(plain.stdout.contains("Please complete") && plain.stderr.contains("--adapter small-java"), "{plain:?}");

@@ -92,3 +92,19 @@ fn a_pattern_leaves_a_loss_only_on_its_choices() {
     assert!(std::fs::read_to_string(sandbox.path("1-out/exlong-gen.toml")).unwrap().contains("brief = true"));
     loss("3", "int n = 3;", "int n = [12];").failure(2, &["`pattern` of the row '0'", "does not match"]);
 }
+
+#[test]
+fn an_alternative_does_not_compete_where_it_first_differs() {
+    let sandbox = prepared("steps = 1");
+    let loss = |name: &str, pattern: &str, alternatives: &[&str]| {
+        let row =
+            json!({"instruction": "Choose.", "output": "1, 1;", "pattern": pattern, "alternatives": alternatives});
+        sandbox.write(name, row.to_string());
+        let run = train(&sandbox, &format!("{name} -o {name}-out --model model --precision f32")).success();
+        numbers(&run.rows(), "loss")[0]
+    };
+    let spared = loss("spared", "[123], [123];", &["3, 2;"]);
+    assert!(spared < loss("all", "[123], [123];", &[]));
+    assert_eq!(spared, loss("first", "[123], [123];", &["3, 1;"]));
+    assert!(loss("both", "[123], [123];", &["3, 1;", "1, 2;"]) < spared);
+}

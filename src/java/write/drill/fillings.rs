@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
+use std::ops::Range;
 use std::rc::Rc;
 
 use fancy_regex::Regex;
@@ -52,6 +53,11 @@ fn literals(code: &str) -> [(&'static str, Costed); 6] {
     let characters: Vec<_> = matches(CHARACTER).into_iter().filter(is_harmless).collect();
     let mut strings: Vec<_> = matches(STRING).into_iter().filter(is_harmless).collect();
     strings.extend(characters.iter().map(|character| character.replace('\'', "\"")));
+    let marks: Vec<_> = strings.iter().filter_map(|string| string.get(1..string.len() - 1)).take(2).collect();
+    let around: Vec<_> = marks.iter().flat_map(|mark| [format!(r#""{mark}a""#), format!(r#""a{mark}""#)]).collect();
+    let lengths = numbers.iter().filter_map(|number| number.parse::<usize>().ok()).filter(|&length| length <= 24);
+    strings.extend(lengths.take(6).map(|length| format!(r#""{}""#, "1234567890".repeat(3).split_at(length).0)));
+    strings.extend(around);
     let decimals: Vec<_> = numbers.iter().map(|number| format!("{number}.0")).collect();
 
     let pool = |pattern: &'static str, usual: &str, own: &[String], rare: &str| {
@@ -62,12 +68,12 @@ fn literals(code: &str) -> [(&'static str, Costed); 6] {
         (pattern, any(values.enumerate().map(|(place, value)| (cost(place), text(value).1)).collect()))
     };
     [
-        pool(STRING, r#""a"|"""#, &strings, r#""1"|"aa"|" "|"-1"|"("|"\\"|"aaaaaaaaaaaaaaaaaaaaaaaa""#),
-        pool(CHARACTER, "'a'", &characters, r"'1'|' '|'\n'|'\0'"),
+        pool(STRING, r#""a"|"""#, &strings, r#"" "|"1"|"abc"|"!!!!"|"-1"|"\\"|"\u4e00"|"abcdefghijklmnopqrst""#),
+        pool(CHARACTER, "'a'", &characters, r"'1'|' '|'\n'|'\0'|'\u4e00'"),
         pool(DECIMAL, "1.0|-1.0|0.0|2.0", &decimals, "0.5"),
         pool(INTEGER, "1|-1|0|2", &numbers, "100|100000"),
         pool(SMALL, "1|-1|0|2", &numbers, "99"),
-        pool(COUNT, "1|0|2", &numbers, "3|99"),
+        pool(COUNT, "1|0|2", &numbers, "3|4|8|16|99"),
     ]
 }
 
@@ -83,13 +89,13 @@ fn tree(ast: &Ast, literals: &[(&str, Costed)]) -> Option<Costed> {
         Ast::Concat(concat) => all(each(&concat.asts)?),
         Ast::Alternation(alternation) => {
             let mut choices = each(&alternation.asts)?;
-            let is_null = |choice: &Costed| {
-                let text = spell(&choice.1, &[]).0;
-                text == "null" || text.starts_with('(') && text.ends_with(") null")
+            let is_odd = |choice: &Costed| {
+                let text = spell(&choice.1, &[]).text;
+                text == "null" || text.starts_with('(') && text.ends_with(") null") || text.starts_with("new Piped")
             };
-            // Short as it is, null comes just after the plainest object.
-            let plainest = choices.iter().filter(|choice| !is_null(choice)).map(|choice| choice.0).min();
-            for choice in choices.iter_mut().filter(|choice| is_null(choice)) {
+            // Short as they are, null and a broken pipe come just after the plainest object.
+            let plainest = choices.iter().filter(|choice| !is_odd(choice)).map(|choice| choice.0).min();
+            for choice in choices.iter_mut().filter(|choice| is_odd(choice)) {
                 choice.0 = plainest.map_or(choice.0, |cost| cost + ODD / 2);
             }
             any(choices)
@@ -104,24 +110,57 @@ fn tree(ast: &Ast, literals: &[(&str, Costed)]) -> Option<Costed> {
     })
 }
 
-/// The text that takes `choices` and then always the cheapest, with what the alternatives of each choice cost more.
-fn spell<'a>(root: &'a Node, choices: &[usize]) -> (String, Vec<&'a [Costed]>) {
-    let (mut text, mut met, mut pending) = (String::new(), Vec::new(), vec![root]);
-    while let Some(node) = pending.pop() {
-        match node {
-            Node::Text(part) => text += part,
-            Node::All(parts) => pending.extend(parts.iter().rev().map(|part| &**part)),
+/// A text that fits a pattern, and the choices that it is made of.
+#[derive(Clone, Default)]
+pub(super) struct Filling {
+    pub text: String,
+    /// Each `Node::Any` that was met, with the part of the text that it gave.
+    met: Vec<(Rc<Node>, Range<usize>)>,
+}
+
+impl Node {
+    fn alternatives(&self) -> &[Costed] {
+        if let Self::Any(alternatives) = self { alternatives } else { &[] }
+    }
+}
+
+/// The text that takes `choices`, and then always the cheapest.
+fn spell(root: &Rc<Node>, choices: &[usize]) -> Filling {
+    let mut filling = Filling::default();
+    filling.extend(root, choices);
+    filling
+}
+
+impl Filling {
+    fn extend(&mut self, node: &Rc<Node>, choices: &[usize]) {
+        match &**node {
+            Node::Text(part) => self.text += part,
+            Node::All(parts) => parts.iter().for_each(|part| self.extend(part, choices)),
             Node::Any(alternatives) => {
-                pending.push(&alternatives[choices.get(met.len()).copied().unwrap_or(0)].1);
-                met.push(&alternatives[..]);
+                let (place, start) = (self.met.len(), self.text.len());
+                self.met.push((node.clone(), start..start));
+                self.extend(&alternatives[choices.get(place).copied().unwrap_or(0)].1, choices);
+                self.met[place].1.end = self.text.len();
             }
         }
     }
-    (text, met)
+
+    /// The texts that differ in one choice, the plainest first.
+    pub fn neighbours(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for (node, span) in &self.met {
+            let (before, after) = (&self.text[..span.start], &self.text[span.end..]);
+            let swapped = |(cost, other): &Costed| (*cost, [before, &spell(other, &[]).text, after].concat());
+            found.extend(node.alternatives().iter().map(swapped));
+        }
+        found.sort();
+        let mut seen = HashSet::from([self.text.clone()]);
+        found.into_iter().map(|(_, text)| text).filter(|text| seen.insert(text.clone())).collect()
+    }
 }
 
 /// `code` is searched for literals that are worth trying.
-pub(super) fn fillings(pattern: &str, code: &str) -> Option<impl Iterator<Item = String> + use<>> {
+pub(super) fn fillings(pattern: &str, code: &str) -> Option<impl Iterator<Item = Filling> + use<>> {
     let literals = literals(code);
     let marks = (FIRST_MARK..).filter_map(char::from_u32);
     let marked = literals
@@ -133,16 +172,16 @@ pub(super) fn fillings(pattern: &str, code: &str) -> Option<impl Iterator<Item =
     let mut queue = BinaryHeap::from([Reverse((0, Vec::new()))]);
     Some(std::iter::from_fn(move || {
         let Reverse((cost, choices)): Reverse<(usize, Vec<usize>)> = queue.pop()?;
-        let (text, met) = spell(&root, &choices);
-        for (at, alternatives) in met.into_iter().enumerate().skip(choices.len()) {
-            for (choice, (more, _)) in alternatives.iter().enumerate().skip(1) {
+        let filling = spell(&root, &choices);
+        for (at, (node, _)) in filling.met.iter().enumerate().skip(choices.len()) {
+            for (choice, (more, _)) in node.alternatives().iter().enumerate().skip(1) {
                 let mut choices = choices.clone();
                 choices.resize(at, 0);
                 choices.push(choice);
                 queue.push(Reverse((cost + ODD.max(*more), choices)));
             }
         }
-        Some(text)
+        Some(filling)
     }))
 }
 
@@ -153,12 +192,21 @@ mod tests {
     #[test]
     fn one_odd_value_comes_before_two_and_every_text_fits_once() {
         let pattern = format!(r"f\((?:{STRING}|null), {INTEGER}\);(?: g\(\);){{0,1}}");
-        let all: Vec<_> = fillings(&pattern, r#"n > 64 || s.equals("x") || s.equals("/etc")"#).unwrap().collect();
+        let all: Vec<_> =
+            fillings(&pattern, r#"n > 64 || s.equals("x") || s.equals("/etc")"#).unwrap().map(|own| own.text).collect();
         assert_eq!(all[..4], [r#"f("a", 1);"#, r#"f("a", 1); g();"#, r#"f("a", -1);"#, r#"f("", 1);"#]);
         let place = |text: &str| all.iter().position(|own| own == text).unwrap();
         assert!(place(r#"f("a", 65);"#).max(place(r#"f("x", 1);"#)) < place("f(null, -1);"));
         let whole = Regex::new(&format!("^{pattern}$")).unwrap();
         assert!(all.iter().all(|text| whole.is_match(text).unwrap() && !text.contains("etc")));
         assert_eq!(all.iter().collect::<HashSet<_>>().len(), all.len());
+    }
+
+    #[test]
+    fn a_neighbour_differs_in_one_choice_and_keeps_the_others() {
+        let pattern = r"f\((?:new A\((?:x|yy)\)|null), (?:true|false)\)";
+        let filling = fillings(pattern, "").unwrap().find(|own| own.text == "f(new A(yy), false)").unwrap();
+        let expected = ["f(new A(x), false)", "f(new A(yy), true)", "f(null, false)"];
+        assert_eq!(filling.neighbours(), expected);
     }
 }

@@ -72,13 +72,13 @@ impl<'a> Drill<'a> {
             let Some(aim) = self.aim(throw)? else { continue };
             let Ok(scaffold) = project.scaffold(&aim.task, true) else { continue };
             let instruction = project.content(&aim.task, Context::Full).brief() + &scaffold.opening;
-            let Some(output) = search::first_to_throw(&mut self.examiner.jvm, &scaffold, &instruction)? else {
+            let Some((output, alternatives)) = search::lesson(&mut self.examiner.jvm, &scaffold, &instruction)? else {
                 continue;
             };
             if self.check(&aim, scaffold.candidate(&output).map_err(Error::input)?)?.is_verified() {
                 let (id, project_name) = (format!("{name}/{}", aim.task.target.id), name.to_string());
                 let row = Row { version: 1, id, project_name, instruction, output, ..Row::default() };
-                each(Row { pattern: Some(scaffold.pattern), ..row })?;
+                each(Row { pattern: Some(scaffold.pattern), alternatives, ..row })?;
             }
         }
         Ok(())

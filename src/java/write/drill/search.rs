@@ -10,50 +10,55 @@ use crate::java::syntax::Syntax;
 use crate::java::write::scaffold::Scaffold;
 
 /// Fillings to a test. Most throws fall to the first few.
-const ROUNDS: [usize; 2] = [16, 96];
+const ROUNDS: [usize; 2] = [16, 160];
+const MOST_NEIGHBOURS: usize = 120;
 const TIMEOUT: Duration = Duration::from_millis(700);
 const CLASS: &str = "FillingSearch";
-const FOUND: &str = "found filling ";
+/// Comes before a `+` or a `-` for each filling.
+const MARKS: &str = "fillings: ";
 
-/// The plainest filling whose call, and not its set-up, runs the throw statement. None if there is nothing to choose.
-pub(super) fn first_to_throw(jvm: &mut Jvm, scaffold: &Scaffold, prompt: &str) -> Result<Option<String>> {
-    let task = scaffold.task;
+/// The plainest filling that reaches the throw, and the others that were seen to.
+/// None unless a change of one choice can spoil it, since there is then nothing to learn.
+pub(super) fn lesson(jvm: &mut Jvm, scaffold: &Scaffold, prompt: &str) -> Result<Option<(String, Vec<String>)>> {
     // An exception's message holds no value worth trying.
-    let code = prompt.lines().rev().filter(|line| !line.starts_with("throw ")).collect::<Vec<_>>().join("\n");
+    let lines = scaffold.guard.lines().chain(prompt.lines().rev());
+    let code = lines.filter(|line| !line.starts_with("throw ")).collect::<Vec<_>>().join("\n");
     let Some(mut fillings) = fillings(&scaffold.pattern, &code) else {
         return Ok(None);
     };
-    for (number, count) in ROUNDS.into_iter().enumerate() {
-        let mut round: Vec<_> = fillings.by_ref().take(count).collect();
-        if number == 0 && round.len() < 2 {
+    for count in ROUNDS {
+        let round: Vec<_> = fillings.by_ref().take(count).collect();
+        let texts = round.iter().map(|filling| filling.text.clone()).collect();
+        let Some(found) = reaching(jvm, scaffold, texts)? else { break };
+        let Some(plainest) = round.into_iter().find(|filling| found.contains(&filling.text)) else { continue };
+        let neighbours: Vec<_> = plainest.neighbours().into_iter().take(MOST_NEIGHBOURS).collect();
+        let tried = neighbours.len();
+        let Some(near) = reaching(jvm, scaffold, neighbours)?.filter(|near| near.len() < tried) else { break };
+        let others: BTreeSet<_> = near.into_iter().chain(found).filter(|other| *other != plainest.text).collect();
+        return Ok(Some((plainest.text, others.into_iter().collect())));
+    }
+    Ok(None)
+}
+
+/// Those whose call, and not its set-up, runs the throw statement. None if one of them hangs or ends the JVM.
+fn reaching(jvm: &mut Jvm, scaffold: &Scaffold, mut fillings: Vec<String>) -> Result<Option<Vec<String>>> {
+    let task = scaffold.task;
+    while !fillings.is_empty() {
+        let Some((source, first_line)) = source(scaffold, &fillings) else { break };
+        let (class, throw) = (&task.destination.qualified(CLASS), task.path.throw);
+        let trial = Trial { class, source: &source, method: "search", throw, timeout: TIMEOUT, runs: 1 };
+        let verdict = jvm.check(&trial)?;
+        let Some(Defect::DoesNotCompile(errors)) = &verdict.defect else {
+            let said = verdict.arrived.and_then(|thrown| thrown.message).unwrap_or_default();
+            let marked = |marks: &str| {
+                fillings.into_iter().zip(marks.chars()).filter(|&(_, mark)| mark == '+').map(|(own, _)| own).collect()
+            };
+            return Ok(said.strip_prefix(MARKS).map(marked));
+        };
+        let (before, mut lines) = (fillings.len(), first_line..);
+        fillings.retain(|_| lines.next().is_some_and(|line| errors.iter().all(|error| error.line as usize != line)));
+        if fillings.len() == before {
             break;
-        }
-        while !round.is_empty() {
-            let Some((source, first_line)) = source(scaffold, &round) else { return Ok(None) };
-            let (class, throw) = (&task.destination.qualified(CLASS), task.path.throw);
-            let verdict =
-                jvm.check(&Trial { class, source: &source, method: "search", throw, timeout: TIMEOUT, runs: 1 })?;
-            match verdict.defect {
-                Some(Defect::DoesNotCompile(errors)) => {
-                    let (before, mut lines) = (round.len(), first_line..);
-                    round.retain(|_| {
-                        lines.next().is_some_and(|line| errors.iter().all(|error| error.line as usize != line))
-                    });
-                    if round.len() == before {
-                        return Ok(None);
-                    }
-                }
-                Some(Defect::TimedOut(_) | Defect::Died(_) | Defect::Unobservable(_)) => return Ok(None),
-                defect => {
-                    let said = format!("{defect:?} {:?}", verdict.arrived);
-                    let found =
-                        said.split_once(FOUND).and_then(|(_, rest)| rest.split_once(';')?.0.parse::<usize>().ok());
-                    match found.and_then(|number| round.get(number)) {
-                        Some(filling) => return Ok(Some(filling.clone())),
-                        None => break,
-                    }
-                }
-            }
         }
     }
     Ok(None)
@@ -85,22 +90,27 @@ public class {CLASS} {{
 
     @org.junit.Test
     public void search() {{
-        for (int number = 0; number < {count}; number++) {{
-            try {{
-                ready = false;
-                fill(number);
-            }} catch (java.lang.Throwable thrown) {{
-                for (java.lang.StackTraceElement frame : thrown.getStackTrace()) {{
-                    int line = frame.getLineNumber();
-                    if (ready && {file:?}.equals(frame.getFileName()) && line >= {first} && line <= {last}) {{
-                        throw new java.lang.AssertionError("{FOUND}" + number + ";");
+        char[] marks = new char[{count}];
+        for (int next = 0; next < {count}; next++) {{
+            int number = next;
+            marks[number] = '-';
+            ready = false;
+            // What a `catch` of this class caught would be reported in place of the marks.
+            new java.util.concurrent.FutureTask<java.lang.Void>(() -> {{ fill(number); return null; }}) {{
+                protected void setException(java.lang.Throwable thrown) {{
+                    for (java.lang.StackTraceElement frame : thrown.getStackTrace()) {{
+                        int line = frame.getLineNumber();
+                        if (ready && {file:?}.equals(frame.getFileName()) && line >= {first} && line <= {last}) {{
+                            marks[number] = '+';
+                        }}
                     }}
                 }}
-            }}
+            }}.run();
         }}
+        throw new java.lang.Error("{MARKS}" + new java.lang.String(marks));
     }}
 
-    static void fill(int $number) throws java.lang.Throwable {{
+    static void fill(int $number) throws java.lang.Exception {{
         switch ($number) {{
 "#,
         package.unwrap_or_default()
