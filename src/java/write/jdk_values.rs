@@ -1,7 +1,7 @@
 //! Ways to make the JDK's common types, none of which throws a checked exception or touches a file.
 
 /// The type made, and its code. In the code, `#Name` is a class; `$0` and `$1` are values of the
-/// type's arguments; `$s`, `$i` and `$n` are a string, an integer and a small count.
+/// type's arguments; `$s`, `$a`, `$i` and `$n` are a string, one in ASCII, an integer and a small count.
 /// For a parameter of a more general type, the earlier entries are preferred.
 pub(super) const JDK_VALUES: &[(&str, &str)] = &[
     ("String", "$s"),
@@ -33,7 +33,7 @@ pub(super) const JDK_VALUES: &[(&str, &str)] = &[
     ("StringWriter", "new #StringWriter()"),
     ("PipedWriter", "new #PipedWriter()"),
     ("PrintWriter", "new #PrintWriter(new #StringWriter())"),
-    ("ByteArrayInputStream", "new #ByteArrayInputStream($s.getBytes())"),
+    ("ByteArrayInputStream", "new #ByteArrayInputStream($a.getBytes())"),
     ("PipedInputStream", "new #PipedInputStream()"),
     ("DataInputStream", "new #DataInputStream(new #ByteArrayInputStream(new byte[$n]))"),
     ("ByteArrayOutputStream", "new #ByteArrayOutputStream()"),

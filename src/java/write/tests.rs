@@ -158,3 +158,23 @@ fn comments_give_the_values_of_constants_and_keep_the_end_of_a_long_guard() {
     assert!(grow.contains("size > 64\n") && !grow.contains("size != 0") && !grow.contains("throws when"), "{grow}");
     assert!(frame("name", "SecurityException").contains("text.indexOf(':') > 0"));
 }
+
+#[test]
+fn only_text_whose_bytes_are_the_same_everywhere_is_turned_into_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "public class Data { static void read(String name, byte[] bytes, java.io.InputStream in) { throw new Error(); } }";
+    std::fs::write(folder.path().join("Data.java"), source).unwrap();
+    let project = Project::open(folder.path(), &Progress::default()).unwrap();
+    let task = project.task(&Query::new("read", "Error")).unwrap();
+    let pattern = regex_automata::hybrid::regex::Regex::new(&project.scaffold(&task, true).unwrap().pattern).unwrap();
+    let allows = |[name, bytes, stream]: [&str; 3]| {
+        let sample = format!(
+            "\n    String name = \"{name}\";\n    byte[] bytes = \"{bytes}\".getBytes();\n    \
+             InputStream in = new ByteArrayInputStream(\"{stream}\".getBytes());\n    \
+             assertThrows(Error.class, () -> Data.read(name, bytes, in));\n}}"
+        );
+        pattern.is_match(&mut pattern.create_cache(), &sample)
+    };
+    assert!(allows([r"\u4e00", "a", "a"]));
+    assert!(!allows(["a", r"\u4e00", "a"]) && !allows(["a", "a", r"\u4e00"]) && !allows([r"\u0022", "a", "a"]));
+}

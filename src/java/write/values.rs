@@ -10,7 +10,9 @@ use super::jdk_values::JDK_VALUES;
 use super::names::Names;
 use crate::java::symbols::{ClassKind, MethodId, Name, Primitive, Symbols, Type};
 
-// Unicode escapes start at U+1000, since javac would read that of a quote or a line break as the character itself.
+/// For `getBytes()`, which gives other bytes for other text on another machine.
+pub(super) const ASCII: &str = r#""(?:[ !#-\[\]-~]|\\[nt"\\]){0,24}""#;
+/// Unicode escapes start at U+1000, since javac would read that of a quote or a line break as the character itself.
 pub(super) const STRING: &str = r#""(?:[ !#-\[\]-~]|\\[nt"\\]|\\u[1-9a-f][0-9a-f]{3}){0,24}""#;
 pub(super) const CHARACTER: &str = r"'(?:[ -&(-\[\]-~]|\\[nrt0'\\]|\\u[1-9a-f][0-9a-f]{3})'";
 pub(super) const INTEGER: &str = "(?:0|-?[1-9][0-9]{0,6})";
@@ -200,7 +202,7 @@ impl<'a> Values<'a> {
             .value(element, &[], depth.saturating_sub(1), true)
             .map(|one| format!(r"new {name}\[\] \{{{one}(?:, {one}){{0,2}}\}}"));
         let from_text = match element.primitive() {
-            Some(Primitive::Byte) => Some(format!(r"{STRING}\.getBytes\(\)")),
+            Some(Primitive::Byte) => Some(format!(r"{ASCII}\.getBytes\(\)")),
             Some(Primitive::Char) => Some(format!(r"{STRING}\.toCharArray\(\)")),
             _ => None,
         };
@@ -242,6 +244,7 @@ impl<'a> Values<'a> {
                     (None, _) => String::new(),
                     (Some('#'), class) => self.name(&symbols.jdk(class)),
                     (_, "s") => STRING.into(),
+                    (_, "a") => ASCII.into(),
                     (_, "i") => INTEGER.into(),
                     (_, "n") => COUNT.into(),
                     (_, index) => argument(index.parse().ok()?)?,

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use fancy_regex::Regex;
 use regex_syntax::ast::{self, Ast, RepetitionKind, RepetitionRange};
 
-use crate::java::write::values::{CHARACTER, COUNT, DECIMAL, INTEGER, SMALL, STRING};
+use crate::java::write::values::{ASCII, CHARACTER, COUNT, DECIMAL, INTEGER, SMALL, STRING};
 
 /// Each byte costs 1.
 const ODD: usize = 10;
@@ -40,7 +40,7 @@ fn any(mut choices: Vec<Costed>) -> Costed {
 }
 
 /// The values to try for each kind of literal: usual ones, then those near the literals of `code`, then rare ones.
-fn literals(code: &str) -> [(&'static str, Costed); 6] {
+fn literals(code: &str) -> [(&'static str, Costed); 7] {
     let matches = |pattern: &str| {
         let pattern = Regex::new(pattern).expect("the pattern is valid");
         pattern.find_iter(code).flatten().map(|found| found.as_str().to_owned()).take(5).collect::<Vec<_>>()
@@ -67,8 +67,10 @@ fn literals(code: &str) -> [(&'static str, Costed); 6] {
         let cost = |place: usize| if place == 0 { 1 } else { ODD + place };
         (pattern, any(values.enumerate().map(|(place, value)| (cost(place), text(value).1)).collect()))
     };
+    let rare = r#"" "|"1"|"abc"|"!!!!"|"-1"|"\\"|"\u4e00"|"abcdefghijklmnopqrst""#;
     [
-        pool(STRING, r#""a"|"""#, &strings, r#"" "|"1"|"abc"|"!!!!"|"-1"|"\\"|"\u4e00"|"abcdefghijklmnopqrst""#),
+        pool(STRING, r#""a"|"""#, &strings, rare),
+        pool(ASCII, r#""a"|"""#, &strings, rare),
         pool(CHARACTER, "'a'", &characters, r"'1'|' '|'\n'|'\0'|'\u4e00'"),
         pool(DECIMAL, "1.0|-1.0|0.0|2.0", &decimals, "0.5"),
         pool(INTEGER, "1|-1|0|2", &numbers, "100|100000"),
