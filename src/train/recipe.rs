@@ -137,7 +137,11 @@ mod tests {
     fn the_defaults_are_the_shipped_recipe_of_exlong() {
         let shipped = Recipe::parse(include_str!("../../configs/train/exlong.toml")).unwrap();
         assert_eq!(shipped, Recipe { gradient_checkpointing: Some(true), ..Recipe::default() });
-        for own in [include_str!("../../configs/train/small.toml"), include_str!("../../configs/train/cpu.toml")] {
+        for own in [
+            include_str!("../../configs/train/small.toml"),
+            include_str!("../../configs/train/small-finish.toml"),
+            include_str!("../../configs/train/cpu.toml"),
+        ] {
             assert_eq!(Recipe::parse(own).unwrap().rank, 8);
         }
     }

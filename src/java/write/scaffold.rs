@@ -66,8 +66,9 @@ impl Project {
             if ways.is_empty() {
                 return Err(format!("no way was found for a test to make what {} needs", symbols.signature(entry)));
             }
+            let guard = hints.whole();
             // With no receiver to prepare, the comments on the arguments say it all.
-            let mut comments: Vec<_> = hints.whole().filter(|_| symbols[entry].needs_receiver()).into_iter().collect();
+            let mut comments: Vec<_> = guard.iter().filter(|_| symbols[entry].needs_receiver()).cloned().collect();
             for methods in ways[0].preparing.iter().filter(|_| shows_guard) {
                 let notes = methods.iter().filter_map(|&method| hints.on_call(method, &task.path.conditions));
                 comments.extend(notes.take(MOST_NOTES));
@@ -86,8 +87,16 @@ impl Project {
             let name = task.test_name.clone().unwrap_or_else(|| self.test_name(task));
             let comments: String = comments.iter().flat_map(|comment| [LINE, comment]).collect();
             let opening = format!("```java\n@Test\npublic void {name}() {{{comments}");
-            let guard = hints.whole().unwrap_or_default();
-            Ok(Scaffold { opening, pattern, guard, project: self, task, names, name, exception })
+            Ok(Scaffold {
+                opening,
+                pattern,
+                guard: guard.unwrap_or_default(),
+                project: self,
+                task,
+                names,
+                name,
+                exception,
+            })
         })
     }
 

@@ -27,10 +27,12 @@ public class AccountTest {
 }";
 
 fn bank() -> (tempfile::TempDir, Project) {
+    project_of(&[("src/main/java/bank/Account.java", ACCOUNT), ("src/test/java/bank/AccountTest.java", ACCOUNT_TEST)])
+}
+
+fn project_of(files: &[(&str, &str)]) -> (tempfile::TempDir, Project) {
     let folder = tempfile::tempdir().unwrap();
-    for (path, text) in
-        [("src/main/java/bank/Account.java", ACCOUNT), ("src/test/java/bank/AccountTest.java", ACCOUNT_TEST)]
-    {
+    for (path, text) in files {
         let path = folder.path().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();
@@ -137,9 +139,7 @@ fn comments_give_the_values_of_constants_and_keep_the_end_of_a_long_guard() {
             static void grow(int size) {{ {checks} if (size > MOST) throw new ArithmeticException(); }}
             static void name(String text) {{ if (text.indexOf(':') > 0) throw new SecurityException(); }} }}"
     );
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("Pool.java"), source).unwrap();
-    let project = Project::open(folder.path(), &Progress::default()).unwrap();
+    let (_folder, project) = project_of(&[("Pool.java", &source)]);
     let frame = |method, exception| {
         let task = project.task(&Query::new(method, exception)).unwrap();
         let scaffold = project.scaffold(&task, true).unwrap();
@@ -161,10 +161,8 @@ fn comments_give_the_values_of_constants_and_keep_the_end_of_a_long_guard() {
 
 #[test]
 fn only_text_whose_bytes_are_the_same_everywhere_is_turned_into_bytes() {
-    let folder = tempfile::tempdir().unwrap();
     let source = "public class Data { static void read(String name, byte[] bytes, java.io.InputStream in) { throw new Error(); } }";
-    std::fs::write(folder.path().join("Data.java"), source).unwrap();
-    let project = Project::open(folder.path(), &Progress::default()).unwrap();
+    let (_folder, project) = project_of(&[("Data.java", source)]);
     let task = project.task(&Query::new("read", "Error")).unwrap();
     let pattern = regex_automata::hybrid::regex::Regex::new(&project.scaffold(&task, true).unwrap().pattern).unwrap();
     let allows = |[name, bytes, stream]: [&str; 3]| {
