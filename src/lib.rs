@@ -4,6 +4,7 @@
 mod backend;
 mod batch;
 mod caches;
+mod checksum;
 #[doc(hidden)]
 pub mod cli;
 mod contain;

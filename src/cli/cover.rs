@@ -81,21 +81,19 @@ pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
     let budget = Budget::new(checking.time_limit, Interrupt::install().flag());
     let (options, progress) = (args.model.options(), console.progress());
     let (paths, wanted) = if repairs { (&args.repair, Wanted::Tests) } else { (&args.paths, Wanted::Code) };
+    let scope = Scope::new(paths, args.project.as_deref(), wanted)?;
+    let may_be_asked = args.check.may_ask_model() && !args.measure;
+    let mut models = Late::<Writer>::new(options, &args.decoding, &progress, may_be_asked)?;
     let job = Job {
-        scope: Scope::new(paths, args.project.as_deref(), wanted)?,
+        scope,
         shard: args.shard.unwrap_or(Shard::WHOLE),
         python: args.python.clone(),
         seed: decoding.seed,
-        settings: format!(
-            "{:?} {:?} {decoding:?} {:?} {}",
-            options.model, options.adapter, checking.strategy, checking.rounds
-        ),
+        key: models.key(&checking)?,
         checking,
         is_fresh: args.fresh,
         only_measures: args.measure,
     };
-    let may_be_asked = args.check.may_ask_model() && !args.measure;
-    let mut models = Late::<Writer>::new(options, &args.decoding, &progress, may_be_asked)?;
     let (output, root) = (&args.output, &job.scope.root);
     let project = root.file_name().unwrap_or_default().to_string_lossy();
     Interrupt::install().defer();

@@ -28,7 +28,7 @@ pub(super) struct DecodingArgs {
 }
 
 /// The flags, which are also the keys of the file's `[decoding]` table.
-#[derive(Args, Default, Deserialize)]
+#[derive(Args, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Choices {
     /// 0 is greedy [default: 0.2]
@@ -89,6 +89,12 @@ impl DecodingArgs {
     /// The context that a settings file chooses.
     pub fn context_in(config: Option<PathBuf>) -> Result<crate::Context> {
         Ok(Self { flags: Choices::default(), config }.resolve(Decoding::default())?.context())
+    }
+
+    /// What the user chose, and no default: those depend on the model.
+    pub fn spelt_out(&self) -> Result<String> {
+        let file = self.config.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
+        Ok(format!("{:?} {:?}", self.flags, file.decoding))
     }
 
     /// What the user left open is as in `defaults`.

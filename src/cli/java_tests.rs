@@ -50,17 +50,12 @@ impl JavaTestArgs {
         Ok((checking, budget))
     }
 
-    /// All that decides which tests are found, given the time.
-    pub fn settings(&self, checking: &Checking) -> Result<String> {
-        let chosen = self.decoding.resolve(Decoding::default())?;
-        let (ModelOptions { model, adapter, .. }, Checking { strategy, rounds, .. }) = (self.model.options(), checking);
-        Ok(format!("{model:?} {adapter:?} {:?} {:?} {strategy:?} {rounds}", chosen.decoding, chosen.context))
-    }
-
+    /// With `afresh` the run is remembered, and goes on from earlier ones if that is false.
     pub fn run<'p>(
         &self,
         project: &'p Project,
         mut plan: Plan,
+        afresh: Option<bool>,
         budget: &Budget,
         console: &Console,
     ) -> Result<Findings<'p>> {
@@ -69,6 +64,9 @@ impl JavaTestArgs {
         (plan.verifies, plan.saves, plan.seed) = (!self.no_verify, self.output.write, chosen.decoding.seed);
         plan.places |= self.output.write;
         let mut models = Late::<Generator>::new(options, &self.decoding, &progress, self.check.may_ask_model())?;
+        if let Some(afresh) = afresh {
+            plan.resumes = Some((models.key(&plan.checking)?, afresh));
+        }
         Interrupt::install().defer();
         let findings = project.write_tests(&plan, &mut models, budget)?;
 

@@ -8,7 +8,8 @@ use super::interrupt::Interrupt;
 use crate::dataset::{self, Row};
 use crate::model::{Model, Settings, Tokenizer};
 use crate::python::Writer;
-use crate::{Generator, ModelOptions, Progress, Result, java, python};
+use crate::refine::RunKey;
+use crate::{Checking, Generator, ModelOptions, Progress, Result, java, python};
 
 pub(super) trait Loaded: Sized {
     /// With the user's decoding settings over its own.
@@ -21,6 +22,7 @@ pub(super) struct Late<'a, T> {
     decoding: &'a DecodingArgs,
     progress: &'a Progress,
     loaded: Option<T>,
+    key: Option<RunKey>,
 }
 
 impl<'a, T: Loaded> Late<'a, T> {
@@ -34,7 +36,12 @@ impl<'a, T: Loaded> Late<'a, T> {
         if may_be_asked {
             Model::check_names(&options)?;
         }
-        Ok(Self { options, decoding, progress, loaded: None })
+        Ok(Self { options, decoding, progress, loaded: None, key: None })
+    }
+
+    /// The key of the journals of a run with this model.
+    pub fn key(&mut self, checking: &Checking) -> Result<RunKey> {
+        Ok(self.key.insert(RunKey::new(&self.options, &self.decoding.spelt_out()?, checking)).clone())
     }
 
     fn get(&mut self) -> Result<&mut T> {
@@ -43,6 +50,7 @@ impl<'a, T: Loaded> Late<'a, T> {
             // A download does not look at the flag, and leaves nothing to save.
             None => Interrupt::install().at_once(|| T::open(&self.options, self.decoding, self.progress))?,
         };
+        self.key.iter().for_each(RunKey::note_that_model_is_loaded);
         Ok(self.loaded.insert(loaded))
     }
 

@@ -36,13 +36,11 @@ pub(super) struct SuiteArgs {
 
 pub(super) fn run(args: &SuiteArgs, console: &Console) -> Result<Outcome> {
     let (checking, budget) = args.shared.start()?;
-    let settings = format!("{} {:?}", args.shared.settings(&checking)?, args.framework);
     let project = args.target.open(&console.progress())?;
     let query = Query { framework: args.framework, ..args.target.query() };
     let scope = Scope { since: args.since.clone(), shard: args.shard.map(|shard| (shard.index, shard.count)) };
-    let mut plan = project.plan_for_suite(&query, &scope, checking)?;
-    plan.resumes = Some((settings, args.fresh));
-    let findings = args.shared.run(&project, plan, &budget, console)?;
+    let plan = project.plan_for_suite(&query, &scope, checking)?;
+    let findings = args.shared.run(&project, plan, Some(args.fresh), &budget, console)?;
 
     args.shared.output.conclude(&findings.table(), &findings.changes, console)?;
     if findings.changes.is_empty() {

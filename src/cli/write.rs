@@ -18,7 +18,7 @@ pub(super) fn run(args: &WriteArgs, console: &Console) -> Result<Outcome> {
     let (checking, budget) = args.shared.start()?;
     let project = args.test.target.open(&console.progress())?;
     let plan = project.plan_for_one(&args.test.query(), checking)?;
-    let findings = args.shared.run(&project, plan, &budget, console)?;
+    let findings = args.shared.run(&project, plan, None, &budget, console)?;
 
     let GeneratedTest { target, status, origin, model, source, test_file, reason, .. } = &findings.results[0];
     if !args.shared.output.json && test_file.is_none() {

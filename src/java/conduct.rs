@@ -19,7 +19,7 @@ use super::syntax::{NodeExt, Syntax, is_class_declaration};
 use super::testing::{expectations, is_test_method};
 use crate::dataset::TestClass;
 use crate::digest::Digest;
-use crate::refine::{Budget, Journal};
+use crate::refine::{Budget, Journal, RunKey};
 use crate::text::{Edit, edited};
 use crate::{Result, Target};
 
@@ -54,7 +54,7 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// `settings` tells one evaluation from another.
     pub fn open(settings: &str) -> Result<Self> {
-        let (journal, entries) = Journal::open(&format!("eval 1 {} {settings}", env!("CARGO_PKG_VERSION")), false)?;
+        let (journal, entries) = Journal::open(&RunKey::without_model(), &format!("eval 1 {settings}"), false)?;
         Ok(Self { known: entries.into_iter().collect(), journal })
     }
 

@@ -1,16 +1,13 @@
-//! Reading the small files of a model, and telling large ones apart without reading them.
+//! Reading the small files of a model, and telling large ones apart.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use indicatif::DecimalBytes;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::digest::Digest;
-use crate::{Error, Result};
+use crate::{Error, Result, checksum};
 
 /// Several times the largest tokenizer in use.
 const MAX_TEXT_BYTES: u64 = 100_000_000;
@@ -89,27 +86,18 @@ impl JsonFile {
     }
 }
 
-/// Adds to `digest` what changes when a large file does: its size, its hash in the hub's cache or else its time,
-/// and samples of its content, for file systems that keep no times.
+/// Adds to `digest` what changes when a file does: its hash in the hub's cache, or else its checksum.
 pub(super) fn stamp(path: &Path, digest: &mut Digest) -> Result<()> {
-    const SAMPLES: u64 = 16;
-    let mut add = || -> std::io::Result<()> {
-        let mut file = File::open(path)?;
-        let metadata = file.metadata()?;
-        digest.add(metadata.len().to_le_bytes());
-        match std::fs::read_link(path).ok().as_deref().and_then(blob_name) {
-            Some(hash) => digest.add(hash),
-            None => {
-                digest.add(metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_le_bytes())
-            }
+    let failed = |error| Error::io("read", path, error);
+    match std::fs::read_link(path).ok().as_deref().and_then(blob_name) {
+        Some(hash) => {
+            // A damaged blob that is downloaded again keeps its name, and what was packed from it must go.
+            let blob = path.metadata().map_err(failed)?;
+            digest.add_part(format!("{hash} {} {:?}", blob.len(), blob.modified().ok()));
         }
-        for sample in 0..SAMPLES {
-            file.seek(SeekFrom::Start(metadata.len() / SAMPLES * sample))?;
-            digest.add_all((&file).take(4096))?;
-        }
-        Ok(())
-    };
-    add().map_err(|error| Error::io("read", path, error))
+        None => digest.add(checksum::of_file(path).map_err(failed)?),
+    }
+    Ok(())
 }
 
 fn blob_name(target: &Path) -> Option<&str> {

@@ -1,13 +1,13 @@
 //! Which presets are on this machine, and fetching a model for offline use.
 
-use super::ModelOptions;
 use super::adapter::FILE_NAMES;
-use super::checkpoint;
 use super::hub::{Hub, RepoFile};
 use super::open::{Base, assemble};
 use super::options::Choice;
-use super::preset::Preset;
+use super::preset::{self, Preset};
 use super::source::Source;
+use super::{ModelOptions, checkpoint, files};
+use crate::digest::Digest;
 use crate::{Progress, Result};
 
 /// The size of a preset's weights in the hub's cache, if it can run without the hub.
@@ -20,6 +20,31 @@ pub(crate) fn cached_bytes(preset: &Preset) -> Option<u64> {
         files.push(adapter.open(&hub).require(&FILE_NAMES).ok()?);
     }
     files.iter().map(|file| Some(file.path().metadata().ok()?.len())).sum()
+}
+
+/// Of every file that decides what the model writes, as far as this machine has them.
+pub(super) fn stamp(options: &ModelOptions) -> String {
+    const SMALL_FILES: [&str; 7] = [
+        "config.json",
+        "generation_config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "chat_template.jinja",
+        "adapter_config.json",
+        preset::SETTINGS_FILE,
+    ];
+    let fallback = options.may_swap().then(|| ModelOptions { model: Some(preset::FALLBACK.into()), ..options.clone() });
+    let (hub, mut digest) = (Hub::offline(), Digest::default());
+    for choice in [options].into_iter().chain(&fallback).filter_map(|options| Choice::new(options).ok()) {
+        for folder in [&choice.base].into_iter().chain(&choice.adapter).map(|source| source.open(&hub)) {
+            let named = SMALL_FILES.iter().chain(&FILE_NAMES).filter_map(|name| folder.require(&[name]).ok());
+            for file in named.chain(checkpoint::locate(&folder).unwrap_or_default()) {
+                // Loading the model will say what is wrong with a file that cannot be read.
+                let _ = files::stamp(file.path(), &mut digest);
+            }
+        }
+    }
+    digest.short_hex(24)
 }
 
 /// Fetches the newest commit of a model and of its adapters, and replaces cached files that are damaged.

@@ -98,6 +98,11 @@ impl Model {
         Self::choose(options).map(drop)
     }
 
+    /// Changes when the bytes of the model or its adapter do. It asks no hub, and loads nothing.
+    pub fn stamp(options: &ModelOptions) -> String {
+        inventory::stamp(options)
+    }
+
     fn choose(options: &ModelOptions) -> Result<Choice> {
         let choice = Choice::new(options)?;
         if choice.lacks_adapter {

@@ -13,7 +13,7 @@ use super::worker::Worker;
 use super::{Scope, interpreter};
 use crate::batch::Shard;
 use crate::contain::{Protection, key_of};
-use crate::refine::{Budget, Journal};
+use crate::refine::{Budget, Journal, RunKey};
 use crate::{Checking, Error, Progress, Result, Strategy, text};
 
 pub(super) const MOST_FILE_BYTES: u64 = 1 << 20;
@@ -31,7 +31,7 @@ pub(crate) struct Job {
     pub checking: Checking,
     pub seed: u64,
     /// All else that decides which tests are found. A run resumes another with the same.
-    pub settings: String,
+    pub key: RunKey,
     pub is_fresh: bool,
     /// Only score the tests that the project has.
     pub only_measures: bool,
@@ -209,10 +209,10 @@ impl Run<'_> {
         result.code = text::decode(&source);
         if !self.job.only_measures {
             result.segments = asking::segments(&mut self.worker, true, budget)?;
-            let Job { scope, settings, is_fresh, .. } = self.job;
+            let Job { scope, key, is_fresh, .. } = self.job;
             let (root, before) = (scope.root.display(), module.before);
-            let key = format!("python tests 1 {root} {} {} {settings} {before:?}", module.file, key_of([source]));
-            let (journal, mut saved) = Journal::open(&key, *is_fresh)?;
+            let subject = format!("python tests 1 {root} {} {} {before:?}", module.file, key_of([source]));
+            let (journal, mut saved) = Journal::open(key, &subject, *is_fresh)?;
             let mut work = Work { journal, result };
             self.write_tests(&mut work, saved.pop(), &budget.at_most(budget.left().saturating_sub(reserve)))?;
             result = work.result;

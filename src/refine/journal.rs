@@ -1,13 +1,15 @@
 //! What a run has achieved so far, kept in the cache so that the same command goes on from there.
 
+use std::cell::LazyCell;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
+use super::RunKey;
 use crate::digest::Digest;
 use crate::storage::cache_dir;
 use crate::{Error, Result};
@@ -16,15 +18,23 @@ use crate::{Error, Result};
 pub(crate) struct Journal<T> {
     path: PathBuf,
     file: File,
+    key: RunKey,
     entry: PhantomData<fn(T)>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Line<T> {
+    /// The stamp of the model, if it had been loaded.
+    model: Option<String>,
+    entry: T,
+}
+
 impl<T: Serialize + DeserializeOwned> Journal<T> {
-    /// The journal of the runs that `key` describes, which starts with the name and version of `T`, and its entries.
-    /// `afresh` forgets them.
-    pub fn open(key: &str, afresh: bool) -> Result<(Self, Vec<T>)> {
+    /// The journal of the runs with this key, and its entries, less those that other weights had a part in.
+    /// `subject` starts with the name and version of `T`, and says what is worked on. `afresh` forgets the entries.
+    pub fn open(key: &RunKey, subject: &str, afresh: bool) -> Result<(Self, Vec<T>)> {
         let folder = cache_dir().join("runs");
-        let path = folder.join(Digest::of(key).hex() + ".jsonl");
+        let path = folder.join(Digest::of_parts([&key.settings, subject]).hex() + ".jsonl");
         let mut bytes = Vec::new();
         let mut open = || {
             std::fs::create_dir_all(&folder)?;
@@ -40,8 +50,10 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
             Ok(file)
         };
         let file = open().map_err(|error| Error::io("write", &path, error))?;
-        let entries = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-        Ok((Self { path, file, entry: PhantomData }, entries.collect()))
+        let present = LazyCell::new(|| key.model_on_disk());
+        let lines = bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Line<T>>(line).ok());
+        let lines = lines.filter(|line| line.model.as_ref().is_none_or(|model| *model == *present));
+        Ok((Self { path, file, key: key.clone(), entry: PhantomData }, lines.map(|line| line.entry).collect()))
     }
 
     /// For a run that has ended, and whose entries nobody would check again.
@@ -51,7 +63,8 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
 
     /// Returns once the entry is on the disk.
     pub fn append(&mut self, entry: &T) -> Result<()> {
-        let line = serde_json::to_string(entry).expect("a journal entry is JSON") + "\n";
+        let line = Line { model: self.key.loaded_model().map(String::from), entry };
+        let line = serde_json::to_string(&line).expect("a journal entry is JSON") + "\n";
         let written = self.file.write_all(line.as_bytes()).and_then(|()| self.file.sync_data());
         written.map_err(|error| Error::io("write", &self.path, error))
     }

@@ -4,6 +4,7 @@
 mod budget;
 mod change;
 mod journal;
+mod key;
 mod outcome;
 mod report;
 mod run;
@@ -11,6 +12,7 @@ mod run;
 pub(crate) use budget::Budget;
 pub(crate) use change::{FileChange, diff};
 pub(crate) use journal::Journal;
+pub(crate) use key::RunKey;
 pub use outcome::{Checking, Origin, Status, Strategy};
 pub(crate) use report::{Item, Report, Section};
 pub(crate) use run::{Author, Ruling, run};

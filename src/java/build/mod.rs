@@ -96,6 +96,8 @@ pub(in crate::java) struct BuiltCopy {
     pub tree: PathBuf,
     /// A folder for what is made from the copy. It is emptied when the copy changes.
     pub derived: PathBuf,
+    /// What tells each of the original's files from a changed one, by its relative path.
+    pub files: BTreeMap<String, String>,
     /// It keeps other processes from changing the copy.
     _lock: Option<File>,
 }

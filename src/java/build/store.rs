@@ -70,7 +70,7 @@ pub(super) fn modules(site: &Site, jdk: &Jdk, budget: &Budget, progress: &Progre
         };
         slot.wait_for(&lock)?;
         let (original, tree, derived) = (site.original.clone(), slot.tree(), slot.derived());
-        let copy = Arc::new(BuiltCopy { original, tree, derived, _lock: Some(lock) });
+        let copy = Arc::new(BuiltCopy { original, tree, derived, files: state.files, _lock: Some(lock) });
         return Ok(state.modules.into_iter().map(|module| Module { copy: copy.clone(), ..module }).collect());
     }
 }

@@ -74,6 +74,6 @@ impl Goal {
 pub(super) enum Entry {
     /// `entry` is a class and a signature, and `package` that of the test.
     Found { throw: String, entry: (String, String), package: String, origin: Origin, draft: Draft, has_fixture: bool },
-    /// It holds as long as the code under test has this digest.
+    /// It holds as long as the module's grounds are `code`.
     GaveUp { throw: String, writer: Writer, reason: String, code: String },
 }

@@ -4,6 +4,7 @@ mod asking;
 mod confirm;
 mod findings;
 mod goal;
+mod grounds;
 mod nearby;
 mod placing;
 mod scope;
@@ -23,7 +24,7 @@ use super::jvm::Jvm;
 use super::paths::Path;
 use super::repair::Examiner;
 use super::{Project, Query};
-use crate::refine::{Budget, FileChange};
+use crate::refine::{Budget, FileChange, RunKey};
 use crate::{Checking, Error, Generator, Result, Strategy};
 use confirm::Rehearsal;
 use goal::{Excuse, Goal, Writer};
@@ -61,7 +62,7 @@ pub(crate) struct Plan {
     pub saves: bool,
     pub seed: u64,
     /// The settings whose earlier runs this one goes on from, and whether to forget those.
-    pub resumes: Option<(String, bool)>,
+    pub resumes: Option<(RunKey, bool)>,
 }
 
 impl Plan {
@@ -102,7 +103,8 @@ impl Project {
             goal.excuse = Some(Excuse::Untestable(excuse));
             done.push(goal);
         }
-        let mut memory = plan.resumes.as_ref().map(|(key, afresh)| Memory::open(self, key, *afresh)).transpose()?;
+        let mut memory =
+            plan.resumes.as_ref().map(|(key, afresh)| Memory::open(self, plan, key, *afresh)).transpose()?;
         let lacking = by_module.keys().find_map(|&module| build.modules[module].lent.clone());
         for (module, mut goals) in by_module {
             let budget = budget.share(goals.len() as f64 / (plan.throws.len() - done.len()) as f64);

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use super::Plan;
 use super::goal::{Entry, Goal, Writer};
+use super::{Plan, grounds};
 use crate::Result;
-use crate::digest::Digest;
 use crate::java::build::{Build, Module};
 use crate::java::paths::Path;
 use crate::java::repair::{Aim, Checked, Examiner, Proposal};
 use crate::java::symbols::MethodId;
 use crate::java::{Project, Query};
-use crate::refine::{Budget, Journal};
+use crate::refine::{Budget, Journal, RunKey};
+
+/// It comes first, since a long reason is cut short.
+const REMEMBERED: &str = "(remembered from an earlier run; --fresh tries again) ";
 
 /// Everything but the JVM, which a stage may hand to another thread.
 pub(super) struct Work<'a> {
@@ -27,15 +29,15 @@ pub(super) struct Work<'a> {
 pub(super) struct Memory {
     pub journal: Journal<Entry>,
     pub entries: Vec<Entry>,
-    /// The digest of the code under test.
-    pub code: String,
+    /// The [`grounds`] of the module that is being worked on.
+    pub grounds: String,
 }
 
 impl Memory {
-    pub fn open(project: &Project, settings: &str, afresh: bool) -> Result<Self> {
-        let (journal, entries) = Journal::open(&format!("suite 1 {:?} {settings}", project.root), afresh)?;
-        let sources = project.symbols.files.iter().filter(|file| !file.is_test).map(|file| &file.syntax.text);
-        Ok(Self { journal, entries, code: Digest::of_parts(sources).hex() })
+    pub fn open(project: &Project, plan: &Plan, key: &RunKey, afresh: bool) -> Result<Self> {
+        let subject = format!("suite 2 {:?} {:?}", project.root, plan.query.framework);
+        let (journal, entries) = Journal::open(key, &subject, afresh)?;
+        Ok(Self { journal, entries, grounds: String::new() })
     }
 }
 
@@ -97,12 +99,20 @@ impl Work<'_> {
     pub fn give_up(&mut self, goal: usize, writer: Writer, reason: String) -> Result<()> {
         let goal = &mut self.goals[goal];
         goal.exhausted.push((writer, reason.clone()));
-        let Some(Memory { journal, code, .. }) = self.memory else { return Ok(()) };
-        journal.append(&Entry::GaveUp { throw: self.project.throw_id(goal.throw), writer, reason, code: code.clone() })
+        let Some(Memory { journal, grounds, .. }) = self.memory else { return Ok(()) };
+        journal.append(&Entry::GaveUp {
+            throw: self.project.throw_id(goal.throw),
+            writer,
+            reason,
+            code: grounds.clone(),
+        })
     }
 
     /// Takes over what earlier runs found, checking each test again.
     pub fn resume(&mut self, examiner: &mut Examiner, budget: &Budget) -> Result<()> {
+        if let Some(memory) = self.memory {
+            memory.grounds = grounds::of(self.project, &self.build.modules[self.module]);
+        }
         let (project, Some(memory)) = (self.project, &*self.memory) else { return Ok(()) };
         let ids: Vec<_> = self.goals.iter().map(|goal| project.throw_id(goal.throw)).collect();
         let mut resumed = 0;
@@ -113,8 +123,8 @@ impl Work<'_> {
             };
             match entry {
                 Entry::GaveUp { writer, reason, code, .. } => {
-                    if *code == memory.code && self.goals[goal].is_open_to(*writer) {
-                        self.goals[goal].exhausted.push((*writer, reason.clone()));
+                    if *code == memory.grounds && self.goals[goal].is_open_to(*writer) {
+                        self.goals[goal].exhausted.push((*writer, format!("{REMEMBERED}{reason}")));
                     }
                 }
                 Entry::Found { entry: (class, signature), package, origin, draft, has_fixture, .. } => {
