@@ -108,7 +108,7 @@ pub(super) fn to_file_or_stdout<T>(
     if path != "-" && path != "/dev/stdout" {
         return write(path);
     }
-    let folder = tempfile::tempdir().map_err(|error| Error::io("write", &std::env::temp_dir(), error))?;
+    let folder = crate::contain::Scratch::new()?;
     let path = folder.path().join("output.jsonl");
     let value = write(&path).map_err(|error| match error.kind() {
         crate::ErrorKind::Interrupted => error.with_hint("with -o FILE, finished rows are kept and a run can go on"),

@@ -13,4 +13,4 @@ mod tests;
 pub(crate) use confine::{Protection, limited};
 pub(crate) use embedded::{cached_folder, key_of, unpack};
 pub(crate) use process::{Process, Silence, find_program};
-pub(crate) use scratch::{Scratch, abandoned, copy_project, project_files};
+pub(crate) use scratch::{Scratch, copy_project, project_files};

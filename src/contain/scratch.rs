@@ -4,18 +4,15 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
-use std::time::Duration;
 
 use tempfile::TempDir;
 
+use crate::storage::{SCRATCH_LOCK, SCRATCH_PREFIX, sweep_scratch_folders};
 use crate::{Error, Result};
 
 /// A larger file is linked, not copied.
 const MAX_COPIED_BYTES: u64 = 64 << 20;
 const MAX_FILES: usize = 500_000;
-const PREFIX: &str = "exlong-gen-";
-/// Held while its scratch folder is in use.
-const LOCK: &str = "scratch.lock";
 
 /// The only place where a confined process can write. It is deleted when dropped.
 pub(crate) struct Scratch {
@@ -32,9 +29,9 @@ impl Scratch {
                 .with_hint("set TMPDIR to a folder of yours")
         };
         static SWEPT: Once = Once::new();
-        SWEPT.call_once(remove_abandoned);
-        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir().map_err(failed)?;
-        let lock = File::create(folder.path().join(LOCK)).map_err(failed)?;
+        SWEPT.call_once(sweep_scratch_folders);
+        let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir().map_err(failed)?;
+        let lock = File::create(folder.path().join(SCRATCH_LOCK)).map_err(failed)?;
         lock.try_lock().ok();
         let path = if cfg!(unix) { folder.path().canonicalize().map_err(failed)? } else { folder.path().to_owned() };
         let scratch = Self { path, _lock: lock, _folder: folder };
@@ -50,22 +47,6 @@ impl Scratch {
     pub fn temporary(&self) -> PathBuf {
         self.path.join("tmp")
     }
-}
-
-/// Those of runs that were killed.
-fn remove_abandoned() {
-    let entries = std::env::temp_dir().read_dir().into_iter().flatten().flatten();
-    for folder in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
-        if abandoned(&folder.path().join(LOCK), Duration::from_secs(60)).is_some() {
-            std::fs::remove_dir_all(folder.path()).ok();
-        }
-    }
-}
-
-/// Takes a lock file that is at least so old and that nobody holds.
-pub(crate) fn abandoned(lock: &Path, age: Duration) -> Option<File> {
-    let is_old = lock.metadata().ok()?.modified().ok()?.elapsed().ok()? >= age;
-    File::open(lock).ok().filter(|file| is_old && file.try_lock().is_ok())
 }
 
 /// The files, links and folders below `root`, parents first and in order, less version control's own

@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::RunKey;
 use crate::digest::Digest;
-use crate::storage::cache_dir;
-use crate::{Error, Result};
+use crate::{Error, Result, caches};
 
 /// Lines of JSON. Whoever hands over a test from here checks it again, so a stale entry costs time and never trust.
 pub(crate) struct Journal<T> {
@@ -33,12 +32,18 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
     /// The journal of the runs with this key, and its entries, less those that other weights had a part in.
     /// `subject` starts with the name and version of `T`, and says what is worked on. `afresh` forgets the entries.
     pub fn open(key: &RunKey, subject: &str, afresh: bool) -> Result<(Self, Vec<T>)> {
-        let folder = cache_dir().join("runs");
-        let path = folder.join(Digest::of_parts([&key.settings, subject]).hex() + ".jsonl");
+        let folder = caches::RUNS.open()?;
+        let path = folder.join(Digest::of_parts([&key.settings, subject]).short_hex(32) + ".jsonl");
         let mut bytes = Vec::new();
         let mut open = || {
-            std::fs::create_dir_all(&folder)?;
-            let mut file = File::options().read(true).append(true).create(true).open(&path)?;
+            let mut options = File::options();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            let mut file = options.read(true).append(true).create(true).open(&path)?;
+            // On Windows a shared lock forbids writing, and an open file cannot be removed anyway.
+            if cfg!(unix) {
+                caches::hold(&file);
+            }
             if afresh {
                 file.set_len(0)?;
             }

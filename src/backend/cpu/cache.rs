@@ -1,13 +1,12 @@
 //! Keeps packed weights in a file, which later starts only have to map.
 //!
-//! The file is the bytes of the [`Plan`], then a seal: a digest of everything that went into them, the
-//! format's version included. Its name comes from the same digest. A file of another length or with another
-//! seal is made again, and where none can be written the weights stay in memory.
+//! The file is the bytes of the [`Plan`], their checksum, and a seal: a digest of everything that went into them, the
+//! format's version included. Its name comes from the same digest. Every start checks all of it, and makes a damaged
+//! file again. Where none can be written the weights stay in memory.
 
-use std::fs::{self, File, FileTimes, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 
 use exlong_kernels::{Cpu, PACKING_VERSION};
 use indicatif::DecimalBytes;
@@ -17,14 +16,12 @@ use super::pack::pack;
 use super::plan::Plan;
 use crate::digest::Digest;
 use crate::model::weights::Weights;
-use crate::{Error, Progress, Result, storage};
+use crate::{Error, Progress, Result, caches, checksum, storage};
 
 /// Changes whenever [`Plan`] lays the same model out differently.
-const FILE_VERSION: u32 = 1;
+const FILE_VERSION: u32 = 2;
 /// A cache is not worth a disk so full that the user's own output fails.
 const SPARE_DISK_BYTES: u64 = 100_000_000;
-/// Each adapter that is tried once leaves a file as large as the model.
-const MOST_IDLE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path, progress: &Progress) -> Result<Mmap> {
     let Some(fingerprint) = weights.fingerprint() else {
@@ -40,19 +37,24 @@ pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path,
         return Ok(packed);
     }
     let turn = take_turn(folder, progress);
-    if let Ok(packed) = cached() {
-        return Ok(packed);
+    match cached() {
+        Ok(packed) => return Ok(packed),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            progress.notice(format!("{} is damaged; packing the weights again", path.display()));
+            // It would only take the space of the new one.
+            let _ = fs::remove_file(&path);
+        }
+        Err(_) => {}
     }
 
     let mut weights_failed = false;
     let written = check_space(folder, plan).and_then(|()| {
         storage::write_atomically(&path, |file| {
-            let mut out = Appender { file: BufWriter::new(file), length: 0, failed: false };
-            let mut append = |offset, bytes: &[u8]| out.append(offset, bytes).map_err(|e| Error::io("write", &path, e));
-            let packed =
-                pack(weights, plan, cpu, progress, &mut append).and_then(|()| append(plan.bytes, seal.as_bytes()));
+            let mut out = Appender { file: BufWriter::new(file), length: 0, sum: Default::default(), failed: false };
+            let failed = |error| Error::io("write", &path, error);
+            let packed = pack(weights, plan, cpu, progress, |offset, bytes| out.append(offset, bytes).map_err(failed));
             weights_failed = packed.is_err() && !out.failed;
-            packed.and_then(|()| out.file.flush().map_err(|error| Error::io("write", &path, error)))
+            packed.and_then(|()| out.finish(plan.bytes, &seal).map_err(failed))
         })
     });
     drop(turn);
@@ -62,7 +64,11 @@ pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path,
                 .notice(format!("not caching the packed weights, so each start packs them: {}", error.with_causes()));
             pack_in_memory(weights, plan, cpu, progress)
         }
-        outcome => outcome,
+        outcome => outcome.inspect(|_| {
+            if folder == caches::PACKED.path() {
+                caches::trim();
+            }
+        }),
     }
 }
 
@@ -90,23 +96,24 @@ fn pack_in_memory(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, progress: &Prog
 
 fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Mmap> {
     let file = File::open(path)?;
-    // Many file systems do not note a read by themselves. Where this fails, the file may be packed again.
-    let _ = file.set_times(FileTimes::new().set_accessed(SystemTime::now()));
+    caches::hold(&file);
     // SAFETY: the mapping is read-only, and these files are only ever renamed into place or deleted.
     let packed = unsafe { Mmap::map(&file) }?;
-    if packed.get(plan.bytes..) != Some(seal.as_bytes()) {
-        return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not what was written"));
-    }
+    let damaged = || io::Error::new(io::ErrorKind::InvalidData, "it is not what was written");
+    let sum = packed.get(plan.bytes..).and_then(|end| end.strip_suffix(seal.as_bytes())).ok_or_else(damaged)?;
     // Only advice. One pass now is much quicker than a fault for each page during the first step.
     #[cfg(target_os = "linux")]
     for advice in [memmap2::Advice::HugePage, memmap2::Advice::PopulateRead] {
-        let _ = packed.advise_range(advice, 0, plan.embedding.at.start);
+        let _ = packed.advise(advice);
+    }
+    if checksum::of_bytes(&packed[..plan.bytes]) != sum {
+        return Err(damaged());
     }
     Ok(packed)
 }
 
-/// Waits for any other process that is packing, perhaps the same weights, and deletes what killed ones left and
-/// what nobody uses. Where folders cannot be locked, each process packs for itself.
+/// Waits for any other process that is packing, perhaps the same weights.
+/// Where folders cannot be locked, each process packs for itself.
 fn take_turn(folder: &Path, progress: &Progress) -> Option<File> {
     fs::create_dir_all(folder).ok()?;
     let lock = File::open(folder).ok()?;
@@ -118,18 +125,7 @@ fn take_turn(folder: &Path, progress: &Progress) -> Option<File> {
         }
         Err(TryLockError::Error(_)) => return None,
     }
-    for path in fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()) {
-        if path.extension().is_some_and(|extension| extension == "part" || extension == "packed" && is_idle(&path)) {
-            // One that cannot be removed only takes up space.
-            let _ = fs::remove_file(path);
-        }
-    }
     Some(lock)
-}
-
-fn is_idle(path: &Path) -> bool {
-    let last_use = path.metadata().and_then(|file| Ok(file.accessed()?.max(file.modified()?)));
-    last_use.is_ok_and(|time| time.elapsed().is_ok_and(|idle| idle > MOST_IDLE))
 }
 
 fn check_space(folder: &Path, plan: &Plan) -> Result<()> {
@@ -145,6 +141,7 @@ fn check_space(folder: &Path, plan: &Plan) -> Result<()> {
 struct Appender<'a> {
     file: BufWriter<&'a mut File>,
     length: usize,
+    sum: checksum::Running,
     failed: bool,
 }
 
@@ -152,6 +149,14 @@ impl Appender<'_> {
     fn append(&mut self, offset: usize, bytes: &[u8]) -> io::Result<()> {
         let padding = vec![0; offset - self.length];
         self.length = offset + bytes.len();
+        [&padding, bytes].iter().for_each(|bytes| self.sum.add(bytes));
         self.file.write_all(&padding).and_then(|()| self.file.write_all(bytes)).inspect_err(|_| self.failed = true)
+    }
+
+    fn finish(mut self, length: usize, seal: &str) -> io::Result<()> {
+        self.append(length, &[])?;
+        self.file.write_all(&self.sum.finish())?;
+        self.file.write_all(seal.as_bytes())?;
+        self.file.flush()
     }
 }

@@ -17,7 +17,7 @@ use indicatif::DecimalBytes;
 use super::{Backend, BackendOptions, Description, Device, Draw, Limits, Precision, Step, TokenId};
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
-use crate::{Error, Progress, Result, memory, storage};
+use crate::{Error, Progress, Result, caches, memory};
 pub(crate) use cache::reserve;
 use forward::Transformer;
 use plan::Plan;
@@ -31,7 +31,10 @@ const STEP_ROWS: usize = 264;
 const HEAD_ROWS: usize = 96;
 
 pub(crate) fn open(weights: &dyn Weights, options: &BackendOptions, progress: &Progress) -> Result<Box<dyn Backend>> {
-    let machine = Machine { isa: isa()?, memory: memory::available(), cache: &storage::cache_dir().join("packed") };
+    caches::limit()?;
+    // A cache that cannot be written is no failure, and the packing says so.
+    let cache = caches::PACKED.open().unwrap_or_else(|_| caches::PACKED.path());
+    let machine = Machine { isa: isa()?, memory: memory::available(), cache: &cache };
     Ok(Box::new(CpuBackend::open(weights, options, &machine, progress)?))
 }
 

@@ -210,16 +210,18 @@ fn the_packed_file_is_reused_until_it_is_damaged_or_the_weights_change() {
     let cache = tempfile::tempdir().unwrap();
     let (expected, ..) = Watched::new(None).run(cache.path());
     assert!(files(cache.path()).is_empty());
-    fs::write(cache.path().join("killed.part"), "left behind").unwrap();
 
     let weights = Watched::new(Some("aa"));
     assert_eq!(weights.run(cache.path()), (expected.clone(), true, vec![]));
     assert_eq!(weights.run(cache.path()), (expected.clone(), false, vec![]));
     let [path] = &files(cache.path())[..] else { panic!("expected one file") };
     let whole = fs::read(path).unwrap();
-    for damaged in [&whole[..0], &whole[..whole.len() / 2], &whole[..whole.len() - 1], &vec![0; whole.len()]] {
+    let mut holed = whole.clone();
+    holed[whole.len() / 2..][..4096].fill(0);
+    let notice = format!("{} is damaged; packing the weights again", path.display());
+    for damaged in [&whole[..0], &whole[..whole.len() / 2], &whole[..whole.len() - 1], &vec![0; whole.len()], &holed] {
         fs::write(path, damaged).unwrap();
-        assert_eq!(weights.run(cache.path()), (expected.clone(), true, vec![]));
+        assert_eq!(weights.run(cache.path()), (expected.clone(), true, vec![notice.clone()]));
         assert!(fs::read(path).unwrap() == whole);
     }
     assert_ne!(Watched { lora_scale: 1.0, ..Watched::new(Some("bb")) }.run(cache.path()).0, expected);

@@ -10,7 +10,7 @@ use exlong_kernels::cuda::{HEADERS, MODULES, Source};
 use super::libraries;
 use super::plan::SPLIT_QUERIES;
 use crate::digest::Digest;
-use crate::{Error, Precision, Result, storage};
+use crate::{Error, Precision, Result, caches, storage};
 
 /// All that the compiled code depends on. Widths are arguments, so that the self-check's tiny model
 /// runs the very code that the real model will.
@@ -78,7 +78,7 @@ fn cached(source: &Source, options: &[String], nvrtc_version: i32) -> Result<Vec
     let version = nvrtc_version.to_le_bytes();
     let texts = HEADERS.iter().chain([source]).map(|file| file.text.as_bytes());
     let key = Digest::of_parts(texts.chain(options.iter().map(String::as_bytes)).chain([&version[..]])).hex();
-    let path = storage::cache_dir().join("cuda").join(format!("{key}.cubin"));
+    let path = caches::CUDA.open().unwrap_or_else(|_| caches::CUDA.path()).join(format!("{key}.cubin"));
     let stored = std::fs::read(&path).unwrap_or_default();
     if let Some((cubin, digest)) = stored.split_last_chunk::<32>()
         && Digest::of(cubin).bytes() == *digest

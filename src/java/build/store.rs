@@ -12,14 +12,13 @@ use super::locate::{Site, Tool};
 use super::stamps::{self, Stamps};
 use super::tool::{Question, out_of_time, write_file};
 use super::{BuiltCopy, Jdk, Module, Sources, gradle, maven, plain};
-use crate::contain::{abandoned, copy_project, key_of};
+use crate::contain::{copy_project, key_of};
 use crate::java::jvm::Compiler;
 use crate::refine::Budget;
-use crate::{Error, Progress, Result, storage};
+use crate::{Error, Progress, Result, caches, checksum, storage};
 
 /// Raised whenever the state's form, or what the tools are asked, changes.
 const VERSION: u32 = 4;
-const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Reports, logs and our own output. Outside `src` they are taken to have no part in a build.
 const INCIDENTAL: [&str; 11] = ["md", "html", "svg", "log", "diff", "patch", "jsonl", "out", "iml", "part", "swp"];
 
@@ -45,13 +44,13 @@ pub(super) fn modules(site: &Site, jdk: &Jdk, budget: &Budget, progress: &Progre
     let files = stamps::of_project(site)?;
     let asked = format!("{VERSION} {} {site:?}", env!("CARGO_PKG_VERSION"));
     let key = key_of([asked, jdk.identity(), stamps::of_settings()]);
-    let builds = storage::cache_dir().join("builds");
+    let builds = caches::BUILDS.open()?;
     let failed = |error| Error::io("write", &builds, error).with_hint("set EXLONG_GEN_CACHE to a folder of yours");
-    let builds = std::fs::create_dir_all(&builds).and_then(|()| builds.canonicalize()).map_err(failed)?;
+    let builds = builds.canonicalize().map_err(failed)?;
     let name = key_of([site.original.join(&site.start).as_os_str().as_encoded_bytes()]);
     let mut number = 0;
     loop {
-        let slot = Slot { folder: builds.join(format!("{name}-{number}")), site, jdk, budget, progress };
+        let slot = Slot { folder: builds.join(format!("slot-{name}-{number}")), site, jdk, budget, progress };
         let lock = File::create(slot.folder.with_extension("lock")).map_err(failed)?;
         slot.wait_for(&lock)?;
         let state = slot.state().filter(|state| state.key == key);
@@ -60,6 +59,8 @@ pub(super) fn modules(site: &Site, jdk: &Jdk, budget: &Budget, progress: &Progre
         let is_same = state.as_ref().is_some_and(|state| state.files == files);
         let state = if !is_same && lock.unlock().is_ok() && lock.try_lock().is_ok() {
             let state = slot.update(slot.state().filter(|state| state.key == key), &key, files)?;
+            // Dates it, so that no other process trims it away between the two locks.
+            lock.set_modified(std::time::SystemTime::now()).ok();
             lock.unlock().map_err(failed)?;
             state
         } else if let Some(state) = state.filter(|_| is_fresh) {
@@ -110,7 +111,9 @@ impl Slot<'_> {
     fn libraries(&self, modules: &[Module]) -> String {
         let entries = modules.iter().flat_map(|module| module.main.class_path.iter().chain(&module.run.class_path));
         let outside: BTreeSet<_> = entries.filter(|entry| !entry.starts_with(&self.folder)).cloned().collect();
-        stamps::of_libraries(outside.into_iter())
+        // What was built counts too, so that damage to it is mended by building again.
+        let outputs = modules.iter().flat_map(|module| module.main.outputs.iter().chain(&module.test.outputs));
+        stamps::of_libraries(outside.into_iter()) + &key_of(outputs.map(|output| checksum::of_tree(output)))
     }
 
     fn update(&self, old: Option<State>, key: &str, files: Stamps) -> Result<State> {
@@ -124,6 +127,7 @@ impl Slot<'_> {
             let written = serde_json::to_writer(std::io::BufWriter::new(file), &state);
             written.map_err(|error| Error::io("write", &self.state_file(), error.into()))
         })?;
+        caches::trim();
         Ok(state)
     }
 
@@ -169,7 +173,6 @@ impl Slot<'_> {
     fn rebuild(&self) -> Result<Vec<Module>> {
         let (original, tree, desk) = (&self.site.original, self.tree(), self.folder.join("desk"));
         std::fs::remove_dir_all(&self.folder).ok();
-        remove_unused(&self.folder.with_file_name(""));
         copy_project(original, &tree, self.site.needless())?;
         std::fs::create_dir(&desk).map_err(|error| Error::io("create", &desk, error))?;
         let start = super::normalized(&tree.join(&self.site.start));
@@ -199,16 +202,6 @@ impl Slot<'_> {
 
     fn in_users_terms(&self, error: Error) -> Error {
         error.with_replaced(&self.tree().to_string_lossy(), &self.site.original.to_string_lossy())
-    }
-}
-
-/// Each run makes its slot's lock anew, which dates it.
-fn remove_unused(builds: &Path) {
-    let locks = builds.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    for path in locks.filter(|path| path.extension().is_some_and(|end| end == "lock")) {
-        if let Some(_lock) = abandoned(&path, KEPT_FOR) {
-            std::fs::remove_dir_all(path.with_extension("")).ok();
-        }
     }
 }
 

@@ -70,16 +70,10 @@ impl Runtime {
             .copy
             .derived
             .join(key_of(names.into_iter().chain(ours).chain(probed.values().map(|(_, bytes)| &bytes[..]))));
-        if !folder.is_dir() {
+        crate::caches::fill_once(&folder, |part| {
             project.progress.detail(format!("instrumenting {} files", probed.len()));
-            let failed = |error| Error::io("write", &module.copy.derived, error);
-            let part = std::fs::create_dir_all(&module.copy.derived)
-                .and_then(|()| tempfile::tempdir_in(&module.copy.derived))
-                .map_err(failed)?;
-            fill(part.path(), module, &worker, probed, budget)?;
-            std::fs::rename(part.path(), &folder)
-                .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(failed(error)) })?;
-        }
+            fill(part, module, &worker, probed, budget)
+        })?;
 
         let unprobed = std::fs::read(folder.join(UNPROBED)).map_err(|error| Error::io("read", &folder, error))?;
         let unprobed: BTreeMap<String, String> = serde_json::from_slice(&unprobed).unwrap_or_default();

@@ -49,7 +49,7 @@ impl Findings {
 
 /// Returns once the kernels are known to be right, having switched to the plain ones if need be.
 pub(super) fn ensure(kernels: &mut Kernels, progress: &Progress) -> Result<()> {
-    let passed = storage::cache_dir().join("cuda").join(format!("{}.checked", kernels.identity));
+    let passed = crate::caches::CUDA.path().join(format!("{}.checked", kernels.identity));
     if passed.exists() {
         return Ok(());
     }
