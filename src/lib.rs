@@ -26,6 +26,7 @@ mod text;
 mod train;
 
 pub use backend::{Device, Precision};
+pub use contain::Variables;
 pub use engine::{Completion, Decoding, Engine, Finish, Output, Statistics, Ticket};
 pub use error::{Error, ErrorKind, Result};
 pub use generator::{GeneratedTest, Generator, Suite};

@@ -21,6 +21,9 @@ pub(super) struct CheckTestsArgs {
 
     #[arg(long)]
     classpath: Option<String>,
+
+    #[command(flatten)]
+    env: super::checking::EnvArgs,
 }
 
 pub(super) fn run(args: &CheckTestsArgs, console: &Console) -> Result<Outcome> {
@@ -30,6 +33,8 @@ pub(super) fn run(args: &CheckTestsArgs, console: &Console) -> Result<Outcome> {
         steps.map_err(|error| Error::input(format!("cannot read {}", args.script.display())).with_source(error))?;
     let project = Project::open(&args.project, &console.progress())?;
     let budget = Budget::new(None, Interrupt::install().defer().clone());
-    project.run_checks(args.classpath.as_deref(), &steps, &budget, |row| console.print_json(&row))?;
+    project.run_checks(args.classpath.as_deref(), &args.env.variables(), &steps, &budget, |row| {
+        console.print_json(&row)
+    })?;
     Ok(Outcome::Done)
 }

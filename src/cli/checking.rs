@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::Console;
 use crate::refine::{FileChange, Report, diff};
-use crate::{Checking, Error, Result, Strategy};
+use crate::{Checking, Error, Result, Strategy, Variables};
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Checking")]
 pub(super) struct CheckArgs {
     /// Who writes the tests
@@ -28,6 +28,32 @@ pub(super) struct CheckArgs {
     /// Stop a candidate after this time [default: 10]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     test_timeout: Option<Duration>,
+
+    #[command(flatten)]
+    env: EnvArgs,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct EnvArgs {
+    /// Hand a variable to the code under test, which gets no others; its value is never written anywhere
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable, help_heading = "Checking")]
+    env: Vec<(String, String)>,
+}
+
+impl EnvArgs {
+    pub fn variables(&self) -> Variables {
+        self.env.iter().cloned().collect()
+    }
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some(("", _)) => Err("give the variable's name before the ="),
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => {
+            std::env::var(text).map(|value| (text.into(), value)).or(Err("it is not set; set it, or give NAME=VALUE"))
+        }
+    }
 }
 
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -42,12 +68,13 @@ impl CheckArgs {
     }
 
     pub fn checking(&self) -> Checking {
-        let (Self { strategy, rounds, time_limit, test_timeout }, defaults) = (*self, Checking::default());
+        let (Self { strategy, rounds, time_limit, test_timeout, env }, defaults) = (self.clone(), Checking::default());
         Checking {
             strategy,
             rounds,
             time_limit,
             test_timeout: test_timeout.unwrap_or(defaults.test_timeout),
+            env: env.variables(),
             ..defaults
         }
     }

@@ -47,6 +47,9 @@ pub(super) struct EvalArgs {
     #[arg(long, help_heading = "Checking")]
     classpath: Option<String>,
 
+    #[command(flatten)]
+    env: super::checking::EnvArgs,
+
     /// Stop a test after this time
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "10", help_heading = "Checking")]
     test_timeout: Duration,
@@ -85,6 +88,7 @@ pub(super) fn run(args: &EvalArgs, console: &Console) -> Result<Outcome> {
         project: args.project.clone(),
         checkouts: args.projects.clone(),
         classpath: args.classpath.clone(),
+        variables: args.env.variables(),
         timeout: args.test_timeout,
         budget: Budget::new(None, Interrupt::install().defer().clone()),
     });

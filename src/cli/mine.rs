@@ -49,6 +49,9 @@ pub(super) struct MineArgs {
     #[arg(long, help_heading = "Checking")]
     classpath: Option<String>,
 
+    #[command(flatten)]
+    env: super::checking::EnvArgs,
+
     /// Stop running a project's tests after this time; the rest get traces from the call graph
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Checking")]
     time_limit: Option<Duration>,
@@ -180,7 +183,11 @@ impl MineArgs {
         if self.no_verify {
             return Ok(Observations::default());
         }
-        project.observe(self.classpath.as_deref(), &Budget::new(self.time_limit, Interrupt::install().defer().clone()))
+        project.observe(
+            self.classpath.as_deref(),
+            &self.env.variables(),
+            &Budget::new(self.time_limit, Interrupt::install().defer().clone()),
+        )
     }
 
     fn deliver(&self, rows: &[Row], console: &Console) -> Result<()> {

@@ -1,43 +1,73 @@
-//! What the operating system can forbid a child.
+//! What the operating system can forbid a child, and show us of it.
 
 use std::ffi::OsStr;
 use std::fmt;
 use std::io;
-use std::path::Path;
 use std::process::{Child, Command};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::Scratch;
+use super::effects::Record;
 
 /// The largest file that a [`limited`] command can write.
 const MAX_FILE_BYTES: u64 = 1 << 30;
+/// In a build's process, this variable marks one that runs tests.
+pub(crate) const TEST_MARK: &str = "EXLONG_GEN_TEST=1";
 
 /// What is in force for a confined process on this system.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Protection {
     /// It can create, change and delete files only in its scratch folder.
     pub writes: bool,
-    /// It can open no socket.
+    /// It can reach no server but its own.
     pub network: bool,
+    /// We see every file, process and socket that it touches.
+    pub effects: bool,
+    /// It has a loopback of its own. Otherwise it can open no socket.
+    pub loopback: bool,
+}
+
+/// Which of a command's processes are contained.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// All.
+    Test,
+    /// Those with the [`TEST_MARK`], and their children.
+    Build,
 }
 
 impl Protection {
     pub fn available() -> Self {
         static FOUND: OnceLock<Protection> = OnceLock::new();
-        *FOUND.get_or_init(|| std::thread::spawn(|| restrict_this_thread(&[])).join().unwrap_or_default())
+        #[cfg(target_os = "linux")]
+        return *FOUND.get_or_init(super::linux::probe);
+        #[cfg(not(target_os = "linux"))]
+        *FOUND.get_or_init(Self::default)
     }
 
     pub fn is_complete(self) -> bool {
-        self.writes && self.network
+        self.effects && self.loopback
     }
 }
 
 impl fmt::Display for Protection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match (self.writes, self.network) {
-            (true, true) => "tests run in a scratch copy, with no network and no writes outside it",
-            (true, false) => "tests run in a scratch copy and cannot write outside it, but can use the network",
-            (false, true) => "tests run in a scratch copy with no network, but can write outside it",
-            (false, false) => "tests run in a scratch copy, but can write outside it and use the network",
-        })
+        f.write_str(match (self.effects, self.loopback, self.writes, self.network) {
+            (true, true, ..) => {
+                "tests are watched in a scratch copy, with a loopback of their own and no writes outside"
+            }
+            (true, false, ..) => "tests are watched in a scratch copy, and can open no socket, not even a local one",
+            (.., true, true) => "tests run in a scratch copy, with no network and no writes outside it",
+            (.., true, false) => "tests run in a scratch copy and cannot write outside it, but can use the network",
+            (.., false, true) => "tests run in a scratch copy with no network, but can write outside it",
+            (.., false, false) => "tests run in a scratch copy, but can write outside it and use the network",
+        })?;
+        match self.effects {
+            true => Ok(()),
+            false => {
+                f.write_str("; they cannot be watched, so no new one that uses files, processes or sockets is kept")
+            }
+        }
     }
 }
 
@@ -52,60 +82,17 @@ pub(crate) fn limited(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Restrictions pass from a thread to its children, so a thread that ends at once takes them on.
-pub(super) fn spawn_confined(command: &mut Command, writable: &Path) -> io::Result<Child> {
-    let expected = Protection::available();
-    let spawn = || match restrict_this_thread(&[writable]) == expected {
-        true => command.spawn(),
-        false => Err(io::Error::other("the system refused to confine it")),
-    };
-    std::thread::scope(|scope| scope.spawn(spawn).join().expect("spawning does not panic"))
+#[cfg(target_os = "linux")]
+pub(super) fn spawn(
+    command: &mut Command,
+    scratch: &Scratch,
+    record: &Arc<Mutex<Record>>,
+    scope: Scope,
+) -> io::Result<Child> {
+    super::linux::spawn(command, scratch.path(), record, Protection::available(), scope)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn restrict_this_thread(_writable: &[&Path]) -> Protection {
-    Protection::default()
-}
-
-#[cfg(target_os = "linux")]
-fn restrict_this_thread(writable: &[&Path]) -> Protection {
-    Protection { writes: linux::forbid_writes(writable).unwrap_or(false), network: linux::forbid_sockets().is_ok() }
-}
-
-#[cfg(target_os = "linux")]
-mod linux {
-    use std::error::Error;
-    use std::path::Path;
-
-    use landlock::{
-        ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
-        path_beneath_rules,
-    };
-    use nix::libc;
-    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-
-    /// Semaphores live in `/dev/shm`.
-    const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/shm"];
-
-    /// From Linux 6.12 it also forbids signals to other processes.
-    pub fn forbid_writes(writable: &[&Path]) -> Result<bool, RulesetError> {
-        let writes = AccessFs::from_write(ABI::V3);
-        let status = Ruleset::default()
-            .handle_access(writes)?
-            .scope(Scope::from_all(ABI::V6))?
-            .create()?
-            .add_rules(path_beneath_rules(writable, writes))?
-            .add_rules(path_beneath_rules(DEVICES, writes))?
-            .restrict_self()?;
-        Ok(status.ruleset != RulesetStatus::NotEnforced)
-    }
-
-    /// Local sockets too, since Docker listens on one. A `socketpair` reaches nobody, and stays allowed.
-    pub fn forbid_sockets() -> Result<(), Box<dyn Error>> {
-        let calls = [libc::SYS_socket, libc::SYS_io_uring_setup].map(|call| (call, Vec::new()));
-        let refuse = SeccompAction::Errno(libc::EACCES as u32);
-        let filter =
-            SeccompFilter::new(calls.into(), SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
-        Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
-    }
+pub(super) fn spawn(command: &mut Command, _: &Scratch, _: &Arc<Mutex<Record>>, _: Scope) -> io::Result<Child> {
+    command.spawn()
 }

@@ -1,5 +1,6 @@
 //! A child process, with all that it starts, that cannot outlive us or block us.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
@@ -12,9 +13,11 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Scratch;
-use super::confine::spawn_confined;
+use super::access::Places;
+use super::confine::{self, Scope};
+use super::effects::Record;
 use super::output::Output;
+use super::{Access, Effect, Scratch, Secrets};
 use crate::{Error, Result};
 
 const MAX_REPLY_BYTES: u64 = 64 << 20;
@@ -32,6 +35,8 @@ pub(crate) struct Process {
     replies: Receiver<Vec<u8>>,
     output: Arc<Mutex<Output>>,
     readers: [JoinHandle<()>; 2],
+    record: Option<Arc<Mutex<Record>>>,
+    secrets: Secrets,
 }
 
 /// Why no reply came. The process is dead in either case.
@@ -52,13 +57,43 @@ impl fmt::Display for Silence {
 
 impl Process {
     /// With all of [`Protection::available`](super::Protection::available). It starts in the scratch folder
-    /// unless the command names another, and its temporary files go there.
-    pub fn confined(mut command: Command, scratch: &Scratch) -> Result<Self> {
+    /// unless the command names another, and its home and its temporary files are there. Of our variables it gets
+    /// only those of the runtime and of `access`.
+    pub fn confined(mut command: Command, scratch: &Scratch, access: &Access) -> Result<Self> {
         if command.get_current_dir().is_none() {
             command.current_dir(scratch.path());
         }
-        command.envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, scratch.temporary())));
-        Self::start(command, |command| spawn_confined(command, scratch.path()))
+        let own: Vec<_> = command.get_envs().map(|(name, value)| (name.to_owned(), value.map(Into::into))).collect();
+        command.env_clear().envs(access.variables.with_runtime());
+        for (name, value) in own {
+            match value {
+                Some::<OsString>(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.envs(scratch.variables());
+        Self::watched(command, scratch, access, Scope::Test)
+    }
+
+    /// For a build tool, which keeps the environment of the command, its caches and the network. Each process of it that
+    /// has the [`TEST_MARK`](super::TEST_MARK) is contained, and can connect only to the tool. Its standard input is empty.
+    pub fn build(command: Command, scratch: &Scratch, access: &Access) -> Result<Self> {
+        let mut process = Self::watched(command, scratch, access, Scope::Build)?;
+        process.close_input();
+        Ok(process)
+    }
+
+    fn watched(command: Command, scratch: &Scratch, access: &Access, scope: Scope) -> Result<Self> {
+        let record = Arc::new(Mutex::new(Record::new(Places::new(access, scratch))));
+        let mut process = Self::start(command, |command| confine::spawn(command, scratch, &record, scope))?;
+        (process.record, process.secrets) = (Some(record), access.secrets.clone());
+        Ok(process)
+    }
+
+    /// What it has done since the last call that no test may do, the worst first. The first call also has its start.
+    /// There are none where [`Protection::effects`](super::Protection::effects) is missing.
+    pub fn effects(&self) -> Vec<Effect> {
+        self.record.as_ref().map(|record| lock(record).take()).unwrap_or_default()
     }
 
     /// For the user's own tools, which may download and keep caches. Its standard input is empty.
@@ -90,7 +125,8 @@ impl Process {
             thread::spawn(move || read_replies(stdout, &sender, &of_stdout)),
             thread::spawn(move || read_output(stderr, &of_stderr)),
         ];
-        Ok(Self { child, group: Some(group), requests: Some(requests), replies, output, readers })
+        let (group, requests) = (Some(group), Some(requests));
+        Ok(Self { child, group, requests, replies, output, readers, record: None, secrets: Secrets::default() })
     }
 
     /// Never blocks. If the process is dead, the next `receive` says so.
@@ -121,7 +157,7 @@ impl Process {
         loop {
             let left = until.saturating_duration_since(Instant::now());
             let problem = match self.replies.recv_timeout(left.min(PATIENCE)) {
-                Ok(line) => match serde_json::from_slice(&line) {
+                Ok(line) => match self.parse(&line) {
                     Ok(reply) => return Ok(Some(reply)),
                     Err(_) => {
                         lock(&self.output).push(&line);
@@ -147,6 +183,15 @@ impl Process {
         }
     }
 
+    fn parse<T: DeserializeOwned>(&self, line: &[u8]) -> serde_json::Result<T> {
+        if self.secrets.is_empty() {
+            return serde_json::from_slice(line);
+        }
+        let mut reply = serde_json::from_slice(line)?;
+        self.secrets.redact_json(&mut reply);
+        serde_json::from_value(reply)
+    }
+
     /// Its status, or `None` if it still runs at `until`. Replies count as output.
     pub fn wait(&mut self, until: Instant) -> Option<ExitStatus> {
         #[derive(serde::Deserialize)]
@@ -159,7 +204,7 @@ impl Process {
 
     /// Standard error, and the lines of standard output that were no reply.
     pub fn output(&self) -> String {
-        lock(&self.output).text()
+        self.secrets.redact(&lock(&self.output).text())
     }
 
     pub fn kill(&mut self) {
@@ -179,8 +224,8 @@ impl Drop for Process {
     }
 }
 
-fn lock(output: &Mutex<Output>) -> MutexGuard<'_, Output> {
-    output.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn read_replies(stdout: impl Read, replies: &SyncSender<Vec<u8>>, output: &Mutex<Output>) {

@@ -35,7 +35,7 @@ impl Scratch {
         lock.try_lock().ok();
         let path = if cfg!(unix) { folder.path().canonicalize().map_err(failed)? } else { folder.path().to_owned() };
         let scratch = Self { path, _lock: lock, _folder: folder };
-        std::fs::create_dir(scratch.temporary()).map_err(failed)?;
+        [scratch.temporary(), scratch.home()].iter().try_for_each(std::fs::create_dir).map_err(failed)?;
         Ok(scratch)
     }
 
@@ -47,10 +47,22 @@ impl Scratch {
     pub fn temporary(&self) -> PathBuf {
         self.path.join("tmp")
     }
+
+    /// What the process gets as its home. It starts empty.
+    pub fn home(&self) -> PathBuf {
+        self.path.join("home")
+    }
+
+    /// The variables that lead a process to those two.
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, PathBuf)> {
+        let homes = if cfg!(windows) { &["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"][..] } else { &["HOME"] };
+        let temporary = ["TMPDIR", "TEMP", "TMP"].map(|name| (name, self.temporary()));
+        homes.iter().map(|&name| (name, self.home())).chain(temporary)
+    }
 }
 
 /// The files, links and folders below `root`, parents first and in order, less version control's own
-/// and whatever `skip` names. Files that git ignores are included: builds and tests may need them.
+/// and whatever `skip` names. It is for `skip` to name what Git ignores.
 pub(crate) fn project_files(
     root: &Path,
     skip: impl Fn(&Path) -> bool + Send + Sync + 'static,

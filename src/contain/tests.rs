@@ -19,12 +19,12 @@ fn soon() -> Instant {
 fn replies_are_told_from_noise_and_outlast_the_process() {
     let scratch = Scratch::new().unwrap();
     let script = r#"echo noise; echo '{broken'; read line; echo "$line"; echo last >&2; exit 7"#;
-    let mut process = Process::confined(shell(script), &scratch).unwrap();
+    let mut process = Process::confined(shell(script), &scratch, &Access::default()).unwrap();
     process.send(&"no object");
     assert!(matches!(process.receive::<Value>(soon()), Err(Silence::Ended(status)) if status.code() == Some(7)));
     assert!(["noise", "{broken", "last"].iter().all(|word| process.output().contains(word)));
 
-    let mut process = Process::confined(shell("head -n 1"), &scratch).unwrap();
+    let mut process = Process::confined(shell("head -n 1"), &scratch, &Access::default()).unwrap();
     process.send(&json!({"text": "a\nb"}));
     assert_eq!(process.receive::<Value>(soon()), Ok(json!({"text": "a\nb"})));
 }
@@ -32,7 +32,9 @@ fn replies_are_told_from_noise_and_outlast_the_process() {
 #[test]
 fn a_flood_is_capped_and_does_not_put_off_the_deadline() {
     let scratch = Scratch::new().unwrap();
-    let mut process = Process::confined(shell(r#"head -c 900000 /dev/zero >&2; echo {}; yes '{x'"#), &scratch).unwrap();
+    let mut process =
+        Process::confined(shell(r#"head -c 900000 /dev/zero >&2; echo {}; yes '{x'"#), &scratch, &Access::default())
+            .unwrap();
     process.receive::<Value>(soon()).unwrap();
     assert_eq!(process.receive::<Value>(Instant::now() + Duration::from_millis(100)), Err(Silence::TimedOut));
     assert!(process.output().len() < 140_000 && process.output().contains("bytes left out"));
@@ -42,7 +44,7 @@ fn a_flood_is_capped_and_does_not_put_off_the_deadline() {
 fn children_die_with_the_process() {
     let scratch = Scratch::new().unwrap();
     let script = "mkfifo held; (echo {}; exec sleep 600 >held) & wait";
-    let mut process = Process::confined(shell(script), &scratch).unwrap();
+    let mut process = Process::confined(shell(script), &scratch, &Access::default()).unwrap();
     process.receive::<Value>(soon()).unwrap();
     let mut held = std::fs::File::open(scratch.path().join("held")).unwrap();
     drop(process);
@@ -58,7 +60,7 @@ fn writes_and_sockets_are_refused_where_the_system_says_so() {
     let succeeds = |script: &str| {
         let mut command = shell(script);
         command.env("OUTSIDE", outside.path());
-        Process::confined(command, &scratch).unwrap().wait(soon()).unwrap().success()
+        Process::confined(command, &scratch, &Access::default()).unwrap().wait(soon()).unwrap().success()
     };
     let connect = format!("exec 3<>/dev/tcp/127.0.0.1/{port}");
     assert!(succeeds(r#"echo a >inside && echo b >"$TMPDIR/b" && mv inside tmp/ && echo c >/dev/null"#));

@@ -16,6 +16,7 @@ pub(crate) struct Running {
     /// Has a folder for each project, by its name.
     pub checkouts: Option<PathBuf>,
     pub classpath: Option<String>,
+    pub variables: crate::Variables,
     pub timeout: Duration,
     pub budget: Budget,
 }
@@ -46,7 +47,8 @@ impl Running {
             return Ok(trials);
         }
         let folders: Vec<_> = projects.keys().flatten().map(|folder| std::path::absolute(folder).ok()).collect();
-        let mut ledger = Ledger::open(&format!("{folders:?} {:?} {:?}", self.classpath, self.timeout))?;
+        let mut ledger =
+            Ledger::open(&format!("{folders:?} {:?} {:?} {:?}", self.classpath, self.variables, self.timeout))?;
         if ledger.len() > 0 {
             progress.notice(format!("going on with {} tests from an earlier run", ledger.len()));
         }
@@ -108,6 +110,7 @@ impl Running {
         Project::open(folder, progress)?.conducts(
             entries,
             self.classpath.as_deref(),
+            &self.variables,
             self.timeout,
             ledger,
             &self.budget,

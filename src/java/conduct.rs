@@ -82,11 +82,12 @@ impl Project {
         &self,
         entries: &[Entry],
         class_path: Option<&str>,
+        variables: &crate::Variables,
         timeout: Duration,
         ledger: &mut Ledger,
         budget: &Budget,
     ) -> Result<Vec<Result<Conduct, String>>> {
-        let build = Build::discover(self, class_path, budget)?.ok_or_else(|| Build::why_none(self))?;
+        let build = Build::discover(self, class_path, variables, budget)?.ok_or_else(|| Build::why_none(self))?;
         let mut conducts =
             vec![Err("the project has no such file with a throw, or does not build it".to_owned()); entries.len()];
         let mut modules = BTreeMap::new();

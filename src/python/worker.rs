@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::scope::is_environment_or_cache;
-use crate::contain::{Process, Scratch, copy_project, limited};
+use crate::contain::{Access, Process, Scratch, copy_project, limited};
 use crate::refine::Budget;
 use crate::{Error, Result};
 
@@ -91,7 +91,10 @@ impl Worker {
             ("OPENBLAS_NUM_THREADS", "1"),
             ("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "YES"),
         ]);
-        let mut process = Process::confined(command, &scratch)?;
+        let mut access = Access::new(root.unwrap_or(&copy), &copy, &Default::default());
+        let prefixes = [python.to_owned(), python.canonicalize().unwrap_or_default()];
+        access.dependencies.extend(prefixes.iter().filter_map(|path| Some(path.ancestors().nth(2)?.to_owned())));
+        let mut process = Process::confined(command, &scratch, &access)?;
         let shown = python.display();
         let description = match process.receive(Instant::now() + START_UP) {
             Ok(Greeting::Versions { python, pytest, coverage }) => {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Variables;
+
 /// How far a test is known to work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -91,11 +93,14 @@ pub struct Checking {
     pub test_timeout: Duration,
     /// Java's class path for the tests, in place of the build tool's.
     pub classpath: Option<String>,
+    /// The variables that the code under test needs.
+    pub env: Variables,
 }
 
 impl Default for Checking {
     fn default() -> Self {
         let test_timeout = Duration::from_secs(10);
-        Self { strategy: Strategy::Best, rounds: 5, time_limit: None, test_timeout, classpath: None }
+        let env = Variables::default();
+        Self { strategy: Strategy::Best, rounds: 5, time_limit: None, test_timeout, classpath: None, env }
     }
 }

@@ -24,15 +24,16 @@ pub(super) use selection::Patterns;
 pub(super) use tool::{out_of_time, write_file};
 
 use super::Project;
-use crate::Result;
 use crate::contain::Protection;
 use crate::refine::Budget;
+use crate::{Result, Variables};
 
 /// A project that has been built.
 pub(in crate::java) struct Build {
     /// That of the `Project`.
     root: PathBuf,
     pub modules: Vec<Module>,
+    pub variables: Variables,
 }
 
 /// Sources that are compiled together, and their tests. Every path is absolute, and none is in the user's project.
@@ -105,7 +106,12 @@ pub(in crate::java) struct BuiltCopy {
 impl Build {
     /// `None` if there is no JDK, or neither a build file nor a class path; [`why_none`](Self::why_none) says which.
     /// A project that does not compile is an error. Its tests are not run, so they may fail.
-    pub fn discover(project: &Project, class_path: Option<&str>, budget: &Budget) -> Result<Option<Self>> {
+    pub fn discover(
+        project: &Project,
+        class_path: Option<&str>,
+        variables: &Variables,
+        budget: &Budget,
+    ) -> Result<Option<Self>> {
         let Some(jdk) = Jdk::find().ok() else { return Ok(None) };
         let sites = match class_path {
             Some(class_path) => vec![locate::plain(project, plain::expand(class_path, &project.progress)?)],
@@ -121,7 +127,7 @@ impl Build {
         if !Protection::available().is_complete() {
             project.progress.notice(format!("on this system {}", Protection::available()));
         }
-        Ok(Some(Self { root: project.root.clone(), modules }))
+        Ok(Some(Self { root: project.root.clone(), modules, variables: variables.clone() }))
     }
 
     /// Why `discover` gave `None`, with the remedy as its hint.
@@ -165,7 +171,7 @@ impl Build {
         main.roots.extend(roots);
         main.outputs.extend(outputs);
         main.class_path.extend(class_path);
-        Some(Self { root: self.root.clone(), modules })
+        Some(Self { root: self.root.clone(), modules, variables: self.variables.clone() })
     }
 
     /// Where a module's new test classes belong, relative to the project and with `/`.

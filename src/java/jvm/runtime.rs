@@ -14,7 +14,7 @@ use crate::java::build::{Build, Module, QUICK_START, Sources, write_file};
 use crate::java::symbols::MethodId;
 use crate::refine::Budget;
 use crate::text::Editable;
-use crate::{Error, Progress, Result};
+use crate::{Error, Progress, Result, Variables};
 
 /// The project's own flags come later, and so win.
 const FLAGS: [&str; 6] = [
@@ -42,7 +42,8 @@ pub(in crate::java) struct Runtime {
     pub throws: Arc<[Result<Vec<String>, String>]>,
     /// The packages that a `module-info` keeps the tests from naming, though the class path has them.
     pub hidden_packages: Arc<[String]>,
-    worker: PathBuf,
+    pub(super) variables: Variables,
+    pub(super) worker: PathBuf,
 }
 
 impl Runtime {
@@ -66,6 +67,8 @@ impl Runtime {
         let worker = worker_classes(&module.jdk)?;
         let names = [&module.folder, &worker].map(|path| path.as_os_str().as_encoded_bytes());
         let ours = ADAPTERS.iter().map(|(_, text)| text.as_bytes()).chain(probed.keys().map(|path| path.as_bytes()));
+        // The run of the existing tests is kept there.
+        let ours = ours.chain(build.variables.names().map(str::as_bytes));
         let folder = module
             .copy
             .derived
@@ -84,9 +87,10 @@ impl Runtime {
         });
         let (project_root, progress) = (project.root.clone(), project.progress.clone());
         let (module, holders, throws) = (Arc::new(module.clone()), holders.into(), throws.collect());
+        let variables = build.variables.clone();
         let hidden = std::fs::read_to_string(folder.join(HIDDEN)).unwrap_or_default();
         let hidden_packages = hidden.lines().map(String::from).collect();
-        Ok(Self { module, folder, project_root, progress, holders, throws, hidden_packages, worker })
+        Ok(Self { module, folder, project_root, progress, holders, throws, hidden_packages, variables, worker })
     }
 
     /// The instrumented classes, with the resources.
@@ -139,6 +143,7 @@ impl Runtime {
             |jar: &&PathBuf| jar.file_name().is_some_and(|name| name.to_string_lossy().starts_with("byte-buddy-agent"));
         command.args(libraries.filter(is_agent).take(1).map(|jar| format!("-javaagent:{}", jar.display())));
         command.arg(format!("-Djava.io.tmpdir={}", workspace.scratch.temporary().display()));
+        command.arg(format!("-Duser.home={}", workspace.scratch.home().display()));
         command.arg("-cp").arg(class_path).arg(main_class).current_dir(workspace.working_folder());
         command.envs(
             run.environment
@@ -146,7 +151,9 @@ impl Runtime {
                 .filter_map(|pair| pair.split_once('='))
                 .map(|(name, value)| (name, workspace.moved(value))),
         );
-        Process::confined(command, &workspace.scratch)
+        let mut access = workspace.access.clone();
+        access.dependencies.extend_from_slice(first);
+        Process::confined(command, &workspace.scratch, &access)
     }
 
     /// Tells a worker which classes are the project's.

@@ -11,7 +11,7 @@ use super::{Jvm, TestRun, Trial};
 use crate::java::Project;
 use crate::java::build::Build;
 use crate::refine::Budget;
-use crate::{Error, Result};
+use crate::{Error, Result, Variables};
 
 /// A throw is named as `targets` names it: `FILE:LINE`, and `FILE:LINE.2` for the second on its line.
 #[derive(Deserialize)]
@@ -40,11 +40,12 @@ impl Project {
     pub(crate) fn run_checks(
         &self,
         class_path: Option<&str>,
+        variables: &Variables,
         steps: &[Step],
         budget: &Budget,
         mut report: impl FnMut(Value) -> Result<()>,
     ) -> Result<()> {
-        let build = Build::discover(self, class_path, budget)?.ok_or_else(|| Build::why_none(self))?;
+        let build = Build::discover(self, class_path, variables, budget)?.ok_or_else(|| Build::why_none(self))?;
         let ids: Vec<_> = (0..self.throws.len()).map(|throw| self.target(throw, None).id).collect();
         let mut jvms = HashMap::new();
         for step in steps {

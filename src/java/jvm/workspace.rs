@@ -1,12 +1,12 @@
 //! The scratch copy of a built project in which tests run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Runtime;
-use crate::contain::{Scratch, copy_project};
+use crate::contain::{Access, Scratch, copy_project};
 use crate::java::build::write_file;
 use crate::{Error, Result};
 
@@ -15,6 +15,7 @@ type Listing = HashMap<OsString, Option<(u64, Option<SystemTime>)>>;
 
 pub(in crate::java) struct Workspace {
     pub(super) scratch: Scratch,
+    pub(super) access: Access,
     built: PathBuf,
     copy: PathBuf,
     working_folder: PathBuf,
@@ -28,7 +29,8 @@ impl Workspace {
         let copy = scratch.path().join("project").join(built.file_name().unwrap_or_default());
         let working_folder = module.run.folder.as_ref().unwrap_or(&module.folder).strip_prefix(&built);
         let working_folder = copy.join(working_folder.unwrap_or(Path::new(""))).components().collect();
-        let mut workspace = Self { scratch, built, copy, working_folder, untouched: Listing::new() };
+        let access = access(runtime, &copy);
+        let mut workspace = Self { scratch, access, built, copy, working_folder, untouched: Listing::new() };
         workspace.fill()?;
         Ok(workspace)
     }
@@ -78,6 +80,23 @@ impl Workspace {
         made.map_err(|error| Error::io("create", &self.working_folder, error))?;
         self.untouched = list(&self.working_folder);
         Ok(())
+    }
+}
+
+fn access(runtime: &Runtime, copy: &Path) -> Access {
+    let module = &runtime.module;
+    // Such as `target` and `build`, unless the resources among the sources stand for the output.
+    let outputs = module.main.outputs.iter().chain(&module.test.outputs).filter_map(|output| {
+        let top = module.folder.join(output.strip_prefix(&module.folder).ok()?.iter().next()?);
+        let has_sources = module.main.roots.iter().chain(&module.test.roots).any(|root| root.starts_with(&top));
+        Some(copy.join(top.strip_prefix(&module.copy.tree).ok().filter(|_| !has_sources)?))
+    });
+    let own = [&module.jdk.home, &module.copy.tree, &runtime.folder, &runtime.worker];
+    let libraries = module.run.class_path.iter().chain(&module.test.class_path).collect::<BTreeSet<_>>();
+    Access {
+        outputs: outputs.collect(),
+        dependencies: own.into_iter().chain(libraries).cloned().collect(),
+        ..Access::new(&module.copy.original, copy, &runtime.variables)
     }
 }
 

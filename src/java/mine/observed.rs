@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use super::Aim;
 use super::found::ExceptionalTest;
-use crate::Result;
 use crate::dataset::{Skip, Trace};
 use crate::java::Project;
 use crate::java::build::Build;
 use crate::java::jvm::{Baseline, Outcome, Runtime, ThrowRun};
 use crate::java::paths::Path;
 use crate::refine::Budget;
+use crate::{Result, Variables};
 
 /// A run of a project's tests. The default has seen nothing.
 #[derive(Default)]
@@ -22,8 +22,13 @@ pub(crate) struct Observations {
 
 impl Project {
     /// Builds a copy and runs its tests. With no JDK or no build it says so, and sees nothing.
-    pub(crate) fn observe(&self, class_path: Option<&str>, budget: &Budget) -> Result<Observations> {
-        let Some(build) = Build::discover(self, class_path, budget)? else {
+    pub(crate) fn observe(
+        &self,
+        class_path: Option<&str>,
+        variables: &Variables,
+        budget: &Budget,
+    ) -> Result<Observations> {
+        let Some(build) = Build::discover(self, class_path, variables, budget)? else {
             self.progress.notice(format!("taking traces from the call graph, since {}", Build::why_none(self)));
             return Ok(Observations::default());
         };

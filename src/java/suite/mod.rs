@@ -126,7 +126,10 @@ impl Project {
 
     /// `None` where one test is wanted, and can be had unchecked.
     fn build_for(&self, plan: &Plan, budget: &Budget) -> Result<Option<Build>> {
-        let why = match (Build::discover(self, plan.checking.classpath.as_deref(), budget)?, &plan.path) {
+        let why = match (
+            Build::discover(self, plan.checking.classpath.as_deref(), &plan.checking.env, budget)?,
+            &plan.path,
+        ) {
             (Some(build), Some(path)) if self.module_of(&build, path.throw).is_none() => {
                 Error::environment(NOT_BUILT).with_hint("give --classpath to compile it without the build")
             }

@@ -46,7 +46,8 @@ impl<'a> Drill<'a> {
         if main.throws.len() != project.throws.len() {
             return Err(Error::input("the project has sources outside src/main/java and src/test/java"));
         }
-        let build = Build::discover(&main, Some(class_path), budget)?.ok_or_else(|| Build::why_none(&main))?;
+        let build = Build::discover(&main, Some(class_path), &Default::default(), budget)?
+            .ok_or_else(|| Build::why_none(&main))?;
         let mut throws: Vec<_> = (0..project.throws.len()).collect();
         throws.sort_by_key(|&throw| mix(0, throw as u64));
         throws.truncate(count);
