@@ -25,6 +25,12 @@ final class ClassFile {
         String signature() {
             return name + descriptor;
         }
+
+        /** For the user: `File.delete`, or `new Socket`. */
+        String spelling() {
+            String simple = owner.substring(owner.lastIndexOf('.') + 1);
+            return name.equals("<init>") ? "new " + simple : simple + "." + name;
+        }
     }
 
     /** The operand of a class literal, a cast or an `instanceof`. */

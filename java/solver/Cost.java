@@ -83,7 +83,10 @@ final class Cost {
         int depth = run.entered < 0 ? 0 : goal.entries.depths.getOrDefault(code.owners.get(run.entered), 6);
         String home = run.program.home();
         int casts = new Printer(run.program, new JavaText(home == null ? goal.packageName : home, code), 8).casts;
-        return FRAME * depth + CAST * casts + (goal.givenEntries.contains(run.program.last().op) ? GIVEN_BEFORE : 0);
+        return FRAME * depth
+                + CAST * casts
+                + Dates.cost(run.program, goal.wantsRelativeDates)
+                + (goal.givenEntries.contains(run.program.last().op) ? GIVEN_BEFORE : 0);
     }
 
     static int ofLiteral(Object value) {

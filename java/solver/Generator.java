@@ -135,7 +135,10 @@ final class Generator {
         Type wanted = Types.bound(slot);
         Class<?> type = Types.erase(wanted);
         boolean isPlain = dice.percent(depth > 1 ? (plainness + 100) / 2 - (plainness < 100 ? 15 : 0) : plainness);
-        if (!type.isPrimitive() && !isPlain && dice.percent(depth > 1 ? 8 : 18)) {
+        Node date = goal.readsClock ? relativeDate(type, isPlain) : null;
+        if (date != null) {
+            return date;
+        } else if (!type.isPrimitive() && !isPlain && dice.percent(depth > 1 ? 8 : 18)) {
             return Node.literal(null);
         } else if (Literals.isLiteral(type)) {
             if (type == String.class && !isPlain && dice.percent(1)) {
@@ -163,6 +166,16 @@ final class Generator {
         }
         Node node = object(wanted, depth);
         return node == null ? Node.literal(null) : node;
+    }
+
+    /** Now and then one that can stand for a `type`; else null. */
+    private Node relativeDate(Class<?> type, boolean isPlain) {
+        if (!dice.percent(Literals.isLiteral(type) ? 15 : 50)) {
+            return null;
+        }
+        Number constant = isPlain || dice.nextBoolean() ? null : dice.early(goal.hints.numbers);
+        long amount = constant == null ? 1 : Math.abs(constant.longValue() % 100_000) + 1;
+        return dice.any(Dates.around(type, amount, catalog));
     }
 
     private int length() {

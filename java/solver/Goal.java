@@ -13,11 +13,13 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Predicate;
 
 /** A throw statement that is to be reached: what the code says of the way there, and how the search has fared. */
 final class Goal {
     private static final int MAX_ENTRIES = 24;
     private static final int MAX_NEIGHBOURS = 60;
+    private static final int MAX_NAMED = 4;
 
     final int statement;
     final String packageName;
@@ -49,7 +51,12 @@ final class Goal {
     int hazards;
 
     int entered;
-    Hazard hazard;
+    /** What the last hazard does, and its call. */
+    String hazard;
+
+    boolean wasUnordered;
+    boolean readsClock;
+    boolean wantsRelativeDates;
     /** Existing tests that have yet to be tried; null until they are read. */
     Deque<Program> seeds;
     /** The solutions that were given, and their last calls. */
@@ -86,11 +93,18 @@ final class Goal {
         }
         neighbours = new ArrayList<>(near);
         neighbours.forEach(method -> hints.read(method, catalog));
+        readsClock = neighbours.stream().anyMatch(method -> calls(method, Dates::readsClock));
         for (Routine holder : holders) {
+            readsClock |= holder.file.methods.stream().anyMatch(method -> calls(method, Dates::takesSystemClock));
             holder.file.methods.stream()
                     .filter(method -> method.isInitializer() || method.isConstructor())
                     .forEach(method -> hints.read(method, catalog));
         }
+        wantsRelativeDates = readsClock;
+    }
+
+    private static boolean calls(Routine method, Predicate<ClassFile.Reference> isWanted) {
+        return Arrays.stream(method.code()).anyMatch(own -> own.isCall() && isWanted.test(own.reference));
     }
 
     /** From now on only a test that calls this method will do. */
@@ -177,6 +191,31 @@ final class Goal {
         return level[0];
     }
 
+    /** The calls to the machine that decide the branches and handlers which no run took; empty if there are none. */
+    private String outsideCalls(Archive archive, String lead) {
+        Surroundings outside = new Surroundings(catalog.code);
+        Predicate<Integer> isMissed = edge -> levels().containsKey(edge) && !archive.isTaken(edge);
+        boolean wasEntered = places.stream().anyMatch(place -> archive.isTaken(place.method.edge));
+        for (Routine method : entries.depths.keySet()) {
+            if (!archive.isTaken(method.edge) || wasEntered && entries.depths.get(method) > 0) {
+                continue;
+            }
+            Instruction[] code = method.code();
+            for (int i = 0; i < code.length; i++) {
+                if (code[i].isConditional() && (isMissed.test(code[i].edge) || isMissed.test(code[i].edge + 1))) {
+                    outside.behind(method, i);
+                }
+                for (Routine.Handler handler : method.handlers) {
+                    if (code[i].isCall() && handler.start <= i && i < handler.end && isMissed.test(handler.edge)) {
+                        outside.note(method, i);
+                    }
+                }
+            }
+        }
+        List<String> calls = new ArrayList<>(outside.calls);
+        return calls.isEmpty() ? "" : lead + String.join(", ", calls.subList(0, Math.min(calls.size(), MAX_NAMED)));
+    }
+
     /** Why it has no solution, in words for the user. */
     String reason(Archive archive) {
         if (places.isEmpty()) {
@@ -189,6 +228,8 @@ final class Goal {
             return "the time ran out before the solver got to it";
         } else if (wasRisky) {
             return "it takes a file that exists, which the solver does not give to code that may change files";
+        } else if (wasUnordered) {
+            return "it was reached, but only in one order of a Set.of or Map.of, which differs between JVMs";
         } else if (wasUnsteady) {
             return "it was reached, but not repeatably from a fresh start";
         } else if (wasCaught) {
@@ -200,17 +241,20 @@ final class Goal {
         } else if (hazard != null
                 && (hazards > 20 && hazards > entered
                         || places.stream().noneMatch(place -> archive.isTaken(place.method.edge)))) {
-            return "the code on the way to it " + hazard.description + ", which the solver does not allow";
+            return "the code on the way to it " + hazard + ", which the solver does not allow";
         } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
             boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream()
                     .anyMatch(handler -> handler.type != 0
                             && levels().getOrDefault(handler.edge, 1) == 0
                             && !archive.isTaken(handler.edge)));
             return isInCatch
-                    ? "nothing that was tried made its try block fail"
-                    : "its method ran, but no input that was tried met its guard";
+                    ? "nothing that was tried made its try block fail" + outsideCalls(archive, "; it calls ")
+                    : outsideCalls(archive, "").isEmpty()
+                            ? "its method ran, but no input that was tried met its guard"
+                            : outsideCalls(archive, "its guard rests on ") + ", which a test's input did not decide";
         } else if (entries.depths.keySet().stream().anyMatch(method -> archive.isTaken(method.edge))) {
-            return "its callers ran, but no input that was tried led to its method";
+            return "its callers ran, but no input that was tried led to its method"
+                    + outsideCalls(archive, "; the way there rests on ");
         }
         Entries.Entry nearest = entries.list.get(0);
         String needed = (nearest.receiver == null ? nearest.op.owner : nearest.receiver).getName();

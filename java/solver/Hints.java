@@ -28,6 +28,11 @@ final class Hints {
             for (int key : instruction.cases) {
                 add(key);
             }
+            if (instruction.opcode == Instruction.INVOKEDYNAMIC && instruction.reference.name.equals("typeSwitch")) {
+                for (Object label : method.file.bootstrapArguments(instruction.operand)) {
+                    add(label instanceof ClassFile.TypeName ? catalog.load(((ClassFile.TypeName) label).name) : label);
+                }
+            }
             Object constant = instruction.constant;
             if (constant instanceof ClassFile.TypeName) {
                 boolean isMade = instruction.opcode == Instruction.NEW || instruction.opcode == Instruction.ANEWARRAY;

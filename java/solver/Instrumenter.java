@@ -10,6 +10,7 @@ final class Instrumenter {
     private static final String OBJECT = "Ljava/lang/Object;";
     private static final Pattern COMPARES = Pattern.compile("(equals|equalsIgnoreCase|contentEquals|startsWith|endsWith"
             + "|contains|containsKey|indexOf|lastIndexOf|compareTo|get|split)\\(L[^;]*;\\).*");
+    private static final Pattern ITERATES = Pattern.compile("(iterator|stream)\\(\\).*");
 
     private final ClassFile file;
     private final Set<String> underTest;
@@ -126,7 +127,7 @@ final class Instrumenter {
         if (instruction.statement >= 0) {
             call(push(out.u1(DUP), instruction.statement), "thrown", OBJECT + "I");
         } else if (hazard != null) {
-            call(push(out, hazard.ordinal()), "hazard", "I");
+            call(push(push(out, hazard.ordinal()), Trace.numberOf(instruction.reference)), "hazard", "II");
         } else if (method.isInitializer()) {
             if (opcode == RETURN) {
                 call(out, "endInitializer", "");
@@ -159,6 +160,9 @@ final class Instrumenter {
             String signature = instruction.reference.signature();
             if (opcode != INVOKESTATIC && COMPARES.matcher(signature).matches()) {
                 call(out.u1(DUP2), "match", OBJECT + OBJECT);
+            } else if (opcode == INVOKEINTERFACE && ITERATES.matcher(signature).matches()) {
+                // The verifier takes any object for an interface.
+                out.u1(INVOKESTATIC).u2(pool.method(Trace.class.getName(), "inOrder", "(" + OBJECT + ")" + OBJECT));
             } else if (signature.equals("indexOf(I)I") || signature.equals("lastIndexOf(I)I")) {
                 call(out.u1(DUP2), "search", OBJECT + "I");
             } else if (signature.startsWith("matcher(Ljava/lang/CharSequence;)")

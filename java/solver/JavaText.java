@@ -86,13 +86,14 @@ final class JavaText {
             return type(own.getDeclaringClass()) + "." + simple;
         }
         String home = Types.packageOf(own);
-        boolean isShadowed = !home.equals(packageName) && code.classes.containsKey(packageName + "." + simple);
+        boolean isShadowed = !home.equals(packageName)
+                && code.classes.containsKey(packageName.isEmpty() ? simple : packageName + "." + simple);
         if (isShadowed
                 || !meanings.computeIfAbsent(simple, key -> own.getName()).equals(own.getName())) {
             return own.getName();
-        } else if (!home.equals(packageName) && !home.equals("java.lang")) {
-            imports.add(own.getName());
         }
+        // Even one that takes no import, since the class that the test goes into may give the name another meaning.
+        imports.add(own.getName());
         return simple;
     }
 

@@ -31,7 +31,7 @@ import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
-/** The part of the JDK that tests may use. All of it is in Java 8, and none reads a clock, a file or the network. */
+/** The part of the JDK that any test may use. All is in Java 8, and none reads a clock, a file or the network. */
 final class Jdk {
     private static final Pattern WORTH_CALLING =
             Pattern.compile("add|put|remove|clear|get|iterator|listIterator|next|previous"
@@ -59,7 +59,7 @@ final class Jdk {
 
     private Jdk() {}
 
-    private static Method method(Class<?> owner, String name, Class<?>... parameters) {
+    static Method method(Class<?> owner, String name, Class<?>... parameters) {
         return (Method) member(owner, name, parameters);
     }
 

@@ -128,16 +128,15 @@ final class Program {
         return of(kept, node);
     }
 
-    /** The same for two programs that differ only in their strings' letters. */
+    /** The same for two programs that differ only in their strings' letters, or in numbers of the same size. */
     String shape() {
         StringBuilder shape = new StringBuilder();
         for (Node node : nodes()) {
+            String text = String.valueOf(node.op != null ? node.op : node.value);
             shape.append(
-                    node.op != null
-                            ? node.op
-                            : node.value instanceof String
-                                    ? ((String) node.value).replaceAll("[A-Za-z]+", "a")
-                                    : node.value);
+                    node.value instanceof String
+                            ? text.replaceAll("[A-Za-z]+", "a")
+                            : node.value instanceof Number ? text.replaceAll("[1-9]|(?<=[0-9])0", "1") : text);
         }
         return shape.toString();
     }

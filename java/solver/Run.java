@@ -32,6 +32,9 @@ final class Run {
     /** The edge of the first method under test that the last call entered, or -1. */
     int entered;
 
+    /** It reached a throw that it does not reach with `Set.of` in another order. */
+    boolean restsOnOrder;
+
     long work;
     private final World world;
     private Node current;

@@ -227,7 +227,16 @@ final class Search {
 
     private Run execute(Program program, World in) {
         // Loading a world's classes may run long loops outside their initialisers.
-        Run run = new Run(program, in, in == world ? Trace.FUEL : 20 * Trace.FUEL);
+        int fuel = in == world ? Trace.FUEL : 20 * Trace.FUEL;
+        Run run = new Run(program, in, fuel);
+        if (Trace.readUnordered && !run.statements.isEmpty()) {
+            Trace.reverses = true;
+            List<Integer> otherwise = new Run(program, in, fuel).statements;
+            Trace.reverses = false;
+            // Once more, since `Trace` has to tell of the run that is given.
+            run = new Run(program, in, fuel);
+            run.restsOnOrder = run.statements.retainAll(otherwise);
+        }
         work += run.work;
         Runtime heap = Runtime.getRuntime();
         if (run.thrown instanceof OutOfMemoryError && heap.totalMemory() - heap.freeMemory() > heap.maxMemory() / 2) {
@@ -244,7 +253,7 @@ final class Search {
         Run run = execute(program, world);
         boolean hasEntered = Trace.hits[goal.places.get(0).method.edge] > 0;
         if (Trace.hazard != null) {
-            goal.hazard = Trace.hazard;
+            goal.hazard = Trace.hazard.description + " (" + Trace.hazardousCall + ")";
             goal.hazards += hasEntered ? 1 : 0;
         } else if (hasEntered) {
             goal.entered++;
@@ -257,8 +266,10 @@ final class Search {
         for (int statement : Trace.throwers) {
             Goal thrower = goals.get(statement);
             if (thrower != null && thrower.isOpen) {
-                thrower.wasCaught |= !run.statements.contains(statement);
+                thrower.wasUnordered |= run.restsOnOrder;
+                thrower.wasCaught |= !run.restsOnOrder && !run.statements.contains(statement);
                 if (thrower.isMetBy(run)
+                        && (thrower.given.isEmpty() || !thrower.given.contains(run.program.shape()))
                         && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.surrenders) {
                     reached.putIfAbsent(thrower, run.program);
                 }
@@ -293,6 +304,8 @@ final class Search {
         listener.found(new Finding(goal, run, catalog, generator, world, program -> execute(program, world)));
         failedReplays.remove(goal);
         goal.isOpen = false;
+        // If it is asked again, this was refused, and dates of the other kind may do better.
+        goal.wantsRelativeDates = goal.readsClock && !Dates.isRelative(run.program);
         goal.given.add(run.program.shape());
         goal.givenEntries.add(run.program.last().op);
     }

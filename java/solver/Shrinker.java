@@ -20,6 +20,7 @@ final class Shrinker {
     private static final int MAKERS_TRIED = 5;
     private static final int ENTRIES_TRIED = 6;
     private static final int TRIES_PER_ENTRY = 24;
+    private static final long[] DAYS_TRIED = {1, 100, 1000, 10_000};
 
     private final Goal goal;
     private final Catalog catalog;
@@ -201,6 +202,13 @@ final class Shrinker {
         Node old = parent.operands[index];
         Class<?> slot = Types.boxed(Types.erase(parent.slot(index)));
         boolean isReceiver = index == 0 && parent.op != null && parent.op.hasReceiver;
+        for (long days : goal.wantsRelativeDates ? DAYS_TRIED : new long[0]) {
+            for (Node date : Dates.around(slot, days, catalog)) {
+                if (!isReceiver && offer(best.program.replace(parent, parent.with(index, date)))) {
+                    return true;
+                }
+            }
+        }
         if (old.value != null && !(old.value instanceof Class)) {
             List<Object> values = Literals.simpler(old.value);
             values.add(

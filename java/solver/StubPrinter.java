@@ -111,7 +111,7 @@ final class StubPrinter {
             String answer = answer(type, i);
             String statement = answer != null ? "return " + answer + ";" : failure(i);
             String access = Modifier.toString(method.getModifiers() & (Modifier.PUBLIC | Modifier.PROTECTED));
-            members.add("    @Override\n    " + (access.isEmpty() ? "" : access + " ")
+            members.add("    @" + words.type(Override.class) + "\n    " + (access.isEmpty() ? "" : access + " ")
                     + words.type(within(type, method.getGenericReturnType(), method))
                     + " " + method.getName() + "(" + String.join(", ", parameters) + ")"
                     + (isChecked ? " throws " + words.type(kind) : "")

@@ -3,8 +3,12 @@ package exlonggen.solver;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
+import java.util.Collections;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.regex.Pattern;
 
 /**
@@ -39,6 +43,8 @@ public final class Trace {
     private static final int MAX_COMPARISONS = 96;
     /** A switch with more cases reports only the one that was taken. */
     private static final int MAX_CASES = 16;
+    /** What `Set.of` and `Map.of` give, and the views of such a map. */
+    private static final Pattern UNORDERED = Pattern.compile("java\\.util\\.(ImmutableCollections\\$.*|AbstractMap\\$1)");
 
     static Thread runner;
     static int fuel;
@@ -47,6 +53,14 @@ public final class Trace {
     static int initializers;
 
     static Hazard hazard;
+    /** The call that was the hazard. */
+    static String hazardousCall;
+
+    private static final List<String> CALLS = new CopyOnWriteArrayList<>();
+    /** Whether the run went through a collection whose order differs between JVMs, and whether to turn that round. */
+    static boolean readUnordered;
+
+    static boolean reverses;
     static boolean namesPaths;
     static int firstMethod;
     static final List<Object> thrown = new ArrayList<>();
@@ -84,7 +98,7 @@ public final class Trace {
             hits[edge] = 0;
         }
         fuel = allowance;
-        isAborted = namesPaths = false;
+        isAborted = namesPaths = readUnordered = false;
         initializers = 0;
         hazard = null;
         atFocus = null;
@@ -295,12 +309,33 @@ public final class Trace {
         }
     }
 
-    public static void hazard(int ordinal) {
+    /** Before `iterator` and `stream`, with their receiver, which it replaces. */
+    public static Object inOrder(Object receiver) {
+        if (!(receiver instanceof Set)
+                || !UNORDERED.matcher(receiver.getClass().getName()).matches()) {
+            return receiver;
+        }
+        readUnordered = true;
+        List<Object> elements = new ArrayList<>((Collection<?>) receiver);
+        Collections.reverse(elements);
+        return reverses && initializers == 0 ? new LinkedHashSet<>(elements) : receiver;
+    }
+
+    /** What `hazard` is to be given for a call. */
+    static synchronized int numberOf(ClassFile.Reference call) {
+        if (!CALLS.contains(call.spelling())) {
+            CALLS.add(call.spelling());
+        }
+        return CALLS.indexOf(call.spelling());
+    }
+
+    public static void hazard(int ordinal, int call) {
         Hazard met = Hazard.values()[ordinal];
         boolean isAllowed =
                 met == Hazard.READ && !namesPaths || met == Hazard.THREAD && Thread.activeCount() < MAX_THREADS;
         if (!isAllowed && (initializers == 0 || met == Hazard.EXIT)) {
             hazard = met;
+            hazardousCall = CALLS.get(call);
             throw abort();
         }
     }

@@ -46,5 +46,5 @@ pub(super) fn run(args: &SuiteArgs, console: &Console) -> Result<Outcome> {
     if findings.changes.is_empty() {
         console.notice("there is no test to add");
     }
-    Ok(Outcome::Done)
+    findings.fail_if_crashed().map(|()| Outcome::Done)
 }

@@ -17,7 +17,8 @@ pub(super) struct TargetsArgs {
 }
 
 pub(super) fn run(args: &TargetsArgs, console: &Console) -> Result<Outcome> {
-    let targets = args.target.open(&console.progress())?.targets(&args.target.query())?;
+    let project = args.target.open(&console.progress())?;
+    let targets = project.targets(&args.target.query())?;
     let throws: Vec<_> = targets.chunk_by(|a, b| a.id.split('@').next() == b.id.split('@').next()).collect();
     if args.json {
         targets.iter().try_for_each(|target| console.print_json(target))?;
@@ -26,7 +27,9 @@ pub(super) fn run(args: &TargetsArgs, console: &Console) -> Result<Outcome> {
     }
     if !args.json || targets.is_empty() {
         let unreachable = targets.iter().filter(|target| target.method.is_none()).count();
-        console.notice(&format!("throw statements: {}; with no entry: {unreachable}", throws.len()));
+        let unread = Some(project.files_passed_over()).filter(|&count| count > 0);
+        let unread = unread.map(|count| format!("; files passed over: {count}")).unwrap_or_default();
+        console.notice(&format!("throw statements: {}; with no entry: {unreachable}{unread}", throws.len()));
     }
     Ok(Outcome::Done)
 }

@@ -40,5 +40,5 @@ pub(super) fn run(args: &WriteArgs, console: &Console) -> Result<Outcome> {
         }
     }
     test_file.iter().for_each(|file| console.notice(&format!("it is now in {file}")));
-    Ok(Outcome::Done)
+    findings.fail_if_crashed().map(|()| Outcome::Done)
 }

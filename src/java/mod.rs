@@ -4,6 +4,7 @@ mod build;
 mod code;
 mod conduct;
 mod edit;
+mod frames;
 mod guard;
 mod jvm;
 mod method_end;

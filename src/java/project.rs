@@ -8,9 +8,9 @@ use rayon::prelude::*;
 
 use super::code::{Body, Constants, bind_method};
 use super::guard::Analyses;
-use super::source::read_project;
-use super::symbols::{ClassId, FileId, MethodId, Symbols, Type};
-use super::syntax::Position;
+use super::source::{PassedOver, SourceFile, read_project};
+use super::symbols::{ClassId, FileId, MethodId, Scope, Symbols, Type};
+use super::syntax::{NodeExt, Position};
 use super::testing::OrdinaryTest;
 use crate::{Error, Progress, Result};
 
@@ -21,6 +21,7 @@ const STACK_BYTES: usize = 128 << 20;
 pub struct Project {
     pub(super) root: PathBuf,
     pub(super) symbols: Symbols,
+    pub(super) passed_over: Vec<PassedOver>,
     pub(super) constants: Constants,
     /// By method. It is empty outside the code under test.
     pub(super) bodies: Vec<Body>,
@@ -57,7 +58,7 @@ impl Project {
             std::sync::Arc::new(pool.map_err(|error| Error::environment("cannot start threads").with_source(error))?);
         let path = path.as_ref();
         pool.clone().install(|| {
-            let (root, files) = read_project(path, progress)?;
+            let (root, files, passed_over) = read_project(path, progress)?;
             let (symbols, constants) = (Symbols::new(files), Constants::default());
             let bind = |method: MethodId| match symbols.is_main(symbols[method].class) {
                 true => bind_method(&symbols, &constants, method),
@@ -70,6 +71,7 @@ impl Project {
             Ok(Self {
                 root,
                 symbols,
+                passed_over,
                 constants,
                 bodies,
                 analyses,
@@ -86,6 +88,10 @@ impl Project {
 impl Project {
     pub(crate) fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub(crate) fn files_passed_over(&self) -> usize {
+        self.passed_over.len()
     }
 }
 
@@ -116,7 +122,8 @@ fn list_throws(symbols: &Symbols, bodies: &[Body]) -> Vec<Throw> {
     let mut throws = Vec::new();
     for file in (0..symbols.files.len()).map(FileId).filter(|&file| !symbols[file].is_test) {
         for &at in &symbols[file].syntax.throws {
-            let (alternatives, methods) = bound.remove(&(Some(file), at)).unwrap_or_default();
+            let unbound = || (Vec::from_iter(created_at(symbols, &symbols[file], at)), Vec::new());
+            let (alternatives, methods) = bound.remove(&(Some(file), at)).unwrap_or_else(unbound);
             let class = methods
                 .first()
                 .map(|&method| symbols[method].class)
@@ -132,6 +139,13 @@ fn list_throws(symbols: &Symbols, bodies: &[Body]) -> Vec<Throw> {
         }
     }
     throws
+}
+
+/// What `throw new` makes, outside the methods of classes.
+fn created_at(symbols: &Symbols, file: &SourceFile, throw: Position) -> Option<Type> {
+    let keyword = throw.offset as usize..throw.offset as usize + "throw".len();
+    let ty = file.syntax.node(&keyword).parent()?.part("object_creation_expression")?.field("type")?;
+    Some(symbols.resolve(&Type::read(&file.syntax, ty), Scope::outside(file)))
 }
 
 fn list_callers(symbols: &Symbols, analyses: &Analyses) -> HashMap<MethodId, Vec<(MethodId, usize)>> {

@@ -25,11 +25,13 @@ pub(super) struct Import {
     pub name: String,
     pub is_static: bool,
     pub on_demand: bool,
+    /// The name is that of a module, all of whose packages are imported on demand.
+    pub is_module: bool,
 }
 
 impl Import {
     pub fn single(name: impl Into<String>, is_static: bool) -> Self {
-        Self { name: name.into(), is_static, on_demand: false }
+        Self { name: name.into(), is_static, on_demand: false, is_module: false }
     }
 
     pub fn simple_name(&self) -> &str {
@@ -55,7 +57,8 @@ impl SourceFile {
                 "import_declaration" => imports.extend(name().map(|name| Import {
                     name,
                     is_static: node.part("static").is_some(),
-                    on_demand: node.part("asterisk").is_some(),
+                    on_demand: node.part("asterisk").or(node.part("module")).is_some(),
+                    is_module: node.part("module").is_some(),
                 })),
                 _ => {}
             }
@@ -96,30 +99,40 @@ pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
     Ok(crate::text::decode(&std::fs::read(path)?).trim_end_matches('\u{1a}').to_owned())
 }
 
-/// The project's folder, and its files in the order of their paths. A file that cannot be used is named in a notice.
-pub(super) fn read_project(path: &Path, progress: &Progress) -> Result<(PathBuf, Vec<SourceFile>)> {
+/// A file or a folder that could not be read.
+pub(super) struct PassedOver {
+    /// Its path, and why.
+    pub text: String,
+    pub is_test: bool,
+}
+
+/// The project's folder, its files in the order of their paths, and those that cannot be used, each named in a notice.
+pub(super) fn read_project(path: &Path, progress: &Progress) -> Result<(PathBuf, Vec<SourceFile>, Vec<PassedOver>)> {
+    let mut passed_over = Vec::new();
     let hint = "give --project a folder with Java sources, or one .java file; for Python, use `exlong-gen cover`";
     let absolute = path.canonicalize().map_err(|error| Error::io("open the project", path, error).with_hint(hint))?;
     let (root, paths) = match absolute.parent() {
         Some(folder) if absolute.is_file() => (folder.to_owned(), vec![absolute.clone()]),
-        _ => (absolute.clone(), java_files(&absolute, progress)),
+        _ => (absolute.clone(), java_files(&absolute, &mut passed_over)),
     };
     let read = |file: &PathBuf| {
         let parts = file.strip_prefix(&root).unwrap_or(file).iter().map(|part| part.to_string_lossy());
         let path = parts.collect::<Vec<_>>().join("/");
-        SourceFile::read(file, path.clone()).map_err(|reason| format!("passing over {path}: {reason}"))
+        SourceFile::read(file, path.clone())
+            .map_err(|reason| PassedOver { text: format!("{path}: {reason}"), is_test: is_test(&path, "", &[]) })
     };
     let results: Vec<_> = paths.par_iter().map(read).collect();
     let files: Vec<_> =
-        results.into_iter().filter_map(|file| file.map_err(|line| progress.notice(line)).ok()).collect();
+        results.into_iter().filter_map(|file| file.map_err(|file| passed_over.push(file)).ok()).collect();
+    passed_over.iter().for_each(|file| progress.notice(format!("passing over {}", file.text)));
     if files.is_empty() {
         let which = if paths.is_empty() { "" } else { " that can be parsed" };
         return Err(Error::input(format!("{} has no Java source{which}", path.display())).with_hint(hint));
     }
-    Ok((root, files))
+    Ok((root, files, passed_over))
 }
 
-fn java_files(root: &Path, progress: &Progress) -> Vec<PathBuf> {
+fn java_files(root: &Path, passed_over: &mut Vec<PassedOver>) -> Vec<PathBuf> {
     let is_build_output = |entry: &ignore::DirEntry| {
         ["target", "build", "out", "bin"].iter().any(|name| entry.file_name() == *name)
             && BUILD_FILES.iter().any(|build| entry.path().with_file_name(build).is_file())
@@ -127,8 +140,9 @@ fn java_files(root: &Path, progress: &Progress) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(root);
     walk.parents(false).git_global(false).follow_links(true).sort_by_file_name(Ord::cmp);
     let entries = walk.filter_entry(move |entry| !is_build_output(entry)).build();
-    let entries =
-        entries.filter_map(|entry| entry.map_err(|error| progress.notice(format!("passing over {error}"))).ok());
+    let entries = entries.filter_map(|entry| {
+        entry.map_err(|error| passed_over.push(PassedOver { text: error.to_string(), is_test: false })).ok()
+    });
     let is_java = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "java") && path.is_file();
     entries.map(ignore::DirEntry::into_path).filter(is_java).collect()
 }

@@ -17,6 +17,8 @@ pub(super) struct Syntax {
     pub classes: Vec<Range<usize>>,
     /// Every `throw` statement.
     pub throws: Vec<Position>,
+    /// It has a method outside any class, which makes all of it a class that no other file can name.
+    pub is_compact: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
@@ -29,10 +31,7 @@ pub(super) struct Position {
 impl Syntax {
     /// The error says why the text cannot be used.
     pub fn parse(text: String) -> Result<Self, String> {
-        let mut tree = parse_tree(text.as_bytes())?;
-        if tree.root_node().has_error() {
-            tree = parse_tree(&mask_unsupported(&text))?;
-        }
+        let tree = parse_tree(text.as_bytes())?;
         if tree.root_node().has_error() {
             return Err(format!("syntax error on line {}", first_error(tree.root_node()).position().line));
         }
@@ -50,7 +49,8 @@ impl Syntax {
                 _ => {}
             }
         }
-        Ok(Self { text, tree, classes, throws })
+        let is_compact = tree.root_node().part("method_declaration").is_some();
+        Ok(Self { text, tree, classes, throws, is_compact })
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -86,7 +86,8 @@ impl Syntax {
     /// The simple names of a declaration's annotations.
     pub fn annotations(&self, declaration: Node) -> Vec<&str> {
         let modifiers = declaration.part("modifiers").map(NodeExt::parts).unwrap_or_default();
-        modifiers.into_iter().filter_map(|annotation| self.field_text(annotation, "name").rsplit('.').next()).collect()
+        let names = modifiers.into_iter().filter_map(|annotation| annotation.field("name"));
+        names.filter_map(|name| self.text_of(name).rsplit('.').next()).collect()
     }
 }
 
@@ -103,7 +104,7 @@ pub(super) fn is_class_declaration(kind: &str) -> bool {
 
 fn parse_tree(text: &[u8]) -> Result<Tree, String> {
     let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_java::LANGUAGE.into()).expect("the grammar suits this tree-sitter");
+    parser.set_language(&tree_sitter_java_orchard::LANGUAGE.into()).expect("the grammar suits this tree-sitter");
     let (mut recovery_work, mut first_error) = (0, None);
     let mut watch = |state: &ParseState| {
         if state.has_error() {
@@ -125,38 +126,6 @@ fn first_error(mut node: Node) -> Node {
         node = child;
     }
     node
-}
-
-/// Hides valid Java that the grammar lacks, keeping every offset: an annotation before `...`,
-/// `final` in a pattern, and the qualifier of a record pattern.
-fn mask_unsupported(text: &str) -> Vec<u8> {
-    let is_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$' | '.');
-    let mut masked = text.as_bytes().to_vec();
-    for (dots, _) in text.match_indices("...") {
-        let mut end = dots;
-        while let Some(before) = text[..end].trim_end().trim_end_matches(|c| c != '.' && is_name(c)).strip_suffix('@') {
-            end = before.len();
-        }
-        masked[end..dots].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
-    }
-    for (keyword, word) in text.match_indices("case ").chain(text.match_indices("instanceof ")) {
-        let start = keyword + word.len();
-        let mut depth = 0;
-        let length = text[start..].chars().take(500).take_while(|&c| {
-            depth += i32::from(c == '(') - i32::from(c == ')');
-            depth >= 0 && (is_name(c) || " (),<>[]".contains(c))
-        });
-        let pattern = &text[start..start + length.map(char::len_utf8).sum::<usize>()];
-        let pattern = pattern.split(" when ").next().unwrap_or(pattern);
-        for (at, word) in pattern.match_indices("final ") {
-            masked[start + at..][..word.len()].fill(b' ');
-        }
-        for (bracket, _) in pattern.match_indices('(') {
-            let name = pattern[..bracket].trim_end_matches(is_name).len();
-            masked[start + name..start + bracket].iter_mut().filter(|byte| **byte == b'.').for_each(|dot| *dot = b'_');
-        }
-    }
-    masked
 }
 
 pub(super) trait NodeExt<'t>: Sized {

@@ -2,6 +2,7 @@
 
 use std::path::Path as FilePath;
 
+use super::frames::{TraceFrame, traces_in};
 use super::jvm::{StackFrame, top_level};
 use super::paths::Path;
 use super::source::read_text;
@@ -10,24 +11,6 @@ use super::{Project, Query};
 use crate::{Error, Result};
 
 const MAX_TRACE_BYTES: u64 = 4 << 20;
-
-/// `at demo.Counting.factorial(Counting.java:12)`
-struct TraceFrame<'a> {
-    class: &'a str,
-    method: &'a str,
-    line: u32,
-}
-
-impl<'a> TraceFrame<'a> {
-    /// Loggers and build tools put all sorts of things before and after a frame.
-    fn parse(text: &'a str) -> Option<Self> {
-        let (before, after) = text.split_once(".java:")?;
-        let line = after.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
-        let name = before.rsplit_once('(')?.0.split_whitespace().next_back()?.rsplit('/').next()?;
-        let (class, method) = name.rsplit_once('.')?;
-        Some(Self { class, method, line })
-    }
-}
 
 impl Project {
     /// The path of the trace in `file` to one of `throws`.
@@ -38,10 +21,7 @@ impl Project {
         }
         let text = read_text(file).map_err(|error| Error::io("read", file, error))?;
         let named = query.method.as_ref().map(|name| self.methods_named(name, query.class.as_deref())).transpose()?;
-        let traces: Vec<_> = text
-            .split("Caused by:")
-            .map(|section| self.project_frames(section.lines().filter_map(TraceFrame::parse)))
-            .collect();
+        let traces: Vec<_> = traces_in(&text).into_iter().map(|trace| self.project_frames(trace.into_iter())).collect();
         let complain = |what: &str| Error::input(format!("the trace in {} {what}", file.display()));
         if traces.iter().all(Vec::is_empty) {
             return Err(complain("has no frame of this project's code").with_hint(
@@ -68,15 +48,15 @@ impl Project {
     pub(super) fn path_of_stack(&self, stack: &[StackFrame], throw: usize) -> Option<Path> {
         let own = stack.iter().rev().take_while(|frame| !frame.in_test);
         let frames = self.project_frames(own.map(|frame| TraceFrame {
-            class: &frame.class,
-            method: &frame.method,
+            class: frame.class.clone(),
+            method: frame.method.clone(),
             line: frame.line,
         }));
         self.follow(&frames, &[throw], false)?.into_iter().rfind(|path| self.symbols.is_entry(path.entry()))
     }
 
     /// The frames of one trace that are in the code under test, innermost first.
-    fn project_frames<'a>(&self, trace: impl Iterator<Item = TraceFrame<'a>>) -> Vec<(MethodId, u32)> {
+    fn project_frames(&self, trace: impl Iterator<Item = TraceFrame>) -> Vec<(MethodId, u32)> {
         let (mut frames, mut was_lambda) = (Vec::<(MethodId, u32)>::new(), false);
         for frame in trace {
             let Some(method) = self.method_at(&frame) else { continue };
@@ -95,10 +75,10 @@ impl Project {
             .method
             .strip_prefix("lambda$")
             .and_then(|rest| rest.rsplit_once('$'))
-            .map_or(frame.method, |(name, _)| name);
+            .map_or(&*frame.method, |(name, _)| name);
         let name = if name == "new" { "<init>" } else { name };
         // The numbers of anonymous classes are the compiler's choice, so only the top-level name is compared.
-        let wanted = top_level(frame.class);
+        let wanted = top_level(&frame.class);
         let classes = symbols
             .class_ids()
             .filter(|&class| symbols[class].binary_name.starts_with(wanted) && symbols.is_main(class));

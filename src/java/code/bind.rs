@@ -164,10 +164,9 @@ impl<'a> Binder<'a> {
     ) -> Vec<Statement> {
         let (symbols, class) = (self.symbols, self.symbols[id].class);
         let mut parts = node.and_then(|node| node.field("body")).map(NodeExt::parts).unwrap_or_default();
-        let explicit = parts
-            .first()
-            .is_some_and(|first| first.kind() == "explicit_constructor_invocation")
-            .then(|| parts.remove(0));
+        let call = parts.iter().position(|part| part.kind() == "explicit_constructor_invocation");
+        let mut prologue: Vec<_> = parts.drain(..call.map_or(0, |at| at + 1)).collect();
+        let explicit = prologue.pop();
         let delegates = explicit.is_some_and(|call| self.syntax.field_text(call, "constructor") == "this");
         let fields: Vec<_> =
             symbols[class].fields.iter().copied().filter(|&field| !symbols[field].modifiers.is_static).collect();
@@ -176,6 +175,7 @@ impl<'a> Binder<'a> {
             let default = Expr::literal(Constant::default_of(symbols[field].ty.primitive()), &Type::Null);
             statements.push(self.initialize(self.own_field(field), default));
         }
+        statements.extend(prologue.into_iter().map(|part| self.statement(part)));
         let at = explicit.map_or(Position { offset: 0, line: symbols[id].line }, NodeExt::position);
         let other = if delegates { symbols.this_type(class) } else { symbols[class].supertypes[0].clone() };
         statements.push(Statement::Evaluate(self.constructor_call(other, explicit, false, at)));

@@ -246,7 +246,7 @@ impl Binder<'_> {
 
     /// The test of `subject` against a pattern, which assigns the pattern's variables as it succeeds.
     pub fn pattern(&mut self, node: Node, subject: Expr, is_component: bool) -> Expr {
-        let parts = node.parts();
+        let parts: Vec<_> = node.parts().into_iter().filter(|part| part.kind() != "modifiers").collect();
         let (ty, rest) = match (node.kind(), parts.as_slice()) {
             ("pattern", [inner]) => return self.pattern(*inner, subject, is_component),
             ("instanceof_expression", [_, ty, name]) | (_, [ty, name]) => (self.type_at(Some(*ty)), *name),

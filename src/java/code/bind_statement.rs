@@ -191,7 +191,7 @@ impl Binder<'_> {
     /// `None` for `default`.
     fn label(&mut self, node: Node, subject: &Expr) -> Option<Expr> {
         let choices: Vec<_> = node.parts().into_iter().filter(|part| part.kind() != "guard").collect();
-        if choices.iter().any(|&choice| self.syntax.text_of(choice) == "default") {
+        if node.part("default").is_some() {
             return None;
         }
         let tests: Vec<_> = choices.into_iter().map(|choice| self.choice(choice, subject.clone())).collect();

@@ -40,8 +40,9 @@ impl Habits {
             layout = layout.or(methods.iter().find_map(|&method| margin(method)).map(|indent| (indent, braces)));
 
             let tests = methods.iter().filter(|&&method| is_test_method(syntax, method));
-            let is_public =
-                tests.clone().map(|test| test.part("modifiers").is_some_and(|all| all.part("public").is_some()));
+            let is_public = tests
+                .clone()
+                .map(|test| test.part("modifiers").and_then(|all| all.part("visibility")?.part("public")).is_some());
             let has_prefix = tests.map(|&test| syntax.field_text(test, "name").starts_with("test"));
             naming = naming.or(most(is_public).zip(most(has_prefix)));
         }

@@ -68,7 +68,7 @@ impl ParsedMethod {
     /// Its `public`, or whichever keyword comes first.
     pub fn keyword(&self) -> Option<Node<'_>> {
         let modifiers = self.node().part("modifiers")?;
-        modifiers.children(&mut modifiers.walk()).find(|child| !child.is_named())
+        modifiers.parts().into_iter().find(|child| matches!(child.kind(), "visibility" | "modifier"))
     }
 
     /// Adds or removes `public`, if it is not as wanted.

@@ -43,7 +43,9 @@ pub(super) fn probes(
 
 fn at_entry(syntax: &Syntax, method: &std::ops::Range<usize>, number: usize) -> Option<Edit> {
     let body = syntax.node(method).field("body").filter(|body| matches!(body.kind(), "block" | "constructor_body"))?;
-    let at = body.part("explicit_constructor_invocation").map_or(body.start_byte() + 1, |call| call.end_byte());
+    // Before Java 25 nothing may come before such a call.
+    let call = body.parts().into_iter().next().filter(|first| first.kind() == "explicit_constructor_invocation");
+    let at = call.map_or(body.start_byte() + 1, |call| call.end_byte());
     Some(Edit::insert(at, format!("{PROBE}.entered({number});")))
 }
 

@@ -96,8 +96,9 @@ impl<'a> Reach<'a> {
     fn is_quoted(&self, test: &ExceptionalTest, throw: usize) -> bool {
         let (project, statement) = (self.project, self.project.statement(throw));
         let syntax = &project.symbols[project.throws[throw].file].syntax;
-        let fragments = statement.descendants().filter(|(node, _)| node.kind() == "string_fragment");
-        let mut pieces = fragments.flat_map(|(node, _)| syntax.text_of(node).split(['%', '{'])).map(str::trim);
+        let fragments = statement.descendants().filter(|(node, _)| node.kind() == "string_literal");
+        let mut pieces =
+            fragments.flat_map(|(node, _)| syntax.text_of(node).split(['%', '{', '"', '\\'])).map(str::trim);
         pieces.any(|piece| piece.len() >= MIN_MESSAGE_BYTES && test.file.syntax.text[test.span.clone()].contains(piece))
     }
 }

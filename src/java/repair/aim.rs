@@ -21,7 +21,11 @@ impl Aim {
     /// In the framework and the habits of its class, unless the user has named the test.
     pub fn phrase(&self, parts: &Parts) -> Draft {
         let name = self.task.test_name.clone().unwrap_or_else(|| self.habits.name(&parts.name));
-        Parts { name, ..parts.clone() }.draft(self.task.destination.style, self.habits.is_public.unwrap_or(false))
+        let Destination { style, shadows, .. } = &self.task.destination;
+        let is_general = |name: &str| matches!(name, "Exception" | "Throwable");
+        let throws = parts.throws.clone().map(|own| if is_general(&own) { shadows.of_java_lang(&own) } else { own });
+        let parts = Parts { name, throws, ..parts.clone() };
+        shadows.avoided_by(parts.draft(*style, self.habits.is_public.unwrap_or(false)))
     }
 }
 

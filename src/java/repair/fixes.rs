@@ -39,7 +39,8 @@ impl Project {
         let method = ParsedMethod::new(&draft.method).ok()?;
         let mut edits = Vec::new();
         if let Some(error) = errors.iter().find(|error| error.code.contains("unreported.exception")) {
-            edits.push(method.declaring(if error.message.contains("Throwable") { "Throwable" } else { "Exception" }));
+            let general = if error.message.contains("Throwable") { "Throwable" } else { "Exception" };
+            edits.push(method.declaring(&task.destination.shadows.of_java_lang(general)));
         }
         let mut unknown: Vec<_> = errors.iter().filter_map(unknown_symbol).collect();
         unknown.sort_unstable_by_key(|&(_, name)| name);

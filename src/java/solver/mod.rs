@@ -45,6 +45,8 @@ pub(super) struct Solver {
     seed: u64,
     /// The method that every test has to call, if the user named one.
     pub entry: Option<MethodId>,
+    /// How each process ended that we did not end.
+    pub crashes: Vec<String>,
     starts: u64,
     /// The calls that never ended, which later processes leave alone.
     stuck: Vec<String>,
@@ -81,8 +83,8 @@ impl Solver {
         let runtime = Runtime::prepare(project, build, module, budget)?;
         let classes = runtime.compile_helper("java-solver", sources::ALL)?;
         let workspace = Workspace::new(&runtime)?;
-        let (stuck, given) = Default::default();
-        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, starts: 0, stuck, given })
+        let (stuck, given, crashes) = Default::default();
+        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, crashes, starts: 0, stuck, given })
     }
 
     /// Searches until each throw is solved or has stopped coming nearer, or the budget is spent; Ctrl-C is no error.
@@ -99,6 +101,10 @@ impl Solver {
         let mut open: BTreeSet<_> = throws.iter().copied().collect();
         let mut left = Vec::new();
         open.retain(|&throw| match &self.runtime.throws[throw] {
+            Ok(_) if project.symbols[project.throws[throw].file].syntax.is_compact => {
+                left.push(Unsolved { throw, reason: "it is in a compact source file, which no test can name".into() });
+                false
+            }
             Ok(_) => true,
             Err(reason) => {
                 left.push(Unsolved { throw, reason: reason.clone() });
@@ -126,6 +132,7 @@ impl Solver {
                     crashes += 1;
                     project.progress.detail(format!("the solver's JVM failed: {silence}\n{}", process.output()));
                     reason = format!("the solver's JVM failed: {silence}");
+                    self.crashes.push(reason.clone());
                 }
             }
         }

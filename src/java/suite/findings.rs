@@ -7,7 +7,7 @@ use crate::java::syntax::NodeExt;
 use crate::java::{Project, Target};
 use crate::model::{Settings, Tokenizer};
 use crate::refine::{FileChange, Item, Report, Section};
-use crate::{Context, GeneratedTest, Origin, Result, Status};
+use crate::{Context, Error, GeneratedTest, Origin, Result, Status};
 
 /// What results call the model of a run that loaded none.
 const NO_MODEL: &str = "none";
@@ -25,6 +25,8 @@ pub(crate) struct Findings<'a> {
     pub changes: Vec<FileChange>,
     /// What the build must be given before the changes can be saved.
     pub lacking_framework: Option<String>,
+    /// How each JVM of ours ended that crashed.
+    pub crashes: Vec<String>,
     model: String,
 }
 
@@ -32,12 +34,17 @@ impl<'a> Findings<'a> {
     pub(super) fn new(project: &'a Project, goals: Vec<Goal>, changes: Vec<FileChange>, model: Option<&str>) -> Self {
         let model = model.unwrap_or(NO_MODEL).to_owned();
         let results = project.pool.install(|| goals.iter().map(|goal| goal.result(project, &model)).collect());
-        Self { project, goals, results, changes, lacking_framework: None, model }
+        Self { project, goals, results, changes, lacking_framework: None, crashes: Vec::new(), model }
     }
 
     fn figures(&self) -> Vec<(String, String)> {
         let total = self.goals.len();
-        let share = |count: usize| format!("{count} ({}%)", (100 * count).checked_div(total).unwrap_or(0));
+        // A file that could not be read may hold any number of throws.
+        let is_whole = self.project.passed_over.iter().all(|file| file.is_test);
+        let share = |count: usize| match is_whole {
+            true => format!("{count} ({}%)", (100 * count).checked_div(total).unwrap_or(0)),
+            false => count.to_string(),
+        };
         let before = self.goals.iter().filter(|goal| goal.was_reached()).count();
         let with = |status| self.results.iter().filter(move |result| result.status == status);
         let (verified, unchecked) = (with(Status::Verified).count(), with(Status::Unchecked).count());
@@ -51,7 +58,18 @@ impl<'a> Findings<'a> {
             figures.push(("reached after".into(), share(before + verified)));
         }
         figures.push(("left".into(), (total - before - verified - unchecked).to_string()));
+        let troubles = [("files passed over", self.project.passed_over.len()), ("crashes", self.crashes.len())];
         figures
+            .extend(troubles.iter().filter(|(_, count)| *count > 0).map(|&(label, n)| (label.into(), n.to_string())));
+        figures
+    }
+
+    /// What was found stands, but a run in which a JVM crashed is no success.
+    pub fn fail_if_crashed(&self) -> Result<()> {
+        self.crashes.first().map_or(Ok(()), |crash| {
+            Err(Error::environment(format!("the search is incomplete, since {crash}"))
+                .with_hint("the same command tries again, and -v shows what the JVM printed"))
+        })
     }
 
     /// Each throw that is left with its reason, and then the figures.
@@ -69,7 +87,9 @@ impl<'a> Findings<'a> {
         let left: String = left.collect();
         let heading = if left.is_empty() { "" } else { "Left without a test:\n" };
         let figures: String = self.figures().iter().map(|(label, figure)| format!("\n{label:<18}{figure}")).collect();
-        format!("{heading}{left}{figures}\n{:<18}{}", "model", self.model)
+        let unread = listed("Passed over:", self.project.passed_over.iter().map(|file| &*file.text));
+        let crashes = listed("Crashed:", self.crashes.iter().map(String::as_str));
+        format!("{heading}{left}{unread}{crashes}{figures}\n{:<18}{}", "model", self.model)
     }
 
     pub fn report(&self) -> Report {
@@ -191,6 +211,15 @@ impl Goal {
             ),
         })
     }
+}
+
+/// Nothing, if there are no lines.
+fn listed<'t>(heading: &str, lines: impl ExactSizeIterator<Item = &'t str>) -> String {
+    const MOST_LINES: usize = 20;
+    let more = lines.len().saturating_sub(MOST_LINES);
+    let mut text: String = lines.take(MOST_LINES).map(|line| one_line(line) + "\n").collect();
+    text.extend((more > 0).then(|| format!("and {more} more\n")));
+    if text.is_empty() { text } else { format!("{heading}\n{text}") }
 }
 
 /// An exception's message may be of any length, and hold anything.

@@ -105,10 +105,19 @@ impl Project {
         }
         let mut memory =
             plan.resumes.as_ref().map(|(key, afresh)| Memory::open(self, plan, key, *afresh)).transpose()?;
+        let mut crashes = Vec::new();
         let lacking = by_module.keys().find_map(|&module| build.modules[module].lent.clone());
         for (module, mut goals) in by_module {
             let budget = budget.share(goals.len() as f64 / (plan.throws.len() - done.len()) as f64);
-            let mut work = Work { project: self, plan, build: &build, module, goals: &mut goals, memory: &mut memory };
+            let mut work = Work {
+                project: self,
+                plan,
+                build: &build,
+                module,
+                goals: &mut goals,
+                memory: &mut memory,
+                crashes: &mut crashes,
+            };
             let outcome = work.run(models, &budget).and_then(|changes| budget.fail_if_interrupted().map(|()| changes));
             changes.extend(outcome.map_err(|error| match budget.is_interrupted() && memory.is_some() {
                 true => {
@@ -121,6 +130,7 @@ impl Project {
         done.sort_by_key(|goal| goal.throw);
         let mut findings = Findings::new(self, done, changes, models.name());
         findings.lacking_framework = lacking;
+        findings.crashes = crashes;
         Ok(findings)
     }
 

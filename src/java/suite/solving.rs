@@ -26,6 +26,7 @@ impl Work<'_> {
         // Only now, since the first start compiles the solver.
         let budget = &if plan.path.is_some() { budget.at_most(LONGEST_FOR_ONE) } else { budget.clone() };
         solver.entry = plan.path.as_ref().filter(|_| plan.query.method.is_some()).map(|path| path.entry());
+        let mut refusals: Vec<(usize, String)> = Vec::new();
         for pass in 1..=MOST_PASSES {
             let throws: Vec<_> = open.iter().map(|&goal| self.goals[goal].throw).collect();
             let goal_of = |throw: usize| throws.iter().position(|&own| own == throw).map(|at| open[at]);
@@ -42,19 +43,24 @@ impl Work<'_> {
                 Ok(())
             })?;
             let left = unsolved.into_iter().filter_map(|left| Some((goal_of(left.throw)?, left.reason)));
+            // Why its last test was refused says more than that there was no other.
+            let refusal = |goal: usize| refusals.iter().find(|(own, _)| *own == goal).map(|(_, fault)| fault.clone());
+            let left = left.map(|(goal, reason)| (goal, refusal(goal).unwrap_or(reason)));
             let last_faults = faults.iter().filter(|_| pass == MOST_PASSES || budget.is_spent()).cloned();
             for (goal, reason) in left.chain(last_faults).collect::<Vec<_>>() {
-                // With more time it may yet succeed, so a later run should try again.
-                match budget.is_spent() {
+                // With more time, or with no crash, it may yet succeed, so a later run should try again.
+                match budget.is_spent() || !solver.crashes.is_empty() {
                     true => self.goals[goal].exhausted.push((Writer::Solver, reason)),
                     false => self.give_up(goal, Writer::Solver, reason)?,
                 }
             }
-            open = faults.into_iter().map(|(goal, _)| goal).collect();
+            open = faults.iter().map(|&(goal, _)| goal).collect();
+            refusals = faults;
             if open.is_empty() || budget.is_spent() {
                 break;
             }
         }
+        self.crashes.append(&mut solver.crashes);
         if solved < total {
             project.progress.step(TASK, total, total);
         }

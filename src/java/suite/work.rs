@@ -23,6 +23,8 @@ pub(super) struct Work<'a> {
     pub module: usize,
     pub goals: &'a mut [Goal],
     pub memory: &'a mut Option<Memory>,
+    /// How each JVM of ours ended that crashed.
+    pub crashes: &'a mut Vec<String>,
 }
 
 /// What earlier runs with the same settings have found.

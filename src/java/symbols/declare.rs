@@ -62,11 +62,9 @@ impl Symbols {
         modifiers.is_static |= kind != ClassKind::Class;
         modifiers.is_abstract |= matches!(kind, ClassKind::Interface | ClassKind::Annotation);
         modifiers.is_final |= kind == ClassKind::Record;
-        let is_member = node.parent().is_some_and(|parent| {
-            matches!(
-                parent.kind(),
-                "program" | "class_body" | "interface_body" | "enum_body_declarations" | "annotation_type_body"
-            )
+        let is_member = node.parent().is_some_and(|parent| match parent.kind() {
+            "program" => !syntax.is_compact,
+            kind => matches!(kind, "class_body" | "interface_body" | "enum_body_declarations" | "annotation_type_body"),
         });
         Class {
             name: if is_named { syntax.field_text(node, "name") } else { "" }.into(),
@@ -200,7 +198,7 @@ fn read_modifiers(syntax: &Syntax, declaration: Node) -> Modifiers {
     let mut modifiers = Modifiers { access: Access::Package, ..Modifiers::default() };
     let Some(list) = declaration.part("modifiers") else { return modifiers };
     for modifier in list.children(&mut list.walk()) {
-        match modifier.kind() {
+        match syntax.text_of(modifier) {
             "public" => modifiers.access = Access::Public,
             "protected" => modifiers.access = Access::Protected,
             "private" => modifiers.access = Access::Private,
@@ -235,7 +233,7 @@ pub(in crate::java) fn read_parameters(syntax: &Syntax, declaration: Node) -> (V
                 (node.field("name")?, Type::read(syntax, node.field("type")?).with_dimensions(node.field("dimensions")))
             }
             "spread_parameter" => {
-                let element = node.parts().into_iter().find(|part| part.kind() != "modifiers")?;
+                let element = node.field("type")?;
                 (node.part("variable_declarator")?.field("name")?, Type::read(syntax, element).array())
             }
             _ => return None,

@@ -99,11 +99,26 @@ impl Symbols {
         if let Some(import) = file.imports.iter().find(|import| import.names(name)) {
             return self.find_qualified(&import.name, file);
         }
-        let on_demand = file.imports.iter().filter(|import| import.on_demand).map(|import| import.name.as_str());
-        std::iter::once(file.package.as_str()).chain(on_demand).chain(["java.lang"]).find_map(|package| match package {
+        let on_demand = file.imports.iter().filter(|import| import.on_demand && !import.is_module);
+        let packages = std::iter::once(&file.package).chain(on_demand.map(|import| &import.name)).map(String::as_str);
+        let in_package = packages.chain(["java.lang"]).find_map(|package| match package {
             "" => self.nearest(name, file),
             _ => self.find_qualified(&format!("{package}.{name}"), file),
-        })
+        });
+        in_package.or_else(|| self.find_in_modules(name, file))
+    }
+
+    /// No descriptor is read. Code that compiles names only what its modules export, and a compact file has `java.base`.
+    fn find_in_modules(&self, name: &str, file: &SourceFile) -> Option<ClassId> {
+        let modules = || file.imports.iter().filter(|import| import.is_module).map(|import| import.name.as_str());
+        let is_exported = |&class: &ClassId| {
+            let own = &self[class];
+            &*own.name == name && own.outer.is_none() && own.modifiers.access == Access::Public && self.is_main(class)
+        };
+        let has_own = modules().any(|module| !module.starts_with("java.") && !module.starts_with("jdk."));
+        let own = has_own.then(|| self.class_ids().find(is_exported)).flatten();
+        let of_jdk = self.jdk_by_name.get(name).copied();
+        own.or(of_jdk.filter(|_| modules().next().is_some() || file.syntax.is_compact))
     }
 
     /// A class by its full name, as seen from `file`.

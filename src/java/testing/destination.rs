@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::shadows::Shadows;
 use super::{Framework, Style, is_test_method};
 use crate::java::query::is_identifier;
 use crate::java::source::SourceFile;
@@ -24,6 +25,7 @@ pub(in crate::java) struct Destination {
     /// The class, if the project has it.
     pub class: Option<ClassId>,
     pub style: Style,
+    pub shadows: Shadows,
 }
 
 impl Destination {
@@ -64,8 +66,12 @@ impl Project {
         let name = if existing.is_some() { name } else { free_name.clone() };
         let bare_context = bare_class(&format!("{package}.{name}"), style.framework, false);
         let context = existing.map_or_else(|| bare_context.clone(), context_of);
+        let (class, bare) =
+            (existing.and_then(|_| find(&name)), SourceFile::parse(String::new(), bare_context.clone()));
+        let bare = bare.map_err(|reason| Error::input(format!("cannot make the test class {name}: {reason}")))?;
         Ok(Destination {
-            class: existing.and_then(|_| find(&name)),
+            class,
+            shadows: Shadows::new(symbols, &package, existing.unwrap_or(&bare), class),
             package,
             name,
             subject: subject.into(),

@@ -4,6 +4,7 @@ mod destination;
 mod expectation;
 mod framework;
 mod related;
+mod shadows;
 
 pub(super) use destination::{Destination, bare_class};
 pub(super) use expectation::{Expectation, expectations};

@@ -9,6 +9,7 @@ use crate::java::method_end::find_test_method;
 use crate::java::prompt::Task;
 use crate::java::source::SourceFile;
 use crate::java::syntax::{NodeExt, dedented};
+use crate::java::testing::Destination;
 use crate::java::{Framework, Project};
 use crate::text::Edit;
 
@@ -19,7 +20,7 @@ impl Project {
             let (destination, answer) = (&task.destination, answer.replace("\r\n", "\n"));
             let framework = destination.style.framework;
             let span = find_test_method(&answer).ok_or("the model's answer holds no complete test method")?;
-            let test = completed(&dedented(&answer, &span), task.test_name.as_deref(), framework)
+            let test = completed(&dedented(&answer, &span), task.test_name.as_deref(), destination)
                 .map_err(|reason| format!("the model's test is not Java: {reason}"))?;
             let file = SourceFile::parse(String::new(), destination.context.clone())?;
             let names = Names::new(&self.symbols, file, task.path.entry(), framework);
@@ -33,15 +34,15 @@ impl Project {
 }
 
 /// Adds what a framework needs in order to run the method, and the `throws` clause that exLong adds.
-fn completed(method: &str, name: Option<&str>, framework: Framework) -> Result<String, String> {
-    let method = ParsedMethod::new(method)?;
+fn completed(method: &str, name: Option<&str>, destination: &Destination) -> Result<String, String> {
+    let (method, framework) = (ParsedMethod::new(method)?, destination.style.framework);
     let declaration = method.node();
     let is_marked = method.syntax.annotations(declaration).iter().any(|annotation| annotation.ends_with("Test"));
     let edits = [
         (!is_marked).then(|| Edit::insert(declaration.start_byte(), "@Test\n")),
         method.making_public(true).filter(|_| framework != Framework::Junit5),
         name.map(|name| method.renaming(name)),
-        declaration.part("throws").is_none().then(|| method.declaring("Exception")),
+        declaration.part("throws").is_none().then(|| method.declaring(&destination.shadows.of_java_lang("Exception"))),
     ];
     Ok(method.edited(&edits.into_iter().flatten().collect::<Vec<_>>()))
 }

@@ -94,8 +94,9 @@ impl<'a> Names<'a> {
         let symbols = self.symbols;
         if let Some(qualified) = self.claimed.borrow().get(name) {
             return Some(Import::single(qualified, false));
-        } else if symbols.find_class(name, self.scope()).is_some() {
-            return None;
+        } else if let Some(class) = symbols.find_class(name, self.scope()) {
+            // It takes no import here, but the class that the test goes into may give the name another meaning.
+            return Some(Import::single(symbols.qualified_name(class), false));
         }
         let import = |class: ClassId| {
             symbols.can_name(class, self.scope()).then(|| Import::single(symbols.qualified_name(class), false))

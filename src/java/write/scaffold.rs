@@ -274,13 +274,13 @@ impl Scaffold<'_> {
             .filter(|ty| symbols.is_checked(ty))
             .collect();
         let throws = match checked.iter().any(|ty| symbols.jdk_name(ty) == Some("Throwable")) {
-            true => " throws Throwable",
-            false if checked.is_empty() => "",
-            false => " throws Exception",
+            false if checked.is_empty() => String::new(),
+            true => format!(" throws {}", destination.shadows.of_java_lang("Throwable")),
+            false => format!(" throws {}", destination.shadows.of_java_lang("Exception")),
         };
         let test = format!("@Test{annotation}\npublic void {name}(){throws} {{{statements}\n}}");
         let prospect = trial.map_or(Prospect::Misses, |body| project.pool.install(|| project.prospect(task, &body)));
-        let draft = draft(names, &test)?;
+        let draft = destination.shadows.avoided_by(draft(names, &test)?);
         Ok(Candidate { class: class(&draft)?, draft, has_fixture: false, prospect })
     }
 }
