@@ -10,9 +10,9 @@ use crate::support::checkpoint::Checkpoint;
 use crate::support::{Ran, Run, Sandbox};
 
 const TEXT: &str = "class Café {\n    int size() {\n        throw new IllegalStateException();\n    }\n}\n";
-const SCORE: [&str; 8] = ["bench", "--json", "--device", "cpu", "--model", "model", "--perplexity", "text"];
+pub const SCORE: [&str; 8] = ["bench", "--json", "--device", "cpu", "--model", "model", "--perplexity", "text"];
 
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write_folder("model", &Checkpoint::code_llama().files());
     sandbox.write("text", TEXT);

@@ -1,6 +1,7 @@
 //! The tests that drive the real binary: one executable, since linking is slow, with a module for each feature.
 
 mod batch;
+mod caches;
 mod checking;
 mod cpu;
 mod cuda;

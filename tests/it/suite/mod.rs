@@ -1,6 +1,8 @@
 //! From a project to verified tests in its files.
 
 mod builds;
+mod language;
+mod memory;
 mod repair;
 mod solver;
 mod writing;

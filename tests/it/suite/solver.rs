@@ -54,6 +54,11 @@ fn outlasts_hazards_and_says_why_it_left_a_throw() {
 }
 
 #[test]
+fn leans_on_no_date_or_order_and_names_what_a_guard_asks_of_the_machine() {
+    solve(&[source!("Surroundings")]);
+}
+
+#[test]
 fn the_same_seed_gives_the_same_tests() {
     let tests = || solve(&[source!("Basket")]).iter().map(|row| row["test"].clone()).collect::<Vec<_>>();
     assert_eq!(tests(), tests());
