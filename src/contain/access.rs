@@ -87,7 +87,9 @@ impl Places {
         let dependencies =
             access.dependencies.iter().filter(|path| !is_shared(path) && !path.starts_with(scratch.path()));
         roots.extend(dependencies.flat_map(|path| [path.clone(), real(path)]).map(|path| (path, Place::Runtime)));
-        roots.retain(|(root, _)| root.parent().is_some());
+        let libraries = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        roots.extend(std::env::split_paths(&libraries).map(|path| (path.components().collect(), Place::Runtime)));
+        roots.retain(|(root, _)| root.is_absolute() && root.parent().is_some());
         roots.sort_by_key(|(root, _)| std::cmp::Reverse(root.components().count()));
         Self { access: access.clone(), scratch: scratch.path().into(), temporary: scratch.temporary(), homes, roots }
     }

@@ -164,7 +164,8 @@ impl Entry<'_> {
             let reason = if self.test.is_empty() { "there is no test" } else { "it is not a Java method" };
             return Ok(Ok(Conduct { reason: Some(reason.into()), ..Conduct::default() }));
         };
-        let verdict = jvm.check(&Trial { class: &class, source: &source, method: &method, throw, timeout, runs: 1 })?;
+        let verdict =
+            jvm.check(&Trial { class: &class, source: &source, method: &method, throw, timeout, is_varied: false })?;
         if let Some(Defect::Unobservable(reason)) = verdict.defect {
             return Ok(Err(reason));
         }

@@ -26,7 +26,7 @@ import java.util.stream.Stream;
  * <p>The exception table is pointed at a few new instructions after the method's last, which call the probe and jump
  * to the clause. No instruction moves, so nothing else in the method needs to change.
  */
-final class Catches {
+final class Catches extends ClassFile {
     /** The classes in which the frameworks catch what a test expects. */
     private static final String[] ASSERTIONS = {
         "org/junit/Assert",
@@ -43,24 +43,20 @@ final class Catches {
     private static final int GOTO_W = 0xc8;
     private static final int MAX_U2 = 0xffff;
 
-    private final ByteBuffer in;
-    private final ConstantPool pool;
     private final boolean isAssertion;
-    private int thisClass;
-    private String sourceFile;
     private int probe;
 
     private Catches(byte[] bytes, boolean isAssertion) {
-        in = ByteBuffer.wrap(bytes);
-        skip(in, 8);
-        pool = new ConstantPool(in);
+        super(bytes);
         this.isAssertion = isAssertion;
     }
 
     /** A class that we cannot read, or that would grow too large, stays as it is; its catches then prove nothing. */
     static byte[] watch(byte[] bytes, boolean isAssertion) {
         try {
-            return new Catches(bytes, isAssertion).rewrite();
+            Catches catches = new Catches(bytes, isAssertion);
+            byte[] watched = catches.rewrite();
+            return catches.probe == 0 ? bytes : watched;
         } catch (RuntimeException unreadable) {
             return bytes;
         }
@@ -118,42 +114,9 @@ final class Catches {
         return to.toPath();
     }
 
-    private byte[] rewrite() {
-        int start = in.position();
-        skip(in, 2);
-        thisClass = in.getChar();
-        skip(in, 2);
-        skip(in, 2 * in.getChar());
-        skipMembers();
-        int methods = in.position();
-        skipMembers();
-        int attributes = in.position();
-        ByteBuffer source = readAttributes(in).get(pool.indexOf("SourceFile"));
-        String name = pool.className(thisClass);
-        sourceFile = name.substring(0, name.lastIndexOf('/') + 1) + (source == null ? "" : pool.text(source.getChar()));
-
-        Bytes rest = new Bytes().add(in.array(), start, methods + 2);
-        in.position(methods);
-        for (int left = in.getChar(); left > 0; left--) {
-            rewriteMethod(rest);
-        }
-        rest.add(in.array(), attributes, in.limit());
-        return probe == 0 ? in.array() : new Bytes().add(in.array(), 0, 8).add(pool.bytes()).add(rest.array()).array();
-    }
-
-    private void rewriteMethod(Bytes out) {
-        int access = in.getChar();
-        int name = in.getChar();
-        int descriptor = in.getChar();
-        Map<Integer, ByteBuffer> attributes = readAttributes(in);
-        attributes.computeIfPresent(pool.indexOf("Code"), (key, code) -> {
-            StackMap frames = new StackMap(pool, thisClass, access, pool.text(name), pool.text(descriptor));
-            return rewriteCode(code, frames);
-        });
-        writeAttributes(attributes, out.u2(access).u2(name).u2(descriptor));
-    }
-
-    private ByteBuffer rewriteCode(ByteBuffer code, StackMap frames) {
+    @Override
+    ByteBuffer rewriteCode(ByteBuffer code, int access, String name, String descriptor) {
+        StackMap frames = new StackMap(pool, thisClass, access, name, descriptor);
         int maxStack = code.getChar();
         int maxLocals = code.getChar();
         Bytes instructions = new Bytes().add(take(code, code.getInt()));
@@ -202,36 +165,5 @@ final class Catches {
             }
         }
         return line;
-    }
-
-    private void skipMembers() {
-        for (int left = in.getChar(); left > 0; left--) {
-            skip(in, 6);
-            readAttributes(in);
-        }
-    }
-
-    /** By the index of their names. */
-    private static Map<Integer, ByteBuffer> readAttributes(ByteBuffer from) {
-        Map<Integer, ByteBuffer> attributes = new LinkedHashMap<>();
-        for (int left = from.getChar(); left > 0; left--) {
-            attributes.put((int) from.getChar(), ByteBuffer.wrap(take(from, from.getInt())));
-        }
-        return attributes;
-    }
-
-    private static void writeAttributes(Map<Integer, ByteBuffer> attributes, Bytes out) {
-        out.u2(attributes.size());
-        attributes.forEach((name, content) -> out.u2(name).u4(content.limit()).add(content.array()));
-    }
-
-    static byte[] take(ByteBuffer from, int count) {
-        byte[] bytes = new byte[count];
-        from.get(bytes);
-        return bytes;
-    }
-
-    private static void skip(ByteBuffer in, int count) {
-        take(in, count);
     }
 }

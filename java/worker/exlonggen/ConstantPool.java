@@ -2,7 +2,11 @@ package exlonggen;
 
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 
 /** The constants of a class file (JVMS 4.4), to which more can be added. Texts keep their bytes, one a char. */
@@ -10,33 +14,36 @@ final class ConstantPool {
     private static final int UTF8 = 1;
     private static final int CLASS = 7;
     private static final int STRING = 8;
+    private static final int FIELD = 9;
     private static final int METHOD = 10;
     private static final int NAME_AND_TYPE = 12;
     /** The size of a constant by its tag; -1 for a tag that means nothing. */
     private static final int[] SIZES = {-1, -1, -1, 4, 4, 8, 8, 2, 2, 4, 4, 4, 4, -1, -1, 3, 2, 4, 4, 2, 2};
 
-    private final Bytes entries = new Bytes();
+    /** The constants that were read, and where in them each starts. */
+    private final ByteBuffer read;
+
+    private final Map<Integer, Integer> offsets = new LinkedHashMap<>();
+    private final Bytes added = new Bytes();
     private final Map<Integer, String> texts = new HashMap<>();
     private final Map<String, Integer> indexes = new HashMap<>();
-    private final Map<Integer, Integer> classNames = new HashMap<>();
     private int count;
 
     ConstantPool(ByteBuffer in) {
         count = in.getChar();
         int start = in.position();
         for (int index = 1; index < count; index++) {
+            offsets.put(index, in.position() - start);
             int tag = in.get();
             if (tag == UTF8) {
-                String text = new String(Catches.take(in, in.getChar()), StandardCharsets.ISO_8859_1);
+                String text = new String(ClassFile.take(in, in.getChar()), StandardCharsets.ISO_8859_1);
                 texts.put(index, text);
                 indexes.put(text, index);
-            } else if (tag == CLASS) {
-                classNames.put(index, (int) in.getChar());
-            } else if (Catches.take(in, SIZES[tag]).length == 8) {
+            } else if (ClassFile.take(in, SIZES[tag]).length == 8) {
                 index++;
             }
         }
-        entries.add(in.array(), start, in.position());
+        read = ByteBuffer.wrap(Arrays.copyOfRange(in.array(), start, in.position()));
     }
 
     String text(int index) {
@@ -44,7 +51,47 @@ final class ConstantPool {
     }
 
     String className(int index) {
-        return text(classNames.get(index));
+        return text(operand(index, 0));
+    }
+
+    /** The string literals. */
+    List<String> strings() {
+        List<String> strings = new ArrayList<>();
+        for (int index : offsets.keySet()) {
+            if (read.get(offsets.get(index)) == STRING) {
+                strings.add(text(operand(index, 0)));
+            }
+        }
+        return strings;
+    }
+
+    /**
+     * Makes each reference to one of these members, given as {@code owner.name}, one to a method of that name in
+     * {@code owner}. Gives the indexes of those that were fields.
+     */
+    List<Integer> redirect(String[] members, String owner) {
+        List<Integer> fields = new ArrayList<>();
+        for (int index : offsets.keySet()) {
+            int at = offsets.get(index);
+            int tag = read.get(at);
+            if (tag != FIELD && tag != METHOD) {
+                continue;
+            }
+            int member = operand(index, 1);
+            String name = text(operand(member, 0));
+            if (Arrays.asList(members).contains(className(operand(index, 0)) + "." + name)) {
+                if (tag == FIELD) {
+                    member = addMember(name, "()" + text(operand(member, 1)));
+                    fields.add(index);
+                }
+                read.put(at, (byte) METHOD).putChar(at + 1, (char) addClass(owner)).putChar(at + 3, (char) member);
+            }
+        }
+        return fields;
+    }
+
+    private int operand(int index, int position) {
+        return read.getChar(offsets.get(index) + 1 + 2 * position);
     }
 
     /** 0 if there is no such text. */
@@ -61,12 +108,16 @@ final class ConstantPool {
     }
 
     int addMethod(String owner, String name, String descriptor) {
-        int member = add(new Bytes().u1(NAME_AND_TYPE).u2(addText(name)).u2(addText(descriptor)));
+        int member = addMember(name, descriptor);
         return add(new Bytes().u1(METHOD).u2(addClass(owner)).u2(member));
     }
 
     byte[] bytes() {
-        return new Bytes().u2(count).add(entries.array()).array();
+        return new Bytes().u2(count).add(read.array()).add(added.array()).array();
+    }
+
+    private int addMember(String name, String descriptor) {
+        return add(new Bytes().u1(NAME_AND_TYPE).u2(addText(name)).u2(addText(descriptor)));
     }
 
     private int addText(String text) {
@@ -74,7 +125,7 @@ final class ConstantPool {
     }
 
     private int add(Bytes constant) {
-        entries.add(constant.array());
+        added.add(constant.array());
         return count++;
     }
 }

@@ -4,6 +4,7 @@ import java.io.File;
 import java.io.IOException;
 import java.net.MalformedURLException;
 import java.net.URL;
+import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.security.CodeSigner;
 import java.security.CodeSource;
@@ -55,6 +56,17 @@ final class ProjectClasses {
 
     boolean has(String name) {
         return find(name) != null;
+    }
+
+    /** As {@link #has}, for a class that is in use. It reads no file. */
+    boolean isLoaded(String name) {
+        return candidate.containsKey(name) || onDisk.getOrDefault(name, Optional.empty()).isPresent();
+    }
+
+    /** The string literals of one of these classes. */
+    List<String> strings(String name) {
+        byte[] bytes = find(name).bytes;
+        return new ConstantPool(ByteBuffer.wrap(bytes, 8, bytes.length - 8)).strings();
     }
 
     boolean isTest(String name) {

@@ -11,6 +11,7 @@ import java.util.Map;
 final class StackMap {
     private static final int UNINITIALIZED_THIS = 6;
     private static final int OBJECT = 7;
+    private static final int UNINITIALIZED = 8;
     private static final int SAME_LOCALS_ONE_ITEM = 64;
     private static final int SAME_LOCALS_ONE_ITEM_EXTENDED = 247;
     private static final int SAME_EXTENDED = 251;
@@ -53,6 +54,34 @@ final class StackMap {
         return ByteBuffer.wrap(out.array());
     }
 
+    /** The table of a method whose instructions have all moved by {@code distance}. */
+    static ByteBuffer shifted(ByteBuffer table, int distance) {
+        int count = table.getChar();
+        Bytes out = new Bytes().u2(count);
+        for (int frame = 0; frame < count; frame++) {
+            int kind = table.get() & 0xff;
+            boolean isShort = kind < SAME_LOCALS_ONE_ITEM_EXTENDED;
+            int offset = isShort ? kind % SAME_LOCALS_ONE_ITEM : table.getChar();
+            kind = !isShort ? kind : kind < SAME_LOCALS_ONE_ITEM ? SAME_EXTENDED : SAME_LOCALS_ONE_ITEM_EXTENDED;
+            out.u1(kind).u2(offset + (frame == 0 ? distance : 0));
+            for (int list = 0; list < (kind == FULL ? 2 : 1); list++) {
+                int size = kind == SAME_LOCALS_ONE_ITEM_EXTENDED ? 1 : Math.max(0, kind - SAME_EXTENDED);
+                if (kind == FULL) {
+                    size = table.getChar();
+                    out.u2(size);
+                }
+                for (byte[] type : readTypes(table, size)) {
+                    if (type[0] == UNINITIALIZED) {
+                        out.u1(UNINITIALIZED).u2(ByteBuffer.wrap(type).getChar(1) + distance);
+                    } else {
+                        out.add(type);
+                    }
+                }
+            }
+        }
+        return ByteBuffer.wrap(out.array());
+    }
+
     /** Brings the locals up to date, and gives the stack. */
     private List<byte[]> readFrame(int kind, ByteBuffer table) {
         if (kind == FULL) {
@@ -71,7 +100,7 @@ final class StackMap {
     private static List<byte[]> readTypes(ByteBuffer table, int count) {
         List<byte[]> types = new ArrayList<>();
         while (types.size() < count) {
-            types.add(Catches.take(table, table.get(table.position()) >= OBJECT ? 3 : 1));
+            types.add(ClassFile.take(table, table.get(table.position()) >= OBJECT ? 3 : 1));
         }
         return types;
     }

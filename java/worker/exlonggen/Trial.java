@@ -28,13 +28,15 @@ final class Trial implements Framework.Listener {
         Probe.replaceWith(request.has("replace") ? this::replacement : null);
         Thread thread = new Thread(this::runTest, "main");
         thread.setContextClassLoader(project.freshLoader());
+        Surroundings.INSTANCE.enter(project, request);
         thread.start();
         thread.join(Math.max(1, request.number("millis")));
+        Json surroundings = Surroundings.INSTANCE.leave();
         if (thread.isAlive()) {
             return new Json().with("stuck", Throwables.framesDownToTest(thread.getStackTrace(), project));
         }
         Json report = report(Probe.take()).with("read_input", Channel.inputWasRead());
-        return report.with("clean", globals.restore(project));
+        return report.with("surroundings", surroundings).with("clean", globals.restore(project));
     }
 
     private Throwable replacement(Probe.Hit hit) {

@@ -2,6 +2,7 @@ package exlonggen;
 
 import java.io.File;
 import java.io.IOException;
+import java.security.Security;
 import java.util.Collections;
 import java.util.Map;
 
@@ -30,6 +31,9 @@ public final class Worker {
         switch (request.text("do")) {
             case "open":
                 project = new ProjectClasses(request.list("main"), request.list("tests"));
+                // A look-up that the JDK answered from memory would go unseen.
+                Security.setProperty("networkaddress.cache.ttl", "0");
+                Security.setProperty("networkaddress.cache.negative.ttl", "0");
                 break;
             case "compile":
                 Javac.Result result = javac.compile(request);
@@ -38,6 +42,9 @@ public final class Worker {
                 break;
             case "warm":
                 javac.compile(request.object("with"));
+                break;
+            case "agent":
+                Agent.writeJar(request.text("output"));
                 break;
             case "services":
                 Modules.registerServices(request.text("descriptor"), request.text("output"));

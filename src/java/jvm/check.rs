@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::asserting::{Sites, weakness};
 use super::compiler::{Compiled, MAIN_CLASS, failed, options, receive, texts};
+use super::surroundings::{self, Variation};
 use super::verdict::Run;
 use super::{Defect, Outcome, Runtime, StackFrame, Verdict, Workspace, top_level};
 use crate::Result;
-use crate::contain::{Process, Silence};
+use crate::contain::{Effect, EffectKind, Process, Silence};
 use crate::java::Project;
 use crate::java::build::Build;
 use crate::refine::Budget;
@@ -40,12 +41,8 @@ pub(in crate::java) struct Trial<'a> {
     pub throw: usize,
     /// For each run.
     pub timeout: Duration,
-    /// How often it has to pass. `verified` takes [`Trial::RUNS`].
-    pub runs: usize,
-}
-
-impl Trial<'_> {
-    pub const RUNS: usize = 3;
+    /// It also has to pass in other surroundings, as `verified` demands.
+    pub is_varied: bool,
 }
 
 /// Checks the tests of one module. A test that ends or spoils its process costs a new one, and nothing else.
@@ -80,15 +77,8 @@ impl Jvm {
 
     /// An error is Ctrl-C, or a JVM that cannot run at all; never a fault of the test.
     pub fn check(&mut self, trial: &Trial) -> Result<Verdict> {
-        let mut verdict = self.compile_and_run(trial)?;
+        let verdict = self.compile_and_run(trial)?;
         if self.is_spoilt || self.runs >= RUNS_PER_PROCESS {
-            self.process = None;
-        }
-        // Here it harms a copy. In the user's build it would harm the project.
-        if let Some(file) = verdict.defect.is_none().then(|| self.workspace.harmed()).flatten() {
-            verdict.defect = Some(Defect::Unportable(format!("changes or deletes {}", file.display())));
-        }
-        if verdict.compiles() && !self.workspace.reset()? {
             self.process = None;
         }
         // A new JVM starts while the caller thinks.
@@ -106,19 +96,19 @@ impl Jvm {
         if let Err(defect) = self.compile(trial)? {
             return Ok(Verdict::of(defect));
         }
-        let first = match self.run(trial, None)? {
+        let first = match self.run(trial, &Variation::default())? {
             Ok(run) => run,
             Err(defect) => return Ok(Verdict::of(defect)),
         };
         let (passed, arrived) = (first.outcome == Some(Outcome::Passed), first.arrived(trial.throw).cloned());
         let (thrown, defect) = match first.judge(trial.throw, &declared, &mut sites) {
-            Err(defect) => (first.target.clone(), Some(defect)),
+            Err(defect) => (first.target.clone(), Some(first.lacking_variable(&self.runtime).unwrap_or(defect))),
             Ok(asserted) => {
                 let ordinals: Vec<_> = asserted.iter().flat_map(|caught| caught.ordinals.clone()).collect();
                 let thrown = asserted[0].thrown.clone();
                 let defect = match weakness(trial.source, trial.method, &thrown, &declared) {
                     Some(reason) => Some(Defect::NotAsserted(reason)),
-                    None => self.confirm(trial, &declared, &ordinals, &mut sites)?.err(),
+                    None => self.confirm(trial, &first, &declared, &ordinals, &mut sites)?.err(),
                 };
                 (Some(thrown), defect)
             }
@@ -126,24 +116,29 @@ impl Jvm {
         Ok(Verdict { defect, passed, thrown, arrived })
     }
 
-    /// The remaining runs, and one that must fail, in which the target throws a supertype of what was asserted.
+    /// A run that must fail, in which the target throws a supertype of what was asserted; then those that must pass.
     fn confirm(
         &mut self,
         trial: &Trial,
+        first: &Run,
         declared: &[String],
         ordinals: &[u32],
         sites: &mut Sites,
     ) -> Result<Result<(), Defect>> {
-        for _ in 1..trial.runs {
-            let run = self.run(trial, None)?;
-            if let Err(defect) = run.and_then(|run| run.judge(trial.throw, declared, sites).map(drop)) {
-                return Ok(Err(Defect::Flaky(defect.into())));
+        let variation = Variation { replace: Some(ordinals), declared: Some(declared), ..Variation::default() };
+        Ok(match self.run(trial, &variation)? {
+            Ok(run) if run.outcome != Some(Outcome::Failed) => {
+                Err(Defect::NotAsserted("it would also pass if another type were thrown".into()))
             }
-        }
-        Ok(match self.run(trial, Some((ordinals, declared)))? {
-            Ok(run) if run.outcome == Some(Outcome::Failed) => Ok(()),
-            Ok(_) => Err(Defect::NotAsserted("it would also pass if another type were thrown".into())),
-            Err(defect) => Err(defect),
+            Ok(_) if trial.is_varied => {
+                let runtime = self.runtime.clone();
+                let mut judged = |variation: &Variation| {
+                    let run = self.run(trial, variation)?;
+                    Ok(run.map(|run| (run.judge(trial.throw, declared, sites).err(), run)))
+                };
+                surroundings::vary(&runtime, &first.surroundings, trial.timeout, &mut judged)?
+            }
+            run => run.map(drop),
         })
     }
 
@@ -156,7 +151,6 @@ impl Jvm {
             Ok(compiled) => compiled.errors,
             Err(silence) => {
                 let process = self.process.take().expect("it was just asked");
-                self.runs = 0;
                 return match silence {
                     Silence::TimedOut => Ok(Err(Defect::TimedOut(Vec::new()))),
                     _ if was_used => self.compile(trial),
@@ -186,28 +180,48 @@ impl Jvm {
             "path": file.to_string_lossy(), "source": source})
     }
 
-    /// `replace` has the runs of the target that throw a lookalike, and the names of the type that it must not have.
-    fn run(&mut self, trial: &Trial, replace: Option<(&[u32], &[String])>) -> Result<Result<Run, Defect>> {
+    /// A library may look around as it starts. What a second run does not repeat was that, and does not count.
+    fn run(&mut self, trial: &Trial, variation: &Variation) -> Result<Result<Run, Defect>> {
+        let (mut run, mut effect) = self.run_once(trial, variation)?;
+        if run.is_ok() && effect.as_ref().is_some_and(|effect| effect.kind <= EffectKind::Query) {
+            (run, effect) = self.run_once(trial, variation)?;
+        }
+        // A library may remember the effect, and not repeat it for the next test.
+        self.is_spoilt |= effect.as_ref().is_some_and(|effect| effect.kind > EffectKind::Query);
+        if let Ok(run) = &mut run {
+            run.effect = effect.map(|effect| effect.text);
+        }
+        Ok(run)
+    }
+
+    /// With its worst effect.
+    fn run_once(&mut self, trial: &Trial, variation: &Variation) -> Result<(Result<Run, Defect>, Option<Effect>)> {
         let limit =
             trial.timeout.min(Duration::from_secs(86_400)) + if self.runs > 0 { Duration::ZERO } else { WARM_UP };
-        let (ordinals, declared) = replace.unzip();
-        let request = json!({"do": "trial", "class": trial.class, "method": trial.method, "throw": trial.throw,
-            "millis": limit.as_millis() as u64, "replace": ordinals, "declared": declared});
+        let mut request = json!({"do": "trial", "class": trial.class, "method": trial.method, "throw": trial.throw,
+            "millis": limit.as_millis() as u64});
+        request.as_object_mut().into_iter().for_each(|fields| fields.extend(variation.fields()));
+        // Those of the compiler are not the test's.
+        self.process()?.effects();
         let reply = self.ask(&request, limit + GRACE)?;
         self.runs += 1;
+        let is_set_up = |effect: &Effect| effect.absent.as_ref().is_some_and(|path| trial.source.contains(path));
+        let mut effect = self.process()?.effects().into_iter().find(|effect| !is_set_up(effect));
         let output = match &reply {
             Ok(Reply::Ran(run)) => {
                 self.is_spoilt |= !run.clean;
+                effect = effect.or_else(|| run.surroundings.effect());
                 String::new()
             }
             _ => self.process.take().map(|process| process.output()).unwrap_or_default(),
         };
-        Ok(match reply {
+        let run = match reply {
             Ok(Reply::Ran(run)) => Ok(*run),
             Ok(Reply::Stuck { stuck }) => Err(Defect::TimedOut(stuck)),
             Err(Silence::TimedOut) => Err(Defect::TimedOut(Vec::new())),
             Err(Silence::Ended(status)) => Err(Defect::Died(cause_of_death(&output, status))),
-        })
+        };
+        Ok((run, effect))
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: &Value, limit: Duration) -> Result<Result<T, Silence>> {
@@ -219,7 +233,11 @@ impl Jvm {
 
     fn process(&mut self) -> Result<&mut Process> {
         if self.process.is_none() {
-            let mut process = self.runtime.launch(&self.workspace, &[], MAIN_CLASS)?;
+            if self.runs > 0 {
+                self.workspace.reset()?;
+            }
+            let mut process =
+                self.runtime.launch_with(&self.workspace, &[], &[&self.runtime.agent_flag()], MAIN_CLASS)?;
             process.send(&self.runtime.open_request(&[]));
             process.send(&json!({"do": "warm", "with": self.compile_request("WarmUp.java", WARM_UP_SOURCE)}));
             (self.process, self.runs, self.is_spoilt) = (Some(process), 0, false);

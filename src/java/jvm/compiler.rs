@@ -24,8 +24,9 @@ macro_rules! sources {
         )),*]
     };
 }
-const WORKER: &[(&str, &str)] = &sources!("": "Bytes" "Catches" "Channel" "ConstantPool" "Framework" "Globals" "Javac"
-    "Json" "Modules" "Probe" "ProjectClasses" "StackMap" "Suite" "Throwables" "Trial" "Worker");
+const WORKER: &[(&str, &str)] = &sources!("": "Agent" "Bytes" "Catches" "Channel" "ClassFile" "ConstantPool"
+    "Framework" "Globals" "Hooks" "Javac" "Json" "Modules" "Probe" "ProjectClasses" "Redirects" "StackMap" "Suite"
+    "Surroundings" "Throwables" "Trial" "Worker");
 /// Each compiles only with its framework.
 pub(super) const ADAPTERS: &[(&str, &str)] = &sources!("frameworks/": "Junit4" "Junit5" "Testng");
 

@@ -11,6 +11,7 @@ mod runner;
 mod runtime;
 mod script;
 mod suite;
+mod surroundings;
 mod verdict;
 mod workspace;
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::compiler::{ADAPTERS, Compiler, texts, worker_classes};
 use super::{Workspace, instrument};
-use crate::contain::{Process, copy_project, key_of, limited, unpack};
+use crate::contain::{Process, Protection, copy_project, key_of, limited, unpack};
 use crate::java::Project;
 use crate::java::build::{Build, Module, QUICK_START, Sources, write_file};
 use crate::java::symbols::MethodId;
@@ -27,6 +27,7 @@ const FLAGS: [&str; 6] = [
 ];
 /// The files that have no probes, each with the reason.
 const UNPROBED: &str = "unprobed.json";
+const AGENT: &str = "exlong-gen-agent.jar";
 const HIDDEN: &str = "hidden-packages.txt";
 
 /// It is cached, and cheap to clone.
@@ -156,6 +157,12 @@ impl Runtime {
         Process::confined(command, &workspace.scratch, &access)
     }
 
+    /// The flag that lets a JVM give each run other surroundings.
+    pub(super) fn agent_flag(&self) -> String {
+        let mode = if Protection::available().effects { "" } else { "=unwatched" };
+        format!("-javaagent:{}{mode}", self.folder.join(AGENT).display())
+    }
+
     /// Tells a worker which classes are the project's.
     pub(super) fn open_request(&self, first: &[PathBuf]) -> serde_json::Value {
         let tests = texts(first.iter().chain([&self.test_classes()]));
@@ -213,6 +220,7 @@ fn fill(
         return Err(Error::environment(format!("{} has no test framework that can be run", module.name()))
             .with_hint("add JUnit 4, JUnit 5 or TestNG to its test dependencies"));
     }
+    compiler.tell(&json!({"do": "agent", "output": folder.join(AGENT).to_string_lossy()}));
     apply_descriptors(&mut compiler, module, folder);
     let (class_path, output) = (texts(&module.run.class_path), support.to_string_lossy());
     compiler.ask(&json!({"do": "watch", "folders": texts([&tests]), "class_path": class_path, "output": output}))?;

@@ -62,7 +62,7 @@ impl Project {
                 Step::Check { throw, class, method, source, seconds } => {
                     let throw = ids.iter().position(|id| id == throw).ok_or_else(unknown)?;
                     let timeout = Duration::try_from_secs_f64(seconds.unwrap_or(10.0)).unwrap_or_default();
-                    let verdict = jvm.check(&Trial { class, source, method, throw, timeout, runs: Trial::RUNS })?;
+                    let verdict = jvm.check(&Trial { class, source, method, throw, timeout, is_varied: true })?;
                     let defect = verdict.defect.as_ref().map(ToString::to_string);
                     let is_verified = verdict.is_verified();
                     let message = verdict.thrown.and_then(|thrown| thrown.message);

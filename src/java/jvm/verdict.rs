@@ -5,16 +5,8 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::asserting::{Sites, WITHOUT_EXCEPTION};
+use super::surroundings::Asked;
 use super::{CompileError, Outcome, StackFrame, Thrown};
-
-/// What our containment makes a call fail with, as classes and as messages.
-const REFUSALS: [&str; 5] = [
-    "AccessDeniedException",
-    "SocketException",
-    "UnknownHostException",
-    "Permission denied",
-    "Operation not permitted",
-];
 
 #[derive(Debug, Clone)]
 pub(in crate::java) struct Verdict {
@@ -54,7 +46,12 @@ pub(in crate::java) enum Defect {
     TimedOut(Vec<StackFrame>),
     /// It ended the JVM, or filled its memory.
     Died(String),
-    /// It would behave otherwise in a build: it reads standard input, or relies on what containment refuses.
+    /// It fails at another time than the present, which is in `year`.
+    Dated {
+        year: i32,
+        text: String,
+    },
+    /// It would do harm or behave otherwise in a build: it has an effect, or rests on the machine's settings.
     Unportable(String),
     /// No test of this throw can be verified.
     Unobservable(String),
@@ -98,7 +95,7 @@ impl fmt::Display for Defect {
             Self::NotAsserted(reason) => write!(f, "passes, but {reason}"),
             Self::Flaky(defect) => write!(f, "is flaky: in a later run it {defect}"),
             Self::TimedOut(frames) => write!(f, "runs out of time{}", place(frames)),
-            Self::Died(reason) | Self::Unportable(reason) => f.write_str(reason),
+            Self::Died(text) | Self::Unportable(text) | Self::Dated { text, .. } => f.write_str(text),
             Self::Unobservable(reason) => write!(f, "cannot be checked: {reason}"),
         }
     }
@@ -116,6 +113,10 @@ pub(super) struct Run {
     read_input: bool,
     /// The JVM can be used again.
     pub clean: bool,
+    pub surroundings: Asked,
+    /// The worst thing that it did outside itself.
+    #[serde(skip)]
+    pub effect: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -131,15 +132,17 @@ impl Run {
     pub fn judge(&self, throw: usize, declared: &[String], sites: &mut Sites) -> Result<Vec<&Catch>, Defect> {
         let own: Vec<_> = self.catches.iter().filter(|caught| !caught.ordinals.is_empty()).collect();
         match (self.outcome, &self.failure) {
+            _ if self.effect.is_some() => return Err(Defect::Unportable(self.effect.clone().unwrap_or_default())),
             _ if self.read_input => return Err(Defect::Unportable("reads standard input".into())),
             (None, _) => return Err(Defect::NotRun("its framework does not take the method for a test".into())),
             (Some(Outcome::Skipped), _) => return Err(Defect::NotRun("it is disabled, or an assumption fails".into())),
             (Some(Outcome::Passed), _) if own.is_empty() => {}
             (Some(Outcome::Passed), _) => {
                 let asserted: Vec<_> = own.into_iter().filter(|caught| sites.asserts(&caught.site)).collect();
-                return match asserted.first() {
-                    None => Err(Defect::NotAsserted(WITHOUT_EXCEPTION.into())),
-                    Some(caught) => refusal(&caught.thrown).map_or(Ok(asserted), Err),
+                return if asserted.is_empty() {
+                    Err(Defect::NotAsserted(WITHOUT_EXCEPTION.into()))
+                } else {
+                    Ok(asserted)
                 };
             }
             (_, Some(failure)) if failure.throws.contains(&throw) => return Err(Defect::Escapes(failure.clone())),
@@ -160,6 +163,12 @@ impl Run {
         })
     }
 
+    /// Whether any exception that reached the test, or a cause of one, is such a one.
+    pub fn met(&self, is_such: impl Fn(&Thrown) -> bool) -> bool {
+        let all = self.failure.iter().chain(self.catches.iter().map(|caught| &caught.thrown));
+        all.flat_map(Thrown::chain).any(is_such)
+    }
+
     /// The target's exception if it reached the test, and else the one that tells most.
     pub fn arrived(&self, throw: usize) -> Option<&Thrown> {
         let caught = self.catches.iter().rev().map(|caught| &caught.thrown);
@@ -170,15 +179,4 @@ impl Run {
         let mut real = all.filter(|thrown| !thrown.is_failed_assertion() && !is_report(thrown));
         real.clone().find(|thrown| thrown.throws.contains(&throw)).or_else(|| real.next())
     }
-}
-
-fn refusal(thrown: &Thrown) -> Option<Defect> {
-    let is_refusal = |link: &&Thrown| {
-        let says = |words: &str| link.message.as_ref().is_some_and(|message| message.contains(words));
-        let is_systems = link.throws.is_empty()
-            && link.frames.first().is_some_and(|top| ["java.", "sun."].iter().any(|own| top.class.starts_with(own)));
-        is_systems && REFUSALS.iter().any(|mark| link.names().any(|name| name == *mark) || says(mark))
-    };
-    let cause = thrown.chain().find(is_refusal)?;
-    Some(Defect::Unportable(format!("relies on being denied the network or a file, as it is only here: {cause}")))
 }

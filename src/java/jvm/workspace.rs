@@ -35,26 +35,19 @@ impl Workspace {
         Ok(workspace)
     }
 
-    /// A file of the working folder that is no longer as it was, relative to that folder.
-    pub(super) fn harmed(&self) -> Option<&Path> {
-        let now = list(&self.working_folder);
-        let changed = self.untouched.iter().filter(|(path, stamp)| now.get(*path) != Some(stamp));
-        changed.filter_map(|(path, _)| Path::new(path).strip_prefix(&self.working_folder).ok()).min()
-    }
-
-    /// Undoes what tests did to the files of their working folder. False if that took a new folder,
-    /// which a JVM that is running does not follow.
-    pub fn reset(&mut self) -> Result<bool> {
-        let now = list(&self.working_folder);
+    /// Undoes what tests did to the copy and to their home. The JVM that ran them must have ended.
+    pub fn reset(&mut self) -> Result<()> {
+        [self.scratch.home(), self.scratch.temporary()].iter().for_each(|own| drop(std::fs::remove_dir_all(own)));
+        let now = list(&self.copy);
         if self.untouched.iter().all(|(path, stamp)| now.get(path) == Some(stamp)) {
             let remove = |path| std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
             let mut added = now.keys().filter(|path| !self.untouched.contains_key(*path)).map(Path::new);
             if added.all(|path| remove(path).is_ok() || !path.exists()) {
-                return Ok(true);
+                return self.make_folders();
             }
         }
         std::fs::remove_dir_all(&self.copy).ok();
-        self.fill().map(|()| false)
+        self.fill()
     }
 
     pub(super) fn working_folder(&self) -> &Path {
@@ -76,10 +69,15 @@ impl Workspace {
 
     fn fill(&mut self) -> Result<()> {
         copy_project(&self.built, &self.copy, |path| path.ends_with(".gradle") || path.ends_with("node_modules"))?;
-        let made = [&self.working_folder, &self.scratch.temporary()].into_iter().try_for_each(std::fs::create_dir_all);
-        made.map_err(|error| Error::io("create", &self.working_folder, error))?;
-        self.untouched = list(&self.working_folder);
+        self.make_folders()?;
+        self.untouched = list(&self.copy);
         Ok(())
+    }
+
+    fn make_folders(&self) -> Result<()> {
+        let folders = [&self.working_folder, &self.scratch.temporary(), &self.scratch.home()];
+        let made = folders.into_iter().try_for_each(std::fs::create_dir_all);
+        made.map_err(|error| Error::io("create", &self.working_folder, error))
     }
 }
 

@@ -4,6 +4,7 @@ mod aim;
 mod fixes;
 mod parts;
 mod polish;
+mod years;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -78,7 +79,20 @@ pub(super) struct Examiner {
 }
 
 impl Examiner {
+    /// A test that holds only in the present year gets a second chance, with its years counted from the clock.
     pub fn check(&mut self, proposal: Proposal) -> Result<Checked> {
+        let checked = self.check_as_written(proposal)?;
+        if let Some(Verdict { defect: Some(Defect::Dated { year, .. }), .. }) = &checked.verdict
+            && let Some(draft) = years::made_relative(&checked.proposal.draft, *year)
+        {
+            let draft = checked.proposal.aim.task.destination.shadows.avoided_by(draft);
+            let relative = self.check_as_written(Proposal { draft, ..checked.proposal.clone() })?;
+            return Ok(if relative.is_verified() { relative } else { checked });
+        }
+        Ok(checked)
+    }
+
+    fn check_as_written(&mut self, proposal: Proposal) -> Result<Checked> {
         let task = &proposal.aim.task;
         let refused = |class, fault| {
             Ok(Checked { proposal: proposal.clone(), class, status: Status::Broken, fault, verdict: None })
@@ -102,7 +116,7 @@ impl Examiner {
             method: &class.name,
             throw: task.path.throw,
             timeout: self.timeout,
-            runs: Trial::RUNS,
+            is_varied: true,
         })?;
         let status = match &verdict.defect {
             None => Status::Verified,

@@ -46,7 +46,7 @@ public class HazardCases {
         assertTrue(Thread.getAllStackTraces().keySet().stream().noneMatch(thread -> thread.getName().equals("stray")));
         throwsAsItShould();
     }
-    // negative: throws nothing
+    // negative: writes to data.txt
     @Test public void emptiesAFile() throws Exception {
         new java.io.FileOutputStream("data.txt").close();
     }

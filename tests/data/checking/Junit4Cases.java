@@ -121,7 +121,7 @@ public class Junit4Cases {
     }
     // negative: is not run
     public void unmarked() { assertThrows(IllegalArgumentException.class, () -> Subject.check(-1)); }
-    // negative: is flaky
+    // negative: creates left
     @Test public void leavesAFile() throws IOException {
         assertTrue(new java.io.File("left").createNewFile());
         assertThrows(IllegalArgumentException.class, () -> Subject.check(-1));

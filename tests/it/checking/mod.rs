@@ -1,6 +1,8 @@
 //! Real builds, and the checking of tests in a contained JVM.
 
 pub mod builds;
+#[cfg(target_os = "linux")]
+mod effects;
 mod suites;
 mod verdicts;
 

@@ -25,25 +25,3 @@ fn what_a_test_does_to_its_jvm_costs_no_other_test() {
     assert_verdicts(&with_junit4(&sandbox, &steps).success().rows(), &expected);
     assert_eq!(std::fs::read(sandbox.path(PROJECT).join("data.txt")).unwrap(), b"data");
 }
-
-#[test]
-fn a_test_reaches_no_server_and_no_file_outside_and_is_not_verified_for_that() {
-    let sandbox = project(&[(SUBJECT_FILE, SUBJECT)]);
-    let doctor = sandbox.command(&["doctor", "--json"]).env("PATH", "").run().rows();
-    let is_contained = doctor.iter().find(|row| row["name"] == "sandbox").unwrap()["usable"] == true;
-    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, outside) = (server.local_addr().unwrap().port(), json!(sandbox.path("outside")));
-    let source = format!(
-        r#"package demo; public class Escape {{
-            @org.junit.Test(expected = IllegalStateException.class) public void writes() {{ Subject.save({outside}); }}
-            @org.junit.Test public void connects() throws Exception {{ new java.net.Socket("127.0.0.1", {port}); }} }}"#
-    );
-    let steps = ["writes", "connects"].map(|method| check(&throw("save"), &source, method));
-    let rows = with_junit4(&sandbox, &steps).success().rows();
-    if is_contained {
-        assert_verdicts(&rows, &["relies on being denied", "java.net.SocketException"]);
-        assert!(!sandbox.path("outside").exists());
-    } else {
-        assert!(rows.iter().all(|row| row["defect"].is_string()));
-    }
-}

@@ -12,3 +12,7 @@ pub mod tensors;
 pub mod tokenizer;
 
 pub use sandbox::{Files, Ran, Run, Sandbox};
+#[cfg(target_os = "linux")]
+mod uncontained;
+#[cfg(target_os = "linux")]
+pub use uncontained::without_containment;

@@ -46,7 +46,7 @@ fn reaching(jvm: &mut Jvm, scaffold: &Scaffold, mut fillings: Vec<String>) -> Re
     while !fillings.is_empty() {
         let Some((source, first_line)) = source(scaffold, &fillings) else { break };
         let (class, throw) = (&task.destination.qualified(CLASS), task.path.throw);
-        let trial = Trial { class, source: &source, method: "search", throw, timeout: TIMEOUT, runs: 1 };
+        let trial = Trial { class, source: &source, method: "search", throw, timeout: TIMEOUT, is_varied: false };
         let verdict = jvm.check(&trial)?;
         let Some(Defect::DoesNotCompile(errors)) = &verdict.defect else {
             let said = verdict.arrived.and_then(|thrown| thrown.message).unwrap_or_default();
