@@ -60,7 +60,7 @@ public final class Channel {
         try {
             fault.printStackTrace(ERRORS);
         } finally {
-            Runtime.getRuntime().halt(1);
+            Runtime.getRuntime().halt(70);
         }
     }
 

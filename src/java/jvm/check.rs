@@ -249,6 +249,8 @@ impl Jvm {
 pub(super) fn cause_of_death(output: &str, status: std::process::ExitStatus) -> String {
     match output.contains("java.lang.OutOfMemoryError") {
         true => "runs out of memory".into(),
+        // A signal, or `Channel.abort`.
+        false if status.code().is_none_or(|code| code == 70) => format!("{} ({status})", super::CRASHES),
         false => format!("ends the JVM ({status})"),
     }
 }

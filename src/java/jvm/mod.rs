@@ -23,3 +23,6 @@ pub(super) use runtime::Runtime;
 pub(super) use suite::{Baseline, SuiteRun};
 pub(super) use verdict::{Defect, Verdict};
 pub(super) use workspace::Workspace;
+
+/// How `Defect::Died` starts where the JVM was not asked to end.
+pub(super) const CRASHES: &str = "crashes the JVM";

@@ -42,14 +42,15 @@ impl Work<'_> {
                 }
                 Ok(())
             })?;
+            self.crashes.append(&mut solver.crashes);
             let left = unsolved.into_iter().filter_map(|left| Some((goal_of(left.throw)?, left.reason)));
             // Why its last test was refused says more than that there was no other.
             let refusal = |goal: usize| refusals.iter().find(|(own, _)| *own == goal).map(|(_, fault)| fault.clone());
             let left = left.map(|(goal, reason)| (goal, refusal(goal).unwrap_or(reason)));
             let last_faults = faults.iter().filter(|_| pass == MOST_PASSES || budget.is_spent()).cloned();
             for (goal, reason) in left.chain(last_faults).collect::<Vec<_>>() {
-                // With more time, or with no crash, it may yet succeed, so a later run should try again.
-                match budget.is_spent() || !solver.crashes.is_empty() {
+                // With more time it may yet succeed, so a later run should try again.
+                match budget.is_spent() {
                     true => self.goals[goal].exhausted.push((Writer::Solver, reason)),
                     false => self.give_up(goal, Writer::Solver, reason)?,
                 }
@@ -60,7 +61,6 @@ impl Work<'_> {
                 break;
             }
         }
-        self.crashes.append(&mut solver.crashes);
         if solved < total {
             project.progress.step(TASK, total, total);
         }

@@ -6,6 +6,7 @@ use super::goal::{Entry, Goal, Writer};
 use super::{Plan, grounds};
 use crate::Result;
 use crate::java::build::{Build, Module};
+use crate::java::jvm::CRASHES;
 use crate::java::paths::Path;
 use crate::java::repair::{Aim, Checked, Examiner, Proposal};
 use crate::java::symbols::MethodId;
@@ -77,6 +78,9 @@ impl Work<'_> {
         let (throw, Proposal { aim, origin, draft, has_fixture }) = (project.throw_id(goal.throw), &checked.proposal);
         let fault = if checked.is_verified() { "is verified" } else { &checked.fault };
         project.progress.detail(format!("{throw}: a test from the {} {fault}\n{}", origin.name(), checked.class.test));
+        if checked.fault.contains(CRASHES) {
+            self.crashes.push(format!("a test for {throw} {}", checked.fault));
+        }
         if !checked.is_verified() {
             goal.attempts.push(checked);
             return Ok(false);
@@ -101,7 +105,10 @@ impl Work<'_> {
     pub fn give_up(&mut self, goal: usize, writer: Writer, reason: String) -> Result<()> {
         let goal = &mut self.goals[goal];
         goal.exhausted.push((writer, reason.clone()));
-        let Some(Memory { journal, grounds, .. }) = self.memory else { return Ok(()) };
+        // With no crash, a later run may get further.
+        let Some(Memory { journal, grounds, .. }) = self.memory.as_mut().filter(|_| self.crashes.is_empty()) else {
+            return Ok(());
+        };
         journal.append(&Entry::GaveUp {
             throw: self.project.throw_id(goal.throw),
             writer,

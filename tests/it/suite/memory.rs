@@ -97,3 +97,22 @@ fn the_models_give_ups_last_only_for_the_same_bytes_and_settings() {
     File::open(&weights).unwrap().set_modified(time).unwrap();
     assert!(!is_remembered(""));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_crash_of_the_worker_is_in_the_table_and_in_the_exit_code() {
+    let sandbox = Sandbox::new().with_shared_workers();
+    let source = r#"package hall; public class Fuse {
+        public static void blow() throws Exception {
+            java.lang.reflect.Field field = Class.forName("sun.misc.Unsafe").getDeclaredField("theUnsafe");
+            field.setAccessible(true);
+            Object memory = field.get(null);
+            memory.getClass().getMethod("putAddress", long.class, long.class).invoke(memory, 0L, 0L);
+            throw new IllegalStateException();
+        } }"#;
+    sandbox.write("project/src/main/java/hall/Fuse.java", source);
+    let test = "@Test public void blows() { assertThrows(IllegalStateException.class, () -> Fuse.blow()); }";
+    sandbox.write_folder("model", &parrot(test, test));
+    let ran = command(&sandbox, "suite --strategy model --model model --rounds 0 --temperature 0").run();
+    ran.failure(3, &["Crashed:\na test for", "crashes the JVM"]);
+}
