@@ -227,7 +227,7 @@ final class CodeMap {
                     .flatMap(method -> Arrays.stream(method.code()))
                     .filter(Instruction::isCall)
                     .anyMatch(call ->
-                            Hazard.of(call.reference, classes.containsKey(call.reference.owner)) == Hazard.WRITE);
+                            Hazard.changesFiles(Hazard.of(call.reference, classes.containsKey(call.reference.owner))));
         });
     }
 

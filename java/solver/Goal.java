@@ -193,7 +193,7 @@ final class Goal {
 
     /** The calls to the machine that decide the branches and handlers which no run took; empty if there are none. */
     private String outsideCalls(Archive archive, String lead) {
-        Surroundings outside = new Surroundings(catalog.code);
+        MachineCalls outside = new MachineCalls(catalog.code);
         Predicate<Integer> isMissed = edge -> levels().containsKey(edge) && !archive.isTaken(edge);
         boolean wasEntered = places.stream().anyMatch(place -> archive.isTaken(place.method.edge));
         for (Routine method : entries.depths.keySet()) {
@@ -241,7 +241,7 @@ final class Goal {
         } else if (hazard != null
                 && (hazards > 20 && hazards > entered
                         || places.stream().noneMatch(place -> archive.isTaken(place.method.edge)))) {
-            return "the code on the way to it " + hazard + ", which the solver does not allow";
+            return "the code on the way to it " + hazard + ", which no test may";
         } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
             boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream()
                     .anyMatch(handler -> handler.type != 0

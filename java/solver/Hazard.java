@@ -11,13 +11,15 @@ enum Hazard {
             "net\\.(URL#(open.*|getContent)|InetAddress#get(All)?ByName|InetAddress#getLocalHost"
                     + "|(Server|Datagram|Multicast)?Socket#.*|InetSocketAddress#<init>|http\\.HttpClient#send.*)"
                     + "|nio\\.channels\\..*(Socket|Datagram)Channel#open|sql\\.DriverManager#getConnection"),
+    /** Allowed like {@link #READ} where {@link Effects} tells afterwards whether it was a log or a temporary file. */
     WRITE(
             "may change files",
             "io\\.(FileOutputStream|FileWriter|RandomAccessFile)#<init>"
                     + "|io\\.Print(Writer|Stream)#<init>\\(Ljava/(io/File|lang/String);.*"
-                    + "|io\\.File#(delete.*|mkdirs?|create.*|renameTo|set.*)|nio\\.channels\\..*FileChannel#open"
-                    + "|nio\\.file\\.Files#(write.*|delete.*|create.*|move|copy|set.*"
-                    + "|new(OutputStream|BufferedWriter|ByteChannel))"),
+                    + "|io\\.File#(mkdirs?|create.*)|nio\\.channels\\..*FileChannel#open"
+                    + "|nio\\.file\\.Files#(write.*|create.*|copy|new(OutputStream|BufferedWriter|ByteChannel))"),
+    /** The search would soon have no project left to run in. */
+    REMOVE("may delete or move files", "io\\.File#(delete.*|renameTo|set.*)|nio\\.file\\.Files#(delete.*|move|set.*)"),
     INPUT("reads standard input", "lang\\.System#(in|console)"),
     SETTING(
             "changes a setting of the JVM",
@@ -45,6 +47,10 @@ enum Hazard {
         this.members = Pattern.compile("java\\.(" + members + ")(\\(.*)?");
     }
 
+    static boolean changesFiles(Hazard hazard) {
+        return hazard == WRITE || hazard == REMOVE;
+    }
+
     /** Null if there is none. What a library does with a file cannot be seen, so we take it for the worst. */
     static Hazard of(ClassFile.Reference member, boolean isUnderTest) {
         String owner = member.owner;
@@ -52,7 +58,7 @@ enum Hazard {
                 && !owner.isEmpty()
                 && !owner.startsWith("java")
                 && FILE_PARAMETER.matcher(member.descriptor).matches()) {
-            return WRITE;
+            return REMOVE;
         }
         if (!owner.startsWith("java.") || owner.startsWith("java.lang.String")) {
             return null;

@@ -63,7 +63,12 @@ final class Run {
             throw Trace.ABORT;
         }
         Watchdog.phase++;
-        isValid &= !Thread.interrupted() & !Trace.isAborted;
+        String effect = Trace.fileCall == null ? null : Effects.take();
+        if (effect != null) {
+            Trace.hazard = effect + " (" + Trace.fileCall + ")";
+            Effects.undo();
+        }
+        isValid &= !Thread.interrupted() & !Trace.isAborted & effect == null;
         entered = Trace.firstMethod;
         work = OVERHEAD + fuel - Math.max(0, Trace.fuel);
         for (int i = 0; isValid && i < Trace.thrown.size(); i++) {

@@ -253,7 +253,7 @@ final class Search {
         Run run = execute(program, world);
         boolean hasEntered = Trace.hits[goal.places.get(0).method.edge] > 0;
         if (Trace.hazard != null) {
-            goal.hazard = Trace.hazard.description + " (" + Trace.hazardousCall + ")";
+            goal.hazard = Trace.hazard;
             goal.hazards += hasEntered ? 1 : 0;
         } else if (hasEntered) {
             goal.entered++;

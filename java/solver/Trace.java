@@ -52,9 +52,10 @@ public final class Trace {
     /** Lazy initialisation may take far longer than a run, and must not be cut short. */
     static int initializers;
 
-    static Hazard hazard;
-    /** The call that was the hazard. */
-    static String hazardousCall;
+    /** What the run did, or was about to do, that no test may. */
+    static String hazard;
+    /** Its last call on a file that was let through, for {@link Effects} to judge. */
+    static String fileCall;
 
     private static final List<String> CALLS = new CopyOnWriteArrayList<>();
     /** Whether the run went through a collection whose order differs between JVMs, and whether to turn that round. */
@@ -100,7 +101,7 @@ public final class Trace {
         fuel = allowance;
         isAborted = namesPaths = readUnordered = false;
         initializers = 0;
-        hazard = null;
+        hazard = fileCall = null;
         atFocus = null;
         thrown.clear();
         throwers.clear();
@@ -331,13 +332,17 @@ public final class Trace {
 
     public static void hazard(int ordinal, int call) {
         Hazard met = Hazard.values()[ordinal];
-        boolean isAllowed =
-                met == Hazard.READ && !namesPaths || met == Hazard.THREAD && Thread.activeCount() < MAX_THREADS;
-        if (!isAllowed && (initializers == 0 || met == Hazard.EXIT)) {
-            hazard = met;
-            hazardousCall = CALLS.get(call);
+        boolean usesFile = !namesPaths && (met == Hazard.READ || met == Hazard.WRITE && Effects.ARE_SEEN);
+        if (initializers > 0 && met != Hazard.EXIT || met == Hazard.THREAD && Thread.activeCount() < MAX_THREADS) {
+            return;
+        } else if (!usesFile) {
+            hazard = met.description + " (" + CALLS.get(call) + ")";
             throw abort();
+        } else if (fileCall == null) {
+            // Those so far are of earlier runs, and of the search itself.
+            Effects.take();
         }
+        fileCall = CALLS.get(call);
     }
 
     public static void startInitializer() {

@@ -197,7 +197,7 @@ impl Record {
             self.made.insert(path.into());
             self.just_made.insert(path.into());
         }
-        let is_made = self.made.contains(path);
+        let is_made = if how == Use::Remove { self.made.remove(path) } else { self.made.contains(path) };
         let is_log = is_log(path) && (is_made || !matches!(place, Place::Project | Place::Output));
         let holds_data = || self.places.of_user(path).metadata().is_ok_and(|file| file.len() > 0);
         let kind = match (how, place) {

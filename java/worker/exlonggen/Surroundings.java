@@ -24,8 +24,11 @@ final class Surroundings extends Hooks {
         "Pacific/Kiritimati", "Pacific/Pago_Pago", "Asia/Kathmandu", "America/New_York", "UTC"
     };
     private static final String[] LOCALES = {"de-DE", "tr-TR", "en-US"};
-    /** These load classes or write logs for the project, whose result does not rest on what they do. */
-    private static final String[] HOUSEKEEPERS = {
+    private static final String[] LOGGERS = {
+        "java.util.logging.", "org.slf4j.", "ch.qos.logback.", "org.apache.log4j.", "org.apache.logging."
+    };
+    /** These load classes for the project, whose result does not rest on what they do. */
+    private static final String[] LOADERS = {
         "java.lang.ClassLoader",
         "java.lang.invoke.MethodHandleNatives",
         "java.net.URLClassLoader",
@@ -34,11 +37,6 @@ final class Surroundings extends Hooks {
         "sun.net.www.protocol.file.",
         "java.util.ResourceBundle",
         "java.util.ServiceLoader",
-        "java.util.logging.",
-        "org.slf4j.",
-        "org.apache.log4j.",
-        "org.apache.logging.",
-        "org.apache.commons.logging.",
         "org.mockito.internal.creation.",
         "exlonggen.ProjectClasses"
     };
@@ -137,7 +135,17 @@ final class Surroundings extends Hooks {
     @Override
     protected long nanoseconds() {
         readClock = readClock || stackOfProject() != null;
-        return start + System.nanoTime() + shift;
+        return start + System.nanoTime() + (shift == 0 || isForLogger() ? 0 : shift);
+    }
+
+    /** A logger keeps the real time, or it would roll its files over. */
+    private static boolean isForLogger() {
+        for (StackTraceElement frame : new Throwable().getStackTrace()) {
+            if (Agent.startsWithAny(frame.getClassName(), LOGGERS)) {
+                return true;
+            }
+        }
+        return false;
     }
 
     @Override
@@ -177,7 +185,8 @@ final class Surroundings extends Hooks {
                 if (classes.isLoaded(frame.getClassName())) {
                     return frames;
                 } else if (frame.getMethodName().equals("<clinit>")
-                        || Agent.startsWithAny(frame.getClassName(), HOUSEKEEPERS)) {
+                        || Agent.startsWithAny(frame.getClassName(), LOADERS)
+                        || Agent.startsWithAny(frame.getClassName(), LOGGERS)) {
                     return null;
                 }
             }

@@ -36,7 +36,12 @@ public class Hazards {
 
     public static void save() throws IOException {
         new FileOutputStream("saved").close();
-        throw new IllegalStateException(); // left: may change files
+        throw new IllegalStateException(); // left: saved (new FileOutputStream)
+    }
+
+    public static void audit(int number) throws IOException {
+        new FileOutputStream("audit.log", true).close();
+        if (number == 7004) throw new IllegalStateException(); // audit(7004)
     }
 
     public static void remove(java.io.File file) {

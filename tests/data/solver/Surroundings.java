@@ -32,6 +32,10 @@ public class Surroundings {
         if (day.getDayOfMonth() == 1) throw new IllegalArgumentException(); // archive(LocalDate.MIN)
     }
 
+    public static void renew(int year) {
+        if (year == java.time.Year.now().getValue()) throw new IllegalArgumentException(); // renew(Year.now().getValue())
+    }
+
     public static void login(Map<String, String> form) {
         for (String key : NEEDED) {
             if (form.containsKey(key)) continue;
@@ -46,6 +50,6 @@ public class Surroundings {
 
     public static void forget() {
         File cart = new File(System.getProperty("user.home"), ".exlong-gen-test-cart");
-        if (cart.exists() && !cart.delete()) throw new IllegalStateException(); // left: File.delete()
+        if (cart.exists() && !cart.delete()) throw new IllegalStateException(); // left: looks for ~/.exlong-gen-test-cart
     }
 }

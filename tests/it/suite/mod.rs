@@ -4,6 +4,7 @@ mod builds;
 mod language;
 mod memory;
 mod repair;
+mod secrets;
 mod solver;
 mod writing;
 

@@ -10,7 +10,7 @@ import java.util.Set;
 import java.util.regex.Pattern;
 
 /** The calls by which a branch depends on the machine and not on a test's input, for the reason why a throw was left. */
-final class Surroundings {
+final class MachineCalls {
     private static final Pattern ASKS_MACHINE = Pattern.compile("java\\.lang\\.(System#(getenv|getProperty|console)"
             + "|Boolean#getBoolean|Integer#getInteger|Long#getLong|Runtime#(availableProcessors|\\w+Memory))"
             + "|java\\.util\\.(Locale|TimeZone)#getDefault|java\\.time\\.ZoneId#systemDefault");
@@ -23,7 +23,7 @@ final class Surroundings {
     private final CodeMap code;
     private final Set<List<Object>> seen = new HashSet<>();
 
-    Surroundings(CodeMap code) {
+    MachineCalls(CodeMap code) {
         this.code = code;
     }
 
