@@ -23,6 +23,6 @@ pub(crate) use effects::{Effect, EffectKind};
 pub(crate) use embedded::{cached_folder, key_of, unpack};
 pub(crate) use ignored::Ignored;
 pub(crate) use process::{Process, Silence, find_program};
-pub(crate) use scratch::{Scratch, copy_project, project_files};
+pub(crate) use scratch::{Scratch, copy_project, link, project_files};
 pub(crate) use secrets::Secrets;
 pub use variables::Variables;

@@ -113,11 +113,11 @@ pub(crate) fn copy_project(from: &Path, to: &Path, skip: impl Fn(&Path) -> bool 
 }
 
 #[cfg(unix)]
-fn link(target: &Path, path: &Path) -> io::Result<()> {
+pub(crate) fn link(target: &Path, path: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, path)
 }
 
 #[cfg(not(unix))]
-fn link(target: &Path, path: &Path) -> io::Result<()> {
+pub(crate) fn link(target: &Path, path: &Path) -> io::Result<()> {
     if target.is_file() { std::fs::copy(target, path).map(drop) } else { Ok(()) }
 }

@@ -16,4 +16,5 @@ mod python;
 mod suite;
 mod support;
 mod train;
+mod trust;
 mod usage;

@@ -1,16 +1,26 @@
 package exlonggen;
 
+import java.io.IOException;
 import java.lang.reflect.Modifier;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
+import java.util.regex.Pattern;
 
 /** Runs test classes one after another under the system's class loader, as a build does, and reports each step. */
 final class Suite implements Framework.Listener {
+    /** The methods in which frameworks start an application for the tests. */
+    private static final Pattern STARTING = Pattern.compile("org\\.springframework\\..*\\.(loadContext|refresh)"
+            + "|org\\.springframework\\.boot\\.SpringApplication\\.run|io\\.(quarkus|micronaut)\\..*\\.(start|doJavaStart)");
+    private static final long LOOK_EVERY_MILLIS = 1000;
+
     private final ProjectClasses project;
     private final Json request;
     private final Set<String> skipped;
@@ -27,6 +37,11 @@ final class Suite implements Framework.Listener {
     void run() {
         Probe.keepStacks(request.number("methods"));
         List<Framework> frameworks = Framework.available();
+        Thread tests = Thread.currentThread();
+        Thread watcher = new Thread(() -> reportStarts(tests), "exlong-gen start watcher");
+        watcher.setDaemon(true);
+        watcher.start();
+        takeRefusal();
         for (String name : request.<String>list("classes")) {
             Channel.send(new Json().with("event", "class"));
             Probe.reset();
@@ -41,6 +56,36 @@ final class Suite implements Framework.Listener {
             Thread.interrupted();
         }
         Channel.send(new Json().with("event", "done"));
+    }
+
+    /** The time that an application takes to start does not count against a test. */
+    private static void reportStarts(Thread tests) {
+        while (true) {
+            try {
+                Thread.sleep(LOOK_EVERY_MILLIS);
+            } catch (InterruptedException byTest) {
+                continue;
+            }
+            if (Arrays.stream(tests.getStackTrace())
+                    .anyMatch(frame -> STARTING.matcher(frame.getClassName() + "." + frame.getMethodName()).matches())) {
+                Channel.send(new Json().with("event", "starting"));
+            }
+        }
+    }
+
+    /** The first call that containment has refused since this was last asked, or null. */
+    private static String takeRefusal() {
+        try {
+            String effects = Files.readSymbolicLink(Paths.get("/.exlong-gen/effects")).toString();
+            List<Json> all = Json.parse("{\"all\": " + effects + "}").list("all");
+            return all.stream()
+                    .filter(effect -> effect.toString().contains("\"is_refused\":true"))
+                    .map(effect -> effect.text("text"))
+                    .findFirst()
+                    .orElse(null);
+        } catch (IOException | RuntimeException unwatched) {
+            return null;
+        }
     }
 
     @Override
@@ -77,6 +122,7 @@ final class Suite implements Framework.Listener {
                 .with("method", method)
                 .with("outcome", outcome.name().toLowerCase(Locale.ROOT))
                 .with("failure", Throwables.describe(failure, record, project))
+                .with("refusal", takeRefusal())
                 .with("throws", throwsOf(record))
                 .with("entries", entries));
     }

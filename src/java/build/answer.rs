@@ -65,7 +65,6 @@ impl Described {
         run.flags.extend(words(&self.run.flag_line.unwrap_or_default()));
         run.flags = usable_flags(run.flags);
         run.folder = run.folder.map(|folder| normalized(&self.folder.join(folder)));
-        run.suites = run.suites.iter().map(|file| self.folder.join(file)).collect();
         let for_running = run.class_path.iter().map(|entry| self.folder.join(entry));
         let lent = self.lent.iter().flat_map(|_| self.extras.iter().cloned());
         test.class_path = distinct(lent.clone().chain(test.class_path));

@@ -1,45 +1,61 @@
-//! Asking Gradle, through an init script.
+//! Asking Gradle, through init scripts.
+
+use std::process::Command;
 
 use super::answer::Described;
-use super::tool::{Question, does_not_build};
-use super::{Module, QUICK_START};
+use super::tool::{Ended, Question, REQUEST, does_not_build};
+use super::{Module, QUICK_START, Report};
 use crate::contain::unpack;
 use crate::{Error, Result};
 
-const SCRIPT: (&str, &str) = ("describe.gradle", include_str!("../../../java/worker/gradle/describe.gradle"));
+const DESCRIBE: (&str, &str) = ("describe.gradle", include_str!("../../../java/worker/gradle/describe.gradle"));
+const VERIFY: (&str, &str) = ("verify.gradle", include_str!("../../../java/worker/gradle/verify.gradle"));
 
 /// Builds the project where the tool starts, those below it, and those that they need.
 pub(super) fn ask(question: &Question) -> Result<Vec<Module>> {
-    let script = unpack("gradle-script", &[SCRIPT])?.join(SCRIPT.0);
-    let mut output = String::new();
+    let ended = run(question, DESCRIBE, |command| {
+        command.args(["--quiet", "exlongGenDescribe"]).env("EXLONG_GEN_ANSWER", question.desk);
+    })?;
+    if ended.succeeded { read(question) } else { Err(failed(&ended.output)) }
+}
+
+/// Runs tests and checks, as the request on the desk says.
+pub(super) fn verify(question: &Question) -> Result<Report> {
+    let file = question.desk.join("answer.json");
+    let ended = run(question, VERIFY, |command| {
+        // With one worker, what is printed during a task is that task's.
+        command.args(["--continue", "--max-workers=1", ":exlongGenVerify"]);
+        command.env("EXLONG_GEN_ANSWER", &file).env("EXLONG_GEN_REQUEST", question.desk.join(REQUEST));
+    })?;
+    let answer = std::fs::read(&file).ok().and_then(|answer| serde_json::from_slice(&answer).ok());
+    answer.ok_or_else(|| failed(&ended.output))
+}
+
+fn run(question: &Question, script: (&str, &str), task: impl Fn(&mut Command)) -> Result<Ended> {
+    let (script, mut ended) = (unpack("gradle-script", &[script])?.join(script.0), Ended::default());
     for mut command in question.commands("gradlew", "gradle")? {
-        // A daemon would be killed with its process group, and a cached configuration would skip our task's reading.
-        command.args([
-            "--no-daemon",
-            "--quiet",
-            "--console=plain",
-            "--warning-mode=none",
-            "-Dorg.gradle.configuration-cache=false",
-        ]);
-        command.args(["-Dorg.gradle.unsafe.isolated-projects=false", "-Dorg.gradle.parallel=false", "--init-script"]);
-        command.arg(&script).arg("exlongGenDescribe").env("EXLONG_GEN_ANSWER", question.desk);
+        // A daemon would be killed with its process group, and a cache would skip our tasks or keep what they made.
+        command.args(["--no-daemon", "--no-build-cache", "-Dorg.gradle.configuration-cache=false"]);
+        command.args(["-Dorg.gradle.unsafe.isolated-projects=false", "-Dorg.gradle.parallel=false"]);
+        command.args(["--no-configure-on-demand", "--console=plain", "--warning-mode=none", "--init-script"]);
         // Only so does the flag reach the JVM that Gradle forks.
         if std::env::var_os("JAVA_TOOL_OPTIONS").is_none() {
             command.env("JAVA_TOOL_OPTIONS", QUICK_START[0]);
         }
-        let ended = question.run(command)?;
-        if ended.succeeded {
-            return read(question);
-        }
-        output = ended.output;
+        task(command.arg(&script));
+        ended = question.run(command)?;
         // Otherwise Gradle itself never started.
-        if output.contains("FAILURE: Build") {
+        if ended.succeeded || ended.output.contains("FAILURE: Build") {
             break;
         }
     }
+    Ok(ended)
+}
+
+fn failed(output: &str) -> Error {
     let lines =
         output.lines().take_while(|line| !line.starts_with("* Try:")).filter(|line| !line.starts_with("Picked up "));
-    Err(does_not_build("Gradle", lines, "mend it until `gradle testClasses` passes, or give --classpath"))
+    does_not_build("Gradle", lines, "mend it until `gradle testClasses` passes, or give --classpath")
 }
 
 fn read(question: &Question) -> Result<Vec<Module>> {

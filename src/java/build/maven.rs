@@ -1,20 +1,28 @@
-//! Asking Maven, through an extension that watches `test-compile`.
+//! Asking Maven, through an extension that watches and steers it.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde::Deserialize;
 
-use super::Module;
 use super::answer::Described;
 use super::jdk::QUICK_START;
-use super::tool::{Question, does_not_build, write_file};
-use crate::{Error, Result};
+use super::tool::{Ended, Question, REQUEST, does_not_build, write_file};
+use super::{Module, Report};
+use crate::{Error, Result, text};
 
-const EXTENSION: [(&str, &str); 5] = [
+const EXTENSION: [(&str, &str); 12] = [
     ("exlonggen/MavenSpy.java", include_str!("../../../java/worker/maven/exlonggen/MavenSpy.java")),
+    ("exlonggen/Describing.java", include_str!("../../../java/worker/maven/exlonggen/Describing.java")),
+    ("exlonggen/Description.java", include_str!("../../../java/worker/maven/exlonggen/Description.java")),
+    ("exlonggen/Goals.java", include_str!("../../../java/worker/maven/exlonggen/Goals.java")),
+    ("exlonggen/MavenModule.java", include_str!("../../../java/worker/maven/exlonggen/MavenModule.java")),
     ("exlonggen/Reflected.java", include_str!("../../../java/worker/maven/exlonggen/Reflected.java")),
+    ("exlonggen/SurefireFilters.java", include_str!("../../../java/worker/maven/exlonggen/SurefireFilters.java")),
+    ("exlonggen/SurefireRun.java", include_str!("../../../java/worker/maven/exlonggen/SurefireRun.java")),
+    ("exlonggen/Verifying.java", include_str!("../../../java/worker/maven/exlonggen/Verifying.java")),
     ("exlonggen/Json.java", include_str!("../../../java/worker/exlonggen/Json.java")),
     ("META-INF/plexus/components.xml", include_str!("../../../java/worker/maven/components.xml")),
     (
@@ -22,6 +30,7 @@ const EXTENSION: [(&str, &str); 5] = [
         include_str!("../../../java/worker/maven/api/org/apache/maven/eventspy/EventSpy.java"),
     ),
 ];
+pub(super) const LOG: &str = "maven.log";
 /// Maven's advice about its own flags, which the user did not give.
 const ADVICE: [&str; 3] =
     ["To see the full stack trace", "Re-run Maven using", "For more information about the errors"];
@@ -34,39 +43,70 @@ struct Answer {
 
 /// Builds the `wanted` modules and those that they need, or else all.
 pub(super) fn ask(question: &Question, wanted: &BTreeSet<String>) -> Result<Vec<Module>> {
+    match run(question, wanted, |command| {
+        command.args(["--quiet", "test-compile"]);
+    })? {
+        (Ended { succeeded: true, .. }, Some(answer)) => read(&answer, question),
+        (Ended { output, .. }, _) => Err(failed(&output)),
+    }
+}
+
+/// Runs `test` in the `wanted` modules, as the request on the desk says.
+pub(super) fn verify(question: &Question, wanted: &BTreeSet<String>) -> Result<Report> {
+    let log = question.desk.join(LOG);
+    let (ended, answer) = run(question, wanted, |command| {
+        // With one thread, what the log gains during a step is that step's.
+        command.args(["--fail-never", "--threads", "1", "--log-file"]).arg(&log).arg("test");
+        command.arg("-Dorg.slf4j.simpleLogger.log.org.apache.maven.cli.transfer.Slf4jMavenTransferListener=warn");
+        command.env("EXLONG_GEN_REQUEST", question.desk.join(REQUEST));
+    })?;
+    match answer.and_then(|answer| serde_json::from_slice::<Report>(&answer).ok()) {
+        Some(Report { fault: Some(fault), .. }) => Err(Error::environment(format!("it could not be steered: {fault}"))),
+        Some(report) if ended.succeeded => Ok(report),
+        _ => {
+            let log = text::decode(&std::fs::read(&log).unwrap_or_default());
+            let errors: String = log.split_inclusive('\n').filter(|line| line.contains("[ERROR]")).collect();
+            Err(failed(&(ended.output + &errors)))
+        }
+    }
+}
+
+/// With our extension, whose answer is `None` if Maven itself never started.
+fn run(
+    question: &Question,
+    wanted: &BTreeSet<String>,
+    task: impl Fn(&mut Command),
+) -> Result<(Ended, Option<Vec<u8>>)> {
     // ~/.mavenrc may run Maven on an older JDK than ours.
     let level = ["-source", "8", "-target", "8"].map(OsStr::new);
     let mut extension = OsString::from("-Dmaven.ext.class.path=");
     extension.push(question.jdk.compile("maven-extension", &EXTENSION, &level)?);
-    let file = question.desk.join("answer.json");
-    let mut output = String::new();
+    let (file, mut ended) = (question.desk.join("answer.json"), Ended::default());
     for mut command in question.commands("mvnw", "mvn")? {
-        command
-            .args(["--batch-mode", "--quiet", "-Dstyle.color=never", "-Dmaven.build.cache.enabled=false"])
-            .arg(&extension)
-            .env("EXLONG_GEN_ANSWER", &file);
+        command.args(["--batch-mode", "-Dstyle.color=never", "-Dmaven.build.cache.enabled=false"]);
+        command.arg(&extension).env("EXLONG_GEN_ANSWER", &file);
         if !wanted.is_empty() {
             command.args(["--also-make", "--projects", &wanted.iter().cloned().collect::<Vec<_>>().join(",")]);
         }
         if std::env::var_os("MAVEN_OPTS").is_none() {
             command.env("MAVEN_OPTS", QUICK_START[0]);
         }
-        command.arg("test-compile");
-        let ended = question.run(command)?;
-        output = ended.output;
-        match std::fs::read(&file) {
-            Ok(answer) if ended.succeeded => return read(&answer, question),
-            Ok(_) => break,
-            // Maven itself never started.
-            Err(_) => {}
+        task(&mut command);
+        ended = question.run(command)?;
+        if let Ok(answer) = std::fs::read(&file) {
+            return Ok((ended, Some(answer)));
         }
     }
+    Ok((ended, None))
+}
+
+fn failed(output: &str) -> Error {
     let output = output.replace("\u{1b}[0m", "");
     let lines = output.lines().take_while(|line| !ADVICE.iter().any(|advice| line.contains(advice)));
     // The closing summary repeats the compiler's errors.
     let summary = output.lines().position(|line| line.contains("Failed to execute goal")).unwrap_or(0);
     let lines = lines.skip(summary).map(|line| line.trim_start_matches("[ERROR]").trim_end_matches("-> [Help 1]"));
-    Err(does_not_build("Maven", lines, "mend it until `mvn test-compile` passes, or give --classpath"))
+    does_not_build("Maven", lines, "mend it until `mvn test-compile` passes, or give --classpath")
 }
 
 fn read(answer: &[u8], question: &Question) -> Result<Vec<Module>> {

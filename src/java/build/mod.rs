@@ -1,30 +1,40 @@
 //! How a project is compiled and how its tests are run, as its build tool says. The tool works on a copy in our cache.
 
 mod answer;
+mod contents;
+mod environment;
 mod gradle;
+mod history;
 mod jdk;
 mod locate;
 mod maven;
+mod patterns;
 mod plain;
-mod selection;
+mod private;
+mod reports;
 mod stamps;
 mod store;
 mod tool;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub(super) use jdk::Jdk;
 pub(super) use jdk::QUICK_START;
-pub(super) use selection::Patterns;
+pub(super) use patterns::Patterns;
+pub(super) use reports::{Failure, Report, ReportedTest, StepKind};
 pub(super) use tool::{out_of_time, write_file};
+pub(super) use verify::{Request, Verifier};
 
-use super::Project;
-use crate::contain::Protection;
+use super::edit::LineLimit;
+use super::{Framework, Project};
+use crate::contain::{Protection, Scratch};
 use crate::refine::Budget;
 use crate::{Result, Variables};
 
@@ -82,10 +92,12 @@ pub(in crate::java) struct TestSettings {
     pub includes: Vec<String>,
     pub excludes: Vec<String>,
     pub excluded_groups: Vec<String>,
-    /// Groups or tag expressions; with any, only such tests run.
-    included_groups: Vec<String>,
-    /// TestNG's suite files, which take the place of the patterns.
-    suites: Vec<PathBuf>,
+    /// Gradle's patterns for the names of the classes or methods to run.
+    class_names: Vec<String>,
+    /// For each other setting that may keep a test from running, what to change.
+    filters: Vec<String>,
+    /// Where the tool keeps what it adds to a test's JVM.
+    tool_folders: Vec<PathBuf>,
     /// The frameworks whose tests compile but are never run, each with the remedy.
     idle_frameworks: BTreeMap<String, String>,
 }
@@ -99,8 +111,19 @@ pub(in crate::java) struct BuiltCopy {
     pub derived: PathBuf,
     /// What tells each of the original's files from a changed one, by its relative path.
     pub files: BTreeMap<String, String>,
+    /// How long the tool took to build it.
+    pub build_time: Duration,
+    source: Option<Source>,
     /// It keeps other processes from changing the copy.
     _lock: Option<File>,
+    /// It holds a copy that must not be cached.
+    _scratch: Option<Scratch>,
+}
+
+/// What a copy is made of.
+struct Source {
+    site: locate::Site,
+    contents: contents::Contents,
 }
 
 impl Build {
@@ -121,8 +144,8 @@ impl Build {
             return Ok(None);
         }
         let mut modules = Vec::new();
-        for site in &sites {
-            modules.extend(store::modules(site, &jdk, budget, &project.progress)?);
+        for site in sites {
+            modules.extend(store::modules(site, &jdk, variables, budget, &project.progress)?);
         }
         if !Protection::available().is_complete() {
             project.progress.notice(format!("on this system {}", Protection::available()));
@@ -191,9 +214,58 @@ impl Module {
     pub fn name(&self) -> String {
         self.folder.file_name().unwrap_or_default().to_string_lossy().into()
     }
+
+    /// That of the configuration of Checkstyle that is nearest to it.
+    pub fn line_limit(&self) -> Option<LineLimit> {
+        let scripts = &self.copy.source.as_ref()?.contents.scripts;
+        let files =
+            self.copy.files.keys().filter(|path| path.ends_with(".xml") && path.to_lowercase().contains("check"));
+        let limits = files.filter(|_| scripts.contains("checkstyle")).filter_map(|path| {
+            let file = self.copy.tree.join(path);
+            let nearness = file.iter().zip(&self.folder).take_while(|(a, b)| a == b).count();
+            Some((nearness, locate::with_xml(&file, LineLimit::of_checkstyle)??))
+        });
+        limits.max_by_key(|&(nearness, _)| nearness).map(|(_, limit)| limit)
+    }
+}
+
+impl TestSettings {
+    /// Whether the build is known to compile this framework's tests and never run them.
+    pub fn is_idle(&self, framework: Framework) -> bool {
+        self.idle_remedy(framework).is_some()
+    }
+
+    /// Whether anything but a class's name may keep a test in this framework from running.
+    pub fn may_leave_out(&self, framework: impl FnOnce() -> Option<Framework>) -> bool {
+        !self.filters.is_empty() || !self.idle_frameworks.is_empty() && framework().is_some_and(|own| self.is_idle(own))
+    }
+
+    /// What to change, for a test that the build has passed over.
+    pub fn remedy(&self, class: &str, framework: Option<Framework>) -> String {
+        let of_framework = framework.and_then(|framework| self.idle_remedy(framework));
+        let remedies: Vec<_> = self.filters.iter().chain(of_framework).map(String::as_str).collect();
+        match remedies[..] {
+            [] if !self.patterns().takes(class) => "add the class to its includes, or to your suite class".into(),
+            [] => "look at the filters of its tests".into(),
+            _ => remedies.join("; and "),
+        }
+    }
+
+    fn idle_remedy(&self, framework: Framework) -> Option<&String> {
+        self.idle_frameworks.get(match framework {
+            Framework::Junit4 => "junit4",
+            Framework::Junit5 => "junit5",
+            Framework::Testng => "testng",
+        })
+    }
 }
 
 impl BuiltCopy {
+    /// Whether Maven or Gradle built it.
+    pub fn has_tool(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| !matches!(source.site.tool, locate::Tool::Javac(_)))
+    }
+
     /// Where one of the user's files is in the copy.
     pub fn in_tree(&self, file: &Path) -> Option<PathBuf> {
         Some(self.tree.join(normalized(file).strip_prefix(&self.original).ok()?))

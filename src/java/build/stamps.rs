@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::locate::Site;
+use super::contents::Contents;
+use super::environment::user_settings;
 use super::slashed;
+use crate::Result;
 use crate::contain::{key_of, project_files};
-use crate::{Result, storage};
 
 /// A larger file is known by its size and time, not its content.
 const MAX_HASHED_BYTES: u64 = 1 << 20;
@@ -18,9 +19,8 @@ const TOOL_VARIABLES: [&str; 6] =
 /// By path, relative to the project and with `/`.
 pub(super) type Stamps = BTreeMap<String, String>;
 
-pub(super) fn of_project(site: &Site) -> Result<Stamps> {
-    let root = &site.original;
-    let entries = project_files(root, site.needless())?;
+pub(super) fn of_project(root: &Path, contents: &Contents) -> Result<Stamps> {
+    let entries = project_files(root, contents.left_out())?;
     let files = entries.par_iter().filter(|entry| !entry.file_type().is_some_and(|kind| kind.is_dir()));
     Ok(files
         .map(|file| (slashed(file.path().strip_prefix(root).unwrap_or(file.path())), of_content(file.path())))
@@ -29,12 +29,10 @@ pub(super) fn of_project(site: &Site) -> Result<Stamps> {
 
 /// Of the user's own settings for Maven and Gradle.
 pub(super) fn of_settings() -> String {
-    let home = std::env::home_dir().unwrap_or_default();
-    let gradle = storage::path_from_env("GRADLE_USER_HOME").unwrap_or_else(|| home.join(".gradle"));
-    let files = [".m2/settings.xml", ".m2/toolchains.xml", ".mavenrc"].map(|name| home.join(name));
-    let files = files.into_iter().chain(["gradle.properties", "init.gradle", "init.d"].map(|name| gradle.join(name)));
-    let variables = TOOL_VARIABLES.map(|name| std::env::var(name).unwrap_or_default());
-    key_of(variables.into_iter().chain([of_libraries(files)]))
+    let is_setting = |name: &str| TOOL_VARIABLES.contains(&name) || name.starts_with("ORG_GRADLE_PROJECT_");
+    let variables: BTreeMap<_, _> =
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_setting)).collect();
+    key_of([format!("{variables:?}"), of_libraries(user_settings().into_iter())])
 }
 
 /// Of jars and folders that lie outside the copy. A snapshot may be replaced, and a repository emptied.

@@ -5,7 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::Jdk;
-use crate::contain::{Process, find_program};
+use super::environment::Environment;
+use crate::contain::{Access, Process, Scratch, find_program};
 use crate::refine::Budget;
 use crate::{Error, Result};
 
@@ -13,6 +14,8 @@ use crate::{Error, Result};
 pub(super) const JUNIT5: &str =
     "org.junit.jupiter:junit-jupiter:5.11.4 org.junit.platform:junit-platform-launcher:1.11.4 junit:junit:4.13.2";
 const JUNIT4: &str = "junit:junit:4.13.2";
+/// The file on the desk that says which tests to run, and how.
+pub(super) const REQUEST: &str = "request.json";
 const MAX_ERROR_LINES: usize = 40;
 
 /// What a tool is asked about.
@@ -23,9 +26,13 @@ pub(super) struct Question<'a> {
     /// An empty folder for the answer.
     pub desk: &'a Path,
     pub jdk: &'a Jdk,
+    pub environment: &'a Environment,
+    /// For a run that starts tests.
+    pub containment: Option<(&'a Scratch, &'a Access)>,
     pub budget: &'a Budget,
 }
 
+#[derive(Default)]
 pub(super) struct Ended {
     pub succeeded: bool,
     pub output: String,
@@ -38,7 +45,7 @@ impl Question<'_> {
             if cfg!(windows) { vec![format!("{wrapper}.cmd"), format!("{wrapper}.bat")] } else { vec![wrapper.into()] };
         let folders = self.start.ancestors().take_while(|folder| folder.starts_with(self.tree));
         let script = folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|path| path.is_file());
-        let commands: Vec<_> = script
+        let mut commands: Vec<_> = script
             .map(|script| runnable(&script))
             .into_iter()
             .chain(find_program(installed).map(Command::new))
@@ -47,13 +54,17 @@ impl Question<'_> {
             return Err(Error::environment(format!("the project has no {wrapper}, and {installed} was not found"))
                 .with_hint(format!("install it and put {installed} on PATH, or give --classpath")));
         }
+        commands.iter_mut().for_each(|command| self.environment.apply(command));
         Ok(commands)
     }
 
     pub fn run(&self, mut command: Command) -> Result<Ended> {
         command.current_dir(self.start).env("JAVA_HOME", &self.jdk.home);
         command.env("EXLONG_GEN_JUNIT4", JUNIT4).env("EXLONG_GEN_JUNIT5", JUNIT5);
-        let mut process = Process::trusted(command)?;
+        let mut process = match self.containment {
+            Some((scratch, access)) => Process::build(command, scratch, access)?,
+            None => Process::trusted(command)?,
+        };
         loop {
             if let Some(status) = process.wait(Instant::now() + Duration::from_millis(100)) {
                 return Ok(Ended { succeeded: status.success(), output: process.output() });

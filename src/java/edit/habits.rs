@@ -1,6 +1,7 @@
 //! How the authors of some files lay out and name their tests.
 
-use super::method::ParsedMethod;
+use super::wrap::wrapped;
+use super::{LineLimit, ParsedMethod};
 use crate::java::source::SourceFile;
 use crate::java::syntax::NodeExt;
 use crate::java::testing::is_test_method;
@@ -16,11 +17,18 @@ pub(in crate::java) struct Habits {
     pub is_public: Option<bool>,
     /// Names start with `test`.
     has_prefix: bool,
+    pub line_limit: Option<LineLimit>,
 }
 
 impl Default for Habits {
     fn default() -> Self {
-        Self { indent: "    ".into(), has_brace_on_own_line: false, is_public: None, has_prefix: false }
+        Self {
+            indent: "    ".into(),
+            has_brace_on_own_line: false,
+            is_public: None,
+            has_prefix: false,
+            line_limit: None,
+        }
     }
 }
 
@@ -51,6 +59,7 @@ impl Habits {
             has_brace_on_own_line: layout.is_some_and(|(_, braces)| braces == Some(true)),
             is_public: naming.map(|(is_public, _)| is_public),
             has_prefix: naming.is_some_and(|(_, has_prefix)| has_prefix),
+            line_limit: None,
         }
     }
 
@@ -80,7 +89,8 @@ impl Habits {
             is_in_text_block ^= line.matches("\"\"\"").count() % 2 == 1;
             if code.is_empty() { String::new() } else { self.indent.repeat(1 + levels) + &line[4 * levels..] }
         });
-        lines.collect::<Vec<_>>().join("\n")
+        let method = lines.collect::<Vec<_>>().join("\n");
+        self.line_limit.map(|limit| wrapped(&method, &self.indent, limit)).unwrap_or(method)
     }
 }
 

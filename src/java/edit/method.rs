@@ -17,6 +17,9 @@ pub(in crate::java) struct ParsedMethod {
 }
 
 impl ParsedMethod {
+    /// Where the method starts in the text of `syntax`.
+    pub(super) const OFFSET: usize = WRAPPER.len();
+
     /// The error says why the text is no method.
     pub fn new(method: &str) -> Result<Self, String> {
         let syntax = Syntax::parse(format!("{WRAPPER}{method}{END}"))?;

@@ -1,17 +1,22 @@
 //! Puts test methods into a class as its authors would have, and changes nothing that is there.
 
+mod formatted;
 mod habits;
 mod imports;
+mod limit;
 mod method;
 #[cfg(test)]
 mod tests;
+mod wrap;
 
 use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 use tree_sitter::Node;
 
+pub(super) use formatted::{method_ranges, with_new_lines_formatted};
 pub(super) use habits::Habits;
+pub(super) use limit::LineLimit;
 pub(super) use method::ParsedMethod;
 
 use super::source::{Import, SourceFile};

@@ -20,6 +20,8 @@ use crate::refine::Budget;
 const TEST_LIMIT: Duration = Duration::from_secs(10);
 /// What the first step in a JVM gets besides.
 const START_LIMIT: Duration = Duration::from_secs(20);
+/// For a test during which a framework starts an application, as Spring does its context.
+const APPLICATION_LIMIT: Duration = Duration::from_secs(300);
 
 /// From best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,6 +43,11 @@ pub(in crate::java) struct TestRun {
     pub method: String,
     pub outcome: Outcome,
     pub failure: Option<String>,
+    pub has_failed_assertion: bool,
+    /// Of a test that did not pass: what containment refused it. It completes "the test ...".
+    pub refusal: Option<String>,
+    /// The class through which it was run, if that is another.
+    pub suite: Option<String>,
     pub throws: Vec<ThrowRun>,
     pub(super) entries: Vec<Entry>,
 }
@@ -101,6 +108,8 @@ enum Event {
         class: String,
         method: String,
     },
+    /// A framework is still starting an application.
+    Starting,
     Ended(Box<Ended>),
     Done,
 }
@@ -111,6 +120,8 @@ struct Ended {
     method: String,
     outcome: Outcome,
     failure: Option<Thrown>,
+    /// The first call that containment refused since the last test ended.
+    refusal: Option<String>,
     throws: Vec<Caught>,
     entries: Vec<Entry>,
 }
@@ -161,6 +172,7 @@ impl Runner<'_> {
 
         let (mut has_begun, mut is_in_test, mut current) = (false, false, (String::new(), String::new()));
         let (mut limit, mut extra) = (budget.at_most(START_LIMIT), START_LIMIT);
+        let (mut application, mut last_refusal) = (budget.at_most(APPLICATION_LIMIT), None);
         let silence = loop {
             match receive(&mut process, &limit)? {
                 Err(silence) => break silence,
@@ -168,7 +180,12 @@ impl Runner<'_> {
                     state.pending.clear();
                     return Ok(());
                 }
+                Ok(Event::Starting) if !application.is_spent() => {
+                    limit.deadline = limit.deadline.max(budget.at_most(TEST_LIMIT).deadline);
+                }
+                Ok(Event::Starting) => {}
                 Ok(Event::Class) => {
+                    application = budget.at_most(APPLICATION_LIMIT);
                     if std::mem::replace(&mut has_begun, true) {
                         state.pending.pop_front();
                     }
@@ -183,7 +200,12 @@ impl Runner<'_> {
                 }
                 Ok(Event::Ended(ended)) => {
                     is_in_test = false;
-                    let test = self.test_run(*ended);
+                    let mut test = self.test_run(*ended);
+                    test.suite = state.pending.front().filter(|own| *own != top_level(&test.class)).cloned();
+                    last_refusal = test.refusal.clone().or(last_refusal);
+                    if test.refusal.is_none() && test.failure.as_deref().is_some_and(follows_failed_start) {
+                        test.refusal.clone_from(&last_refusal);
+                    }
                     match known.get(&test.name()) {
                         Some(&at) => state.tests[at].merge(test),
                         None => {
@@ -214,7 +236,9 @@ impl Runner<'_> {
         };
         runtime.progress.detail(format!("{} {failure}", name(&class, &method).trim_end_matches('#')));
         let at = known.get(&name(&class, &method)).copied();
-        let test = TestRun { class, method, outcome, failure: Some(failure), throws: Vec::new(), entries: Vec::new() };
+        let suite = state.pending.front().filter(|own| is_tests_fault && *own != top_level(&class)).cloned();
+        let refusal = process.effects().into_iter().find(|effect| effect.is_refused).map(|effect| effect.text);
+        let test = TestRun { failure: Some(failure), refusal, suite, ..TestRun::new(class, method, outcome) };
         match at {
             Some(at) => state.tests[at].merge(test),
             None => state.tests.push(test),
@@ -223,14 +247,13 @@ impl Runner<'_> {
     }
 
     fn test_run(&mut self, ended: Ended) -> TestRun {
-        let Ended { class, method, outcome, failure, throws, entries } = ended;
+        let Ended { class, method, outcome, failure, refusal, throws, entries } = ended;
         let mut test = TestRun {
-            class,
-            method,
-            outcome,
+            has_failed_assertion: failure.as_ref().is_some_and(Thrown::is_failed_assertion),
             failure: failure.map(|thrown| thrown.to_string()),
-            throws: Vec::new(),
+            refusal: refusal.filter(|_| outcome != Outcome::Passed),
             entries,
+            ..TestRun::new(class, method, outcome)
         };
         for Caught { throw, exception, site, stack } in throws {
             let asserted = outcome == Outcome::Passed && site.is_some_and(|site| self.sites.asserts(&site));
@@ -241,6 +264,11 @@ impl Runner<'_> {
 }
 
 impl TestRun {
+    fn new(class: String, method: String, outcome: Outcome) -> Self {
+        let (failure, has_failed_assertion, refusal, suite, throws, entries) = Default::default();
+        Self { class, method, outcome, failure, has_failed_assertion, refusal, suite, throws, entries }
+    }
+
     pub(super) fn name(&self) -> String {
         format!("{}#{}", self.class, self.method)
     }
@@ -248,7 +276,9 @@ impl TestRun {
     fn merge(&mut self, other: Self) {
         if other.outcome > self.outcome {
             (self.outcome, self.failure) = (other.outcome, other.failure);
+            (self.has_failed_assertion, self.refusal) = (other.has_failed_assertion, other.refusal);
         }
+        self.suite = self.suite.take().or(other.suite);
         other.throws.into_iter().for_each(|run| self.add(run));
         for entry in other.entries {
             if self.entries.iter().all(|own| own.method != entry.method) {
@@ -265,6 +295,11 @@ impl TestRun {
             None => self.throws.push(run),
         }
     }
+}
+
+/// A class or a context that could not start fails later tests too, which do not try again.
+fn follows_failed_start(failure: &str) -> bool {
+    ["Could not initialize class", "ApplicationContext failure threshold"].iter().any(|words| failure.contains(words))
 }
 
 /// Of a binary name.

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::asserting::Sites;
 use super::compiler::{Compiled, MAIN_CLASS, compile_request, failed, receive, texts};
 use super::runner::{Progression, Runner, test_classes};
-use super::{CompileError, Jvm, Outcome, Runtime, StackFrame, TestRun, Workspace};
+use super::{CompileError, Jvm, Outcome, Runtime, StackFrame, TestRun, Workspace, top_level};
 use crate::contain::{Silence, project_files};
 use crate::java::build::slashed;
 use crate::java::symbols::MethodId;
@@ -18,14 +18,14 @@ use crate::text::{self, Editable};
 use crate::{Error, Result, storage};
 
 /// The number is the version of its form.
-const BASELINE_FILE: &str = "baseline-1.json";
+const BASELINE_FILE: &str = "baseline-2.json";
 
 /// A run of a module's tests as they are.
 #[derive(Debug, Clone)]
 pub(in crate::java) struct Baseline {
     pub tests: Vec<TestRun>,
     /// The classes that the time did not reach. Asking again goes on with them.
-    pub classes_left: usize,
+    pub pending: Vec<String>,
     holders: Arc<[MethodId]>,
 }
 
@@ -51,10 +51,30 @@ impl Baseline {
     pub fn passing(&self) -> impl Iterator<Item = &TestRun> {
         self.tests.iter().filter(|test| test.outcome == Outcome::Passed)
     }
+
+    /// What kept a test from showing here what it does in the user's build, if anything did.
+    pub fn why_unrun(&self, class: &str, method: &str, needs_docker: bool) -> Option<String> {
+        let own = self.tests.iter().find(|test| test.class == class && test.method == method);
+        if own.is_none() && self.pending.iter().any(|own| own == top_level(class)) {
+            return Some("the time did not reach it".into());
+        }
+        let is_set_up = |test: &&TestRun| test.method.is_empty() && [class, top_level(class)].contains(&&*test.class);
+        let test = own.or_else(|| self.tests.iter().find(is_set_up))?;
+        let failure = test.failure.as_deref().unwrap_or_default().lines().next().unwrap_or_default();
+        match (test.outcome, &test.refusal) {
+            (Outcome::Passed, _) => None,
+            (Outcome::TimedOut | Outcome::Died, _) => Some(format!("it {failure}")),
+            (_, Some(refusal)) => Some(format!("it {refusal}")),
+            _ if needs_docker && test.method.is_empty() => Some("it needs Docker".into()),
+            (Outcome::Failed, _) if !test.has_failed_assertion => Some(format!("it ends in {failure}")),
+            _ => None,
+        }
+    }
 }
 
 impl SuiteRun {
     /// The tests that fail now and passed in the baseline, and the classes that fail now as a whole.
+    /// One that ran out of time has not failed, since the machine may be busy.
     pub fn regressions(&self, baseline: &Baseline) -> Vec<&TestRun> {
         let passed: HashSet<_> =
             baseline.passing().flat_map(|test| [(&*test.class, &*test.method), (&*test.class, "")]).collect();
@@ -64,7 +84,11 @@ impl SuiteRun {
             passed.contains(&(&test.class, &test.method))
                 && !(test.method.is_empty() && failed_before.contains(&*test.class))
         };
-        self.tests.iter().filter(|test| test.outcome >= Outcome::Failed).filter(is_new).collect()
+        self.tests
+            .iter()
+            .filter(|test| matches!(test.outcome, Outcome::Failed | Outcome::Died))
+            .filter(is_new)
+            .collect()
     }
 }
 
@@ -107,7 +131,7 @@ impl Runtime {
             })?;
             outcome?;
         }
-        Ok(Baseline { tests: state.tests, classes_left: state.pending.len(), holders: self.holders.clone() })
+        Ok(Baseline { tests: state.tests, pending: state.pending.into(), holders: self.holders.clone() })
     }
 
     /// Compiles changed or new test files, each given as its path in the project and its bytes as they would be saved,

@@ -116,6 +116,26 @@ fn convicted<'s, 'a>(suspects: &'s [Suspect<'a>]) -> Option<&'s Suspect<'a>> {
 }
 
 impl Project {
+    /// The tests that expect an exception and of which `pick` says something, each with the throws that it may be about.
+    pub(in crate::java) fn expected_throws<T>(
+        &self,
+        pick: impl Fn(MethodId) -> Option<T>,
+    ) -> Vec<(MethodId, T, Vec<usize>)> {
+        let reach = Reach::new(self);
+        let with_throws = |test: &ExceptionalTest| {
+            let picked = pick(test.method)?;
+            let body = bind_test(&self.symbols, &self.constants, (test.file, Some(test.class(self))), test.node());
+            let sites = self.analyses.calls_of_test(&self.symbols, test.method, &body);
+            let throws = test.expectations.iter().flat_map(|expectation| {
+                let suspects = reach.suspects(test, &sites, expectation);
+                let throw = |suspect: &Suspect| suspect.path.throw;
+                convicted(&suspects).map_or_else(|| suspects.iter().map(throw).collect(), |one| vec![throw(one)])
+            });
+            Some((test.method, picked, throws.collect()))
+        };
+        self.exceptional_tests().iter().filter_map(with_throws).collect()
+    }
+
     /// The expected type that the throw's static type is, or inherits from.
     pub(super) fn expected_of<'e>(&self, expectation: &'e Expectation, throw: usize) -> Option<&'e str> {
         let (symbols, thrown) = (&self.symbols, &self.throws[throw]);

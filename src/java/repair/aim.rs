@@ -35,8 +35,11 @@ impl Project {
         self.pool.install(|| {
             let mut task = self.task_on(path, query)?;
             if let Some(module) = module {
-                let offered: Vec<_> =
+                let mut offered: Vec<_> =
                     Framework::ALL.into_iter().filter(|&own| jar_version(module, own).is_some()).collect();
+                if offered.iter().any(|&own| !module.run.is_idle(own)) {
+                    offered.retain(|&own| !module.run.is_idle(own));
+                }
                 if query.framework.is_none()
                     && !offered.is_empty()
                     && !offered.contains(&task.destination.style.framework)

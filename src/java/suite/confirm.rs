@@ -1,30 +1,29 @@
 //! Runs the new tests where they will stand, among the old ones, and withdraws those that break or pollute.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::goal::Goal;
-use super::placing::{Guest, Layout, Seat, Seating};
+use super::placing::{Layout, Seat, Seating};
+use crate::Result;
 use crate::java::jvm::{Baseline, Jvm, Outcome, SuiteRun, TestRun, top_level};
 use crate::java::symbols::Class;
-use crate::java::syntax::NodeExt;
 use crate::refine::Budget;
-use crate::{Result, Status};
 
 /// No test is handed over that has not run in its own file, even if the run's time is up.
 const OVERTIME: Duration = Duration::from_secs(120);
+/// A new test is blamed only if an old one fails this often with it, and passes as often without it.
+pub(super) const REPEATS: usize = 3;
 
 pub(super) struct Rehearsal<'a> {
     pub layout: &'a Layout<'a>,
     pub jvm: &'a Jvm,
     pub baseline: &'a Baseline,
     pub goals: &'a mut [Goal],
-    /// The goals whose tests go into a class apart.
-    pub apart: HashSet<usize>,
 }
 
 impl Rehearsal<'_> {
-    pub fn settle(&mut self, budget: &Budget) -> Result<Seating> {
+    pub fn settle(&mut self, budget: &Budget) -> Result<()> {
         let progress = &self.layout.project.progress;
         let old: BTreeSet<_> = self.baseline.tests.iter().map(|test| top_level(&test.class)).collect();
         self.leave_idle_classes()?;
@@ -39,18 +38,27 @@ impl Rehearsal<'_> {
                 true => self.run(&seating, &old, budget)?,
                 false => self.run(&seating, &BTreeSet::new(), &overtime)?,
             };
-            let faults = self.faults(&seating, &run, is_with_all);
+            let mut faults = self.faults(&seating, &run, is_with_all);
+            if !faults.is_empty() && run.tests.iter().any(|test| test.outcome == Outcome::TimedOut) {
+                // The machine may have been busy.
+                let again = self.faults(&seating, &self.run(&seating, &BTreeSet::new(), &overtime)?, is_with_all);
+                let is_slow = |key: usize| {
+                    let mut seats = seating.seats.iter().filter(|seat| seat.key == key);
+                    seats
+                        .any(|seat| run.tests.iter().any(|test| test.outcome == Outcome::TimedOut && is_of(test, seat)))
+                };
+                faults.retain(|(key, _)| !is_slow(*key) || again.iter().any(|(other, _)| other == key));
+            }
             if !faults.is_empty() {
                 faults.into_iter().for_each(|(key, fault)| self.move_or_withdraw(key, fault));
                 is_with_all = false;
             } else if let Some((key, victim)) = self.polluter(&keys, &run, &overtime)? {
-                self.withdraw(key, format!("makes {victim} fail"));
+                self.goals[key].withdraw(&format!("makes {victim} fail"));
             } else if is_with_all || keys.is_empty() {
-                if run.classes_left > 0 || self.baseline.classes_left > 0 && !keys.is_empty() {
+                if run.classes_left > 0 || !self.baseline.pending.is_empty() && !keys.is_empty() {
                     progress.notice("the time did not allow running the new tests with all of the existing ones");
                 }
-                self.name_idle_classes(&seating);
-                return Ok(seating);
+                return Ok(());
             } else {
                 for seat in &seating.seats {
                     let goal = &mut self.goals[seat.key];
@@ -64,44 +72,24 @@ impl Rehearsal<'_> {
         }
     }
 
-    /// Tests move out of a class that the build passes over, if it runs the class apart.
+    /// Tests move out of a class whose name the build passes over, if it takes the name of the class apart.
     fn leave_idle_classes(&mut self) -> Result<()> {
-        let idle = |own: &Self, keys: &[usize]| -> Result<Vec<usize>> {
-            let seats = own.seating(keys)?.seats;
-            Ok(seats.iter().filter(|seat| own.obstacle(seat).is_some()).map(|seat| seat.key).collect())
+        let patterns = self.jvm.runtime.module.run.patterns();
+        // A suite class may run it.
+        let is_in_suite =
+            |seat: &Seat| self.baseline.tests.iter().any(|test| test.class == seat.class && test.suite.is_some());
+        let idle = |seating: Seating| {
+            let seats = seating.seats.into_iter();
+            seats
+                .filter(|seat| !patterns.suits(&seat.class) && !is_in_suite(seat))
+                .map(|seat| seat.key)
+                .collect::<Vec<_>>()
         };
-        let moving: Vec<_> = idle(self, &self.kept())?.into_iter().filter(|&key| self.can_move(key)).collect();
-        self.apart.extend(&moving);
-        for key in idle(self, &moving)? {
-            self.apart.remove(&key);
-        }
+        let mut moving = idle(self.seating(&self.kept())?);
+        moving.retain(|&key| self.layout.can_move(&self.goals[key]));
+        moving.iter().for_each(|&key| self.goals[key].is_apart = true);
+        idle(self.seating(&moving)?).into_iter().for_each(|key| self.goals[key].is_apart = false);
         Ok(())
-    }
-
-    fn name_idle_classes(&self, seating: &Seating) {
-        let mut by_obstacle = BTreeMap::<_, BTreeSet<_>>::new();
-        for (obstacle, seat) in seating.seats.iter().filter_map(|seat| Some((self.obstacle(seat)?, seat))) {
-            by_obstacle.entry(obstacle).or_default().insert(seat.class.as_str());
-        }
-        for (obstacle, classes) in by_obstacle {
-            let classes = Vec::from_iter(classes).join(", ");
-            self.layout
-                .project
-                .progress
-                .notice(format!("your build will not run the new tests in {classes}: {obstacle}"));
-        }
-    }
-
-    fn obstacle(&self, seat: &Seat) -> Option<String> {
-        let symbols = &self.layout.project.symbols;
-        let framework = self.goals[seat.key].kept.as_ref()?.proposal.aim.task.destination.style.framework;
-        let is_seen = self.baseline.tests.iter().any(|test| test.class == seat.class);
-        let own = symbols.class_ids().filter(|&class| symbols[class].binary_name == seat.class);
-        let marks = own.flat_map(|class| symbols[class].ancestors.iter().copied().chain([class])).filter_map(|class| {
-            let syntax = &symbols.file_of(class)?.syntax;
-            Some(syntax.text_of(syntax.node(&symbols[class].span).part("modifiers")?))
-        });
-        self.jvm.runtime.module.run.obstacle(&seat.class, framework, is_seen, &marks.collect::<String>())
     }
 
     fn kept(&self) -> Vec<usize> {
@@ -109,10 +97,7 @@ impl Rehearsal<'_> {
     }
 
     fn seating(&self, keys: &[usize]) -> Result<Seating> {
-        let guest = |&key: &usize| {
-            Some(Guest { key, proposal: &self.goals[key].kept.as_ref()?.proposal, is_apart: self.apart.contains(&key) })
-        };
-        self.layout.seat(&keys.iter().filter_map(guest).collect::<Vec<_>>())
+        self.layout.seat_kept(self.goals, keys)
     }
 
     /// The changed classes run before the others and after them, since a build may choose either order.
@@ -157,6 +142,8 @@ impl Rehearsal<'_> {
                 }
             });
             match faults.next() {
+                // A set-up that is slow says nothing against the test.
+                None if run.tests.iter().any(|test| test.outcome == Outcome::TimedOut && is_of(test, seat)) => None,
                 None => (!has_run_before).then(|| format!("is not run in {}", seat.class)),
                 Some(first) => first.or_else(|| faults.flatten().next()),
             }
@@ -190,37 +177,48 @@ impl Rehearsal<'_> {
             let run = self.run(&self.seating(&keys[..count])?, &classes, budget)?;
             Ok(run.regressions(self.baseline).into_iter().map(name).collect())
         };
-        let anyway = victims(0)?;
-        let Some(victim) = victims(keys.len())?.difference(&anyway).next().cloned() else {
-            let first = name(failed[0]);
-            let line = format!("{first} failed in one run and not in another, and no new test is the cause");
-            self.layout.project.progress.notice(line);
-            return Ok(None);
+        let is_cause = |count: usize, victim: &String| -> Result<bool> {
+            for _ in 1..REPEATS {
+                if !victims(count)?.contains(victim) || victims(count - 1)?.contains(victim) {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         };
-        let (mut harmless, mut harmful) = (0, keys.len());
-        while harmful - harmless > 1 {
-            let middle = harmless.midpoint(harmful);
-            *(if victims(middle)?.contains(&victim) { &mut harmful } else { &mut harmless }) = middle;
+        let anyway = victims(0)?;
+        for victim in victims(keys.len())?.difference(&anyway) {
+            let count = first_harmful(keys.len(), |count| Ok(victims(count)?.contains(victim)))?;
+            if count > 0 && is_cause(count, victim)? {
+                return Ok(Some((keys[count - 1], victim.clone())));
+            }
         }
-        Ok(Some((keys[harmful - 1], victim)))
-    }
-
-    fn can_move(&self, key: usize) -> bool {
-        self.layout.named.is_none() && self.goals[key].kept.as_ref().is_some_and(|kept| !kept.proposal.has_fixture)
+        let first = name(failed[0]);
+        let line = format!("{first} failed in one run and not in another, and no new test is the cause");
+        self.layout.project.progress.notice(line);
+        Ok(None)
     }
 
     fn move_or_withdraw(&mut self, key: usize, fault: String) {
-        if self.can_move(key) && self.apart.insert(key) {
+        if self.layout.can_move(&self.goals[key]) {
+            self.goals[key].is_apart = true;
             self.layout.project.progress.detail(format!("a test {fault}, so it goes into a class apart"));
         } else {
-            self.withdraw(key, fault);
+            self.goals[key].withdraw(&fault);
         }
     }
+}
 
-    fn withdraw(&mut self, key: usize, fault: String) {
-        let goal = &mut self.goals[key];
-        let Some(mut kept) = goal.kept.take() else { return };
-        (kept.status, kept.fault) = (Status::Passes, format!("passes alone, but was withdrawn: it {fault}"));
-        goal.withdrawn = Some(kept);
+/// Whether it is the seat's test, or the set-up of its class.
+fn is_of(test: &TestRun, seat: &Seat) -> bool {
+    test.class == seat.class && (test.method.is_empty() || test.method == seat.method)
+}
+
+/// The least number of tests, from the first on, that does the harm which all `count` do and none does not.
+pub(super) fn first_harmful(count: usize, mut does_harm: impl FnMut(usize) -> Result<bool>) -> Result<usize> {
+    let (mut harmless, mut harmful) = (0, count);
+    while harmful - harmless > 1 {
+        let middle = harmless.midpoint(harmful);
+        *(if does_harm(middle)? { &mut harmful } else { &mut harmless }) = middle;
     }
+    Ok(harmful)
 }

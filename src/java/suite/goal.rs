@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Origin;
 use crate::java::edit::Draft;
 use crate::java::jvm::StackFrame;
 use crate::java::repair::{Aim, Checked};
+use crate::{Origin, Status};
 
 pub(super) const NO_ENTRY: &str = "no method that a test can call was seen to lead to it";
 
@@ -15,6 +15,8 @@ pub(super) const NO_ENTRY: &str = "no method that a test can call was seen to le
 pub(super) struct Goal {
     /// An index into `Project::throws`.
     pub throw: usize,
+    /// An index into `Build::modules`.
+    pub module: usize,
     /// The way to it that the model is asked about. The solver may find a way where we see none.
     pub aim: Option<Arc<Aim>>,
     /// Why it needs no test from us, or can get none.
@@ -22,6 +24,8 @@ pub(super) struct Goal {
     pub attempts: Vec<Checked>,
     /// The test that it gets.
     pub kept: Option<Checked>,
+    /// That test goes into a class for exceptional tests, since the usual one did not suit it.
+    pub is_apart: bool,
     /// The model answered, whether or not with a test.
     pub was_answered: bool,
     /// A test that was verified alone, and failed or did harm among the others.
@@ -60,6 +64,13 @@ impl Goal {
 
     pub fn is_open_to(&self, writer: Writer) -> bool {
         self.is_open() && self.exhausted.iter().all(|&(own, _)| own != writer)
+    }
+
+    /// `fault` completes "it ...".
+    pub fn withdraw(&mut self, fault: &str) {
+        let Some(mut kept) = self.kept.take() else { return };
+        (kept.status, kept.fault) = (Status::Passes, format!("passes alone, but was withdrawn: it {fault}"));
+        self.withdrawn = Some(kept);
     }
 
     /// The first of the attempts that got furthest.

@@ -1,7 +1,10 @@
 //! Verified tests for many throws or for one: who is asked and when, and what comes of it.
 
+mod acceptance;
 mod asking;
+mod complaints;
 mod confirm;
+mod existing;
 mod findings;
 mod goal;
 mod grounds;
@@ -13,22 +16,23 @@ mod solving;
 mod unchecked;
 mod work;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub(crate) use findings::{Findings, HAS_TEST};
 pub(crate) use scope::Scope;
 
-use super::build::Build;
+use super::build::{Build, Verifier};
 use super::jvm::Jvm;
 use super::paths::Path;
 use super::repair::Examiner;
 use super::{Project, Query};
 use crate::refine::{Budget, FileChange, RunKey};
 use crate::{Checking, Error, Generator, Result, Strategy};
+use acceptance::{Acceptance, Rehearsed};
 use confirm::Rehearsal;
 use goal::{Excuse, Goal, Writer};
-use placing::Layout;
+use placing::{Layout, Seating};
 use work::{Memory, Work};
 
 /// Shares of the time that is left: for the existing tests, for both writers, and of that for the first of two.
@@ -37,6 +41,8 @@ const WRITING_SHARE: f64 = 0.8;
 const FIRST_WRITER_SHARE: f64 = 0.6;
 /// Somebody who asks for one test does not wait for a long suite, which only improves the prompt.
 const BASELINE_FOR_ONE: Duration = Duration::from_secs(4);
+/// What the build's own run gets beyond the time limit, besides some multiples of the time that building took.
+const OVERTIME: Duration = Duration::from_secs(120);
 
 const NOT_BUILT: &str = "the build does not compile the throw's file";
 
@@ -85,7 +91,7 @@ impl Project {
             return Ok(Findings::new(self, goals, changes, models.name()));
         };
 
-        let (mut by_module, mut done, mut changes) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+        let (mut by_module, mut done, mut rehearsed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeMap::new());
         let lent = |goal: &Goal| self.module_of(&build, goal.throw).map(|module| build.modules[module].lent.as_ref());
         // One module with no test framework must not keep the others from getting their tests.
         let skips_bare = plan.places && goals.iter().any(|goal| lent(goal) == Some(None));
@@ -96,7 +102,7 @@ impl Project {
                     format!("its module has no test framework; add {framework} to its test dependencies")
                 }
                 (Some(module), _) => {
-                    by_module.entry(module).or_default().push(goal);
+                    by_module.entry(module).or_default().push(Goal { module, ..goal });
                     continue;
                 }
             };
@@ -107,8 +113,16 @@ impl Project {
             plan.resumes.as_ref().map(|(key, afresh)| Memory::open(self, plan, key, *afresh)).transpose()?;
         let mut crashes = Vec::new();
         let lacking = by_module.keys().find_map(|&module| build.modules[module].lent.clone());
+        let resumes = memory.is_some();
+        let with_hint = |error| match budget.is_interrupted() && resumes {
+            true => Error::interrupted().with_hint("every verified test is kept; the same command goes on from here"),
+            false => error,
+        };
+        let copies = by_module.keys().map(|&module| &build.modules[module].copy).filter(|copy| copy.has_tool());
+        let build_time = copies.map(|copy| copy.build_time).max().filter(|_| plan.places).unwrap_or_default();
+        let working = budget.at_most(budget.left() - (2 * build_time).min(budget.left() / 4));
         for (module, mut goals) in by_module {
-            let budget = budget.share(goals.len() as f64 / (plan.throws.len() - done.len()) as f64);
+            let budget = working.share(goals.len() as f64 / (plan.throws.len() - done.len()) as f64);
             let mut work = Work {
                 project: self,
                 plan,
@@ -118,20 +132,50 @@ impl Project {
                 memory: &mut memory,
                 crashes: &mut crashes,
             };
-            let outcome = work.run(models, &budget).and_then(|changes| budget.fail_if_interrupted().map(|()| changes));
-            changes.extend(outcome.map_err(|error| match budget.is_interrupted() && memory.is_some() {
-                true => {
-                    Error::interrupted().with_hint("every verified test is kept; the same command goes on from here")
-                }
-                false => error,
-            })?);
+            let outcome = work.run(self, models, &budget).and_then(|own| budget.fail_if_interrupted().map(|()| own));
+            rehearsed.extend(outcome.map_err(with_hint)?.map(|own| (module, own)));
             done.extend(goals);
         }
+        let changes = self.accept(&build, &rehearsed, &mut done, budget).map_err(with_hint)?;
         done.sort_by_key(|goal| goal.throw);
         let mut findings = Findings::new(self, done, changes, models.name());
         findings.lacking_framework = lacking;
         findings.crashes = crashes;
         Ok(findings)
+    }
+
+    /// Asks each build about the tests of all its modules at once.
+    fn accept(
+        &self,
+        build: &Build,
+        rehearsed: &BTreeMap<usize, Rehearsed>,
+        goals: &mut [Goal],
+        budget: &Budget,
+    ) -> Result<Vec<FileChange>> {
+        let (mut seating, mut by_build) = (Seating::default(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        for (&index, own) in rehearsed {
+            let module = &build.modules[index];
+            let keys = (0..goals.len()).filter(|&key| goals[key].module == index && goals[key].kept.is_some());
+            let keys: Vec<_> = keys.collect();
+            match &module.lent {
+                _ if keys.is_empty() || !module.copy.has_tool() => seating.extend(own.layout.seat_kept(goals, &keys)?),
+                Some(framework) => {
+                    let fault = format!("cannot be compiled by the build; add {framework} to its test dependencies");
+                    keys.iter().for_each(|&key| goals[key].withdraw(&fault));
+                }
+                None => drop(by_build.entry(&module.copy.tree).or_default().insert(index, own)),
+            }
+        }
+        for modules in by_build.into_values() {
+            let Some(&first) = modules.keys().next() else { continue };
+            let Some(verifier) = Verifier::new(build, first)? else { continue };
+            let overtime = OVERTIME + 4 * build.modules[first].copy.build_time;
+            let budget = &Budget::new(Some(budget.left() + overtime), budget.interrupt.clone());
+            seating.extend(
+                Acceptance { project: self, build, verifier, modules, goals, budget, runs: 0.into() }.settle()?,
+            );
+        }
+        Ok(seating.close(goals))
     }
 
     /// `None` where one test is wanted, and can be had unchecked.
@@ -165,8 +209,14 @@ impl Project {
 }
 
 impl Work<'_> {
-    fn run(&mut self, models: &mut dyn Models, budget: &Budget) -> Result<Vec<FileChange>> {
-        let (project, plan) = (self.project, self.plan);
+    /// `None` if the tests are not to be put into files.
+    fn run<'p>(
+        &mut self,
+        project: &'p Project,
+        models: &mut dyn Models,
+        budget: &Budget,
+    ) -> Result<Option<Rehearsed<'p>>> {
+        let plan = self.plan;
         if let Some(framework) = &self.module().lent {
             if plan.saves {
                 return Err(no_framework(framework));
@@ -181,14 +231,20 @@ impl Work<'_> {
         } else {
             budget.share(BASELINE_SHARE).at_most(BASELINE_FOR_ONE)
         };
-        let baseline = jvm.baseline(&for_baseline)?;
-        if baseline.classes_left > 0 && plan.path.is_none() {
-            let left = baseline.classes_left;
+        let mut baseline = jvm.baseline(&for_baseline)?;
+        if !baseline.pending.is_empty() && plan.path.is_none() {
+            let left = baseline.pending.len();
             project
                 .progress
                 .notice(format!("the time did not reach {left} test classes, which may test some throws already"));
         }
+        if plan.path.is_none() {
+            self.discount_idle_tests(&mut baseline, &budget.share(BASELINE_SHARE))?;
+        }
         self.take_aim(&baseline)?;
+        if plan.path.is_none() {
+            self.respect_unrun_tests(&baseline);
+        }
 
         let mut examiner = Examiner { jvm, timeout: plan.checking.test_timeout };
         let writing = budget.share(if plan.places { WRITING_SHARE } else { 1.0 });
@@ -209,13 +265,12 @@ impl Work<'_> {
         }
         budget.fail_if_interrupted()?;
         if !plan.places {
-            return Ok(Vec::new());
+            return Ok(None);
         }
 
-        let layout = &Layout::new(project, plan, Some((self.build, self.module)));
-        let (jvm, baseline, apart) = (&examiner.jvm, &baseline, HashSet::new());
-        let seating = Rehearsal { layout, jvm, baseline, goals: self.goals, apart }.settle(budget)?;
+        let layout = Layout::new(project, plan, Some((self.build, self.module)));
+        Rehearsal { layout: &layout, jvm: &examiner.jvm, baseline: &baseline, goals: self.goals }.settle(budget)?;
         self.take_real_paths()?;
-        Ok(seating.close(self.goals))
+        Ok(Some(Rehearsed { layout, baseline }))
     }
 }

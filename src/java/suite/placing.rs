@@ -1,5 +1,6 @@
 //! Which file each test goes into, and what the files then hold.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -7,7 +8,9 @@ use super::Plan;
 use super::goal::Goal;
 use crate::java::Project;
 use crate::java::build::{Build, Patterns, slashed};
-use crate::java::edit::{Draft, ParsedMethod, insert, top_level_class, unicode_escape};
+use crate::java::edit::{
+    Draft, LineLimit, ParsedMethod, insert, method_ranges, top_level_class, unicode_escape, with_new_lines_formatted,
+};
 use crate::java::repair::Proposal;
 use crate::java::source::SourceFile;
 use crate::java::symbols::ClassId;
@@ -24,6 +27,8 @@ pub(super) struct Layout<'a> {
     test_root: Option<String>,
     encoding: Option<String>,
     patterns: Option<Patterns>,
+    /// What Checkstyle is known to allow.
+    line_limit: Cell<Option<LineLimit>>,
     /// The file that the user has named.
     pub named: Option<String>,
 }
@@ -58,6 +63,12 @@ pub(super) struct Seating {
 }
 
 impl Seating {
+    pub fn extend(&mut self, other: Self) {
+        self.changes.extend(other.changes);
+        self.seats.extend(other.seats);
+        self.refused.extend(other.refused);
+    }
+
     /// Tells each goal where its test is, and under which name.
     pub fn close(self, goals: &mut [Goal]) -> Vec<FileChange> {
         for Seat { key, file, class, method, text, .. } in self.seats {
@@ -83,7 +94,44 @@ impl<'a> Layout<'a> {
         let encoding = module.and_then(|(build, module)| build.modules[module].test.encoding.clone());
         let patterns = module.map(|(build, module)| build.modules[module].run.patterns());
         let test_root = module.and_then(|(build, module)| build.test_root(module));
-        Self { project, test_root, encoding, patterns, named }
+        let line_limit = module.and_then(|(build, module)| build.modules[module].line_limit()).into();
+        Self { project, test_root, encoding, patterns, line_limit, named }
+    }
+
+    /// Whether that is stricter than it was.
+    pub fn keep_within(&self, limit: LineLimit) -> bool {
+        let known = self.line_limit.get();
+        self.line_limit.set(LineLimit::strictest(known.into_iter().chain([limit])));
+        self.line_limit.get() != known
+    }
+
+    /// Whether the goal's test could go into a class apart, and is not there yet.
+    pub fn can_move(&self, goal: &Goal) -> bool {
+        self.named.is_none() && !goal.is_apart && goal.kept.as_ref().is_some_and(|kept| !kept.proposal.has_fixture)
+    }
+
+    /// Places the tests of the goals that have these indices.
+    pub fn seat_kept(&self, goals: &[Goal], keys: &[usize]) -> Result<Seating> {
+        let guest = |&key: &usize| {
+            Some(Guest { key, proposal: &goals[key].kept.as_ref()?.proposal, is_apart: goals[key].is_apart })
+        };
+        self.seat(&keys.iter().filter_map(guest).collect::<Vec<_>>())
+    }
+
+    /// Gives the new lines of a file the form that they have in `formatted`.
+    pub fn reformat(&self, change: &mut FileChange, seats: &mut [Seat], formatted: &[u8]) {
+        let mut methods: Vec<_> =
+            seats.iter().filter(|seat| seat.file == change.path).map(|seat| seat.method.clone()).collect();
+        methods.sort();
+        methods.dedup();
+        let (methods, encoding) = (Vec::from_iter(methods.iter().map(String::as_str)), self.encoding.as_deref());
+        change.after = with_new_lines_formatted(change, formatted, &methods, encoding);
+        let text = Editable::new(&change.after, encoding).text;
+        let line = |offset: usize| text[..offset].matches('\n').count() as u32 + 1;
+        for (method, range) in methods.iter().zip(method_ranges(&change.path, &text, &methods).unwrap_or_default()) {
+            let own = seats.iter_mut().filter(|seat| seat.file == change.path && seat.method == *method);
+            own.for_each(|seat| seat.lines = line(range.start)..=line(range.end));
+        }
     }
 
     pub fn seat(&self, guests: &[Guest]) -> Result<Seating> {
@@ -153,7 +201,10 @@ impl<'a> Layout<'a> {
         let is_kin = |other: ClassId| known.is_some_and(|own| symbols[other].ancestors.contains(&own));
         let kin: Vec<_> = symbols.class_ids().filter(|&other| is_kin(other)).collect();
         let is_inherited = |method: &str| kin.iter().any(|&class| !symbols.overloads(class, method).is_empty());
-        let mut insertion = insert(&file, name, &drafts, &aim.habits, is_inherited)?;
+        let mut habits = aim.habits.clone();
+        let limits = [self.line_limit.get(), LineLimit::of_editorconfig(&self.project.root.join(path))];
+        habits.line_limit = LineLimit::strictest(limits.into_iter().flatten());
+        let mut insertion = insert(&file, name, &drafts, &habits, is_inherited)?;
         let after = SourceFile::parse(path.into(), edited(&file.syntax.text, &insertion.edits))?;
         if saved.text.is_empty() {
             insertion.edits = vec![Edit::insert(0, &after.syntax.text)];

@@ -54,7 +54,7 @@ impl Framework {
         prefixes.into_iter().find(|(prefix, _)| import.name.starts_with(prefix)).map(|(_, framework)| framework)
     }
 
-    pub(super) fn of_file(file: &SourceFile) -> Option<Self> {
+    pub(in crate::java) fn of_file(file: &SourceFile) -> Option<Self> {
         let annotation = file.imports.iter().filter(|import| import.names("Test")).find_map(Self::of_import);
         annotation.or_else(|| {
             Self::ALL.into_iter().find(|&own| file.imports.iter().any(|import| Self::of_import(import) == Some(own)))

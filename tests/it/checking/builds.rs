@@ -20,7 +20,7 @@ const ACCOUNT_TEST: &str = r#"package bank; import static org.junit.jupiter.api.
         assertThrows(IllegalStateException.class, account::close);
     } }"#;
 
-fn coordinates(joined: &str) -> String {
+pub fn coordinates(joined: &str) -> String {
     let elements = ["groupId", "artifactId", "version"].into_iter().zip(joined.split(':'));
     elements.map(|(name, value)| format!("<{name}>{value}</{name}>")).collect()
 }
@@ -73,7 +73,7 @@ fn maven_is_asked_once_and_its_settings_hold() {
         "<packaging>pom</packaging><modules><module>core</module><module>bank</module><module>bare</module></modules>";
     let sandbox = two_modules(&[
         ("pom.xml", &pom("all", &[], modules)),
-        ("mvnw", "#!/bin/sh\r\necho asked >>\"$ASKED\"\r\nexec mvn \"$@\"\r\n"),
+        ("mvnw", "#!/bin/sh\r\necho asked >>\"$MAVEN_ASKED\"\r\nexec mvn \"$@\"\r\n"),
         ("core/pom.xml", &pom("core", &[&[JUPITER][..], &LIBRARIES].concat(), &build(&[compiler("UTF-8", 8, "")]))),
         ("bank/pom.xml", &pom("bank", &["demo:core:1", JUPITER, LOMBOK], &bank)),
         ("bank/src/test/java/SlowTest.java", "class SlowTest { @org.junit.jupiter.api.Test void excluded() { } }"),
@@ -85,7 +85,7 @@ fn maven_is_asked_once_and_its_settings_hold() {
             int n = switch (hashCode() & 0) { case 1 -> 1; default -> throw new IllegalStateException(); }; } }",
         ),
     ]);
-    let run = |part, steps: &[Value]| checker(&sandbox, part, steps).env("ASKED", sandbox.path("asked")).run();
+    let run = |part, steps: &[Value]| checker(&sandbox, part, steps).env("MAVEN_ASKED", sandbox.path("asked")).run();
     let times_asked = || std::fs::read_to_string(sandbox.path("asked")).unwrap().lines().count();
     let files = sandbox.list(PROJECT);
 

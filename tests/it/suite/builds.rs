@@ -43,10 +43,9 @@ fn new_tests_keep_to_what_maven_compiles_and_runs() {
 
     let ran = run("suite --strategy solver").success();
     let files: Vec<_> = ran.rows().iter().filter_map(|row| row["test_file"].as_str().map(String::from)).collect();
-    assert_eq!(files, ["app/src/test/java/app/PurseTest.java", "core/src/test/java/core/CoinExceptionTests.java"]);
+    assert_eq!(files, ["core/src/test/java/core/CoinExceptionTests.java"], "{}", ran.stderr);
     assert!(ran.rows()[1]["reason"].as_str().unwrap().starts_with("its module has no test framework; add org.junit"));
-    let notices: Vec<_> = ran.stderr.lines().filter(|line| line.contains("will not run")).collect();
-    assert!(matches!(notices[..], [one] if one.contains("app.PurseTest") && one.contains("2.22")), "{}", ran.stderr);
+    assert!(ran.rows()[0]["reason"].as_str().unwrap().ends_with("2.22 or later, not 2.12.4"), "{}", ran.stdout);
 
     // The throw is in one module, and the method and so its test in the other.
     let row = run("--method add --exception IllegalArgumentException --strategy solver").success().rows().remove(0);

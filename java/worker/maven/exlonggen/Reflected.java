@@ -52,7 +52,8 @@ final class Reflected {
         for (T one : all) {
             boolean fits = one.getName().equals(name) && one.getParameterCount() == arguments.length;
             for (int index = 0; fits && index < arguments.length; index++) {
-                fits = arguments[index] == null || one.getParameterTypes()[index].isInstance(arguments[index]);
+                Class<?> type = one.getParameterTypes()[index];
+                fits = arguments[index] == null || (type == int.class ? Integer.class : type).isInstance(arguments[index]);
             }
             if (fits) {
                 return one;

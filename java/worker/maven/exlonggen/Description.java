@@ -1,0 +1,193 @@
+package exlonggen;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/** How a module is compiled and how its tests are started, gathered while Maven compiles it. */
+final class Description extends MavenModule {
+    private final Json module = new Json();
+    /** Of the tests' libraries, by artifact. */
+    private final Map<String, String> versions = new HashMap<>();
+    private List<Object> testClassPath = new ArrayList<>();
+
+    Description(Reflected session, Reflected project) {
+        super(session, project);
+    }
+
+    void noteCompilation(Reflected mojo) throws ReflectiveOperationException {
+        String goal = mojo.call("getGoal").text();
+        if (!mojo.call("getArtifactId").text().equals("maven-compiler-plugin")) {
+            return;
+        }
+        boolean isTest = goal.equals("testCompile");
+        module.with("folder", folder());
+        // Further executions compile a module descriptor, or classes for later JDKs.
+        if (module.has(isTest ? "test" : "main") && !mojo.call("getExecutionId").text().startsWith("default-")) {
+            return;
+        }
+        Reflected settings = mojo.call("getConfiguration");
+        String kind = isTest ? "Test" : "";
+        String output = project.call("getBuild").call("get" + kind + "OutputDirectory").text();
+        Reflected classPath = project.call(isTest ? "getTestClasspathElements" : "getCompileClasspathElements");
+        module.with(isTest ? "test" : "main", new Json()
+                .with("roots", copy(project.call("get" + kind + "CompileSourceRoots")))
+                .with("generated", setting(settings, "generated" + kind + "SourcesDirectory"))
+                .with("outputs", Arrays.asList(output))
+                .with("class_path", copy(classPath))
+                .with("processor_path", processorPath(settings))
+                .with("encoding", setting(settings, "encoding"))
+                .with("joins_module", isTest && !"false".equals(setting(settings, "useModulePath")))
+                .with("options", options(settings, isTest)));
+        if (isTest) {
+            testClassPath = copy(classPath);
+            for (Reflected artifact : project.call("getArtifacts").items()) {
+                versions.put(artifact.call("getArtifactId").text(), artifact.call("getVersion").text());
+            }
+        }
+    }
+
+    private List<String> options(Reflected settings, boolean isTest) throws ReflectiveOperationException {
+        List<String> options = new ArrayList<>();
+        for (String level : new String[] {"Release", "Source", "Target"}) {
+            String own = isTest ? setting(settings, "test" + level) : null;
+            String name = level.toLowerCase(Locale.ROOT);
+            String value = own != null ? own : setting(settings, name);
+            if (value != null && !options.contains("--release")) {
+                options.addAll(Arrays.asList(name.equals("release") ? "--release" : "-" + name, value));
+            }
+        }
+        String[][] switches = {
+            {"parameters", "-parameters"},
+            {"enablePreview", "--enable-preview"},
+            {"failOnWarning", "-Werror"},
+            {"showDeprecation", "-deprecation"}
+        };
+        for (String[] pair : switches) {
+            if ("true".equals(setting(settings, pair[0]))) {
+                options.add(pair[1]);
+            }
+        }
+        options.addAll(children(settings, "compilerArgs"));
+        String line = isTest ? setting(settings, "testCompilerArgument") : null;
+        line = line != null ? line : setting(settings, "compilerArgument");
+        if (line != null) {
+            options.addAll(Arrays.asList(line.split("\\s+")));
+        }
+        // The older form, as in <Werror/>.
+        List<String> named = pairs(settings, isTest ? "testCompilerArguments" : "compilerArguments");
+        for (String pair : named.isEmpty() ? pairs(settings, "compilerArguments") : named) {
+            if (pair.endsWith("=")) {
+                options.add("-" + pair.substring(0, pair.length() - 1));
+            }
+        }
+        if (setting(settings, "proc") != null) {
+            options.add("-proc:" + setting(settings, "proc"));
+        }
+        if (!children(settings, "annotationProcessors").isEmpty()) {
+            options.addAll(Arrays.asList("-processor", String.join(",", children(settings, "annotationProcessors"))));
+        }
+        return options;
+    }
+
+    private List<String> processorPath(Reflected settings) throws ReflectiveOperationException {
+        List<String> coordinates = new ArrayList<>();
+        for (Reflected path : settings.call("getChild", "annotationProcessorPaths").call("getChildren").items()) {
+            String name = setting(path, "groupId") + ":" + setting(path, "artifactId");
+            String version = setting(path, "version");
+            if (version == null) {
+                version = project.call("getManagedVersionMap").call("get", name + ":jar").call("getVersion").text();
+            }
+            coordinates.add(name + ":" + version);
+        }
+        return resolve(coordinates);
+    }
+
+    /** Null for a module that compiles no Java. */
+    Json finish() throws ReflectiveOperationException {
+        if (!module.has("folder")) {
+            return null;
+        }
+        Reflected plugin = project.call("getPlugin", "org.apache.maven.plugins:maven-surefire-plugin");
+        Reflected settings = plugin.call("getExecutionsAsMap").call("get", "default-test").call("getConfiguration");
+        settings = settings.value != null ? settings : plugin.call("getConfiguration");
+        List<String> flags = new ArrayList<>(Arrays.asList("-Dbasedir=" + folder()));
+        if (!"false".equals(setting(settings, "enableAssertions"))) {
+            flags.add("-ea");
+        }
+        pairs(settings, "systemPropertyVariables").forEach(pair -> flags.add("-D" + pair));
+        for (Reflected property : settings.call("getChild", "systemProperties").call("getChildren").items()) {
+            if (setting(property, "name") != null && setting(property, "value") != null) {
+                flags.add("-D" + setting(property, "name") + "=" + setting(property, "value"));
+            }
+        }
+        testClassPath.addAll(children(settings, "additionalClasspathElements"));
+        Json run = new Json()
+                .with("flags", flags)
+                .with("flag_line", settingOrProperty(settings, "argLine"))
+                .with("environment", pairs(settings, "environmentVariables"))
+                .with("folder", setting(settings, "workingDirectory"))
+                .with("class_path", testClassPath)
+                .with("tool_folders", Arrays.asList(property("settings.localRepository")));
+        new SurefireFilters(this, plugin, settings).describe(run, versions);
+        module.with("jdk", toolchain()).with("run", run);
+        addMissingLibraries(versions);
+        return module;
+    }
+
+    /** Surefire brings JUnit's launcher and engine itself. A module with no framework is lent one. */
+    private void addMissingLibraries(Map<String, String> present) throws ReflectiveOperationException {
+        List<String> wanted = new ArrayList<>();
+        String jupiter = present.get("junit-jupiter-api");
+        boolean hasJunit3 = present.getOrDefault("junit", "").startsWith("3.");
+        if (jupiter != null) {
+            wanted.add("org.junit.jupiter:junit-jupiter-engine:" + jupiter);
+            wanted.add("org.junit.platform:junit-platform-launcher:" + present.get("junit-platform-commons"));
+        } else if (hasJunit3 || !present.containsKey("junit") && !present.containsKey("testng")) {
+            String lent = System.getenv(hasJunit3 ? "EXLONG_GEN_JUNIT4" : "EXLONG_GEN_JUNIT5");
+            try {
+                module.with("extras", resolve(Arrays.asList(lent.split(" ")))).with("lent", lent.split(" ")[0]);
+            } catch (ReflectiveOperationException cannotBeFetched) {
+                // The other modules do without it.
+                module.with("extras", wanted);
+            }
+            return;
+        }
+        wanted.removeIf(coordinates -> present.containsKey(coordinates.split(":")[1]));
+        module.with("extras", resolve(wanted));
+    }
+
+    private String toolchain() throws ReflectiveOperationException {
+        Reflected manager = session.call("getContainer").call("lookup", "org.apache.maven.toolchain.ToolchainManager");
+        return manager.call("getToolchainFromBuildContext", "jdk", session.value).call("findTool", "javac").text();
+    }
+
+    /** The jars of these artifacts and of all that they need, from the project's own repositories. */
+    private List<String> resolve(List<String> coordinates) throws ReflectiveOperationException {
+        List<String> jars = new ArrayList<>();
+        if (coordinates.isEmpty()) {
+            return jars;
+        }
+        Reflected collect = session.make("org.eclipse.aether.collection.CollectRequest");
+        collect.call("setRepositories", project.call("getRemoteProjectRepositories").value);
+        for (String one : coordinates) {
+            Object artifact = session.make("org.eclipse.aether.artifact.DefaultArtifact", one).value;
+            Object dependency = session.make("org.eclipse.aether.graph.Dependency", artifact, "runtime").value;
+            collect.call("addDependency", dependency);
+        }
+        Object request = session.make("org.eclipse.aether.resolution.DependencyRequest", collect.value, null).value;
+        Reflected system = session.call("getContainer").call("lookup", "org.eclipse.aether.RepositorySystem");
+        Reflected result = system.call("resolveDependencies", session.call("getRepositorySession").value, request);
+        for (Reflected artifact : result.call("getArtifactResults").items()) {
+            jars.add(artifact.call("getArtifact").call("getFile").text());
+        }
+        return jars;
+    }
+
+    private static List<Object> copy(Reflected list) {
+        return new ArrayList<>((List<?>) list.value);
+    }
+}

@@ -1,0 +1,3 @@
+//! A written test harms nothing, leaks nothing, and passes in the user's own build.
+
+mod build;
