@@ -53,6 +53,8 @@ final class Goal {
     int entered;
     /** What the last hazard does, and its call. */
     String hazard;
+    /** Why a class that one of its runs needed could not be initialised. */
+    String failedStart;
 
     boolean wasUnordered;
     boolean readsClock;
@@ -238,10 +240,12 @@ final class Goal {
             return entries.depths.keySet().stream().anyMatch(Routine::isInitializer)
                     ? "only a class's initialiser leads to it"
                     : "no method that a test can call leads to it";
+        } else if (failedStart != null && places.stream().noneMatch(place -> archive.isTaken(place.method.edge))) {
+            return failedStart;
         } else if (hazard != null
                 && (hazards > 20 && hazards > entered
                         || places.stream().noneMatch(place -> archive.isTaken(place.method.edge)))) {
-            return "the code on the way to it " + hazard + ", which no test may";
+            return "the code on the way to it " + hazard + ", which the solver does not allow";
         } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
             boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream()
                     .anyMatch(handler -> handler.type != 0

@@ -126,6 +126,8 @@ final class Instrumenter {
                 : Hazard.of(instruction.reference, underTest.contains(instruction.reference.owner));
         if (instruction.statement >= 0) {
             call(push(out.u1(DUP), instruction.statement), "thrown", OBJECT + "I");
+        } else if (instruction.isCall() && Initializers.readsVariable(instruction.reference)) {
+            call(out.u1(DUP), "variable", OBJECT);
         } else if (hazard != null) {
             call(push(push(out, hazard.ordinal()), Trace.numberOf(instruction.reference)), "hazard", "II");
         } else if (method.isInitializer()) {

@@ -35,6 +35,9 @@ final class Run {
     /** It reached a throw that it does not reach with `Set.of` in another order. */
     boolean restsOnOrder;
 
+    /** Why a class could not be initialised, if that ended it. */
+    String failedStart;
+
     long work;
     private final World world;
     private Node current;
@@ -52,12 +55,14 @@ final class Run {
             }
         } catch (InvocationTargetException failure) {
             thrown = failure.getCause();
+            failedStart = Initializers.explain(thrown);
         } catch (ReflectiveOperationException
                 | RuntimeException
                 | LinkageError
                 | VirtualMachineError
                 | Trace.Abort misfit) {
             isValid = false;
+            failedStart = Initializers.explain(misfit);
         }
         if (Thread.currentThread() != Trace.runner) {
             throw Trace.ABORT;

@@ -252,6 +252,7 @@ final class Search {
         }
         Run run = execute(program, world);
         boolean hasEntered = Trace.hits[goal.places.get(0).method.edge] > 0;
+        goal.failedStart = run.failedStart != null ? run.failedStart : goal.failedStart;
         if (Trace.hazard != null) {
             goal.hazard = Trace.hazard;
             goal.hazards += hasEntered ? 1 : 0;

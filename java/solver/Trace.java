@@ -56,6 +56,8 @@ public final class Trace {
     static String hazard;
     /** Its last call on a file that was let through, for {@link Effects} to judge. */
     static String fileCall;
+    /** The last variable that an initialiser asked for in vain. */
+    static String unsetVariable;
 
     private static final List<String> CALLS = new CopyOnWriteArrayList<>();
     /** Whether the run went through a collection whose order differs between JVMs, and whether to turn that round. */
@@ -101,7 +103,7 @@ public final class Trace {
         fuel = allowance;
         isAborted = namesPaths = readUnordered = false;
         initializers = 0;
-        hazard = fileCall = null;
+        hazard = fileCall = unsetVariable = null;
         atFocus = null;
         thrown.clear();
         throwers.clear();
@@ -343,6 +345,12 @@ public final class Trace {
             Effects.take();
         }
         fileCall = CALLS.get(call);
+    }
+
+    public static void variable(Object name) {
+        if (initializers > 0 && name != null && System.getenv((String) name) == null) {
+            unsetVariable = (String) name;
+        }
     }
 
     public static void startInitializer() {

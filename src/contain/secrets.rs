@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use super::{Ignored, project_files};
 
+/// Anything shorter is a switch or a count.
+const SHORTEST: usize = 4;
 const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
 /// Each text with what stands in its place, longest first.
@@ -17,9 +19,11 @@ impl Secrets {
     pub fn of<'a>(values: impl IntoIterator<Item = (&'a str, &'a str)>, project: &Path) -> Self {
         let mut secrets = Vec::new();
         for (name, value) in values {
-            for text in parts(value).filter(|text| is_telling(text) && !Path::new(text).is_dir()) {
-                let escaped = text.escape_default().to_string();
-                secrets.extend([text.to_owned(), escaped].map(|text| (text, format!("<{name}>"))));
+            for text in parts(value).filter(|text| text.len() >= SHORTEST && !is_folder(text)) {
+                let quotes: &[&str] = if is_telling(text) { &[""] } else { &["\"", "'"] };
+                for (quote, text) in quotes.iter().flat_map(|&own| [(own, text.into()), (own, escaped(text))]) {
+                    secrets.push((format!("{quote}{text}{quote}"), format!("{quote}<{name}>{quote}")));
+                }
             }
         }
         secrets.dedup();
@@ -70,11 +74,20 @@ fn parts(value: &str) -> impl Iterator<Item = &str> {
     [value, value.trim()].into_iter().chain(password).chain(paired)
 }
 
-/// A short word or number turns up in any text, and replacing it would only garble that.
+/// A short word or number turns up in any text, so it is replaced only where it is a whole literal.
 fn is_telling(text: &str) -> bool {
     let is_word = text.chars().all(char::is_alphabetic);
     let is_number = text.chars().all(|c| c.is_ascii_digit() || c == '.');
-    text.len() >= if is_word || is_number { 8 } else { 4 }
+    text.len() >= 8 || !is_word && !is_number
+}
+
+/// Replies hold paths that we have to follow.
+fn is_folder(text: &str) -> bool {
+    Path::new(text).is_absolute() && Path::new(text).is_dir()
+}
+
+fn escaped(text: &str) -> String {
+    text.escape_default().to_string()
 }
 
 #[cfg(test)]
@@ -90,5 +103,7 @@ mod tests {
         let redacted =
             Secrets::of(values, project.path()).redact(r"db://me:pw-77@host/x pw-77 production 1 a\\b-made-up");
         assert_eq!(redacted, "<URL> <URL> production 1 <KEY>");
+        let short = Secrets::of([("PIN", "door")], project.path());
+        assert_eq!(short.redact(r#"door.open("door", 'door')"#), r#"door.open("<PIN>", '<PIN>')"#);
     }
 }

@@ -23,6 +23,7 @@ pub(super) const ALL: &[(&str, &str)] = sources![
     "Goal",
     "Hazard",
     "Hints",
+    "Initializers",
     "Instruction",
     "Instrumenter",
     "JavaText",
