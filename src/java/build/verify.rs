@@ -180,7 +180,7 @@ impl<'a> Verifier<'a> {
             "stages": Vec::from_iter(request.formats.then_some("format")),
             "skip": request.skip,
             "log": text(&desk.join(maven::LOG)),
-            "environment": variables.chain([format!("{TEST_MARK}=1")]).collect::<Vec<_>>(),
+            "environment": variables.chain([TEST_MARK.into()]).collect::<Vec<_>>(),
             "properties": [format!("user.home={home}"), format!("java.io.tmpdir={temporary}")],
             "private_names": private.collect::<Vec<_>>(),
             "private_values": self.private.0,

@@ -74,7 +74,7 @@ fn the_formatter_shapes_only_the_new_lines_and_error_prone_judges_them() {
         ("src/main/java/shop/Banned.java", &banned),
         ("src/main/java/shop/Stock.java", &guarded("Stock")),
         ("src/main/java/shop/Shelf.java", &guarded("Shelf")),
-        ("src/test/java/shop/StockTest.java", &UNTIDY.replace("throw new AssertionError", "String.valueOf")),
+        ("src/test/java/shop/StockTest.java", &UNTIDY.replace("throw new AssertionError", "System.out.println")),
     ]);
     let before = read(&sandbox, "src/test/java/shop/StockTest.java");
     let ran = suite(&sandbox).run().success();
