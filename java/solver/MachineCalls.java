@@ -9,7 +9,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.regex.Pattern;
 
-/** The calls by which a branch depends on the machine and not on a test's input, for the reason why a throw was left. */
+/** The calls that make a branch depend on the machine and not on a test's input, which a reason names. */
 final class MachineCalls {
     private static final Pattern ASKS_MACHINE = Pattern.compile("java\\.lang\\.(System#(getenv|getProperty|console)"
             + "|Boolean#getBoolean|Integer#getInteger|Long#getLong|Runtime#(availableProcessors|\\w+Memory))"

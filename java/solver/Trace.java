@@ -44,7 +44,8 @@ public final class Trace {
     /** A switch with more cases reports only the one that was taken. */
     private static final int MAX_CASES = 16;
     /** What `Set.of` and `Map.of` give, and the views of such a map. */
-    private static final Pattern UNORDERED = Pattern.compile("java\\.util\\.(ImmutableCollections\\$.*|AbstractMap\\$1)");
+    private static final Pattern UNORDERED =
+            Pattern.compile("java\\.util\\.(ImmutableCollections\\$.*|AbstractMap\\$1)");
 
     static Thread runner;
     static int fuel;

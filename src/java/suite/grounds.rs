@@ -14,7 +14,7 @@ use crate::java::build::Module;
 const NOTES: [&str; 8] = ["md", "html", "svg", "log", "diff", "patch", "jsonl", "out"];
 const NOTES_AT_THE_TOP: [&str; 3] = ["txt", "json", "err"];
 
-/// A digest of the sources, tests, resources and fixtures, the JDK, the build's flags, and the libraries by their bytes.
+/// A digest of the sources, tests, resources and fixtures, the JDK, the build's flags, and the libraries' bytes.
 pub(super) fn of(project: &Project, module: &Module) -> String {
     let mut digest = Digest::of_parts(project.symbols.files.iter().map(|file| &file.syntax.text));
     let top = project.root.strip_prefix(&module.copy.original).unwrap_or(Path::new(""));

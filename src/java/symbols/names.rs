@@ -108,7 +108,7 @@ impl Symbols {
         in_package.or_else(|| self.find_in_modules(name, file))
     }
 
-    /// No descriptor is read. Code that compiles names only what its modules export, and a compact file has `java.base`.
+    /// No descriptor is read: code that compiles names only what its modules export. A compact file has `java.base`.
     fn find_in_modules(&self, name: &str, file: &SourceFile) -> Option<ClassId> {
         let modules = || file.imports.iter().filter(|import| import.is_module).map(|import| import.name.as_str());
         let is_exported = |&class: &ClassId| {
