@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -10,6 +11,8 @@ from pathlib import Path
 from time import monotonic
 
 from . import forking
+from .guard import take_effects
+from .inputs import RECORDER, Inputs, advice_on_variables
 from .measure import Goal, meter, traced
 from .project import Module, Project
 from .sessions import Result, Session, in_session
@@ -27,6 +30,13 @@ class Baseline:
     reaching: dict[str, dict[int, list[str]]] = field(default_factory=dict)
     """By module and line, the passing tests that ran it."""
     unrun: int = 0
+    start_up: float = 0.0
+    """The seconds until all tests were collected."""
+    stopped: dict[str, str] = field(default_factory=dict)
+    """For each failing test that containment may have stopped, what it did."""
+    imported: frozenset[str] = frozenset()
+    obstacle: str = ""
+    """What must change before pytest would run a new test."""
 
     def passing(self) -> list[str]:
         return [test for test, result in self.results.items() if result.passed]
@@ -36,7 +46,9 @@ def configure(project: Project) -> None:
     """Reads from pytest's configuration where new tests belong."""
 
     def read(session: Session) -> list[list[str]]:
-        return [session.pytest.config.getini(name) for name in ("testpaths", "python_files", "python_functions")]
+        config = session.pytest.config
+        paths = config.option.file_or_dir or config.getini("testpaths")
+        return [paths, config.getini("python_files"), config.getini("python_functions")]
 
     paths, project.test_patterns, functions = forking.call(lambda: in_session(project, [], read), 120)
     configured = [folder.relative_to(project.root) for path in paths for folder in _folders(project, path)]
@@ -51,7 +63,6 @@ def configure(project: Project) -> None:
         project.lacking_settings.append("test_*.py in python_files")
     if not any("test_it".startswith(pattern) or fnmatch("test_it", pattern) for pattern in functions):
         project.lacking_settings.append("test_* in python_functions")
-        project.overrides = ["-o", f"python_functions={' '.join(functions)} test_*"]
 
 
 def _folders(project: Project, pattern: str) -> list[Path]:
@@ -68,21 +79,32 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
     limit = SLOWNESS * project.test_timeout
 
     def work(emit: forking.Emit) -> None:
-        measuring = meter(project, modules)
+        measuring, start = meter(project, modules), monotonic()
         measuring.start()
 
         def run(session: Session) -> Baseline:
             session.collect()
             baseline = Baseline({**crashed, **{name: Result("error", why) for name, why in session.errors.items()}})
-            tests = [test for test in session.items if test not in crashed]
+            baseline.start_up = monotonic() - start
+            tests = [test for test in session.items if test not in crashed and not test.startswith(f"{probe}::")]
+            baseline.obstacle = "" if f"{probe}::test_it" in session.items else _obstacle(session)
+            for file, why in session.errors.items():
+                if advice := advice_on_variables(RECORDER.inputs, why):
+                    baseline.stopped[file] = advice
             for number, (test, following) in enumerate(zip(tests, [*tests[1:], None])):
                 if monotonic() > until:
                     baseline.unrun = len(tests) - number
                     break
                 emit(test)
                 measuring.switch_context(str(number))
-                baseline.results[test] = session.run(test, following, min(limit, max(until - monotonic(), 1)))
+                RECORDER.inputs = Inputs()
+                take_effects()
+                result = session.run(test, following, min(limit, max(until - monotonic(), 1)))
+                baseline.results[test] = result
+                if result.failed and (cause := _cause_of_stop(result)):
+                    baseline.stopped[test] = cause
             emit("")
+            baseline.imported = frozenset(os.path.relpath(file, project.root) for file in RECORDER.finish().sources)
             measuring.stop()
             failing = [
                 str(n) for n, test in enumerate(tests) if test not in baseline.results or not _ok(baseline, test)
@@ -97,9 +119,11 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
 
         emit(in_session(project, [], run))
 
+    pattern = next((name for name in project.test_patterns if name.count("*") == 1), "test_*.py")
+    probe = project.test_folder / pattern.replace("*", "exlong_probe")
     for _ in range(MOST_RESTARTS):
         running = ""
-        with contextlib.suppress(forking.Died):
+        with contextlib.suppress(forking.Died), project.with_file(probe, "def test_it():\n    pass\n"):
             for running in forking.stream(work, max(2 * limit, 120), until + 10):
                 if isinstance(running, Baseline):
                     return running
@@ -107,6 +131,23 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
             break
         crashed[running] = Result("error", "it hangs or ends the Python process")
     raise forking.Refusal("environment", "the project's tests crash or hang pytest", "make `pytest` run first")
+
+
+def _cause_of_stop(result: Result) -> str:
+    # A test that only writes in the copy did what it does for the user.
+    hindered = [effect for effect in take_effects() if effect["is_refused"] or effect["kind"] == "query"]
+    advice = advice_on_variables(RECORDER.inputs, result.diagnostic)
+    return f"it {hindered[0]['text']}" if hindered else advice * advice.startswith("it needs")
+
+
+def _obstacle(session: Session) -> str:
+    options, project = session.pytest.config.option, session.project
+    filters = [f"{flag} {value!r}" for flag, value in [("-m", options.markexpr), ("-k", options.keyword)] if value]
+    if project.lacking_settings:
+        return f"give pytest's settings {' and '.join(project.lacking_settings)}"
+    if filters:
+        return f"change {' and '.join(filters)} in pytest's addopts, so that it lets a plain test through"
+    return f"see that norecursedirs, --ignore and collect_ignore let pytest collect {project.test_folder}"
 
 
 def _ok(baseline: Baseline, test: str) -> bool:

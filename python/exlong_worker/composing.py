@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +17,7 @@ from .parametrising import grouped, merged
 from .vacuity import checks_in
 
 PINNED = (
-    "These tests pin present behaviour: {} values were recorded by running\n"
+    "These tests pin present behaviour: {} values were recorded by running "
     "the code. A failure means that the behaviour changed, not that it was right."
 )
 
@@ -137,6 +138,7 @@ def compose(cases: Sequence[Case], paths: Paths, lookup: Lookup) -> TestFile:
         tests.append(Test(function.name, comment, text, group, len(checks_in(function)) * len(group)))
     docstring = f"Tests for {lookup.module.name}."
     if any(case.pinned for case in cases):
-        docstring += "\n\n" + PINNED.format("the expected" if all(case.pinned for case in cases) else "some") + "\n"
+        notice = PINNED.format("the expected" if all(case.pinned for case in cases) else "some")
+        docstring += f"\n\n{textwrap.fill(notice, min(layout.WIDTH, 79))}\n"
     parts = [f'"""{docstring}"""\n\n{header(tests, lookup)}', *(test.text for test in tests)]
     return TestFile("\n\n\n".join(parts) + "\n", tests)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
+import ast
 from time import monotonic
 from typing import Any
 
-from . import forking, hunting, pollution
+from . import forking, hunting, pollution, varying
 from .cases import Case
 from .composing import Test, TestFile, compose, header
 from .describing import Paths
-from .installing import conftest_for
 from .measure import Goal, meter, traced
-from .portability import DEPENDENT, with_left_out
-from .sessions import Session, in_session, plain_failures
+from .project import span
+from .segments import segments_of
+from .sessions import Session, in_session
+from .style import Style
 from .suite import Suite
 from .trials import RUNS
 
@@ -27,43 +27,53 @@ def reserve(suite: Suite) -> float:
 
 
 class Finisher:
-    def __init__(self, suite: Suite, until: float) -> None:
-        self.suite, self.project, self.until = suite, suite.project, until
+    def __init__(self, suite: Suite, style: Style, until: float) -> None:
+        self.suite, self.project, self.style, self.until = suite, suite.project, style, until
         self.paths, self.path = Paths(suite.module), suite.project.new_test_file(suite.module)
         self.file = TestFile("", [])
         self.items: dict[str, Case] = {}
+        self.ever: set[str] = set()
+        """The items that the file has had."""
+        self.covered: frozenset[Goal] | None = None
         self.patience = 60 + 10 * suite.start_up
 
     def finish(self) -> None:
         """Leaves the file in the scratch copy, where the next module's tests must get along with it."""
         suite = self.suite
         self._write()
-        self._withdraw(self._polluters(monotonic() + (self.until - monotonic()) / 3))
+        self.withdraw(self._polluters(monotonic() + (self.until - monotonic()) / 3))
         self._hunt(self.until - 1 - RUNS * (0.6 + suite.start_up))
         self._drop_redundant()
-        while self._withdraw(self._unstable()):
+        while self.withdraw(self._unstable()):
             self._hunt(self.until - RUNS * (0.6 + suite.start_up))
 
     def _write(self) -> None:
         self.project.remove(self.path)
-        self.file, self.items = TestFile("", []), {}
+        self.file, self.items, self.covered = TestFile("", []), {}, None
         if not self.suite.cases:
             return
         self.file = compose(self.suite.cases, self.paths, self.suite.lookup)
+        self.file.text = self.style.new_file(self.path, self.file.text)
+        lines, tests = self.file.text.split("\n"), {test.name: test for test in self.file.tests}
+        for node in ast.parse(self.file.text).body:
+            if test := tests.get(getattr(node, "name", "")):
+                test.text = "\n".join(lines[number - 1] for number in span(node))
         self.project.write(self.path, self.file.text)
 
         def collect(session: Session) -> list[str]:
             session.collect()
             if session.errors:
                 raise forking.WorkerFault("the tests do not load as one file:\n" + "\n".join(session.errors.values()))
-            return [test for test in session.items if "::test" in test]
+            return [test for test in session.items if test.startswith(f"{self.path}::test")]
 
         items = forking.call(lambda: in_session(self.project, [self.path], collect), self.patience)
         self.items = self.file.cases_of(items)
+        self.ever.update(items)
 
-    def _withdraw(self, reasons: dict[Case, str]) -> bool:
+    def withdraw(self, reasons: dict[Case, str]) -> bool:
         if reasons:
             self.suite.withdrawn += [{"test": case.function, "reason": reason} for case, reason in reasons.items()]
+            self.suite.obstacles.update({case.subject: reason for case, reason in reasons.items()})
             self.suite.withdraw(reasons)
             self._write()
         return bool(reasons)
@@ -103,50 +113,53 @@ class Finisher:
             self._write()
 
     def _unstable(self) -> dict[Case, str]:
-        """The cases that fail under plain pytest in new interpreters."""
-        reasons: dict[Case, str] = {}
-        work = functools.partial(plain_failures, self.project, [self.path])
-        for variant in range(RUNS) if self.items else []:
-            try:
-                with with_left_out(self.project, self.suite.module) if variant == 1 else contextlib.nullcontext():
-                    failed = forking.call_afresh(work, self.patience, 10 + variant)
-            except forking.Died:
-                failed = ["pytest"]
-            for name in failed:
-                case = self.items.get(f"{self.path}::{name}")
-                why = DEPENDENT if case else "the file fails under plain pytest"
-                reasons.update(dict.fromkeys([case] if case else self.items.values(), why))
-            # It takes two time zones to be sure of another date.
-            if variant and monotonic() > self.until:
-                break
-        return reasons
+        """The cases that do not hold in other surroundings."""
+        if not self.items:
+            return {}
+        found = varying.unstable(self.project, self.suite.private, self.path, "", self.patience, self.until)
+        reasons = {case: found.get(test, found.get(varying.ALL)) for test, case in self.items.items()}
+        reasons.update({self.items[test]: reason for test, reason in found.items() if test in self.items})
+        return {case: reason for case, reason in reasons.items() if reason}
 
     def _covered(self) -> frozenset[Goal]:
         """Measured on the file as it will be delivered."""
 
+        def run(session: Session) -> None:
+            session.collect()
+            list(session.run_all([test for test in session.items if test in self.items]))
+
         def work() -> list[Goal]:
             measuring = meter(self.project, [self.suite.module])
             measuring.start()
-            plain_failures(self.project, [self.path])
+            in_session(self.project, [self.path], run)
             measuring.stop()
             return traced(measuring, self.suite.module)
 
-        return self.suite.before | self.suite.goals.reached(forking.call(work, self.patience) if self.items else [])
+        if self.covered is None:
+            arcs = forking.call(work, self.patience) if self.items else []
+            self.covered = self.suite.before | self.suite.goals.reached(arcs)
+        return self.covered
+
+    def _left(self, missing: frozenset[Goal]) -> list[dict[str, Any]]:
+        """The functions with code that no test runs, for which the reason is known."""
+        suite, left = self.suite, []
+        for segment in segments_of(suite.module):
+            name = segment.name.partition(":")[0]
+            reason = suite.obstacles.get(name) or suite.remembered.get(name)
+            if reason and segment.function and segment.goals_in(missing):
+                place = {"subject": name, "line": segment.function.lineno}
+                left.append({**place, "reason": reason, "remembered": name not in suite.obstacles})
+        return left
 
     def account(self) -> dict[str, Any]:
         suite, covered = self.suite, self._covered()
-        files, advice = conftest_for(self.project, suite.module, self.path, self.patience) if self.items else ([], "")
-        if self.items and self.project.lacking_settings:
-            settings = " and ".join(self.project.lacking_settings)
-            advice += f"\nplain `pytest` passes over the new tests until its settings have {settings}"
-        files += [{"path": self.path.as_posix(), "text": self.file.text}] * bool(self.items)
         counted = [mutant for mutant in suite.mutants if suite.goal_of(mutant) in covered]
         alive = [mutant for mutant in counted if mutant.number not in suite.killers]
         by_model = [case for case in suite.cases if case.origin != "solver"]
         return {
             "test_file": self.path.as_posix() if self.items else None,
-            "files": files,
-            "advice": advice.strip(),
+            "file": list(self.file.text.encode()),
+            "left": self._left(suite.goals.all - covered),
             "tests": [self._test(test) for test in self.file.tests],
             "headers": self._headers(),
             "before": suite.goals.tally(suite.before),

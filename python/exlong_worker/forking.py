@@ -19,8 +19,6 @@ from select import select
 from time import monotonic
 from typing import Any, Callable, NoReturn, TypeVar
 
-from .portability import other_environment
-
 T = TypeVar("T")
 Emit = Callable[[Any], None]
 
@@ -115,14 +113,14 @@ def _read(pipe: int, size: int, deadline: float) -> bytes:
     return bytes(data)
 
 
-def call_afresh(work: Callable[[], T], seconds: float, variant: int) -> T:
-    """The result of `work`, which must pickle, in a new interpreter with other surroundings."""
+def call_afresh(work: Callable[[], T], seconds: float, environment: dict[str, str]) -> T:
+    """The result of `work`, which must pickle, in a new interpreter."""
     with tempfile.NamedTemporaryFile() as file:
         pickle.dump(work, file)
         file.flush()
         command = [sys.executable, os.path.join(os.path.dirname(os.path.dirname(__file__)), "main.py"), file.name]
         try:
-            subprocess.run(command, env=other_environment(variant), timeout=seconds + 5, check=True)
+            subprocess.run(command, env=environment, timeout=seconds + 5, check=True)
         except subprocess.SubprocessError as error:
             raise Died("it crashed or ran out of time in a new interpreter") from error
         file.seek(0)

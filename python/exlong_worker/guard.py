@@ -1,20 +1,35 @@
 """Notices when a new test reaches outside itself.
 
 The worker is contained, but the user's pytest is not: a test that only the container stopped must not be kept.
+The supervisor's record decides. An audit hook stops the plain cases before they spoil the copy, and steers the search.
+Where there is no supervisor the hook is all there is, and it refuses whatever it cannot follow.
 """
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import importlib.machinery
+import io
+import json
 import os
-import signal
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from signal import setitimer
+from os import readlink
+from pathlib import Path
+from socket import AF_UNIX
+from types import FrameType, ModuleType
 from typing import Any
 
+from .inputs import RECORDER
+from .intercepting import caller
+from .project import Project
+
+RECORD = "/.exlong-gen/effects"
 NETWORK = "uses the network"
+UNTRACKED = "which is no file of the project that Git tracks"
 PROCESS = "starts or signals a process"
 FORBIDDEN = {
     **dict.fromkeys(["socket.connect", "socket.bind", "socket.sendto", "socket.getaddrinfo"], NETWORK),
@@ -37,47 +52,145 @@ CHANGES = {
     "shutil.rmtree": ([0], 9),
     "sqlite3.connect": ([0], 9),
 }
+# These lose nothing that was there.
+HARMLESS_ON_IMPORT = ("os.mkdir", "sqlite3.connect")
+DELETING = ("os.remove", "os.rmdir", "shutil.rmtree")
 WATCHED = {*FORBIDDEN, *CHANGES, "open", "os.listdir", "os.scandir", "socket.__new__"}
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+NATIVE = (ctypes.CDLL, ctypes._CFuncPtr)  # type: ignore[attr-defined]
+LOG = re.compile(r"(\.log(\.[^/]*)?|/logs?(/[^/]+\.(txt|out|jsonl))?)$")
 
 
 class Forbidden(BaseException):
     """Stops the action. It is no `Exception`, so that the code under test does not take it for its own."""
 
 
-class Timeout(BaseException):
-    """Raised in code that has run too long."""
+def take_effects() -> list[dict[str, Any]]:
+    """What the supervisor has seen since it was last asked, each with its `kind` and `text`."""
+    return json.loads(readlink(RECORD)) if IS_SUPERVISED else []
+
+
+def _is_supervised() -> bool:
+    try:
+        return bool(readlink(RECORD))
+    except OSError:
+        return False
+
+
+IS_SUPERVISED = _is_supervised()
 
 
 class Guard:
-    """Watches while `armed`. It cannot be removed from the process."""
+    """Made before the project is imported. It cannot be removed from the process."""
 
-    def __init__(self, readable: tuple[str, ...] | None = None) -> None:
-        """If `readable` is given, reading outside those folders is forbidden too."""
-        self.armed = False
-        self.offence = ""
+    def __init__(self, project: Project, is_searching: bool = False) -> None:
+        self.project, self.checks_reading = project, is_searching or not IS_SUPERVISED
         self.temporary = os.path.realpath(tempfile.gettempdir()) + os.sep
-        self.readable = readable
+        self.readable = tuple(
+            os.path.realpath(path) + os.sep for path in [str(project.root), sys.prefix, sys.base_prefix]
+        )
+        self.is_judging = False
+        self.armed = False
+        """Whether the hook stops what it sees."""
+        self.offence = ""
+        self.text = ""
+        """The test's source. A file that it names itself is no log of the project's."""
+        self.harms: list[str] = []
+        """What imports did that the project's own tests do not do."""
+        self.queries: list[str] = []
+        """What imports looked for, which is tolerated."""
+        self.importing: list[str] = []
+        self.has_listed = False
+        self.databases: list[str] = []
         sys.addaudithook(self._hear)
+        self._watch_imports()
+        if not IS_SUPERVISED:
+            RECORDER.on_lookup = self._looked_up
+
+    @contextlib.contextmanager
+    def judging(self) -> Iterator[None]:
+        """Afterwards `offence` says what was done meanwhile, if anything."""
+        self.offence, self.has_listed = "", False
+        take_effects()
+        self.is_judging = True
+        if not IS_SUPERVISED:
+            self.armed = True
+            sys.setprofile(self._profile)
+        try:
+            yield
+        finally:
+            self.armed = self.is_judging = False
+            sys.setprofile(None)
+            self.offence = self.offence or self.recorded()
+
+    def recorded(self) -> str:
+        """The worst that the supervisor has seen since it was last asked."""
+        for effect in take_effects():
+            # An import lists folders too, and a test may name a path in order that it be missing.
+            is_excused = effect["kind"] == "listing" and not self.has_listed or (effect["absent"] or "\0") in self.text
+            if not is_excused and not self._is_workers(effect["text"]):
+                return str(effect["text"])
+        return ""
+
+    def _is_workers(self, text: str) -> bool:
+        """To the supervisor, a file that the worker wrote or put back is one that the code under test made."""
+        found = re.fullmatch(r"(?:looks for|reads|lists) ([^/~$].*)", text)
+        written = {str(path) for name in self.project.written for path in (name, *name.parents)}
+        return bool(found and (found[1] in written or self.project.root / found[1] in self.project.checked_out))
+
+    def _watch_imports(self) -> None:
+        loader: Any = importlib.machinery.SourceFileLoader
+        execute = loader.exec_module
+
+        def settle() -> None:
+            for effect in take_effects():
+                if effect["kind"] == "change":
+                    self._harm(effect["text"])
+                elif effect["kind"] == "query" and self.importing:
+                    self.queries.append(effect["text"])
+
+        def watched(own: Any, module: ModuleType) -> None:
+            if self.is_judging or not self.project.owns(own.path):
+                return execute(own, module)
+            settle()
+            self.importing.append(os.path.relpath(own.path, self.project.root))
+            try:
+                return execute(own, module)
+            finally:
+                settle()
+                self.importing.pop()
+
+        loader.exec_module = watched
+
+    def _harm(self, text: str) -> None:
+        if self.importing and not any(file in self.project.imported for file in self.importing):
+            self.harms.append(f"imports {self.importing[-1]}, which {text}")
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if not self.armed or event not in WATCHED or sys._getframe(1).f_code.co_filename.startswith("<frozen importl"):
+        if event not in WATCHED or RECORDER.is_paused or not (self.armed or self.importing and not IS_SUPERVISED):
             return
-        self.armed = False
-        try:
-            offence = self._offence(event, arguments)
-        finally:
-            self.armed = True
-        if offence:
-            self.offence = offence
-            raise Forbidden(offence)
+        with RECORDER.paused():
+            offence = self._offence(event, arguments) if caller(self.project) else ""
+        if offence and self.armed:
+            self._stop(offence)
+        elif offence and event == "sqlite3.connect":
+            self.databases.append(self._shown(arguments[0]))
+        elif offence.startswith(("writes", "deletes")) and event not in HARMLESS_ON_IMPORT:
+            self._harm(offence)
+            # Nothing else would keep it from the real file.
+            if not _real(arguments[0]).startswith(self.readable[0]):
+                raise PermissionError(offence)
+
+    def _stop(self, offence: str) -> None:
+        self.offence = offence
+        raise Forbidden(offence)
 
     def _offence(self, event: str, arguments: tuple[Any, ...]) -> str:
         if event in FORBIDDEN:
-            return FORBIDDEN[event]
+            return f"{FORBIDDEN[event]} ({event})"
         if event == "socket.__new__":
             # An event loop wraps a connected pair, which reaches nobody.
-            return "" if sys._getframe(3).f_code.co_name == "socketpair" else NETWORK
+            return "" if sys._getframe(3).f_code.co_name == "socketpair" else f"{NETWORK} (socket.socket)"
         if event in CHANGES:
             positions, folder = CHANGES[event]
             if folder < len(arguments) and arguments[folder] not in (None, -1):
@@ -87,46 +200,66 @@ class Guard:
             paths = [arguments[0]]
         else:
             return self._reading_offence(event, arguments[0])
-        outside = [path for path in paths if not self._is_own(path)]
-        return f"writes {outside[0]!s}, outside tmp_path" if outside else ""
+        may_be_log = event in ("open", "os.mkdir")
+        outside = [path for path in paths if not (self._is_own(path) or may_be_log and self._is_log(path))]
+        verb = "deletes" if event in DELETING else "writes"
+        return f"{verb} {self._shown(outside[0])}, outside tmp_path" if outside else ""
 
     def _reading_offence(self, event: str, path: Any) -> str:
-        if self.readable is None or self._is_own(path):
+        self.has_listed |= event != "open"
+        if not self.checks_reading or self._is_own(path):
             return ""
-        is_known = (
-            event == "open" and os.path.isfile(path) and os.path.realpath(os.fsdecode(path)).startswith(self.readable)
-        )
-        return "" if is_known else "depends on this machine's files"
+        is_known = event == "open" and os.path.isfile(path) and _real(path).startswith(self.readable)
+        return "" if is_known else f"reads {self._shown(path)}, {UNTRACKED}"
+
+    def _looked_up(self, path: Any) -> None:
+        if not self.armed or isinstance(path, int) or not caller(self.project):
+            return
+        with RECORDER.paused():
+            real = _real(path)
+            is_on_the_way = any(folder.startswith(real) for folder in (*self.readable, self.temporary))
+            is_known = is_on_the_way or self._is_own(path) or real.startswith(self.readable) and os.path.exists(path)
+        if not is_known:
+            self._stop(f"looks for {self._shown(path)}, {UNTRACKED}")
+
+    def _profile(self, frame: FrameType, event: str, function: Any) -> None:
+        """Uses of what was opened on import, and native calls, which raise no audit event."""
+        if self.offence or RECORDER.is_paused:
+            return
+        offence = ""
+        if event == "call":
+            used = (frame.f_globals.get(name) for name in frame.f_code.co_names)
+            if any(value is ctypes or issubclass(type(value), NATIVE) for value in used):
+                offence = "calls native code through ctypes, which cannot be watched on this system"
+        elif event == "c_call":
+            offence = self._handle_offence(getattr(function, "__self__", None))
+        if offence and caller(self.project):
+            self.offence = offence
+
+    def _handle_offence(self, handle: Any) -> str:
+        homes = {kind.__module__ for kind in type(handle).__mro__}
+        if "sqlite3" in homes and self.databases:
+            return f"may use {self.databases[0]}, which was opened on import"
+        if "_socket" in homes and handle.family != AF_UNIX:
+            return f"{NETWORK} (socket.socket)"
+        if type(handle) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO) and not handle.closed:
+            name = getattr(handle, "name", 0)
+            with RECORDER.paused():
+                is_fine = not handle.writable() or self._is_own(name) or self._is_log(name) or str(name)[0] == "<"
+            return "" if is_fine else f"writes {self._shown(name)}, outside tmp_path"
+        return ""
 
     def _is_own(self, path: Any) -> bool:
         if isinstance(path, int) or path in (os.devnull, ":memory:"):
             return True
-        return (os.path.realpath(os.fsdecode(path or ".")) + os.sep).startswith(self.temporary)
+        return _real(path).startswith(self.temporary) or bool(re.match(r"file:.*(:memory:|mode=memory)", str(path)))
+
+    def _is_log(self, path: Any) -> bool:
+        return bool(LOG.search(_real(path)[:-1])) and Path(os.fsdecode(path)).name not in self.text
+
+    def _shown(self, path: Any) -> str:
+        return self.project.shown(os.path.abspath(os.fsdecode(path or ".")))
 
 
-def _expire(*_: object) -> None:
-    raise Timeout
-
-
-def prepare_timer() -> None:
-    signal.signal(signal.SIGALRM, _expire)
-    signal.signal(signal.SIGPROF, _expire)
-
-
-def set_timer(seconds: float, busy: float = 0) -> None:
-    """Raises `Timeout` after `seconds`, or after `busy` seconds of processor time, which load does not use up.
-
-    It is raised again and again, in case it is swallowed. Zero turns a timer off.
-    """
-    setitimer(signal.ITIMER_REAL, seconds, 0.25)
-    setitimer(signal.ITIMER_PROF, busy, 0.25)
-
-
-@contextlib.contextmanager
-def time_limit(seconds: float, busy: float = 0) -> Iterator[None]:
-    prepare_timer()
-    set_timer(seconds, busy)
-    try:
-        yield
-    finally:
-        set_timer(0)
+def _real(path: Any) -> str:
+    return os.path.realpath(os.fsdecode(path or ".")).rstrip(os.sep) + os.sep

@@ -1,15 +1,15 @@
-"""What it takes for the user's plain `pytest` to run a new test file against the project's code."""
+"""What it takes for the user's plain `pytest` to import the project's code."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from . import forking
+from .layout import quoted
 from .project import Module, Project
-from .sessions import plain_failures
+from .style import Style
 
 PATH_CONFTEST = '''"""Lets the tests import the code without installing it."""
 
@@ -19,28 +19,28 @@ from pathlib import Path
 '''
 
 
-def _passes_unaided(project: Project, path: Path, patience: float) -> bool:
-    """Being able to import the module is not enough: an older copy of it may be installed."""
-    with contextlib.suppress(forking.Died):
-        return not forking.call(functools.partial(plain_failures, project, [path], with_roots=False), patience)
-    return False
+def _roots(project: Project, modules: Sequence[Module]) -> list[Path]:
+    return sorted({Path(os.path.relpath(project.import_root(module.path), project.root)) for module in modules})
 
 
-def _imports_conftest(project: Project) -> bool:
-    """A second file of that name could be found instead."""
-    files = (path for path in project.root.rglob("*.py") if path.is_file())
-    return any(re.search(rb"(?m)^\s*(from|import) conftest\b", path.read_bytes()) for path in files)
+def add_conftest(project: Project, style: Style, modules: Sequence[Module]) -> Path | None:
+    """Writes a conftest.py that puts the code on the path, if the name is free."""
+    places = [folder / "conftest.py" for folder in (project.test_folder, Path())]
+    path = next((place for place in places if not os.path.lexists(project.root / place)), None)
+    # A second file of that name could be found instead.
+    is_imported = any(re.search(rb"(?m)^\s*(from|import) conftest\b", own.read_bytes()) for own in project.sources())
+    if not path or is_imported or Path("..") in _roots(project, modules) or str(path) in project.ignored:
+        return None
+    text = PATH_CONFTEST
+    for root in _roots(project, modules):
+        steps = "".join(f" / {quoted(part)}" for part in root.parts)
+        text += f"sys.path.insert(0, str(Path(__file__).parents[{len(path.parts) - 1}]{steps}))\n"
+    project.write(path, style.new_file(path, text))
+    return path
 
 
-def conftest_for(project: Project, module: Module, tests: Path, patience: float) -> tuple[list[dict[str, str]], str]:
-    """A conftest.py that puts the code on the path, if one is needed and the name is free; or else advice."""
-    if _passes_unaided(project, tests, patience):
-        return [], ""
-    base, path = project.import_root(module.path), tests.parent / "conftest.py"
-    if (project.root / path).exists() or base == project.root.parent or _imports_conftest(project):
-        folder = ".." if base == project.root.parent else base.relative_to(project.root)
-        return [], f"{module.name} is not installed from here, so run its tests with PYTHONPATH={folder}"
-    steps = "".join(f' / "{part}"' for part in base.relative_to(project.root).parts)
-    text = f"{PATH_CONFTEST}sys.path.insert(0, str(Path(__file__).parents[{len(path.parts) - 1}]{steps}))\n"
-    project.write(path, text)
-    return [{"path": path.as_posix(), "text": text}], ""
+def advice(project: Project, modules: Sequence[Module]) -> str:
+    folders = " ".join(map(str, _roots(project, modules)))
+    return (
+        f"pytest cannot import the code: install it with `pip install -e .`, or set `pythonpath = {folders}` for pytest"
+    )

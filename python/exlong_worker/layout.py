@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import copy
 import re
+import textwrap
 from collections.abc import Sequence
 
 from .project import DEFINITIONS, FUNCTIONS, dotted
 
+# The server sets the project's own.
 WIDTH = 88
 INDENT = "    "
 
@@ -26,7 +28,9 @@ class _Quotes(ast.NodeTransformer):
         return ast.Name(quoted(node.value), ast.Load()) if isinstance(node.value, (str, bytes)) else node
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
-        return node
+        text = ast.unparse(node)
+        is_plain = text.startswith("f'") and text.count("'") == 2 and '"' not in text
+        return ast.Name(f'f"{text[2:-1]}"', ast.Load()) if is_plain else node
 
 
 def flat(node: ast.AST) -> str:
@@ -97,7 +101,8 @@ def statement(node: ast.stmt, indent: str = "", comment: str = "") -> str:
         header = flat(bare).strip().rpartition("\n")[0]
         if len(indent + header) > WIDTH:
             header = _broken_header(node, header, indent)
-        lines += [indent + header, *[f"{inner}# {comment}"] * bool(comment)]
+        start = f"{inner}# "
+        lines += [indent + header, *textwrap.wrap(comment, WIDTH, initial_indent=start, subsequent_indent=start)]
         for previous, child in zip([None, *node.body], node.body):
             is_apart = previous and (isinstance(child, DEFINITIONS) or isinstance(previous, DEFINITIONS))
             lines += [*[""] * bool(is_apart), statement(child, inner)]

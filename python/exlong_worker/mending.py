@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import difflib
-import functools
+import math
+import os
 import re
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import forking, layout, pinning
+from . import forking, layout, pinning, varying
 from .cases import bound_names, code_in, free_names, is_test
+from .guard import Guard
+from .inputs import RECORDER
 from .lookup import Lookup, top_level
-from .portability import DEPENDENT
+from .private import Private
 from .project import (
     FUNCTIONS,
     Function,
@@ -27,13 +32,18 @@ from .project import (
     span,
     tables_of,
 )
+from .running import AS_MODULE, PLAIN, Pytest
+from .saving import encoding_of, saved_like
 from .segments import definitions_for
-from .sessions import Result, Session, in_session, plain_failures
+from .sessions import Result, Session, in_session
+from .style import Style
 from .trials import run_repeatedly
 from .vacuity import checks_in, vacuity
 
 IMPORTS = "<imports>"
 MOST_EDITS = 20
+ONLY_REAL = "it fails only with the value of an --env variable or of a file that Git ignores"
+LEAKING = "it would hold the value of an --env variable or of a file that Git ignores"
 
 
 def has_tests(source: str) -> bool:
@@ -41,8 +51,8 @@ def has_tests(source: str) -> bool:
 
 
 class Mender:
-    def __init__(self, project: Project, relative: str) -> None:
-        self.project, self.path = project, Path(relative)
+    def __init__(self, project: Project, private: Private, style: Style, relative: str) -> None:
+        self.project, self.private, self.style, self.path = project, private, style, Path(relative)
         try:
             self.text = read_source(project.root / relative)
             is_tested = has_tests(self.text)
@@ -50,8 +60,11 @@ class Mender:
             raise forking.Refusal("input", f"cannot read {relative}: {error}", "mend its syntax first") from error
         if not is_tested:
             raise forking.Refusal("input", f"{relative} holds no test", "give --repair a file of tests")
+        self.saved, self.first_text = (project.root / relative).read_bytes(), self.text
         self.repairs: dict[str, dict[str, Any]] = {}
+        self.refusals: dict[str, str] = {}
         self.failing = self._failures()
+        project.imported |= self._imported()
         self.at_first = dict(self.failing)
 
     def _lookup(self) -> Lookup:
@@ -59,13 +72,25 @@ class Mender:
         return Lookup(self.project, module)
 
     def _save(self) -> None:
-        self.project.write(self.path, _as_utf8(self.text))
+        self.project.write(self.path, saved_like(self.saved, self.text))
 
-    def _in_session(self, body: Any) -> Any:
+    def _in_session(self, body: Any, is_guarded: bool = False) -> Any:
+        def work() -> Any:
+            return in_session(self.project, [self.path], body, guard=Guard(self.project) if is_guarded else None)
+
         self._save()
-        return forking.call(lambda: in_session(self.project, [self.path], body), 600 + 6 * self.project.test_timeout)
+        return forking.call(work, 600 + 6 * self.project.test_timeout)
 
     def _failures(self) -> dict[str, Result]:
+        """What fails with the real private values, and how it fails with their stand-ins."""
+        if not self.private.replaced:
+            return self._failures_now()
+        with self.private.real():
+            real = self._failures_now()
+        shown = self._failures_now() if real else {}
+        return {name: shown.get(name, Result("error", ONLY_REAL)) for name in real}
+
+    def _failures_now(self) -> dict[str, Result]:
         """By test function, run in the file's order."""
 
         def run(session: Session) -> dict[str, Result]:
@@ -80,6 +105,17 @@ class Mender:
             return self._in_session(run)
         except forking.Died as death:
             return {IMPORTS: Result("error", f"a test of this file stops pytest: {death}")}
+
+    def _imported(self) -> frozenset[str]:
+        """What the file imports already is not the doing of a repair."""
+
+        def run(session: Session) -> set[str]:
+            session.collect()
+            return RECORDER.finish().sources
+
+        with contextlib.suppress(forking.Died):
+            return frozenset(os.path.relpath(file, self.project.root) for file in self._in_session(run))
+        return frozenset()
 
     def _function(self, name: str) -> Function | None:
         return dict(functions_of(ast.parse(self.text))).get(name.replace("::", ".")) if name != IMPORTS else None
@@ -97,24 +133,28 @@ class Mender:
             missing = Result("error", "\n".join(session.errors.values()) or "the test is gone")
             return run_repeatedly(session, items)[0] if items else missing
 
-        result = self._in_session(run) if name != IMPORTS else Result("passed")
+        result = self._in_session(run, True) if name != IMPORTS else Result("passed")
         if not result.passed:
             return result
         failing = self._failures()
         broken = [other for other in failing if other == name or other not in self.failing and name != IMPORTS]
+        if broken == [name] and failing[name].diagnostic == ONLY_REAL:
+            return Result("forbidden", "its result would rest on an --env variable or on a file that Git ignores")
         if broken:
             return Result("failure", f"{broken[0]} fails with it:\n{failing[broken[0]].diagnostic}")
-        work = functools.partial(plain_failures, self.project, [f"{self.path}::{name}"])
-        if name != IMPORTS and any(forking.call_afresh(work, 600, variant) for variant in range(3)):
-            return Result("flaky", DEPENDENT)
+        if name != IMPORTS:
+            for reason in varying.unstable(self.project, self.private, self.path, name, 600, math.inf).values():
+                return Result("flaky", reason)
         self.failing = failing
         self.at_first.update({other: result for other, result in failing.items() if other not in self.at_first})
         return None
 
     def _accept(self, name: str, before: str, origin: str, changes: list[dict[str, Any]]) -> Result | None:
-        problem = self._problem(name)
+        is_leaking = self.private.is_in(self.text) and not self.private.is_in(before)
+        problem = Result("forbidden", LEAKING) if is_leaking else self._problem(name)
         if problem:
-            self.text = before
+            self.text, self.refusals[name] = before, problem.diagnostic.partition("; use ")[0]
+            self._save()
         else:
             self.repairs[name] = {"origin": origin, "changed_expectations": changes}
         return problem
@@ -213,6 +253,49 @@ class Mender:
         refusal = self._accept(name, before, "repair", _changed_expectations(old, new))
         return refusal.diagnostic if refusal else ""
 
+    def format(self) -> None:
+        """If the formatter has nothing to say of the old lines, it changes only the new."""
+        is_utf8 = encoding_of(self.saved).startswith("utf-8")
+        if self.repairs and is_utf8 and self.style.formatted(self.path, self.first_text) == self.first_text:
+            self.text = self.style.formatted(self.path, self.text)
+        self._save()
+
+    def confirm(self, pytest: Pytest) -> None:
+        """Takes back each repair that does not pass in the user's own pytest."""
+        while mended := [name for name in self.at_first if name not in self.failing and name != IMPORTS]:
+            refused = self._refused(pytest, mended)
+            for name in refused:
+                self._take_back(name, "your pytest does not report it as passed")
+            if not refused:
+                return
+        if not self.repairs.keys() & {IMPORTS}:
+            self.text = self.first_text
+
+    def _refused(self, pytest: Pytest, mended: list[str]) -> list[str]:
+        """The user runs this file somehow, so each usual way is tried."""
+        best = mended
+        for command, path in [(PLAIN, []), (AS_MODULE, []), (PLAIN, self.project.import_roots)]:
+            outcomes = (
+                replace(pytest, command=command, path=path, arguments=[str(self.path)]).run([str(self.path)]).outcomes
+            )
+            found = [(test.partition("::")[2].partition("[")[0], outcome) for test, outcome in outcomes.items()]
+            passed = {name for name, outcome in found if outcome == "passed"}
+            passed -= {name for name, outcome in found if outcome not in ("passed", "skipped")}
+            best = min(best, [name for name in mended if name not in passed], key=len)
+            if not best:
+                break
+        return best
+
+    def _take_back(self, name: str, reason: str) -> None:
+        new, old = self._function(name), dict(functions_of(ast.parse(self.first_text))).get(name.replace("::", "."))
+        if new and old:
+            lines, first = self.text.split("\n"), self.first_text.split("\n")
+            lines[span(new).start - 1 : span(new).stop - 1] = first[span(old).start - 1 : span(old).stop - 1]
+            self.text = "\n".join(lines)
+            self._save()
+        self.repairs.pop(name, None)
+        self.failing[name], self.refusals[name] = self.at_first[name], reason
+
     def account(self) -> dict[str, Any]:
         tests = []
         for name, result in self.at_first.items():
@@ -223,16 +306,12 @@ class Mender:
                     "name": name,
                     "status": "verified" if is_mended else "broken",
                     "diagnostic": result.diagnostic,
+                    "reason": None if is_mended else self.refusals.get(name),
                     "test": textwrap.dedent(self._source(function)) if function else "",
                     **self.repairs.get(name, {"origin": None, "changed_expectations": []}),
                 }
             )
-        return {"text": self.text, "tests": tests}
-
-
-def _as_utf8(text: str) -> str:
-    """Without the line that declares another encoding, since the scratch copy is saved as UTF-8."""
-    return re.sub(r"\A(.*\n)?#.*coding[:=].*", r"\1#", text)
+        return {"file": list(saved_like(self.saved, self.text)), "tests": tests}
 
 
 def _used(function: Function) -> set[str]:

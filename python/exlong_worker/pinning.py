@@ -5,17 +5,21 @@ from __future__ import annotations
 import ast
 import difflib
 import re
+import sys
 import traceback
 from dataclasses import dataclass
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from . import forking
+from .inputs import RECORDER
 from .layout import flat, quoted
 from .parametrising import is_value
-from .portability import local_paths
-from .project import FUNCTIONS, Project, dotted, read_source, span, tables_of
+from .project import FUNCTIONS, Module, Project, dotted, read_source, span, tables_of
+from .relative import Relative, relatives, rewritten
 from .sessions import Session, in_session
+from .surroundings import local_paths
 
 MOST_LITERAL = 600
 
@@ -90,6 +94,17 @@ def _holds(cell: ast.expr, value: Any) -> bool:
         return True
 
 
+def _relative(literal: str, function: ast.AST, frame: FrameType, project: Project) -> str:
+    """With the version or the year as an expression, if the test's file imports what that needs."""
+    module = Module(Path(frame.f_code.co_filename), "", "")
+    known = {}
+    for text, (expression, home) in relatives(project, module, RECORDER.inputs).items():
+        names = [name for name, value in frame.f_globals.items() if value is sys.modules[home] and name[0] != "@"]
+        if names:
+            known[text] = Relative(names[0] + expression.removeprefix(home), home)
+    return rewritten(f"_ == {literal}", known, ast.unparse(function))[0].removeprefix("_ == ")
+
+
 def _for_comparison(
     sides: list[ast.expr], values: Any, function: ast.AST, frame: FrameType, project: Project
 ) -> Edit | None:
@@ -97,7 +112,7 @@ def _for_comparison(
         target = _origin(expected, function, frame)
         text = _literal(actual, project) if target else None
         if target and text:
-            return Edit.of(target, text)
+            return Edit.of(target, _relative(text, function, frame, project))
     return None
 
 

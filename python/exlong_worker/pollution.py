@@ -11,6 +11,8 @@ from . import forking
 from .baseline import SLOWNESS
 from .sessions import Session
 
+REPEATS = 3
+
 
 def _first_failure(session: Session, order: Sequence[str], until: float) -> int | None:
     def work(emit: forking.Emit) -> None:
@@ -45,6 +47,9 @@ def _culprit(session: Session, order: Sequence[str], new: set[str]) -> tuple[str
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if fails_after(middle) else (middle, high)
+    # A test that is only slow or flaky must not cost another its place.
+    if fails_after(low) or not all(fails_after(high) for _ in range(REPEATS)):
+        return victim, "it passes only sometimes"
     return suspects[low], f"it makes {victim.partition('::')[2]} fail"
 
 

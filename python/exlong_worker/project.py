@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import fnmatch
 import importlib.abc
 import importlib.machinery
@@ -26,13 +27,20 @@ SOURCE_FOLDERS = ("src", "lib", "python")
 @dataclass
 class Project:
     root: Path
+    original: Path
     test_timeout: float
     seed: int
     import_roots: list[str] = field(default_factory=list)
     test_folder: Path = Path("tests")
     test_patterns: Sequence[str] = ("test_*.py",)
-    overrides: list[str] = field(default_factory=list)
-    """Options for pytest, without which it would not see a new test."""
+    ignored: Sequence[str] = ()
+    """The user's Python files that Git ignores."""
+    imported: frozenset[str] = frozenset()
+    """The files that the project's own tests import."""
+    checked_out: frozenset[Path] = frozenset()
+    """The files that the copy began with."""
+    written: dict[Path, bytes] = field(default_factory=dict)
+    """What the worker has put into the copy."""
     lacking_settings: list[str] = field(default_factory=list)
     """What the user must add to pytest's settings, for it to find the new tests by itself."""
 
@@ -64,6 +72,21 @@ class Project:
         """Holds the copy and the temporary folder, and has another name in each run."""
         return self.root.parent.parent
 
+    @property
+    def home(self) -> Path:
+        """An empty one."""
+        return self.scratch / "home"
+
+    def shown(self, path: str) -> str:
+        """As the user knows it."""
+        for folder, start in [(self.root, ""), (self.home, "~/"), (self.root.parent, "../")]:
+            if path.startswith(f"{folder}/"):
+                return start + path[len(f"{folder}/") :]
+        return path
+
+    def sources(self) -> list[Path]:
+        return sorted(path for path in self.root.rglob("*.py") if path.is_file())
+
     def is_interrupted(self) -> bool:
         """The other side makes this file when the user presses Ctrl-C."""
         return (self.scratch / "interrupted").exists()
@@ -82,7 +105,7 @@ class Project:
     def new_test_file(self, module: Module) -> Path:
         """A name that no file has. Pytest refuses two test files of one name, even in different folders."""
         files = list(self.root.rglob("*.py"))
-        taken = {path.name for path in files}
+        taken = {path.name for path in [*files, *map(Path, self.ignored)]}
         pattern = next((name for name in self.test_patterns if name.count("*") == 1), "test_*.py")
         parts = [part.strip("_") for part in module.name.split(".")]
         # Another shard may be naming a file for a module of the same name.
@@ -96,15 +119,25 @@ class Project:
         names = (pattern.replace("*", stem) for stem in stems)
         return self.test_folder / next(name for name in names if name not in taken)
 
-    def write(self, relative: Path, text: str) -> None:
+    def write(self, relative: Path, content: str | bytes) -> None:
         path = self.root / relative
         path.parent.mkdir(parents=True, exist_ok=True)
         self.remove(relative)
-        path.write_text(text, encoding="utf-8")
+        self.written[relative] = content.encode() if isinstance(content, str) else content
+        path.write_bytes(self.written[relative])
+
+    @contextlib.contextmanager
+    def with_file(self, relative: Path, text: str) -> Iterator[None]:
+        self.write(relative, text)
+        try:
+            yield
+        finally:
+            self.remove(relative)
 
     def remove(self, relative: Path) -> None:
         """Also its bytecode, which would pass for that of a new file of the same size."""
         path = self.root / relative
+        self.written.pop(relative, None)
         for old in [path, *(path.parent / "__pycache__").glob(f"{path.stem}.*")]:
             old.unlink(missing_ok=True)
 
@@ -129,6 +162,21 @@ class Module:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"path": self.path, "relative": self.relative, "name": self.name}
+
+
+def plain_members(module: ModuleType) -> dict[str, Any]:
+    """Less proxies, such as Flask's `request`, which raise or run code when they are so much as looked at."""
+
+    def is_plain(value: Any) -> bool:
+        if type(value) is type or type(value).__module__ == "builtins":
+            return True
+        try:
+            isinstance(value, type), hasattr(value, "__qualname__"), hasattr(value, "__wrapped__")
+        except Exception:
+            return False
+        return True
+
+    return {name: value for name, value in list(vars(module).items()) if is_plain(value)}
 
 
 def read_source(path: Path | str) -> str:

@@ -6,7 +6,6 @@ import gc
 import json
 import os
 import sys
-import tempfile
 import traceback
 import warnings
 from pathlib import Path
@@ -16,14 +15,20 @@ from typing import Any
 import coverage
 import pytest
 
-from . import baseline, finishing, forking
+from . import baseline, fingerprint, finishing, forking, ignored, layout
 from .cases import Case
+from .checkout import Checkout
+from .confirming import Confirmation
 from .debugging import Debugger
+from .finishing import Finisher
 from .measure import Goals
 from .mending import Mender, has_tests
+from .private import Private
 from .project import SOURCE_FOLDERS, Module, Project, read_source
+from .running import Pytest
 from .search import solver
-from .sessions import Result, in_session
+from .sessions import Result, warm_up
+from .style import Style
 from .suite import Suite, Unusable
 
 SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus"]
@@ -32,50 +37,87 @@ SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", 
 class Server:
     """Each public method is a request. `seconds` is how long it may take."""
 
-    def open(self, root: str, test_timeout: float, seed: int, files: list[str]) -> dict[str, Any]:
-        self.project = project = Project(Path(root), test_timeout, seed)
+    def open(
+        self, root: str, original: str, test_timeout: float, seed: int, files: list[str], absent: list[str]
+    ) -> None:
+        """`absent` are the user's Python files that the copy lacks."""
+        self.project = project = Project(Path(root), Path(original), test_timeout, seed, ignored=absent)
         self.modules = {file: project.add_module(file) for file in files}
         if not files:
             usual = [
                 project.root / name for name in SOURCE_FOLDERS if not (project.root / name / "__init__.py").exists()
             ]
             project.import_roots = [str(folder) for folder in [*usual, project.root] if folder.is_dir()]
+        self.checkout, self.finishers = Checkout(project), dict[str, Finisher]()
+        warm_up()
+
+    def _usable(self) -> list[Module]:
+        return [own for own in self.modules.values() if not self.project.is_test(own.path) and not _problem(own)]
+
+    def lacking(self, supplied: dict[str, list[int]]) -> list[str]:
+        """Takes in these ignored files, and names more that an import may need."""
+        for name, content in supplied.items():
+            self.project.write(Path(name), bytes(content))
+        return ignored.lacking(self.checkout, self._usable())
+
+    def prepare(self, variables: list[str], formatters: dict[str, str]) -> list[str]:
+        """`variables` are the names that `--env` gave. Returns the ignored files that stay in the copy."""
+        project, modules = self.project, self._usable()
+        needed = ignored.keep_needed(self.checkout, modules)
+        self.private = Private(project, variables, needed)
+        if self.private.values:
+            failures = ignored.try_importing(self.checkout, modules)[0]
+            self.private.replace(lambda: ignored.try_importing(self.checkout, modules)[0] <= failures)
         baseline.configure(project)
-        _warm_up()
-        return {}
+        self.style = Style(project, formatters)
+        layout.WIDTH = self.style.width
+        self.checkout.restore()
+        self.fingerprint = fingerprint.of_project(project)
+        return needed
 
     def measure(self, seconds: float) -> dict[str, Any]:
         """Runs the project's tests, and says how much each module lacks."""
         modules = {file: module for file, module in self.modules.items() if not self.project.is_test(module.path)}
         problems = {file: _problem(module) for file, module in modules.items()}
         usable = [module for file, module in modules.items() if not problems[file]]
-        self.baseline = baseline.measure(self.project, usable, monotonic() + seconds) if usable else baseline.Baseline()
+        with self.private.real():
+            self.baseline = (
+                baseline.measure(self.project, usable, monotonic() + seconds) if usable else baseline.Baseline()
+            )
+        self.project.imported = self.baseline.imported
         rows = []
         for file, module in modules.items():
             goals = None if problems[file] else Goals(self.project, module)
             covered = goals.reached(self.baseline.arcs[module.name]) if goals else frozenset()
             tally = goals.tally(covered) if goals else {}
             rows.append({"file": file, "module": module.name, "problem": problems[file], "before": tally})
-        results = self.baseline.results.items()
+        stopped, results = self.baseline.stopped, self.baseline.results.items()
+        failing = [(test, result.diagnostic) for test, result in results if result.failed and test not in stopped]
         return {
             "modules": rows,
             "passing": len(self.baseline.passing()),
-            "failing": [{"test": test, "diagnostic": result.diagnostic} for test, result in results if result.failed],
+            "failing": [{"test": test, "diagnostic": self.private.without_values(why)} for test, why in failing],
+            "stopped": [{"test": test, "diagnostic": cause} for test, cause in stopped.items()],
+            "obstacle": self.baseline.obstacle,
+            "reserve": 2 + 2 * self.baseline.start_up + sum(result.seconds for _, result in results),
             "unrun": self.baseline.unrun,
         }
 
     def begin(self, file: str, seconds: float) -> dict[str, Any]:
         until = monotonic() + seconds
+        self.checkout.restore()
         try:
-            self.suite = Suite(self.project, self.modules[file], self.baseline)
+            self.suite = Suite(self.project, self.modules[file], self.baseline, self.private)
         except Unusable as reason:
-            return {"problem": str(reason), "reserve": 0}
+            return {"problem": str(reason)}
         self.suite.try_existing_tests(until)
         self.debugger = Debugger(self.suite)
-        return {"problem": "", "reserve": finishing.reserve(self.suite)}
+        self.checkout.restore()
+        return {"reserve": finishing.reserve(self.suite), "fingerprint": self.fingerprint + self.suite.libraries}
 
-    def restore(self, cases: list[dict[str, Any]], seconds: float) -> bool:
+    def restore(self, cases: list[dict[str, Any]], reasons: dict[str, str], seconds: float) -> bool:
         """Judges the cases of an earlier run again. Whether they all still pass."""
+        self.suite.remembered = reasons
         restored = [Case(**{name: case[name] for name in SAVED_FIELDS}) for case in cases]
         for case, saved in zip(restored, cases):
             case.expected_kills = set(saved["kills"])
@@ -87,12 +129,16 @@ class Server:
             kills = sorted({*case.expected_kills, *self.suite.kills(case)})
             return {**{name: getattr(case, name) for name in SAVED_FIELDS}, "kills": kills}
 
-        return {"cases": list(map(saved, self.suite.cases))}
+        return {
+            "cases": list(map(saved, self.suite.cases)),
+            "reasons": {**self.suite.remembered, **self.suite.obstacles},
+        }
 
     def segments(self, everything: bool) -> dict[str, Any]:
         return {"segments": self.debugger.open_segments(everything)}
 
     def offer(self, segment: str, answers: list[str], origin: str, record: str, seconds: float) -> dict[str, Any]:
+        self.checkout.restore()
         return self.debugger.offer(segment, answers, origin, record, monotonic() + seconds)
 
     def solve(self, seconds: float) -> dict[str, Any]:
@@ -100,19 +146,43 @@ class Server:
         if suite.covered() == suite.goals.all and not suite.alive():
             return {"is_exhausted": True}
         cases, is_exhausted = solver.solve(suite, self.debugger.seeds, until)
+        self.checkout.restore()
         for case, result in zip(cases, suite.admit(cases, until, finishing.reserve(suite) / 3)):
             if result.kind not in ("passed", "redundant"):
                 suite.withdrawn.append({"test": case.function, "reason": result.diagnostic})
         return {"is_exhausted": is_exhausted}
 
     def finish(self, seconds: float) -> dict[str, Any]:
-        finisher = finishing.Finisher(self.suite, monotonic() + seconds - 3 * self.suite.start_up)
-        finisher.finish()
+        finisher = Finisher(self.suite, self.style, monotonic() + seconds - 3 * self.suite.start_up)
+        self.checkout.restore()
+        try:
+            finisher.finish()
+            account = finisher.account()
+        except Exception:
+            self.project.remove(finisher.path)
+            raise
+        self.finishers[self.suite.module.relative] = finisher
         # The next module's tests must not break these.
         self.baseline.results.update(
             {test: Result("passed", "", case.seconds) for test, case in finisher.items.items()}
         )
-        return finisher.account()
+        return account
+
+    def confirm(self, seconds: float) -> dict[str, Any]:
+        """The accounts after the user's own pytest has run, and the other file that it needs, if any."""
+        results = self.baseline.results
+        patience = 120 + 5 * sum(result.seconds for result in results.values()) + 10 * self.baseline.start_up
+        runner = Pytest(self.checkout, self.private, patience, [test for test in results if results[test].failed])
+        confirmation = Confirmation(runner, self.baseline, list(self.finishers.values()), seconds)
+        confirmation.confirm()
+        conftest, advice = confirmation.conftest, confirmation.advice
+        if confirmation.finishers:
+            advice += [f"{name} is not installed, so it has not seen the new tests" for name in self.style.absent]
+        return {
+            "accounts": {file: finisher.account() for file, finisher in self.finishers.items()},
+            "conftest": conftest and {"path": conftest.as_posix(), "bytes": list(self.project.written[conftest])},
+            "advice": advice,
+        }
 
     def test_files(self, files: list[str]) -> list[str]:
         """Those in which pytest would find a test, or a mistake."""
@@ -127,7 +197,8 @@ class Server:
 
     def begin_repair(self, file: str, mechanically: bool, seconds: float) -> dict[str, Any]:
         until, tried = monotonic() + seconds, set[str]()
-        self.mender = mender = Mender(self.project, file)
+        self.checkout.restore()
+        self.mender = mender = Mender(self.project, self.private, self.style, file)
         # Mended imports bring more failing tests to light.
         while mechanically and monotonic() < until and mender.failing.keys() - tried:
             name = next(name for name in mender.failing if name not in tried)
@@ -139,6 +210,8 @@ class Server:
         return {"problem": self.mender.offer(name, answer) if name in self.mender.failing else ""}
 
     def finish_repair(self) -> dict[str, Any]:
+        self.mender.format()
+        self.mender.confirm(Pytest(self.checkout, self.private, 600 + 6 * self.project.test_timeout))
         return self.mender.account()
 
 
@@ -152,24 +225,6 @@ def _problem(module: Module) -> str:
     except (RecursionError, MemoryError):
         return "it is nested too deeply"
     return ""
-
-
-def _warm_up() -> None:
-    """Imports pytest's own plugins, in an empty folder, so that no fork has to."""
-    state = sys.stdout, sys.stderr, os.getcwd()
-    with tempfile.TemporaryDirectory() as empty:
-        settings = ["--noconftest", "-c", os.devnull, "-p", "no:cacheprovider"]
-        before = dict(os.environ)
-        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        try:
-            in_session(Project(Path(empty), 1, 0), [empty], lambda session: None, *settings)
-        except forking.Refusal:
-            pass
-        finally:
-            os.environ.clear()
-            os.environ.update(before)
-            sys.stdout, sys.stderr = state[:2]
-            os.chdir(state[2])
 
 
 def main(arguments: list[str]) -> None:
@@ -195,6 +250,7 @@ def main(arguments: list[str]) -> None:
             reply = {"refusal": dict(zip(["kind", "message", "hint"], refusal.args))}
         except Exception:
             reply = {"fault": traceback.format_exc()}
+        reply = server.private.redacted(reply) if hasattr(server, "private") else reply
         text = json.dumps(reply, ensure_ascii=False).encode(errors="replace").decode()
         replies.buffer.write(f"{text}\n".encode())
         replies.flush()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import importlib.util
-import io
 import os
 import re
 import sys
@@ -14,13 +14,17 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable, TextIO, TypeVar
+from unittest import mock
 
 import pytest
 
 from .forking import Refusal
-from .guard import Forbidden, Guard, Timeout, time_limit
+from .guard import IS_SUPERVISED, Forbidden, Guard
+from .inputs import RECORDER, advice_on_variables
+from .plugin import import_from_copy
 from .project import Project
+from .timers import Timeout, time_limit
 
 T = TypeVar("T")
 MOST_DIAGNOSTIC = 1200
@@ -43,22 +47,21 @@ class Result:
         return self.kind not in ("passed", "skipped")
 
 
-def options(project: Project) -> list[str]:
+def options() -> list[str]:
     """Turns off what a configuration may ask for that would start processes, trace or shuffle."""
     known = {"pytest_cov": ["--no-cov"], "xdist": ["-n0"], "pytest_randomly": ["-p", "no:randomly"]}
     loaded = [] if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") else known
     chosen = [flag for plugin in loaded if importlib.util.find_spec(plugin) for flag in known[plugin]]
-    return [*chosen, *project.overrides, "--capture=sys", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
+    return [*chosen, "--capture=fd", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
 
 
 class Session:
     """A pytest plugin that collects and runs only when it is asked to."""
 
-    def __init__(self, project: Project, body: Callable[[Session], Any]) -> None:
-        self.project, self.body = project, body
+    def __init__(self, project: Project, body: Callable[[Session], Any], guard: Guard | None) -> None:
+        self.project, self.body, self.guard = project, body, guard
         self.items: dict[str, pytest.Item] = {}
         self.errors: dict[str, str] = {}
-        self.guard: Guard | None = None
         self.outcome: list[Any] = []
         self.result = Result("passed")
         self.error: BaseException | None = None
@@ -87,11 +90,19 @@ class Session:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Iterator[None]:
+        # What fixtures do is left to the supervisor, if there is one.
         if self.guard:
-            self.guard.armed, self.guard.offence = True, ""
+            self.guard.armed = True
         yield
         if self.guard:
-            self.guard.armed = False
+            self.guard.armed = not IS_SUPERVISED
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Iterator[None]:
+        count = len(self.guard.harms) if self.guard else 0
+        yield
+        if self.guard and self.guard.harms[count:]:
+            self.errors[self.test_id(collector)] = f"it {self.guard.harms[count]}"
 
     def pytest_assertrepr_compare(self, left: Any, right: Any) -> None:
         self.compared = left, right
@@ -124,9 +135,9 @@ class Session:
 
         item.repr_failure = item._repr_failure_py = note  # type: ignore[method-assign,assignment]
         try:
-            with time_limit(limit, busy):
+            with self.guard.judging() if self.guard else contextlib.nullcontext(), time_limit(limit, busy):
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=self.items.get(following or ""))
-        except (Timeout, KeyboardInterrupt, pytest.exit.Exception) as error:
+        except (Timeout, Forbidden, KeyboardInterrupt, pytest.exit.Exception) as error:
             self.result = self._failure(error, limit)
         if self.guard and self.guard.offence:
             self.result = self._failure(Forbidden(self.guard.offence), limit)
@@ -165,41 +176,40 @@ def explain(error: BaseException, project: Project) -> str:
     return "\n".join([*lines, message[:MOST_DIAGNOSTIC]])
 
 
-def enter(project: Project, with_roots: bool = True) -> io.StringIO:
+def warm_up() -> None:
+    """Imports pytest's own plugins, in an empty folder, so that no fork has to."""
+    with tempfile.TemporaryDirectory() as empty:
+        settings = ["--noconftest", "-c", os.devnull, "-p", "no:cacheprovider"]
+        with mock.patch.dict(os.environ, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS=""):
+            pytest.main([*settings, "--capture=sys", empty])
+
+
+def enter(project: Project) -> TextIO:
     """Makes this process one that runs the project. Returns what pytest will print."""
     os.chdir(project.root)
-    sys.path[:0] = project.import_roots * with_roots
+    import_from_copy(str(project.original), str(project.root))
+    sys.path[:0] = project.import_roots
     sys.argv = ["pytest"]
-    sys.stdout = sys.stderr = output = io.StringIO()
+    RECORDER.start(project)
+    # A real file, since code may ask for its descriptor or its buffer.
+    sys.stdout = sys.stderr = output = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")  # noqa: SIM115
     return output
 
 
-def in_session(project: Project, paths: Sequence[object], body: Callable[[Session], T], *more: str) -> T:
+def in_session(
+    project: Project, paths: Sequence[object], body: Callable[[Session], T], *more: str, guard: Guard | None = None
+) -> T:
     """Calls `body` once pytest is configured for `paths`. It spoils the process, which should be a forked one."""
     output = enter(project)
-    session = Session(project, body)
-    pytest.main([*options(project), *more, *map(str, paths)], plugins=[session])
+    session = Session(project, body, guard)
+    pytest.main([*options(), *more, *map(str, paths)], plugins=[session])
     if not session.outcome:
+        output.seek(0)
         # The frames of pytest's own traceback say nothing about the project.
-        said = re.sub(r"(?m)^INTERNALERROR> (  .*\n|Traceback.*\n)?", "", output.getvalue())
+        said = re.sub(r"(?m)^INTERNALERROR> (  .*\n|Traceback.*\n)?", "", output.read())
         reason = said.replace(f"{project.root}/", "").strip()[-MOST_DIAGNOSTIC:]
-        raise Refusal("environment", f"pytest does not start in this project:\n{reason}", "make `pytest` run first")
+        hint = advice_on_variables(RECORDER.inputs, reason) or "make `pytest` run first"
+        raise Refusal("environment", f"pytest does not start in this project:\n{reason}", hint)
     if isinstance(session.outcome[0], Exception):
         raise session.outcome[0]
     return session.outcome[0]
-
-
-def plain_failures(project: Project, paths: Sequence[object], with_roots: bool = True) -> list[str]:
-    """The names of the tests that fail, and of the files that cannot be collected, when pytest runs as it likes."""
-    failed: list[str] = []
-
-    class Listener:
-        def pytest_runtest_logreport(self, report: Any) -> None:
-            failed.extend([report.nodeid.partition("::")[2]] * report.failed)
-
-        def pytest_collectreport(self, report: Any) -> None:
-            failed.extend([report.nodeid] * report.failed)
-
-    enter(project, with_roots)
-    status = pytest.main([*options(project), "--tb=no", "--maxfail=0", *map(str, paths)], plugins=[Listener()])
-    return failed or ["pytest"] * (status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED))

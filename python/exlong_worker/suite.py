@@ -5,25 +5,33 @@ from __future__ import annotations
 import ast
 import contextlib
 import importlib
+import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from . import forking, hunting
+from . import fingerprint, forking, hunting
 from .baseline import Baseline
 from .cases import Case
 from .composing import without_clashes
-from .guard import time_limit
+from .guard import Guard
+from .inputs import RECORDER, advice_on_variables
 from .lookup import Lookup
 from .measure import Goal, Goals, meter, traced
 from .mutants import Mutant, mutants_of
-from .project import Module, Project
+from .private import Private
+from .project import FUNCTIONS, Module, Project, dotted
+from .relative import Relative, relatives, rewritten
 from .sessions import Result, Session, explain, in_session
+from .stopped import tested_by
+from .timers import time_limit
 from .trials import run_repeatedly, trial_files
 from .vacuity import vacuity
 
 MOST_EXISTING_TESTS = 200
 NO_GAIN = "it passes, but covers nothing new and kills no mutant"
+Imported = tuple[list[Goal], dict[str, Relative], str]
 
 
 class Unusable(Exception):
@@ -31,8 +39,8 @@ class Unusable(Exception):
 
 
 class Suite:
-    def __init__(self, project: Project, module: Module, baseline: Baseline) -> None:
-        self.project, self.module, self.baseline = project, module, baseline
+    def __init__(self, project: Project, module: Module, baseline: Baseline, private: Private) -> None:
+        self.project, self.module, self.baseline, self.private = project, module, baseline, private
         self.lookup, self.goals, self.mutants = Lookup(project, module), Goals(project, module), mutants_of(module)
         self.before = self.goals.reached(baseline.arcs.get(module.name, []))
         self.on_import, self.start_up = self._import()
@@ -46,34 +54,49 @@ class Suite:
             self.mutants_at.setdefault(self.goal_of(mutant), []).append(mutant.number)
         self.withdrawn: list[dict[str, str]] = []
         self.seen: dict[str, Result] = {}
+        self.tested_elsewhere = tested_by(project, module, baseline.stopped)
+        self.obstacles = dict(self.tested_elsewhere)
+        """By subject, why a test of it was not kept."""
+        self.remembered: dict[str, str] = {}
+        """The same, from an earlier run."""
 
     def _import(self) -> tuple[frozenset[Goal], float]:
         """What importing the module covers, and the seconds that it takes to get that far."""
 
-        def work() -> list[Goal] | str:
-            def load(session: Session) -> list[Goal] | str:
+        def work() -> Imported | str:
+            def load(session: Session) -> Imported | str:
                 session.collect()
                 try:
                     with time_limit(max(self.project.test_timeout, 30)):
                         found = importlib.import_module(self.module.name).__file__
                 except BaseException as error:
-                    return f"it cannot be imported:\n{explain(error, self.project)}"
+                    why = explain(error, self.project)
+                    lacking = [f"it {query}" for query in guard.queries[-1:]]
+                    notes = list(filter(None, [advice_on_variables(RECORDER.inputs, why)])) or lacking
+                    return "\n".join(["it cannot be imported:", why, *notes])
                 measuring.stop()
-                is_own = found == str(self.module.path)
-                return traced(measuring, self.module) if is_own else f"`import {self.module.name}` finds {found}"
+                if guard.harms:
+                    return f"a test of it would do harm: it {guard.harms[0]}"
+                if found != str(self.module.path):
+                    return f"`import {self.module.name}` finds {found}"
+                files = (getattr(own, "__dict__", {}).get("__file__") for own in list(sys.modules.values()))
+                libraries = (file for file in files if file and not file.startswith(str(self.project.scratch)))
+                known = relatives(self.project, self.module, RECORDER.inputs)
+                return traced(measuring, self.module), known, fingerprint.of_libraries(libraries)
 
-            measuring = meter(self.project, [self.module])
+            measuring, guard = meter(self.project, [self.module]), Guard(self.project)
             measuring.start()
             return in_session(self.project, paths, load)
 
         start = monotonic()
         with trial_files(self.project, [""]) as paths:
             try:
-                arcs = forking.call(work, max(self.project.test_timeout, 30) + 30)
+                imported = forking.call(work, max(self.project.test_timeout, 30) + 30)
             except forking.Died as death:
-                arcs = f"it cannot be imported: {death}"
-        if isinstance(arcs, str):
-            raise Unusable(arcs)
+                imported = f"it cannot be imported: {death}"
+        if isinstance(imported, str):
+            raise Unusable(imported)
+        arcs, self.relatives, self.libraries = imported
         return self.goals.reached(arcs), monotonic() - start
 
     def goal_of(self, mutant: Mutant) -> Goal:
@@ -152,11 +175,12 @@ class Suite:
         fresh: dict[int, Case] = {}
         keys: dict[int, str] = {}
         for index, case in enumerate(cases):
+            case = self._with_relatives(case)
             function = case.tree()
             function.name = "test"
             fault = vacuity(function, self.lookup.own_names(ast.parse(case.text()).body[:-1] + function.body))
             key = "\n".join([*case.prelude, ast.unparse(function)])
-            results.append(Result("vacuous", fault) if fault else self.seen.get(key))
+            results.append(Result("vacuous", fault) if fault else self._refusal(case) or self.seen.get(key))
             if results[-1] is None:
                 self.seen[key] = Result("redundant", NO_GAIN)
                 fresh[index], keys[index] = without_clashes(case, [*self.cases, *fresh.values()]), key
@@ -176,7 +200,34 @@ class Suite:
             results[index] = result
             if not result.passed:
                 self.seen[keys[index]] = result
+            if result.kind == "forbidden":
+                self.obstacles.setdefault(case.subject, result.diagnostic.partition("; use ")[0])
         return [result or Result("skipped") for result in results]
+
+    def _with_relatives(self, case: Case) -> Case:
+        function, modules = rewritten(case.function, self.relatives)
+        # Both the module and its class are imported as `datetime`.
+        if not modules or "datetime" in modules and "from datetime import datetime" in case.prelude:
+            return case
+        imports = [f"import {name}" for name in sorted(modules)]
+        return replace(case, function=function, prelude=list(dict.fromkeys([*imports, *case.prelude])))
+
+    def _refusal(self, case: Case) -> Result | None:
+        """What can be said against it without running it."""
+        if case.subject in self.tested_elsewhere:
+            return Result("redundant", self.tested_elsewhere[case.subject])
+        if self.private.is_in(case.text()):
+            return Result("forbidden", "it holds the value of an --env variable or of a file that Git ignores")
+        # What runs while pytest collects is no part of any test's record.
+        tree = ast.parse(case.text())
+        own, early = self.lookup.own_names(tree.body[:-1]), list[ast.AST]()
+        for node in tree.body:
+            early += [*node.decorator_list, node.args] if isinstance(node, FUNCTIONS) else []
+            early += [node] * isinstance(node, (ast.Assign, ast.AnnAssign))
+        calls = [part for node in early for part in ast.walk(node) if isinstance(part, ast.Call)]
+        if any(dotted(call.func).partition(".")[0] in {*own, "open", "os", "shutil", "subprocess"} for call in calls):
+            return Result("forbidden", "it calls code outside its test function; use a fixture instead")
+        return None
 
     def kills(self, case: Case) -> list[int]:
         return [number for number, killer in self.killers.items() if killer is case]
@@ -201,7 +252,7 @@ class Suite:
             measuring.stop()
             for index, path in zip(cases, paths):
                 tests = [test for test in session.items if test.startswith(f"{path}::")]
-                if not tests:
+                if not tests or str(path) in session.errors:
                     problem = session.errors.get(str(path), "pytest finds no test in it")
                     outcome: Any = (index, Result("error", problem), [], [])
                 elif monotonic() < until + grace or not items:
@@ -210,13 +261,16 @@ class Suite:
                     continue
                 note(*outcome)
                 emit(outcome)
+            session.guard = None
             mutants = [mutant for mutant in self.mutants if mutant.number not in self.killers and mutant.owners]
             for kill in hunting.by_patching(session, self.module, self.plan(mutants, items), until):
                 emit(kill)
 
         with trial_files(self.project, [case.text() for case in cases.values()]) as paths:
             messages = forking.stream(
-                lambda emit: in_session(self.project, paths, lambda session: run(session, emit)),
+                lambda emit: in_session(
+                    self.project, paths, lambda session: run(session, emit), guard=Guard(self.project)
+                ),
                 float("inf"),
                 max(until + grace, monotonic() + 2 * self.start_up) + 1,
             )

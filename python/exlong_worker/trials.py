@@ -13,9 +13,9 @@ from typing import Any
 import coverage
 
 from . import forking
-from .guard import Guard
+from .inputs import RECORDER
 from .measure import Goal, traced
-from .project import Module, Project
+from .project import Module, Project, read_source
 from .sessions import Result, Session
 
 RUNS = 5
@@ -58,8 +58,16 @@ def run_alone(
     """Runs the items of one test function in a fork, with nothing before them."""
 
     def work() -> tuple[Result, list[Goal]]:
-        session.guard, before = Guard(), _shared_state(session.project) if traced_by else {}
+        before, environment, unset = _shared_state(session.project) if traced_by else {}, dict(os.environ), []
+
+        def note(name: str) -> None:
+            with RECORDER.paused():
+                unset.extend([name] * (name not in text and os.environ.get(name) == environment.get(name)))
+
+        if session.guard:
+            session.guard.text = text
         if traced_by:
+            RECORDER.on_variable = note
             traced_by[0].start()
         results = [result for _, result in session.run_all(tests)]
         result = next((result for result in results if not result.passed), max(results, key=lambda r: r.seconds))
@@ -70,8 +78,11 @@ def run_alone(
         leak = _leak(before, _shared_state(session.project)) if result.passed else ""
         if leak:
             result = Result("forbidden", f"it leaves {leak} changed for other tests; use monkeypatch instead")
+        elif unset and result.passed:
+            result = Result("forbidden", f"it reads ${unset[0]}, and neither sets nor unsets it; use monkeypatch")
         return result, traced(*traced_by)
 
+    text = read_source(session.project.root / tests[0].partition("::")[0])
     try:
         return forking.call(work, session.project.test_timeout * min(len(tests), 3) + 2)
     except forking.Died as death:

@@ -112,7 +112,7 @@ pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
         } else {
             output.conclude(&covered.summary(), &covered.changes, console)?;
         }
-        Outcome::Done
+        if covered.has_crashed() { Outcome::SomeFailed } else { Outcome::Done }
     };
     budget.fail_if_interrupted().map(|()| outcome)
 }

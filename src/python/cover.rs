@@ -1,5 +1,6 @@
 //! One run over the named modules: who works on each, in which order, and for how long.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -22,6 +23,9 @@ const LEAST_MODULE_TIME: Duration = Duration::from_secs(20);
 const LEAST_STAGE_TIME: Duration = Duration::from_secs(5);
 /// The search usually ends long before, when it stops gaining.
 const MOST_SOLVER_TIME: Duration = Duration::from_secs(300);
+/// The last run of pytest includes the project's own tests if they take less than the time left, within these bounds.
+const LEAST_SUITE_SECONDS: f64 = 30.0;
+const MOST_SUITE_SECONDS: f64 = 600.0;
 const MOST_FAILURES_NAMED: usize = 5;
 
 pub(crate) struct Job {
@@ -41,12 +45,14 @@ impl Job {
     /// `files` are the modules to test.
     pub(super) fn start_worker(&self, files: &[String], budget: &Budget, progress: &Progress) -> Result<Worker> {
         let python = interpreter::find(self.python.as_deref(), &self.scope.root)?;
-        let mut worker = Worker::start(&python, Some(&self.scope.root))?;
+        let mut worker = Worker::start(&python, Some(&self.scope), &self.checking.env)?;
         progress.detail(format!("using {}", worker.description));
         if !Protection::available().is_complete() {
             progress.notice(format!("tests run with {}", Protection::available()));
         }
-        worker.open(files, self.checking.test_timeout, self.seed, budget)?;
+        for file in worker.open(files, &self.checking, self.seed, budget)? {
+            progress.notice(format!("Git ignores {file}, but an import needs it; no test will hold a value from it"));
+        }
         Ok(worker)
     }
 }
@@ -56,7 +62,13 @@ struct Baseline {
     modules: Vec<Listed>,
     passing: usize,
     failing: Vec<Failure>,
+    /// Those that fail because they are contained.
+    stopped: Vec<Failure>,
     unrun: usize,
+    /// What must change before pytest would run a new test.
+    obstacle: String,
+    /// The seconds that the user's own pytest will take.
+    reserve: f64,
 }
 
 #[derive(Deserialize)]
@@ -75,11 +87,14 @@ impl Listed {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Begun {
     problem: String,
     /// The seconds that finishing will take.
     reserve: f64,
+    /// Of the project's code and data, the interpreter and its packages.
+    fingerprint: String,
 }
 
 #[derive(Deserialize)]
@@ -91,9 +106,13 @@ struct Solved {
 #[derive(Serialize, Deserialize)]
 struct Saved {
     cases: Vec<Value>,
-    /// Whether more time would find no more.
+    /// By function, why a test of it was not kept.
+    reasons: BTreeMap<String, String>,
+    /// Whether more time would find no more. Like the reasons, this holds only while the fingerprint does.
     #[serde(default)]
     is_complete: bool,
+    #[serde(default)]
+    fingerprint: String,
     #[serde(default)]
     model: Option<String>,
 }
@@ -123,7 +142,12 @@ pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progres
         let hint = "name the code under test; to mend failing tests, use --repair";
         return Err(Error::input("the named files are empty, or are tests themselves").with_hint(hint));
     }
-    covered.failing = baseline.failing;
+    if !baseline.obstacle.is_empty() && !job.only_measures {
+        return Err(Error::environment("your pytest would not run a new test").with_hint(baseline.obstacle));
+    }
+    (covered.failing, covered.stopped) = (baseline.failing, baseline.stopped);
+    let last_word = Duration::from_secs_f64(baseline.reserve).min(budget.left().mul_f64(0.2));
+    let (whole, budget) = (budget, &budget.at_most(budget.left().saturating_sub(last_word)));
     let mut run = Run { job, worker, models, progress };
     let mut refusals = Vec::new();
     for (index, module) in modules.iter().enumerate() {
@@ -144,7 +168,7 @@ pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progres
             result
         });
         progress.notice(result.line());
-        covered.add(result);
+        covered.results.push(result);
     }
     progress.step("testing modules", modules.len(), modules.len());
     if refusals.len() == modules.len() {
@@ -157,6 +181,13 @@ pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progres
         }
         .with_source(cause));
     }
+    if !job.only_measures {
+        progress.detail("running your own pytest");
+        let seconds =
+            seconds(whole).clamp(LEAST_SUITE_SECONDS, MOST_SUITE_SECONDS) * f64::from(!whole.is_interrupted());
+        let confirmed = run.worker.ask_patiently("confirm", json!({"seconds": seconds}), whole)??;
+        covered.confirm(confirmed, progress);
+    }
     // Another shard may have written the same conftest.py meanwhile.
     covered.changes.retain(|new| !std::fs::read(job.scope.root.join(&new.path)).is_ok_and(|old| old == new.after));
     Ok(covered)
@@ -164,10 +195,11 @@ pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progres
 
 fn measure(worker: &mut Worker, budget: &Budget, progress: &Progress) -> Result<Baseline> {
     let baseline: Baseline = worker.ask("measure", json!({"seconds": seconds(&budget.share(0.3))}), budget)?;
-    let Baseline { modules, passing, failing, unrun } = &baseline;
+    let Baseline { modules, passing, failing, stopped, unrun, .. } = &baseline;
     // They are not run for code that cannot be tested.
     if modules.iter().any(|module| module.problem.is_empty()) {
-        progress.notice(format!("the project's tests: {passing} pass, {} fail", failing.len()));
+        let stopped = if stopped.is_empty() { String::new() } else { format!(", {} cannot run here", stopped.len()) };
+        progress.notice(format!("the project's tests: {passing} pass, {} fail{stopped}", failing.len()));
     }
     for Failure { test, diagnostic } in failing.iter().take(MOST_FAILURES_NAMED) {
         let cause = diagnostic.lines().find(|line| line.contains("Error")).or(diagnostic.lines().last());
@@ -190,6 +222,7 @@ struct Run<'a> {
 struct Work {
     journal: Journal<Saved>,
     result: ModuleResult,
+    fingerprint: String,
 }
 
 impl Run<'_> {
@@ -201,7 +234,8 @@ impl Run<'_> {
         let begun = match self.worker.ask::<Begun>("begin", begin, budget) {
             Ok(begun) if begun.problem.is_empty() => begun,
             Ok(begun) => return Ok(Err(Error::environment(begun.problem))),
-            Err(error) => return Ok(Err(error)),
+            Err(error) if error.kind() == crate::ErrorKind::Interrupted => return Ok(Err(error)),
+            Err(error) => return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &error))),
         };
         let reserve = Duration::from_secs_f64(begun.reserve).min(budget.left().mul_f64(0.4));
         let mut result = ModuleResult::skipped(&module.file, &module.module, String::new());
@@ -211,24 +245,33 @@ impl Run<'_> {
             result.segments = asking::segments(&mut self.worker, true, budget)?;
             let Job { scope, key, is_fresh, .. } = self.job;
             let (root, before) = (scope.root.display(), module.before);
-            let subject = format!("python tests 1 {root} {} {} {before:?}", module.file, key_of([source]));
+            let subject = format!("python tests 2 {root} {} {} {before:?}", module.file, key_of([source]));
             let (journal, mut saved) = Journal::open(key, &subject, *is_fresh)?;
-            let mut work = Work { journal, result };
+            let mut work = Work { journal, result, fingerprint: begun.fingerprint };
             self.write_tests(&mut work, saved.pop(), &budget.at_most(budget.left().saturating_sub(reserve)))?;
             result = work.result;
         }
         let time = if budget.is_interrupted() { reserve / 2 } else { budget.left() };
         let account = self.worker.ask_patiently::<Account>("finish", json!({"seconds": time.as_secs_f64()}), budget)?;
-        Ok(account.map(|account| result.finished(account, self.job.only_measures)))
+        Ok(Ok(match account {
+            Ok(account) => {
+                result.finish(account, self.job.only_measures);
+                result
+            }
+            Err(error) => ModuleResult::crashed(&module.file, &module.module, &error),
+        }))
     }
 
     fn write_tests(&mut self, work: &mut Work, saved: Option<Saved>, budget: &Budget) -> Result<()> {
-        if let Some(Saved { cases, is_complete, model }) = saved {
+        if let Some(Saved { cases, reasons, is_complete, fingerprint, model }) = saved {
             self.progress.notice(format!("{}: checking {} cases from an earlier run", work.result.file, cases.len()));
-            let request = json!({"cases": cases, "seconds": seconds(budget)});
+            let is_current = fingerprint == work.fingerprint;
+            let reasons = if is_current { reasons } else { BTreeMap::new() };
+            let request = json!({"cases": cases, "reasons": reasons, "seconds": seconds(budget)});
             let all_pass: bool = self.worker.ask_patiently("restore", request, budget)??;
             work.result.model = model;
-            if is_complete && all_pass {
+            if is_complete && is_current && all_pass {
+                work.result.is_remembered = true;
                 return Ok(());
             }
         }
@@ -280,6 +323,7 @@ impl Run<'_> {
             Ok(solved) => self.save(work, false, budget).map(|()| solved.is_exhausted),
             Err(error) => {
                 self.progress.notice(format!("{}: the search stopped: {}", work.result.file, error.with_causes()));
+                work.result.note_crash(&error);
                 Ok(false)
             }
         }
@@ -287,6 +331,7 @@ impl Run<'_> {
 
     fn save(&mut self, work: &mut Work, is_complete: bool, budget: &Budget) -> Result<()> {
         let saved: Saved = self.worker.ask_patiently("save", json!({}), budget)??;
-        work.journal.append(&Saved { is_complete, model: work.result.model.clone(), ..saved })
+        let (model, fingerprint) = (work.result.model.clone(), work.fingerprint.clone());
+        work.journal.append(&Saved { is_complete, model, fingerprint, ..saved })
     }
 }

@@ -1,9 +1,13 @@
 //! Which Python runs the project.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
 
-use super::worker::Worker;
-use crate::contain::find_program;
+use serde::Deserialize;
+
+use super::worker::{START_UP, Worker};
+use crate::contain::{Process, find_program};
 use crate::storage::path_from_env;
 use crate::{Error, Result};
 
@@ -39,7 +43,48 @@ fn in_environment(folder: &Path) -> Option<PathBuf> {
     ["bin/python", "Scripts/python.exe"].into_iter().map(|name| folder.join(name)).find(|path| path.is_file())
 }
 
+/// Where an interpreter and its packages really are. A launcher such as pyenv's needs the user's environment to say.
+#[derive(Deserialize)]
+pub(super) struct Installation {
+    pub executable: PathBuf,
+    prefixes: Vec<PathBuf>,
+    path: Vec<PathBuf>,
+    /// Where `pip install --user` puts packages, if the interpreter looks there.
+    pub user_base: Option<PathBuf>,
+}
+
+impl Installation {
+    /// It runs none of the project's code. Even Python 2 must get through it, to be told that it is too old.
+    const SCRIPT: &str = "import sys; sys.path[:] = filter(None, sys.path); import json, site; print(json.dumps({\
+        'executable': sys.executable, 'prefixes': [sys.prefix, getattr(sys, 'base_prefix', sys.prefix)], \
+        'path': sys.path, 'user_base': site.getuserbase() if site.ENABLE_USER_SITE else None}))";
+
+    pub fn of(python: &Path, folder: &Path) -> Result<Self> {
+        let mut command = Command::new(python);
+        command
+            .args(["-B", "-c", Self::SCRIPT])
+            .current_dir(folder)
+            .env_remove("PYTHONPATH")
+            .env_remove("PYTHONINSPECT");
+        let mut process = Process::trusted(command)?;
+        let mut found: Self = process.receive(Instant::now() + START_UP).map_err(|silence| {
+            Error::environment(format!("{} does not work as a Python interpreter: {silence}", python.display()))
+                .with_source(process.output().trim().to_owned())
+                .with_hint("name the project's interpreter with --python")
+        })?;
+        found.path.extend(std::env::var_os("PYTHONPATH").iter().flat_map(std::env::split_paths));
+        Ok(found)
+    }
+
+    /// The runtime and the libraries. An editable install of the project itself is neither.
+    pub fn dependencies(&self, root: &Path) -> Vec<PathBuf> {
+        let is_library =
+            |folder: &&PathBuf| folder.is_absolute() && !folder.starts_with(root) && !root.starts_with(folder);
+        self.prefixes.iter().filter(|own| *own != root).chain(self.path.iter().filter(is_library)).cloned().collect()
+    }
+}
+
 /// What `cover` would use in the current folder, or why it could not run.
 pub(crate) fn describe_interpreter() -> Result<String> {
-    Worker::start(&find(None, Path::new("."))?, None).map(|worker| worker.description)
+    Worker::start(&find(None, Path::new("."))?, None, &Default::default()).map(|worker| worker.description)
 }

@@ -2,6 +2,7 @@
 //! project, shares out the time, talks to the model and reports.
 
 mod asking;
+mod copy;
 mod cover;
 mod interpreter;
 mod outcome;

@@ -9,9 +9,11 @@ use super::prompt::{BYTES_A_TOKEN, Failure, Segment, Survivor};
 use crate::dataset::{Language, PythonExample, Row};
 use crate::model::{Settings, Tokenizer};
 use crate::refine::{FileChange, Item, Report, Section};
-use crate::{Origin, Result, Status};
+use crate::{Error, Origin, Progress, Result, Status};
 
 const TOP_LEVEL: &str = "<module>";
+const MOST_STOPPED_NAMED: usize = 10;
+const REMEMBERED: &str = " (remembered from an earlier run; --fresh tries again)";
 const PINNED: &str = "Recorded values pin what the code does now, which may not be what it should: read the tests.";
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -64,7 +66,25 @@ struct Withdrawn {
 #[derive(Debug, Deserialize)]
 struct NewFile {
     path: String,
-    text: String,
+    bytes: Vec<u8>,
+}
+
+/// A function with code that no test runs.
+#[derive(Debug, Serialize, Deserialize)]
+struct Left {
+    subject: String,
+    line: u32,
+    reason: String,
+    /// The reason is an earlier run's.
+    remembered: bool,
+}
+
+/// What stands after the user's own pytest has run.
+#[derive(Deserialize)]
+pub(super) struct Confirmed {
+    accounts: BTreeMap<String, Account>,
+    conftest: Option<NewFile>,
+    advice: Vec<String>,
 }
 
 /// The worker's account of a module.
@@ -81,13 +101,13 @@ pub(super) struct Account {
     mutants: Mutants,
     survivors: Vec<Survivor>,
     withdrawn: Vec<Withdrawn>,
+    left: Vec<Left>,
+    /// The new test file, as bytes, which no redaction touches.
     #[serde(skip_serializing)]
-    files: Vec<NewFile>,
+    file: Vec<u8>,
     /// By subject, the imports and helpers of its tests.
     #[serde(skip_serializing)]
     headers: BTreeMap<String, String>,
-    #[serde(skip_serializing)]
-    advice: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -97,6 +117,12 @@ pub(crate) struct ModuleResult {
     status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    /// Nothing was searched for, since an earlier run with the same code had found all that it could.
+    #[serde(rename = "remembered")]
+    pub(super) is_remembered: bool,
+    /// How the worker failed on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    crash: Option<String>,
     /// The model that was asked, if any was.
     pub(super) model: Option<String>,
     /// The new test file.
@@ -131,6 +157,8 @@ impl ModuleResult {
             module: module.into(),
             status: Status::Skipped,
             reason: Some(reason),
+            is_remembered: false,
+            crash: None,
             model: None,
             source: String::new(),
             account: None,
@@ -141,16 +169,45 @@ impl ModuleResult {
         }
     }
 
-    pub(super) fn finished(self, account: Account, only_measured: bool) -> Self {
+    pub(super) fn crashed(file: &str, module: &str, error: &Error) -> Self {
+        let mut result = Self { status: Status::Broken, ..Self::skipped(file, module, error.with_causes()) };
+        result.note_crash(error);
+        result
+    }
+
+    /// Of a traceback it keeps the last line.
+    pub(super) fn note_crash(&mut self, error: &Error) {
+        self.crash = error.with_causes().lines().last().map(String::from);
+    }
+
+    pub(super) fn finish(&mut self, account: Account, only_measured: bool) {
         let is_whole = account.missing_lines.is_empty() && account.missing_branches.is_empty();
+        let cause = account.left.first().map(|left| format!("no test of {} was kept: {}", left.subject, left.reason));
         let (status, reason) = match &account.test_file {
             Some(_) => (Status::Verified, None),
             None if only_measured => (Status::Skipped, Some("it was only measured")),
             None if is_whole => (Status::Skipped, Some("its tests cover it, and no new test kills more mutants")),
-            None => (Status::Broken, Some("no test was found that adds coverage or kills a mutant")),
+            None => {
+                (Status::Broken, cause.as_deref().or(Some("no test was found that adds coverage or kills a mutant")))
+            }
         };
-        let source = account.files.last().map(|file| file.text.clone()).unwrap_or_default();
-        Self { status, reason: reason.map(String::from), source, account: Some(account), ..self }
+        self.reason = reason.map(|reason| format!("{reason}{}", if self.is_remembered { REMEMBERED } else { "" }));
+        (self.status, self.source) = (status, String::from_utf8_lossy(&account.file).into());
+        self.account = Some(account);
+    }
+
+    /// The rows of the summary that say what of it was not done, each with its label.
+    fn shortfalls(&self) -> Vec<(&'static str, String)> {
+        let mut rows: Vec<_> = self.crash.iter().map(|crash| ("crashed", format!("{}: {crash}", self.file))).collect();
+        let Some(account) = &self.account else {
+            let reason = self.reason.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+            rows.extend(self.crash.is_none().then(|| ("passed over", format!("{}: {reason}", self.file))));
+            return rows;
+        };
+        rows.extend(account.left.iter().map(|Left { subject, line, reason, remembered }| {
+            ("left", format!("{}:{line} {subject}: {reason}{}", self.file, if *remembered { REMEMBERED } else { "" }))
+        }));
+        rows
     }
 
     pub(super) fn line(&self) -> String {
@@ -160,7 +217,7 @@ impl ModuleResult {
     fn note(&self) -> String {
         let reason = self.reason.as_deref().unwrap_or_default();
         let Some(Account { tests, before, after, mutants, .. }) = &self.account else {
-            return format!("skipped: {reason}");
+            return format!("{}: {reason}", if self.crash.is_some() { "crashed" } else { "skipped" });
         };
         let [before, after] = [before, after].map(|tally| coverage([tally].into_iter()));
         let Mutants { killed, total, untried, .. } = mutants;
@@ -190,6 +247,8 @@ impl ModuleResult {
         sections.extend(self.attempts.iter().map(|Attempt { segment, round, answer, verdict }| {
             Section::code(format!("The model on {segment}, round {round}"), answer).with_note(verdict).folded()
         }));
+        let left: String = self.shortfalls().iter().map(|(label, text)| format!("{label}: {text}\n")).collect();
+        sections.extend((!left.is_empty()).then(|| Section::code("What is left, and why", &left)));
         let withdrawn = account.withdrawn.iter();
         sections.extend(
             withdrawn.map(|Withdrawn { test, reason }| Section::code("Withdrawn", test).with_note(reason).folded()),
@@ -251,6 +310,9 @@ pub(crate) struct Covered {
     pub changes: Vec<FileChange>,
     /// The project's own tests that fail.
     pub(super) failing: Vec<Failure>,
+    /// Those that containment keeps from passing.
+    pub(super) stopped: Vec<Failure>,
+    advice: Vec<String>,
     only_measured: bool,
 }
 
@@ -259,14 +321,24 @@ impl Covered {
         Self { only_measured, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, result: ModuleResult) {
-        let files = result.account.iter().flat_map(|account| &account.files);
-        self.changes.extend(files.map(|file| FileChange {
-            path: file.path.clone(),
-            before: None,
-            after: file.text.clone().into(),
-        }));
-        self.results.push(result);
+    /// Only now are there changes, since only now is a test verified.
+    pub(super) fn confirm(&mut self, Confirmed { mut accounts, conftest, advice }: Confirmed, progress: &Progress) {
+        let new = |path: &str, bytes: &[u8]| FileChange { path: path.into(), before: None, after: bytes.into() };
+        self.changes.extend(conftest.map(|file| new(&file.path, &file.bytes)));
+        self.advice = advice;
+        for result in &mut self.results {
+            let Some(account) = accounts.remove(&result.file) else { continue };
+            self.changes.extend(account.test_file.as_ref().map(|path| new(path, &account.file)));
+            let before = result.line();
+            result.finish(account, false);
+            if result.line() != before {
+                progress.notice(format!("after your own pytest, {}", result.line()));
+            }
+        }
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        self.results.iter().any(|result| result.crash.is_some())
     }
 
     fn accounts(&self) -> impl Iterator<Item = &Account> + Clone {
@@ -314,15 +386,25 @@ impl Covered {
         let mut figures = self.figures();
         figures.extend((!self.only_measured).then(|| ("model".into(), self.model().into())));
         let mut lines: Vec<_> = figures.iter().map(|(label, figure)| format!("{label:<20}{figure}")).collect();
-        lines.extend(self.accounts().map(|account| account.advice.clone()).find(|advice| !advice.is_empty()));
+        lines.extend(
+            self.results.iter().flat_map(ModuleResult::shortfalls).map(|(label, text)| format!("{label:<20}{text}")),
+        );
+        for Failure { test, diagnostic } in self.stopped.iter().take(MOST_STOPPED_NAMED) {
+            lines.push(format!("{:<20}{test}: {diagnostic}", "cannot run here"));
+        }
+        let more = self.stopped.len().saturating_sub(MOST_STOPPED_NAMED);
+        lines.extend((more > 0).then(|| format!("{:<20}{more} more, which --report names", "cannot run here")));
+        lines.extend(self.advice.iter().cloned());
         let pins = self.accounts().flat_map(|account| &account.tests).any(|test| test.pinned);
         lines.extend(pins.then(|| PINNED.into()));
         lines.join("\n")
     }
 
     pub fn report(&self, project: &str) -> Report {
-        let failing = self.failing.iter().map(|Failure { test, diagnostic }| Item {
-            group: "Tests that already fail".into(),
+        let groups = [("Tests that already fail", &self.failing), ("Tests that cannot run here", &self.stopped)];
+        let failing = groups.into_iter().flat_map(|(group, tests)| tests.iter().map(move |test| (group, test)));
+        let failing = failing.map(|(group, Failure { test, diagnostic })| Item {
+            group: group.into(),
             title: test.clone(),
             badge: "failing".into(),
             is_good: false,

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::asking::{Asker, Models, Writer, answer};
 use super::cover::{Job, MOST_FILE_BYTES};
@@ -10,8 +9,7 @@ use super::prompt::Broken;
 use super::worker::Worker;
 use crate::engine::Request;
 use crate::refine::{self, Author, Budget, FileChange, Item, Report, Ruling, Section};
-use crate::text::{self, Edit, Editable};
-use crate::{Error, Origin, Output, Progress, Result, Status, Strategy};
+use crate::{Error, Origin, Output, Progress, Result, Status, Strategy, text};
 
 #[derive(Debug, Serialize, Deserialize)]
 struct ChangedExpectation {
@@ -32,6 +30,9 @@ pub(crate) struct Repair {
     model: Option<String>,
     /// Why it failed.
     diagnostic: String,
+    /// Why the last repair that was tried was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
     /// As it now stands.
     test: String,
     changed_expectations: Vec<ChangedExpectation>,
@@ -55,7 +56,7 @@ struct Verdict {
 
 #[derive(Deserialize)]
 struct Account {
-    text: String,
+    file: Vec<u8>,
     tests: Vec<Repair>,
 }
 
@@ -82,9 +83,8 @@ pub(crate) fn repair(job: &Job, models: &mut dyn Models, budget: &Budget, progre
             model = Some(writer.name().to_owned());
             ask(writer, &mut worker, &questions, job.checking.rounds, budget)?;
         }
-        let Account { text, tests } = worker.ask_patiently("finish_repair", json!({}), budget)??;
-        if tests.iter().any(|test| test.origin.is_some()) {
-            let after = saved_like(&original, &text);
+        let Account { file: after, tests } = worker.ask_patiently("finish_repair", json!({}), budget)??;
+        if after != original {
             repaired.changes.push(FileChange { path: file.clone(), before: Some(original), after });
         }
         repaired.results.extend(tests.into_iter().map(|test| Repair {
@@ -94,27 +94,6 @@ pub(crate) fn repair(job: &Job, models: &mut dyn Models, budget: &Budget, progre
         }));
     }
     Ok(repaired)
-}
-
-/// The new text in the file's encoding, with every unchanged line as it was.
-fn saved_like(original: &[u8], text: &str) -> Vec<u8> {
-    let head = String::from_utf8_lossy(original);
-    let comments = head.lines().take(2).filter(|line| line.starts_with('#'));
-    let mut declared =
-        comments.filter_map(|line| line.split_once("coding")?.1.strip_prefix([':', '='])?.split_whitespace().next());
-    let file = Editable::new(original, declared.next());
-    let [old, new] = [file.text.as_str(), text].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let offset = |line: usize| old[..line].iter().map(|line| line.len()).sum::<usize>();
-    let operations = capture_diff_slices(Algorithm::Patience, &old, &new);
-    let changes =
-        operations.iter().map(|operation| operation.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal);
-    let edits: Vec<_> = changes
-        .map(|(_, from, to)| Edit { range: offset(from.start)..offset(from.end), text: new[to].concat() })
-        .collect();
-    file.with_edits(&edits, |letter| match u32::from(letter) {
-        code @ ..0x10000 => format!("\\u{code:04x}"),
-        code => format!("\\U{code:08x}"),
-    })
 }
 
 fn ask(writer: &mut Writer, worker: &mut Worker, tests: &[Broken], rounds: usize, budget: &Budget) -> Result<()> {
@@ -180,7 +159,11 @@ impl Repair {
                 format!("repaired by {}", self.model.as_deref().unwrap_or("the model"))
             }
             (Status::Verified, _) => "repaired mechanically".into(),
-            _ => format!("still fails: {}", self.diagnostic.lines().last().unwrap_or_default()),
+            _ => {
+                let last = |text: &str| text.lines().last().unwrap_or_default().to_owned();
+                let refusal = self.reason.as_deref().map(|reason| format!("; a repair was refused: {}", last(reason)));
+                format!("still fails: {}{}", last(&self.diagnostic), refusal.unwrap_or_default())
+            }
         }
     }
 }
@@ -226,17 +209,5 @@ impl Repaired {
             figures: self.figures(),
             items: self.results.iter().map(item).collect(),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_changed_lines_of_a_file_are_saved_anew() {
-        let original = b"# -*- coding: latin-1 -*-\r\n# \xe4\r\nassert f() == 1\r\n";
-        let saved = saved_like(original, "# -*- coding: latin-1 -*-\n# ä\nassert f() == \"é\"\n");
-        assert_eq!(saved, b"# -*- coding: latin-1 -*-\r\n# \xe4\r\nassert f() == \"\\u00e9\"\r\n");
     }
 }

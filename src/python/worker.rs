@@ -1,18 +1,21 @@
 //! The contained Python process, which works in a scratch copy of the project.
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::scope::is_environment_or_cache;
-use crate::contain::{Access, Process, Scratch, copy_project, limited};
+use super::Scope;
+use super::copy::ProjectCopy;
+use super::interpreter::Installation;
+use crate::contain::{Access, Process, Scratch, Variables, find_program, limited};
 use crate::refine::Budget;
-use crate::{Error, Result};
+use crate::{Checking, Error, Result};
 
-const START_UP: Duration = Duration::from_secs(120);
+pub(super) const START_UP: Duration = Duration::from_secs(120);
 /// The worker keeps to the time that it is given. This is for when it cannot.
 const OVERRUN: Duration = Duration::from_secs(600);
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -23,20 +26,25 @@ macro_rules! sources {
 
 #[rustfmt::skip]
 const SOURCES: &[(&str, &str)] = sources!(
-    "exlong_worker/__init__" "exlong_worker/baseline" "exlong_worker/cases" "exlong_worker/composing"
-    "exlong_worker/debugging" "exlong_worker/describing" "exlong_worker/finishing" "exlong_worker/forking"
-    "exlong_worker/guard" "exlong_worker/hunting" "exlong_worker/installing" "exlong_worker/layout"
-    "exlong_worker/lookup" "exlong_worker/measure" "exlong_worker/mending" "exlong_worker/mutants"
-    "exlong_worker/parametrising" "exlong_worker/pinning" "exlong_worker/pollution" "exlong_worker/portability"
-    "exlong_worker/project" "exlong_worker/search/__init__" "exlong_worker/search/catalog"
-    "exlong_worker/search/doubles" "exlong_worker/search/effects" "exlong_worker/search/expectations"
-    "exlong_worker/search/exploring" "exlong_worker/search/facts" "exlong_worker/search/killing"
-    "exlong_worker/search/names" "exlong_worker/search/nodes" "exlong_worker/search/probes" "exlong_worker/search/seeds"
+    "exlong_worker/__init__" "exlong_worker/baseline" "exlong_worker/cases" "exlong_worker/checkout"
+    "exlong_worker/clock" "exlong_worker/composing" "exlong_worker/confirming" "exlong_worker/debugging"
+    "exlong_worker/describing" "exlong_worker/fingerprint" "exlong_worker/finishing" "exlong_worker/forking"
+    "exlong_worker/guard" "exlong_worker/hunting" "exlong_worker/ignored" "exlong_worker/inputs"
+    "exlong_worker/installing" "exlong_worker/intercepting" "exlong_worker/layout" "exlong_worker/lookup"
+    "exlong_worker/measure" "exlong_worker/mending" "exlong_worker/mutants" "exlong_worker/parametrising"
+    "exlong_worker/pinning" "exlong_worker/plugin" "exlong_worker/pollution" "exlong_worker/private"
+    "exlong_worker/project" "exlong_worker/relative" "exlong_worker/running" "exlong_worker/saving"
+    "exlong_worker/search/__init__" "exlong_worker/search/catalog" "exlong_worker/search/doubles"
+    "exlong_worker/search/effects" "exlong_worker/search/expectations" "exlong_worker/search/exploring"
+    "exlong_worker/search/facts" "exlong_worker/search/killing" "exlong_worker/search/names"
+    "exlong_worker/search/nodes" "exlong_worker/search/probes" "exlong_worker/search/seeds"
     "exlong_worker/search/settling" "exlong_worker/search/shapes" "exlong_worker/search/shrinking"
     "exlong_worker/search/solver" "exlong_worker/search/stock" "exlong_worker/search/texts" "exlong_worker/search/typed"
     "exlong_worker/search/values" "exlong_worker/search/variation" "exlong_worker/search/world"
     "exlong_worker/search/writing" "exlong_worker/segments" "exlong_worker/server" "exlong_worker/sessions"
-    "exlong_worker/suite" "exlong_worker/trials" "exlong_worker/vacuity" "main"
+    "exlong_worker/settings" "exlong_worker/stopped" "exlong_worker/style" "exlong_worker/suite"
+    "exlong_worker/surroundings" "exlong_worker/timers" "exlong_worker/trials" "exlong_worker/vacuity"
+    "exlong_worker/varying" "main"
 );
 
 #[derive(Deserialize)]
@@ -59,12 +67,12 @@ pub(super) struct Worker {
     process: Process,
     /// The interpreter and its packages, for people.
     pub description: String,
-    copy: PathBuf,
+    copy: ProjectCopy,
     scratch: Scratch,
 }
 
 impl Worker {
-    pub fn start(python: &Path, root: Option<&Path>) -> Result<Self> {
+    pub fn start(python: &Path, scope: Option<&Scope>, variables: &Variables) -> Result<Self> {
         let scratch = Scratch::new()?;
         // Here, unlike in the cache, the interpreter may keep what it compiles.
         for (name, text) in SOURCES {
@@ -72,28 +80,28 @@ impl Worker {
             let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(&path, text));
             written.map_err(|error| Error::io("write", &path, error))?;
         }
-        let copy = scratch.path().join("copy").join(root.and_then(Path::file_name).unwrap_or("project".as_ref()));
-        let mut command = limited(python);
-        if let Some(root) = root {
-            copy_project(root, &copy, is_environment_or_cache)?;
-            command.current_dir(&copy);
-        }
+        let path =
+            scratch.path().join("copy").join(scope.and_then(|own| own.root.file_name()).unwrap_or("project".as_ref()));
+        let installation = Installation::of(python, scope.map_or(Path::new("."), |own| &own.root))?;
+        let mut command = limited(&installation.executable);
+        let copy = match scope {
+            Some(scope) => {
+                command.current_dir(&path);
+                ProjectCopy::new(&scope.root, path, &scope.files)?
+            }
+            None => ProjectCopy::empty(path),
+        };
+        command.envs(installation.user_base.iter().map(|folder| ("PYTHONUSERBASE", folder)));
         command.arg(scratch.path().join("worker/main.py"));
-        for name in
-            ["PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONSAFEPATH", "PYTHONOPTIMIZE", "PYTHONINSPECT"]
-        {
-            command.env_remove(name);
-        }
-        command.envs([("PYTHONHASHSEED", "0"), ("COVERAGE_CORE", "ctrace")]).env_remove("COVERAGE_PROCESS_START");
+        command.envs([("PYTHONHASHSEED", "0"), ("COVERAGE_CORE", "ctrace")]);
         // Threads do not survive a fork, and macOS forbids one after its frameworks have started.
         command.envs([
             ("OMP_NUM_THREADS", "1"),
             ("OPENBLAS_NUM_THREADS", "1"),
             ("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "YES"),
         ]);
-        let mut access = Access::new(root.unwrap_or(&copy), &copy, &Default::default());
-        let prefixes = [python.to_owned(), python.canonicalize().unwrap_or_default()];
-        access.dependencies.extend(prefixes.iter().filter_map(|path| Some(path.ancestors().nth(2)?.to_owned())));
+        let mut access = Access::new(&copy.original, &copy.path, variables);
+        (access.dependencies, access.outputs) = (installation.dependencies(&access.original), copy.outputs.clone());
         let mut process = Process::confined(command, &scratch, &access)?;
         let shown = python.display();
         let description = match process.receive(Instant::now() + START_UP) {
@@ -120,11 +128,27 @@ impl Worker {
         Ok(Self { process, description, copy, scratch })
     }
 
-    /// `files` are the modules to test, if any.
-    pub fn open(&mut self, files: &[String], test_timeout: Duration, seed: u64, budget: &Budget) -> Result<()> {
-        let arguments =
-            json!({"root": self.copy, "test_timeout": test_timeout.as_secs_f64(), "seed": seed, "files": files});
-        self.ask::<Value>("open", arguments, budget).map(drop)
+    /// `files` are the modules to test, if any. Returns the ignored files without which an import fails.
+    pub fn open(&mut self, files: &[String], checking: &Checking, seed: u64, budget: &Budget) -> Result<Vec<String>> {
+        let arguments = json!({
+            "root": self.copy.path, "original": self.copy.original, "absent": self.copy.absent_sources(),
+            "test_timeout": checking.test_timeout.as_secs_f64(), "seed": seed, "files": files,
+        });
+        self.ask::<()>("open", arguments, budget)?;
+        let (mut supplied, mut known) = (BTreeMap::new(), HashSet::new());
+        // Each file may let an import go on to the next that it lacks.
+        while self.copy.lacks_files() {
+            let wanted: Vec<String> = self.ask("lacking", json!({"supplied": supplied}), budget)?;
+            let fresh = wanted.into_iter().filter(|name| known.insert(name.clone()));
+            supplied = fresh.filter_map(|name| self.copy.supply(&name).map(|bytes| (name, bytes))).collect();
+            if supplied.is_empty() {
+                break;
+            }
+        }
+        let formatters: BTreeMap<_, _> =
+            ["black", "ruff"].into_iter().filter_map(|name| Some((name, find_program(name)?))).collect();
+        let variables: Vec<_> = checking.env.names().collect();
+        self.ask("prepare", json!({"variables": variables, "formatters": formatters}), budget)
     }
 
     /// Calls a method of `server.py`. An interrupt ends the wait, and with it the worker's use.

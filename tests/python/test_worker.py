@@ -69,6 +69,10 @@ def footer():
     return f"Copyright {AT_IMPORT['year']}"
 
 
+def region():
+    return os.getenv("MARKS_REGION")
+
+
 def table(n):
     rows = {f"row number {at}": at for at in range(n)}
     return rows
@@ -77,16 +81,26 @@ EXISTING = "import marks\n\ndef test_nothing_is_remembered():\n    assert marks.
 
 
 class Worker:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, code: str = CODE, existing: str = EXISTING) -> None:
         self.root = root = folder / "copy/project"
         (root / "tests").mkdir(parents=True)
         (folder / "tmp").mkdir()
-        (root / "marks.py").write_text(CODE)
-        (root / "tests/test_old.py").write_text(EXISTING)
-        environment = {**os.environ, "TMPDIR": str(folder / "tmp"), "PYTHONHASHSEED": "0"}
+        (folder / "home").mkdir()
+        (root / "marks.py").write_text(code)
+        (root / "tests/test_old.py").write_text(existing)
+        environment = {**os.environ, "TMPDIR": str(folder / "tmp"), "HOME": str(folder / "home"), "PYTHONHASHSEED": "0"}
         pipe = subprocess.PIPE
         self.process = subprocess.Popen([sys.executable, MAIN], stdin=pipe, stdout=pipe, env=environment, text=True)
-        self.ask("open", root=str(root), test_timeout=1, seed=0, files=["marks.py"])
+        self.ask(
+            "open",
+            root=str(root),
+            original=str(folder / "original"),
+            test_timeout=1,
+            seed=0,
+            files=["marks.py"],
+            absent=["local.py"],
+        )
+        self.ask("prepare", variables=[], formatters={})
         self.ask("measure", seconds=60)
 
     def ask(self, request: str, **arguments: Any) -> Any:
@@ -152,6 +166,7 @@ def test_each_round_is_about_the_weakest_score_and_passing_tests_stay(worker: Wo
         ("try:\n        assert grade(20) == 1\n    except Exception:\n        pass", "no assertion"),
         ("os.environ['MARKS'] = '1'\n    assert grade(20) == 40", "leaves $MARKS changed"),
         ("open('notes.txt', 'w').close()\n    assert grade(20) == 40", "writes notes.txt"),
+        ("import marks\n    assert marks.region() is None", "reads $MARKS_REGION, and neither sets nor unsets it"),
         ("while grade(20):\n        pass\n    assert grade(1) == 0", "did not finish"),
         ("os._exit(grade(1))\n    assert grade(1) == 0", "ended the Python process"),
     ],
@@ -188,7 +203,7 @@ def test_polluters_and_tests_that_depend_on_the_hash_seed_are_withdrawn(worker: 
     assert [test["subject"] for test in account["tests"]] == ["double"]
     assert [own["reason"] for own in account["withdrawn"]] == [
         "it makes test_nothing_is_remembered fail",
-        "it fails with another hash seed, time zone, user or folder",
+        "it fails with another hash seed, time zone, locale, user or host",
     ]
 
 
@@ -198,10 +213,10 @@ def test_no_test_pins_what_is_true_only_of_this_run(worker: Worker, subject: str
     assert worker.ask("finish", seconds=0)["tests"] == []
 
 
-def test_a_year_that_was_read_on_import_is_not_recorded(worker: Worker) -> None:
+def test_a_year_that_was_read_on_import_is_recorded_as_relative(worker: Worker) -> None:
     worker.offer("footer", "assert footer() == 'x'", record="calls")
     (case,) = worker.ask("save")["cases"]
-    assert case["function"].endswith('.startswith("Copyright ")')
+    assert case["function"].endswith('== f"Copyright {datetime.date.today().year}"')
 
 
 def test_a_comment_says_what_is_returned(worker: Worker) -> None:
@@ -219,16 +234,17 @@ def test_a_name_gives_an_option_of_the_call_and_none_of_the_set_up(worker: Worke
     assert names == ["test_box_init_with_side", "test_box_area_with_scale"]
 
 
-def test_a_repair_may_not_check_less(worker: Worker) -> None:
+def test_a_repair_may_not_check_less(tmp_path: Path) -> None:
     text = "from marks import grade\n\ndef test_it():\n    # Kept.\n    assert grade(1) == 0\n"
     text += "    assert grade(20, 1) == 41\n"
-    (worker.root / "broken_test.py").write_text(text)
-    (question,) = worker.ask("begin_repair", file="broken_test.py", mechanically=True, seconds=60)["questions"]
+    worker = Worker(tmp_path, existing=text)
+    (question,) = worker.ask("begin_repair", file="tests/test_old.py", mechanically=True, seconds=60)["questions"]
     assert "def grade(n)" in question["definitions"][0]
     shorter = "def test_it():\n    assert grade(1) == 0\n"
     assert "checks less" in worker.ask("offer_repair", name="test_it", answer=shorter)["problem"]
     assert not worker.ask("offer_repair", name="test_it", answer=shorter + "    assert grade(20) == 40")["problem"]
     account = worker.ask("finish_repair")
-    assert account["text"] == text.replace("20, 1) == 41", "20) == 40")
+    assert bytes(account["file"]).decode() == text.replace("20, 1) == 41", "20) == 40")
     changed = {"line": 6, "before": "assert grade(20, 1) == 41", "after": "assert grade(20) == 40"}
     assert account["tests"][0]["changed_expectations"] == [changed]
+    worker.process.communicate()

@@ -9,11 +9,12 @@ import functools
 import inspect
 import re
 import sys
+import types
 import typing
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..project import read_source
+from ..project import plain_members, read_source
 from .names import Names
 from .nodes import Call, is_private
 from .shapes import EMPTY, Shape, Usage, tokens_in
@@ -120,7 +121,7 @@ class Catalog:
         }
         self.functions = {name: value for name, value in values.items() if not isinstance(value, type)}
         self.tokens = tokens_in(self.module.tree)
-        self.patterns = [value for value in vars(self.target).values() if isinstance(value, re.Pattern)]
+        self.patterns = [value for value in plain_members(self.target).values() if isinstance(value, re.Pattern)]
         sources = [vars(module).values() for module in names.modules]
         self.knows_records = any(
             value is dataclasses.fields or value is dataclasses.is_dataclass for own in sources for value in own
@@ -130,7 +131,9 @@ class Catalog:
     def usage(self, module: str) -> Usage | None:
         own = sys.modules.get(module)
         if module not in self.usages and own and self.project.owns(getattr(own, "__file__", None)):
-            self.usages[module] = Usage(ast.parse(read_source(own.__file__ or "")), vars(own), self._parameter_of)
+            self.usages[module] = Usage(
+                ast.parse(read_source(own.__file__ or "")), plain_members(own), self._parameter_of
+            )
         return self.usages.get(module)
 
     def _parameter_of(self, function: Any, place: int | str) -> Shape | None:
@@ -323,7 +326,7 @@ class Catalog:
         if not function:
             return False
         used = [function.__globals__.get(name) for name in function.__code__.co_names]
-        return any(inspect.isfunction(value) and self._line(value) for value in used)
+        return any(type(value) is types.FunctionType and self._line(value) for value in used)
 
     @functools.cache  # noqa: B019
     def subclasses(self, kind: type) -> list[str]:

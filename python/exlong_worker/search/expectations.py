@@ -119,6 +119,9 @@ def expectation_of(program: Node, world: World) -> Expectation | None:
     first, facts = glance(program, world, 1.0)
     if first.grade >= CRASH or (first.error and first.step < len(program.kids) - 1):
         return None
+    if world.offence_of(program) or world.holds_secret(first.script.text):
+        return None
+    facts = [world.observer.relative(fact, first.script.text) for fact in facts if not world.holds_secret(fact)]
     steady: list[str] = []
     start = perf_counter()
     # The numbers of file descriptors differ from one process to the next, so here they differ too.

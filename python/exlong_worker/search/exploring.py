@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Callable, NamedTuple, TypeVar
 
-from ..guard import Timeout
 from ..project import first_line, functions_of, span
+from ..timers import Timeout
 from .catalog import Entry
 from .expectations import Expectation, has_action
 from .facts import SCALARS
@@ -61,6 +61,8 @@ class State:
     examined: set[tuple[int, int]] = field(default_factory=set)
     """Pairs of a mutant and the hash of a program that does not kill it."""
     banned: set[Node] = field(default_factory=set)
+    obstacles: dict[str, str] = field(default_factory=dict)
+    """By subject, what kept a program of it from becoming a test."""
     gains: int = 0
     runs: int = 0
 
@@ -85,6 +87,8 @@ class Explorer:
         state.tries.update([hangs] * isinstance(run.error, Timeout))
         state.runs += 1
         length = len(run.script.text)
+        if run.offence:
+            self._note_obstacle(run, run.offence)
         if run.grade == VOID or length > MOST_TEXT or run.program in state.banned:
             return None
         result = run.error or run.result
@@ -99,6 +103,10 @@ class Explorer:
             if old and run.grade == old.grade and length < old.cost - old.length // 2
         ]
         if better or (rivals and self.random.random() < 0.3):
+            # Asking the supervisor takes longer than most runs, so only what would be kept is put to it.
+            if offence := self.world.offence_of(run.program):
+                self._note_obstacle(run, offence)
+                return None
             find = Find(run.program, run.features, features, run.grade, cost_of(run.program, self.variation), length)
             state.archive.update(
                 dict.fromkeys(better + [feature for feature, old in rivals if find.cost < old.cost], find)
@@ -109,6 +117,12 @@ class Explorer:
             if better:
                 self._pool(run)
         return run
+
+    def _note_obstacle(self, run: Run, offence: str) -> None:
+        """A path that the search made up says less than one of the code's own."""
+        made_up = offence.split()[1].rstrip(",") in run.script.text
+        if not made_up:
+            self.state.obstacles.setdefault(subject_of(run.program), f"it {offence}")
 
     def _pool(self, run: Run) -> None:
         """Remembers how to get a value of this class, and the text that the program took or gave."""

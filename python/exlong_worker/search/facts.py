@@ -22,8 +22,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from unittest import mock
 
+from ..inputs import RECORDER
 from ..layout import quoted
-from ..portability import local_paths, this_year
+from ..relative import Relative, relatives, rewritten
+from ..surroundings import local_paths
 from .names import TEST_MODULE, Names
 from .nodes import Node, code, const, form, text_of
 
@@ -44,13 +46,30 @@ class Observer:
     def __init__(self, names: Names, tmp_path: pathlib.Path) -> None:
         self.names, self.tmp_path = names, str(tmp_path)
         marks = map(re.escape, [" at 0x", "<locals>", "Mock ", "<test>", TEST_MODULE, tmp_path.name])
-        self.year = re.compile(this_year(names.module))
-        self.unportable = re.compile("|".join([*marks, local_paths(names.project), self.year.pattern]))
+        year = str(datetime.date.today().year)
+        self.year = re.compile("(?!)" if year in names.module.source else rf"(?<![\d.]){year}")
+        self.relatives = relatives(names.project, names.module, RECORDER.inputs)
+        # A year that stands alone can be written as relative, if Python's clock gave it. A whole date cannot.
+        dated = rf"{self.year.pattern}(?=[-/.]?\d)|(?<=\d[-/.]){self.year.pattern}|(?<=\d\.){year}"
+        self.is_year_relative = year in self.relatives
+        dated = dated if self.is_year_relative else self.year.pattern
+        self.unportable = re.compile("|".join([*marks, local_paths(names.project), dated]))
+        # A name that one fork gave a module would be unknown to the next.
+        for _, module in self.relatives.values():
+            names.of_module(module) if module != "datetime" else None
         self.local: dict[int, str] = {}
         """The names of the classes that the test defines itself."""
 
     def _spelling(self, value: Any) -> str | None:
         return self.local.get(id(value)) or self.names.spelling(value)
+
+    def relative(self, fact: str, given: str) -> str:
+        """The fact, with an expression for each version or year in it."""
+        known = {text: own for text, own in self.relatives.items() if text in fact}
+        for text, (expression, module) in known.items():
+            spelling = module if module == "datetime" else self.names.of_module(module)
+            known[text] = Relative(spelling + expression.removeprefix(module), module)
+        return rewritten(fact, known, given)[0] if known else fact
 
     def literal(self, value: Any) -> Node | None:
         """An expression that equals the value wherever it runs."""
@@ -71,7 +90,9 @@ class Observer:
             if (
                 is_sized
                 and (len(value) > MOST_TEXT or self.unportable.search(str(value)))
-                or (kind is int and (abs(value) > 1e30 or self.year.fullmatch(str(value))))
+                or (
+                    kind is int and (abs(value) > 1e30 or self.year.fullmatch(str(value)) and not self.is_year_relative)
+                )
             ):
                 raise NoLiteral
             return const(value)

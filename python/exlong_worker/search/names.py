@@ -13,7 +13,7 @@ from typing import Any
 
 from ..cases import free_names
 from ..lookup import top_level
-from ..project import Module, Project
+from ..project import Module, Project, plain_members
 
 MODULES = [
     *["asyncio", "collections", "contextlib", "dataclasses", "datetime", "decimal", "enum", "fractions", "io"],
@@ -64,12 +64,12 @@ class Names:
         target = sys.modules[module.name]
         self.modules = sorted(project.own_modules(), key=lambda other: (other is not target, other.__name__))
         for own in self.modules:
-            for name, value in list(vars(own).items()):
+            for name, value in plain_members(own).items():
                 is_definition = inspect.isclass(value) or (callable(value) and hasattr(value, "__qualname__"))
                 if is_definition and getattr(value, "__module__", None) == own.__name__:
                     self._add(own, name, value)
         assigned = {name for name, node in top_level(module.tree.body).items() if not hasattr(node, "names")}
-        for name, value in list(vars(target).items()):
+        for name, value in plain_members(target).items():
             if name in assigned and id(value) not in self.spellings and not name.startswith("__"):
                 self.constants[self._add(target, name, value, is_unique=False)] = value
         for spelling, value in [(spelling, self.value(spelling)) for spelling in self.spellings.values()]:

@@ -11,22 +11,25 @@ import contextlib
 import functools
 import gc
 import mmap
+import os
 import struct
 from collections.abc import Sequence
 from random import Random
 from time import monotonic
 from typing import TYPE_CHECKING, Callable, TypeVar
 
-from .. import forking
+from .. import forking, varying
 from ..cases import Case
+from ..private import Private
 from ..project import Module, Project, first_line, read_source
-from ..sessions import in_session
+from ..relative import is_version_name
+from ..sessions import Session, in_session, warm_up
 from ..trials import trial_files
 from . import seeds
 from .expectations import OUTCOME, Expectation, difference, expectation_of, holds
 from .exploring import Explorer, State
 from .killing import Hunter
-from .nodes import Node, code, const, program_of, script_of
+from .nodes import Node, code, const, program_of, script_of, subject_of
 from .world import SOUND, Instruments, World
 from .writing import case_of
 
@@ -41,11 +44,12 @@ MOST_PATIENCE = 40_000
 MOST_IDLE_SECONDS = 25
 OTHER_INTERPRETERS = 3
 MOST_RECORDED = 12
+LEAST_VARYING = 10
 
 
-def in_world(project: Project, module: Module, path: object, body: Callable[[World], T]) -> T:
+def in_world(project: Project, module: Module, private: Private, path: object, body: Callable[[World], T]) -> T:
     """Inside pytest, so that the project's conftest has prepared whatever importing needs."""
-    instruments = Instruments(project, module)
+    instruments = Instruments(project, module, private)
     return in_session(project, [path], lambda session: body(World(instruments)))
 
 
@@ -71,14 +75,30 @@ def _failing(expectation: Expectation, world: World) -> list[str]:
     facts, expectation.facts, expectation.seconds = expectation.facts, [], 0.1
     # This names the libraries that the test mentions.
     world.names.prelude("\n".join([script_of(expectation.program).text, *facts, expectation.raises, expectation.warns]))
-    failing = [OUTCOME] * bool(difference(expectation, world))
+    failing = [OUTCOME] * bool(difference(expectation, world) or world.offence_of(expectation.program))
     world.run(expectation.program, lambda run: failing.extend(fact for fact in facts if not holds(fact, run, world)))
     return failing
 
 
-def _unsteady(project: Project, module: Module, path: object, chosen: list[Expectation]) -> list[list[str]]:
-    """For each expectation, the facts that do not hold in this interpreter."""
-    return in_world(project, module, path, lambda world: [_failing(expectation, world) for expectation in chosen])
+def _unsteady(
+    project: Project, module: Module, private: Private, path: object, chosen: list[Expectation]
+) -> list[list[str]] | None:
+    """For each expectation, the facts that do not hold in these surroundings."""
+    instruments = Instruments(project, module, private)
+
+    def check(session: Session) -> list[list[str]] | None:
+        try:
+            world = World(instruments)
+        except (Exception, SystemExit):
+            return None
+        return [_failing(expectation, world) for expectation in chosen]
+
+    return in_session(project, [path], check)
+
+
+def _with_other_inputs(varier: varying.Varier[T], until: float) -> list[tuple[str, T | None]]:
+    warm_up()
+    return varier.with_other_inputs(until)
 
 
 class Search:
@@ -183,18 +203,25 @@ class Search:
         state, suite, is_changed = self.state, self.suite, False
         fresh = [expectation for expectation in state.chosen if expectation.program not in self.checked]
         self.checked.update(expectation.program for expectation in fresh)
-        for variant in range(OTHER_INTERPRETERS if fresh else 0):
-            if variant and monotonic() > self.until:
-                break
-            work = functools.partial(_unsteady, suite.project, suite.module, self.path, fresh)
-            try:
-                failures = forking.call_afresh(work, 20 + 5 * suite.start_up, variant)
-            except forking.Died:
-                continue
-            for expectation, failing in zip(fresh, failures):
-                is_changed |= bool({OUTCOME, *expectation.asserted} & set(failing))
+        work = functools.partial(_unsteady, suite.project, suite.module, suite.private, self.path, fresh)
+        for description, failures in self._vary(work) if fresh else []:
+            for expectation, failing in zip(fresh, failures or []):
+                if {OUTCOME, *expectation.asserted} & set(failing):
+                    is_changed = True
+                    state.obstacles.setdefault(subject_of(expectation.program), f"it fails {description}")
                 self._weaken(expectation, set(failing))
         return is_changed
+
+    def _vary(self, work: Callable[[], T | None]) -> list[tuple[str, T | None]]:
+        varier = varying.Varier(self.suite.project, self.suite.private, work, 20 + 5 * self.suite.start_up)
+        outcomes = varier.in_interpreters(OTHER_INTERPRETERS, self.until)
+        if varier.called_for():
+            # This process has imported the project, so another does the forking.
+            until = max(self.until, monotonic() + LEAST_VARYING)
+            with contextlib.suppress(forking.Died):
+                others = functools.partial(_with_other_inputs, varier, until)
+                outcomes[:0] = forking.call_afresh(others, until - monotonic() + varier.patience, dict(os.environ))
+        return outcomes
 
     def _weaken(self, expectation: Expectation, failing: set[str]) -> None:
         state = self.state
@@ -236,7 +263,8 @@ class Search:
         """All that can be said of a module with nothing to call."""
         if self.suite.covered() or self.world.probes:
             return []
-        programs = [program_of([Node("step", "result", (code(name),))]) for name in self.world.names.constants]
+        names = [name for name in self.world.names.constants if not is_version_name(name.rpartition(".")[2])]
+        programs = [program_of([Node("step", "result", (code(name),))]) for name in names]
         return [own for program in programs[:MOST_RECORDED] if (own := expectation_of(program, self.world))]
 
 
@@ -252,10 +280,17 @@ def solve(suite: Suite, sources: Sequence[str], until: float) -> tuple[list[Case
     sources = [*sources, *seeds.examples(suite.module), *_existing_tests(suite)]
     with trial_files(suite.project, [""]) as (path,):
 
-        def search(world: World) -> tuple[list[Case], bool]:
-            return Search(suite, world, path, until - judging).run(sources)
+        def search(world: World) -> tuple[list[Case], bool, dict[str, str]]:
+            entries = world.catalog.entries
+            entries[:] = [entry for entry in entries if entry.member.subject not in suite.tested_elsewhere]
+            own = Search(suite, world, path, until - judging)
+            return (*own.run(sources), own.state.obstacles)
 
-        return forking.call(lambda: in_world(suite.project, suite.module, path, search), until - monotonic() + 60)
+        cases, is_exhausted, obstacles = forking.call(
+            lambda: in_world(suite.project, suite.module, suite.private, path, search), until - monotonic() + 120
+        )
+    suite.obstacles = {**obstacles, **suite.obstacles}
+    return cases, is_exhausted
 
 
 def record(suite: Suite, sources: Sequence[str], until: float) -> list[Case]:
@@ -275,5 +310,5 @@ def record(suite: Suite, sources: Sequence[str], until: float) -> list[Case]:
 
     with trial_files(suite.project, [""]) as (path,), contextlib.suppress(forking.Died):
         patience = min(max(until - monotonic(), 2), suite.project.test_timeout + 3 * suite.start_up)
-        return forking.call(lambda: in_world(suite.project, suite.module, path, observe), patience)
+        return forking.call(lambda: in_world(suite.project, suite.module, suite.private, path, observe), patience)
     return []

@@ -23,10 +23,13 @@ from typing import Any, Callable
 
 import pytest
 
-from ..guard import Forbidden, Guard, Timeout, prepare_timer, set_timer
+from ..guard import Forbidden, Guard
+from ..inputs import RECORDER
 from ..lookup import Lookup, source_of
 from ..mutants import Mutant, Patcher
+from ..private import Private
 from ..project import Module, Project, Substitutes, read_source
+from ..timers import Timeout, prepare_timer, set_timer
 from .catalog import Catalog
 from .effects import Effect
 from .facts import Observer
@@ -42,11 +45,17 @@ SOUND, DUBIOUS, CRASH, VOID = range(4)
 TOLERABLE = (ValueError, LookupError, OSError, ArithmeticError, StopIteration)
 
 
+class _Output(io.StringIO):
+    def fileno(self) -> int:
+        return 1
+
+
 class Instruments:
     """Must exist before the project is imported."""
 
-    def __init__(self, project: Project, module: Module) -> None:
-        self.project, self.module = project, module
+    def __init__(self, project: Project, module: Module, private: Private) -> None:
+        self.project, self.module, self.private = project, module, private
+        self.guard = Guard(project, is_searching=True)
         self.recorder, self.prober = Recorder(), Prober()
         self.effects: dict[str, Effect] = {}
         self.codes: dict[str, types.CodeType | None] = {}
@@ -83,6 +92,7 @@ class Run:
     hints: list[Hint] = field(default_factory=list)
     optional: tuple[str, ...] = ()
     changed: list[Global] = field(default_factory=list)
+    offence: str = ""
 
     @property
     def result(self) -> Any:
@@ -130,12 +140,11 @@ class World:
         self.names = Names(self.project, self.module)
         self.namespace = self.names.namespace
         self.catalog, self.patcher = Catalog(self.names), Patcher(self.module)
-        self.tmp_path = pathlib.Path(tempfile.mkdtemp(prefix="exlong")).resolve()
+        self.tmp_path = pathlib.Path(tempfile.mkdtemp()).resolve()
         self.observer = Observer(self.names, self.tmp_path)
-        self.output, self.warning = io.StringIO(), list[Warning]()
-        self.guard = Guard(
-            tuple(os.path.realpath(path) for path in [str(self.project.root), sys.prefix, sys.base_prefix])
-        )
+        self.output, self.warning = _Output(), list[Warning]()
+        self.guard, self.holds_secret = instruments.guard, instruments.private.is_in
+        self.environment = dict(os.environ._data)  # type: ignore[attr-defined]
         self._find_state()
         # A name that one fork gave a module would be unknown to the next.
         for owner in dict.fromkeys(own.owner for own in self.globals if isinstance(own.owner, types.ModuleType)):
@@ -204,7 +213,8 @@ class World:
         recorder.optional.clear()
         recorder.hints = run.hints if hints else None
         recorder.replaced = {step.head if step.kind == "patch" else f"${step.head}" for step in program.kids}
-        self.guard.armed, self.guard.offence = True, ""
+        self.guard.armed, self.guard.offence, self.guard.text = True, "", text
+        RECORDER.on_variable = self._variable_read
         try:
             set_timer(patience + 0.7, patience)
             try:
@@ -215,17 +225,34 @@ class World:
                 set_timer(0)
         except (Timeout, Forbidden, Needs, Exception) as error:
             run.error, run.grade = error, VOID
-        self.guard.armed = False
-        run.grade = VOID if self.guard.offence else run.grade
+        self.guard.armed, RECORDER.on_variable, run.offence = False, None, self.guard.offence
+        run.grade = VOID if run.offence else run.grade
         self._clean_up(run, patches, "tmp_path" in text)
         return run
+
+    def offence_of(self, program: Node) -> str:
+        """Runs it under full watch, which also sees native code and what was opened on import."""
+        with self.guard.judging():
+            self.run(program, patience=1.0)
+        return self.guard.offence
+
+    def _variable_read(self, name: str) -> None:
+        """Also one whose name is not spelt out where it is read."""
+        self.effects.setdefault(f"${name}", Effect(f"${name}", "os.environ", []))
+        self.recorder.effect(f"${name}", False)
 
     def _clean_up(self, run: Run, patches: pytest.MonkeyPatch | None, has_files: bool) -> None:
         if patches:
             patches.undo()
         run.changed = [own for own in self.globals if own.restore()]
+        variables: Any = os.environ._data  # type: ignore[attr-defined]
+        if variables != self.environment:
+            name = os.fsdecode(min(variables.items() ^ self.environment.items())[0])
+            run.grade, run.offence = VOID, f"leaves ${name} changed"
+            os.environ.clear()
+            os.environb.update(self.environment)
         if self.output.closed:
-            self.output = io.StringIO()
+            self.output = _Output()
         sys.stdout = self.output
         if has_files:
             os.chdir(self.project.root)

@@ -26,14 +26,29 @@ fn the_tests_run_against_the_project_and_not_an_installed_copy() {
 }
 
 #[test]
-fn what_only_the_user_can_set_is_named() {
-    let settings = "[pytest]\ntestpaths = tests.py\npython_files = tests.py\npython_functions = it_*\n";
-    let old = "from conftest import ONE\n\ndef it_is_one():\n    assert ONE == 1\n";
-    let sandbox = project(&[("pytest.ini", settings), ("conftest.py", "ONE = 1\n"), ("tests.py", old)]);
-    let summary = write_tests(&sandbox).stdout;
-    for advice in ["PYTHONPATH=src", "tests in testpaths and test_*.py in python_files and test_* in python_functions"]
-    {
-        assert!(summary.contains(advice), "{summary}");
+fn a_test_that_pytest_would_not_run_is_not_written() {
+    let passing_over = [
+        (
+            "testpaths = tests.py\npython_files = tests.py\npython_functions = it_*",
+            "tests in testpaths and test_*.py in python_files and test_* in python_functions",
+        ),
+        ("addopts = -m unit", "change -m 'unit'"),
+        ("addopts = --ignore=tests", "let pytest collect tests"),
+    ];
+    for (settings, advice) in passing_over {
+        let sandbox = project(&[("pytest.ini", &format!("[pytest]\n{settings}\n")), ("tests.py", "")]);
+        let before = sandbox.list("app");
+        let ran = cover_command(&sandbox, &["app/src", "--strategy", "solver", "--write"]).run();
+        ran.failure(3, &["would not run a new test", advice]);
+        assert_eq!(sandbox.list("app"), before);
     }
-    assert_eq!(sandbox.list("app/tests"), ["test_side.py"]);
+}
+
+#[test]
+fn a_test_that_pytest_could_not_import_is_not_written() {
+    let old = "from conftest import ONE\n\ndef test_one():\n    assert ONE == 1\n";
+    let sandbox = project(&[("pytest.ini", ""), ("conftest.py", "ONE = 1\n"), ("tests/test_old.py", old)]);
+    let summary = write_tests(&sandbox).stdout;
+    assert!(summary.contains("`pythonpath = src`"), "{summary}");
+    assert_eq!(sandbox.list("app/tests"), ["test_old.py"]);
 }

@@ -2,8 +2,10 @@
 
 mod bad_input;
 mod covering;
+mod last_word;
 mod layouts;
 mod repairing;
+mod trust;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,18 +13,26 @@ use std::sync::LazyLock;
 
 use crate::support::{Ran, Run, Sandbox};
 
-/// A virtual environment, made on the first run.
-static ENVIRONMENT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-environment");
+static ENVIRONMENT: LazyLock<PathBuf> = LazyLock::new(|| environment("python-environment", &[]));
+
+/// A virtual environment with pytest, coverage.py and these packages, made on the first run.
+fn environment(name: &str, packages: &[&str]) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     if !folder.join("bin/coverage").exists() {
         Command::new("python3").args(["-m", "venv"]).arg(&folder).run().success();
-        Command::new(folder.join("bin/pip"))
-            .args(["install", "-q", "pytest==8.4.2", "coverage==7.10.7"])
-            .run()
-            .success();
+        let mut pip = Command::new(folder.join("bin/pip"));
+        pip.args(["install", "-q", "pytest==8.4.2", "coverage==7.10.7"]).args(packages).run().success();
     }
     folder
-});
+}
+
+/// A Git repository in the folder `app`, with these files.
+fn repository(files: &[(&str, &str)]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    files.iter().for_each(|(name, text)| sandbox.write(&format!("app/{name}"), text));
+    sandbox.program("git").args(["init", "-q", "app"]).run().success();
+    sandbox
+}
 
 fn cover_command(sandbox: &Sandbox, arguments: &[&str]) -> Command {
     let mut command = sandbox.command(&["cover"]);

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{cover, with_shop};
+use super::{cover, repository, with_shop};
 
 const BROKEN: &str = "\
 import pytest
@@ -52,4 +52,28 @@ fn only_what_is_wrong_changes_and_each_changed_expectation_is_flagged() {
         expected.replace('\n', "\r\n")
     );
     assert_eq!(std::fs::read(sandbox.path("shop/src/shop/pricing.py")).unwrap(), code);
+}
+
+#[test]
+fn a_repair_holds_no_secret_harms_nothing_and_changes_no_other_byte() {
+    let code = "import os\nKEY = os.environ.get('APP_KEY', 'dev')\n\
+        def key():\n    return KEY\ndef loud():\n    return KEY.upper()\ndef word():\n    return 'Füße'\n\
+        def tracked():\n    return os.path.isdir('.git')\n";
+    let sandbox = repository(&[("pytest.ini", "[pytest]\npythonpath = .\n"), ("app.py", code)]);
+    let tests = |word: &[u8]| {
+        let start = b"# coding: latin-1\r\nfrom app import *\n\ndef test_key():\r\n    assert key() == 'dev'\r\n\
+            def test_loud():\r\n    assert loud() == 'DEV'\r\ndef test_tracked():\r\n    assert tracked() is True\r\n\
+            def test_word():\r\n    x = '\xe4'; assert word() == ";
+        [start, word, b"  # \xe9\r\n"].concat()
+    };
+    sandbox.write("app/test_app.py", tests(b"'Fu\xdf'"));
+    let arguments = ["--repair", "app/test_app.py", "--strategy", "solver", "--write", "--json", "--report", "r.html"];
+    let ran = cover(&sandbox, &[&arguments[..], &["--env", "APP_KEY=sk-made-up-77"]].concat());
+    assert_eq!(ran.code, Some(1), "{}", ran.stderr);
+    assert_eq!(std::fs::read(sandbox.path("app/test_app.py")).unwrap(), tests(b"\"F\xfc\xdfe\""));
+    let said = [&ran.stdout, &ran.stderr, &std::fs::read_to_string(sandbox.path("r.html")).unwrap()];
+    assert!(said.iter().all(|text| !text.to_lowercase().contains("made-up")), "{said:?}");
+    let rows = ran.rows();
+    assert!(rows[1]["reason"].as_str().unwrap().contains("rest on an --env variable"), "{}", rows[1]);
+    assert!(rows[2]["reason"].as_str().unwrap().contains("looks for .git"), "{}", rows[2]);
 }

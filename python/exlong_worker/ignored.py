@@ -1,0 +1,76 @@
+"""Finds the files that Git ignores and without which the project cannot be imported. The copy gets no others."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import forking
+from .checkout import Checkout
+from .inputs import RECORDER, Inputs
+from .project import Module, Project
+from .sessions import Session, explain, in_session
+from .timers import time_limit
+
+PATIENCE = 180
+
+
+def files_of_module(project: Project, name: str) -> list[str]:
+    """The ignored sources that `import name` would find."""
+    stems = [os.path.relpath(Path(root, *name.split(".")), project.root) for root in project.import_roots]
+    packages = tuple(f"{stem}/" for stem in stems)
+    found = [file for file in project.ignored if file.removesuffix(".py") in stems or file.startswith(packages)]
+    return [file for file in found if file.endswith("/__init__.py") and file[:-11] in packages] or found
+
+
+def try_importing(checkout: Checkout, modules: Sequence[Module]) -> tuple[set[str], Inputs]:
+    """Where importing the modules and the project's tests fails, and what was looked for."""
+    project = checkout.project
+
+    def load(session: Session) -> list[str]:
+        failures = []
+        for module in modules:
+            try:
+                with time_limit(30):
+                    importlib.import_module(module.name)
+            except BaseException as error:
+                failures.append(f"{module.name}: {explain(error, project)}")
+        session.collect()
+        return [*failures, *(f"{file}: {why}" for file, why in session.errors.items())]
+
+    def work() -> tuple[set[str], Inputs]:
+        try:
+            failures = in_session(project, [], load)
+        except forking.Refusal as refusal:
+            failures = [refusal.args[1]]
+        # A message may hold values, which differ from one try to the next.
+        return {re.sub(r"(?s)(\w*(Error|Exception)): .*", r"\1", failure) for failure in failures}, RECORDER.finish()
+
+    try:
+        return forking.call(work, PATIENCE)
+    except forking.Died:
+        return {"it crashes"}, Inputs()
+    finally:
+        checkout.restore()
+
+
+def lacking(checkout: Checkout, modules: Sequence[Module]) -> list[str]:
+    """If an import fails, the files that it may have wanted."""
+    project, (failures, inputs) = checkout.project, try_importing(checkout, modules)
+    files = [os.path.relpath(path, project.root) for path in inputs.missing_files]
+    files += [file for name in inputs.missing_modules for file in files_of_module(project, name)]
+    return sorted(set(files)) if failures else []
+
+
+def keep_needed(checkout: Checkout, modules: Sequence[Module]) -> list[str]:
+    """Of the files that were supplied, takes out again each that makes no difference to what can be imported."""
+    project = checkout.project
+    with_all = try_importing(checkout, modules)[0] if project.written else set()
+    for file, content in list(project.written.items()):
+        project.remove(file)
+        if not try_importing(checkout, modules)[0] <= with_all:
+            project.write(file, content)
+    return list(map(str, project.written))
