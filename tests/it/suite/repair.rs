@@ -56,7 +56,7 @@ fn a_test_that_is_not_verified_is_exit_code_1_until_the_solver_steps_in() {
     let vandal = "new java.io.File(\"src/main/java/bank/Account.java\").delete(); Account a = new Account(1); a.close(); \
                   assertThrows(IllegalStateException.class, () -> a.take(1));";
     answer(&sandbox, [vandal, ""], "--strategy model --rounds 0")
-        .failure(1, &["deletes src/main/java/bank/Account.java"]);
+        .failure(1, &["deletes or moves src/main/java/bank/Account.java"]);
 
     let pry = "Account a = new Account(1); java.lang.reflect.Field f = Account.class.getDeclaredField(\"closed\"); \
                f.setAccessible(true); f.set(a, true); assertThrows(IllegalStateException.class, () -> a.take(1));";
