@@ -230,6 +230,13 @@ impl Module {
 }
 
 impl TestSettings {
+    /// The flag for the agent that Mockito would attach itself, by means that containment refuses.
+    pub fn agent_flag(&self) -> Option<String> {
+        let is_agent =
+            |jar: &&PathBuf| jar.file_name().is_some_and(|name| name.to_string_lossy().starts_with("byte-buddy-agent"));
+        self.class_path.iter().find(is_agent).map(|jar| format!("-javaagent:{}", jar.display()))
+    }
+
     /// Whether the build is known to compile this framework's tests and never run them.
     pub fn is_idle(&self, framework: Framework) -> bool {
         self.idle_remedy(framework).is_some()

@@ -171,6 +171,10 @@ impl<'a> Verifier<'a> {
         let folders = || request.classes.keys().map(|&module| text(&self.folder_of(module)));
         let reports = request.classes.keys().map(|module| text(&desk.join(format!("reports-{module}"))));
         let (home, temporary) = (text(&self.scratch.home()), text(&self.scratch.temporary()));
+        let flags = request.classes.keys().map(|&module| {
+            let ours = [format!("-Duser.home={home}"), format!("-Djava.io.tmpdir={temporary}")];
+            ours.into_iter().chain(self.build.modules[module].run.agent_flag()).collect::<Vec<_>>()
+        });
         let variables = self.scratch.variables().map(|(name, path)| format!("{name}={}", path.display()));
         let private = self.environment.private.iter().map(|(name, _)| name.as_str());
         json!({
@@ -181,7 +185,7 @@ impl<'a> Verifier<'a> {
             "skip": request.skip,
             "log": text(&desk.join(maven::LOG)),
             "environment": variables.chain([TEST_MARK.into()]).collect::<Vec<_>>(),
-            "properties": [format!("user.home={home}"), format!("java.io.tmpdir={temporary}")],
+            "flags": folders().zip(flags).collect::<BTreeMap<_, _>>(),
             "private_names": private.collect::<Vec<_>>(),
             "private_values": self.private.0,
         })

@@ -130,7 +130,7 @@ impl Runtime {
         let outputs = [&module.main.outputs, &module.test.outputs];
         let libraries = run.class_path.iter().filter(|entry| !outputs.iter().any(|own| own.contains(entry)));
         let ours = [self.worker.clone(), self.folder.join("support"), self.test_classes(), self.main_classes()];
-        let class_path = std::env::join_paths(first.iter().chain(&ours).chain(libraries.clone()))
+        let class_path = std::env::join_paths(first.iter().chain(&ours).chain(libraries))
             .map_err(|error| Error::environment("a folder's name cannot stand in a class path").with_source(error))?;
 
         let mut command = limited(module.jdk.java());
@@ -139,10 +139,7 @@ impl Runtime {
             command.arg(QUICK_START[1]);
         }
         command.args(module.test.options.iter().filter(|option| *option == "--enable-preview"));
-        // Mockito would attach this agent itself, through a socket.
-        let is_agent =
-            |jar: &&PathBuf| jar.file_name().is_some_and(|name| name.to_string_lossy().starts_with("byte-buddy-agent"));
-        command.args(libraries.filter(is_agent).take(1).map(|jar| format!("-javaagent:{}", jar.display())));
+        command.args(run.agent_flag());
         command.arg(format!("-Djava.io.tmpdir={}", workspace.scratch.temporary().display()));
         command.arg(format!("-Duser.home={}", workspace.scratch.home().display()));
         command.arg("-cp").arg(class_path).arg(main_class).current_dir(workspace.working_folder());

@@ -62,8 +62,7 @@ impl Acceptance<'_> {
     /// The tests that are left, as they are to be written.
     pub fn settle(&mut self) -> Result<Seating> {
         loop {
-            let keys = self.kept();
-            let mut seating = self.seating(&keys)?;
+            let mut seating = self.seating(&self.kept())?;
             let verdict = self.judge(&mut seating);
             let is_otherwise_well = matches!(verdict, Err(Objection::NotRun(_)));
             let faults = match verdict {
@@ -71,10 +70,7 @@ impl Acceptance<'_> {
                 Err(Objection::Error(error)) => return Err(error),
                 Err(Objection::LineLimit) => continue,
                 Err(Objection::Faults(faults) | Objection::NotRun(faults)) => faults,
-                Err(Objection::NoVerdict(why)) => {
-                    let text = format!("got no verdict from {}: {why}", self.verifier.tool());
-                    keys.iter().map(|&key| Fault { key, text: text.clone(), is_of_class: false }).collect()
-                }
+                Err(Objection::NoVerdict(why)) => self.without_verdict(&Vec::from_iter(&seating.seats), &why),
             };
             let mut seen = BTreeSet::new();
             for Fault { key, text, is_of_class } in faults.into_iter().filter(|fault| seen.insert(fault.key)) {
@@ -139,11 +135,12 @@ impl Acceptance<'_> {
             request.skip.extend(report.failures.iter().filter(can_skip).map(|failure| failure.id.clone()));
             if request.skip.len() == skipped {
                 return match report.failures.first() {
-                    Some(failure) => Err(Objection::NoVerdict(format!(
-                        "{} fails even without the new tests: {}",
-                        failure.step(),
-                        summary(failure)
-                    ))),
+                    Some(failure) => {
+                        let why = format!("{} fails even without the new tests: {}", failure.step(), summary(failure));
+                        let seats = if lacking.is_empty() { seating.seats.iter().collect() } else { lacking };
+                        Err(Objection::Faults(self.without_verdict(&seats, &why)))
+                    }
+                    None if lacking.is_empty() => Err(Objection::NoVerdict("it did not run all its checks".into())),
                     None => Err(Objection::NotRun(lacking.iter().map(|seat| self.not_run(seat, &tests)).collect())),
                 };
             }
@@ -279,6 +276,18 @@ impl Acceptance<'_> {
             return object([Fault { key: keys[count - 1], text, is_of_class: true }]);
         }
         Ok(())
+    }
+
+    /// Where an old test hangs or ends the JVM, only the tests in its class need give way.
+    fn without_verdict(&self, seats: &[&Seat], why: &str) -> Vec<Fault> {
+        let has_bad_host = |seat: &&&Seat| {
+            let old = &self.modules[&self.goals[seat.key].module].baseline.tests;
+            !self.budget.is_spent() && old.iter().any(|test| test.class == seat.class && test.outcome > Outcome::Failed)
+        };
+        let is_of_class = seats.iter().any(|seat| has_bad_host(&seat));
+        let text = format!("got no verdict from {}: {why}", self.verifier.tool());
+        let affected = seats.iter().filter(|seat| !is_of_class || has_bad_host(seat));
+        affected.map(|seat| Fault { key: seat.key, text: text.clone(), is_of_class }).collect()
     }
 
     fn not_run(&self, seat: &Seat, tests: &[ReportedTest]) -> Fault {

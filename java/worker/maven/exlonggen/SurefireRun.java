@@ -84,8 +84,8 @@ final class SurefireRun {
         }
         Reflected line = parameter("argLine");
         String own = module.expand(line.call("getValue").text()) == null ? "" : line.call("getValue").text();
-        for (String property : request.<String>list("properties")) {
-            own += " \"-D" + property + "\"";
+        for (String flag : request.object("flags").<String>list(module.folder())) {
+            own += " \"" + flag + "\"";
         }
         line.call("setValue", own);
 

@@ -56,7 +56,8 @@ fn the_formatter_shapes_only_the_new_lines_and_error_prone_judges_them() {
     let spotless = bound(
         "com.diffplug.spotless:spotless-maven-plugin:2.44.5",
         "<phase>validate</phase><goals><goal>check</goal></goals>",
-        "<java><includes><include>src/test/**/*.java</include></includes><googleJavaFormat/></java>",
+        "<java><includes><include>src/test/**/*.java</include></includes>
+        <googleJavaFormat><style>AOSP</style></googleJavaFormat></java>",
     );
     let error_prone = format!(
         "</release><compilerArgs><arg>-XDcompilePolicy=simple</arg><arg>-Xplugin:ErrorProne</arg></compilerArgs>
@@ -82,7 +83,7 @@ fn the_formatter_shapes_only_the_new_lines_and_error_prone_judges_them() {
     for class in ["Stock", "Shelf"] {
         assert_written(&ran, class, &format!("{class}Test.java"));
         let text = read(&sandbox, &format!("src/test/java/shop/{class}Test.java"));
-        assert!(text.contains("\n    IllegalArgumentException e =\n        assertThrows("), "{text}");
+        assert!(text.contains("\n        IllegalArgumentException e =\n                assertThrows("), "{text}");
     }
     let after = read(&sandbox, "src/test/java/shop/StockTest.java");
     let mut lines = after.lines();
