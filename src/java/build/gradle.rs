@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use super::answer::Described;
-use super::tool::{Ended, Question, REQUEST, does_not_build};
-use super::{Module, QUICK_START, Report};
+use super::tool::{Ended, JVM_OPTIONS, Question, REQUEST, does_not_build};
+use super::{Module, Report};
 use crate::contain::unpack;
 use crate::{Error, Result};
 
@@ -40,7 +40,7 @@ fn run(question: &Question, script: (&str, &str), task: impl Fn(&mut Command)) -
         command.args(["--no-configure-on-demand", "--console=plain", "--warning-mode=none", "--init-script"]);
         // Only so does the flag reach the JVM that Gradle forks.
         if std::env::var_os("JAVA_TOOL_OPTIONS").is_none() {
-            command.env("JAVA_TOOL_OPTIONS", QUICK_START[0]);
+            command.env("JAVA_TOOL_OPTIONS", JVM_OPTIONS);
         }
         task(command.arg(&script));
         ended = question.run(command)?;

@@ -8,8 +8,7 @@ use std::process::Command;
 use serde::Deserialize;
 
 use super::answer::Described;
-use super::jdk::QUICK_START;
-use super::tool::{Ended, Question, REQUEST, does_not_build, write_file};
+use super::tool::{Ended, JVM_OPTIONS, Question, REQUEST, does_not_build, write_file};
 use super::{Module, Report};
 use crate::{Error, Result, text};
 
@@ -89,7 +88,7 @@ fn run(
             command.args(["--also-make", "--projects", &wanted.iter().cloned().collect::<Vec<_>>().join(",")]);
         }
         if std::env::var_os("MAVEN_OPTS").is_none() {
-            command.env("MAVEN_OPTS", QUICK_START[0]);
+            command.env("MAVEN_OPTS", JVM_OPTIONS);
         }
         task(&mut command);
         ended = question.run(command)?;

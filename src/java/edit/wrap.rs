@@ -50,7 +50,7 @@ impl Wrapper<'_> {
     fn shorten(&self, line: Range<usize>) -> Option<Edit> {
         let code = line.end - self.text[line.clone()].trim_start().len();
         let is_of_use = |gap: &Gap| {
-            let moves_left = self.margin(gap.owner).len() < gap.range.end - line.start;
+            let moves_left = self.margin(gap.owner).len() + line.start < gap.range.end;
             gap.range.start > code
                 && gap.range.end < line.end
                 && moves_left
@@ -121,10 +121,13 @@ impl Wrapper<'_> {
             is_within && !self.text[range.clone()].starts_with("\"\"\"") && !self.fits(line.start..range.end, "));")
         })?;
         let (start, end) = (self.range(string).start, self.range(string).end);
-        let cuts = string.parts().into_iter().flat_map(|part| {
-            let range = self.range(part);
-            let within = self.text[range.clone()].char_indices().map(move |(at, _)| range.start + at);
-            within.take(if part.kind() == "string_fragment" { usize::MAX } else { 1 })
+        let mut escape_end = start;
+        let cuts = self.text[start..end].char_indices().map(|(at, _)| start + at).filter(|&at| {
+            let is_free = at >= escape_end;
+            if is_free && self.text[at..].starts_with('\\') {
+                escape_end = at + escape_length(&self.text[at..]);
+            }
+            is_free
         });
         let is_possible = |&at: &usize| at > start + SHORTEST_PIECE && at + 1 < end && self.fits(line.start..at, "\"");
         let cuts: Vec<_> = cuts.filter(is_possible).collect();
@@ -132,6 +135,15 @@ impl Wrapper<'_> {
         let whole =
             std::iter::successors(Some(string), |node| node.parent().filter(|own| own.kind() == "binary_expression"));
         Some(Edit::insert(at, format!("\"\n{}+ \"", self.margin(self.range(whole.last()?).start))))
+    }
+}
+
+/// Of the escape with which the text starts: `\n`, `\101` or `\u00e9`.
+fn escape_length(text: &str) -> usize {
+    let run = |belongs: fn(&u8) -> bool| text.bytes().skip(1).take_while(belongs).count();
+    match run(|byte| *byte == b'u') {
+        0 => 1 + run(u8::is_ascii_digit).clamp(1, 3),
+        marks => 5 + marks,
     }
 }
 

@@ -13,7 +13,7 @@ import static org.junit.jupiter.api.Assertions.*;
 import org.junit.jupiter.api.*;
 class RevisionTest {
     @BeforeEach void hasNothingOfTheUsers() throws Exception {
-        assertFalse((System.getenv() + " " + System.getProperties()).contains("made" + "-up"));
+        assertFalse((System.getenv() + " " + System.getProperties()).contains("made".concat("-up")));
         assertNotEquals("USERS_HOME", System.getProperty("user.home"));
         assertEquals(System.getProperty("user.home"), System.getenv("HOME"));
         org.mockito.Mockito.mock(Revision.class);
