@@ -17,6 +17,7 @@ pub(in crate::java) struct Habits {
     pub is_public: Option<bool>,
     /// Names start with `test`.
     has_prefix: bool,
+    pub(super) has_static_imports_last: bool,
     pub line_limit: Option<LineLimit>,
 }
 
@@ -27,6 +28,7 @@ impl Default for Habits {
             has_brace_on_own_line: false,
             is_public: None,
             has_prefix: false,
+            has_static_imports_last: false,
             line_limit: None,
         }
     }
@@ -35,8 +37,10 @@ impl Default for Habits {
 impl Habits {
     /// By the first of `files` that shows each habit.
     pub fn of<'f>(files: impl IntoIterator<Item = &'f SourceFile>) -> Self {
-        let (mut layout, mut naming) = (None, None);
-        for syntax in files.into_iter().take(MOST_FILES).map(|file| &file.syntax) {
+        let (mut layout, mut naming, mut static_last) = (None, None, None);
+        for SourceFile { syntax, imports, .. } in files.into_iter().take(MOST_FILES) {
+            let ends = imports.first().zip(imports.last()).filter(|(first, last)| first.is_static != last.is_static);
+            static_last = static_last.or(ends.map(|(_, last)| last.is_static));
             let members = syntax.root().parts().into_iter().flat_map(NodeExt::members);
             let methods: Vec<_> = members.filter(|member| member.field("parameters").is_some()).collect();
             let margin = |node: tree_sitter::Node| {
@@ -59,6 +63,7 @@ impl Habits {
             has_brace_on_own_line: layout.is_some_and(|(_, braces)| braces == Some(true)),
             is_public: naming.map(|(is_public, _)| is_public),
             has_prefix: naming.is_some_and(|(_, has_prefix)| has_prefix),
+            has_static_imports_last: static_last.unwrap_or(false),
             line_limit: None,
         }
     }

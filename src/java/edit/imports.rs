@@ -72,7 +72,7 @@ impl<'f, F: Fn(&str) -> bool> Merger<'f, F> {
     }
 
     /// Each new import goes beside the one of its kind that is most like it, in the order of the alphabet.
-    pub fn edits(self) -> Vec<Edit> {
+    pub fn edits(self, has_static_last: bool) -> Vec<Edit> {
         let (syntax, top) = (&self.file.syntax, self.file.syntax.root().parts());
         let nodes = top.iter().filter(|node| node.kind() == "import_declaration");
         let present: Vec<_> = nodes.zip(&self.file.imports).collect();
@@ -82,7 +82,7 @@ impl<'f, F: Fn(&str) -> bool> Merger<'f, F> {
             node.end_byte() + if rest.trim().is_empty() || rest.trim().starts_with("//") { rest.len() } else { 0 }
         };
         let mut edits = Vec::new();
-        for is_static in [true, false] {
+        for is_static in [!has_static_last, has_static_last] {
             let line = |import: &Import| format!("import {}{};", if is_static { "static " } else { "" }, import.name);
             let new = self.added.iter().filter(|import| import.is_static == is_static);
             let kin: Vec<_> = present.iter().filter(|(_, import)| import.is_static == is_static).collect();
@@ -105,7 +105,7 @@ impl<'f, F: Fn(&str) -> bool> Merger<'f, F> {
             let package = top.iter().find(|node| node.kind() == "package_declaration");
             let (first, last) = (present.first().map(|pair| pair.0), present.last().map(|pair| pair.0));
             edits.extend((!block.is_empty()).then(|| block.join("\n")).map(|block| match (first, last.or(package)) {
-                (Some(first), _) if is_static => Edit::insert(first.start_byte(), block + "\n\n"),
+                (Some(first), _) if is_static != has_static_last => Edit::insert(first.start_byte(), block + "\n\n"),
                 (_, Some(last)) => Edit::insert(after(last), format!("\n\n{block}")),
                 _ => Edit::insert(0, block + "\n\n"),
             }));

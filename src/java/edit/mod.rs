@@ -82,7 +82,7 @@ pub(super) fn insert(
         class.members().into_iter().map(|member| syntax.field_text(member, "name").to_owned()).collect();
     let mut imports = imports::Merger::new(file, |name| taken.contains(name) || is_inherited(name));
     let qualified: Vec<_> = drafts.iter().map(|draft| imports.admit(draft)).collect::<Result<_, _>>()?;
-    let mut edits = imports.edits();
+    let mut edits = imports.edits(habits.has_static_imports_last);
 
     let mut methods = Vec::new();
     for method in qualified {

@@ -33,6 +33,16 @@ fn fills_an_empty_class_on_one_line() {
 }
 
 #[test]
+fn static_imports_come_last_where_the_neighbours_have_them_so() {
+    let parsed = |text: &str| SourceFile::parse(String::new(), text.into()).unwrap();
+    let habits = Habits::of([&parsed("import a.A;\nimport static b.B.c;\nclass Old {}")]);
+    let text = "package p;\n\nclass T {\n}";
+    let insertion = insert(&parsed(text), "T", &[&draft("x.Date")], &habits, |_| false).unwrap();
+    let after = edited(text, &insertion.edits);
+    assert!(after.contains("import x.Date;\n\nimport static j.Assert.assertThrows;\n\nclass T"), "{after}");
+}
+
+#[test]
 fn qualifies_what_would_clash_or_change_the_meaning_of_the_file() {
     let cases = [
         ("import java.sql.Date; class T {}", "new java.util.Date()"),

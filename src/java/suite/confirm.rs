@@ -187,7 +187,7 @@ impl Rehearsal<'_> {
         };
         let anyway = victims(0)?;
         for victim in victims(keys.len())?.difference(&anyway) {
-            let count = first_harmful(keys.len(), |count| Ok(victims(count)?.contains(victim)))?;
+            let count = first_harmful(keys.len(), |count| victims(count).map(|own| own.contains(victim)))?;
             if count > 0 && is_cause(count, victim)? {
                 return Ok(Some((keys[count - 1], victim.clone())));
             }
@@ -214,7 +214,7 @@ fn is_of(test: &TestRun, seat: &Seat) -> bool {
 }
 
 /// The least number of tests, from the first on, that does the harm which all `count` do and none does not.
-pub(super) fn first_harmful(count: usize, mut does_harm: impl FnMut(usize) -> Result<bool>) -> Result<usize> {
+pub(super) fn first_harmful<E>(count: usize, mut does_harm: impl FnMut(usize) -> Result<bool, E>) -> Result<usize, E> {
     let (mut harmless, mut harmful) = (0, count);
     while harmful - harmless > 1 {
         let middle = harmless.midpoint(harmful);

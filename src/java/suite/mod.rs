@@ -2,7 +2,6 @@
 
 mod acceptance;
 mod asking;
-mod complaints;
 mod confirm;
 mod existing;
 mod findings;

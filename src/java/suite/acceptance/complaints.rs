@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 
-use super::placing::Seating;
 use crate::java::build::Failure;
+use crate::java::suite::placing::Seating;
 
 /// A path or a class, and perhaps a line: `a/T.java:[3,4]`, `T.java:3:`, `a.T:3` and `T.java:[line 3]`.
 static PLACE: LazyLock<Regex> = LazyLock::new(|| {
@@ -75,9 +75,9 @@ fn ends_with_path(path: &str, end: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::placing::Seat;
     use super::*;
     use crate::java::build::StepKind;
+    use crate::java::suite::placing::Seat;
 
     fn found(output: &str) -> Vec<Complaint> {
         let (file, class) = ("app/src/test/java/a/FooTest.java".into(), "a.FooTest".into());
