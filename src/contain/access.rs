@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use super::{Ignored, Scratch, Secrets, Variables};
 
 /// What C libraries and runtimes read of the system. A prefix of a name will do.
-const SYSTEM: &str = "/lib /usr/lib /usr/share /usr/include /usr/local/lib /usr/local/share /proc/ /sys/ /dev/ /nix/ \
+const SYSTEM: &str = "/lib/ /lib32 /lib64 /usr/lib /usr/share /usr/include /usr/local/lib /usr/local/share /proc/ /sys/ /dev/ /nix/ \
     /gnu/ /snap/ /var/cache/fontconfig /run/systemd/ /etc/ld.so /etc/localtime /etc/timezone /etc/locale /etc/passwd \
-    /etc/group /etc/nsswitch /etc/host /etc/resolv /etc/gai /etc/services /etc/protocols /etc/ssl /etc/pki \
+    /etc/group /etc/nsswitch /etc/hosts /etc/host.conf /etc/resolv /etc/gai /etc/services /etc/protocols /etc/ssl /etc/pki \
     /etc/crypto-policies /etc/fonts /etc/alternatives /etc/java /etc/python /etc/mime.types /etc/httpd/mime \
     /etc/httpd/conf/mime /etc/apache/mime /etc/apache2/mime /usr/local/etc/httpd/conf/mime /usr/local/etc/mime";
+const SHARED_MEMORY: &str = "/dev/shm";
 const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".svn", ".jj"];
 
 /// What a test's result may rest on.
@@ -23,6 +24,8 @@ pub(crate) struct Access {
     pub outputs: Vec<PathBuf>,
     /// The runtime and the libraries, as files and folders. They may lie in the home or in the project.
     pub dependencies: Vec<PathBuf>,
+    /// Folders that the build fills, each with a folder of the project from which it copies resources.
+    pub resources: Vec<(PathBuf, PathBuf)>,
     pub variables: Variables,
     pub secrets: Secrets,
     pub ignored: Ignored,
@@ -77,7 +80,6 @@ impl Places {
             (access.original.clone(), Place::Project),
             (scratch.path().into(), Place::Scratch),
             (scratch.temporary(), Place::Temporary),
-            ("/dev/shm".into(), Place::Scratch),
         ];
         roots.extend(access.copy.parent().map(|beside| (beside.into(), Place::Machine)));
         roots.extend(homes.clone().map(|home| (home, Place::Home)));
@@ -103,6 +105,13 @@ impl Places {
             rest.is_some_and(|rest| rest.first().is_none_or(|&byte| byte == b'/'))
         };
         match self.roots.iter().find(|(root, _)| is_below(root)) {
+            None if is_below(Path::new(SHARED_MEMORY)) => {
+                if is_drawn_memory(path) {
+                    Place::Scratch
+                } else {
+                    Place::Machine
+                }
+            }
             Some((_, Place::Project)) if self.is_left_out(path) => Place::Ignored,
             Some(&(_, place)) => place,
             None if SYSTEM.split(' ').any(|start| text.starts_with(start.as_bytes())) => Place::Runtime,
@@ -118,6 +127,13 @@ impl Places {
             || users.exists() && !path.exists()
     }
 
+    /// The ignored file that the user's own build would have copied to this path, where ours has none.
+    pub fn ignored_resource(&self, path: &Path) -> Option<PathBuf> {
+        let mut sources =
+            self.access.resources.iter().filter_map(|(to, from)| Some(from.join(path.strip_prefix(to).ok()?)));
+        sources.find(|source| !path.exists() && self.access.ignored.covers(source))
+    }
+
     /// Whether the user's own folder of this name holds, or is meant to hold, files that the copy lacks.
     pub fn hides_files(&self, folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> bool {
         let users = self.of_user(folder);
@@ -128,12 +144,14 @@ impl Places {
 
     /// Resolving a path looks at each folder on the way.
     pub fn is_on_the_way(&self, folder: &Path) -> bool {
-        ["/", "/usr", "/usr/local", "/etc", "/proc", "/sys", "/dev"].iter().any(|own| folder == Path::new(own))
+        ["/", SHARED_MEMORY, "/lib", "/usr", "/usr/local", "/etc", "/proc", "/sys", "/dev"]
+            .iter()
+            .any(|own| folder == Path::new(own))
             || self.roots.iter().any(|(root, _)| root.starts_with(folder))
     }
 
     pub fn is_writable(&self, path: &Path) -> bool {
-        path.starts_with(&self.scratch) || path.starts_with("/dev/shm")
+        path.starts_with(&self.scratch) || is_drawn_memory(path)
     }
 
     /// The file that the same code would reach in the user's own build.
@@ -154,4 +172,10 @@ impl Places {
         let name = self.access.secrets.redact(&short.unwrap_or(users).to_string_lossy());
         if name.is_empty() { "the project's folder".into() } else { name }
     }
+}
+
+/// The semaphores and blocks whose names a runtime draws. The others there are those of the user's own programs.
+fn is_drawn_memory(path: &Path) -> bool {
+    let name = path.strip_prefix(SHARED_MEMORY).ok().and_then(Path::to_str).unwrap_or_default();
+    ["sem.", "psm_", "pym-", "joblib_", "torch_", "__KMP_"].iter().any(|start| name.starts_with(start))
 }

@@ -138,7 +138,11 @@ impl Record {
 
     /// A call on an absolute path with no `..`. `resolve` follows its links. An error is to be the call's result.
     pub fn file(&mut self, named: &Path, how: Use, resolve: impl FnOnce() -> PathBuf) -> Result<(), ErrorKind> {
-        if named == Path::new("/dev/tty") && how != Use::Look {
+        if let Some(source) = (!how.changes() && !is_code(named)).then(|| self.places.ignored_resource(named)).flatten()
+        {
+            self.judge(&source, Place::Ignored, Use::Look, false);
+            return Ok(());
+        } else if named == Path::new("/dev/tty") && how != Use::Look {
             self.call(EffectKind::Query, "uses the terminal".into(), true);
             return Err(ErrorKind::PermissionDenied);
         } else if DEVICES.iter().any(|device| named.starts_with(device))

@@ -15,7 +15,7 @@ import java.util.jar.JarEntry;
 import java.util.jar.JarOutputStream;
 import java.util.jar.Manifest;
 
-/** Leads each use of the clock, of a variable and of the order of {@code Set.of} through {@link Hooks}. */
+/** Leads each use of the clock, a variable, the order of {@code Set.of} and the JVM's exit through {@link Hooks}. */
 public final class Agent implements ClassFileTransformer {
     private static final String HOOKS = "exlonggen/Hooks";
     private static final String[] CLOCK = {
@@ -28,6 +28,11 @@ public final class Agent implements ClassFileTransformer {
     };
     private static final String[] ELSEWHERE = {
         CLOCK[0], "java/lang/System.getenv", "java/net/InetAddress.getLocalHost"
+    };
+    private static final String[] AT_EXIT = {
+        "java/io/DeleteOnExitHook.add",
+        "java/lang/ApplicationShutdownHooks.add",
+        "java/lang/ApplicationShutdownHooks.remove"
     };
     /** The JDK's other readings of the clock only time its own work. */
     private static final String[] CALENDARS = {
@@ -104,6 +109,8 @@ public final class Agent implements ClassFileTransformer {
         boolean iterates = name.contains("NIterator") || name.contains("Set12");
         if (iterates && name.startsWith("java/util/ImmutableCollections$")) {
             return ORDER;
+        } else if (name.equals("java/io/File") || name.equals("java/lang/Runtime")) {
+            return AT_EXIT;
         }
         return startsWithAny(name, CALENDARS) ? CLOCK : startsWithAny(name, LEFT_ALONE) ? null : ELSEWHERE;
     }

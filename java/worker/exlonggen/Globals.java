@@ -40,6 +40,11 @@ final class Globals {
         return threads().size() <= MAX_THREADS;
     }
 
+    /** Even an idle one may have work scheduled. */
+    boolean hasNewThreads() {
+        return !threads.containsAll(threads());
+    }
+
     /** Libraries and the JDK start pools and cleaners on first use, and would again in a new JVM. */
     private static boolean isIdleHelper(Thread thread, ProjectClasses project) {
         return thread.isDaemon()

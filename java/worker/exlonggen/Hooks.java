@@ -26,6 +26,22 @@ public abstract class Hooks {
     /** Says that a file, a process, the network or the machine's name is about to be used. */
     protected abstract void reachOutside(boolean mustStop);
 
+    /** What the JVM would do as it ends: a file to delete, or a thread to start. */
+    protected abstract void atExit(Object task, boolean isWanted);
+
+    public static void add(String file) {
+        present.atExit(file, true);
+    }
+
+    public static void add(Thread hook) {
+        present.atExit(hook, true);
+    }
+
+    public static boolean remove(Thread hook) {
+        present.atExit(hook, false);
+        return true;
+    }
+
     public static long currentTimeMillis() {
         return present.nanoseconds() / 1_000_000;
     }

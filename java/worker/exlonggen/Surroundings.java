@@ -1,5 +1,6 @@
 package exlonggen;
 
+import java.io.File;
 import java.time.DayOfWeek;
 import java.time.Year;
 import java.time.YearMonth;
@@ -17,6 +18,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.TimeZone;
+import java.util.concurrent.CopyOnWriteArrayList;
 
 /** The time, zone, locale, variables and order of sets that one run gets, and which of them the project asked for. */
 final class Surroundings extends Hooks {
@@ -52,6 +54,8 @@ final class Surroundings extends Hooks {
     /** By the name of each variable that the project has read, the class that did. */
     private final Map<String, String> readers = Collections.synchronizedMap(new LinkedHashMap<>());
 
+    private final List<Object> exitTasks = new CopyOnWriteArrayList<>();
+
     private volatile ProjectClasses project;
     private volatile Map<String, String> variables = System.getenv();
     private volatile long shift;
@@ -81,6 +85,7 @@ final class Surroundings extends Hooks {
             variables.values().remove(null);
         }
         readers.clear();
+        exitTasks.clear();
         readClock = false;
         readOrder = false;
         reached = null;
@@ -108,6 +113,24 @@ final class Surroundings extends Hooks {
         description = time.format(DateTimeFormatter.ofPattern("EEEE yyyy-MM-dd 'at' HH:mm 'in' VV", Locale.ENGLISH))
                 + ", locale "
                 + Locale.getDefault().toLanguageTag();
+    }
+
+    /** Does now what the project has put off until the JVM ends, since in a build it would be done. */
+    void runExitTasks() throws InterruptedException {
+        for (Object task : exitTasks) {
+            if (task instanceof Thread && ((Thread) task).getState() == Thread.State.NEW) {
+                ((Thread) task).start();
+                ((Thread) task).join();
+            } else if (task instanceof String) {
+                File file = new File((String) task);
+                // A library may still need its temporary file, and a look at it shows whether its name is a fixed one.
+                if (file.getAbsolutePath().startsWith(System.getProperty("java.io.tmpdir") + File.separator)) {
+                    file.exists();
+                } else {
+                    file.delete();
+                }
+            }
+        }
     }
 
     /** Says what the run asked for. */
@@ -167,6 +190,19 @@ final class Surroundings extends Hooks {
             reached = mustStop ? call.getClassName() + "." + call.getMethodName() : "InetAddress.getLocalHost";
             if (mustStop) {
                 throw new Stopped();
+            }
+        }
+    }
+
+    /** A library's shutdown hook would end it for the later runs too, so only the project's own count. */
+    @Override
+    protected void atExit(Object task, boolean isWanted) {
+        List<StackTraceElement> stack = stackOfProject();
+        if (!isWanted) {
+            exitTasks.remove(task);
+        } else if (stack != null) {
+            if (task instanceof String || stack.get(stack.size() - 2).getClassName().equals("java.lang.Runtime")) {
+                exitTasks.add(task);
             }
         }
     }

@@ -36,7 +36,8 @@ final class Trial implements Framework.Listener {
             return new Json().with("stuck", Throwables.framesDownToTest(thread.getStackTrace(), project));
         }
         Json report = report(Probe.take()).with("read_input", Channel.inputWasRead());
-        return report.with("surroundings", surroundings).with("clean", globals.restore(project));
+        report.with("surroundings", surroundings).with("clean", globals.restore(project));
+        return report.with("left_threads", globals.hasNewThreads());
     }
 
     private Throwable replacement(Probe.Hit hit) {
@@ -52,6 +53,8 @@ final class Trial implements Framework.Listener {
                     framework.run(testClass, this);
                 }
             }
+            Thread.interrupted();
+            Surroundings.INSTANCE.runExitTasks();
         } catch (ClassNotFoundException absent) {
             outcome = null;
         } catch (Throwable escaped) {

@@ -23,6 +23,7 @@ const COMPILE_LIMIT: Duration = Duration::from_secs(120);
 const GRACE: Duration = Duration::from_secs(3);
 /// What the first run in a JVM gets for loading the framework.
 const WARM_UP: Duration = Duration::from_secs(2);
+const THREAD_WAIT: Duration = Duration::from_secs(1);
 
 /// Libraries may keep the classes of past tests, and no later test should pay for that.
 const RUNS_PER_PROCESS: usize = 2000;
@@ -96,6 +97,8 @@ impl Jvm {
         if let Err(defect) = self.compile(trial)? {
             return Ok(Verdict::of(defect));
         }
+        // Those of the compiler are not the test's.
+        self.process()?.effects();
         let first = match self.run(trial, &Variation::default())? {
             Ok(run) => run,
             Err(defect) => return Ok(Verdict::of(defect)),
@@ -132,14 +135,27 @@ impl Jvm {
             }
             Ok(_) if trial.is_varied => {
                 let runtime = self.runtime.clone();
+                let mut lingers = false;
                 let mut judged = |variation: &Variation| {
                     let run = self.run(trial, variation)?;
+                    lingers |= run.as_ref().is_ok_and(|run| run.left_threads);
                     Ok(run.map(|run| (run.judge(trial.throw, declared, sites).err(), run)))
                 };
-                surroundings::vary(&runtime, &first.surroundings, trial.timeout, &mut judged)?
+                match surroundings::vary(&runtime, &first.surroundings, trial.timeout, &mut judged)? {
+                    Ok(()) if lingers => self.wait_for_threads(),
+                    outcome => outcome,
+                }
             }
             run => run.map(drop),
         })
+    }
+
+    /// For a test that leaves threads behind each time, which in a build would go on while other tests run.
+    fn wait_for_threads(&mut self) -> Result<(), Defect> {
+        std::thread::sleep(THREAD_WAIT);
+        self.is_spoilt = true;
+        let effect = self.process.as_ref().and_then(|process| process.effects().into_iter().next());
+        effect.map_or(Ok(()), |effect| Err(Defect::Unportable(format!("leaves a thread that {}", effect.text))))
     }
 
     fn compile(&mut self, trial: &Trial) -> Result<Result<(), Defect>> {
@@ -201,8 +217,6 @@ impl Jvm {
         let mut request = json!({"do": "trial", "class": trial.class, "method": trial.method, "throw": trial.throw,
             "millis": limit.as_millis() as u64});
         request.as_object_mut().into_iter().for_each(|fields| fields.extend(variation.fields()));
-        // Those of the compiler are not the test's.
-        self.process()?.effects();
         let reply = self.ask(&request, limit + GRACE)?;
         self.runs += 1;
         let is_set_up = |effect: &Effect| effect.absent.as_ref().is_some_and(|path| trial.source.contains(path));

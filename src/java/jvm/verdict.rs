@@ -113,6 +113,7 @@ pub(super) struct Run {
     read_input: bool,
     /// The JVM can be used again.
     pub clean: bool,
+    pub left_threads: bool,
     pub surroundings: Asked,
     /// The worst thing that it did outside itself.
     #[serde(skip)]

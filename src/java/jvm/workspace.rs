@@ -91,10 +91,23 @@ fn access(runtime: &Runtime, copy: &Path) -> Access {
     });
     let own = [&module.jdk.home, &module.copy.tree, &runtime.folder, &runtime.worker];
     let libraries = module.run.class_path.iter().chain(&module.test.class_path).collect::<BTreeSet<_>>();
+    let in_tree = |path: &Path, top: &Path| Some(top.join(path.strip_prefix(&module.copy.tree).ok()?));
+    let (access, mut resources) = (Access::new(&module.copy.original, copy, &runtime.variables), Vec::new());
+    for (set, classes) in [(&module.main, runtime.main_classes()), (&module.test, runtime.test_classes())] {
+        let roots = set.roots.iter().flat_map(|root| [root.clone(), root.with_file_name("resources")]);
+        // Generated sources lie in the build's output, all of which Git ignores.
+        for root in
+            roots.filter_map(|root| in_tree(&root, &module.copy.original)).filter(|root| !access.ignored.covers(root))
+        {
+            let built = set.outputs.iter().filter_map(|output| in_tree(output, copy));
+            resources.extend(built.chain([classes.clone()]).map(|folder| (folder, root.clone())));
+        }
+    }
     Access {
+        resources,
         outputs: outputs.collect(),
         dependencies: own.into_iter().chain(libraries).cloned().collect(),
-        ..Access::new(&module.copy.original, copy, &runtime.variables)
+        ..access
     }
 }
 

@@ -43,6 +43,17 @@ public class EffectCases {
     @Test public void savesItAgain() { java.util.prefs.Preferences.userRoot().put("a", "b"); throwsAsItShould(); }
     // negative: deletes or moves dev.db
     @Test public void deletesAnIgnoredFile() { new File("dev.db").delete(); throwsAsItShould(); }
+    // negative: local.db, which is no part
+    @Test public void looksForAnIgnoredResource() { assertNull(Subject.class.getResource("/local.db")); throwsAsItShould(); }
+    // negative: deletes or moves dev.db
+    @Test public void deletesAtExit() { new File("dev.db").deleteOnExit(); throwsAsItShould(); }
+    // negative: creates saved
+    @Test public void savesAtExit() { Runtime.getRuntime().addShutdownHook(new Thread(new File("saved")::mkdir)); throwsAsItShould(); }
+    // negative: deletes or moves dev.db
+    @Test public void deletesLater() {
+        new java.util.Timer(true).schedule(new java.util.TimerTask() { public void run() { new File("dev.db").delete(); } }, 500);
+        throwsAsItShould();
+    }
     // negative: looks for .git
     @Test public void looksForTheRepository() { new File(".git").exists(); throwsAsItShould(); }
     // negative: deletes or moves data.txt
