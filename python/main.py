@@ -17,6 +17,12 @@ def main():  # type: () -> None
     if lack():
         print(json.dumps({"unusable": lack()}))
         return
+    if sys.argv[1:]:
+        from exlong_worker import forking
+
+        del sys.path[0]
+        forking.answer_afresh(sys.argv[1])
+        return
     missing = []
     for name, least in [("pytest", 7), ("coverage", 6)]:
         try:
@@ -29,7 +35,8 @@ def main():  # type: () -> None
         return
     from exlong_worker import server
 
-    server.main(sys.argv[1:])
+    del sys.path[0]
+    server.main()
 
 
 main()

@@ -23,7 +23,7 @@ def reserve(suite: Suite) -> float:
     """The seconds that finishing is likely to need."""
     existing = sum(result.seconds for result in suite.baseline.results.values())
     imports = len(suite.needing_import - suite.killers.keys())
-    return 2 + RUNS * (0.5 + existing) + suite.start_up * (15 + 0.4 * imports)
+    return 2 + RUNS * (suite.project.launch + existing) + suite.start_up * (15 + 0.4 * imports)
 
 
 class Finisher:
@@ -42,10 +42,10 @@ class Finisher:
         suite = self.suite
         self._write()
         self.withdraw(self._polluters(monotonic() + (self.until - monotonic()) / 3))
-        self._hunt(self.until - 1 - RUNS * (0.6 + suite.start_up))
+        self._hunt(self.until - 1 - RUNS * (self.project.launch + suite.start_up))
         self._drop_redundant()
         while self.withdraw(self._unstable()):
-            self._hunt(self.until - RUNS * (0.6 + suite.start_up))
+            self._hunt(self.until - RUNS * (self.project.launch + suite.start_up))
 
     def _write(self) -> None:
         self.project.remove(self.path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
+import gc
 import os
 import pickle
 import signal
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import traceback
+import warnings
 from collections.abc import Iterator
 from os import _exit, write
 from select import select
@@ -132,8 +134,10 @@ def call_afresh(work: Callable[[], T], seconds: float, environment: dict[str, st
 
 def answer_afresh(path: str) -> None:
     """The other side of `call_afresh`."""
+    warnings.simplefilter("ignore", SyntaxWarning)
     with open(path, "rb") as question:
         work = pickle.load(question)
+    gc.freeze()
     try:
         result = call(work, float("inf"))
     except (Refusal, WorkerFault, Died) as error:

@@ -48,6 +48,8 @@ class Recorder:
     def __init__(self) -> None:
         self.inputs = Inputs()
         self.clock_offset = 0.0
+        self.patched: set[str] = set()
+        """The variables that the running test has set or unset itself."""
         self.on_variable: Callable[[str], None] | None = None
         """Is told of each variable that the code under test reads itself."""
         self.on_lookup: Callable[[Any], None] | None = None
@@ -113,12 +115,17 @@ class Recorder:
         kind.__getitem__, kind.__iter__ = item, keys
 
     def _variable_read(self, name: str) -> None:
-        frame = None if self.is_paused else caller(self.project)
+        if self.is_paused:
+            return
+        frame, reader = caller(self.project), nearest("os", "collections", "_collections_abc")
+        if reader.f_globals.get("__name__") == "_pytest.monkeypatch":
+            self.patched.add(name)
         if not frame or name.startswith(MANAGED) or not name.isidentifier():
             return
         is_listing = sys._getframe(2).f_code.co_name in ("__iter__", "copy")
-        is_direct = nearest("os", "collections", "_collections_abc") is frame and not is_listing
-        self.inputs.variables[name] = self.inputs.variables.pop(name, False) or is_direct
+        is_direct = reader is frame and not is_listing
+        if name not in self.patched:
+            self.inputs.variables[name] = self.inputs.variables.pop(name, False) or is_direct
         file = frame.f_code.co_filename
         is_under_test = self.project.owns(file) and not self.project.is_test(Path(file))
         if self.on_variable and is_direct and is_under_test and frame.f_code.co_name != "<module>":

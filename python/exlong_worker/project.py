@@ -33,6 +33,8 @@ class Project:
     import_roots: list[str] = field(default_factory=list)
     test_folder: Path = Path("tests")
     test_patterns: Sequence[str] = ("test_*.py",)
+    launch: float = 0.6
+    """The seconds that a new interpreter takes to start."""
     ignored: Sequence[str] = ()
     """The user's Python files that Git ignores."""
     imported: frozenset[str] = frozenset()

@@ -49,7 +49,9 @@ class Server:
             ]
             project.import_roots = [str(folder) for folder in [*usual, project.root] if folder.is_dir()]
         self.checkout, self.finishers = Checkout(project), dict[str, Finisher]()
+        start = monotonic()
         warm_up()
+        project.launch = max(project.launch, 4 * (monotonic() - start))
 
     def _usable(self) -> list[Module]:
         return [own for own in self.modules.values() if not self.project.is_test(own.path) and not _problem(own)]
@@ -227,18 +229,14 @@ def _problem(module: Module) -> str:
     return ""
 
 
-def main(arguments: list[str]) -> None:
+def main() -> None:
     # The project's code gets neither our requests nor our replies.
     requests, replies = os.fdopen(forking.private_copy(0), encoding="utf-8"), os.fdopen(forking.private_copy(1), "w")
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(nothing, 1)
-    del sys.path[0]
     warnings.simplefilter("ignore", SyntaxWarning)
     gc.freeze()
-    if arguments:
-        forking.answer_afresh(arguments[0])
-        return
     versions = {"python": sys.version.split()[0], "pytest": pytest.__version__, "coverage": coverage.__version__}
     print(json.dumps({"versions": versions}), file=replies, flush=True)
     server = Server()

@@ -14,10 +14,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Callable, TextIO, TypeVar
+from typing import Any, Callable, TypeVar
 from unittest import mock
 
 import pytest
+from _pytest.capture import CaptureIO
 
 from .forking import Refusal
 from .guard import IS_SUPERVISED, Forbidden, Guard
@@ -52,7 +53,7 @@ def options() -> list[str]:
     known = {"pytest_cov": ["--no-cov"], "xdist": ["-n0"], "pytest_randomly": ["-p", "no:randomly"]}
     loaded = [] if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") else known
     chosen = [flag for plugin in loaded if importlib.util.find_spec(plugin) for flag in known[plugin]]
-    return [*chosen, "--capture=fd", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
+    return [*chosen, "--capture=sys", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
 
 
 class Session:
@@ -126,6 +127,7 @@ class Session:
         """Runs one test in this process. Fixtures that `following` shares are kept."""
         item, start, self.result = self.items[test], monotonic(), Result("passed")
         limit = seconds or self.project.test_timeout
+        RECORDER.patched.clear()
 
         # Pytest's own account of a failure takes many times longer than most tests.
         def note(caught: Any, style: object = None) -> str:
@@ -184,15 +186,16 @@ def warm_up() -> None:
             pytest.main([*settings, "--capture=sys", empty])
 
 
-def enter(project: Project) -> TextIO:
+def enter(project: Project) -> CaptureIO:
     """Makes this process one that runs the project. Returns what pytest will print."""
     os.chdir(project.root)
     import_from_copy(str(project.original), str(project.root))
     sys.path[:0] = project.import_roots
     sys.argv = ["pytest"]
     RECORDER.start(project)
-    # A real file, since code may ask for its descriptor or its buffer.
-    sys.stdout = sys.stderr = output = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace")  # noqa: SIM115
+    # Code may ask for a stream's descriptor. Capturing descriptors, as pytest does by default, is slow under watch.
+    CaptureIO.fileno = lambda self: 1  # type: ignore[method-assign]
+    sys.stdout = sys.stderr = output = CaptureIO()
     return output
 
 
@@ -204,9 +207,8 @@ def in_session(
     session = Session(project, body, guard)
     pytest.main([*options(), *more, *map(str, paths)], plugins=[session])
     if not session.outcome:
-        output.seek(0)
         # The frames of pytest's own traceback say nothing about the project.
-        said = re.sub(r"(?m)^INTERNALERROR> (  .*\n|Traceback.*\n)?", "", output.read())
+        said = re.sub(r"(?m)^INTERNALERROR> (  .*\n|Traceback.*\n)?", "", output.getvalue())
         reason = said.replace(f"{project.root}/", "").strip()[-MOST_DIAGNOSTIC:]
         hint = advice_on_variables(RECORDER.inputs, reason) or "make `pytest` run first"
         raise Refusal("environment", f"pytest does not start in this project:\n{reason}", hint)

@@ -44,7 +44,7 @@ MOST_PATIENCE = 40_000
 MOST_IDLE_SECONDS = 25
 OTHER_INTERPRETERS = 3
 MOST_RECORDED = 12
-LEAST_VARYING = 10
+LEAST_VARYING = 5
 
 
 def in_world(project: Project, module: Module, private: Private, path: object, body: Callable[[World], T]) -> T:
@@ -241,7 +241,9 @@ class Search:
             return monotonic() + fraction * (end - monotonic())
 
         # Checking in other interpreters comes last, and may be needed twice.
-        end = self.until - min(2 * OTHER_INTERPRETERS * (0.6 + self.suite.start_up), 0.3 * (self.until - monotonic()))
+        end = self.until - min(
+            2 * OTHER_INTERPRETERS * (self.suite.project.launch + self.suite.start_up), 0.3 * (self.until - monotonic())
+        )
         self.prepare(sources, share(0.25))
         is_exhausted = self._while_gaining(self._explore, share(0.45))
         self._harvest(share(0.7))

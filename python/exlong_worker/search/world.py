@@ -215,6 +215,7 @@ class World:
         recorder.replaced = {step.head if step.kind == "patch" else f"${step.head}" for step in program.kids}
         self.guard.armed, self.guard.offence, self.guard.text = True, "", text
         RECORDER.on_variable = self._variable_read
+        RECORDER.patched.clear()
         try:
             set_timer(patience + 0.7, patience)
             try:
