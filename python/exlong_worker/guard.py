@@ -209,7 +209,14 @@ class Guard:
         self.has_listed |= event != "open"
         if not self.checks_reading or self._is_own(path):
             return ""
-        is_known = event == "open" and os.path.isfile(path) and _real(path).startswith(self.readable)
+        if event != "open":
+            # A folder that the test itself names would be listed with whatever the project comes to hold.
+            is_fixed = _real(path) not in self.readable and Path(_real(path)).name not in self.text
+            is_known = (
+                IS_SUPERVISED and is_fixed and os.path.isdir(path or ".") and _real(path).startswith(self.readable)
+            )
+            return "" if is_known else f"lists {self._shown(path)}"
+        is_known = os.path.isfile(path) and _real(path).startswith(self.readable)
         return "" if is_known else f"reads {self._shown(path)}, {UNTRACKED}"
 
     def _looked_up(self, path: Any) -> None:

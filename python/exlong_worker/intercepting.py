@@ -16,7 +16,7 @@ from .project import Project
 
 SEARCHED_CODE = "<test>"
 # What these do is their own housekeeping, whoever called them.
-SELF_SERVING = {"_pytest", "pluggy", "coverage", "linecache"}
+SELF_SERVING = {"_pytest", "pluggy", "coverage", "linecache", "importlib", "importlib_metadata"}
 
 
 def _frames() -> Iterator[FrameType]:

@@ -81,6 +81,8 @@ class Project:
 
     def shown(self, path: str) -> str:
         """As the user knows it."""
+        if path == str(self.root):
+            return "the project's folder"
         for folder, start in [(self.root, ""), (self.home, "~/"), (self.root.parent, "../")]:
             if path.startswith(f"{folder}/"):
                 return start + path[len(f"{folder}/") :]

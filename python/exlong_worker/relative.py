@@ -12,6 +12,7 @@ from .inputs import Inputs
 from .layout import flat
 from .project import Module, Project
 
+METADATA = "importlib.metadata"
 YEAR = "datetime.date.today().year"
 
 
@@ -26,6 +27,10 @@ def is_version_name(name: str) -> bool:
     return bool(re.fullmatch(r"(?i)_*(app_|package_)?version(_info|_tuple|_string)?_*", name))
 
 
+def installed_versions(inputs: Inputs) -> dict[str, Relative]:
+    return {value: Relative(f"{METADATA}.version({name!r})", METADATA) for name, value in inputs.versions.items()}
+
+
 def relatives(project: Project, module: Module, inputs: Inputs) -> dict[str, Relative]:
     """By the text of their present values, in a process that has imported the module."""
     found: dict[str, Relative] = {}
@@ -34,8 +39,7 @@ def relatives(project: Project, module: Module, inputs: Inputs) -> dict[str, Rel
         for name, value in sorted(vars(own).items(), key=lambda pair: pair[0] != "__version__"):
             if type(value) is str and is_version_name(name):
                 found.setdefault(value, Relative(f"{own.__name__}.{name}", own.__name__))
-    for name, value in inputs.versions.items():
-        found.setdefault(value, Relative(f"importlib.metadata.version({name!r})", "importlib.metadata"))
+    found = {**installed_versions(inputs), **found}
     # A number such as 1.0 may well come up by chance.
     shape = r"v?\d+\.\d+\S*" if "version" in module.source.lower() else r"v?\d+\.\d+\.\S+"
     found = {text: relative for text, relative in found.items() if re.fullmatch(shape, str(text))}

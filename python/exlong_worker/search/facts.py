@@ -24,7 +24,7 @@ from unittest import mock
 
 from ..inputs import RECORDER
 from ..layout import quoted
-from ..relative import Relative, relatives, rewritten
+from ..relative import METADATA, Relative, installed_versions, relatives, rewritten
 from ..surroundings import local_paths
 from .names import TEST_MODULE, Names
 from .nodes import Node, code, const, form, text_of
@@ -55,8 +55,8 @@ class Observer:
         dated = dated if self.is_year_relative else self.year.pattern
         self.unportable = re.compile("|".join([*marks, local_paths(names.project), dated]))
         # A name that one fork gave a module would be unknown to the next.
-        for _, module in self.relatives.values():
-            names.of_module(module) if module != "datetime" else None
+        for module in sorted({METADATA, *(own.module for own in self.relatives.values())} - {"datetime"}):
+            names.of_module(module)
         self.local: dict[int, str] = {}
         """The names of the classes that the test defines itself."""
 
@@ -65,7 +65,9 @@ class Observer:
 
     def relative(self, fact: str, given: str) -> str:
         """The fact, with an expression for each version or year in it."""
-        known = {text: own for text, own in self.relatives.items() if text in fact}
+        # A function may have asked for a version since the import.
+        known = {**installed_versions(RECORDER.inputs), **self.relatives}
+        known = {text: own for text, own in known.items() if text in fact}
         for text, (expression, module) in known.items():
             spelling = module if module == "datetime" else self.names.of_module(module)
             known[text] = Relative(spelling + expression.removeprefix(module), module)

@@ -9,7 +9,7 @@ use crate::support::{Run, Sandbox};
 
 const SETTINGS: (&str, &str) = ("pytest.ini", "[pytest]\npythonpath = .\n");
 const SHOP: &str = r#"
-import datetime, logging, os, socket, sqlite3, sys, tempfile
+import datetime, importlib.metadata, logging, os, socket, sqlite3, sys, tempfile
 from pathlib import Path
 
 from keys import SIGNING_KEY
@@ -57,6 +57,9 @@ def spooled():
     logging.getLogger().error("spooling")
     with tempfile.TemporaryFile() as file:
         return file.write(b"four")
+
+def runner():
+    return "pytest " + importlib.metadata.version("pytest")
 
 def ping():
     return "pong"
@@ -130,7 +133,9 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
         assert!(ran.stderr.contains(row), "{}", ran.stderr);
     }
     let text = shop["source"].as_str().unwrap();
-    for expected in ["f\"shop {shop.__version__}, {datetime.date.today().year}\"", "spooled() == 4"] {
+    for expected in
+        ["f\"shop {shop.__version__}, {datetime.date.today().year}\"", "spooled() == 4", "metadata.version("]
+    {
         assert!(text.contains(expected), "{text}");
     }
     let everything =
@@ -156,6 +161,15 @@ fn a_give_up_is_called_remembered_and_ends_when_an_imported_module_changes() {
     assert!(row()["reason"].as_str().unwrap().contains("remembered from an earlier run"));
     sandbox.write("app/rules.py", rules("n % 2 == 1"));
     assert_eq!(row()["missing_lines"], serde_json::json!([]));
+}
+
+#[test]
+fn what_a_fixture_does_counts_against_the_test() {
+    let conftest = "import pytest, sqlite3\n\n@pytest.fixture(autouse=True)\ndef fresh():\n    \
+        sqlite3.connect('dev.db').execute('create table if not exists t(x)')\n";
+    let sandbox = repository(&[SETTINGS, ("conftest.py", conftest), ("one.py", "def one():\n    return 1\n")]);
+    let rows = cover(&sandbox, &["app", "--strategy", "solver", "--json"]).success().rows();
+    assert!(rows[0]["test_file"].is_null() && reason_for(&rows[0], "one").contains("dev.db"), "{}", rows[0]);
 }
 
 #[test]
