@@ -17,8 +17,9 @@ import java.util.regex.Pattern;
 /** Runs test classes one after another under the system's class loader, as a build does, and reports each step. */
 final class Suite implements Framework.Listener {
     /** The methods in which frameworks start an application for the tests. */
-    private static final Pattern STARTING = Pattern.compile("org\\.springframework\\..*\\.(loadContext|refresh)"
-            + "|org\\.springframework\\.boot\\.SpringApplication\\.run|io\\.(quarkus|micronaut)\\..*\\.(start|doJavaStart)");
+    private static final Pattern STARTING = Pattern.compile("org[.]springframework[.].*[.](loadContext|refresh)"
+            + "|org[.]springframework[.]boot[.]SpringApplication[.]run"
+            + "|io[.](quarkus|micronaut)[.].*[.](start|doJavaStart)");
     private static final long LOOK_EVERY_MILLIS = 1000;
 
     private final ProjectClasses project;
@@ -67,7 +68,8 @@ final class Suite implements Framework.Listener {
                 continue;
             }
             if (Arrays.stream(tests.getStackTrace())
-                    .anyMatch(frame -> STARTING.matcher(frame.getClassName() + "." + frame.getMethodName()).matches())) {
+                    .map(frame -> frame.getClassName() + "." + frame.getMethodName())
+                    .anyMatch(method -> STARTING.matcher(method).matches())) {
                 Channel.send(new Json().with("event", "starting"));
             }
         }

@@ -61,7 +61,8 @@ impl Contents {
 
         let source_folders: BTreeSet<_> = match &site.tool {
             Tool::Javac(layout) => {
-                layout.main_roots.iter().chain(&layout.test_roots).map(|own| root.join(own)).collect()
+                let files = layout.main_files.iter().chain(&layout.test_files);
+                files.flat_map(|file| file.ancestors().skip(1)).map(|folder| root.join(folder)).collect()
             }
             _ => BTreeSet::new(),
         };
@@ -72,8 +73,7 @@ impl Contents {
                 CODE_FOLDERS.contains(&&*name) || ignored.covers(folder) && mentions(&text, &name)
             };
             let is_searched = || {
-                path.ancestors().take_while(|above| *above != top).any(may_hold_code)
-                    || source_folders.iter().any(|own| own.starts_with(path) || *own != top && path.starts_with(own))
+                path.ancestors().take_while(|above| *above != top).any(may_hold_code) || source_folders.contains(path)
             };
             ignored.covers(path) && !if path.is_dir() { is_searched() } else { is_code(path) }
         };

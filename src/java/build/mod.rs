@@ -218,14 +218,19 @@ impl Module {
     /// That of the configuration of Checkstyle that is nearest to it.
     pub fn line_limit(&self) -> Option<LineLimit> {
         let scripts = &self.copy.source.as_ref()?.contents.scripts;
-        let files =
-            self.copy.files.keys().filter(|path| path.ends_with(".xml") && path.to_lowercase().contains("check"));
-        let limits = files.filter(|_| scripts.contains("checkstyle")).filter_map(|path| {
+        let is_named = |path: &&String| {
+            path.to_lowercase().contains("check") || path.rsplit('/').next().is_some_and(|name| scripts.contains(name))
+        };
+        let files = self.copy.files.keys().filter(|path| path.ends_with(".xml") && scripts.contains("checkstyle"));
+        let limits = files.filter(is_named).filter_map(|path| {
             let file = self.copy.tree.join(path);
             let nearness = file.iter().zip(&self.folder).take_while(|(a, b)| a == b).count();
             Some((nearness, locate::with_xml(&file, LineLimit::of_checkstyle)??))
         });
-        limits.max_by_key(|&(nearness, _)| nearness).map(|(_, limit)| limit)
+        limits
+            .max_by_key(|&(nearness, _)| nearness)
+            .map(|(_, limit)| limit)
+            .or(scripts.contains("google_checks.xml").then_some(LineLimit::GOOGLE))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub(super) const JUNIT5: &str =
     "org.junit.jupiter:junit-jupiter:5.11.4 org.junit.platform:junit-platform-launcher:1.11.4 junit:junit:4.13.2";
 const JUNIT4: &str = "junit:junit:4.13.2";
-/// For the tool's own JVM, unless the user has options for it. Quickly compiled code needs more stack, as javac may show.
+/// For the tool's own JVM, unless the user has options for it. The quick compiler's code needs more stack.
 pub(super) const JVM_OPTIONS: &str = "-XX:TieredStopAtLevel=1 -Xss4m";
 /// The file on the desk that says which tests to run, and how.
 pub(super) const REQUEST: &str = "request.json";

@@ -15,6 +15,9 @@ pub(in crate::java) struct LineLimit {
 }
 
 impl LineLimit {
+    /// That of the configuration for Google's style, which comes with Checkstyle.
+    pub const GOOGLE: Self = Self { columns: 100, ..CHECKSTYLE };
+
     /// What `.editorconfig` sets for a file, which need not exist.
     pub fn of_editorconfig(file: &Path) -> Option<Self> {
         let properties = ec4rs::properties_of(file).ok()?;

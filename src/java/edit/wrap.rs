@@ -165,8 +165,8 @@ mod tests {
         let body = "Oops e = assertThrows(Oops.class, () -> Plain.of(1, 2).add(3, 4));";
         assert_eq!(within(80, body), format!("    {body}"));
         assert_eq!(within(60, body), "    Oops e = assertThrows(Oops.class,\n        () -> Plain.of(1, 2).add(3, 4));");
-        let narrow =
-            "    Oops e = assertThrows(\n        Oops.class,\n        () -> Plain.of(1, 2)\n            .add(3, 4));";
+        let narrow = "    Oops e = assertThrows(\n        Oops.class,\n        \
+            () -> Plain.of(1, 2)\n            .add(3, 4));";
         assert_eq!(within(30, body), narrow);
     }
 

@@ -9,6 +9,11 @@ import java.util.Map;
 final class Describing implements MavenSpy.Task {
     private final Map<String, Description> begun = new HashMap<>();
     private final List<Json> modules = new ArrayList<>();
+    private final Reflected container;
+
+    Describing(Reflected container) {
+        this.container = container;
+    }
 
     @Override
     public void onEvent(String type, Reflected event) throws ReflectiveOperationException {
@@ -36,7 +41,7 @@ final class Describing implements MavenSpy.Task {
     }
 
     private Description descriptionOf(Reflected event) throws ReflectiveOperationException {
-        Description fresh = new Description(event.call("getSession"), event.call("getProject"));
+        Description fresh = new Description(event.call("getSession"), event.call("getProject"), container);
         return begun.computeIfAbsent(fresh.folder(), folder -> fresh);
     }
 }

@@ -9,13 +9,16 @@ import java.util.Map;
 
 /** How a module is compiled and how its tests are started, gathered while Maven compiles it. */
 final class Description extends MavenModule {
+    /** It has Maven's components. */
+    private final Reflected container;
     private final Json module = new Json();
     /** Of the tests' libraries, by artifact. */
     private final Map<String, String> versions = new HashMap<>();
     private List<Object> testClassPath = new ArrayList<>();
 
-    Description(Reflected session, Reflected project) {
+    Description(Reflected session, Reflected project, Reflected container) {
         super(session, project);
+        this.container = container;
     }
 
     void noteCompilation(Reflected mojo) throws ReflectiveOperationException {
@@ -160,8 +163,13 @@ final class Description extends MavenModule {
         module.with("extras", resolve(wanted));
     }
 
+    /** Null where the build has none, or where Maven 4 keeps it from extensions. The JDK in use then serves. */
     private String toolchain() throws ReflectiveOperationException {
-        Reflected manager = session.call("getContainer").call("lookup", "org.apache.maven.toolchain.ToolchainManager");
+        String role = "org.apache.maven.toolchain.ToolchainManager";
+        if (!Boolean.TRUE.equals(container.call("hasComponent", role).value)) {
+            return null;
+        }
+        Reflected manager = container.call("lookup", role);
         return manager.call("getToolchainFromBuildContext", "jdk", session.value).call("findTool", "javac").text();
     }
 
@@ -179,7 +187,7 @@ final class Description extends MavenModule {
             collect.call("addDependency", dependency);
         }
         Object request = session.make("org.eclipse.aether.resolution.DependencyRequest", collect.value, null).value;
-        Reflected system = session.call("getContainer").call("lookup", "org.eclipse.aether.RepositorySystem");
+        Reflected system = container.call("lookup", "org.eclipse.aether.RepositorySystem");
         Reflected result = system.call("resolveDependencies", session.call("getRepositorySession").value, request);
         for (Reflected artifact : result.call("getArtifactResults").items()) {
             jars.add(artifact.call("getArtifact").call("getFile").text());

@@ -22,10 +22,10 @@ public final class MavenSpy implements EventSpy {
     public MavenSpy() {}
 
     @Override
-    public void init(Context context) throws IOException {
+    public void init(Context context) throws IOException, ReflectiveOperationException {
         String request = System.getenv("EXLONG_GEN_REQUEST");
         task = request == null
-                ? new Describing()
+                ? new Describing(new Reflected(context).call("getData").call("get", "plexus"))
                 : new Verifying(Json.parse(new String(Files.readAllBytes(Paths.get(request)), StandardCharsets.UTF_8)));
     }
 

@@ -53,7 +53,8 @@ final class Reflected {
             boolean fits = one.getName().equals(name) && one.getParameterCount() == arguments.length;
             for (int index = 0; fits && index < arguments.length; index++) {
                 Class<?> type = one.getParameterTypes()[index];
-                fits = arguments[index] == null || (type == int.class ? Integer.class : type).isInstance(arguments[index]);
+                Class<?> boxed = type == int.class ? Integer.class : type;
+                fits = arguments[index] == null || boxed.isInstance(arguments[index]);
             }
             if (fits) {
                 return one;

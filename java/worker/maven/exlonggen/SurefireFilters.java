@@ -55,9 +55,10 @@ final class SurefireFilters {
         if (plugin.call("getExecutions").items().size() > 1) {
             remedies.add("look at the filters of Surefire's executions");
         }
+        String[] excludedNames = excluded == null ? new String[0] : excluded.split("[,|\\s]+");
         run.with("includes", includes)
                 .with("excludes", excludes)
-                .with("excluded_groups", excluded == null ? new ArrayList<>() : Arrays.asList(excluded.split("[,|\\s]+")))
+                .with("excluded_groups", Arrays.asList(excludedNames))
                 .with("idle_frameworks", idleFrameworks(libraries))
                 .with("filters", remedies);
     }

@@ -98,7 +98,7 @@ final class SurefireRun {
                 excluded.call("setValue", (Object) null);
                 add(excluded, "name", name);
             } else {
-                // Before 3.0 a variable can only be overwritten, and not with nothing. A JVM accepts this as its options.
+                // Before 3.0 a variable can only be overwritten, and not with nothing. This is a valid JVM option.
                 add(variables, name, "-Dwithheld");
             }
         }

@@ -21,7 +21,8 @@ final class Verifying implements MavenSpy.Task {
             "compile", "process-classes", "generate-test-sources", "process-test-sources", "generate-test-resources",
             "process-test-resources", "test-compile", "process-test-classes", "test");
     private static final List<String> LATE_PHASES = Arrays.asList(
-            "prepare-package", "package", "pre-integration-test", "integration-test", "post-integration-test", "verify");
+            "prepare-package", "package", "pre-integration-test", "integration-test", "post-integration-test",
+            "verify");
     /** Within a phase, Maven runs the executions in the order of their priorities. */
     private static final int LAST = 1000;
     private static final String FORMATTING = "exlong-gen-format";
@@ -81,8 +82,8 @@ final class Verifying implements MavenSpy.Task {
         } else if (mojo.call("getExecutionId").text().equals(FORMATTING)) {
             return "format";
         }
-        boolean isCheck = checks.contains(idOfStep(module, mojo)) || Goals.isNamedLikeCheck(mojo.call("getGoal").text());
-        return isCheck ? "check" : "other";
+        String goal = mojo.call("getGoal").text();
+        return checks.contains(idOfStep(module, mojo)) || Goals.isNamedLikeCheck(goal) ? "check" : "other";
     }
 
     private void arrange(MavenModule module, Reflected plugin) throws ReflectiveOperationException {

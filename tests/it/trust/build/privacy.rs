@@ -3,7 +3,8 @@
 use super::*;
 
 /// It takes the commit from a resource that a plugin makes.
-const REVISION: &str = r#"package shop; public class Revision { public static void shorten(int digits) throws Exception {
+const REVISION: &str = r#"package shop; public class Revision {
+    public static void shorten(int digits) throws Exception {
     java.util.Properties all = new java.util.Properties();
     try (java.io.InputStream in = Revision.class.getResourceAsStream("/git.properties")) { all.load(in); }
     if (digits > all.getProperty("git.commit.id").length()) throw new IllegalArgumentException("too many"); } }"#;
