@@ -30,10 +30,14 @@ public final class MavenSpy implements EventSpy {
     }
 
     @Override
-    public synchronized void onEvent(Object anything) {
-        if (!anything.getClass().getSimpleName().endsWith("ExecutionEvent")) {
-            return;
+    public void onEvent(Object anything) {
+        // The resolver's threads send other events while a task waits for them, so those take no lock.
+        if (anything.getClass().getSimpleName().endsWith("ExecutionEvent")) {
+            onExecutionEvent(anything);
         }
+    }
+
+    private synchronized void onExecutionEvent(Object anything) {
         try {
             Reflected event = new Reflected(anything);
             task.onEvent(event.call("getType").text(), event);
