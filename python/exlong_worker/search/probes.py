@@ -233,7 +233,8 @@ class Prober(ast.NodeTransformer):
         return words
 
     def _condition(self, node: ast.expr) -> ast.expr:
-        if isinstance(node, ast.BoolOp):
+        # An effect with its announcement is one condition.
+        if isinstance(node, ast.BoolOp) and dotted(getattr(node.values[0], "func", node)) != "_exlong_effect":
             node.values = [self._condition(value) for value in node.values]
             return node
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):

@@ -61,6 +61,9 @@ def spooled():
 def runner():
     return "pytest " + importlib.metadata.version("pytest")
 
+def volume():
+    return 0 if os.getenv("SHOP_MUTE") else 5
+
 def ping():
     return "pong"
 "#;
@@ -133,9 +136,12 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
         assert!(ran.stderr.contains(row), "{}", ran.stderr);
     }
     let text = shop["source"].as_str().unwrap();
-    for expected in
-        ["f\"shop {shop.__version__}, {datetime.date.today().year}\"", "spooled() == 4", "metadata.version("]
-    {
+    for expected in [
+        "f\"shop {shop.__version__}, {datetime.date.today().year}\"",
+        "spooled() == 4",
+        "metadata.version(",
+        "delenv(\"SHOP_MUTE\"",
+    ] {
         assert!(text.contains(expected), "{text}");
     }
     let everything =
