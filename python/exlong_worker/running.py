@@ -16,8 +16,9 @@ from . import plugin
 from .checkout import Checkout
 from .private import Private
 
-# The script `pytest` does not put the working directory on the path.
-PLAIN = ("-c", "import sys; del sys.path[0]; sys.argv[0] = 'pytest'; import pytest; sys.exit(pytest.console_main())")
+# Unlike `python -m pytest`, the script `pytest` does not put the working directory on the path.
+SCRIPT = "import sys, pytest\n\nif __name__ == '__main__':\n    sys.exit(pytest.console_main())\n"
+PLAIN = ()
 AS_MODULE = ("-m", "pytest")
 # What was red before must not keep the new tests from running.
 OPTIONS = ("--maxfail=0", "--continue-on-collection-errors")
@@ -70,7 +71,15 @@ class Pytest:
             environment = {key: value for key, value in os.environ.items() if key not in WORKERS_OWN}
             path = os.pathsep.join(filter(None, [*self.path, os.environ.get("PYTHONPATH"), name]))
             environment.update({"PYTHONPATH": path, plugin.VARIABLE: str(folder / "orders")})
-            command = [sys.executable, *self.command, "-p", module, *OPTIONS, *self.arguments]
+            (folder / "pytest").write_text(SCRIPT)
+            command = [
+                sys.executable,
+                *(self.command or [str(folder / "pytest")]),
+                "-p",
+                module,
+                *OPTIONS,
+                *self.arguments,
+            ]
             with open(folder / "output", "wb") as output:
                 process = subprocess.Popen(command, cwd=project.root, env=environment, stdout=output, stderr=output)
             try:

@@ -140,7 +140,7 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
         "f\"shop {shop.__version__}, {datetime.date.today().year}\"",
         "spooled() == 4",
         "metadata.version(",
-        "delenv(\"SHOP_MUTE\"",
+        "env(\"SHOP_MUTE\"",
     ] {
         assert!(text.contains(expected), "{text}");
     }
