@@ -10,7 +10,9 @@ enum Hazard {
             "uses the network",
             "net\\.(URL#(open.*|getContent)|InetAddress#get(All)?ByName|InetAddress#getLocalHost"
                     + "|(Server|Datagram|Multicast)?Socket#.*|InetSocketAddress#<init>|http\\.HttpClient#send.*)"
-                    + "|nio\\.channels\\..*(Socket|Datagram)Channel#open|sql\\.DriverManager#getConnection"),
+                    + "|nio\\.channels\\..*(Socket|Datagram)Channel#open"),
+    /** Allowed like {@link #WRITE}, since it may be one in memory. */
+    DATABASE("opens a database", "sql\\.DriverManager#getConnection"),
     /** Allowed like {@link #READ} where {@link Effects} tells afterwards whether it was a log or a temporary file. */
     WRITE(
             "may change files",
@@ -18,7 +20,7 @@ enum Hazard {
                     + "|io\\.Print(Writer|Stream)#<init>\\(Ljava/(io/File|lang/String);.*"
                     + "|io\\.File#(mkdirs?|create.*)|nio\\.channels\\..*FileChannel#open"
                     + "|nio\\.file\\.Files#(write.*|create.*|copy|new(OutputStream|BufferedWriter|ByteChannel))"),
-    /** The search would soon have no project left to run in. */
+    /** Allowed only after a temporary file, or the search would soon have no project left to run in. */
     REMOVE("may delete or move files", "io\\.File#(delete.*|renameTo|set.*)|nio\\.file\\.Files#(delete.*|move|set.*)"),
     INPUT("reads standard input", "lang\\.System#(in|console)"),
     SETTING(

@@ -66,6 +66,7 @@ public final class Trace {
 
     static boolean reverses;
     static boolean namesPaths;
+    private static boolean madeTemporary;
     static int firstMethod;
     static final List<Object> thrown = new ArrayList<>();
     static final List<Integer> throwers = new ArrayList<>();
@@ -102,7 +103,7 @@ public final class Trace {
             hits[edge] = 0;
         }
         fuel = allowance;
-        isAborted = namesPaths = readUnordered = false;
+        isAborted = madeTemporary = namesPaths = readUnordered = false;
         initializers = 0;
         hazard = fileCall = unsetVariable = null;
         atFocus = null;
@@ -335,7 +336,9 @@ public final class Trace {
 
     public static void hazard(int ordinal, int call) {
         Hazard met = Hazard.values()[ordinal];
-        boolean usesFile = !namesPaths && (met == Hazard.READ || met == Hazard.WRITE && Effects.ARE_SEEN);
+        madeTemporary |= CALLS.get(call).contains(".createTemp");
+        boolean isJudged = met == Hazard.WRITE || met == Hazard.DATABASE || met == Hazard.REMOVE && madeTemporary;
+        boolean usesFile = !namesPaths && (met == Hazard.READ || isJudged && Effects.ARE_SEEN);
         if (initializers > 0 && met != Hazard.EXIT || met == Hazard.THREAD && Thread.activeCount() < MAX_THREADS) {
             return;
         } else if (!usesFile) {

@@ -129,9 +129,11 @@ impl Places {
 
     /// The ignored file that the user's own build would have copied to this path, where ours has none.
     pub fn ignored_resource(&self, path: &Path) -> Option<PathBuf> {
-        let mut sources =
+        let sources =
             self.access.resources.iter().filter_map(|(to, from)| Some(from.join(path.strip_prefix(to).ok()?)));
-        sources.find(|source| !path.exists() && self.access.ignored.covers(source))
+        sources
+            .filter(|source| !path.exists() && self.access.ignored.covers(source))
+            .min_by_key(|source| !source.exists())
     }
 
     /// Whether the user's own folder of this name holds, or is meant to hold, files that the copy lacks.

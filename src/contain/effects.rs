@@ -99,6 +99,8 @@ pub(super) struct Record {
     just_made: HashSet<PathBuf>,
     /// The logs that it has written to, and the housekeeping of frameworks.
     exempt: HashSet<PathBuf>,
+    /// The logs that it has emptied since it was last asked, and then not written to.
+    emptied: HashSet<PathBuf>,
     /// The names in the temporary folder that it used before it was last asked, and since.
     old_names: HashSet<OsString>,
     new_names: HashSet<OsString>,
@@ -108,12 +110,18 @@ pub(super) struct Record {
 
 impl Record {
     pub fn new(places: Places) -> Self {
-        let (effects, made, just_made, exempt, old_names, new_names) = Default::default();
-        Self { places, effects, made, just_made, exempt, old_names, new_names, has_handles: false }
+        let (effects, made, just_made, exempt, emptied, old_names, new_names) = Default::default();
+        Self { places, effects, made, just_made, exempt, emptied, old_names, new_names, has_handles: false }
     }
 
     /// The worst first.
     pub fn take(&mut self) -> Vec<Effect> {
+        for log in std::mem::take(&mut self.emptied) {
+            // Java's own logger empties its file as it takes the lock, and writes only when there is a record.
+            if !self.exempt.contains(&log.with_added_extension("lck")) {
+                self.call(EffectKind::Query, format!("empties {}", self.places.name(&log)), false);
+            }
+        }
         self.old_names.extend(self.new_names.drain());
         self.just_made.clear();
         let is_explained = |path: &PathBuf| self.exempt.iter().any(|exempt| exempt.starts_with(path));
@@ -210,6 +218,10 @@ impl Record {
             (Use::Empty, _) if is_log && holds_data() => EffectKind::Query,
             (Use::Create | Use::Open | Use::Write | Use::Empty, _) if is_log => {
                 self.exempt.insert(path.into());
+                match how {
+                    Use::Empty => self.emptied.insert(path.into()),
+                    _ => self.emptied.remove(path),
+                };
                 return;
             }
             (Use::Remove, _) if is_log && path.extension().is_some_and(|end| end == "lck") => return,
@@ -231,7 +243,12 @@ impl Record {
             (_, EffectKind::Listing) => ", where you keep files that Git ignores",
             _ => "",
         };
-        let text = format!("{} {}{whose}", how.verb(), self.places.name(path));
+        // The user knows the database, and not the files that SQLite keeps beside it.
+        let name = self.places.name(path);
+        let text = match ["-journal", "-wal", "-shm"].iter().find_map(|end| name.strip_suffix(end)) {
+            Some(database) if how.changes() => format!("writes to the database {database}"),
+            _ => format!("{} {name}{whose}", how.verb()),
+        };
         let is_absent = place == Place::Machine && !how.changes() && !self.places.of_user(path).exists();
         let absent = is_absent.then(|| path.to_string_lossy().into());
         let is_excusable = how == Use::Look || how == Use::Create && !is_log;

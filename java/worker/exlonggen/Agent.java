@@ -27,7 +27,11 @@ public final class Agent implements ClassFileTransformer {
         "java/util/ImmutableCollections.REVERSE"
     };
     private static final String[] ELSEWHERE = {
-        CLOCK[0], "java/lang/System.getenv", "java/net/InetAddress.getLocalHost"
+        CLOCK[0],
+        "java/lang/System.getenv",
+        "java/net/InetAddress.getLocalHost",
+        "java/lang/Runtime.availableProcessors",
+        "java/lang/Runtime.maxMemory"
     };
     private static final String[] AT_EXIT = {
         "java/io/DeleteOnExitHook.add",

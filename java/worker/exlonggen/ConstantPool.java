@@ -66,28 +66,31 @@ final class ConstantPool {
     }
 
     /**
-     * Makes each reference to one of these members, given as {@code owner.name}, one to a method of that name in
-     * {@code owner}. Gives the indexes of those that were fields.
+     * Leads these members, given as {@code owner.name}, to static methods of those names in {@code hooks}. A static
+     * method's reference is changed in place. For a field, and a method of {@code Runtime}, it gives the index of a new
+     * one by that of the old, for the instructions to be changed.
      */
-    List<Integer> redirect(String[] members, String owner) {
-        List<Integer> fields = new ArrayList<>();
+    Map<Integer, Integer> redirect(String[] members, String hooks) {
+        Map<Integer, Integer> replacements = new HashMap<>();
         for (int index : offsets.keySet()) {
-            int at = offsets.get(index);
-            int tag = read.get(at);
+            int tag = read.get(offsets.get(index));
             if (tag != FIELD && tag != METHOD) {
                 continue;
             }
-            int member = operand(index, 1);
-            String name = text(operand(member, 0));
-            if (Arrays.asList(members).contains(className(operand(index, 0)) + "." + name)) {
-                if (tag == FIELD) {
-                    member = addMember(name, "()" + text(operand(member, 1)));
-                    fields.add(index);
-                }
-                read.put(at, (byte) METHOD).putChar(at + 1, (char) addClass(owner)).putChar(at + 3, (char) member);
+            String owner = className(operand(index, 0));
+            String name = text(operand(operand(index, 1), 0));
+            String type = text(operand(operand(index, 1), 1));
+            if (!Arrays.asList(members).contains(owner + "." + name)) {
+                continue;
+            } else if (tag == FIELD) {
+                replacements.put(index, addMethod(hooks, name, "()" + type));
+            } else if (owner.equals("java/lang/Runtime")) {
+                replacements.put(index, addMethod(hooks, name, "(L" + owner + ";" + type.substring(1)));
+            } else {
+                read.putChar(offsets.get(index) + 1, (char) addClass(hooks));
             }
         }
-        return fields;
+        return replacements;
     }
 
     private int operand(int index, int position) {
@@ -108,16 +111,12 @@ final class ConstantPool {
     }
 
     int addMethod(String owner, String name, String descriptor) {
-        int member = addMember(name, descriptor);
+        int member = add(new Bytes().u1(NAME_AND_TYPE).u2(addText(name)).u2(addText(descriptor)));
         return add(new Bytes().u1(METHOD).u2(addClass(owner)).u2(member));
     }
 
     byte[] bytes() {
         return new Bytes().u2(count).add(read.array()).add(added.array()).array();
-    }
-
-    private int addMember(String name, String descriptor) {
-        return add(new Bytes().u1(NAME_AND_TYPE).u2(addText(name)).u2(addText(descriptor)));
     }
 
     private int addText(String text) {

@@ -21,6 +21,10 @@ public abstract class Hooks {
     /** Decides the order of {@code Set.of} and {@code Map.of}. */
     protected abstract int salt();
 
+    protected abstract int processors();
+
+    protected abstract long heap();
+
     protected abstract Map<String, String> variables();
 
     /** Says that a file, a process, the network or the machine's name is about to be used. */
@@ -60,6 +64,14 @@ public abstract class Hooks {
 
     public static boolean REVERSE() {
         return (present.salt() & 1) == 0;
+    }
+
+    public static int availableProcessors(Runtime runtime) {
+        return present.processors();
+    }
+
+    public static long maxMemory(Runtime runtime) {
+        return present.heap();
     }
 
     public static Map<String, String> getenv() {

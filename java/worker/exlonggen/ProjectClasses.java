@@ -5,6 +5,7 @@ import java.io.IOException;
 import java.net.MalformedURLException;
 import java.net.URL;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.security.CodeSigner;
 import java.security.CodeSource;
@@ -15,21 +16,28 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.regex.Pattern;
 
 /** The classes of the project and of its tests, as opposed to those of its libraries. */
 final class ProjectClasses {
+    /** Among the constants of a class: a generator's type, or such a method's whole name. */
+    private static final Pattern CHANCE = Pattern.compile("java/[a-z/]+\\w*Random|\\x06random|\\x07shuffle");
+
     private final List<String> main;
     private final List<String> tests;
     private final Map<String, Optional<Definition>> onDisk;
     private final Map<String, byte[]> candidate;
+    private volatile boolean usesChance;
 
     private static final class Definition {
         final byte[] bytes;
         final String folder;
+        final boolean usesChance;
 
         Definition(byte[] bytes, String folder) {
             this.bytes = bytes;
             this.folder = folder;
+            usesChance = CHANCE.matcher(new String(bytes, StandardCharsets.ISO_8859_1)).find();
         }
     }
 
@@ -69,6 +77,11 @@ final class ProjectClasses {
         return new ConstantPool(ByteBuffer.wrap(bytes, 8, bytes.length - 8)).strings();
     }
 
+    /** Whether a class that a {@link #freshLoader} has loaded may draw random numbers. */
+    boolean usesChance() {
+        return usesChance;
+    }
+
     boolean isTest(String name) {
         return has(name) && tests.contains(find(name).folder);
     }
@@ -87,6 +100,7 @@ final class ProjectClasses {
                     if (loaded != null) {
                         return loaded;
                     }
+                    usesChance |= definition.usesChance;
                     CodeSource source = new CodeSource(url(definition.folder), (CodeSigner[]) null);
                     return defineClass(name, definition.bytes, 0, definition.bytes.length, source);
                 }

@@ -42,6 +42,8 @@ final class Surroundings extends Hooks {
         "org.mockito.internal.creation.",
         "exlonggen.ProjectClasses"
     };
+    private static final int[] PROCESSORS = {1, 256, 4};
+    private static final long[] HEAPS = {1L << 36, 1L << 27};
     private static final int MAX_CONSTANTS = 12;
 
     static final Surroundings INSTANCE = new Surroundings();
@@ -62,6 +64,9 @@ final class Surroundings extends Hooks {
     private volatile int salt = (int) System.nanoTime();
     private volatile boolean readClock;
     private volatile boolean readOrder;
+    private volatile boolean readSize;
+    private volatile int variant;
+    private volatile boolean variesHeap;
     private volatile String reached;
     private String description;
 
@@ -72,12 +77,13 @@ final class Surroundings extends Hooks {
 
     /** Variant 0 is the machine's own. {@link Globals} restores what this sets in the JVM. */
     void enter(ProjectClasses classes, Json request) {
-        int variant = request.number("variant");
+        variant = request.number("variant");
+        variesHeap = variant > 0 && !request.list("fixed").contains("heap");
         // The golden ratio spreads the starting points of sets evenly, and the last bit takes turns.
         salt = variant * 0x9e3779b9;
         description = "";
         if (variant > 0) {
-            vary(variant, request.list("fixed"));
+            vary(request.list("fixed"));
         }
         if (request.has("variable")) {
             variables = new HashMap<>(System.getenv());
@@ -88,12 +94,13 @@ final class Surroundings extends Hooks {
         exitTasks.clear();
         readClock = false;
         readOrder = false;
+        readSize = false;
         reached = null;
         project = classes;
     }
 
-    /** Any 7 in a row have each weekday, and any 31 each hour and each day of the month. */
-    private void vary(int variant, List<String> fixed) {
+    /** Any 7 in a row have each weekday, and any 60 each minute, hour and day of the month. */
+    private void vary(List<String> fixed) {
         if (!fixed.contains("zone")) {
             TimeZone.setDefault(TimeZone.getTimeZone(ZONES[(variant - 1) % ZONES.length]));
         }
@@ -108,7 +115,7 @@ final class Surroundings extends Hooks {
             when = when.plusYears(1);
         }
         ZonedDateTime time =
-                when.atDay(day).atTime(variant * 11 % 24, variant * 17 % 59).atZone(ZoneId.systemDefault());
+                when.atDay(day).atTime(variant * 11 % 24, variant * 17 % 60).atZone(ZoneId.systemDefault());
         shift = time.toEpochSecond() * 1_000_000_000 - (start + System.nanoTime());
         description = time.format(DateTimeFormatter.ofPattern("EEEE yyyy-MM-dd 'at' HH:mm 'in' VV", Locale.ENGLISH))
                 + ", locale "
@@ -151,6 +158,8 @@ final class Surroundings extends Hooks {
                 .with("year", Year.now().getValue())
                 .with("clock", readClock)
                 .with("order", readOrder)
+                .with("random", classes.usesChance())
+                .with("size", readSize)
                 .with("variables", read)
                 .with("reached", reached);
     }
@@ -175,6 +184,24 @@ final class Surroundings extends Hooks {
     protected int salt() {
         readOrder = readOrder || stackOfProject() != null;
         return salt;
+    }
+
+    @Override
+    protected int processors() {
+        return asksSize() && variant > 0
+                ? PROCESSORS[variant % PROCESSORS.length]
+                : Runtime.getRuntime().availableProcessors();
+    }
+
+    @Override
+    protected long heap() {
+        return asksSize() && variesHeap ? HEAPS[variant % HEAPS.length] : Runtime.getRuntime().maxMemory();
+    }
+
+    private boolean asksSize() {
+        boolean isProject = stackOfProject() != null;
+        readSize |= isProject;
+        return isProject;
     }
 
     @Override

@@ -7,6 +7,7 @@ import java.util.stream.Collectors;
 
 /** Exceptions and stacks as the parent gets them. An exception's own methods are the project's code, and may throw. */
 final class Throwables {
+    private static final boolean HAS_SECRETS = Boolean.getBoolean("exlonggen.secrets");
     private static final int MAX_TEXT = 4000;
     private static final int MAX_FRAMES = 64;
     private static final int MAX_CAUSES = 16;
@@ -27,12 +28,21 @@ final class Throwables {
             cause = new Json()
                     .with("class", link.getClass().getName())
                     .with("supertypes", supertypes)
-                    .with("message", shortened(message(link)))
+                    .with("message", mayBeShown(link, project) ? shortened(message(link)) : null)
                     .with("frames", framesDownToTest(link.getStackTrace(), project))
                     .with("throws", throwers)
                     .with("cause", cause);
         }
         return cause;
+    }
+
+    /** Where the code has a secret, only a message that its class spells out is known to owe nothing to that. */
+    private static boolean mayBeShown(Throwable thrown, ProjectClasses project) {
+        StackTraceElement[] stack = thrown.getStackTrace();
+        return !HAS_SECRETS
+                || stack.length > 0
+                        && project.has(stack[0].getClassName())
+                        && project.strings(stack[0].getClassName()).contains(message(thrown));
     }
 
     /** From the innermost frame to the outermost of a test. */

@@ -123,6 +123,7 @@ fn each_use_of_a_file_that_is_not_the_tests_own_is_named() {
         ("open('out.txt', 'w').write('a')", "creates out.txt"),
         ("open('kept.log', 'a').write('a')", "writes to kept.log"),
         ("open('real.log', 'w')", "writes to real.log"),
+        ("open('new.log', 'w').close()", "empties new.log"),
         ("open('real.log').read()", "reads real.log"),
         ("os.remove('target/App.class')", "deletes or moves target/App.class"),
         ("open('target/a', 'w').close(); open('target/a').read()", "reads target/a"),

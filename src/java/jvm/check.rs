@@ -76,6 +76,11 @@ impl Jvm {
         Ok(jvm)
     }
 
+    /// Whether the code under test gets a value that must be written nowhere.
+    pub fn has_secrets(&self) -> bool {
+        self.workspace.has_secrets()
+    }
+
     /// An error is Ctrl-C, or a JVM that cannot run at all; never a fault of the test.
     pub fn check(&mut self, trial: &Trial) -> Result<Verdict> {
         let verdict = self.compile_and_run(trial)?;

@@ -141,6 +141,7 @@ impl Runtime {
         command.args(module.test.options.iter().filter(|option| *option == "--enable-preview"));
         command.args(run.agent_flag());
         command.arg(format!("-Djava.io.tmpdir={}", workspace.scratch.temporary().display()));
+        command.args(workspace.has_secrets().then_some("-Dexlonggen.secrets=true"));
         command.arg(format!("-Duser.home={}", workspace.scratch.home().display()));
         command.arg("-cp").arg(class_path).arg(main_class).current_dir(workspace.working_folder());
         command.envs(

@@ -12,8 +12,10 @@ use crate::contain::{Effect, EffectKind, Protection};
 
 /// The least and the most further runs. The most are for chance, such as the order of a `HashSet` of enums.
 const PLAIN_RUNS: (u32, u32) = (2, 7);
-/// For a test that reads the clock or the order of `Set.of`: every weekday; and every hour and day of the month.
-const THOROUGH_RUNS: (u32, u32) = (7, 48);
+/// For a test that reads the clock or the order of `Set.of`: every weekday; and every minute, hour and day of the month.
+const THOROUGH_RUNS: (u32, u32) = (7, 60);
+/// For one whose classes draw random numbers.
+const RANDOM_RUNS: (u32, u32) = (7, 200);
 /// A switch, a small and a large number, and a name.
 const OTHER_VALUES: [&str; 4] = ["true", "0", "1000000", "other"];
 /// The rule over effects judges what is done with these.
@@ -24,7 +26,7 @@ const FOLDER_VARIABLES: [&str; 4] = ["HOME", "TMPDIR", "TEMP", "TMP"];
 pub(super) struct Variation<'a> {
     /// It decides the time, the zone, the locale and the order of `Set.of`. With 0 they are the machine's.
     pub variant: u32,
-    /// Those of `zone` and `locale` that the build sets.
+    /// Those of `zone`, `locale` and `heap` that the build sets.
     pub fixed: &'a [&'a str],
     /// It is unset if there is no `value`.
     pub variable: Option<&'a str>,
@@ -43,6 +45,9 @@ pub(super) struct Asked {
     year: i32,
     clock: bool,
     order: bool,
+    random: bool,
+    /// The number of processors, or the size of the heap.
+    size: bool,
     variables: Vec<Variable>,
     /// A call that the worker saw for us.
     reached: Option<String>,
@@ -94,8 +99,14 @@ pub(super) fn vary(
 ) -> Result<Result<(), Defect>> {
     let has_flag = |start: &str| runtime.module.run.flags.iter().any(|flag| flag.starts_with(start));
     let zone = (has_flag("-Duser.timezone=") || is_set_by_build(runtime, "TZ")).then_some("zone");
-    let fixed: Vec<_> = zone.into_iter().chain(has_flag("-Duser.language=").then_some("locale")).collect();
-    let ((least, most), start) = (if first.clock || first.order { THOROUGH_RUNS } else { PLAIN_RUNS }, Instant::now());
+    let by_flags = [("-Duser.language=", "locale"), ("-Xmx", "heap")].into_iter().filter(|(flag, _)| has_flag(flag));
+    let fixed: Vec<_> = zone.into_iter().chain(by_flags.map(|(_, name)| name)).collect();
+    let (least, most) = match first {
+        Asked { random: true, .. } => RANDOM_RUNS,
+        Asked { clock: false, order: false, size: false, .. } => PLAIN_RUNS,
+        _ => THOROUGH_RUNS,
+    };
+    let start = Instant::now();
     for variant in (1..=most).take_while(|&variant| variant <= least || start.elapsed() < patience) {
         let (defect, asked) = match run(&Variation { variant, fixed: &fixed, ..Variation::default() })? {
             Ok((None, _)) => continue,
@@ -103,10 +114,13 @@ pub(super) fn vary(
             Ok((Some(defect), run)) => (defect, run.surroundings),
             Err(defect) => return Ok(Err(Defect::Flaky(defect.into()))),
         };
-        let is_chance = !matches!(run(&Variation::default())?, Ok((None, _)));
+        let is_chance = first.random && !first.clock || !matches!(run(&Variation::default())?, Ok((None, _)));
         let when = &asked.description;
         return Ok(Err(match (first.clock, first.order) {
             _ if is_chance => Defect::Flaky(defect.into()),
+            _ if first.size => {
+                Defect::Unportable(format!("depends on the machine's processors or memory: with others it {defect}"))
+            }
             (true, _) => {
                 Defect::Dated { year: first.year, text: format!("depends on the clock: on {when}, it {defect}") }
             }
@@ -133,8 +147,8 @@ fn vary_variable(
     Variable { name, constants }: &Variable,
     run: &mut impl FnMut(&Variation) -> Result<Judged>,
 ) -> Result<Result<(), Defect>> {
-    let similar = runtime.variables.iter().find(|(own, _)| own == name).map(|(_, value)| with_other_ending(value));
-    let values = similar.iter().chain(constants).map(String::as_str).chain(OTHER_VALUES);
+    let similar = runtime.variables.iter().find(|(own, _)| own == name).map(|(_, value)| similar_values(value));
+    let values = similar.iter().flatten().chain(constants).map(String::as_str).chain(OTHER_VALUES);
     let (mut has_passed, mut unparsed) = (false, None);
     for value in values.map(Some).chain([None]) {
         let state = if value.is_some() { "has another value" } else { "is not set" };
@@ -152,18 +166,35 @@ fn vary_variable(
     Ok(unparsed.filter(|_| !has_passed).map_or(Ok(()), |text| Err(Defect::Unportable(text))))
 }
 
-/// A value of the same form, which the code is likely to accept.
-fn with_other_ending(value: &str) -> String {
-    let mut other = value.to_owned();
-    let last = other.pop().unwrap_or('a');
-    other.push(if last.is_ascii_digit() {
-        if last == '1' { '2' } else { '1' }
-    } else if last == 'a' {
-        'b'
-    } else {
-        'a'
-    });
-    other
+/// Values of the same form, some of which the code is likely to accept: each has one of its words changed.
+fn similar_values(value: &str) -> Vec<String> {
+    let other = |c: char| match c {
+        '0'..='9' => {
+            if c == '1' {
+                '2'
+            } else {
+                '1'
+            }
+        }
+        'A'..='Z' => {
+            if c == 'A' {
+                'B'
+            } else {
+                'A'
+            }
+        }
+        _ if c.is_alphabetic() => {
+            if c == 'a' {
+                'b'
+            } else {
+                'a'
+            }
+        }
+        _ => c,
+    };
+    let words: Vec<_> = value.split_inclusive(|c: char| !c.is_alphanumeric()).collect();
+    let changed = |at: usize| [words[..at].concat(), words[at].chars().map(other).collect(), words[at + 1..].concat()];
+    (0..words.len()).map(|at| changed(at).concat()).collect()
 }
 
 fn is_set_by_build(runtime: &Runtime, name: &str) -> bool {

@@ -50,6 +50,10 @@ impl Workspace {
         self.fill()
     }
 
+    pub(super) fn has_secrets(&self) -> bool {
+        !self.access.secrets.is_empty()
+    }
+
     pub(super) fn working_folder(&self) -> &Path {
         &self.working_folder
     }
@@ -92,17 +96,15 @@ fn access(runtime: &Runtime, copy: &Path) -> Access {
     let own = [&module.jdk.home, &module.copy.tree, &runtime.folder, &runtime.worker];
     let libraries = module.run.class_path.iter().chain(&module.test.class_path).collect::<BTreeSet<_>>();
     let in_tree = |path: &Path, top: &Path| Some(top.join(path.strip_prefix(&module.copy.tree).ok()?));
-    let (access, mut resources) = (Access::new(&module.copy.original, copy, &runtime.variables), Vec::new());
-    for (set, classes) in [(&module.main, runtime.main_classes()), (&module.test, runtime.test_classes())] {
-        let roots = set.roots.iter().flat_map(|root| [root.clone(), root.with_file_name("resources")]);
-        // Generated sources lie in the build's output, all of which Git ignores.
-        for root in
-            roots.filter_map(|root| in_tree(&root, &module.copy.original)).filter(|root| !access.ignored.covers(root))
-        {
-            let built = set.outputs.iter().filter_map(|output| in_tree(output, copy));
-            resources.extend(built.chain([classes.clone()]).map(|folder| (folder, root.clone())));
-        }
-    }
+    let access = Access::new(&module.copy.original, copy, &runtime.variables);
+    let roots = module.main.roots.iter().chain(&module.test.roots);
+    let roots = roots.flat_map(|root| [root.with_file_name("resources"), root.clone()]);
+    // Generated sources lie in the build's output, all of which Git ignores.
+    let roots =
+        roots.filter_map(|root| in_tree(&root, &module.copy.original)).filter(|root| !access.ignored.covers(root));
+    let built = module.main.outputs.iter().chain(&module.test.outputs).filter_map(|output| in_tree(output, copy));
+    let built: Vec<_> = built.chain([runtime.main_classes(), runtime.test_classes()]).collect();
+    let resources = roots.flat_map(|root| built.iter().map(move |folder| (folder.clone(), root.clone()))).collect();
     Access {
         resources,
         outputs: outputs.collect(),

@@ -48,6 +48,11 @@ impl Checked {
         self.status == Status::Verified
     }
 
+    pub fn without_text(self) -> Self {
+        let proposal = Proposal { draft: self.proposal.draft.with_method(String::new()), ..self.proposal };
+        Self { proposal, class: Standalone::default(), ..self }
+    }
+
     pub fn hung(&self) -> bool {
         self.verdict.as_ref().is_some_and(|verdict| matches!(verdict.defect, Some(Defect::TimedOut(_))))
     }

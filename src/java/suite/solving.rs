@@ -95,6 +95,9 @@ impl Work<'_> {
         };
         let checked =
             examiner.check(Proposal { draft: aim.phrase(&parts), aim, origin: Origin::Solver, has_fixture: false })?;
+        // The solver copies what the code compares with. Only a verified test is known to owe nothing to a secret.
+        let checked =
+            if examiner.jvm.has_secrets() && !checked.is_verified() { checked.without_text() } else { checked };
         let fault = checked.fault.clone();
         Ok((!self.record(goal, checked)?).then_some(fault))
     }

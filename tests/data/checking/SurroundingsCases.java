@@ -10,6 +10,8 @@ import org.junit.Test;
 public class SurroundingsCases {
     private static class Strict { static final int LENGTH = System.getenv("SHOP_UNSET").length(); }
     private static class Given { static final String HOST = System.getenv("SHOP_URL").split("@")[1]; }
+    /** It stands for a rare draw, by failing only in a late run. */
+    private static class Chance { static boolean isLucky() { return Math.random() >= 0 && !"user99".equals(System.getProperty("user.name")); } }
 
     private static void throwsIf(boolean holds) { assertThrows(IllegalArgumentException.class, () -> Subject.check(holds ? -1 : 1)); }
 
@@ -31,6 +33,16 @@ public class SurroundingsCases {
     @Test public void takesAnyOrder() { throwsIf(new TreeSet<>(Set.of(1, 2, 3)).first() == 1); }
     // negative: depends on the order of Set.of
     @Test public void pinsAnOrder() { throwsIf(Set.of(1, 2, 3, 4, 5).iterator().next() != 3); }
+    // negative: depends on the machine's processors or memory
+    @Test public void pinsTheCores() {
+        switch ("a".hashCode()) { case 1: case 2: case 3: return; default: }
+        switch ("a".hashCode()) { case 1: case 5000: return; default: }
+        throwsIf(Runtime.getRuntime().availableProcessors() < 200);
+    }
+    // negative: depends on the machine's processors or memory
+    @Test public void pinsTheHeap() { throwsIf(Runtime.getRuntime().maxMemory() < 2_000_000_000L); }
+    // negative: is flaky
+    @Test public void isLucky() { throwsIf(Chance.isLucky()); }
     // negative: verified
     @Test public void takesAnyValue() { throwsIf(Integer.parseInt(System.getenv().getOrDefault("SHOP_LIMIT", "9")) >= 0); }
     // negative: depends on the variable SHOP_TOKEN
@@ -43,6 +55,6 @@ public class SurroundingsCases {
     @Test public void startsWithWhatIsGiven() { throwsIf(Given.HOST != null); }
     // negative: depends on the variable SHOP_URL
     @Test public void pinsWhatIsGiven() { throwsIf(Given.HOST.equals("db/shop")); }
-    // negative: <SHOP_URL>
-    @Test public void repeatsWhatIsGiven() { throw new IllegalStateException(System.getenv("SHOP_URL")); }
+    // negative: java.lang.IllegalStateException at
+    @Test public void repeatsWhatIsGiven() { throw new IllegalStateException(System.getenv("SHOP_URL").substring(4)); }
 }

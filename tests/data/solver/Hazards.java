@@ -44,6 +44,11 @@ public class Hazards {
         if (number == 7004) throw new IllegalStateException(); // audit(7004)
     }
 
+    public static void spool(int number) throws IOException {
+        java.io.File.createTempFile("spool", null).delete();
+        if (number == 7005) throw new IllegalStateException(); // spool(7005)
+    }
+
     public static void remove(java.io.File file) {
         if (file.getPath().equals(".")) throw new IllegalArgumentException(); // left: a file that exists
         file.delete();

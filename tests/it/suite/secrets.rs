@@ -8,6 +8,7 @@ const VAULT: &str = r#"package bank;
 public class Vault {
     private static final String KEY = System.getenv("VAULT_KEY").trim();
     public static void login(String key) { if (KEY.equals(key)) throw new SecurityException("not for people: " + key); }
+    public static void hint(String end) { if (KEY.substring(3).equals(end)) throw new IllegalStateException(end); }
     public static void store(int coins) { if (coins < 0) throw new IllegalArgumentException(); }
 }"#;
 
@@ -21,17 +22,17 @@ fn code_gets_a_variable_only_with_env_and_its_value_is_written_nowhere() {
     let run = |flags: &str| {
         let line = format!("suite -v --strategy solver --json --report report.html --export rows.jsonl{flags}");
         let ran = command(&sandbox, &line).env("VAULT_KEY", TOKEN).run().success();
-        assert!(!ran.stdout.contains(TOKEN) && !ran.stderr.contains(TOKEN), "{ran:?}");
+        assert!(!ran.stdout.contains(&TOKEN[3..]) && !ran.stderr.contains(&TOKEN[3..]), "{ran:?}");
         ran.rows()
     };
     let without = run("");
-    assert!(without[1]["reason"].as_str().unwrap().contains("--env VAULT_KEY"), "{without:?}");
+    assert!(without[2]["reason"].as_str().unwrap().contains("--env VAULT_KEY"), "{without:?}");
     let with = run(" --env VAULT_KEY --write");
-    assert!(with[0]["status"] != "verified" && with[1]["status"] == "verified", "{with:?}");
+    assert!(with[..2].iter().all(|row| row["status"] != "verified") && with[2]["status"] == "verified", "{with:?}");
 
     let holds_token = |file: &String| {
         let bytes = std::fs::read(sandbox.path(file)).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).contains(TOKEN)
+        String::from_utf8_lossy(&bytes).contains(&TOKEN[3..])
     };
     assert_eq!(sandbox.list("").into_iter().filter(holds_token).collect::<Vec<_>>(), ["project/.env"]);
     command(&sandbox, "suite --env NOT_SET_ANYWHERE").run().failure(2, &["it is not set"]);
