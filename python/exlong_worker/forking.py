@@ -35,6 +35,10 @@ class Died(Exception):
     """The child crashed, exited or ran out of time."""
 
 
+class Crashed(Died):
+    """It did not run out of time."""
+
+
 class WorkerFault(Exception):
     """The worker's own code failed in the child."""
 
@@ -110,7 +114,7 @@ def _read(pipe: int, size: int, deadline: float) -> bytes:
             raise Died("it did not finish in time")
         part = os.read(pipe, min(size - len(data), 1 << 20))
         if not part:
-            raise Died("it ended the Python process")
+            raise Crashed("it ended the Python process")
         data += part
     return bytes(data)
 

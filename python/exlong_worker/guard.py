@@ -25,11 +25,13 @@ from typing import Any
 
 from .inputs import RECORDER
 from .intercepting import caller
+from .leftovers import Leftovers
 from .project import Project
 
 RECORD = "/.exlong-gen/effects"
 NETWORK = "uses the network"
 UNTRACKED = "which is no file of the project that Git tracks"
+BUSY = "leaves a thread or a timer running"
 PROCESS = "starts or signals a process"
 FORBIDDEN = {
     **dict.fromkeys(["socket.connect", "socket.bind", "socket.sendto", "socket.getaddrinfo"], NETWORK),
@@ -102,16 +104,18 @@ class Guard:
         self.importing: list[str] = []
         self.has_listed = False
         self.databases: list[str] = []
+        self.leftovers = Leftovers(project)
         sys.addaudithook(self._hear)
         self._watch_imports()
         if not IS_SUPERVISED:
             RECORDER.on_lookup = self._looked_up
 
     @contextlib.contextmanager
-    def judging(self) -> Iterator[None]:
-        """Afterwards `offence` says what was done meanwhile, if anything."""
+    def judging(self, is_new: bool = True) -> Iterator[None]:
+        """Afterwards `offence` says what was done meanwhile, or unless it `is_new` since the last judging."""
         self.offence, self.has_listed = "", False
-        take_effects()
+        if is_new:
+            take_effects()
         self.is_judging = True
         if not IS_SUPERVISED:
             self.armed = True
@@ -123,20 +127,27 @@ class Guard:
             sys.setprofile(None)
             self.offence = self.offence or self.recorded()
 
+    def late_offence(self) -> str:
+        """What a test that has ended would yet do before the process does. It spoils the process."""
+        with self.judging(is_new=False), contextlib.suppress(Forbidden):
+            if self.leftovers.has_busy_thread():
+                return BUSY
+            self.leftovers.run_early()
+        return self.offence and f"{self.offence}, after the test has ended"
+
     def recorded(self) -> str:
         """The worst that the supervisor has seen since it was last asked."""
         for effect in take_effects():
             # An import lists folders too, and a test may name a path in order that it be missing.
             is_excused = effect["kind"] == "listing" and not self.has_listed or (effect["absent"] or "\0") in self.text
-            if not is_excused and not self._is_workers(effect["text"]):
+            if not is_excused and not self._is_workers(effect.get("made")):
                 return str(effect["text"])
         return ""
 
-    def _is_workers(self, text: str) -> bool:
+    def _is_workers(self, name: str | None) -> bool:
         """To the supervisor, a file that the worker wrote or put back is one that the code under test made."""
-        found = re.fullmatch(r"(?:looks for|reads|lists) ([^/~$].*)", text)
-        written = {str(path) for name in self.project.written for path in (name, *name.parents)}
-        return bool(found and (found[1] in written or self.project.root / found[1] in self.project.checked_out))
+        written = {str(path) for own in self.project.written for path in (own, *own.parents)}
+        return bool(name and (name in written or self.project.root / name in self.project.checked_out))
 
     def _watch_imports(self) -> None:
         loader: Any = importlib.machinery.SourceFileLoader
@@ -209,7 +220,7 @@ class Guard:
         self.has_listed |= event != "open"
         if not self.checks_reading or self._is_own(path):
             return ""
-        if event != "open":
+        if event != "open" or os.path.isdir(path):
             # A folder that the test itself names would be listed with whatever the project comes to hold.
             is_fixed = _real(path) not in self.readable and Path(_real(path)).name not in self.text
             is_known = (

@@ -7,10 +7,12 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from unittest import mock
 
 from . import forking
 from .checkout import Checkout
 from .inputs import RECORDER, Inputs
+from .private import Private
 from .project import Module, Project
 from .sessions import Session, explain, in_session
 from .timers import time_limit
@@ -63,6 +65,27 @@ def lacking(checkout: Checkout, modules: Sequence[Module]) -> list[str]:
     files = [os.path.relpath(path, project.root) for path in inputs.missing_files]
     files += [file for name in inputs.missing_modules for file in files_of_module(project, name)]
     return sorted(set(files)) if failures else []
+
+
+def needs(checkout: Checkout, modules: Sequence[Module], private: Private) -> list[str]:
+    """The ignored files and `--env` variables without which one of the modules cannot be imported."""
+    project, found = checkout.project, []
+    variables = [value.name for value in private.values if not value.span]
+
+    def failures() -> set[str]:
+        return {own for own in try_importing(checkout, modules)[0] if not re.match(r"\S+\.py: ", own)}
+
+    with_all = failures() if variables or private.contents else set()
+    for name in private.contents:
+        content = project.written[Path(name)]
+        project.remove(Path(name))
+        found += [f"{name} (which Git ignores)"] * bool(failures() - with_all)
+        project.write(Path(name), content)
+    for name in variables:
+        with mock.patch.dict(os.environ):
+            del os.environ[name]
+            found += [f"${name}"] * bool(failures() - with_all)
+    return found
 
 
 def keep_needed(checkout: Checkout, modules: Sequence[Module]) -> list[str]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from . import clock
-from .intercepting import caller, intercept, is_importing, nearest
+from .intercepting import caller, intercept, is_imported_anyway, is_importing, nearest
 from .project import Project
 
 # The checks give each process its own.
@@ -26,9 +26,15 @@ MANAGED = ("PYTEST_", "TMP", "TEMP")
 class Inputs:
     variables: dict[str, bool] = field(default_factory=dict)
     """In the order of their last reading, each with whether the project read it itself, and not a library for it."""
+    early_variables: set[str] = field(default_factory=set)
+    """Those that were read on import."""
     lists_variables: bool = False
     files: set[str] = field(default_factory=set)
     """What was looked for on import, other than the project's and the runtime's files that are there."""
+    sought: set[str] = field(default_factory=set)
+    """What was missed by an import that the project's own tests do not make."""
+    listed: set[str] = field(default_factory=set)
+    """The folders that such an import listed."""
     missing_modules: set[str] = field(default_factory=set)
     missing_files: set[str] = field(default_factory=set)
     """In the project, whoever looked for them."""
@@ -126,6 +132,8 @@ class Recorder:
         is_direct = reader is frame and not is_listing
         if name not in self.patched:
             self.inputs.variables[name] = self.inputs.variables.pop(name, False) or is_direct
+            if is_importing(self.project):
+                self.inputs.early_variables.add(name)
         file = frame.f_code.co_filename
         is_under_test = self.project.owns(file) and not self.project.is_test(Path(file))
         if self.on_variable and is_direct and is_under_test and frame.f_code.co_name != "<module>":
@@ -138,14 +146,20 @@ class Recorder:
         return original(path, *arguments, **keywords)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "os.listdir", "os.scandir", "sqlite3.connect"):
+        if event in ("open", "sqlite3.connect"):
             self._note(arguments[0])
+        elif event in ("os.listdir", "os.scandir"):
+            self._note(arguments[0] or ".", is_listed=True)
 
-    def _note(self, path: Any) -> None:
+    def _note(self, path: Any, is_listed: bool = False) -> None:
         if self.is_paused or not isinstance(path, (str, bytes, os.PathLike)):
             return
         with self.paused(), contextlib.suppress(Exception):
-            self._note_file(os.path.abspath(os.fsdecode(path)))
+            path = os.path.abspath(os.fsdecode(path))
+            self._note_file(path)
+            is_early = caller(self.project) and is_importing(self.project) and not is_imported_anyway(self.project)
+            if is_early and (is_listed or not os.path.lexists(path)):
+                (self.inputs.listed if is_listed else self.inputs.sought).add(path)
 
     def _note_file(self, path: str) -> None:
         if path.startswith(self.runtime) or "__pycache__" in path or path.startswith("/dev/"):

@@ -51,6 +51,13 @@ def is_importing(project: Project) -> bool:
     return any(frame.f_code.co_name == "<module>" and project.owns(frame.f_code.co_filename) for frame in _frames())
 
 
+def is_imported_anyway(project: Project) -> bool:
+    """Whether this call is part of an import that the project's own tests make too."""
+    files = (frame.f_code.co_filename for frame in _frames() if frame.f_code.co_name == "<module>")
+    names = (os.path.relpath(file, project.root) for file in files if project.owns(file))
+    return any(name in project.imported or os.path.basename(name) == "conftest.py" for name in names)
+
+
 class _Intercepted:
     """Like a built-in function, and unlike one of Python's, it does not become a method when a class holds it."""
 

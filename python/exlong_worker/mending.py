@@ -43,6 +43,8 @@ from .vacuity import checks_in, vacuity
 IMPORTS = "<imports>"
 MOST_EDITS = 20
 ONLY_REAL = "it fails only with the value of an --env variable or of a file that Git ignores"
+UNSHOWN = "the message is left out, since it rests on an --env variable or on a file that Git ignores"
+ADDRESS = re.compile(r"0x[0-9a-f]+")
 LEAKING = "it would hold the value of an --env variable or of a file that Git ignores"
 
 
@@ -88,6 +90,9 @@ class Mender:
         with self.private.real():
             real = self._failures_now()
         shown = self._failures_now() if real else {}
+        for name, result in shown.items():
+            if name in real and ADDRESS.sub("", result.diagnostic) != ADDRESS.sub("", real[name].diagnostic):
+                result.diagnostic = f"{self.private.without_values(result.diagnostic)}: {UNSHOWN}"
         return {name: shown.get(name, Result("error", ONLY_REAL)) for name in real}
 
     def _failures_now(self) -> dict[str, Result]:

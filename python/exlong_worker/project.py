@@ -11,6 +11,7 @@ import importlib.util
 import itertools
 import re
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -81,11 +82,16 @@ class Project:
 
     def shown(self, path: str) -> str:
         """As the user knows it."""
-        if path == str(self.root):
-            return "the project's folder"
-        for folder, start in [(self.root, ""), (self.home, "~/"), (self.root.parent, "../")]:
-            if path.startswith(f"{folder}/"):
-                return start + path[len(f"{folder}/") :]
+        places = [
+            (self.root, "", "the project's folder"),
+            (self.home, "~/", "your home"),
+            (self.root.parent, "../", "the folder that holds the project"),
+            (tempfile.gettempdir(), "$TMPDIR/", "the temporary folder"),
+        ]
+        for folder, start, name in places:
+            if f"{path}/".startswith(f"{folder}/"):
+                rest = path[len(f"{folder}/") :]
+                return start + rest if rest else name
         return path
 
     def sources(self) -> list[Path]:

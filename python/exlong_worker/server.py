@@ -111,7 +111,7 @@ class Server:
         try:
             self.suite = Suite(self.project, self.modules[file], self.baseline, self.private)
         except Unusable as reason:
-            return {"problem": str(reason)}
+            return {"problem": str(reason), "has_crashed": isinstance(reason.__cause__, forking.Crashed)}
         self.suite.try_existing_tests(until)
         self.debugger = Debugger(self.suite)
         self.checkout.restore()
@@ -179,6 +179,11 @@ class Server:
         confirmation.confirm()
         conftest, advice = confirmation.conftest, confirmation.advice
         if confirmation.finishers:
+            modules = [finisher.suite.module for finisher in confirmation.finishers]
+            if needs := ignored.needs(self.checkout, modules, self.private):
+                advice.append(
+                    f"the new tests import code that starts only with {' and '.join(needs)}; CI needs that too"
+                )
             advice += [f"{name} is not installed, so it has not seen the new tests" for name in self.style.absent]
         return {
             "accounts": {file: finisher.account() for file, finisher in self.finishers.items()},

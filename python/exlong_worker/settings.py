@@ -44,6 +44,9 @@ class Settings:
             if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and (words := _words(node.value))
         ]
 
+    def texts(self) -> list[str]:
+        return list(_texts(node for node in self.nodes if isinstance(node, ast.Constant)))
+
     def values(self, name: str) -> list[str]:
         """What the code compares the variable with, values shaped like its default, and the usual ones."""
         holders, found = {name}, list[str]()

@@ -15,8 +15,9 @@ from . import fingerprint, forking, hunting
 from .baseline import Baseline
 from .cases import Case
 from .composing import without_clashes
-from .guard import Guard
-from .inputs import RECORDER, advice_on_variables
+from .decoys import Decoys
+from .guard import BUSY, Guard
+from .inputs import RECORDER, Inputs, advice_on_variables
 from .lookup import Lookup
 from .measure import Goal, Goals, meter, traced
 from .mutants import Mutant, mutants_of
@@ -31,7 +32,7 @@ from .vacuity import vacuity
 
 MOST_EXISTING_TESTS = 200
 NO_GAIN = "it passes, but covers nothing new and kills no mutant"
-Imported = tuple[list[Goal], dict[str, Relative], str]
+Imported = tuple[list[Goal], dict[str, Relative], str, Inputs]
 
 
 class Unusable(Exception):
@@ -77,27 +78,40 @@ class Suite:
                 measuring.stop()
                 if guard.harms:
                     return f"a test of it would do harm: it {guard.harms[0]}"
+                if guard.leftovers.has_busy_thread():
+                    return f"a test of it may do harm: it {BUSY}, on import"
                 if found != str(self.module.path):
                     return f"`import {self.module.name}` finds {found}"
                 files = (getattr(own, "__dict__", {}).get("__file__") for own in list(sys.modules.values()))
                 libraries = (file for file in files if file and not file.startswith(str(self.project.scratch)))
                 known = relatives(self.project, self.module, RECORDER.inputs)
-                return traced(measuring, self.module), known, fingerprint.of_libraries(libraries)
+                return traced(measuring, self.module), known, fingerprint.of_libraries(libraries), RECORDER.finish()
 
             measuring, guard = meter(self.project, [self.module]), Guard(self.project)
             measuring.start()
             return in_session(self.project, paths, load)
 
-        start = monotonic()
+        def starts(session: Session) -> bool:
+            session.collect()
+            try:
+                return bool(importlib.import_module(self.module.name))
+            except BaseException:
+                return False
+
+        start, patience = monotonic(), max(self.project.test_timeout, 30) + 30
         with trial_files(self.project, [""]) as paths:
             try:
-                imported = forking.call(work, max(self.project.test_timeout, 30) + 30)
+                imported = forking.call(work, patience)
+            except forking.Crashed as crash:
+                raise Unusable("importing it ends the Python process") from crash
             except forking.Died as death:
                 imported = f"it cannot be imported: {death}"
-        if isinstance(imported, str):
-            raise Unusable(imported)
-        arcs, self.relatives, self.libraries = imported
-        return self.goals.reached(arcs), monotonic() - start
+            if isinstance(imported, str):
+                raise Unusable(imported)
+            (arcs, self.relatives, self.libraries, inputs), seconds = imported, monotonic() - start
+            if harm := Decoys(self.project, lambda: in_session(self.project, paths, starts), patience).harm(inputs):
+                raise Unusable(f"a test of it would do harm: it {harm}")
+        return self.goals.reached(arcs), seconds
 
     def goal_of(self, mutant: Mutant) -> Goal:
         return self.goals.statement_at(mutant.statement), 0

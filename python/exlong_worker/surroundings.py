@@ -21,6 +21,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable
 
+from . import machines
 from .inputs import RECORDER
 from .intercepting import caller, intercept
 from .project import Project
@@ -53,6 +54,7 @@ class Surroundings:
     found: Mapping[str, str | None] = field(default_factory=dict)
     """What is found at these paths: a file with this text, or a `FOLDER`."""
     lost: frozenset[str] = frozenset()
+    machine: machines.Answers = field(default_factory=dict)
     is_foreign: bool = False
     is_next_version: bool = False
     parts: Callable[[], list[Surroundings]] | None = None
@@ -92,6 +94,7 @@ class Surroundings:
             _be_elsewhere(project)
         if self.found or self.lost:
             _redirect(project, self.found, self.lost)
+        machines.imitate(project, self.machine)
         if self.is_foreign:
             _be_foreign(project)
         if self.is_next_version:

@@ -72,15 +72,20 @@ def run_alone(
         results = [result for _, result in session.run_all(tests)]
         result = next((result for result in results if not result.passed), max(results, key=lambda r: r.seconds))
         # A timeout may have struck inside the tracer, while it held its lock.
-        if not traced_by or result.kind == "timeout":
+        if result.kind == "timeout":
             return result, []
-        traced_by[0].stop()
-        leak = _leak(before, _shared_state(session.project)) if result.passed else ""
+        if traced_by:
+            traced_by[0].stop()
+        RECORDER.on_variable = None
+        leak = _leak(before, _shared_state(session.project)) if traced_by and result.passed else ""
+        late = session.guard.late_offence() if session.guard and result.passed else ""
         if leak:
             result = Result("forbidden", f"it leaves {leak} changed for other tests; use monkeypatch instead")
         elif unset and result.passed:
             result = Result("forbidden", f"it reads ${unset[0]}, and neither sets nor unsets it; use monkeypatch")
-        return result, traced(*traced_by)
+        elif late:
+            result = Result("forbidden", f"it {late}; use unittest.mock, monkeypatch or tmp_path instead")
+        return result, traced(*traced_by) if traced_by else []
 
     text = read_source(session.project.root / tests[0].partition("::")[0])
     try:

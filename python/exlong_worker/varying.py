@@ -6,13 +6,14 @@ import contextlib
 import functools
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import monotonic
 from typing import Callable, Generic, Optional, TypeVar
 
-from . import clock, forking
+from . import clock, forking, machines
+from .decoys import Decoys
 from .guard import Guard
 from .ignored import files_of_module
 from .inputs import RECORDER, Inputs
@@ -30,6 +31,7 @@ MOST_SINGLE_VARIABLES = 6
 MOST_NAMED = 3
 MOST_SPLITS = 60
 ALL = ""
+EARLY = "; it is read on import, where no test can set it, so read it in a function or pass it as an argument"
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -40,14 +42,16 @@ def _halves(items: Sequence[T]) -> list[Sequence[T]]:
     return [items[: len(items) // 2], items[len(items) // 2 :]] * (len(items) > 1)
 
 
-def _with_variables(values: Mapping[str, str | None]) -> Surroundings:
+def _with_variables(values: Mapping[str, str | None], early: Collection[str]) -> Surroundings:
     state = "is not set" if None in values.values() else "is set, or has another value"
     description = f"where {_listed([f'${name}' for name in values])} {state}"
-    halves = _halves(list(values.items()))
-    return Surroundings(description, variables=values, parts=lambda: [_with_variables(dict(own)) for own in halves])
+    description += EARLY * all(name in early for name in values)
+    halves = [dict(half) for half in _halves(list(values.items()))]
+    return Surroundings(description, variables=values, parts=lambda: [_with_variables(own, early) for own in halves])
 
 
 def _variables(inputs: Inputs, settings: Settings, private: Private) -> Iterator[Surroundings]:
+    early = inputs.early_variables
     given = [value.name for value in private.values if not value.span]
     direct = list(dict.fromkeys([*given, *(name for name, is_direct in inputs.variables.items() if is_direct)]))
     options = {name: settings.values(name) for name in direct}
@@ -55,11 +59,11 @@ def _variables(inputs: Inputs, settings: Settings, private: Private) -> Iterator
     options.update({name: ["1", "0"] for name in others if name not in options and name not in os.environ})
     # One at a time, so that the reason names the right one, and one does not mask another.
     for name in direct if len(options) > 1 and len(direct) <= MOST_SINGLE_VARIABLES else []:
-        yield from (_with_variables({name: value}) for value in dict.fromkeys([options[name][0], "1"]))
+        yield from (_with_variables({name: value}, early) for value in dict.fromkeys([options[name][0], "1"]))
     for number in range(max(map(len, options.values()), default=0)):
-        yield _with_variables({name: values[number] for name, values in options.items() if values[number:]})
+        yield _with_variables({name: values[number] for name, values in options.items() if values[number:]}, early)
     if unset := {name: None for name in direct if name in os.environ}:
-        yield _with_variables(unset)
+        yield _with_variables(unset, early)
 
 
 def _with_values(private: Private, values: Sequence[Value]) -> Surroundings:
@@ -106,6 +110,8 @@ def _called_for(project: Project, inputs: Inputs, private: Private) -> Iterator[
     if inputs.reads_locale:
         yield Surroundings("in another locale", is_foreign=True)
     sources = {os.path.relpath(file, project.root): Path(file).read_bytes() for file in inputs.sources}
+    for description, answers in machines.others(b"\n".join(sources.values())):
+        yield Surroundings(description, machine=answers)
     bumped = {name: new for name, old in sources.items() if (new := with_next_version(old)) != old}
     if bumped or inputs.versions:
         yield Surroundings("with the next version", sources=bumped, is_next_version=True)
@@ -128,7 +134,11 @@ class Varier(Generic[T]):
     private: Private
     work: Callable[[], T | None]
     patience: float
+    faults: Callable[[T], set[Hashable]]
+    """What is wrong in a result. It must pickle too."""
     inputs: Inputs = field(default_factory=Inputs)
+    constant: set[Hashable] = field(default_factory=set)
+    """The faults that every new interpreter had, for which no input is to blame."""
 
     def _run(self, surroundings: Surroundings) -> T | None:
         task = functools.partial(_within, self.project, replace(surroundings, parts=None), self.work)
@@ -144,7 +154,9 @@ class Varier(Generic[T]):
     def in_interpreters(self, count: int, until: float) -> list[tuple[str, T | None]]:
         """This comes first, since it shows what the code reads. It takes two time zones to be sure of another date."""
         numbers = (number for number in range(count) if number < 2 or monotonic() < until)
-        return [(INTERPRETER, self._run(Surroundings(INTERPRETER, number))) for number in numbers]
+        results = [self._run(Surroundings(INTERPRETER, number)) for number in numbers]
+        self.constant = set.intersection(*(set() if own is None else self.faults(own) for own in results))
+        return [(INTERPRETER, result) for result in results]
 
     def called_for(self) -> list[Surroundings]:
         return list(_called_for(self.project, self.inputs, self.private))
@@ -153,16 +165,22 @@ class Varier(Generic[T]):
         """In forks of this process, which must not have imported the project.
 
         A user for whom the code cannot start has no use for its tests either, so such surroundings are passed over.
+        Variables that bring a new fault together are tried apart, and the narrower outcome comes first.
         """
         waiting, splits, outcomes = self.called_for(), 0, list[tuple[str, Optional[T]]]()
+        wide, explained = list[tuple[str, Optional[T]]](), set(self.constant)
         while waiting and monotonic() < until:
             surroundings = waiting.pop(0)
             result = self._run(surroundings)
+            is_wide = len(surroundings.variables) > 1
+            faults = set() if result is None else self.faults(result)
             if result is not None:
-                outcomes.append((surroundings.description, result))
-            elif surroundings.parts and splits < MOST_SPLITS:
+                outcome = (surroundings.description, result)
+                wide.insert(0, outcome) if is_wide else outcomes.append(outcome)
+            if (result is None or is_wide and faults - explained) and surroundings.parts and splits < MOST_SPLITS:
                 waiting[:0], splits = surroundings.parts(), splits + 1
-        return outcomes
+            explained |= set() if is_wide else faults
+        return [*outcomes, *wide]
 
 
 def _failures(project: Project, path: Path, function: str) -> dict[str, str] | None:
@@ -178,14 +196,27 @@ def _failures(project: Project, path: Path, function: str) -> dict[str, str] | N
     return in_session(project, [path], run, guard=guard)
 
 
+def _faults(failures: dict[str, str]) -> set[Hashable]:
+    return set(failures.items())
+
+
+def _is_collected(session: Session) -> bool:
+    session.collect()
+    return not session.errors
+
+
 def unstable(
     project: Project, private: Private, path: Path, function: str, patience: float, until: float
 ) -> dict[str, str]:
     """Why the file's tests, or one function's, do not hold everywhere. The key `ALL` stands for all of them."""
-    varier = Varier(project, private, functools.partial(_failures, project, path, function), patience)
+    varier = Varier(project, private, functools.partial(_failures, project, path, function), patience, _faults)
     outcomes, reasons = varier.in_interpreters(RUNS, until), dict[str, str]()
+    if harm := Decoys(project, lambda: in_session(project, [path], _is_collected), patience).harm(varier.inputs):
+        return {ALL: f"it {harm}"}
     # The more specific reason comes first.
     for description, failures in [*varier.with_other_inputs(), *outcomes]:
         for test, deed in ({ALL: "fails"} if failures is None else failures).items():
+            if (test, deed) in varier.constant:
+                reasons.setdefault(test, f"it fails {INTERPRETER}" if deed == "fails" else f"it {deed}")
             reasons.setdefault(test, f"it {deed}{',' * (deed != 'fails')} {description}")
     return reasons

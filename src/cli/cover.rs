@@ -112,7 +112,9 @@ pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
         } else {
             output.conclude(&covered.summary(), &covered.changes, console)?;
         }
-        if covered.has_crashed() { Outcome::SomeFailed } else { Outcome::Done }
+        budget.fail_if_interrupted()?;
+        covered.fail_if_crashed()?;
+        Outcome::Done
     };
     budget.fail_if_interrupted().map(|()| outcome)
 }

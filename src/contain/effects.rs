@@ -37,6 +37,9 @@ pub(crate) struct Effect {
     pub is_refused: bool,
     /// It only looked for this absolute path, which the machine does not have. A test may name such a path itself.
     pub absent: Option<String>,
+    /// It only read or looked at this file of the project, which a contained process had made. Relative to the root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made: Option<String>,
 }
 
 /// From least to most harmful. A library may do the lesser ones once, as it starts.
@@ -133,7 +136,7 @@ impl Record {
 
     /// An effect that concerns no file.
     pub fn call(&mut self, kind: EffectKind, text: String, is_refused: bool) {
-        self.add(Effect { kind, text, is_refused, absent: None }, None);
+        self.add(Effect { kind, text, is_refused, absent: None, made: None }, None);
     }
 
     fn add(&mut self, effect: Effect, path: Option<&Path>) {
@@ -252,7 +255,11 @@ impl Record {
         let is_absent = place == Place::Machine && !how.changes() && !self.places.of_user(path).exists();
         let absent = is_absent.then(|| path.to_string_lossy().into());
         let is_excusable = how == Use::Look || how == Use::Create && !is_log;
-        self.add(Effect { kind, text, is_refused, absent }, is_excusable.then_some(path));
+        let is_in_project = matches!(place, Place::Project | Place::Output);
+        let made =
+            (is_made && is_in_project && kind == EffectKind::Query && matches!(how, Use::Look | Use::List | Use::Read))
+                .then_some(name);
+        self.add(Effect { kind, text, is_refused, absent, made }, is_excusable.then_some(path));
     }
 
     /// A name that two runs use is a fixed one, and in the user's build it is shared with the user's own programs.

@@ -91,6 +91,7 @@ impl Listed {
 #[serde(default)]
 struct Begun {
     problem: String,
+    has_crashed: bool,
     /// The seconds that finishing will take.
     reserve: f64,
     /// Of the project's code and data, the interpreter and its packages.
@@ -233,6 +234,9 @@ impl Run<'_> {
         let begin = json!({"file": module.file, "seconds": seconds(&existing)});
         let begun = match self.worker.ask::<Begun>("begin", begin, budget) {
             Ok(begun) if begun.problem.is_empty() => begun,
+            Ok(begun) if begun.has_crashed => {
+                return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &Error::environment(begun.problem))));
+            }
             Ok(begun) => return Ok(Err(Error::environment(begun.problem))),
             Err(error) if error.kind() == crate::ErrorKind::Interrupted => return Ok(Err(error)),
             Err(error) => return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &error))),

@@ -337,8 +337,11 @@ impl Covered {
         }
     }
 
-    pub fn has_crashed(&self) -> bool {
-        self.results.iter().any(|result| result.crash.is_some())
+    pub fn fail_if_crashed(&self) -> Result<()> {
+        self.results.iter().find(|result| result.crash.is_some()).map_or(Ok(()), |ModuleResult { file, .. }| {
+            Err(Error::environment(format!("the search is incomplete, since Python crashed on {file}"))
+                .with_hint("the same command tries again; to go without that module, name the others"))
+        })
     }
 
     fn accounts(&self) -> impl Iterator<Item = &Account> + Clone {

@@ -145,6 +145,14 @@ impl Author for Mending<'_> {
     }
 }
 
+/// The line that names the exception, which follows the frames and comes before pytest's comparison.
+fn gist(diagnostic: &str) -> &str {
+    let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "._".contains(c));
+    let is_exception = |line: &&str| is_name(line.split_once(": ").map_or(line, |(name, _)| name));
+    let unindented = || diagnostic.lines().rfind(|line| !line.starts_with(char::is_whitespace));
+    diagnostic.lines().find(is_exception).or_else(unindented).unwrap_or_default()
+}
+
 impl Repair {
     fn flags(&self) -> String {
         let flag = |ChangedExpectation { line, before, after }: &ChangedExpectation| {
@@ -160,9 +168,8 @@ impl Repair {
             }
             (Status::Verified, _) => "repaired mechanically".into(),
             _ => {
-                let last = |text: &str| text.lines().last().unwrap_or_default().to_owned();
-                let refusal = self.reason.as_deref().map(|reason| format!("; a repair was refused: {}", last(reason)));
-                format!("still fails: {}{}", last(&self.diagnostic), refusal.unwrap_or_default())
+                let refusal = self.reason.as_deref().map(|reason| format!("; a repair was refused: {}", gist(reason)));
+                format!("still fails: {}{}", gist(&self.diagnostic), refusal.unwrap_or_default())
             }
         }
     }

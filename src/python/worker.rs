@@ -28,6 +28,7 @@ macro_rules! sources {
 const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/__init__" "exlong_worker/baseline" "exlong_worker/cases" "exlong_worker/checkout"
     "exlong_worker/clock" "exlong_worker/composing" "exlong_worker/confirming" "exlong_worker/debugging"
+    "exlong_worker/decoys" "exlong_worker/leftovers" "exlong_worker/machines"
     "exlong_worker/describing" "exlong_worker/fingerprint" "exlong_worker/finishing" "exlong_worker/forking"
     "exlong_worker/guard" "exlong_worker/hunting" "exlong_worker/ignored" "exlong_worker/inputs"
     "exlong_worker/installing" "exlong_worker/intercepting" "exlong_worker/layout" "exlong_worker/lookup"

@@ -1,5 +1,6 @@
 """Plays a model whose tests hold only here. The worker has no supervisor, as on a system that cannot watch it."""
 
+import platform
 import socket
 import time
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from test_worker import Worker
 
 CODE = """\
 import ctypes, datetime, json, locale, logging, os, shutil, socket, sqlite3, time
+import atexit, concurrent.futures, platform, sys, threading
 
 __version__ = "2.5.1"
 STARTED = datetime.datetime.now()
@@ -41,6 +43,19 @@ def agent(): return "marks/" + __version__
 def count(): return database.execute("select 1").fetchone()[0]
 def absolute(n): return libc.abs(n)
 def has_notes(): return os.path.exists("notes.db")
+def machine(): return platform.machine()
+def is_windows(): return sys.platform == "win32"
+def is_large(): return os.cpu_count() == 96
+def save(*_): open("auto.db", "w").close()
+def autosave(): return threading.Timer(2, save).start()
+def save_at_exit(): return atexit.register(save) is save
+def keep(): return KEPT.append(Saver())
+def pooled(): return POOL.submit(abs, -2).result()
+
+KEPT, POOL = [], concurrent.futures.ThreadPoolExecutor()
+
+class Saver:
+    def __del__(self): save()
 
 def logged(n):
     logging.getLogger().error("got %%s", n)
@@ -64,6 +79,9 @@ def worker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Worker]:
         ("count", "assert count() == 1", "may use marks.db, which was opened on import"),
         ("absolute", "assert absolute(-2) == 2", "calls native code through ctypes"),
         ("has_notes", "assert has_notes() is False", "looks for notes.db"),
+        ("autosave", "assert autosave() is None", "leaves a thread or a timer running"),
+        ("save_at_exit", "assert save_at_exit() is True", "writes auto.db, outside tmp_path, after the test"),
+        ("keep", "assert keep() is None", "writes auto.db, outside tmp_path, after the test"),
     ],
 )
 def test_what_cannot_be_watched_is_refused(worker: Worker, subject: str, body: str, reason: str) -> None:
@@ -83,14 +101,18 @@ def test_only_what_holds_everywhere_is_kept(worker: Worker) -> None:
         "size": ("3", "~/.marks.json"),
         "half": ("'0.5'", "another locale"),
         "major": ("2", "the next version"),
+        "machine": (repr(platform.machine()), "another platform"),
+        "is_windows": ("False", "another platform"),
+        "is_large": ("False", "another number of processors"),
     }
     for subject, (value, _) in unsteady.items():
         assert worker.offer(subject, f"assert {subject}() == {value}")["kept"] == 1, subject
     worker.offer("agent", "assert agent() == 'marks/2.5.1'")
     worker.offer("logged", "assert logged(1) == 2")
+    worker.offer("pooled", "assert pooled() == 2")
     account = worker.ask("finish", seconds=0)
     kept = [test["test"].rpartition("assert ")[2] for test in account["tests"]]
-    assert kept == ['agent() == f"marks/{marks.__version__}"', "logged(1) == 2"]
+    assert kept == ['agent() == f"marks/{marks.__version__}"', "pooled() == 2", "logged(1) == 2"]
     for own in account["withdrawn"]:
         subject = next(name for name in unsteady if f" {name}()" in own["test"])
         assert unsteady[subject][1] in own["reason"], own

@@ -47,7 +47,7 @@ REPLACEMENTS = {
     r"input|getpass\.getpass|os\.(system|popen|kill)|webbrowser\.open": [],
     r"(pty|os)\.openpty": ["os.pipe"],
     r"select\.select": ["lambda readers, writers, *rest: (list(readers), list(writers), [])"],
-    r"fcntl\.(ioctl|flock|lockf)|signal\.(signal|alarm)|atexit\.register": ["mock.Mock()"],
+    r"fcntl\.(ioctl|flock|lockf)|signal\.(signal|alarm)|atexit\.register|threading\.Timer": ["mock.Mock()"],
     r"subprocess\.(run|call|check_call|check_output|Popen|getoutput|getstatusoutput)": [],
     r"socket\.(socket|create_connection|gethostbyname|getaddrinfo)|asyncio\.open_connection": [],
     r"urllib\.request\.(urlopen|urlretrieve)|http\.client\.HTTPS?Connection|urllib3\.(PoolManager|request)": [],

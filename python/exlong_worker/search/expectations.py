@@ -74,12 +74,19 @@ def facts_of(run: Run, world: World) -> Iterator[str]:
     observer.local = {}
 
 
+def _is_binary(content: bytes) -> bool:
+    """The bytes of a database or an archive depend on the version of the library that wrote them."""
+    return b"\0" in content or "\ufffd" in content.decode(errors="replace")
+
+
 def _file_facts(run: Run, world: World) -> Iterator[str]:
     given = {node.head for node in run.script.hoisted if node.kind == "file"}
     for path in sorted({*itertools.islice(world.tmp_path.rglob("*"), 6), *(world.tmp_path / name for name in given)}):
         name = f"(tmp_path / {quoted(path.relative_to(world.tmp_path).as_posix())})"
         if not path.is_file():
             yield f"{name}.is_dir()" if path.is_dir() else f"not {name}.exists()"
+        elif _is_binary(path.read_bytes()):
+            yield f"{name}.is_file()"
         elif path.read_bytes().isascii():
             yield from world.observer.facts(f"{name}.read_text()", path.read_text())
         else:

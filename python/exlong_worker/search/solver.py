@@ -13,7 +13,7 @@ import gc
 import mmap
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from random import Random
 from time import monotonic
 from typing import TYPE_CHECKING, Callable, TypeVar
@@ -94,6 +94,10 @@ def _unsteady(
         return [_failing(expectation, world) for expectation in chosen]
 
     return in_session(project, [path], check)
+
+
+def _faults(failures: list[list[str]]) -> set[Hashable]:
+    return {(number, fact) for number, facts in enumerate(failures) for fact in facts}
 
 
 def _with_other_inputs(varier: varying.Varier[T], until: float) -> list[tuple[str, T | None]]:
@@ -204,16 +208,17 @@ class Search:
         fresh = [expectation for expectation in state.chosen if expectation.program not in self.checked]
         self.checked.update(expectation.program for expectation in fresh)
         work = functools.partial(_unsteady, suite.project, suite.module, suite.private, self.path, fresh)
-        for description, failures in self._vary(work) if fresh else []:
-            for expectation, failing in zip(fresh, failures or []):
-                if {OUTCOME, *expectation.asserted} & set(failing):
+        varier = varying.Varier(suite.project, suite.private, work, 20 + 5 * suite.start_up, _faults)
+        for description, failures in self._vary(varier) if fresh else []:
+            for number, (expectation, failing) in enumerate(zip(fresh, failures or [])):
+                if lost := {(number, fact) for fact in failing if fact == OUTCOME or fact in expectation.asserted}:
                     is_changed = True
-                    state.obstacles.setdefault(subject_of(expectation.program), f"it fails {description}")
+                    where = varying.INTERPRETER if lost <= varier.constant else description
+                    state.obstacles.setdefault(subject_of(expectation.program), f"it fails {where}")
                 self._weaken(expectation, set(failing))
         return is_changed
 
-    def _vary(self, work: Callable[[], T | None]) -> list[tuple[str, T | None]]:
-        varier = varying.Varier(self.suite.project, self.suite.private, work, 20 + 5 * self.suite.start_up)
+    def _vary(self, varier: varying.Varier[T]) -> list[tuple[str, T | None]]:
         outcomes = varier.in_interpreters(OTHER_INTERPRETERS, self.until)
         if varier.called_for():
             # This process has imported the project, so another does the forking.

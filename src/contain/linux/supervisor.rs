@@ -149,7 +149,9 @@ fn refuse(record: &mut Record, text: String) -> Result<(), Errno> {
 fn hand_over(record: &mut Record, task: &Task, at: PathAt) -> Result<i64, Errno> {
     let (mut effects, room) = (record.take(), task.number(at.path + 2).max(0) as usize);
     effects.iter_mut().for_each(|effect| effect.text.truncate(effect.text.floor_char_boundary(512)));
-    effects.iter_mut().for_each(|effect| drop(effect.absent.take_if(|path| path.len() > 512)));
+    for path in effects.iter_mut().flat_map(|effect| [&mut effect.absent, &mut effect.made]) {
+        path.take_if(|path| path.len() > 512);
+    }
     loop {
         let text = serde_json::to_vec(&effects).expect("effects are plain data");
         if text.len() < room {

@@ -76,7 +76,7 @@ impl Asked {
             true => (EffectKind::Query, format!("calls {call}, whose answer is this machine's")),
             false => (EffectKind::Change, format!("calls {call}, whose effects this system cannot show us")),
         };
-        Some(Effect { kind, text, is_refused: kind == EffectKind::Change, absent: None })
+        Some(Effect { kind, text, is_refused: kind == EffectKind::Change, absent: None, made: None })
     }
 }
 

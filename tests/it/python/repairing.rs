@@ -73,6 +73,7 @@ fn a_repair_holds_no_secret_harms_nothing_and_changes_no_other_byte() {
     assert_eq!(std::fs::read(sandbox.path("app/test_app.py")).unwrap(), tests(b"\"F\xfc\xdfe\""));
     let said = [&ran.stdout, &ran.stderr, &std::fs::read_to_string(sandbox.path("r.html")).unwrap()];
     assert!(said.iter().all(|text| !text.to_lowercase().contains("made-up")), "{said:?}");
+    assert!(ran.stderr.contains("still fails: AssertionError: the message is left out"), "{}", ran.stderr);
     let rows = ran.rows();
     assert!(rows[1]["reason"].as_str().unwrap().contains("rest on an --env variable"), "{}", rows[1]);
     assert!(rows[2]["reason"].as_str().unwrap().contains("looks for .git"), "{}", rows[2]);

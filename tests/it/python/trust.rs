@@ -9,7 +9,7 @@ use crate::support::{Run, Sandbox};
 
 const SETTINGS: (&str, &str) = ("pytest.ini", "[pytest]\npythonpath = .\n");
 const SHOP: &str = r#"
-import datetime, importlib.metadata, logging, os, socket, sqlite3, sys, tempfile
+import datetime, importlib.metadata, logging, os, pkgutil, socket, sqlite3, sys, tempfile, weakref
 from pathlib import Path
 
 from keys import SIGNING_KEY
@@ -18,6 +18,7 @@ __version__ = "3.1.4"
 TOKEN = os.environ["SHOP_TOKEN"]
 REGION = os.getenv("SHOP_REGION", "north")
 YEAR = datetime.date.today().year
+PLUGINS = [own.name for own in pkgutil.iter_modules([os.path.dirname(__file__)])]
 IS_TERMINAL = os.isatty(sys.stdout.fileno())
 connection = sqlite3.connect(Path(__file__).with_name("dev.db"))
 logging.basicConfig(filename="shop.log")
@@ -66,6 +67,16 @@ def volume():
 
 def ping():
     return "pong"
+
+def later():
+    weakref.finalize(_Unbound, Path("dev.db").write_text, "")
+    return 1
+
+def python():
+    return "py%d.%d" % sys.version_info[:2]
+
+def stored(path: str):
+    Path(path).write_bytes(b"format 3\0")
 "#;
 const STOPPED: &str = "import os\n\ndef test_ping():\n    assert os.path.isdir('.git')\n    \
     from shop import ping\n    assert ping() == 'pong'\n";
@@ -94,6 +105,8 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
             "import os\nif os.path.exists('cache/page'):\n    os.remove('cache/page')\ndef one():\n    return 1\n",
         ),
         ("wipe.py", "open('dev.db', 'w').close()\ndef two():\n    return 2\n"),
+        ("zap.py", "import glob, os\nfor name in glob.glob('*.db'):\n    os.remove(name)\n"),
+        ("zip_up.py", "import pathlib\nfor own in pathlib.Path('data').glob('*.csv'):\n    own.write_text('')\n"),
         ("needy.py", "import os\nURL = os.environ['SHOP_URL']\n"),
         ("tests/test_old.py", STOPPED),
     ]);
@@ -115,24 +128,36 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
     let mut command = cover_command(&sandbox, &[&arguments[..], &outputs].concat());
     let ran = command.envs([("SHOP_TOKEN", "quiet-lynx-3"), ("SHOP_REGION", "quiet-south-4")]).run().success();
     let rows = ran.rows();
-    let [needy, shop, tidy, wipe] = &rows[..] else { panic!("{rows:?}") };
+    let [needy, shop, tidy, wipe, zap, zip_up] = &rows[..] else { panic!("{rows:?}") };
     let causes = [
         ("purge", "dev.db"),
         ("has_interfaces", "network interfaces"),
         ("password", ".env"),
         ("token", "$SHOP_TOKEN"),
         ("signature", "keys.py"),
-        ("region", "$SHOP_REGION"),
+        ("region", "where $SHOP_REGION is set, or has another value; it is read on import"),
+        ("later", "dev.db, which is no part of the project that Git tracks, after the test has ended"),
+        ("python", "another version of Python"),
         ("ping", "tests/test_old.py::test_ping tests it already"),
     ];
     for (subject, cause) in causes {
         assert!(reason_for(shop, subject).contains(cause), "{subject}: {shop}");
         assert!(ran.stderr.contains(reason_for(shop, subject)), "{}", ran.stderr);
     }
-    for (row, cause) in [(needy, "pass --env SHOP_URL"), (tidy, "cache/page"), (wipe, "writes to dev.db")] {
+    for (row, cause) in [
+        (needy, "pass --env SHOP_URL"),
+        (tidy, "cache/page"),
+        (wipe, "writes to dev.db"),
+        (zap, "deletes or moves files that it finds in the project's folder"),
+        (zip_up, "changes files that it finds in data"),
+    ] {
         assert!(row["reason"].as_str().unwrap().contains(cause), "{row}");
     }
-    for row in ["passed over         needy.py", "cannot run here     tests/test_old.py::test_ping: it looks for .git"] {
+    for row in [
+        "passed over         needy.py",
+        "cannot run here     tests/test_old.py::test_ping: it looks for .git",
+        "starts only with keys.py (which Git ignores) and $SHOP_TOKEN; CI needs that too",
+    ] {
         assert!(ran.stderr.contains(row), "{}", ran.stderr);
     }
     let text = shop["source"].as_str().unwrap();
@@ -144,6 +169,7 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
     ] {
         assert!(text.contains(expected), "{text}");
     }
+    assert!(text.contains(".is_file()") && !text.contains("format 3"), "{text}");
     let everything =
         ["app/tests", "out", "cache"].map(|folder| all_text(&sandbox, folder)).concat() + &ran.stdout + &ran.stderr;
     assert!(!everything.to_lowercase().contains("quiet-") && !everything.contains("-teiuq"));
@@ -182,7 +208,11 @@ fn what_a_fixture_does_counts_against_the_test() {
 fn a_crash_is_in_the_table_and_in_the_exit_code() {
     // Only the search has these built-ins.
     let code = "import builtins, os\nif hasattr(builtins, '_exlong_hit'):\n    os._exit(9)\ndef one():\n    return 1\n";
-    let ran = cover(&repository(&[SETTINGS, ("fragile.py", code)]), &["app", "--strategy", "solver", "--write"]);
-    assert_eq!(ran.code, Some(1), "{}", ran.stderr);
+    let ran = cover(
+        &repository(&[SETTINGS, ("fragile.py", code), ("boom.py", "import os\nos.abort()\n")]),
+        &["app", "--strategy", "solver", "--write"],
+    );
+    assert_eq!(ran.code, Some(3), "{}", ran.stderr);
+    assert!(ran.stdout.contains("crashed             boom.py: importing it ends"), "{}", ran.stdout);
     assert!(ran.stdout.contains("crashed             fragile.py: "), "{}", ran.stdout);
 }
