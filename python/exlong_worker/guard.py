@@ -16,7 +16,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os import readlink
 from pathlib import Path
 from socket import AF_UNIX
@@ -125,7 +125,8 @@ class Guard:
         finally:
             self.armed = self.is_judging = False
             sys.setprofile(None)
-            self.offence = self.offence or self.recorded()
+            # Closing a database looks for it again.
+            self.offence = self.offence or self.recorded([] if is_new else self.queries)
 
     def late_offence(self) -> str:
         """What a test that has ended would yet do before the process does. It spoils the process."""
@@ -135,12 +136,12 @@ class Guard:
             self.leftovers.run_early()
         return self.offence and f"{self.offence}, after the test has ended"
 
-    def recorded(self) -> str:
+    def recorded(self, tolerated: Sequence[str] = ()) -> str:
         """The worst that the supervisor has seen since it was last asked."""
         for effect in take_effects():
             # An import lists folders too, and a test may name a path in order that it be missing.
             is_excused = effect["kind"] == "listing" and not self.has_listed or (effect["absent"] or "\0") in self.text
-            if not is_excused and not self._is_workers(effect.get("made")):
+            if not is_excused and effect["text"] not in tolerated and not self._is_workers(effect.get("made")):
                 return str(effect["text"])
         return ""
 

@@ -30,6 +30,7 @@ INTERPRETER = "with another hash seed, time zone, locale, user or host"
 MOST_SINGLE_VARIABLES = 6
 MOST_NAMED = 3
 MOST_SPLITS = 60
+MOST_SEEKING = 5
 ALL = ""
 EARLY = "; it is read on import, where no test can set it, so read it in a function or pass it as an argument"
 
@@ -139,6 +140,8 @@ class Varier(Generic[T]):
     inputs: Inputs = field(default_factory=Inputs)
     constant: set[Hashable] = field(default_factory=set)
     """The faults that every new interpreter had, for which no input is to blame."""
+    seeking: list[tuple[Surroundings, Inputs]] = field(default_factory=list)
+    """Each that made the imports look for further files."""
 
     def _run(self, surroundings: Surroundings) -> T | None:
         task = functools.partial(_within, self.project, replace(surroundings, parts=None), self.work)
@@ -147,6 +150,8 @@ class Varier(Generic[T]):
                 result, inputs = forking.call(task, self.patience)
             else:
                 result, inputs = forking.call_afresh(task, self.patience, surroundings.environment())
+            if inputs.sought - self.inputs.sought or inputs.listed - self.inputs.listed:
+                self.seeking.append((surroundings, inputs))
             self.inputs.add(inputs)
             return result
         return None
@@ -190,7 +195,9 @@ def _failures(project: Project, path: Path, function: str) -> dict[str, str] | N
             return {ALL: guard.harms[0]}
         tests = [test for test in session.items if test.partition("[")[0].endswith(f"::{function}") or not function]
         failed = (test for test, result in session.run_all(tests) if not result.passed)
-        return None if session.errors else {test: guard.offence or "fails" for test in failed}
+        failures = None if session.errors else {test: guard.offence or "fails" for test in failed}
+        late = guard.late_offence() if tests and failures == {} else ""
+        return {ALL: late} if late else failures
 
     guard = Guard(project)
     return in_session(project, [path], run, guard=guard)
@@ -200,9 +207,12 @@ def _faults(failures: dict[str, str]) -> set[Hashable]:
     return set(failures.items())
 
 
-def _is_collected(session: Session) -> bool:
-    session.collect()
-    return not session.errors
+def _loads(project: Project, path: Path, surroundings: Surroundings) -> bool:
+    def collect(session: Session) -> bool:
+        session.collect()
+        return not session.errors
+
+    return bool(_within(project, surroundings, lambda: in_session(project, [path], collect))[0])
 
 
 def unstable(
@@ -211,10 +221,14 @@ def unstable(
     """Why the file's tests, or one function's, do not hold everywhere. The key `ALL` stands for all of them."""
     varier = Varier(project, private, functools.partial(_failures, project, path, function), patience, _faults)
     outcomes, reasons = varier.in_interpreters(RUNS, until), dict[str, str]()
-    if harm := Decoys(project, lambda: in_session(project, [path], _is_collected), patience).harm(varier.inputs):
-        return {ALL: f"it {harm}"}
     # The more specific reason comes first.
-    for description, failures in [*varier.with_other_inputs(), *outcomes]:
+    outcomes[:0] = varier.with_other_inputs()
+    for surroundings, inputs in varier.seeking[:MOST_SEEKING]:
+        with surroundings.in_copy(project):
+            harm = Decoys(project, functools.partial(_loads, project, path, surroundings), patience).harm(inputs)
+        if harm:
+            return {ALL: f"it {harm}" + f", {surroundings.description}" * (surroundings.interpreter is None)}
+    for description, failures in outcomes:
         for test, deed in ({ALL: "fails"} if failures is None else failures).items():
             if (test, deed) in varier.constant:
                 reasons.setdefault(test, f"it fails {INTERPRETER}" if deed == "fails" else f"it {deed}")

@@ -9,7 +9,7 @@ use crate::support::{Run, Sandbox};
 
 const SETTINGS: (&str, &str) = ("pytest.ini", "[pytest]\npythonpath = .\n");
 const SHOP: &str = r#"
-import datetime, importlib.metadata, logging, os, pkgutil, socket, sqlite3, sys, tempfile, weakref
+import atexit, datetime, importlib.metadata, logging, os, pkgutil, socket, sqlite3, sys, tempfile, weakref
 from pathlib import Path
 
 from keys import SIGNING_KEY
@@ -21,6 +21,7 @@ YEAR = datetime.date.today().year
 PLUGINS = [own.name for own in pkgutil.iter_modules([os.path.dirname(__file__)])]
 IS_TERMINAL = os.isatty(sys.stdout.fileno())
 connection = sqlite3.connect(Path(__file__).with_name("dev.db"))
+atexit.register(connection.close)
 logging.basicConfig(filename="shop.log")
 
 class _Unbound:
@@ -107,6 +108,10 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
         ("wipe.py", "open('dev.db', 'w').close()\ndef two():\n    return 2\n"),
         ("zap.py", "import glob, os\nfor name in glob.glob('*.db'):\n    os.remove(name)\n"),
         ("zip_up.py", "import pathlib\nfor own in pathlib.Path('data').glob('*.csv'):\n    own.write_text('')\n"),
+        (
+            "zone.py",
+            "import glob, os\nif os.getenv('ZONE'):\n    list(map(os.remove, glob.glob('*.db')))\ndef one():\n    return 1\n",
+        ),
         ("needy.py", "import os\nURL = os.environ['SHOP_URL']\n"),
         ("tests/test_old.py", STOPPED),
     ]);
@@ -128,7 +133,7 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
     let mut command = cover_command(&sandbox, &[&arguments[..], &outputs].concat());
     let ran = command.envs([("SHOP_TOKEN", "quiet-lynx-3"), ("SHOP_REGION", "quiet-south-4")]).run().success();
     let rows = ran.rows();
-    let [needy, shop, tidy, wipe, zap, zip_up] = &rows[..] else { panic!("{rows:?}") };
+    let [needy, shop, tidy, wipe, zap, zip_up, zone] = &rows[..] else { panic!("{rows:?}") };
     let causes = [
         ("purge", "dev.db"),
         ("has_interfaces", "network interfaces"),
@@ -150,6 +155,7 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
         (wipe, "writes to dev.db"),
         (zap, "deletes or moves files that it finds in the project's folder"),
         (zip_up, "changes files that it finds in data"),
+        (zone, "on import, where $ZONE is set"),
     ] {
         assert!(row["reason"].as_str().unwrap().contains(cause), "{row}");
     }
