@@ -51,15 +51,12 @@ final class CodeMap {
     private final Map<String, Set<Routine>> writers = new HashMap<>();
 
     private final Map<Integer, List<Place>> statements = new HashMap<>();
-    /** Of each throw statement. */
-    private final List<Number> lines;
 
     private final Map<Routine, Boolean> changers = new HashMap<>();
     private final Map<Routine, Boolean> fileWriters = new HashMap<>();
     private final Map<String, byte[]> instrumented = new HashMap<>();
 
-    CodeMap(Path folder, List<Number> lines) throws IOException {
-        this.lines = lines;
+    CodeMap(Path folder) throws IOException {
         classes = read(folder);
         Map<Integer, int[]> switches = new HashMap<>();
         for (ClassFile file : classes.values()) {
@@ -141,10 +138,8 @@ final class CodeMap {
         Instruction[] code = method.code();
         boolean isThrow = code[call].reference.name.equals("thrown");
         for (int i = call - 1; i >= 0; i--) {
-            int number = code[i].constant instanceof Integer ? (Integer) code[i].constant : -1;
-            boolean startsStatement =
-                    number >= 0 && number < lines.size() && lines.get(number).intValue() == code[i].line;
-            if (!isThrow || startsStatement) {
+            int number = code[i].constant instanceof Integer ? (Integer) code[i].constant ^ Probe.MARK : -1;
+            if (!isThrow || number >>> 20 == 0) {
                 code[i].constant = null;
                 if (isThrow) {
                     code[call].statement = number;

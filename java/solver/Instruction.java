@@ -37,7 +37,6 @@ final class Instruction {
     Object constant;
 
     ClassFile.Reference reference;
-    int line;
     /** The first of its edges, if it chooses: falling through and then jumping, or those of `targets`. */
     int edge = -1;
     /** Of a call of `Probe.thrown`, the number of the throw statement. */

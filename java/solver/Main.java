@@ -22,7 +22,7 @@ public final class Main implements Search.Listener {
 
     private Main(Json project) throws IOException {
         Types.HIDDEN_PACKAGES.addAll(project.list("hidden"));
-        CodeMap code = new CodeMap(Paths.get(project.text("main")), project.list("lines"));
+        CodeMap code = new CodeMap(Paths.get(project.text("main")));
         World declarations = new World(code, false);
         catalog = new Catalog(code, declarations, new HashSet<>(project.list("stuck")));
         release = project.number("release");

@@ -122,14 +122,7 @@ final class Routine {
         }
         indices[codeLength()] = read.size();
         code = read.toArray(new Instruction[0]);
-        for (int table : codeAttributes("LineNumberTable")) {
-            for (int i = 0, at = table + 2; i < file.u2(table); i++, at += 4) {
-                read.get(Math.min(indices[file.u2(at)], code.length - 1)).line = file.u2(at + 2);
-            }
-        }
-        int line = 0;
         for (Instruction instruction : code) {
-            line = instruction.line = instruction.line == 0 ? line : instruction.line;
             for (int i = 0; i < instruction.targets.length; i++) {
                 instruction.targets[i] = indices[instruction.targets[i]];
             }

@@ -11,6 +11,8 @@ import java.util.function.Function;
 
 /** What instrumented code calls. It knows which statement threw which object, and who caught it. */
 public final class Probe {
+    /** Added to a statement's number, so that the solver can tell that from the constants of the statement itself. */
+    public static final int MARK = 0x5e700000;
     /** The site of a catch in one of a framework's assertions. */
     static final String ASSERTION = "";
     /** Only so many of the latest throws and catches are remembered, so that a loop cannot fill the memory. */
@@ -74,9 +76,9 @@ public final class Probe {
     }
 
     /** Stands between {@code throw} and its expression. */
-    public static <T extends Throwable> T thrown(int statement, T object) {
+    public static <T extends Throwable> T thrown(int marked, T object) {
         if (object != null) {
-            Throwable substitute = note(statement, object);
+            Throwable substitute = note(marked - MARK, object);
             if (substitute != object) {
                 throw Probe.<RuntimeException>unchecked(substitute);
             }

@@ -58,13 +58,16 @@ fn at_throw(syntax: &Syntax, statement: Node, index: usize) -> Option<[Edit; 2]>
     Some(match bare.kind() {
         // javac knows which checked exceptions a catch parameter can hold only if it is thrown by its bare name.
         "identifier" => [
-            Edit::insert(statement.start_byte(), format!("{{{PROBE}.thrown({index}, {});", syntax.text_of(bare))),
+            Edit::insert(
+                statement.start_byte(),
+                format!("{{{PROBE}.thrown({PROBE}.MARK + {index}, {});", syntax.text_of(bare)),
+            ),
             Edit::insert(statement.end_byte(), "}"),
         ],
         // It throws a NullPointerException that no statement made, and the probe would change its type.
         "null_literal" => return None,
         _ => [
-            Edit::insert(expression.start_byte(), format!(" {PROBE}.thrown({index}, ")),
+            Edit::insert(expression.start_byte(), format!(" {PROBE}.thrown({PROBE}.MARK + {index}, ")),
             Edit::insert(expression.end_byte(), ")"),
         ],
     })

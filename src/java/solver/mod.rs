@@ -116,7 +116,7 @@ impl Solver {
         while !open.is_empty() && !budget.is_spent() && stalls <= MAX_STALLS && crashes <= MAX_CRASHES {
             let mut process = match self.process.take() {
                 Some(process) => process,
-                None => self.launch(project)?,
+                None => self.launch()?,
             };
             match self.search(project, &mut process, &mut open, budget, &mut found)? {
                 End::Done(unsolved) => {
@@ -140,14 +140,12 @@ impl Solver {
         Ok(left)
     }
 
-    fn launch(&mut self, project: &Project) -> Result<Process> {
+    fn launch(&mut self) -> Result<Process> {
         let mut process =
             self.runtime.launch_with(&self.workspace, std::slice::from_ref(&self.classes), &FLAGS, MAIN_CLASS)?;
-        let lines: Vec<_> = project.throws.iter().map(|throw| throw.at.line).collect();
         process.send(&json!({
             "main": self.runtime.main_classes().to_string_lossy(),
             "tests": self.runtime.test_classes().to_string_lossy(),
-            "lines": lines,
             "release": self.runtime.module.test.release().unwrap_or(8),
             "seed": self.seed.wrapping_add(self.starts) as u32,
             "stuck": self.stuck,

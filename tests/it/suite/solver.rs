@@ -73,3 +73,15 @@ fn calls_the_method_that_was_asked_for() {
     let printed = command(&shop(&[("Till", source)]), line).run().success().stdout;
     assert!(printed.contains("Till.refund(\"broken\", 1)"), "{printed}");
 }
+
+#[test]
+fn a_number_in_a_throw_is_not_taken_for_another_throws() {
+    let source = |name: &str, number: u32| {
+        format!(
+            "package shop; public class {name} {{ public static void check(int sum) {{
+                if (sum < 0) throw new ArithmeticException(\"ab\".substring({number})); // {name}.check(-1)
+            }} }}"
+        )
+    };
+    solve(&[("First", &source("First", 1)), ("Second", &source("Second", 0))]);
+}
