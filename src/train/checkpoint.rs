@@ -90,7 +90,7 @@ impl Folder {
             return Err(Error::input(format!("another run is writing to {}", path.display())));
         }
         for entry in std::fs::read_dir(path).map_err(failed)?.flatten() {
-            if entry.file_name().to_str().is_some_and(|name| name.starts_with(".tmp") && name.ends_with(".part")) {
+            if entry.file_name().to_str().is_some_and(|name| name.starts_with('.') && name.ends_with(".part")) {
                 // What a killed run was writing. It only takes up room.
                 let _ = std::fs::remove_file(entry.path());
             }
