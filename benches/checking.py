@@ -2,7 +2,7 @@
 
     python3 benches/checking.py
 
-A check compiles the test, runs it three times, and once more with the target's exception replaced.
+A check compiles the test, runs it in eight surroundings, and once more with the target's exception replaced.
 Maven compiles and runs it once, offline, with the rest of the project already built and its plugins for paperwork off.
 """
 
