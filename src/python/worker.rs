@@ -21,7 +21,7 @@ const OVERRUN: Duration = Duration::from_secs(600);
 const PATIENCE: Duration = Duration::from_millis(50);
 
 macro_rules! sources {
-    ($($name:literal)*) => { &[$((concat!($name, ".py"), include_str!(concat!("../../python/", $name, ".py")))),*] };
+    ($($name:literal)*) => { &[$((concat!($name, ".py"), include_str!(concat!("../../crates/python/worker/", $name, ".py")))),*] };
 }
 
 #[rustfmt::skip]
@@ -209,7 +209,7 @@ mod tests {
 
     #[test]
     fn every_source_is_embedded() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("python");
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/python/worker");
         let files = ignore::Walk::new(&folder).flatten().map(ignore::DirEntry::into_path);
         for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "py")) {
             assert!(SOURCES.iter().any(|(name, _)| folder.join(name) == file), "{file:?}");

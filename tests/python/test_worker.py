@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-MAIN = Path(__file__).parents[2] / "python/main.py"
+MAIN = Path(__file__).parents[2] / "crates/python/worker/main.py"
 CODE = """\
 LIMIT = 10
 seen = []

@@ -8,8 +8,8 @@ use super::{Module, Report};
 use crate::contain::unpack;
 use crate::{Error, Result};
 
-const DESCRIBE: (&str, &str) = ("describe.gradle", include_str!("../../../java/worker/gradle/describe.gradle"));
-const VERIFY: (&str, &str) = ("verify.gradle", include_str!("../../../java/worker/gradle/verify.gradle"));
+const DESCRIBE: (&str, &str) = ("describe.gradle", include_str!("../../../crates/java/jvm/worker/gradle/describe.gradle"));
+const VERIFY: (&str, &str) = ("verify.gradle", include_str!("../../../crates/java/jvm/worker/gradle/verify.gradle"));
 
 /// Builds the project where the tool starts, those below it, and those that they need.
 pub(super) fn ask(question: &Question) -> Result<Vec<Module>> {

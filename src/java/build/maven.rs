@@ -13,20 +13,20 @@ use super::{Module, Report};
 use crate::{Error, Result, text};
 
 const EXTENSION: [(&str, &str); 12] = [
-    ("exlonggen/MavenSpy.java", include_str!("../../../java/worker/maven/exlonggen/MavenSpy.java")),
-    ("exlonggen/Describing.java", include_str!("../../../java/worker/maven/exlonggen/Describing.java")),
-    ("exlonggen/Description.java", include_str!("../../../java/worker/maven/exlonggen/Description.java")),
-    ("exlonggen/Goals.java", include_str!("../../../java/worker/maven/exlonggen/Goals.java")),
-    ("exlonggen/MavenModule.java", include_str!("../../../java/worker/maven/exlonggen/MavenModule.java")),
-    ("exlonggen/Reflected.java", include_str!("../../../java/worker/maven/exlonggen/Reflected.java")),
-    ("exlonggen/SurefireFilters.java", include_str!("../../../java/worker/maven/exlonggen/SurefireFilters.java")),
-    ("exlonggen/SurefireRun.java", include_str!("../../../java/worker/maven/exlonggen/SurefireRun.java")),
-    ("exlonggen/Verifying.java", include_str!("../../../java/worker/maven/exlonggen/Verifying.java")),
-    ("exlonggen/Json.java", include_str!("../../../java/worker/exlonggen/Json.java")),
-    ("META-INF/plexus/components.xml", include_str!("../../../java/worker/maven/components.xml")),
+    ("exlonggen/MavenSpy.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/MavenSpy.java")),
+    ("exlonggen/Describing.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/Describing.java")),
+    ("exlonggen/Description.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/Description.java")),
+    ("exlonggen/Goals.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/Goals.java")),
+    ("exlonggen/MavenModule.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/MavenModule.java")),
+    ("exlonggen/Reflected.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/Reflected.java")),
+    ("exlonggen/SurefireFilters.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/SurefireFilters.java")),
+    ("exlonggen/SurefireRun.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/SurefireRun.java")),
+    ("exlonggen/Verifying.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/Verifying.java")),
+    ("exlonggen/Json.java", include_str!("../../../crates/java/jvm/worker/exlonggen/Json.java")),
+    ("META-INF/plexus/components.xml", include_str!("../../../crates/java/jvm/worker/maven/components.xml")),
     (
         "api/org/apache/maven/eventspy/EventSpy.java",
-        include_str!("../../../java/worker/maven/api/org/apache/maven/eventspy/EventSpy.java"),
+        include_str!("../../../crates/java/jvm/worker/maven/api/org/apache/maven/eventspy/EventSpy.java"),
     ),
 ];
 pub(super) const LOG: &str = "maven.log";

@@ -20,7 +20,7 @@ macro_rules! sources {
     ($folder:literal: $($name:literal)*) => {
         [$((
             concat!("exlonggen/", $name, ".java"),
-            include_str!(concat!("../../../java/worker/", $folder, "exlonggen/", $name, ".java")),
+            include_str!(concat!("../../../crates/java/jvm/worker/", $folder, "exlonggen/", $name, ".java")),
         )),*]
     };
 }

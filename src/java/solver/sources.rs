@@ -2,7 +2,7 @@
 
 macro_rules! sources {
     ($($name:literal),* $(,)?) => {
-        &[$((concat!("exlonggen/solver/", $name, ".java"), include_str!(concat!("../../../java/solver/", $name, ".java")))),*]
+        &[$((concat!("exlonggen/solver/", $name, ".java"), include_str!(concat!("../../../crates/java/jvm/solver/", $name, ".java")))),*]
     };
 }
 
