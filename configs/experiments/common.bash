@@ -1,5 +1,5 @@
 # The steps that the experiments share. Each step goes on where it was stopped, and experiments reuse one another's runs.
-# docs/reproducing.md describes the variables.
+# docs/training.md describes the variables.
 set -euo pipefail
 
 configs=$(dirname "${BASH_SOURCE[0]}")/..

@@ -8,7 +8,7 @@ fn the_manual_lists_the_commands_that_the_help_does() {
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let mut commands: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
     commands.retain(|name| !["", "help"].contains(name));
-    let rows = include_str!("../../docs/commands.md").lines().filter_map(|line| line.strip_prefix("| `exlong-gen "));
+    let rows = include_str!("../../docs/reference.md").lines().filter_map(|line| line.strip_prefix("| `exlong-gen "));
     let documented: Vec<_> = rows.filter_map(|row| row.split([' ', '`']).next()).skip(1).collect();
     assert_eq!(commands, documented);
 }
