@@ -115,4 +115,4 @@ def test_only_what_holds_everywhere_is_kept(worker: Worker) -> None:
     assert kept == ['agent() == f"marks/{marks.__version__}"', "pooled() == 2", "logged(1) == 2"]
     for own in account["withdrawn"]:
         subject = next(name for name in unsteady if f" {name}()" in own["test"])
-        assert unsteady[subject][1] in own["reason"], own
+        assert unsteady[subject][1] in own["reason"] and own["reason_code"] == "environment_dependent", own

@@ -177,6 +177,22 @@ def test_a_worthless_or_harmful_test_is_refused(worker: Worker, body: str, reaso
     assert reason in verdict["segment"]["failures"][0]["diagnostic"]
 
 
+def test_what_is_left_has_a_code_that_is_remembered(worker: Worker) -> None:
+    def left() -> list[tuple[str, str, bool]]:
+        return [
+            (own["reason_code"], own["reason"], own["remembered"]) for own in worker.ask("finish", seconds=0)["left"]
+        ]
+
+    worker.offer("double", "open('notes.txt', 'w').close()\n    assert double(2) == 4")
+    reason, saved = "it writes notes.txt, outside tmp_path", worker.ask("save")
+    assert left() == [("side_effect", reason, False)]
+    worker.ask("begin", file="marks.py", seconds=0)
+    worker.ask("restore", **saved, seconds=60)
+    assert left() == [("side_effect", reason, True)]
+    worker.ask("restore", cases=[], reasons=saved["reasons"], seconds=60)
+    assert left() == [("unknown", reason, True)]
+
+
 def test_a_test_that_hides_its_use_of_the_network_is_refused(worker: Worker) -> None:
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f"__import__('socket').create_connection({server.getsockname()!r})"
@@ -201,9 +217,9 @@ def test_polluters_and_tests_that_depend_on_the_hash_seed_are_withdrawn(worker: 
     assert worker.offer("double", "assert double(4) == 8")["kept"] == 1
     account = worker.ask("finish", seconds=120)
     assert [test["subject"] for test in account["tests"]] == ["double"]
-    assert [own["reason"] for own in account["withdrawn"]] == [
-        "it makes test_nothing_is_remembered fail",
-        "it fails with another hash seed, time zone, locale, user or host",
+    assert [(own["reason_code"], own["reason"]) for own in account["withdrawn"]] == [
+        ("breaks_other_test", "it makes test_nothing_is_remembered fail"),
+        ("environment_dependent", "it fails with another hash seed, time zone, locale, user or host"),
     ]
 
 

@@ -12,10 +12,11 @@ from time import monotonic
 
 from . import forking
 from .guard import take_effects
-from .inputs import RECORDER, Inputs, advice_on_variables
+from .inputs import RECORDER, Inputs, advice_on_named_variables, advice_on_variables
 from .measure import Goal, meter, traced
 from .project import Module, Project
-from .sessions import Result, Session, in_session
+from .results import Result
+from .sessions import Session, in_session
 
 # The user's tests may be slower than a candidate is allowed to be.
 SLOWNESS = 6
@@ -84,7 +85,8 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
 
         def run(session: Session) -> Baseline:
             session.collect()
-            baseline = Baseline({**crashed, **{name: Result("error", why) for name, why in session.errors.items()}})
+            errors = {name: Result("test_error", why) for name, why in session.errors.items()}
+            baseline = Baseline({**crashed, **errors})
             baseline.start_up = monotonic() - start
             tests = [test for test in session.items if test not in crashed and not test.startswith(f"{probe}::")]
             baseline.obstacle = "" if f"{probe}::test_it" in session.items else _obstacle(session)
@@ -129,15 +131,14 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
                     return running
         if not running:
             break
-        crashed[running] = Result("error", "it hangs or ends the Python process")
+        crashed[running] = Result("crashed", "it hangs or ends the Python process")
     raise forking.Refusal("environment", "the project's tests crash or hang pytest", "make `pytest` run first")
 
 
 def _cause_of_stop(result: Result) -> str:
     # A test that only writes in the copy did what it does for the user.
     hindered = [effect for effect in take_effects() if effect["is_refused"] or effect["kind"] == "query"]
-    advice = advice_on_variables(RECORDER.inputs, result.diagnostic)
-    return f"it {hindered[0]['text']}" if hindered else advice * advice.startswith("it needs")
+    return f"it {hindered[0]['text']}" if hindered else advice_on_named_variables(RECORDER.inputs, result.diagnostic)
 
 
 def _obstacle(session: Session) -> str:

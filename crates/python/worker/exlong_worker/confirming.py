@@ -10,13 +10,15 @@ from . import forking, installing
 from .baseline import Baseline
 from .cases import Case
 from .finishing import Finisher
+from .results import Reason
 from .running import AS_MODULE, PLAIN, Pytest, Report
 
 MOST_ROUNDS = 4
+UNSTEADY = Reason("flaky", "its file does not pass steadily in your pytest")
 PASSED_OVER = "your pytest does not run it; see that testpaths, norecursedirs, --ignore, -k and -m let it through"
 
 
-def _refusals(finisher: Finisher, report: Report) -> dict[Case, str]:
+def _refusals(finisher: Finisher, report: Report) -> dict[Case, Reason]:
     own = {test: outcome for test, outcome in report.outcomes.items() if test.partition("::")[0] == str(finisher.path)}
     # The file itself, or a plugin's check of it.
     foreign = [test for test, outcome in own.items() if outcome == "failed" and test not in finisher.items]
@@ -28,7 +30,7 @@ def _refusals(finisher: Finisher, report: Report) -> dict[Case, str]:
             reasons[case] = PASSED_OVER
         elif own[test] != "passed":
             reasons[case] = f"your pytest reports it as {own[test]}"
-    return reasons
+    return {case: Reason("rejected_by_pytest", text) for case, text in reasons.items()}
 
 
 class Confirmation:
@@ -64,7 +66,7 @@ class Confirmation:
                 return
             report = self._run_new() if self.finishers else None
         for finisher in self.finishers:
-            finisher.withdraw(dict.fromkeys(finisher.items.values(), "its file does not pass steadily in your pytest"))
+            finisher.withdraw(dict.fromkeys(finisher.items.values(), UNSTEADY))
         if self.conftest:
             self.project.remove(self.conftest)
             self.conftest = None
@@ -111,7 +113,7 @@ class Confirmation:
             )
             raise forking.Refusal("environment", message, "make `pytest` run first; the tests found are remembered")
 
-    def _harmful(self, alone: Report) -> dict[Finisher, dict[Case, str]]:
+    def _harmful(self, alone: Report) -> dict[Finisher, dict[Case, Reason]]:
         """The new tests pass by themselves. These fail with the others, or make a green run red."""
         if not self.runs_all:
             return {}
@@ -138,4 +140,5 @@ class Confirmation:
         harm = f"makes {victims[0]} fail" if victims else f"makes a green run end with status {again.status}"
         culprits = [finisher for finisher in self.finishers if does_harm(finisher)]
         culprits = culprits or self.finishers[-1:] * (len(self.finishers) > 1)
-        return {own: dict.fromkeys(own.items.values(), f"in your pytest its file {harm}") for own in culprits}
+        reason = Reason("breaks_other_test" if victims else "rejected_by_pytest", f"in your pytest its file {harm}")
+        return {own: dict.fromkeys(own.items.values(), reason) for own in culprits}

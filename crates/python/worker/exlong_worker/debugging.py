@@ -10,16 +10,17 @@ from typing import Any
 
 from . import pinning
 from .cases import Case, cases_in, code_in
+from .results import Result
 from .search import solver
 from .segments import Segment, present, segments_of
-from .sessions import Result
 from .suite import Suite
 from .trials import trial_files
 
 MOST_TESTS = 24
 MOST_PINS = 6
 MOST_SHOWN = 3
-ERRORS = {"error", "timeout", "forbidden", "vacuous"}
+# A test with any other outcome is at fault for more than its expectations.
+FAILURES = {"assertion_failed", "flaky", "skipped", "no_time"}
 
 
 class Debugger:
@@ -45,10 +46,10 @@ class Debugger:
         if scores["coverage"] == scores["mutation"] == 1:
             state = "done"
         elif weakest == "passing":
-            state = "error" if any(result.kind in ERRORS for _, result in failed) else "failure"
+            state = "error" if any(result.code not in FAILURES for _, result in failed) else "failure"
         else:
             state = "coverage_gap" if weakest == "coverage" else "surviving_mutants"
-        shown = [pair for pair in failed if (pair[1].kind in ERRORS) == (state == "error")][:MOST_SHOWN]
+        shown = [pair for pair in failed if (pair[1].code not in FAILURES) == (state == "error")][:MOST_SHOWN]
         return {
             **present(segment, goals - covered, suite.lookup),
             "state": state,
@@ -81,12 +82,12 @@ class Debugger:
             tree, problem = code_in(answer)
             own = cases_in(tree, suite.lookup.import_of, origin, name)
             if problem or not own:
-                failed.append(("", Result("error", problem or "the answer holds no test function")))
+                failed.append(("", Result("test_error", problem or "the answer holds no test function")))
             cases += own
         cases = list({case.text(): case for case in cases}.values())[:MOST_TESTS]
         self.seeds += [case.text() for case in cases]
         results = suite.admit(cases, until)
-        wrong = [(case, result) for case, result in zip(cases, results) if result.kind not in ("passed", "redundant")]
+        wrong = [(case, result) for case, result in zip(cases, results) if not result.is_acceptable]
         failed += [(case.function, result) for case, result in wrong]
         mended: list[Case] = []
         if record == "values":

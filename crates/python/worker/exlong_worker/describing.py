@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from .cases import Case
 from .layout import INDENT, WIDTH, flat
@@ -17,6 +18,7 @@ from .project import FUNCTIONS, Module, dotted, first_line, functions_of, span, 
 MOST_NAME = 76
 MOST_VALUE = 28
 ROOM = WIDTH - len(INDENT) - len("# ")
+Outcome = Literal["holds", "true", "false", "caught"]
 OPPOSITES = {ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
 SIGNS = {"==": "is", "!=": "is not", "<=": "at most", ">=": "at least", "<": "below", ">": "above"}
 REVERSED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
@@ -32,21 +34,29 @@ class Decision:
     line: int
     taken: bool
     function: str
-    clause: str
-    """Such as "`size < 1`", which reads on from "when"."""
+    code: str
+    """A condition, or what is caught."""
+    outcome: Outcome
     guards_raise: bool = False
     passes_guard: bool = False
     """Whether the other way only raises, so that this one is nothing special."""
 
+    @property
+    def clause(self) -> str:
+        """Such as "`size < 1`", which reads on from "when"."""
+        if self.outcome == "caught":
+            return f"it catches {self.code}"
+        return f"`{self.code}`" if self.outcome == "holds" else f"`{self.code}` is {self.outcome}"
 
-def _opposite(test: ast.expr) -> str:
+
+def _opposite(test: ast.expr) -> tuple[str, Outcome]:
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        return f"`{flat(test.operand)}`" + " is true" * (not isinstance(test.operand, (ast.Compare, ast.Call)))
+        return flat(test.operand), "holds" if isinstance(test.operand, (ast.Compare, ast.Call)) else "true"
     if isinstance(test, ast.Compare) and len(test.ops) == 1:
         for one, other in [*OPPOSITES.items(), *((b, a) for a, b in OPPOSITES.items())]:
             if isinstance(test.ops[0], one):
-                return f"`{flat(ast.Compare(test.left, [other()], test.comparators))}`"
-    return f"`{flat(test)}` is false"
+                return flat(ast.Compare(test.left, [other()], test.comparators)), "holds"
+    return flat(test), "false"
 
 
 def snake_case(name: str) -> str:
@@ -67,17 +77,16 @@ class Paths:
             for node in ast.walk(function):
                 if isinstance(node, ast.If) and first_line(node.body[0]) > node.lineno:
                     is_value = isinstance(node.test, (ast.Name, ast.Attribute, ast.Subscript))
-                    yes, no = f"`{flat(node.test)}`" + " is true" * is_value, _opposite(node.test)
                     raises = [bool(body) and isinstance(body[-1], ast.Raise) for body in (node.body, node.orelse)]
                     self.branches[node.lineno] = (
                         first_line(node.body[0]),
-                        Decision(node.lineno, True, name, yes, raises[0]),
-                        Decision(node.lineno, False, name, no, raises[1], raises[0]),
+                        Decision(node.lineno, True, name, flat(node.test), "true" if is_value else "holds", raises[0]),
+                        Decision(node.lineno, False, name, *_opposite(node.test), raises[1], raises[0]),
                     )
                 elif isinstance(node, ast.ExceptHandler):
-                    clause = f"it catches {flat(node.type) if node.type else 'an exception'}"
+                    kind = flat(node.type) if node.type else "an exception"
                     is_raising = isinstance(node.body[-1], ast.Raise)
-                    self.handlers[node.body[0].lineno] = Decision(node.lineno, True, name, clause, is_raising)
+                    self.handlers[node.body[0].lineno] = Decision(node.lineno, True, name, kind, "caught", is_raising)
                 # A variable's name alone would tell a reader nothing.
                 elif isinstance(node, ast.Return) and node.value and is_plain and not isinstance(node.value, ast.Name):
                     self.returns.setdefault(name, {})[node.lineno] = flat(node.value)
@@ -95,9 +104,12 @@ class Paths:
 
 @dataclass(frozen=True)
 class Behaviour:
-    words: str
+    verb: str
+    detail: str
+    words: str = ""
     """For a name."""
-    sentence: str
+    returned: str = ""
+    """For a name that has no condition to give."""
 
 
 def _expected(node: ast.expr, function: ast.AST, assigned: dict[str, ast.expr]) -> list[ast.expr]:
@@ -122,16 +134,17 @@ def _kind(node: ast.expr) -> str:
     return _an(maker) if maker and is_class else f"`{flat(node)}`" if len(flat(node)) <= MOST_VALUE else "a value"
 
 
-def _value_phrase(values: Sequence[ast.expr]) -> str:
+def _value_phrase(values: Sequence[ast.expr], is_yielded: bool) -> str:
     """The values themselves if they are short, and else what kind they are."""
     texts = list(dict.fromkeys(map(flat, values)))
     if len(texts) <= 2 and len("".join(texts)) <= MOST_VALUE:
-        return " or ".join(texts)
+        return "nothing" if is_yielded and texts == ["[]"] else " or ".join(texts)
     kinds = list(dict.fromkeys(map(_kind, values)))
     sizes = {len(getattr(value, "elts", getattr(value, "keys", []))) for value in values}
+    are_items = is_yielded and all(isinstance(value, ast.List) for value in values)
     if len(kinds) == 1 and len(sizes) == 1 and min(sizes):
-        return f"{kinds[0]} of {min(sizes)} item{'s' * (min(sizes) > 1)}"
-    return " or ".join(kinds) if len(kinds) <= 2 else "values of several types"
+        return f"{kinds[0]} of " * (not are_items) + f"{min(sizes)} item{'s' * (min(sizes) > 1)}"
+    return "each row's items" if are_items else " or ".join(kinds) if len(kinds) <= 2 else "values of several types"
 
 
 def _an(kind: str) -> str:
@@ -149,7 +162,7 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
         name = dotted(node.func) if isinstance(node, ast.Call) and node.args else ""
         if isinstance(node, ast.Call) and name in ("pytest.raises", "pytest.warns"):
             verb, kind = name.removeprefix("pytest."), flat(node.args[0]).rpartition(".")[2]
-            return Behaviour(f"{verb} {kind}", f"{verb.title()} {kind}")
+            return Behaviour(verb.title(), kind, f"{verb} {kind}")
     last = _short_name(subject)
     assigned = {dotted(node.targets[0]): node.value for node in ast.walk(function) if isinstance(node, ast.Assign)}
 
@@ -168,29 +181,27 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
     for test in tests:
         if isinstance(test, ast.Call) and dotted(test.func) == "isinstance" and verb_for(test.args[0]):
             kind, verb = flat(test.args[1]).rpartition(".")[2], verb_for(test.args[0])
-            return Behaviour(f"returns {kind}" * (verb == "Returns"), f"{verb} {_an(kind)}")
+            return Behaviour(verb, _an(kind), returned=kind * (verb == "Returns"))
         if isinstance(test, ast.Call) and isinstance(test.func, ast.Attribute) and test.func.attr == "startswith":
             verb, start = verb_for(test.func.value), ", ".join(map(flat, test.args))
             if verb:
                 return Behaviour(
-                    "", f"{verb} text that starts {f'with {start}' if len(start) <= MOST_VALUE else 'as shown'}"
+                    verb, f"text that starts {f'with {start}' if len(start) <= MOST_VALUE else 'as shown'}"
                 )
         if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Eq, ast.Is)) and verb_for(test.left):
-            value, verb = _value_phrase(_expected(test.comparators[0], function, assigned)), verb_for(test.left)
-            words = f"returns {value}" if value in ("None", "True", "False") else ""
-            if verb == "Yields":
-                value = {"[]": "nothing", "a list": "each row's items"}.get(value, value.removeprefix("a list of "))
-            return Behaviour(words, f"{verb} {value}")
+            verb = verb_for(test.left)
+            value = _value_phrase(_expected(test.comparators[0], function, assigned), verb == "Yields")
+            return Behaviour(verb, value, returned=value * (value in ("None", "True", "False")))
     checked = [flat(test.left) for test in tests if isinstance(test, ast.Compare)]
     searches = [
         node for node in ast.walk(function) if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "search"
     ]
     if searches and last in flat(searches[0].func) and any(".group()" in text for text in checked):
-        return Behaviour("matches", "Finds a match")
+        return Behaviour("Finds", "a match", "matches")
     if any("capsys" in text for text in checked):
-        return Behaviour("prints", "Prints to stdout")
+        return Behaviour("Prints", "to stdout", "prints")
     shown = [f"`{text}`" for text in checked if len(text) <= MOST_VALUE and text != "result"]
-    return Behaviour("", f"Checks {shown[0] if shown else 'the outcome'}")
+    return Behaviour("Checks", shown[0] if shown else "the outcome")
 
 
 def _is_call_of(node: ast.AST, subject: str) -> bool:
@@ -227,21 +238,24 @@ class Describer:
         """The name and the comment of the test that holds these cases."""
         subject = cases[0].subject.partition(":")[0]
         does = behaviour(function, subject)
-        decision = self.telling(cases, does.words.startswith("raises"))
+        sentence, decision = f"{does.verb} {does.detail}", self.telling(cases, does.verb == "Raises")
         if decision:
             place = f" in `{decision.function.rpartition('.')[2]}`" * (decision.function != subject)
-            start = f" when {decision.clause}"[: ROOM - len(does.sentence) - 20]
-            shortened = start + "...`" * (start.count("`") % 2) + " is false" * decision.clause.endswith(" is false")
+            start = f" when {decision.clause}"[: ROOM - len(sentence) - 20]
+            shortened = start + "...`" * (start.count("`") % 2) + " is false" * (decision.outcome == "false")
             paths = [f" when {decision.clause}{place}", f" when {decision.clause}", shortened]
         elif len({frozenset(self.decisions[case]) for case in cases}) > 1:
             paths = [", on the path that each row's id names"]
         else:
             returns = self.paths.returns.get(subject, {}).items()
             taken = [text for line, text in returns if all((line, 0) in case.goals for case in cases)]
-            is_return, is_check = (does.sentence.startswith(verb) for verb in ("Returns", "Checks"))
-            paths = [f", from `{text}`" for text in taken[:1] if is_return and not does.sentence.endswith(text)]
-            paths += [f" after `{subject.removesuffix('.__init__')}`"] * (is_check and subject != "<module>")
-        comment = next((does.sentence + path for path in paths if len(does.sentence + path) < ROOM), does.sentence)
+            paths = [
+                f", from `{text}`" for text in taken[:1] if does.verb == "Returns" and not does.detail.endswith(text)
+            ]
+            paths += [f" after `{subject.removesuffix('.__init__')}`"] * (
+                does.verb == "Checks" and subject != "<module>"
+            )
+        comment = next((sentence + path for path in paths if len(sentence + path) < ROOM), sentence)
         tree = cases[0].tree()
         sides = [node.comparators[0] for node in ast.walk(tree) if isinstance(node, ast.Compare)]
         expected = {node for side in sides for node in ast.walk(side)}
@@ -249,18 +263,17 @@ class Describer:
         keywords = [keyword.arg for call in calls for keyword in getattr(call, "keywords", [])]
         options = [name for name in keywords if name in cases[0].labels.values()]
         condition = f"when {words_of(decision)}" if decision else f"with {options[0]}" if options else ""
-        words = "" if decision and does.words.startswith("returns") else does.words
+        words = f"returns {does.returned}" if does.returned and not decision else does.words
         return identifier(["test", subject, words, condition]), comment + "."
 
 
 def words_of(decision: Decision) -> str:
-    text = decision.clause.replace("`", "").replace("it catches", "catching")
+    text = "catching " * (decision.outcome == "caught") + decision.code.replace("`", "")
     text = re.sub(r'"(\\n|\W)"', lambda mark: f" {MARKS.get(mark[1], 'mark')} ", text)
-    if text.endswith(" is false"):
-        text = text.removesuffix(" is false")
+    if decision.outcome == "false":
         is_order = len(re.findall(r" [<>]=? | and | or ", text)) == 1 and re.search(r" [<>]=? ", text)
         text = re.sub(r"[<>]=?", lambda sign: REVERSED[sign[0]], text) if is_order else f"not {text}"
-    text = re.sub(r"isinstance\(([\w.]+), ", r"\1 is ", text.removesuffix(" is true"))
+    text = re.sub(r"isinstance\(([\w.]+), ", r"\1 is ", text)
     text = re.sub(r"[=!<>]=|[<>]", lambda sign: SIGNS[sign[0]], text).replace('""', "empty")
     return " ".join(word for word in snake_case(text).split("_") if word not in NOISE) or f"line {decision.line}"
 

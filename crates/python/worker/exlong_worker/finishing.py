@@ -12,6 +12,7 @@ from .composing import Test, TestFile, compose, header
 from .describing import Paths
 from .measure import Goal, meter, traced
 from .project import span
+from .results import Reason
 from .segments import segments_of
 from .sessions import Session, in_session
 from .style import Style
@@ -70,15 +71,15 @@ class Finisher:
         self.items = self.file.cases_of(items)
         self.ever.update(items)
 
-    def withdraw(self, reasons: dict[Case, str]) -> bool:
+    def withdraw(self, reasons: dict[Case, Reason]) -> bool:
         if reasons:
-            self.suite.withdrawn += [{"test": case.function, "reason": reason} for case, reason in reasons.items()]
+            self.suite.withdrawn += [{"test": case.function, **reason.as_json()} for case, reason in reasons.items()]
             self.suite.obstacles.update({case.subject: reason for case, reason in reasons.items()})
             self.suite.withdraw(reasons)
             self._write()
         return bool(reasons)
 
-    def _polluters(self, until: float) -> dict[Case, str]:
+    def _polluters(self, until: float) -> dict[Case, Reason]:
         old = self.suite.baseline.passing()
         # If there is no time for all of the suite, the tests that use the module matter most.
         using = {
@@ -87,7 +88,7 @@ class Finisher:
         if sum(self.suite.baseline.results[test].seconds for test in old) > until - monotonic():
             old.sort(key=lambda test: test not in using)
 
-        def find(session: Session) -> list[tuple[str, str]]:
+        def find(session: Session) -> list[tuple[str, Reason]]:
             session.collect()
             present = [test for test in old if test in session.items]
             return list(pollution.to_withdraw(session, list(self.items), present, until))
@@ -112,7 +113,7 @@ class Finisher:
         if len(suite.cases) < count:
             self._write()
 
-    def _unstable(self) -> dict[Case, str]:
+    def _unstable(self) -> dict[Case, Reason]:
         """The cases that do not hold in other surroundings."""
         if not self.items:
             return {}
@@ -148,7 +149,7 @@ class Finisher:
             reason = suite.obstacles.get(name) or suite.remembered.get(name)
             if reason and segment.function and segment.goals_in(missing):
                 place = {"subject": name, "line": segment.function.lineno}
-                left.append({**place, "reason": reason, "remembered": name not in suite.obstacles})
+                left.append({**place, **reason.as_json(), "remembered": name not in suite.obstacles})
         return left
 
     def account(self) -> dict[str, Any]:

@@ -27,12 +27,15 @@ from .inputs import RECORDER
 from .intercepting import caller
 from .leftovers import Leftovers
 from .project import Project
+from .results import Violation
 
 RECORD = "/.exlong-gen/effects"
 NETWORK = "uses the network"
 UNTRACKED = "which is no file of the project that Git tracks"
-BUSY = "leaves a thread or a timer running"
+BUSY = Violation("background_thread", "leaves a thread or a timer running")
 PROCESS = "starts or signals a process"
+SOCKET = Violation("side_effect", f"{NETWORK} (socket.socket)")
+CTYPES = Violation("unwatchable_call", "calls native code through ctypes, which cannot be watched on this system")
 FORBIDDEN = {
     **dict.fromkeys(["socket.connect", "socket.bind", "socket.sendto", "socket.getaddrinfo"], NETWORK),
     **dict.fromkeys(["socket.gethostbyname", "socket.gethostbyaddr", "webbrowser.open", "syslog.syslog"], NETWORK),
@@ -64,7 +67,7 @@ LOG = re.compile(r"(\.log(\.[^/]*)?|/logs?(/[^/]+\.(txt|out|jsonl))?)$")
 
 
 class Forbidden(BaseException):
-    """Stops the action. It is no `Exception`, so that the code under test does not take it for its own."""
+    """Stops the action, and holds its `Violation`. It is no `Exception`, which the code under test would catch."""
 
 
 def take_effects() -> list[dict[str, Any]]:
@@ -94,7 +97,7 @@ class Guard:
         self.is_judging = False
         self.armed = False
         """Whether the hook stops what it sees."""
-        self.offence = ""
+        self.offence: Violation | None = None
         self.text = ""
         """The test's source. A file that it names itself is no log of the project's."""
         self.harms: list[str] = []
@@ -113,7 +116,7 @@ class Guard:
     @contextlib.contextmanager
     def judging(self, is_new: bool = True) -> Iterator[None]:
         """Afterwards `offence` says what was done meanwhile, or unless it `is_new` since the last judging."""
-        self.offence, self.has_listed = "", False
+        self.offence, self.has_listed = None, False
         if is_new:
             take_effects()
         self.is_judging = True
@@ -126,24 +129,25 @@ class Guard:
             self.armed = self.is_judging = False
             sys.setprofile(None)
             # Closing a database looks for it again.
-            self.offence = self.offence or self.recorded([] if is_new else self.queries)
+            self.offence = self.offence or self._recorded([] if is_new else self.queries)
 
-    def late_offence(self) -> str:
+    def late_offence(self) -> Violation | None:
         """What a test that has ended would yet do before the process does. It spoils the process."""
         with self.judging(is_new=False), contextlib.suppress(Forbidden):
             if self.leftovers.has_busy_thread():
                 return BUSY
             self.leftovers.run_early()
-        return self.offence and f"{self.offence}, after the test has ended"
+        return self.offence and self.offence._replace(text=f"{self.offence.text}, after the test has ended")
 
-    def recorded(self, tolerated: Sequence[str] = ()) -> str:
+    def _recorded(self, tolerated: Sequence[str]) -> Violation | None:
         """The worst that the supervisor has seen since it was last asked."""
         for effect in take_effects():
             # An import lists folders too, and a test may name a path in order that it be missing.
             is_excused = effect["kind"] == "listing" and not self.has_listed or (effect["absent"] or "\0") in self.text
             if not is_excused and effect["text"] not in tolerated and not self._is_workers(effect.get("made")):
-                return str(effect["text"])
-        return ""
+                is_reading = effect["kind"] in ("listing", "query")
+                return Violation("outside_input" if is_reading else "side_effect", effect["text"])
+        return None
 
     def _is_workers(self, name: str | None) -> bool:
         """To the supervisor, a file that the worker wrote or put back is one that the code under test made."""
@@ -182,31 +186,31 @@ class Guard:
         if event not in WATCHED or RECORDER.is_paused or not (self.armed or self.importing and not IS_SUPERVISED):
             return
         with RECORDER.paused():
-            offence = self._offence(event, arguments) if caller(self.project) else ""
+            offence = self._offence(event, arguments) if caller(self.project) else None
         if offence and self.armed:
             self._stop(offence)
         elif offence and event == "sqlite3.connect":
             self.databases.append(self._shown(arguments[0]))
-        elif offence.startswith(("writes", "deletes")) and event not in HARMLESS_ON_IMPORT:
-            self._harm(offence)
+        elif offence and offence.code == "side_effect" and offence.path and event not in HARMLESS_ON_IMPORT:
+            self._harm(offence.text)
             # Nothing else would keep it from the real file.
             if not _real(arguments[0]).startswith(self.readable[0]):
-                raise PermissionError(offence)
+                raise PermissionError(offence.text)
 
-    def _stop(self, offence: str) -> None:
+    def _stop(self, offence: Violation) -> None:
         self.offence = offence
         raise Forbidden(offence)
 
-    def _offence(self, event: str, arguments: tuple[Any, ...]) -> str:
+    def _offence(self, event: str, arguments: tuple[Any, ...]) -> Violation | None:
         if event in FORBIDDEN:
-            return f"{FORBIDDEN[event]} ({event})"
+            return Violation("side_effect", f"{FORBIDDEN[event]} ({event})")
         if event == "socket.__new__":
             # An event loop wraps a connected pair, which reaches nobody.
-            return "" if sys._getframe(3).f_code.co_name == "socketpair" else f"{NETWORK} (socket.socket)"
+            return None if sys._getframe(3).f_code.co_name == "socketpair" else SOCKET
         if event in CHANGES:
             positions, folder = CHANGES[event]
             if folder < len(arguments) and arguments[folder] not in (None, -1):
-                return ""
+                return None
             paths = [arguments[position] for position in positions]
         elif event == "open" and arguments[2] & WRITING:
             paths = [arguments[0]]
@@ -214,22 +218,25 @@ class Guard:
             return self._reading_offence(event, arguments[0])
         may_be_log = event in ("open", "os.mkdir")
         outside = [path for path in paths if not (self._is_own(path) or may_be_log and self._is_log(path))]
-        verb = "deletes" if event in DELETING else "writes"
-        return f"{verb} {self._shown(outside[0])}, outside tmp_path" if outside else ""
+        return self._change("deletes" if event in DELETING else "writes", outside[0]) if outside else None
 
-    def _reading_offence(self, event: str, path: Any) -> str:
+    def _change(self, verb: str, path: Any) -> Violation:
+        return Violation("side_effect", f"{verb} {self._shown(path)}, outside tmp_path", self._shown(path))
+
+    def _input(self, verb: str, path: Any, remark: str = f", {UNTRACKED}") -> Violation:
+        return Violation("outside_input", f"{verb} {self._shown(path)}{remark}", self._shown(path))
+
+    def _reading_offence(self, event: str, path: Any) -> Violation | None:
         self.has_listed |= event != "open"
         if not self.checks_reading or self._is_own(path):
-            return ""
+            return None
         if event != "open" or os.path.isdir(path):
             # A folder that the test itself names would be listed with whatever the project comes to hold.
             is_fixed = _real(path) not in self.readable and Path(_real(path)).name not in self.text
-            is_known = (
-                IS_SUPERVISED and is_fixed and os.path.isdir(path or ".") and _real(path).startswith(self.readable)
-            )
-            return "" if is_known else f"lists {self._shown(path)}"
+            is_known = is_fixed and os.path.isdir(path or ".") and _real(path).startswith(self.readable)
+            return None if IS_SUPERVISED and is_known else self._input("lists", path, "")
         is_known = os.path.isfile(path) and _real(path).startswith(self.readable)
-        return "" if is_known else f"reads {self._shown(path)}, {UNTRACKED}"
+        return None if is_known else self._input("reads", path)
 
     def _looked_up(self, path: Any) -> None:
         if not self.armed or isinstance(path, int) or not caller(self.project):
@@ -239,34 +246,34 @@ class Guard:
             is_on_the_way = any(folder.startswith(real) for folder in (*self.readable, self.temporary))
             is_known = is_on_the_way or self._is_own(path) or real.startswith(self.readable) and os.path.exists(path)
         if not is_known:
-            self._stop(f"looks for {self._shown(path)}, {UNTRACKED}")
+            self._stop(self._input("looks for", path))
 
     def _profile(self, frame: FrameType, event: str, function: Any) -> None:
         """Uses of what was opened on import, and native calls, which raise no audit event."""
         if self.offence or RECORDER.is_paused:
             return
-        offence = ""
+        offence = None
         if event == "call":
             used = (frame.f_globals.get(name) for name in frame.f_code.co_names)
             if any(value is ctypes or issubclass(type(value), NATIVE) for value in used):
-                offence = "calls native code through ctypes, which cannot be watched on this system"
+                offence = CTYPES
         elif event == "c_call":
             offence = self._handle_offence(getattr(function, "__self__", None))
         if offence and caller(self.project):
             self.offence = offence
 
-    def _handle_offence(self, handle: Any) -> str:
+    def _handle_offence(self, handle: Any) -> Violation | None:
         homes = {kind.__module__ for kind in type(handle).__mro__}
         if "sqlite3" in homes and self.databases:
-            return f"may use {self.databases[0]}, which was opened on import"
+            return Violation("unwatchable_call", f"may use {self.databases[0]}, which was opened on import")
         if "_socket" in homes and handle.family != AF_UNIX:
-            return f"{NETWORK} (socket.socket)"
+            return SOCKET
         if type(handle) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO) and not handle.closed:
             name = getattr(handle, "name", 0)
             with RECORDER.paused():
                 is_fine = not handle.writable() or self._is_own(name) or self._is_log(name) or str(name)[0] == "<"
-            return "" if is_fine else f"writes {self._shown(name)}, outside tmp_path"
-        return ""
+            return None if is_fine else self._change("writes", name)
+        return None
 
     def _is_own(self, path: Any) -> bool:
         if isinstance(path, int) or path in (os.devnull, ":memory:"):

@@ -18,6 +18,10 @@ from .sessions import Session, explain, in_session
 from .timers import time_limit
 
 PATIENCE = 180
+# It may hold values, which differ from one try to the next.
+MESSAGE = re.compile(r"(?s)(\w*(Error|Exception)): .*")
+# A module's name, a file of tests or nothing, and the error.
+Failure = tuple[str, str]
 
 
 def files_of_module(project: Project, name: str) -> list[str]:
@@ -28,33 +32,32 @@ def files_of_module(project: Project, name: str) -> list[str]:
     return [file for file in found if file.endswith("/__init__.py") and file[:-11] in packages] or found
 
 
-def try_importing(checkout: Checkout, modules: Sequence[Module]) -> tuple[set[str], Inputs]:
+def try_importing(checkout: Checkout, modules: Sequence[Module]) -> tuple[set[Failure], Inputs]:
     """Where importing the modules and the project's tests fails, and what was looked for."""
     project = checkout.project
 
-    def load(session: Session) -> list[str]:
+    def load(session: Session) -> list[Failure]:
         failures = []
         for module in modules:
             try:
                 with time_limit(30):
                     importlib.import_module(module.name)
             except BaseException as error:
-                failures.append(f"{module.name}: {explain(error, project)}")
+                failures.append((module.name, explain(error, project)))
         session.collect()
-        return [*failures, *(f"{file}: {why}" for file, why in session.errors.items())]
+        return [*failures, *session.errors.items()]
 
-    def work() -> tuple[set[str], Inputs]:
+    def work() -> tuple[set[Failure], Inputs]:
         try:
             failures = in_session(project, [], load)
         except forking.Refusal as refusal:
-            failures = [refusal.args[1]]
-        # A message may hold values, which differ from one try to the next.
-        return {re.sub(r"(?s)(\w*(Error|Exception)): .*", r"\1", failure) for failure in failures}, RECORDER.finish()
+            failures = [("", refusal.args[1])]
+        return {(place, MESSAGE.sub(r"\1", why)) for place, why in failures}, RECORDER.finish()
 
     try:
         return forking.call(work, PATIENCE)
     except forking.Died:
-        return {"it crashes"}, Inputs()
+        return {("", "it crashes")}, Inputs()
     finally:
         checkout.restore()
 
@@ -72,8 +75,8 @@ def needs(checkout: Checkout, modules: Sequence[Module], private: Private) -> li
     project, found = checkout.project, []
     variables = [value.name for value in private.values if not value.span]
 
-    def failures() -> set[str]:
-        return {own for own in try_importing(checkout, modules)[0] if not re.match(r"\S+\.py: ", own)}
+    def failures() -> set[Failure]:
+        return {own for own in try_importing(checkout, modules)[0] if not own[0].endswith(".py")}
 
     with_all = failures() if variables or private.contents else set()
     for name in private.contents:

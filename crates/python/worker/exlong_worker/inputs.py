@@ -179,16 +179,20 @@ class Recorder:
         self.inputs.missing_modules.add(name)
 
 
-def advice_on_variables(inputs: Inputs, diagnostic: str) -> str:
-    """For code that failed as it started: the variable that it lacked, if it seems to lack one."""
-    unset = [name for name in inputs.variables if name not in os.environ]
+def advice_on_named_variables(inputs: Inputs, diagnostic: str) -> str:
+    """For code that failed as it started: the unset variables that its error names, if any."""
     message = diagnostic.rpartition("Error")[2].upper()
-    named = [name for name in unset if re.search(rf"\b{name.upper()}\b", message)]
+    named = [name for name in inputs.variables if name not in os.environ and re.search(rf"\b{name.upper()}\b", message)]
     if inputs.lists_variables and not named:
-        fields = re.findall(r"(?m)^(\w+)\n +(?:field|Field) required", diagnostic)
-        named = [name.upper() for name in fields]
-    if named:
-        return f"it needs ${' and $'.join(named)}; pass {' '.join(f'--env {name}' for name in named)}"
+        named = [name.upper() for name in re.findall(r"(?m)^(\w+)\n +(?:field|Field) required", diagnostic)]
+    return f"it needs ${' and $'.join(named)}; pass {' '.join(f'--env {name}' for name in named)}" if named else ""
+
+
+def advice_on_variables(inputs: Inputs, diagnostic: str) -> str:
+    """The same, or else a guess: the last variable that it missed."""
+    if advice := advice_on_named_variables(inputs, diagnostic):
+        return advice
+    unset = [name for name in inputs.variables if name not in os.environ]
     last = [name for name in unset if inputs.variables[name]][-1:] or unset[-1:]
     is_unrelated = not last or re.search(r"\b(Import|ModuleNotFound|Syntax|Name|FileNotFound)Error", diagnostic)
     return "" if is_unrelated else f"it read ${last[0]}, which it does not get; if it needs that, pass --env {last[0]}"

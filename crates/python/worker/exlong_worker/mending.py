@@ -32,10 +32,11 @@ from .project import (
     span,
     tables_of,
 )
+from .results import Reason, Result
 from .running import AS_MODULE, PLAIN, Pytest
 from .saving import encoding_of, saved_like
 from .segments import definitions_for
-from .sessions import Result, Session, in_session
+from .sessions import Session, in_session
 from .style import Style
 from .trials import run_repeatedly
 from .vacuity import checks_in, vacuity
@@ -64,7 +65,7 @@ class Mender:
             raise forking.Refusal("input", f"{relative} holds no test", "give --repair a file of tests")
         self.saved, self.first_text = (project.root / relative).read_bytes(), self.text
         self.repairs: dict[str, dict[str, Any]] = {}
-        self.refusals: dict[str, str] = {}
+        self.refusals: dict[str, Reason] = {}
         self.failing = self._failures()
         project.imported |= self._imported()
         self.at_first = dict(self.failing)
@@ -92,15 +93,15 @@ class Mender:
         shown = self._failures_now() if real else {}
         for name, result in shown.items():
             if name in real and ADDRESS.sub("", result.diagnostic) != ADDRESS.sub("", real[name].diagnostic):
-                result.diagnostic = f"{self.private.without_values(result.diagnostic)}: {UNSHOWN}"
-        return {name: shown.get(name, Result("error", ONLY_REAL)) for name in real}
+                result.text = f"{self.private.without_values(result.diagnostic)}: {UNSHOWN}"
+        return {name: shown.get(name, Result("private_value", ONLY_REAL)) for name in real}
 
     def _failures_now(self) -> dict[str, Result]:
         """By test function, run in the file's order."""
 
         def run(session: Session) -> dict[str, Result]:
             session.collect()
-            failures = {IMPORTS: Result("error", "\n".join(session.errors.values()))} if session.errors else {}
+            failures = {IMPORTS: Result("test_error", "\n".join(session.errors.values()))} if session.errors else {}
             for item, result in session.run_all(list(session.items)):
                 if result.failed:
                     failures.setdefault(item.partition("::")[2].partition("[")[0], result)
@@ -109,7 +110,7 @@ class Mender:
         try:
             return self._in_session(run)
         except forking.Died as death:
-            return {IMPORTS: Result("error", f"a test of this file stops pytest: {death}")}
+            return {IMPORTS: Result("crashed", f"a test of this file stops pytest: {death}")}
 
     def _imported(self) -> frozenset[str]:
         """What the file imports already is not the doing of a repair."""
@@ -135,7 +136,7 @@ class Mender:
         def run(session: Session) -> Result:
             session.collect()
             items = [item for item in session.items if item.partition("[")[0] == f"{self.path}::{name}"]
-            missing = Result("error", "\n".join(session.errors.values()) or "the test is gone")
+            missing = Result("test_error", "\n".join(session.errors.values()) or "the test is gone")
             return run_repeatedly(session, items)[0] if items else missing
 
         result = self._in_session(run, True) if name != IMPORTS else Result("passed")
@@ -143,22 +144,23 @@ class Mender:
             return result
         failing = self._failures()
         broken = [other for other in failing if other == name or other not in self.failing and name != IMPORTS]
-        if broken == [name] and failing[name].diagnostic == ONLY_REAL:
-            return Result("forbidden", "its result would rest on an --env variable or on a file that Git ignores")
+        if broken == [name] and failing[name].code == "private_value":
+            return Result("private_value", "its result would rest on an --env variable or on a file that Git ignores")
         if broken:
-            return Result("failure", f"{broken[0]} fails with it:\n{failing[broken[0]].diagnostic}")
+            code = failing[name].code if broken[0] == name else "breaks_other_test"
+            return Result(code, f"{broken[0]} fails with it:\n{failing[broken[0]].diagnostic}")
         if name != IMPORTS:
             for reason in varying.unstable(self.project, self.private, self.path, name, 600, math.inf).values():
-                return Result("flaky", reason)
+                return Result(*reason)
         self.failing = failing
         self.at_first.update({other: result for other, result in failing.items() if other not in self.at_first})
         return None
 
     def _accept(self, name: str, before: str, origin: str, changes: list[dict[str, Any]]) -> Result | None:
         is_leaking = self.private.is_in(self.text) and not self.private.is_in(before)
-        problem = Result("forbidden", LEAKING) if is_leaking else self._problem(name)
+        problem = Result("private_value", LEAKING) if is_leaking else self._problem(name)
         if problem:
-            self.text, self.refusals[name] = before, problem.diagnostic.partition("; use ")[0]
+            self.text, self.refusals[name] = before, problem.reason
             self._save()
         else:
             self.repairs[name] = {"origin": origin, "changed_expectations": changes}
@@ -270,7 +272,7 @@ class Mender:
         while mended := [name for name in self.at_first if name not in self.failing and name != IMPORTS]:
             refused = self._refused(pytest, mended)
             for name in refused:
-                self._take_back(name, "your pytest does not report it as passed")
+                self._take_back(name, Reason("rejected_by_pytest", "your pytest does not report it as passed"))
             if not refused:
                 return
         if not self.repairs.keys() & {IMPORTS}:
@@ -291,7 +293,7 @@ class Mender:
                 break
         return best
 
-    def _take_back(self, name: str, reason: str) -> None:
+    def _take_back(self, name: str, reason: Reason) -> None:
         new, old = self._function(name), dict(functions_of(ast.parse(self.first_text))).get(name.replace("::", "."))
         if new and old:
             lines, first = self.text.split("\n"), self.first_text.split("\n")
@@ -305,17 +307,15 @@ class Mender:
         tests = []
         for name, result in self.at_first.items():
             function = self._function(name) if IMPORTS not in self.failing else None
-            is_mended = name not in self.failing
-            tests.append(
-                {
-                    "name": name,
-                    "status": "verified" if is_mended else "broken",
-                    "diagnostic": result.diagnostic,
-                    "reason": None if is_mended else self.refusals.get(name),
-                    "test": textwrap.dedent(self._source(function)) if function else "",
-                    **self.repairs.get(name, {"origin": None, "changed_expectations": []}),
-                }
-            )
+            refusal = self.refusals.get(name) if name in self.failing else None
+            row = {
+                "name": name,
+                "status": "broken" if name in self.failing else "verified",
+                "diagnostic": result.diagnostic,
+                "test": textwrap.dedent(self._source(function)) if function else "",
+                **(refusal.as_json() if refusal else {"reason": None, "reason_code": None}),
+            }
+            tests.append({**row, **self.repairs.get(name, {"origin": None, "changed_expectations": []})})
         return {"file": list(saved_like(self.saved, self.text)), "tests": tests}
 
 

@@ -9,9 +9,11 @@ from time import monotonic
 
 from . import forking
 from .baseline import SLOWNESS
+from .results import Reason
 from .sessions import Session
 
 REPEATS = 3
+FLAKY = Reason("flaky", "it passes only sometimes")
 
 
 def _first_failure(session: Session, order: Sequence[str], until: float) -> int | None:
@@ -31,7 +33,7 @@ def _first_failure(session: Session, order: Sequence[str], until: float) -> int 
     return last
 
 
-def _culprit(session: Session, order: Sequence[str], new: set[str]) -> tuple[str, str]:
+def _culprit(session: Session, order: Sequence[str], new: set[str]) -> tuple[str, Reason]:
     """For an order that ends in a failing test: which test to blame, and why."""
     victim, suspects = order[-1], [test for test in order[:-1] if test in new]
 
@@ -40,20 +42,20 @@ def _culprit(session: Session, order: Sequence[str], new: set[str]) -> tuple[str
         return _first_failure(session, [test for test in order if test not in absent], float("inf")) is not None
 
     if fails_after(0):
-        return victim, "it fails after the project's own tests"
+        return victim, Reason("order_dependent", "it fails after the project's own tests")
     if not fails_after(len(suspects)):
-        return victim, "it passes only sometimes"
+        return victim, FLAKY
     low, high = 0, len(suspects)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if fails_after(middle) else (middle, high)
     # A test that is only slow or flaky must not cost another its place.
     if fails_after(low) or not all(fails_after(high) for _ in range(REPEATS)):
-        return victim, "it passes only sometimes"
-    return suspects[low], f"it makes {victim.partition('::')[2]} fail"
+        return victim, FLAKY
+    return suspects[low], Reason("breaks_other_test", f"it makes {victim.partition('::')[2]} fail")
 
 
-def to_withdraw(session: Session, new: Sequence[str], old: Sequence[str], until: float) -> Iterator[tuple[str, str]]:
+def to_withdraw(session: Session, new: Sequence[str], old: Sequence[str], until: float) -> Iterator[tuple[str, Reason]]:
     """Runs the new tests with the suite in five orders. The project's own keep theirs."""
     shuffled = [random.Random(seed).sample(list(new), len(new)) for seed in (1, 2)]
     half = len(old) // 2

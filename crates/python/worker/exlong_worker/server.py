@@ -25,9 +25,10 @@ from .measure import Goals
 from .mending import Mender, has_tests
 from .private import Private
 from .project import SOURCE_FOLDERS, Module, Project, read_source
+from .results import Code, Reason, Result
 from .running import Pytest
 from .search import solver
-from .sessions import Result, warm_up
+from .sessions import warm_up
 from .style import Style
 from .suite import Suite, Unusable
 
@@ -92,7 +93,8 @@ class Server:
             goals = None if problems[file] else Goals(self.project, module)
             covered = goals.reached(self.baseline.arcs[module.name]) if goals else frozenset()
             tally = goals.tally(covered) if goals else {}
-            rows.append({"file": file, "module": module.name, "problem": problems[file], "before": tally})
+            code, problem = problems[file] or (None, "")
+            rows.append({"file": file, "module": module.name, "problem": problem, "reason_code": code, "before": tally})
         stopped, results = self.baseline.stopped, self.baseline.results.items()
         failing = [(test, result.diagnostic) for test, result in results if result.failed and test not in stopped]
         return {
@@ -110,30 +112,40 @@ class Server:
         self.checkout.restore()
         try:
             self.suite = Suite(self.project, self.modules[file], self.baseline, self.private)
-        except Unusable as reason:
-            return {"problem": str(reason), "has_crashed": isinstance(reason.__cause__, forking.Crashed)}
+        except Unusable as error:
+            code, problem = error.args
+            return {"problem": problem, "reason_code": code, "has_crashed": code == "crashed"}
         self.suite.try_existing_tests(until)
         self.debugger = Debugger(self.suite)
         self.checkout.restore()
         return {"reserve": finishing.reserve(self.suite), "fingerprint": self.fingerprint + self.suite.libraries}
 
-    def restore(self, cases: list[dict[str, Any]], reasons: dict[str, str], seconds: float) -> bool:
+    def restore(
+        self,
+        cases: list[dict[str, Any]],
+        reasons: dict[str, str],
+        seconds: float,
+        reason_codes: dict[str, Code] | None = None,
+    ) -> bool:
         """Judges the cases of an earlier run again. Whether they all still pass."""
-        self.suite.remembered = reasons
+        codes = reason_codes or {}
+        self.suite.remembered = {name: Reason(codes.get(name, "unknown"), text) for name, text in reasons.items()}
         restored = [Case(**{name: case[name] for name in SAVED_FIELDS}) for case in cases]
         for case, saved in zip(restored, cases):
             case.expected_kills = set(saved["kills"])
         results = self.suite.admit(restored, monotonic() + seconds, finishing.reserve(self.suite) / 3)
-        return all(result.kind in ("passed", "redundant") for result in results)
+        return all(result.is_acceptable for result in results)
 
     def save(self) -> dict[str, Any]:
         def saved(case: Case) -> dict[str, Any]:
             kills = sorted({*case.expected_kills, *self.suite.kills(case)})
             return {**{name: getattr(case, name) for name in SAVED_FIELDS}, "kills": kills}
 
+        reasons = {**self.suite.remembered, **self.suite.obstacles}
         return {
             "cases": list(map(saved, self.suite.cases)),
-            "reasons": {**self.suite.remembered, **self.suite.obstacles},
+            "reasons": {name: reason.text for name, reason in reasons.items()},
+            "reason_codes": {name: reason.code for name, reason in reasons.items()},
         }
 
     def segments(self, everything: bool) -> dict[str, Any]:
@@ -150,8 +162,8 @@ class Server:
         cases, is_exhausted = solver.solve(suite, self.debugger.seeds, until)
         self.checkout.restore()
         for case, result in zip(cases, suite.admit(cases, until, finishing.reserve(suite) / 3)):
-            if result.kind not in ("passed", "redundant"):
-                suite.withdrawn.append({"test": case.function, "reason": result.diagnostic})
+            if not result.is_acceptable:
+                suite.withdrawn.append({"test": case.function, "reason": result.diagnostic, "reason_code": result.code})
         return {"is_exhausted": is_exhausted}
 
     def finish(self, seconds: float) -> dict[str, Any]:
@@ -222,16 +234,16 @@ class Server:
         return self.mender.account()
 
 
-def _problem(module: Module) -> str:
+def _problem(module: Module) -> Reason | None:
     if not all(part.isidentifier() for part in module.name.split(".")):
-        return f"a test cannot import it, since `{module.name}` is no module name"
+        return Reason("bad_module_name", f"a test cannot import it, since `{module.name}` is no module name")
     try:
         compile(module.tree, module.relative, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
-        return f"Python {sys.version_info[0]}.{sys.version_info[1]} cannot read it: {error}"
+        return Reason("syntax_error", f"Python {sys.version_info[0]}.{sys.version_info[1]} cannot read it: {error}")
     except (RecursionError, MemoryError):
-        return "it is nested too deeply"
-    return ""
+        return Reason("syntax_error", "it is nested too deeply")
+    return None
 
 
 def main() -> None:

@@ -12,7 +12,6 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Callable, TypeVar
 from unittest import mock
@@ -25,27 +24,11 @@ from .guard import IS_SUPERVISED, Forbidden, Guard
 from .inputs import RECORDER, advice_on_variables
 from .plugin import import_from_copy
 from .project import Project
+from .results import Result
 from .timers import Timeout, time_limit
 
 T = TypeVar("T")
 MOST_DIAGNOSTIC = 1200
-
-
-@dataclass
-class Result:
-    """`kind` is passed, skipped, failure (an expectation was wrong), error, timeout or forbidden."""
-
-    kind: str
-    diagnostic: str = ""
-    seconds: float = 0.0
-
-    @property
-    def passed(self) -> bool:
-        return self.kind == "passed"
-
-    @property
-    def failed(self) -> bool:
-        return self.kind not in ("passed", "skipped")
 
 
 def options() -> list[str]:
@@ -112,7 +95,7 @@ class Session:
         if report.skipped and self.result.passed:
             self.result = Result("skipped", "it skips itself")
         elif report.failed and not self.result.failed:
-            self.result = Result("error", report.longreprtext[-MOST_DIAGNOSTIC:])
+            self.result = Result("test_error", report.longreprtext[-MOST_DIAGNOSTIC:])
 
     def test_id(self, node: Any) -> str:
         """Like pytest's id, but relative to the project wherever its root directory is."""
@@ -142,7 +125,7 @@ class Session:
         except (Timeout, Forbidden, KeyboardInterrupt, pytest.exit.Exception) as error:
             self.result = self._failure(error, limit)
         if self.guard and self.guard.offence:
-            self.result = self._failure(Forbidden(self.guard.offence), limit)
+            self.result = self.guard.offence.result()
         self.result.seconds = monotonic() - start
         return self.result
 
@@ -154,11 +137,11 @@ class Session:
         if isinstance(error, Timeout):
             return Result("timeout", f"it did not finish in {limit:g} s")
         if isinstance(error, Forbidden):
-            return Result("forbidden", f"it {error}; use unittest.mock, monkeypatch or tmp_path instead")
+            return error.args[0].result()
         is_expectation = isinstance(error, (AssertionError, pytest.fail.Exception))
         if isinstance(error, pytest.FixtureLookupError):
-            return Result("error", f"there is no fixture named {error.argname!r}")
-        return Result("failure" if is_expectation else "error", explain(error, self.project))
+            return Result("test_error", f"there is no fixture named {error.argname!r}")
+        return Result("assertion_failed" if is_expectation else "test_error", explain(error, self.project))
 
 
 class _Finished(pytest.exit.Exception):  # type: ignore[name-defined]

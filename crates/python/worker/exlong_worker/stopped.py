@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Iterable
 
 from .project import Function, Module, Project, dotted, functions_of, read_source
+from .results import Reason
 from .vacuity import checks_in
 
 
@@ -21,9 +22,9 @@ def _checked_calls(test: Function) -> set[str]:
     return {getattr(call, "attr", dotted(call)) for call in calls}
 
 
-def tested_by(project: Project, module: Module, stopped: Iterable[str]) -> dict[str, str]:
+def tested_by(project: Project, module: Module, stopped: Iterable[str]) -> dict[str, Reason]:
     """For each such function of the module, why it gets no test."""
-    subjects, found = [name for name, _ in functions_of(module.tree)], dict[str, str]()
+    subjects, found = [name for name, _ in functions_of(module.tree)], dict[str, Reason]()
     for test in stopped:
         file, _, name = test.partition("[")[0].partition("::")
         with contextlib.suppress(OSError, SyntaxError, ValueError, KeyError):
@@ -32,5 +33,6 @@ def tested_by(project: Project, module: Module, stopped: Iterable[str]) -> dict[
             for subject in subjects:
                 owner, _, last = subject.rpartition(".")
                 if last in calls and (owner or module.name.partition(".")[0]) in source:
-                    found.setdefault(subject, f"{file}::{name} tests it already, but cannot be run here")
+                    why = f"{file}::{name} tests it already, but cannot be run here"
+                    found.setdefault(subject, Reason("already_tested", why))
     return found

@@ -24,7 +24,8 @@ from .mutants import Mutant, mutants_of
 from .private import Private
 from .project import FUNCTIONS, Module, Project, dotted
 from .relative import Relative, relatives, rewritten
-from .sessions import Result, Session, explain, in_session
+from .results import Reason, Result
+from .sessions import Session, explain, in_session
 from .stopped import tested_by
 from .timers import time_limit
 from .trials import run_repeatedly, trial_files
@@ -36,7 +37,7 @@ Imported = tuple[list[Goal], dict[str, Relative], str, Inputs]
 
 
 class Unusable(Exception):
-    """The module cannot be tested; the argument says why."""
+    """The module cannot be tested. The arguments are those of a `Reason`."""
 
 
 class Suite:
@@ -58,14 +59,14 @@ class Suite:
         self.tested_elsewhere = tested_by(project, module, baseline.stopped)
         self.obstacles = dict(self.tested_elsewhere)
         """By subject, why a test of it was not kept."""
-        self.remembered: dict[str, str] = {}
+        self.remembered: dict[str, Reason] = {}
         """The same, from an earlier run."""
 
     def _import(self) -> tuple[frozenset[Goal], float]:
         """What importing the module covers, and the seconds that it takes to get that far."""
 
-        def work() -> Imported | str:
-            def load(session: Session) -> Imported | str:
+        def work() -> Imported | Reason:
+            def load(session: Session) -> Imported | Reason:
                 session.collect()
                 try:
                     with time_limit(max(self.project.test_timeout, 30)):
@@ -74,14 +75,14 @@ class Suite:
                     why = explain(error, self.project)
                     lacking = [f"it {query}" for query in guard.queries[-1:]]
                     notes = list(filter(None, [advice_on_variables(RECORDER.inputs, why)])) or lacking
-                    return "\n".join(["it cannot be imported:", why, *notes])
+                    return Reason("import_failed", "\n".join(["it cannot be imported:", why, *notes]))
                 measuring.stop()
                 if guard.harms:
-                    return f"a test of it would do harm: it {guard.harms[0]}"
+                    return Reason("import_side_effect", f"a test of it would do harm: it {guard.harms[0]}")
                 if guard.leftovers.has_busy_thread():
-                    return f"a test of it may do harm: it {BUSY}, on import"
+                    return Reason("import_side_effect", f"a test of it may do harm: it {BUSY.text}, on import")
                 if found != str(self.module.path):
-                    return f"`import {self.module.name}` finds {found}"
+                    return Reason("shadowed_module", f"`import {self.module.name}` finds {found}")
                 files = (getattr(own, "__dict__", {}).get("__file__") for own in list(sys.modules.values()))
                 libraries = (file for file in files if file and not file.startswith(str(self.project.scratch)))
                 known = relatives(self.project, self.module, RECORDER.inputs)
@@ -103,14 +104,14 @@ class Suite:
             try:
                 imported = forking.call(work, patience)
             except forking.Crashed as crash:
-                raise Unusable("importing it ends the Python process") from crash
+                raise Unusable("crashed", "importing it ends the Python process") from crash
             except forking.Died as death:
-                imported = f"it cannot be imported: {death}"
-            if isinstance(imported, str):
-                raise Unusable(imported)
+                imported = Reason("import_failed", f"it cannot be imported: {death}")
+            if isinstance(imported, Reason):
+                raise Unusable(*imported)
             (arcs, self.relatives, self.libraries, inputs), seconds = imported, monotonic() - start
             if harm := Decoys(self.project, lambda: in_session(self.project, paths, starts), patience).harm(inputs):
-                raise Unusable(f"a test of it would do harm: it {harm}")
+                raise Unusable("import_side_effect", f"a test of it would do harm: it {harm}")
         return self.goals.reached(arcs), seconds
 
     def goal_of(self, mutant: Mutant) -> Goal:
@@ -194,14 +195,14 @@ class Suite:
             function.name = "test"
             fault = vacuity(function, self.lookup.own_names(ast.parse(case.text()).body[:-1] + function.body))
             key = "\n".join([*case.prelude, ast.unparse(function)])
-            results.append(Result("vacuous", fault) if fault else self._refusal(case) or self.seen.get(key))
+            results.append(Result("weak_assertion", fault) if fault else self._refusal(case) or self.seen.get(key))
             if results[-1] is None:
-                self.seen[key] = Result("redundant", NO_GAIN)
+                self.seen[key] = Result("no_gain", NO_GAIN)
                 fresh[index], keys[index] = without_clashes(case, [*self.cases, *fresh.values()]), key
         items = self._run(fresh, results, until, grace) if fresh else {}
         covered = set(self.covered())
         for index, case in fresh.items():
-            result = results[index] or Result("skipped", "there was no time to run it")
+            result = results[index] or Result("no_time", "there was no time to run it")
             if result.passed:
                 is_hopeful = case.expected_kills - (self.tried - self.needing_import) - self.killers.keys()
                 if case in items.values() and (
@@ -210,12 +211,12 @@ class Suite:
                     self.cases.append(case)
                     covered |= case.goals | self.on_import
                 else:
-                    result = Result("redundant", NO_GAIN)
+                    result = Result("no_gain", NO_GAIN)
             results[index] = result
             if not result.passed:
                 self.seen[keys[index]] = result
-            if result.kind == "forbidden":
-                self.obstacles.setdefault(case.subject, result.diagnostic.partition("; use ")[0])
+            if result.is_forbidden:
+                self.obstacles.setdefault(case.subject, result.reason)
         return [result or Result("skipped") for result in results]
 
     def _with_relatives(self, case: Case) -> Case:
@@ -229,9 +230,9 @@ class Suite:
     def _refusal(self, case: Case) -> Result | None:
         """What can be said against it without running it."""
         if case.subject in self.tested_elsewhere:
-            return Result("redundant", self.tested_elsewhere[case.subject])
+            return Result(*self.tested_elsewhere[case.subject])
         if self.private.is_in(case.text()):
-            return Result("forbidden", "it holds the value of an --env variable or of a file that Git ignores")
+            return Result("private_value", "it holds the value of an --env variable or of a file that Git ignores")
         # What runs while pytest collects is no part of any test's record.
         tree = ast.parse(case.text())
         own, early = self.lookup.own_names(tree.body[:-1]), list[ast.AST]()
@@ -240,7 +241,7 @@ class Suite:
             early += [node] * isinstance(node, (ast.Assign, ast.AnnAssign))
         calls = [part for node in early for part in ast.walk(node) if isinstance(part, ast.Call)]
         if any(dotted(call.func).partition(".")[0] in {*own, "open", "os", "shutil", "subprocess"} for call in calls):
-            return Result("forbidden", "it calls code outside its test function; use a fixture instead")
+            return Result("call_at_collection", "it calls code outside its test function", remedy="a fixture instead")
         return None
 
     def kills(self, case: Case) -> list[int]:
@@ -268,7 +269,7 @@ class Suite:
                 tests = [test for test in session.items if test.startswith(f"{path}::")]
                 if not tests or str(path) in session.errors:
                     problem = session.errors.get(str(path), "pytest finds no test in it")
-                    outcome: Any = (index, Result("error", problem), [], [])
+                    outcome: Any = (index, Result("test_error", problem), [], [])
                 elif monotonic() < until + grace or not items:
                     outcome = (index, *run_repeatedly(session, tests, (measuring, self.module)), tests)
                 else:

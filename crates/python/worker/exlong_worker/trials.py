@@ -16,7 +16,8 @@ from . import forking
 from .inputs import RECORDER
 from .measure import Goal, traced
 from .project import Module, Project, read_source
-from .sessions import Result, Session
+from .results import Result
+from .sessions import Session
 
 RUNS = 5
 _numbers = itertools.count()
@@ -72,26 +73,27 @@ def run_alone(
         results = [result for _, result in session.run_all(tests)]
         result = next((result for result in results if not result.passed), max(results, key=lambda r: r.seconds))
         # A timeout may have struck inside the tracer, while it held its lock.
-        if result.kind == "timeout":
+        if result.code == "timeout":
             return result, []
         if traced_by:
             traced_by[0].stop()
         RECORDER.on_variable = None
         leak = _leak(before, _shared_state(session.project)) if traced_by and result.passed else ""
-        late = session.guard.late_offence() if session.guard and result.passed else ""
+        late = session.guard.late_offence() if session.guard and result.passed else None
         if leak:
-            result = Result("forbidden", f"it leaves {leak} changed for other tests; use monkeypatch instead")
+            result = Result("leaked_state", f"it leaves {leak} changed for other tests", remedy="monkeypatch instead")
         elif unset and result.passed:
-            result = Result("forbidden", f"it reads ${unset[0]}, and neither sets nor unsets it; use monkeypatch")
+            why = f"it reads ${unset[0]}, and neither sets nor unsets it"
+            result = Result("unpatched_variable", why, remedy="monkeypatch")
         elif late:
-            result = Result("forbidden", f"it {late}; use unittest.mock, monkeypatch or tmp_path instead")
+            result = late.result()
         return result, traced(*traced_by) if traced_by else []
 
     text = read_source(session.project.root / tests[0].partition("::")[0])
     try:
         return forking.call(work, session.project.test_timeout * min(len(tests), 3) + 2)
     except forking.Died as death:
-        return Result("timeout", str(death)), []
+        return Result("crashed" if isinstance(death, forking.Crashed) else "timeout", str(death)), []
 
 
 def run_repeatedly(

@@ -20,6 +20,7 @@ from .inputs import RECORDER, Inputs
 from .private import Private, Value
 from .project import Project
 from .relative import with_next_version
+from .results import Reason, Violation
 from .sessions import Session, in_session
 from .settings import Settings
 from .surroundings import FOLDER, Surroundings
@@ -32,6 +33,7 @@ MOST_NAMED = 3
 MOST_SPLITS = 60
 MOST_SEEKING = 5
 ALL = ""
+FAILS = Violation("environment_dependent", "fails")
 EARLY = "; it is read on import, where no test can set it, so read it in a function or pass it as an argument"
 
 
@@ -188,22 +190,22 @@ class Varier(Generic[T]):
         return [*outcomes, *wide]
 
 
-def _failures(project: Project, path: Path, function: str) -> dict[str, str] | None:
-    def run(session: Session) -> dict[str, str] | None:
+def _failures(project: Project, path: Path, function: str) -> dict[str, Violation] | None:
+    def run(session: Session) -> dict[str, Violation] | None:
         session.collect()
         if guard.harms:
-            return {ALL: guard.harms[0]}
+            return {ALL: Violation("import_side_effect", guard.harms[0])}
         tests = [test for test in session.items if test.partition("[")[0].endswith(f"::{function}") or not function]
         failed = (test for test, result in session.run_all(tests) if not result.passed)
-        failures = None if session.errors else {test: guard.offence or "fails" for test in failed}
-        late = guard.late_offence() if tests and failures == {} else ""
+        failures = None if session.errors else {test: guard.offence or FAILS for test in failed}
+        late = guard.late_offence() if tests and failures == {} else None
         return {ALL: late} if late else failures
 
     guard = Guard(project)
     return in_session(project, [path], run, guard=guard)
 
 
-def _faults(failures: dict[str, str]) -> set[Hashable]:
+def _faults(failures: dict[str, Violation]) -> set[Hashable]:
     return set(failures.items())
 
 
@@ -217,20 +219,24 @@ def _loads(project: Project, path: Path, surroundings: Surroundings) -> bool:
 
 def unstable(
     project: Project, private: Private, path: Path, function: str, patience: float, until: float
-) -> dict[str, str]:
+) -> dict[str, Reason]:
     """Why the file's tests, or one function's, do not hold everywhere. The key `ALL` stands for all of them."""
     varier = Varier(project, private, functools.partial(_failures, project, path, function), patience, _faults)
-    outcomes, reasons = varier.in_interpreters(RUNS, until), dict[str, str]()
+    outcomes, reasons = varier.in_interpreters(RUNS, until), dict[str, Reason]()
     # The more specific reason comes first.
     outcomes[:0] = varier.with_other_inputs()
     for surroundings, inputs in varier.seeking[:MOST_SEEKING]:
         with surroundings.in_copy(project):
             harm = Decoys(project, functools.partial(_loads, project, path, surroundings), patience).harm(inputs)
         if harm:
-            return {ALL: f"it {harm}" + f", {surroundings.description}" * (surroundings.interpreter is None)}
+            where = f", {surroundings.description}" * (surroundings.interpreter is None)
+            return {ALL: Reason("import_side_effect", f"it {harm}{where}")}
     for description, failures in outcomes:
-        for test, deed in ({ALL: "fails"} if failures is None else failures).items():
-            if (test, deed) in varier.constant:
-                reasons.setdefault(test, f"it fails {INTERPRETER}" if deed == "fails" else f"it {deed}")
-            reasons.setdefault(test, f"it {deed}{',' * (deed != 'fails')} {description}")
+        for test, fault in ({ALL: FAILS} if failures is None else failures).items():
+            is_constant = (test, fault) in varier.constant
+            if fault.code == FAILS.code:
+                where = f" {INTERPRETER if is_constant else description}"
+            else:
+                where = "" if is_constant else f", {description}"
+            reasons.setdefault(test, Reason(fault.code, f"it {fault.text}{where}"))
     return reasons

@@ -10,6 +10,7 @@ from random import Random
 from typing import Callable, NamedTuple, TypeVar
 
 from ..project import first_line, functions_of, span
+from ..results import Reason, Violation
 from ..timers import Timeout
 from .catalog import Entry
 from .expectations import Expectation, has_action
@@ -61,7 +62,7 @@ class State:
     examined: set[tuple[int, int]] = field(default_factory=set)
     """Pairs of a mutant and the hash of a program that does not kill it."""
     banned: set[Node] = field(default_factory=set)
-    obstacles: dict[str, str] = field(default_factory=dict)
+    obstacles: dict[str, Reason] = field(default_factory=dict)
     """By subject, what kept a program of it from becoming a test."""
     gains: int = 0
     runs: int = 0
@@ -118,11 +119,10 @@ class Explorer:
                 self._pool(run)
         return run
 
-    def _note_obstacle(self, run: Run, offence: str) -> None:
+    def _note_obstacle(self, run: Run, offence: Violation) -> None:
         """A path that the search made up says less than one of the code's own."""
-        made_up = offence.split()[1].rstrip(",") in run.script.text
-        if not made_up:
-            self.state.obstacles.setdefault(subject_of(run.program), f"it {offence}")
+        if not offence.path or offence.path not in run.script.text:
+            self.state.obstacles.setdefault(subject_of(run.program), offence.result().reason)
 
     def _pool(self, run: Run) -> None:
         """Remembers how to get a value of this class, and the text that the program took or gave."""

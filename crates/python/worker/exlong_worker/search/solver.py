@@ -23,6 +23,7 @@ from ..cases import Case
 from ..private import Private
 from ..project import Module, Project, first_line, read_source
 from ..relative import is_version_name
+from ..results import Reason
 from ..sessions import Session, in_session, warm_up
 from ..trials import trial_files
 from . import seeds
@@ -214,7 +215,8 @@ class Search:
                 if lost := {(number, fact) for fact in failing if fact == OUTCOME or fact in expectation.asserted}:
                     is_changed = True
                     where = varying.INTERPRETER if lost <= varier.constant else description
-                    state.obstacles.setdefault(subject_of(expectation.program), f"it fails {where}")
+                    reason = Reason("environment_dependent", f"it fails {where}")
+                    state.obstacles.setdefault(subject_of(expectation.program), reason)
                 self._weaken(expectation, set(failing))
         return is_changed
 
@@ -287,7 +289,7 @@ def solve(suite: Suite, sources: Sequence[str], until: float) -> tuple[list[Case
     sources = [*sources, *seeds.examples(suite.module), *_existing_tests(suite)]
     with trial_files(suite.project, [""]) as (path,):
 
-        def search(world: World) -> tuple[list[Case], bool, dict[str, str]]:
+        def search(world: World) -> tuple[list[Case], bool, dict[str, Reason]]:
             entries = world.catalog.entries
             entries[:] = [entry for entry in entries if entry.member.subject not in suite.tested_elsewhere]
             own = Search(suite, world, path, until - judging)

@@ -29,6 +29,7 @@ from ..lookup import Lookup, source_of
 from ..mutants import Mutant, Patcher
 from ..private import Private
 from ..project import Module, Project, Substitutes, read_source
+from ..results import Violation
 from ..timers import Timeout, prepare_timer, set_timer
 from .catalog import Catalog
 from .effects import Effect
@@ -92,7 +93,7 @@ class Run:
     hints: list[Hint] = field(default_factory=list)
     optional: tuple[str, ...] = ()
     changed: list[Global] = field(default_factory=list)
-    offence: str = ""
+    offence: Violation | None = None
 
     @property
     def result(self) -> Any:
@@ -213,7 +214,7 @@ class World:
         recorder.optional.clear()
         recorder.hints = run.hints if hints else None
         recorder.replaced = {step.head if step.kind == "patch" else f"${step.head}" for step in program.kids}
-        self.guard.armed, self.guard.offence, self.guard.text = True, "", text
+        self.guard.armed, self.guard.offence, self.guard.text = True, None, text
         RECORDER.on_variable = self._variable_read
         RECORDER.patched.clear()
         try:
@@ -231,7 +232,7 @@ class World:
         self._clean_up(run, patches, "tmp_path" in text)
         return run
 
-    def offence_of(self, program: Node) -> str:
+    def offence_of(self, program: Node) -> Violation | None:
         """Runs it under full watch, which also sees native code and what was opened on import."""
         with self.guard.judging():
             self.run(program, patience=1.0)
@@ -249,7 +250,7 @@ class World:
         variables: Any = os.environ._data  # type: ignore[attr-defined]
         if variables != self.environment:
             name = os.fsdecode(min(variables.items() ^ self.environment.items())[0])
-            run.grade, run.offence = VOID, f"leaves ${name} changed"
+            run.grade, run.offence = VOID, Violation("leaked_state", f"leaves ${name} changed")
             os.environ.clear()
             os.environb.update(self.environment)
         if self.output.closed:
