@@ -44,7 +44,8 @@ const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/search/variation" "exlong_worker/search/world" "exlong_worker/search/writing"
     "exlong_worker/segments" "exlong_worker/server" "exlong_worker/sessions" "exlong_worker/settings"
     "exlong_worker/stopped" "exlong_worker/style" "exlong_worker/suite" "exlong_worker/surroundings"
-    "exlong_worker/timers" "exlong_worker/trials" "exlong_worker/vacuity" "exlong_worker/varying" "main"
+    "exlong_worker/syntax" "exlong_worker/timers" "exlong_worker/trials" "exlong_worker/vacuity" "exlong_worker/varying"
+    "main"
 );
 
 #[derive(Deserialize)]

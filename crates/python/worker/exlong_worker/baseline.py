@@ -42,6 +42,9 @@ class Baseline:
     def passing(self) -> list[str]:
         return [test for test, result in self.results.items() if result.passed]
 
+    def tests_using(self, module: Module) -> set[str]:
+        return {test for tests in self.reaching.get(module.name, {}).values() for test in tests}
+
 
 def configure(project: Project) -> None:
     """Reads from pytest's configuration where new tests belong."""
@@ -108,9 +111,8 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
             emit("")
             baseline.imported = frozenset(os.path.relpath(file, project.root) for file in RECORDER.finish().sources)
             measuring.stop()
-            failing = [
-                str(n) for n, test in enumerate(tests) if test not in baseline.results or not _ok(baseline, test)
-            ]
+            passing = set(baseline.passing())
+            failing = [str(number) for number, test in enumerate(tests) if test not in passing]
             data = measuring.get_data()
             data.set_query_contexts([f"^(?!(?:{'|'.join(failing)})$)"] if failing else None)
             for module in modules:
@@ -121,11 +123,10 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
 
         emit(in_session(project, [], run))
 
-    pattern = next((name for name in project.test_patterns if name.count("*") == 1), "test_*.py")
-    probe = project.test_folder / pattern.replace("*", "exlong_probe")
+    probe = project.test_file("exlong_probe")
     for _ in range(MOST_RESTARTS):
         running = ""
-        with contextlib.suppress(forking.Died), project.with_file(probe, "def test_it():\n    pass\n"):
+        with contextlib.suppress(forking.Died), project.replacing({probe: "def test_it():\n    pass\n"}):
             for running in forking.stream(work, max(2 * limit, 120), until + 10):
                 if isinstance(running, Baseline):
                     return running
@@ -149,7 +150,3 @@ def _obstacle(session: Session) -> str:
     if filters:
         return f"change {' and '.join(filters)} in pytest's addopts, so that it lets a plain test through"
     return f"see that norecursedirs, --ignore and collect_ignore let pytest collect {project.test_folder}"
-
-
-def _ok(baseline: Baseline, test: str) -> bool:
-    return baseline.results[test].passed

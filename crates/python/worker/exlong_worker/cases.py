@@ -6,13 +6,12 @@ import ast
 import builtins
 import copy
 import re
-import symtable
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Callable, Optional
 
 from .measure import Goal
-from .project import DEFINITIONS, FUNCTIONS, Function, dotted, is_docstring
+from .syntax import FUNCTIONS, IMPORTS, Function, bound_names, dotted, free_names, is_docstring, is_test
 
 MOST_ANSWER_LINES = 600
 # Given a name and the answer's own definition of it, the import to use instead.
@@ -62,35 +61,10 @@ def code_in(answer: str) -> tuple[ast.Module, str]:
             return ast.Module([], []), "the code is nested too deeply"
 
 
-def free_names(source: str) -> set[str]:
-    """The global names that the code reads, and the parameters of its functions, which may be fixtures."""
-    names, tables = set(), [symtable.symtable(source, "test", "exec")]
-    for depth, table in enumerate(tables):
-        tables += table.get_children()
-        for symbol in table.get_symbols():
-            is_global = symbol.is_global() or depth == 0
-            if is_global and symbol.is_referenced():
-                names.add(symbol.get_name())
-    return names
-
-
-def bound_names(node: ast.stmt) -> list[str]:
-    if isinstance(node, (ast.Import, ast.ImportFrom)):
-        return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
-    if isinstance(node, DEFINITIONS):
-        return [node.name]
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
-    return [target.id for target in targets if isinstance(target, ast.Name)]
-
-
-def is_test(node: ast.AST) -> bool:
-    return isinstance(node, FUNCTIONS) and node.name.startswith("test")
-
-
 def _header(tree: ast.Module) -> Iterator[ast.stmt]:
     """The statements that only define something, with an import of several names as several imports."""
     for node in tree.body:
-        if isinstance(node, (ast.Import, ast.ImportFrom)):
+        if isinstance(node, IMPORTS):
             for alias in node.names:
                 single = copy.copy(node)
                 single.names = [alias]
@@ -151,9 +125,8 @@ def _tidy(function: Function) -> Function:
             calls: list[Any] = [getattr(getattr(line, "value", None), "func", line) for line in body]
             kept = [line for line, call in zip(body, calls) if not is_docstring(line) and dotted(call) != "print"]
             texts = [ast.dump(line) if isinstance(line, ast.Assert) else id(line) for line in kept]
-            body[:] = [line for at, line in enumerate(kept) if texts[at] not in texts[max(at - 1, 0) : at]] or [
-                ast.Pass()
-            ]
+            unrepeated = [line for at, line in enumerate(kept) if texts[at] not in texts[max(at - 1, 0) : at]]
+            body[:] = unrepeated or [ast.Pass()]
     return function
 
 

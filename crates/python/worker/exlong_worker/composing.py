@@ -10,10 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from . import layout
-from .cases import Case, bound_names, free_names
+from .cases import Case
 from .describing import Describer, Paths, identifier, words_of
 from .lookup import Lookup, is_standard
 from .parametrising import grouped, merged
+from .sessions import function_of
+from .syntax import IMPORTS, bound_names, free_names, unused_name
 from .vacuity import checks_in
 
 PINNED = (
@@ -40,7 +42,7 @@ class TestFile:
         """The case behind each of pytest's items, which must be given whole and in order."""
         by_name = {test.name: test for test in self.tests}
         found: dict[str, Case] = {}
-        for name, group in itertools.groupby(items, lambda item: item.partition("::")[2].partition("[")[0]):
+        for name, group in itertools.groupby(items, function_of):
             cases = by_name[name].cases
             found.update(zip(group, cases if len(cases) > 1 else itertools.repeat(cases[0])))
         return found
@@ -72,7 +74,7 @@ def without_clashes(case: Case, others: Iterable[Case]) -> Case:
     for index in range(len(case.prelude)):
         name, meaning = _meaning(case.prelude[index])
         if meanings.get(name, meaning) != meaning:
-            new = next(f"{name}_{number}" for number in itertools.count(2) if f"{name}_{number}" not in meanings)
+            new = unused_name(name, meanings)
             prelude = [_renamed(statement, name, new) for statement in case.prelude]
             case = replace(case, function=_renamed(case.function, name, new), prelude=prelude)
     return case
@@ -82,7 +84,7 @@ def _imports(nodes: Sequence[ast.stmt], lookup: Lookup) -> str:
     """Sorted and grouped as isort would."""
     lines: dict[tuple[int, bool, str], set[str]] = {}
     for node in nodes:
-        if isinstance(node, (ast.Import, ast.ImportFrom)):
+        if isinstance(node, IMPORTS):
             is_from = isinstance(node, ast.ImportFrom)
             source = getattr(node, "module", None) or node.names[0].name
             section = 2 if lookup.is_own(source) else 0 if is_standard(source) else 1
@@ -103,13 +105,12 @@ def header(tests: Sequence[Test], lookup: Lookup) -> str:
     if any("pytest" in free_names(test.text) for test in tests):
         statements["import pytest"] = None
     nodes = [ast.parse(statement).body[0] for statement in statements]
-    helpers = [layout.statement(node) for node in nodes if not isinstance(node, (ast.Import, ast.ImportFrom))]
+    helpers = [layout.statement(node) for node in nodes if not isinstance(node, IMPORTS)]
     return "\n\n\n".join([_imports(nodes, lookup).rstrip(), *dict.fromkeys(helpers)])
 
 
 def _unique(name: str, taken: set[str]) -> str:
-    options = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-    name = next(option for option in options if option not in taken)
+    name = unused_name(name, taken)
     taken.add(name)
     return name
 

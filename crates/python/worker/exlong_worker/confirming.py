@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import forking, installing
@@ -12,6 +12,7 @@ from .cases import Case
 from .finishing import Finisher
 from .results import Reason
 from .running import AS_MODULE, PLAIN, Pytest, Report
+from .sessions import file_of
 
 MOST_ROUNDS = 4
 UNSTEADY = Reason("flaky", "its file does not pass steadily in your pytest")
@@ -19,7 +20,7 @@ PASSED_OVER = "your pytest does not run it; see that testpaths, norecursedirs, -
 
 
 def _refusals(finisher: Finisher, report: Report) -> dict[Case, Reason]:
-    own = {test: outcome for test, outcome in report.outcomes.items() if test.partition("::")[0] == str(finisher.path)}
+    own = {test: outcome for test, outcome in report.outcomes.items() if file_of(test) == str(finisher.path)}
     # The file itself, or a plugin's check of it.
     foreign = [test for test, outcome in own.items() if outcome == "failed" and test not in finisher.items]
     reasons: dict[Case, str] = {}
@@ -91,27 +92,18 @@ class Confirmation:
             self.advice.append(installing.advice(self.project, modules))
         return plain
 
-    @contextlib.contextmanager
-    def _without(self, finishers: Sequence[Finisher]) -> Iterator[None]:
+    def _without(self, finishers: Sequence[Finisher]) -> contextlib.AbstractContextManager[None]:
         paths = [finisher.path for finisher in finishers]
         paths += [self.conftest] if self.conftest and len(finishers) == len(self.finishers) else []
-        contents = {path: self.project.written[path] for path in paths}
-        for path in paths:
-            self.project.remove(path)
-        try:
-            yield
-        finally:
-            for path, content in contents.items():
-                self.project.write(path, content)
+        return self.project.replacing(dict.fromkeys(paths))
 
     def _fail_if_broken_before(self) -> None:
         with self._without(self.finishers):
             report = self.pytest.run([])
         if not report.has_run:
-            message = f"pytest does not run in containment with the project's own options:\n{report.output}".strip(
-                ":\n"
-            )
-            raise forking.Refusal("environment", message, "make `pytest` run first; the tests found are remembered")
+            message = f"pytest does not run in containment with the project's own options:\n{report.output}"
+            hint = "make `pytest` run first; the tests found are remembered"
+            raise forking.Refusal("environment", message.strip(":\n"), hint)
 
     def _harmful(self, alone: Report) -> dict[Finisher, dict[Case, Reason]]:
         """The new tests pass by themselves. These fail with the others, or make a green run red."""

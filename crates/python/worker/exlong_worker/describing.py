@@ -13,7 +13,8 @@ from typing import Literal
 from .cases import Case
 from .layout import INDENT, WIDTH, flat
 from .measure import Goal
-from .project import FUNCTIONS, Module, dotted, first_line, functions_of, span, tables_of
+from .project import Module
+from .syntax import FUNCTIONS, called_name, dotted, first_line, functions_of, snake_case, span, tables_of
 
 MOST_NAME = 76
 MOST_VALUE = 28
@@ -24,6 +25,7 @@ SIGNS = {"==": "is", "!=": "is not", "<=": "at most", ">=": "at least", "<": "be
 REVERSED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 CONSUMERS = {"list": "Yields", "collected": "Yields", "itertools.islice": "", "asyncio.run": ""}
 MARKS = {"-": "dash", "+": "plus", ":": "colon", ".": "dot", ",": "comma", "/": "slash", " ": "space", "\\n": "newline"}
+DANGLING = {"when", "not", "is", "and", "or", "in", "catching"}
 NOISE = {"self", "cls", "isinstance", "get", "typing"}
 
 
@@ -57,11 +59,6 @@ def _opposite(test: ast.expr) -> tuple[str, Outcome]:
             if isinstance(test.ops[0], one):
                 return flat(ast.Compare(test.left, [other()], test.comparators)), "holds"
     return flat(test), "false"
-
-
-def snake_case(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
-    return "_".join(re.findall(r"[a-z0-9]+", spaced.lower()))
 
 
 class Paths:
@@ -193,19 +190,13 @@ def behaviour(function: ast.AST, subject: str) -> Behaviour:
             value = _value_phrase(_expected(test.comparators[0], function, assigned), verb == "Yields")
             return Behaviour(verb, value, returned=value * (value in ("None", "True", "False")))
     checked = [flat(test.left) for test in tests if isinstance(test, ast.Compare)]
-    searches = [
-        node for node in ast.walk(function) if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "search"
-    ]
+    searches = [node for node in ast.walk(function) if isinstance(node, ast.Call) and called_name(node) == "search"]
     if searches and last in flat(searches[0].func) and any(".group()" in text for text in checked):
         return Behaviour("Finds", "a match", "matches")
     if any("capsys" in text for text in checked):
         return Behaviour("Prints", "to stdout", "prints")
     shown = [f"`{text}`" for text in checked if len(text) <= MOST_VALUE and text != "result"]
     return Behaviour("Checks", shown[0] if shown else "the outcome")
-
-
-def _is_call_of(node: ast.AST, subject: str) -> bool:
-    return isinstance(node, ast.Call) and getattr(node.func, "attr", dotted(node.func)) == _short_name(subject)
 
 
 def _own_goals(case: Case) -> list[Goal]:
@@ -259,7 +250,7 @@ class Describer:
         tree = cases[0].tree()
         sides = [node.comparators[0] for node in ast.walk(tree) if isinstance(node, ast.Compare)]
         expected = {node for side in sides for node in ast.walk(side)}
-        calls = [node for node in ast.walk(tree) if node not in expected and _is_call_of(node, subject)]
+        calls = [node for node in ast.walk(tree) if node not in expected and called_name(node) == _short_name(subject)]
         keywords = [keyword.arg for call in calls for keyword in getattr(call, "keywords", [])]
         options = [name for name in keywords if name in cases[0].labels.values()]
         condition = f"when {words_of(decision)}" if decision else f"with {options[0]}" if options else ""
@@ -280,8 +271,6 @@ def words_of(decision: Decision) -> str:
 
 def identifier(parts: Iterable[str], most: int = MOST_NAME) -> str:
     words = snake_case(" ".join(parts)).split("_")
-    while len(words) > 2 and (
-        len("_".join(words)) > most or words[-1] in ("when", "not", "is", "and", "or", "in", "catching")
-    ):
+    while len(words) > 2 and (len("_".join(words)) > most or words[-1] in DANGLING):
         words.pop()
     return "_".join(words)

@@ -11,12 +11,12 @@ from .cases import Case
 from .composing import Test, TestFile, compose, header
 from .describing import Paths
 from .measure import Goal, meter, traced
-from .project import span
 from .results import Reason
 from .segments import segments_of
-from .sessions import Session, in_session
+from .sessions import Session, file_of, in_session
 from .style import Style
 from .suite import Suite
+from .syntax import span
 from .trials import RUNS
 
 
@@ -82,9 +82,7 @@ class Finisher:
     def _polluters(self, until: float) -> dict[Case, Reason]:
         old = self.suite.baseline.passing()
         # If there is no time for all of the suite, the tests that use the module matter most.
-        using = {
-            test for tests in self.suite.baseline.reaching.get(self.suite.module.name, {}).values() for test in tests
-        }
+        using = self.suite.baseline.tests_using(self.suite.module)
         if sum(self.suite.baseline.results[test].seconds for test in old) > until - monotonic():
             old.sort(key=lambda test: test not in using)
 
@@ -93,7 +91,7 @@ class Finisher:
             present = [test for test in old if test in session.items]
             return list(pollution.to_withdraw(session, list(self.items), present, until))
 
-        files = [self.path, *sorted({test.partition("::")[0] for test in old})]
+        files = [self.path, *sorted({file_of(test) for test in old})]
         found = forking.call(lambda: in_session(self.project, files, find), float("inf")) if self.items else []
         return {self.items[test]: reason for test, reason in found}
 

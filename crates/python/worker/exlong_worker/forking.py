@@ -81,6 +81,14 @@ def call(work: Callable[[], T], seconds: float) -> T:
         return next(results)
 
 
+def emitted(work: Callable[[Emit], object], patience: float, until: float = float("inf")) -> list[Any]:
+    """All that `stream` gives before the child ends or dies."""
+    values: list[Any] = []
+    with contextlib.suppress(Died):
+        values.extend(stream(work, patience, until))
+    return values
+
+
 def _serve(work: Callable[[Emit], object], pipe: int) -> NoReturn:
     try:
         if prctl:

@@ -91,9 +91,7 @@ class Guard:
     def __init__(self, project: Project, is_searching: bool = False) -> None:
         self.project, self.checks_reading = project, is_searching or not IS_SUPERVISED
         self.temporary = os.path.realpath(tempfile.gettempdir()) + os.sep
-        self.readable = tuple(
-            os.path.realpath(path) + os.sep for path in [str(project.root), sys.prefix, sys.base_prefix]
-        )
+        self.readable = tuple(os.path.realpath(path) + os.sep for path in (project.root, sys.prefix, sys.base_prefix))
         self.is_judging = False
         self.armed = False
         """Whether the hook stops what it sees."""

@@ -14,7 +14,7 @@ from typing import Callable, TypeVar
 from . import forking
 from .mutants import Mutant, Patcher
 from .project import Module, Project, Substitutes
-from .sessions import Session, in_session
+from .sessions import Session, file_of, in_session
 
 T = TypeVar("T")
 # In the order in which to try them, each with the seconds that it normally takes.
@@ -48,11 +48,7 @@ def _first_failure(session: Session, tests: Tests, emit: forking.Emit) -> None:
 
 
 def _killer(work: Callable[[forking.Emit], object], tests: Tests, start_up: float = 0.0) -> str:
-    last = next(iter(tests))
-    with contextlib.suppress(forking.Died):
-        for last in forking.stream(work, start_up + 1 + allowance(max(tests.values()))[0]):  # noqa: B007
-            pass
-    return last
+    return [next(iter(tests)), *forking.emitted(work, start_up + 1 + allowance(max(tests.values()))[0])][-1]
 
 
 class _Control:
@@ -90,7 +86,7 @@ def by_patching(session: Session, module: Module, plan: Plan, until: float) -> I
 
 
 def files_of(plan: Plan) -> list[str]:
-    return sorted({test.partition("::")[0] for _, tests in plan for test in tests})
+    return sorted({file_of(test) for _, tests in plan for test in tests})
 
 
 def by_importing(project: Project, module: Module, plan: Plan, until: float) -> dict[int, str]:

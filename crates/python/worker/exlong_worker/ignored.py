@@ -80,10 +80,8 @@ def needs(checkout: Checkout, modules: Sequence[Module], private: Private) -> li
 
     with_all = failures() if variables or private.contents else set()
     for name in private.contents:
-        content = project.written[Path(name)]
-        project.remove(Path(name))
-        found += [f"{name} (which Git ignores)"] * bool(failures() - with_all)
-        project.write(Path(name), content)
+        with project.replacing({name: None}):
+            found += [f"{name} (which Git ignores)"] * bool(failures() - with_all)
     for name in variables:
         with mock.patch.dict(os.environ):
             del os.environ[name]

@@ -85,9 +85,8 @@ class Recorder:
             self.is_paused = before
 
     def finish(self) -> Inputs:
-        self.inputs.sources = {
-            file for own in self.project.own_modules() if (file := str(own.__file__)).endswith(".py")
-        }
+        files = (str(own.__file__) for own in self.project.own_modules())
+        self.inputs.sources = {file for file in files if file.endswith(".py")}
         return self.inputs
 
     def _clock_read(self) -> float:

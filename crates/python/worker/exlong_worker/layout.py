@@ -8,7 +8,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from .project import DEFINITIONS, FUNCTIONS, dotted
+from .syntax import DEFINITIONS, FUNCTIONS, dotted
 
 # The server sets the project's own.
 WIDTH = 88

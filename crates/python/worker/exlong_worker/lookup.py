@@ -10,8 +10,8 @@ import sysconfig
 from functools import cache, cached_property
 from pathlib import Path
 
-from .cases import bound_names
-from .project import DEFINITIONS, Module, Project
+from .project import Module, Project
+from .syntax import DEFINITIONS, IMPORTS, bound_names, names_in, top_level
 
 MOST_FILES = 400
 COMMON = {
@@ -36,16 +36,6 @@ def is_standard(module: str) -> bool:
     origin = getattr(importlib.util.find_spec(top), "origin", None) or ""
     in_library = origin.startswith(sysconfig.get_path("stdlib")) and "-packages" not in origin
     return in_library or top in sys.builtin_module_names
-
-
-def top_level(body: list[ast.stmt]) -> dict[str, ast.stmt]:
-    """The statement that binds each name, also under `if` and `try`."""
-    found: dict[str, ast.stmt] = {}
-    for node in body:
-        if isinstance(node, (ast.If, ast.Try)):
-            found = {**top_level(node.orelse), **top_level(node.body), **found}
-        found.update(dict.fromkeys(bound_names(node), node))
-    return found
 
 
 def source_of(node: ast.ImportFrom, module: Module) -> str:
@@ -77,7 +67,7 @@ class Lookup:
         if module and isinstance(node, ast.ImportFrom) and hops:
             original = next(alias.name for alias in node.names if name == (alias.asname or alias.name))
             return self.definition(original, self.open(source_of(node, module)), hops - 1)
-        return (module, node) if module and node and not isinstance(node, (ast.Import, ast.ImportFrom)) else None
+        return (module, node) if module and node and not isinstance(node, IMPORTS) else None
 
     @cached_property
     def homes(self) -> dict[str, str]:
@@ -120,7 +110,7 @@ class Lookup:
 
     def _as_in_module(self, name: str) -> str | None:
         node = top_level(self.module.tree.body).get(name)
-        if not isinstance(node, (ast.Import, ast.ImportFrom)):
+        if not isinstance(node, IMPORTS):
             return None
         alias = node.names[bound_names(node).index(name)]
         if isinstance(node, ast.Import):
@@ -135,6 +125,6 @@ class Lookup:
                 own.update(bound_names(node) if node.level or self.is_own(node.module or "") else [])
             elif isinstance(node, ast.Import):
                 own.update(name for name, alias in zip(bound_names(node), node.names) if self.is_own(alias.name))
-            elif any(isinstance(part, ast.Name) and part.id in own for part in ast.walk(node)):
+            elif names_in(node) & own:
                 own.update(bound_names(node))
         return own

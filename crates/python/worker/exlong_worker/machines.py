@@ -63,9 +63,8 @@ def others(sources: bytes) -> Iterator[tuple[str, Answers]]:
     """Those that the sources may ask about, each with what completes "it fails ..."."""
     if re.search(rb"platform|\buname\b|\bos\.name\b", sources):
         unix = ("linux", "Linux", "riscv64") if sys.platform == "darwin" else ("darwin", "Darwin", "arm64")
-        yield from (
-            ("on another platform", own) for own in [_system(*unix, 64), _system("win32", "Windows", "x86", 32)]
-        )
+        for own in [_system(*unix, 64), _system("win32", "Windows", "x86", 32)]:
+            yield "on another platform", own
     if re.search(rb"version_info|hexversion|sys\.version|sys import .*version|python_(version|impl)", sources):
         yield from (("with another version of Python", _python(step)) for step in (1, -1))
     if re.search(rb"cpu_count|sched_getaffinity", sources):

@@ -15,33 +15,37 @@ from pathlib import Path
 from typing import Any
 
 from . import forking, layout, pinning, varying
-from .cases import bound_names, code_in, free_names, is_test
+from .cases import code_in
 from .guard import Guard
 from .inputs import RECORDER
-from .lookup import Lookup, top_level
+from .lookup import Lookup
 from .private import Private
-from .project import (
-    FUNCTIONS,
-    Function,
-    Module,
-    Project,
-    dotted,
-    functions_of,
-    is_docstring,
-    read_source,
-    span,
-    tables_of,
-)
+from .project import Module, Project, read_source
 from .results import Reason, Result
 from .running import AS_MODULE, PLAIN, Pytest
 from .saving import encoding_of, saved_like
 from .segments import definitions_for
-from .sessions import Session, in_session
+from .sessions import Session, function_of, in_session
 from .style import Style
+from .syntax import (
+    FUNCTIONS,
+    IMPORTS,
+    Function,
+    bound_names,
+    free_names,
+    functions_of,
+    is_docstring,
+    is_test,
+    names_in,
+    span,
+    tables_of,
+    top_level,
+)
 from .trials import run_repeatedly
-from .vacuity import checks_in, vacuity
+from .vacuity import assignments_read_by, checks_in, vacuity
 
-IMPORTS = "<imports>"
+# Stands for a test's name when the file cannot be collected.
+WHOLE_FILE = "<imports>"
 MOST_EDITS = 20
 ONLY_REAL = "it fails only with the value of an --env variable or of a file that Git ignores"
 UNSHOWN = "the message is left out, since it rests on an --env variable or on a file that Git ignores"
@@ -101,16 +105,16 @@ class Mender:
 
         def run(session: Session) -> dict[str, Result]:
             session.collect()
-            failures = {IMPORTS: Result("test_error", "\n".join(session.errors.values()))} if session.errors else {}
+            failures = {WHOLE_FILE: Result("test_error", "\n".join(session.errors.values()))} if session.errors else {}
             for item, result in session.run_all(list(session.items)):
                 if result.failed:
-                    failures.setdefault(item.partition("::")[2].partition("[")[0], result)
+                    failures.setdefault(function_of(item), result)
             return failures
 
         try:
             return self._in_session(run)
         except forking.Died as death:
-            return {IMPORTS: Result("crashed", f"a test of this file stops pytest: {death}")}
+            return {WHOLE_FILE: Result("crashed", f"a test of this file stops pytest: {death}")}
 
     def _imported(self) -> frozenset[str]:
         """What the file imports already is not the doing of a repair."""
@@ -124,7 +128,7 @@ class Mender:
         return frozenset()
 
     def _function(self, name: str) -> Function | None:
-        return dict(functions_of(ast.parse(self.text))).get(name.replace("::", ".")) if name != IMPORTS else None
+        return _function_in(self.text, name) if name != WHOLE_FILE else None
 
     def _source(self, function: Function) -> str:
         lines = span(function)
@@ -139,17 +143,17 @@ class Mender:
             missing = Result("test_error", "\n".join(session.errors.values()) or "the test is gone")
             return run_repeatedly(session, items)[0] if items else missing
 
-        result = self._in_session(run, True) if name != IMPORTS else Result("passed")
+        result = self._in_session(run, True) if name != WHOLE_FILE else Result("passed")
         if not result.passed:
             return result
         failing = self._failures()
-        broken = [other for other in failing if other == name or other not in self.failing and name != IMPORTS]
+        broken = [other for other in failing if other == name or other not in self.failing and name != WHOLE_FILE]
         if broken == [name] and failing[name].code == "private_value":
             return Result("private_value", "its result would rest on an --env variable or on a file that Git ignores")
         if broken:
             code = failing[name].code if broken[0] == name else "breaks_other_test"
             return Result(code, f"{broken[0]} fails with it:\n{failing[broken[0]].diagnostic}")
-        if name != IMPORTS:
+        if name != WHOLE_FILE:
             for reason in varying.unstable(self.project, self.private, self.path, name, 600, math.inf).values():
                 return Result(*reason)
         self.failing = failing
@@ -195,9 +199,7 @@ class Mender:
 
     def _insertion(self, statement: str) -> pinning.Edit:
         body = ast.parse(self.text).body
-        heads = [node for node in body if isinstance(node, (ast.Import, ast.ImportFrom))] or body[:1] * is_docstring(
-            body[0]
-        )
+        heads = [node for node in body if isinstance(node, IMPORTS)] or body[:1] * is_docstring(body[0])
         place = (span(heads[-1]).stop if heads else span(body[0]).start, 0)
         return pinning.Edit(place, place, f"{statement}\n", False)
 
@@ -222,9 +224,7 @@ class Mender:
         function = self._function(name)
         if not function:
             return None
-        imports = [
-            ast.unparse(node) for node in ast.parse(self.text).body if isinstance(node, (ast.Import, ast.ImportFrom))
-        ]
+        imports = [ast.unparse(node) for node in ast.parse(self.text).body if isinstance(node, IMPORTS)]
         return {
             "name": name,
             "test": textwrap.dedent(self._source(function)),
@@ -245,15 +245,14 @@ class Mender:
         own |= {part.arg for part in old.args.args}
         if len(checks_in(new)) < len(checks_in(old)) or _rows(new) < _rows(old):
             return "it checks less than the test did; keep every assertion"
-        if _used(old) & own - _used(new):
-            return f"it no longer uses {min(_used(old) & own - _used(new))}"
-        if vacuity(new, own):
-            return vacuity(new, own)
+        if lost := names_in(old) & own - names_in(new):
+            return f"it no longer uses {min(lost)}"
+        if weakness := vacuity(new, own):
+            return weakness
         before = self.text
         self.text = _with_function(self.text, old, new)
-        given = {
-            bound: ast.unparse(node) for node in tree.body if hasattr(node, "names") for bound in bound_names(node)
-        }
+        imports = [node for node in tree.body if hasattr(node, "names")]
+        given = {bound: ast.unparse(node) for node in imports for bound in bound_names(node)}
         for lacking in sorted(free_names(ast.unparse(new)) - top_level(ast.parse(self.text).body).keys()):
             statement = self._import_of(lacking) or given.get(lacking)
             self.text = self._insertion(statement).apply(self.text) if statement else self.text
@@ -269,23 +268,22 @@ class Mender:
 
     def confirm(self, pytest: Pytest) -> None:
         """Takes back each repair that does not pass in the user's own pytest."""
-        while mended := [name for name in self.at_first if name not in self.failing and name != IMPORTS]:
+        while mended := [name for name in self.at_first if name not in self.failing and name != WHOLE_FILE]:
             refused = self._refused(pytest, mended)
             for name in refused:
                 self._take_back(name, Reason("rejected_by_pytest", "your pytest does not report it as passed"))
             if not refused:
                 return
-        if not self.repairs.keys() & {IMPORTS}:
+        if not self.repairs.keys() & {WHOLE_FILE}:
             self.text = self.first_text
 
     def _refused(self, pytest: Pytest, mended: list[str]) -> list[str]:
         """The user runs this file somehow, so each usual way is tried."""
         best = mended
         for command, path in [(PLAIN, []), (AS_MODULE, []), (PLAIN, self.project.import_roots)]:
-            outcomes = (
-                replace(pytest, command=command, path=path, arguments=[str(self.path)]).run([str(self.path)]).outcomes
-            )
-            found = [(test.partition("::")[2].partition("[")[0], outcome) for test, outcome in outcomes.items()]
+            runner = replace(pytest, command=command, path=path, arguments=[str(self.path)])
+            outcomes = runner.run([str(self.path)]).outcomes
+            found = [(function_of(test), outcome) for test, outcome in outcomes.items()]
             passed = {name for name, outcome in found if outcome == "passed"}
             passed -= {name for name, outcome in found if outcome not in ("passed", "skipped")}
             best = min(best, [name for name in mended if name not in passed], key=len)
@@ -294,7 +292,7 @@ class Mender:
         return best
 
     def _take_back(self, name: str, reason: Reason) -> None:
-        new, old = self._function(name), dict(functions_of(ast.parse(self.first_text))).get(name.replace("::", "."))
+        new, old = self._function(name), _function_in(self.first_text, name)
         if new and old:
             lines, first = self.text.split("\n"), self.first_text.split("\n")
             lines[span(new).start - 1 : span(new).stop - 1] = first[span(old).start - 1 : span(old).stop - 1]
@@ -306,7 +304,7 @@ class Mender:
     def account(self) -> dict[str, Any]:
         tests = []
         for name, result in self.at_first.items():
-            function = self._function(name) if IMPORTS not in self.failing else None
+            function = self._function(name) if WHOLE_FILE not in self.failing else None
             refusal = self.refusals.get(name) if name in self.failing else None
             row = {
                 "name": name,
@@ -319,8 +317,8 @@ class Mender:
         return {"file": list(saved_like(self.saved, self.text)), "tests": tests}
 
 
-def _used(function: Function) -> set[str]:
-    return {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+def _function_in(source: str, name: str) -> Function | None:
+    return dict(functions_of(ast.parse(source))).get(name.replace("::", "."))
 
 
 def _rows(function: Function) -> int:
@@ -330,11 +328,9 @@ def _rows(function: Function) -> int:
 def _with_function(text: str, old: Function, new: Function) -> str:
     """Rewrites only the statements that differ, so that the others keep their comments and layout."""
     lines, indent = text.split("\n"), text.split("\n")[old.lineno - 1][: old.col_offset]
-    has_same_head = [ast.dump(part) for part in [old.args, *old.decorator_list]] == [
-        ast.dump(part) for part in [new.args, *new.decorator_list]
-    ]
+    heads = [list(map(ast.dump, [own.args, *own.decorator_list])) for own in (old, new)]
     starts = [old.lineno, *(node.lineno for node in old.body)]
-    if not has_same_head or len(set(starts)) < len(starts):
+    if heads[0] != heads[1] or len(set(starts)) < len(starts):
         lines[span(old).start - 1 : span(old).stop - 1] = layout.statement(new, indent).split("\n")
         return "\n".join(lines)
     inner = lines[old.body[0].lineno - 1][: old.body[0].col_offset]
@@ -352,10 +348,7 @@ def _changed_expectations(old: Function, new: Function) -> list[dict[str, Any]]:
 
     def expectations(function: Function) -> list[Any]:
         checks = checks_in(function)
-        read = {node.id for check in checks for node in ast.walk(check) if isinstance(node, ast.Name)}
-        stores = [
-            node for node in ast.walk(function) if isinstance(node, ast.Assign) and dotted(node.targets[0]) in read
-        ]
+        stores = assignments_read_by(checks, function)
         return sorted([*function.decorator_list, *stores, *checks], key=lambda node: node.lineno)  # type: ignore
 
     nodes = expectations(old)

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
-from .project import FUNCTIONS, Function, Module, dotted, is_docstring
+from .project import Module
+from .syntax import FUNCTIONS, Function, dotted, is_docstring
 
 COMPARISONS = {
     ast.Lt: ast.LtE,

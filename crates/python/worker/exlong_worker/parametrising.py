@@ -7,10 +7,9 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from .cases import Case, free_names
-from .describing import snake_case
+from .cases import Case
 from .layout import flat
-from .project import Function, dotted
+from .syntax import Function, dotted, free_names, names_in, snake_case, unused_name
 
 HOLE = "__value__"
 # Values made with these can be built while pytest collects, without running the project's code.
@@ -91,8 +90,8 @@ def merged(cases: Sequence[Case], ids: Sequence[str]) -> Function:
     if len({tuple(map(flat, template.values)) for template in templates}) == 1:
         return cases[0].tree()
     first = templates[0]
-    taken = {node.id for node in ast.walk(first.function) if isinstance(node, ast.Name)}
-    taken |= {part.arg for part in first.function.args.args} | VALUE_MAKERS | {"request", "pytest"}
+    parameters = {part.arg for part in first.function.args.args}
+    taken = names_in(first.function) | parameters | VALUE_MAKERS | {"request", "pytest"}
     names: dict[tuple[str, ...], str] = {}
     columns, constants = [], {}
     for index, hole in enumerate(first.holes):
@@ -103,11 +102,8 @@ def merged(cases: Sequence[Case], ids: Sequence[str]) -> Function:
         # An expectation that happens to equal an argument is still a column of its own.
         key = (*column, first.labels[index])
         if key not in names:
-            label = max(
-                (own.labels[index].strip("_*") or "value" for own in templates), key=lambda name: name != "value"
-            )
-            options = [label, *(f"{label}_{number}" for number in range(2, 99))]
-            names[key] = next(name for name in options if name not in taken)
+            labels = (own.labels[index].strip("_*") or "value" for own in templates)
+            names[key] = unused_name(max(labels, key=lambda name: name != "value"), taken)
             taken.add(names[key])
             columns.append(index)
         hole.id = names[key]

@@ -16,10 +16,11 @@ from . import forking
 from .inputs import RECORDER
 from .layout import flat, quoted
 from .parametrising import is_value
-from .project import FUNCTIONS, Module, Project, dotted, read_source, span, tables_of
+from .project import Module, Project, read_source
 from .relative import Relative, relatives, rewritten
-from .sessions import Session, in_session
+from .sessions import Session, file_of, in_session
 from .surroundings import local_paths
+from .syntax import FUNCTIONS, dotted, span, tables_of
 
 MOST_LITERAL = 600
 
@@ -74,9 +75,7 @@ def _origin(node: ast.expr, function: ast.AST, frame: FrameType) -> ast.expr | N
         return _origin(node.args[0], function, frame)
     if not isinstance(node, ast.Name):
         return node if is_value(node) else None
-    stores = [
-        part for part in ast.walk(function) if isinstance(part, ast.Assign) and dotted(part.targets[0]) == node.id
-    ]
+    stores = [own for own in ast.walk(function) if isinstance(own, ast.Assign) and dotted(own.targets[0]) == node.id]
     if stores:
         return stores[0].value if len(stores) == 1 and is_value(stores[0].value) else None
     for names, rows in tables_of(function):
@@ -141,9 +140,8 @@ def _for_raises(call: ast.Call, error: BaseException, frame: FrameType, project:
         return Edit.of(pattern, quoted(re.sub(r"([][(){}.*+?^$|\\])", r"\\\1", message))) if message else None
     name = type(error).__name__
     is_known = {**frame.f_builtins, **frame.f_globals}.get(name) is type(error)
-    return (
-        Edit.of(call.args[0], name) if is_known and _is_deliberate(error, project, frame.f_code.co_filename) else None
-    )
+    is_raised = is_known and _is_deliberate(error, project, frame.f_code.co_filename)
+    return Edit.of(call.args[0], name) if is_raised else None
 
 
 def _for_renaming(error: BaseException, line: int, tree: ast.AST) -> Edit | None:
@@ -173,10 +171,8 @@ def _edit_for(session: Session, path: str) -> Edit | None:
         return _for_assertion(around[-1], session, function, frame)
     if isinstance(error, AssertionError) and isinstance(call, ast.Call) and dotted(call.func) == "self.assertEqual":
         given = next((inner.f_locals for inner, _ in frames if inner.f_code.co_name == "assertEqual"), None)
-        values = given and (given["first"], given["second"])
-        return (
-            _for_comparison(call.args, values, function, frame, session.project) if values and call.args[1:] else None
-        )
+        values = given and call.args[1:] and (given["first"], given["second"])
+        return _for_comparison(call.args, values, function, frame, session.project) if values else None
     for item in (item for node in reversed(around) for item in getattr(node, "items", [])):
         call = item.context_expr
         if isinstance(call, ast.Call) and dotted(call.func).endswith(("raises", "assertRaises")) and call.args:
@@ -194,7 +190,7 @@ def suggestion(project: Project, test: str) -> Edit | None:
                 return _edit_for(session, str(project.root / path))
         return None
 
-    path = test.partition("::")[0]
+    path = file_of(test)
     try:
         return forking.call(lambda: in_session(project, [path], run), 3 * project.test_timeout + 30)
     except forking.Died:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import random
 from collections.abc import Iterator, Sequence
 from time import monotonic
@@ -26,11 +25,8 @@ def _first_failure(session: Session, order: Sequence[str], until: float) -> int 
                 return
         emit(None)
 
-    limit, last = SLOWNESS * session.project.test_timeout, None
-    with contextlib.suppress(forking.Died):
-        for last in forking.stream(work, limit + 5):  # noqa: B007
-            pass
-    return last
+    limit = SLOWNESS * session.project.test_timeout
+    return [None, *forking.emitted(work, limit + 5)][-1]
 
 
 def _culprit(session: Session, order: Sequence[str], new: set[str]) -> tuple[str, Reason]:

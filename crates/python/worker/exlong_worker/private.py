@@ -14,11 +14,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 from .project import Project
 from .relative import is_version_name
 
+T = TypeVar("T")
 MOST_TRIES = 40
 HIDDEN = "<hidden>"
 SETTING = re.compile(
@@ -127,13 +128,13 @@ class Private:
 
     def replace(self, starts: Callable[[], bool]) -> None:
         """Puts in a stand-in for each value with which the code still starts."""
-        waiting, tries = [self.values] * bool(self.values), 0
+        waiting, tries = list[Sequence[Value]]([self.values] * bool(self.values)), 0
         while waiting and tries < MOST_TRIES:
             group, before, tries = waiting.pop(0), self.replaced, tries + 1
             self._put([*before, *group])
             if not starts():
                 self._put(before)
-                waiting += [group[: len(group) // 2], group[len(group) // 2 :]] * (len(group) > 1)
+                waiting += halves(group)
 
     @contextlib.contextmanager
     def real(self) -> Iterator[None]:
@@ -166,3 +167,7 @@ class Private:
         for secret in self._telling() if isinstance(reply, str) else []:
             reply = reply.replace(secret, HIDDEN)
         return reply
+
+
+def halves(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[: len(items) // 2], items[len(items) // 2 :]] * (len(items) > 1)

@@ -9,19 +9,15 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import itertools
-import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, Callable, Union
+from typing import Any, Callable
 
-Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 SOURCE_FOLDERS = ("src", "lib", "python")
 
 
@@ -106,28 +102,28 @@ class Project:
 
     def own_modules(self) -> list[ModuleType]:
         """Those that are imported, apart from tests."""
-        files = ((module, getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values()))
-        return [module for module, file in files if self.owns(file) and not self.is_test(Path(str(file)))]
+        return [module for module, file in module_files() if self.owns(file) and not self.is_test(Path(file))]
 
     def is_test(self, path: Path) -> bool:
         return path.name == "conftest.py" or any(fnmatch.fnmatch(path.name, name) for name in self.test_patterns)
+
+    def test_file(self, stem: str) -> Path:
+        pattern = next((name for name in self.test_patterns if name.count("*") == 1), "test_*.py")
+        return self.test_folder / pattern.replace("*", stem)
 
     def new_test_file(self, module: Module) -> Path:
         """A name that no file has. Pytest refuses two test files of one name, even in different folders."""
         files = list(self.root.rglob("*.py"))
         taken = {path.name for path in [*files, *map(Path, self.ignored)]}
-        pattern = next((name for name in self.test_patterns if name.count("*") == 1), "test_*.py")
         parts = [part.strip("_") for part in module.name.split(".")]
         # Another shard may be naming a file for a module of the same name.
-        others = [
-            [part.strip("_") for part in self.module_name(path).split(".")] for path in files if path != module.path
-        ]
+        names = [self.module_name(path) for path in files if path != module.path]
+        others = [[part.strip("_") for part in name.split(".")] for name in names]
         shared = sum(any(other[-count:] == parts[-count:] for other in others) for count in range(1, len(parts)))
         stem, longer = ("_".join(parts[-count:]) for count in (shared + 1, shared + 2))
         numbered = (f"{stem}_more_{number}" for number in itertools.count(2))
         stems = itertools.chain([stem, longer, f"{stem}_more"], numbered)
-        names = (pattern.replace("*", stem) for stem in stems)
-        return self.test_folder / next(name for name in names if name not in taken)
+        return next(path for path in map(self.test_file, stems) if path.name not in taken)
 
     def write(self, relative: Path, content: str | bytes) -> None:
         path = self.root / relative
@@ -137,12 +133,20 @@ class Project:
         path.write_bytes(self.written[relative])
 
     @contextlib.contextmanager
-    def with_file(self, relative: Path, text: str) -> Iterator[None]:
-        self.write(relative, text)
+    def replacing(self, files: Mapping[Any, str | bytes | None]) -> Iterator[None]:
+        """For a while these files have these contents, or for `None` are gone."""
+
+        def put(contents: Mapping[Any, str | bytes | None]) -> None:
+            for name, content in contents.items():
+                self.remove(Path(name)) if content is None else self.write(Path(name), content)
+
+        present = {name: (self.root / name).read_bytes() for name in files if (self.root / name).is_file()}
+        before = {name: self.written.get(Path(name), present.get(name)) for name in files}
         try:
+            put(files)
             yield
         finally:
-            self.remove(relative)
+            put(before)
 
     def remove(self, relative: Path) -> None:
         """Also its bytecode, which would pass for that of a new file of the same size."""
@@ -174,6 +178,12 @@ class Module:
         return {"path": self.path, "relative": self.relative, "name": self.name}
 
 
+def module_files() -> list[tuple[ModuleType, str]]:
+    """The imported modules that have a file, found without waking a lazy one."""
+    files = ((module, getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values()))
+    return [(module, str(file)) for module, file in files if file]
+
+
 def plain_members(module: ModuleType) -> dict[str, Any]:
     """Less proxies, such as Flask's `request`, which raise or run code when they are so much as looked at."""
 
@@ -192,49 +202,6 @@ def plain_members(module: ModuleType) -> dict[str, Any]:
 def read_source(path: Path | str) -> str:
     """As Python reads it: by its BOM or coding line, and with any line ends."""
     return importlib.util.decode_source(Path(path).read_bytes())
-
-
-def functions_of(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Function]]:
-    """Functions and methods with their qualified names, but not the functions inside them."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, FUNCTIONS):
-            yield prefix + child.name, child
-        elif isinstance(child, ast.ClassDef):
-            yield from functions_of(child, f"{prefix}{child.name}.")
-        elif not isinstance(child, ast.expr):
-            yield from functions_of(child, prefix)
-
-
-def first_line(node: ast.AST) -> int:
-    """Where a definition starts, which is at its decorators."""
-    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])  # type: ignore[union-attr]
-
-
-def span(node: ast.AST) -> range:
-    return range(first_line(node), getattr(node, "end_lineno", 0) + 1)
-
-
-def is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def dotted(node: ast.AST) -> str:
-    """`a.b.c`, or nothing if the expression is anything else."""
-    if isinstance(node, ast.Attribute):
-        owner = dotted(node.value)
-        return owner and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
-
-
-def tables_of(function: ast.AST) -> Iterator[tuple[list[str], list[list[ast.expr]]]]:
-    """The names of each `parametrize` mark, and the cells of those rows that are written out."""
-    for mark in getattr(function, "decorator_list", []):
-        if isinstance(mark, ast.Call) and dotted(mark.func).endswith("parametrize") and len(mark.args) > 1:
-            names, rows = re.findall(r"\w+", ast.unparse(mark.args[0])), []
-            for row in getattr(mark.args[1], "elts", []):
-                is_wrapped = isinstance(row, ast.Call) and dotted(row.func).endswith("param")
-                rows.append(row.args if is_wrapped else [row] if len(names) == 1 else getattr(row, "elts", []))
-            yield names, rows
 
 
 class Substitutes(importlib.abc.MetaPathFinder):

@@ -72,14 +72,8 @@ class Pytest:
             path = os.pathsep.join(filter(None, [*self.path, os.environ.get("PYTHONPATH"), name]))
             environment.update({"PYTHONPATH": path, plugin.VARIABLE: str(folder / "orders")})
             (folder / "pytest").write_text(SCRIPT)
-            command = [
-                sys.executable,
-                *(self.command or [str(folder / "pytest")]),
-                "-p",
-                module,
-                *OPTIONS,
-                *self.arguments,
-            ]
+            start = self.command or [str(folder / "pytest")]
+            command = [sys.executable, *start, "-p", module, *OPTIONS, *self.arguments]
             with open(folder / "output", "wb") as output:
                 process = subprocess.Popen(command, cwd=project.root, env=environment, stdout=output, stderr=output)
             try:

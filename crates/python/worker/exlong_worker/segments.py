@@ -8,9 +8,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .lookup import Lookup, top_level
+from .lookup import Lookup
 from .measure import Goal
-from .project import DEFINITIONS, FUNCTIONS, Function, Module, dotted, first_line, functions_of, is_docstring, span
+from .project import Module
+from .syntax import (
+    DEFINITIONS,
+    FUNCTIONS,
+    IMPORTS,
+    Function,
+    dotted,
+    first_line,
+    functions_of,
+    is_docstring,
+    names_in,
+    span,
+    top_level,
+)
 
 TOP_LEVEL = "<module>"
 MOST_DOCSTRING_LINES = 14
@@ -98,7 +111,7 @@ def _opening(segment: Segment, owner: ast.ClassDef | None) -> str:
 def present(segment: Segment, missing: set[Goal], lookup: Lookup) -> dict[str, Any]:
     """What the prompt shows. Lines come with their numbers."""
     module = lookup.module
-    around = [node for node in ast.walk(module.tree) if isinstance(node, ast.ClassDef) and segment.function]
+    around = [node for node in ast.walk(module.tree) if isinstance(node, ast.ClassDef)]
     classes = [node for node in around if segment.function and segment.function.lineno in span(node)]
     owner = classes[-1] if classes else None
     nodes: list[Any] = [segment.function] if segment.function else []
@@ -109,9 +122,9 @@ def present(segment: Segment, missing: set[Goal], lookup: Lookup) -> dict[str, A
         nodes = [node for node in loose if any(line in span(node) for line, _ in missing)] or loose
     lines = {line for node in nodes for line in _shown(node, MOST_DOCSTRING_LINES if node is nodes[0] else 1)}
     lines.update(line for node in classes for line in _header(node))
-    used = {part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)}
+    used = names_in(*nodes)
     for name, node in top_level(module.tree.body).items():
-        if name in used and isinstance(node, (ast.Import, ast.ImportFrom)) and len(span(node)) <= 3:
+        if name in used and isinstance(node, IMPORTS) and len(span(node)) <= 3:
             lines.update(span(node))
     missing_lines = sorted(line for line, target in missing if target == 0)
     entry = segment.name.partition(":")[0].partition(".")[0]

@@ -45,9 +45,8 @@ class Server:
         self.project = project = Project(Path(root), Path(original), test_timeout, seed, ignored=absent)
         self.modules = {file: project.add_module(file) for file in files}
         if not files:
-            usual = [
-                project.root / name for name in SOURCE_FOLDERS if not (project.root / name / "__init__.py").exists()
-            ]
+            folders = [project.root / name for name in SOURCE_FOLDERS]
+            usual = [folder for folder in folders if not (folder / "__init__.py").exists()]
             project.import_roots = [str(folder) for folder in [*usual, project.root] if folder.is_dir()]
         self.checkout, self.finishers = Checkout(project), dict[str, Finisher]()
         start = monotonic()
@@ -83,10 +82,9 @@ class Server:
         modules = {file: module for file, module in self.modules.items() if not self.project.is_test(module.path)}
         problems = {file: _problem(module) for file, module in modules.items()}
         usable = [module for file, module in modules.items() if not problems[file]]
+        until = monotonic() + seconds
         with self.private.real():
-            self.baseline = (
-                baseline.measure(self.project, usable, monotonic() + seconds) if usable else baseline.Baseline()
-            )
+            self.baseline = baseline.measure(self.project, usable, until) if usable else baseline.Baseline()
         self.project.imported = self.baseline.imported
         rows = []
         for file, module in modules.items():
@@ -177,9 +175,8 @@ class Server:
             raise
         self.finishers[self.suite.module.relative] = finisher
         # The next module's tests must not break these.
-        self.baseline.results.update(
-            {test: Result("passed", "", case.seconds) for test, case in finisher.items.items()}
-        )
+        for test, case in finisher.items.items():
+            self.baseline.results[test] = Result("passed", "", case.seconds)
         return account
 
     def confirm(self, seconds: float) -> dict[str, Any]:
@@ -192,10 +189,8 @@ class Server:
         conftest, advice = confirmation.conftest, confirmation.advice
         if confirmation.finishers:
             modules = [finisher.suite.module for finisher in confirmation.finishers]
-            if needs := ignored.needs(self.checkout, modules, self.private):
-                advice.append(
-                    f"the new tests import code that starts only with {' and '.join(needs)}; CI needs that too"
-                )
+            if needs := " and ".join(ignored.needs(self.checkout, modules, self.private)):
+                advice.append(f"the new tests import code that starts only with {needs}; CI needs that too")
             advice += [f"{name} is not installed, so it has not seen the new tests" for name in self.style.absent]
         return {
             "accounts": {file: finisher.account() for file, finisher in self.finishers.items()},
@@ -248,7 +243,8 @@ def _problem(module: Module) -> Reason | None:
 
 def main() -> None:
     # The project's code gets neither our requests nor our replies.
-    requests, replies = os.fdopen(forking.private_copy(0), encoding="utf-8"), os.fdopen(forking.private_copy(1), "w")
+    requests = os.fdopen(forking.private_copy(0), encoding="utf-8")
+    replies = os.fdopen(forking.private_copy(1), "w", encoding="utf-8", errors="replace")
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(nothing, 1)
@@ -266,6 +262,4 @@ def main() -> None:
         except Exception:
             reply = {"fault": traceback.format_exc()}
         reply = server.private.redacted(reply) if hasattr(server, "private") else reply
-        text = json.dumps(reply, ensure_ascii=False).encode(errors="replace").decode()
-        replies.buffer.write(f"{text}\n".encode())
-        replies.flush()
+        print(json.dumps(reply, ensure_ascii=False), file=replies, flush=True)

@@ -31,6 +31,15 @@ T = TypeVar("T")
 MOST_DIAGNOSTIC = 1200
 
 
+def file_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
+def function_of(test: str) -> str:
+    """With its classes, and without its parameters."""
+    return test.partition("::")[2].partition("[")[0]
+
+
 def options() -> list[str]:
     """Turns off what a configuration may ask for that would start processes, trace or shuffle."""
     known = {"pytest_cov": ["--no-cov"], "xdist": ["-n0"], "pytest_randomly": ["-p", "no:randomly"]}

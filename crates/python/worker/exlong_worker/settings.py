@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .private import stand_in
-from .project import dotted, read_source
+from .project import read_source
+from .syntax import dotted, words_in
 
 USUAL_VALUES = ["1", "0", "true", "other", "100000"]
 MOST_VALUES = 8
@@ -21,11 +22,6 @@ MOST_KEYS = 200
 def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
     parts = (part for node in nodes for part in ast.walk(node))
     return (part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str))
-
-
-def _words(node: ast.AST) -> set[str]:
-    parts = (getattr(part, "attr", getattr(part, "id", None)) for part in ast.walk(node))
-    return {*filter(None, parts), *_texts([node])}
 
 
 def _targets(node: ast.Assign | ast.AnnAssign) -> list[ast.expr]:
@@ -41,7 +37,7 @@ class Settings:
         self.assignments = [
             ({dotted(target).rpartition(".")[2] for target in _targets(node)}, words)
             for node in self.nodes
-            if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and (words := _words(node.value))
+            if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and (words := set(words_in(node.value)))
         ]
 
     def texts(self) -> list[str]:
@@ -54,9 +50,9 @@ class Settings:
             holders |= {own for targets, words in self.assignments if words & holders for own in targets if own}
         for node in self.nodes:
             is_affix = isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("startswith", "endswith")
-            if (isinstance(node, ast.Compare) or is_affix) and _words(node) & holders:
+            if (isinstance(node, ast.Compare) or is_affix) and holders.intersection(words_in(node)):
                 found += _texts([node])
-            elif hasattr(node, "subject") and _words(node.subject) & holders:
+            elif hasattr(node, "subject") and holders.intersection(words_in(node.subject)):
                 found += _texts(case.pattern for case in node.cases)
             elif isinstance(node, ast.Call) and name in _texts(node.args[:1]):
                 defaults = list(_texts([*node.args[1:], *node.keywords]))
@@ -67,7 +63,7 @@ class Settings:
         return list(dict.fromkeys([*own[:MOST_VALUES], *USUAL_VALUES]))
 
     def fields(self) -> list[str]:
-        classes = (node for node in self.nodes if isinstance(node, ast.ClassDef) and "Settings" in str(_words(node)))
+        classes = (node for node in self.nodes if isinstance(node, ast.ClassDef) and "Settings" in str(words_in(node)))
         return [dotted(part.target) for node in classes for part in node.body if isinstance(part, ast.AnnAssign)]
 
     def variables(self) -> list[str]:

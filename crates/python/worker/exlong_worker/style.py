@@ -15,10 +15,11 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from .project import Project
 
-PATIENCE = 60
+CAPTURING: dict[str, Any] = {"capture_output": True, "encoding": "utf-8", "errors": "replace", "timeout": 60}
 FORMATTERS_WIDTH, FLAKE8_WIDTH = 88, 79
 
 
@@ -80,15 +81,8 @@ class Style:
         command = [*self._command(name), *arguments, "--stdin-filename", str(path), "-"]
         environment = {**os.environ, "RUFF_NO_CACHE": "true"}
         with contextlib.suppress(OSError, subprocess.SubprocessError):
-            ran = subprocess.run(
-                command,
-                input=text.encode(),
-                capture_output=True,
-                cwd=self.project.root,
-                env=environment,
-                timeout=PATIENCE,
-            )
-            return ran.stdout.decode(errors="replace").replace("\r\n", "\n") if ran.returncode in (0, 1) else ""
+            ran = subprocess.run(command, input=text, cwd=self.project.root, env=environment, **CAPTURING)
+            return ran.stdout if ran.returncode in (0, 1) else ""
         return ""
 
     def formatted(self, path: Path, text: str) -> str:
@@ -108,9 +102,8 @@ class Style:
             text = self._run("ruff", fixing, path, text) or text
         text = _with_long_lines_waived(self.formatted(path, text), self.limit)
         with contextlib.suppress(ValueError):
-            found = json.loads(
-                self._run("ruff", ["check", "--no-fix", "--output-format=json"], path, text) if lints else ""
-            )
+            checking = ["check", "--no-fix", "--output-format=json"]
+            found = json.loads(self._run("ruff", checking, path, text) if lints else "")
             codes = sorted({finding["code"] for finding in found if finding["code"]})
             rows = [codes[at : at + 4] for at in range(0, len(codes), 4)]
             text = "".join(f"# ruff: noqa: {', '.join(row)}\n" for row in rows) + text

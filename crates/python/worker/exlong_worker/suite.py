@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import importlib
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from time import monotonic
@@ -22,11 +20,12 @@ from .lookup import Lookup
 from .measure import Goal, Goals, meter, traced
 from .mutants import Mutant, mutants_of
 from .private import Private
-from .project import FUNCTIONS, Module, Project, dotted
+from .project import Module, Project, module_files
 from .relative import Relative, relatives, rewritten
 from .results import Reason, Result
 from .sessions import Session, explain, in_session
 from .stopped import tested_by
+from .syntax import FUNCTIONS, dotted
 from .timers import time_limit
 from .trials import run_repeatedly, trial_files
 from .vacuity import vacuity
@@ -83,8 +82,7 @@ class Suite:
                     return Reason("import_side_effect", f"a test of it may do harm: it {BUSY.text}, on import")
                 if found != str(self.module.path):
                     return Reason("shadowed_module", f"`import {self.module.name}` finds {found}")
-                files = (getattr(own, "__dict__", {}).get("__file__") for own in list(sys.modules.values()))
-                libraries = (file for file in files if file and not file.startswith(str(self.project.scratch)))
+                libraries = (file for _, file in module_files() if not file.startswith(str(self.project.scratch)))
                 known = relatives(self.project, self.module, RECORDER.inputs)
                 return traced(measuring, self.module), known, fingerprint.of_libraries(libraries), RECORDER.finish()
 
@@ -155,10 +153,7 @@ class Suite:
 
             in_session(self.project, hunting.files_of(plan), run)
 
-        outcomes: list[tuple[int, str]] = []
-        with contextlib.suppress(forking.Died):
-            outcomes.extend(forking.stream(work, float("inf"), until + 1) if plan else [])
-        return outcomes
+        return forking.emitted(work, float("inf"), until + 1) if plan else []
 
     def record(self, outcomes: Iterable[tuple[int, str]], cases: dict[str, Case] | None = None) -> None:
         for number, killer in outcomes:
@@ -205,9 +200,8 @@ class Suite:
             result = results[index] or Result("no_time", "there was no time to run it")
             if result.passed:
                 is_hopeful = case.expected_kills - (self.tried - self.needing_import) - self.killers.keys()
-                if case in items.values() and (
-                    (case.goals | self.on_import) - covered or is_hopeful or self.kills(case)
-                ):
+                covers_more = (case.goals | self.on_import) - covered
+                if case in items.values() and (covers_more or is_hopeful or self.kills(case)):
                     self.cases.append(case)
                     covered |= case.goals | self.on_import
                 else:
@@ -281,17 +275,13 @@ class Suite:
             for kill in hunting.by_patching(session, self.module, self.plan(mutants, items), until):
                 emit(kill)
 
+        def work(emit: forking.Emit) -> None:
+            in_session(self.project, paths, lambda session: run(session, emit), guard=Guard(self.project))
+
         with trial_files(self.project, [case.text() for case in cases.values()]) as paths:
-            messages = forking.stream(
-                lambda emit: in_session(
-                    self.project, paths, lambda session: run(session, emit), guard=Guard(self.project)
-                ),
-                float("inf"),
-                max(until + grace, monotonic() + 2 * self.start_up) + 1,
-            )
-            with contextlib.suppress(forking.Died):
-                for message in messages:
-                    self.record([message], items) if len(message) == 2 else note(*message)
+            end = max(until + grace, monotonic() + 2 * self.start_up) + 1
+            for message in forking.emitted(work, float("inf"), end):
+                self.record([message], items) if len(message) == 2 else note(*message)
         return items
 
     def withdraw(self, cases: Iterable[Case]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import datetime
 import importlib.metadata
 import io
@@ -16,7 +15,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable
@@ -71,18 +70,6 @@ class Surroundings:
             "PYTHONHASHSEED": str(number + 1),
             "TZ": ZONES[number % len(ZONES)],
         }
-
-    @contextlib.contextmanager
-    def in_copy(self, project: Project) -> Iterator[None]:
-        paths = {Path(name): content for name, content in self.sources.items()}
-        before = {path: (project.root / path).read_bytes() for path in paths if (project.root / path).is_file()}
-        try:
-            for path, content in paths.items():
-                project.write(path, content)
-            yield
-        finally:
-            for path in paths:
-                project.write(path, before[path]) if path in before else project.remove(path)
 
     def enter(self, project: Project) -> None:
         """Spoils the process."""

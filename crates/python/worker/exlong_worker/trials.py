@@ -17,7 +17,7 @@ from .inputs import RECORDER
 from .measure import Goal, traced
 from .project import Module, Project, read_source
 from .results import Result
-from .sessions import Session
+from .sessions import Session, file_of
 
 RUNS = 5
 _numbers = itertools.count()
@@ -27,13 +27,8 @@ _numbers = itertools.count()
 def trial_files(project: Project, texts: Sequence[str]) -> Iterator[list[Path]]:
     """Files beside the project's tests, where its conftest applies."""
     paths = [project.test_folder / f"test_exlong_trial_{next(_numbers)}.py" for _ in texts]
-    try:
-        for path, text in zip(paths, texts):
-            project.write(path, text)
+    with project.replacing(dict(zip(paths, texts))):
         yield paths
-    finally:
-        for path in paths:
-            project.remove(path)
 
 
 def _shared_state(project: Project) -> dict[str, Any]:
@@ -89,7 +84,7 @@ def run_alone(
             result = late.result()
         return result, traced(*traced_by) if traced_by else []
 
-    text = read_source(session.project.root / tests[0].partition("::")[0])
+    text = read_source(session.project.root / file_of(tests[0]))
     try:
         return forking.call(work, session.project.test_timeout * min(len(tests), 3) + 2)
     except forking.Died as death:

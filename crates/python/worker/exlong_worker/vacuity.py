@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 
-from .project import FUNCTIONS, Function, dotted
+from .syntax import FUNCTIONS, Function, called_name, dotted, names_in
 
 MOCK_MAKERS = {"Mock", "MagicMock", "AsyncMock", "patch", "object", "create_autospec", "mock_open"}
 EXPECTING = {"raises", "warns", "deprecated_call", "assertRaises", "assertRaisesRegex", "assertWarns"}
@@ -16,20 +16,21 @@ def checks_in(function: ast.AST) -> list[ast.AST]:
     """Its `assert` statements, and its calls that assert."""
 
     def asserts(node: ast.AST) -> bool:
-        name = getattr(node.func, "attr", dotted(node.func)) if isinstance(node, ast.Call) else ""
+        name = called_name(node)
         return isinstance(node, ast.Assert) or name.startswith("assert") or name in EXPECTING
 
     return [node for node in ast.walk(function) if asserts(node)]
+
+
+def assignments_read_by(checks: list[ast.AST], function: ast.AST) -> list[ast.AST]:
+    read = names_in(*checks)
+    return [node for node in ast.walk(function) if isinstance(node, ast.Assign) and dotted(node.targets[0]) in read]
 
 
 def _root(node: ast.AST) -> str:
     while isinstance(node, (ast.Attribute, ast.Subscript, ast.Call, ast.Await)):
         node = node.func if isinstance(node, ast.Call) else node.value
     return dotted(node)
-
-
-def _names(node: ast.AST) -> set[str]:
-    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
 def _says_nothing(test: ast.expr) -> bool:
@@ -40,9 +41,8 @@ def _says_nothing(test: ast.expr) -> bool:
     if isinstance(test, ast.Compare):
         text, sides = ast.unparse(test), [ast.dump(side) for side in [test.left, *test.comparators]]
         is_bound = text.startswith("len(") and text.endswith((") >= 0", ") > -1"))
-        return (
-            text.endswith((" is not None", " != None")) or len(set(sides)) == 1 and "Call(" not in sides[0] or is_bound
-        )
+        is_reflexive = len(set(sides)) == 1 and "Call(" not in sides[0]
+        return text.endswith((" is not None", " != None")) or is_reflexive or is_bound
     if isinstance(test, ast.Call):
         name = dotted(test.func)
         return name in ("callable", "hasattr") or (name == "isinstance" and dotted(test.args[-1]) == "object")
@@ -54,7 +54,7 @@ def _swallowed(function: Function) -> set[ast.AST]:
     hidden: set[ast.AST] = set()
     for node in ast.walk(function):
         for handler in getattr(node, "handlers", []):
-            if not handler.type or _names(handler.type) & {"AssertionError", *TOO_BROAD}:
+            if not handler.type or names_in(handler.type) & {"AssertionError", *TOO_BROAD}:
                 hidden.update(part for line in node.body for part in ast.walk(line))  # type: ignore[attr-defined]
     return hidden
 
@@ -71,9 +71,9 @@ def vacuity(function: Function, own: set[str]) -> str:
         if isinstance(node, ast.Assign):
             bindings.append(({_root(part) for t in node.targets for part in getattr(t, "elts", [t])}, node.value))
         elif isinstance(node, ast.withitem) and node.optional_vars:
-            bindings.append((_names(node.optional_vars), node.context_expr))
+            bindings.append((names_in(node.optional_vars), node.context_expr))
         elif isinstance(node, (ast.For, ast.AsyncFor, ast.comprehension)):
-            bindings.append((_names(node.target), node.iter))
+            bindings.append((names_in(node.target), node.iter))
         elif isinstance(node, (*FUNCTIONS, ast.ClassDef)) and node is not function:
             bindings.append(({node.name}, node))
     for names, value in bindings:
@@ -81,15 +81,15 @@ def vacuity(function: Function, own: set[str]) -> str:
             mocks |= names
     real = set(own)
     for _ in range(len(bindings) + 1):
-        real |= {name for names, value in bindings if _names(value) & real for name in names - mocks}
+        real |= {name for names, value in bindings if names_in(value) & real for name in names - mocks}
     calls = [node for node in ast.walk(function) if isinstance(node, ast.Call)]
     self_called = {_root(call) for call in calls if not getattr(call.func, "attr", "").startswith("assert")} & mocks
     # The code may have changed whatever was handed to it, or to a fixture.
     in_checks = {part for check in checks for part in ast.walk(check)}
-    shared = {name for call in calls if call not in in_checks for name in _names(call)} - set(dir(builtins))
+    shared = {name for call in calls if call not in in_checks for name in names_in(call)} - set(dir(builtins))
     shared |= {part.arg for part in function.args.args}
     for _ in range(len(bindings)):
-        shared |= {name for names, value in bindings if _names(value) & shared for name in names}
+        shared |= {name for names, value in bindings if names_in(value) & shared for name in names}
 
     def weakness(check: ast.AST) -> str:
         if isinstance(check, ast.Call) and dotted(check.func).rpartition(".")[2] in EXPECTING:
@@ -97,13 +97,13 @@ def vacuity(function: Function, own: set[str]) -> str:
             return "it expects any exception at all" if is_broad else ""
         if isinstance(check, ast.Assert) and _says_nothing(check.test):
             return "its assertions hold for almost any result"
-        names = _names(check)
+        names = names_in(check)
         is_about_calls = "call" in ast.unparse(check) or isinstance(check, ast.Call)
         if names & mocks and not names & real and (names & self_called or not is_about_calls):
             return "it checks only its own mock"
         return "" if names & (real | mocks | shared) else "its assertions do not involve the code under test"
 
-    if not _names(function) & real:
+    if not names_in(function) & real:
         return "it does not use the code under test"
     reasons = [weakness(check) for check in checks]
     return "" if "" in reasons else reasons[0]

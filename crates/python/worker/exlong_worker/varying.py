@@ -17,7 +17,7 @@ from .decoys import Decoys
 from .guard import Guard
 from .ignored import files_of_module
 from .inputs import RECORDER, Inputs
-from .private import Private, Value
+from .private import Private, Value, halves
 from .project import Project
 from .relative import with_next_version
 from .results import Reason, Violation
@@ -41,16 +41,12 @@ def _listed(names: Sequence[str]) -> str:
     return " or ".join([*names[:MOST_NAMED], *["others"] * (len(names) > MOST_NAMED)])
 
 
-def _halves(items: Sequence[T]) -> list[Sequence[T]]:
-    return [items[: len(items) // 2], items[len(items) // 2 :]] * (len(items) > 1)
-
-
 def _with_variables(values: Mapping[str, str | None], early: Collection[str]) -> Surroundings:
     state = "is not set" if None in values.values() else "is set, or has another value"
     description = f"where {_listed([f'${name}' for name in values])} {state}"
     description += EARLY * all(name in early for name in values)
-    halves = [dict(half) for half in _halves(list(values.items()))]
-    return Surroundings(description, variables=values, parts=lambda: [_with_variables(own, early) for own in halves])
+    parts = [dict(half) for half in halves(list(values.items()))]
+    return Surroundings(description, variables=values, parts=lambda: [_with_variables(own, early) for own in parts])
 
 
 def _variables(inputs: Inputs, settings: Settings, private: Private) -> Iterator[Surroundings]:
@@ -72,13 +68,13 @@ def _variables(inputs: Inputs, settings: Settings, private: Private) -> Iterator
 def _with_values(private: Private, values: Sequence[Value]) -> Surroundings:
     description = f"with other values in {_listed(sorted({value.name for value in values}))}, which Git ignores"
     sources = private.files_with(values, 1)
-    return Surroundings(description, sources=sources, parts=lambda: [_with_values(private, v) for v in _halves(values)])
+    return Surroundings(description, sources=sources, parts=lambda: [_with_values(private, v) for v in halves(values)])
 
 
 def _with_files(project: Project, found: Mapping[str, str | None], may_be_empty: bool = True) -> Surroundings:
     def parts() -> list[Surroundings]:
         if len(found) > 1:
-            return [_with_files(project, dict(half)) for half in _halves(list(found.items()))]
+            return [_with_files(project, dict(half)) for half in halves(list(found.items()))]
         return [_with_files(project, dict.fromkeys(found, text), False) for text in ["", "{}"] * may_be_empty]
 
     # A search upwards looks for one name in many folders.
@@ -147,7 +143,7 @@ class Varier(Generic[T]):
 
     def _run(self, surroundings: Surroundings) -> T | None:
         task = functools.partial(_within, self.project, replace(surroundings, parts=None), self.work)
-        with contextlib.suppress(forking.Died), surroundings.in_copy(self.project):
+        with contextlib.suppress(forking.Died), self.project.replacing(surroundings.sources):
             if surroundings.interpreter is None:
                 result, inputs = forking.call(task, self.patience)
             else:
@@ -226,7 +222,7 @@ def unstable(
     # The more specific reason comes first.
     outcomes[:0] = varier.with_other_inputs()
     for surroundings, inputs in varier.seeking[:MOST_SEEKING]:
-        with surroundings.in_copy(project):
+        with project.replacing(surroundings.sources):
             harm = Decoys(project, functools.partial(_loads, project, path, surroundings), patience).harm(inputs)
         if harm:
             where = f", {surroundings.description}" * (surroundings.interpreter is None)

@@ -23,6 +23,8 @@ Kind = inspect.Parameter
 CALL = Call("", ()).form
 MOST_TABLE_ITEMS = 20
 ENTER = "{0}"
+WRAPPER_ATTRIBUTES = ("__func__", "fget", "func", "__wrapped__")
+BUILT_INS = ["len", "str", "repr", "bool", "abs", "int", "float", "bytes", "next", "round"]
 OPERATORS = {
     **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "add": "+", "sub": "-", "mul": "*"},
     **{"truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "and": "&", "or": "|", "xor": "^"},
@@ -32,10 +34,7 @@ OPERATORS = {
 FORMS = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in OPERATORS.items()},
     **{f"r{name}": f"{{1}} {sign} {{0}}" for name, sign in OPERATORS.items()},
-    **{
-        name: f"{name}({{0}})"
-        for name in ["len", "str", "repr", "bool", "abs", "int", "float", "bytes", "next", "round"]
-    },
+    **{name: f"{name}({{0}})" for name in BUILT_INS},
     **{"neg": "-{0}", "pos": "+{0}", "invert": "~{0}", "iter": "list({0})", "reversed": "list(reversed({0}))"},
     **{"getitem": "{0}[{1}]", "contains": "{1} in {0}", "call": CALL, "format": "format({0}, {1})"},
     **{"hash": "{0} in {{{0}}}", "getattr": "{0}.name", "enter": ENTER, "exit": ENTER},
@@ -81,9 +80,7 @@ class Entry(NamedTuple):
 def function_in(member: Any) -> Any:
     """The plain function behind descriptors and decorators, if there is one."""
     for _ in range(8):
-        inner = next(
-            (vars_ for name in ("__func__", "fget", "func", "__wrapped__") if (vars_ := _static(member, name))), None
-        )
+        inner = next(filter(None, (_static(member, name) for name in WRAPPER_ATTRIBUTES)), None)
         if inner is None:
             break
         member = inner
@@ -103,9 +100,8 @@ def _static(value: Any, name: str) -> Any:
 
 def arity_of(function: Any, bound: int) -> int:
     code = function.__code__
-    return max(code.co_argcount - len(function.__defaults__ or ()) - bound, 0) or bool(
-        code.co_flags & inspect.CO_VARARGS
-    )
+    required = code.co_argcount - len(function.__defaults__ or ()) - bound
+    return max(required, 0) or bool(code.co_flags & inspect.CO_VARARGS)
 
 
 class Catalog:
@@ -116,24 +112,20 @@ class Catalog:
         self.signatures: dict[str, list[Parameter] | None] = {}
         self.member_lists: dict[type, list[Member]] = {}
         values = {spelling: names.value(spelling) for spelling in list(names.spellings.values())}
-        self.classes = {
-            name: value for name, value in values.items() if isinstance(value, type) and not name.startswith("Frozen")
-        }
+        classes = {name: value for name, value in values.items() if isinstance(value, type)}
+        self.classes = {name: kind for name, kind in classes.items() if not name.startswith("Frozen")}
         self.functions = {name: value for name, value in values.items() if not isinstance(value, type)}
         self.tokens = tokens_in(self.module.tree)
         self.patterns = [value for value in plain_members(self.target).values() if isinstance(value, re.Pattern)]
-        sources = [vars(module).values() for module in names.modules]
-        self.knows_records = any(
-            value is dataclasses.fields or value is dataclasses.is_dataclass for own in sources for value in own
-        )
+        members = (value for module in names.modules for value in vars(module).values())
+        self.knows_records = any(own is dataclasses.fields or own is dataclasses.is_dataclass for own in members)
         self.entries = list(self._entries())
 
     def usage(self, module: str) -> Usage | None:
         own = sys.modules.get(module)
         if module not in self.usages and own and self.project.owns(getattr(own, "__file__", None)):
-            self.usages[module] = Usage(
-                ast.parse(read_source(own.__file__ or "")), plain_members(own), self._parameter_of
-            )
+            tree = ast.parse(read_source(own.__file__ or ""))
+            self.usages[module] = Usage(tree, plain_members(own), self._parameter_of)
         return self.usages.get(module)
 
     def _parameter_of(self, function: Any, place: int | str) -> Shape | None:
@@ -197,11 +189,8 @@ class Catalog:
         if not parameters or parameters[-1].kind is not Kind.VAR_KEYWORD:
             return found
         keywords = found.pop().shape.merged()
-        found += [
-            Parameter(f"{name}=", False, keywords.known("key", name))
-            for name in keywords.names("key")
-            if str(name).isidentifier()
-        ]
+        names = [name for name in keywords.names("key") if str(name).isidentifier()]
+        found += [Parameter(f"{name}=", False, keywords.known("key", name)) for name in names]
         bases = [base for base in getattr(value, "__mro__", ()) if "__init__" in vars(base)][1:2]
         inherited = [own for base in bases for own in self.signature(self.names.spelling(base) or "") or []]
         given = {own.label.rstrip("=") for own in found}
@@ -224,9 +213,8 @@ class Catalog:
         if parameter.kind is Kind.VAR_POSITIONAL:
             return Parameter(f"*{name}", False, shape)
         is_named = parameter.kind is Kind.KEYWORD_ONLY or default is not EMPTY
-        return Parameter(
-            name + "=" * (is_named and parameter.kind is not Kind.POSITIONAL_ONLY), default is EMPTY, shape
-        )
+        label = name + "=" * (is_named and parameter.kind is not Kind.POSITIONAL_ONLY)
+        return Parameter(label, default is EMPTY, shape)
 
     def _line(self, function: Any) -> int:
         return function.__code__.co_firstlineno if function.__code__.co_filename == str(self.module.path) else 0
@@ -240,13 +228,8 @@ class Catalog:
                 for name, member in vars(owner).items():
                     function = function_in(member)
                     is_owned = function and self.project.owns(function.__code__.co_filename)
-                    is_wanted = function and (
-                        self._line(function)
-                        or (name[0] != "_" or name.endswith("__"))
-                        and is_owned
-                        or is_ours
-                        and name[0] != "_"
-                    )
+                    is_public = is_owned and name.endswith("__") or (is_owned or is_ours) and name[0] != "_"
+                    is_wanted = function and (self._line(function) or is_public)
                     found[name] = list(self._uses(spelling, owner, name, member, function)) if is_wanted else []
             self.member_lists[kind] = [member for own in found.values() for member in own]
         return self.member_lists[kind]
@@ -262,14 +245,8 @@ class Catalog:
             needs = template and sum(f"{{{n}}}" in template for n in (1, 2))
             key = key and f"{key}:method" if template == CALL or needs == arity else ""
             if template:
-                yield Member(
-                    subject,
-                    key,
-                    template,
-                    arity if template == CALL else needs or 0,
-                    name[2:-2] in STATEMENT_FORMS,
-                    line,
-                )
+                count = arity if template == CALL else needs or 0
+                yield Member(subject, key, template, count, name[2:-2] in STATEMENT_FORMS, line)
         elif callable(member):
             yield Member(subject, key and f"{key}:method", f"{{0}}.{name}({{arguments}})", arity, line=line)
         else:
@@ -284,19 +261,16 @@ class Catalog:
             function = function_in(value)
             if value.__module__ == self.module.name:
                 line = self._line(function) if function else 0
-                yield Entry(
-                    Member(value.__name__ if line else spelling.rpartition(".")[2], spelling, line=line), spelling
-                )
+                subject = value.__name__ if line else spelling.rpartition(".")[2]
+                yield Entry(Member(subject, spelling, line=line), spelling)
             elif function and spelling[0] != "_" and self._leads_in(function):
                 yield Entry(Member(value.__name__, spelling), spelling)
         for spelling, kind in self.classes.items():
             is_ours = any(base.__module__ == self.module.name for base in kind.__mro__)
             members = [member for member in self.members(kind) if is_ours or self._leads_in(self._function_of(member))]
             if is_ours and not inspect.isabstract(kind) and not issubclass(kind, enum.Enum):
-                maker = function_in(_entered(kind))
-                yield Entry(
-                    Member(f"{kind.__name__}.__init__", spelling, line=self._line(maker) if maker else 0), spelling
-                )
+                line = self._line(maker) if (maker := function_in(_entered(kind))) else 0
+                yield Entry(Member(f"{kind.__name__}.__init__", spelling, line=line), spelling)
             for member in members:
                 is_static = "{arguments}" in member.form and bool(member.key) and ":" not in member.key
                 yield Entry(member, spelling, not is_static)
@@ -346,11 +320,11 @@ class Catalog:
     def having(self, attributes: frozenset[str]) -> list[type]:
         """The project's classes whose instances have most of these attributes."""
 
-        def share(name: str, kind: type) -> float:
+        def share(kind: type) -> float:
             usages = [(self.usage(base.__module__), base.__name__) for base in kind.__mro__]
             shapes = [usage.instances[own] for usage, own in usages if usage and own in usage.instances]
             stored = {attribute for shape in shapes for attribute in shape.names("attribute")}
             return len(attributes & {*dir(kind), *stored, *self._annotations(kind)}) / len(attributes)
 
-        shares = {kind: share(name, kind) for name, kind in self.classes.items()}
+        shares = {kind: share(kind) for kind in self.classes.values()}
         return [kind for kind, own in shares.items() if own >= max(0.6 * max(shares.values()), 0.4)]

@@ -28,21 +28,16 @@ class Doubles:
             return form("mock.AsyncMock(return_value={})", "result", self.maker.of_type(returns, result, depth + 1))
         parameters = {0: "", 1: " x", 2: " a, b"}.get(arity, " *args, **kwargs")
         is_specific = returns not in (EMPTY, Any) and not isinstance(returns, typing.TypeVar) or result.merged().parts
+
+        def returning(template: str) -> Node:
+            return form(template, "result", self.maker.of_type(returns, result, depth + 1))
+
+        stock_weight = 4 * (arity in FUNCTIONS) / (1 + 3 * bool(is_specific))
         return self.maker.one_of(
-            (
-                4 * (arity in FUNCTIONS) / (1 + 3 * bool(is_specific)),
-                lambda: code(self.random.choice(FUNCTIONS[arity or 0])),
-            ),
-            (2, lambda: form(f"lambda{parameters}: {{}}", "result", self.maker.of_type(returns, result, depth + 1))),
+            (stock_weight, lambda: code(self.random.choice(FUNCTIONS[arity or 0]))),
+            (2, lambda: returning(f"lambda{parameters}: {{}}")),
             (2 * (arity not in FUNCTIONS), lambda: code("lambda *args, **kwargs: args")),
-            (
-                0.5,
-                lambda: Node(
-                    "let",
-                    shape.name or "callback",
-                    (form("mock.Mock(return_value={})", "result", self.maker.of_type(returns, result, depth + 1)),),
-                ),
-            ),
+            (0.5, lambda: Node("let", shape.name or "callback", (returning("mock.Mock(return_value={})"),))),
             (0.5, lambda: self.failing(self.random.choice(["ValueError", "KeyError", "OSError", "TypeError"]))),
         )
 

@@ -6,7 +6,7 @@ import ast
 import re
 from dataclasses import dataclass, field
 
-from ..project import dotted
+from ..syntax import FUNCTIONS, dotted
 
 NOW = "1700000000"
 FIXED_UUID = 'lambda: uuid.UUID("12345678-1234-4678-9234-567812345678")'
@@ -76,21 +76,15 @@ class Effect:
 def _imports(tree: ast.Module) -> dict[str, tuple[str, bool]]:
     """For each imported name, what it stands for, and whether the module holds its own reference to that."""
     names = {"input": ("input", True), "open": ("open", True)}
-    inner = {
-        part
-        for node in ast.walk(tree)
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
-        for part in node.body
-    }
+    inner = {part for node in ast.walk(tree) if isinstance(node, FUNCTIONS) for part in node.body}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             for alias in node.names:
                 top = alias.name.partition(".")[0]
                 names[alias.asname or top] = (alias.name if alias.asname else top, False)
         elif isinstance(node, ast.ImportFrom) and not node.level:
-            names.update(
-                (alias.asname or alias.name, (f"{node.module}.{alias.name}", node not in inner)) for alias in node.names
-            )
+            for alias in node.names:
+                names[alias.asname or alias.name] = (f"{node.module}.{alias.name}", node not in inner)
         elif isinstance(node, ast.FunctionDef) and node in tree.body:
             names.pop(node.name, None)
     return names
@@ -133,9 +127,7 @@ class Finder:
 
     def _arguments(self, node: ast.expr) -> Effect | None:
         is_parsing = isinstance(node, ast.Call) and dotted(node.func).endswith((".parse_args", ".parse_known_args"))
-        is_read = (
-            isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load) and self._resolved(node) == "sys.argv"
-        )
+        is_read = self._resolved(node) == "sys.argv" and isinstance(node, ast.Attribute) and type(node.ctx) is ast.Load
         return Effect("sys.argv", "sys.argv", []) if is_parsing or is_read else None
 
     def _call(self, node: ast.Call, is_guarded: bool) -> Effect | None:

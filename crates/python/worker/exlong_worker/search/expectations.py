@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from time import perf_counter
 
 from ..layout import quoted
@@ -43,30 +43,22 @@ def facts_of(run: Run, world: World) -> Iterator[str]:
         yield from observer.facts("error.value.code", run.error.code)
     elif run.error and run.is_deliberate and not is_own_error(run):
         facts = observer.facts("error.value", run.error)
-        yield from (
-            fact
-            for fact in facts
-            if not fact.startswith(("isinstance(error.value,", "type(error.value)"))
-            and fact != 'str(error.value) == ""'
-        )
+        useful = (fact for fact in facts if fact != 'str(error.value) == ""')
+        yield from (fact for fact in useful if not fact.startswith(("isinstance(error.value,", "type(error.value)")))
     elif not run.error and last.head:
         yield from observer.facts(last.head, run.result)
     if run.warning:
         yield from observer.facts("str(caught[0].message)", str(run.warning))
     if world.output.tell():
-        yield from itertools.islice(observer.facts("capsys.readouterr().out", world.output.getvalue()), 1)
+        yield from islice(observer.facts("capsys.readouterr().out", world.output.getvalue()), 1)
     for name in run.script.variables:
         if name != last.head and name in run.namespace:
-            yield from (
-                fact for fact in observer.facts(name, run.namespace[name]) if not fact.startswith(f"isinstance({name},")
-            )
+            facts = observer.facts(name, run.namespace[name])
+            yield from (fact for fact in facts if not fact.startswith(f"isinstance({name},"))
     for step in run.program.kids:
         module, _, name = str(step.head).rpartition(".")
-        if (
-            step.kind == "patch"
-            and step.kids[0].kind == "const"
-            and any(own.__name__ == module for own in world.names.modules)
-        ):
+        is_constant = step.kind == "patch" and step.kids[0].kind == "const"
+        if is_constant and any(own.__name__ == module for own in world.names.modules):
             spelling = f"{world.names.of_module(module)}.{name}"
             run.namespace.setdefault(spelling.partition(".")[0], world.names.value(spelling.partition(".")[0]))
             yield from observer.facts(spelling, world.names.value(spelling))
@@ -81,7 +73,7 @@ def _is_binary(content: bytes) -> bool:
 
 def _file_facts(run: Run, world: World) -> Iterator[str]:
     given = {node.head for node in run.script.hoisted if node.kind == "file"}
-    for path in sorted({*itertools.islice(world.tmp_path.rglob("*"), 6), *(world.tmp_path / name for name in given)}):
+    for path in sorted({*islice(world.tmp_path.rglob("*"), 6), *(world.tmp_path / name for name in given)}):
         name = f"(tmp_path / {quoted(path.relative_to(world.tmp_path).as_posix())})"
         if not path.is_file():
             yield f"{name}.is_dir()" if path.is_dir() else f"not {name}.exists()"
@@ -110,9 +102,7 @@ def holds(fact: str, run: Run, world: World) -> bool:
 def glance(program: Node, world: World, patience: float) -> tuple[Run, list[str]]:
     """A run and its facts, which are not checked."""
     facts: list[str] = []
-    run = world.run(
-        program, lambda run: facts.extend(itertools.islice(facts_of(run, world), MOST_FACTS)), patience=patience
-    )
+    run = world.run(program, lambda run: facts.extend(islice(facts_of(run, world), MOST_FACTS)), patience=patience)
     return run, facts
 
 
@@ -141,9 +131,8 @@ def expectation_of(program: Node, world: World) -> Expectation | None:
         return None
     if raises in ("Exception", "BaseException") and not steady:
         return None
-    expectation = Expectation(
-        program, first.features, first.own_features, raises, _spelling(world, first.warning), steady, seconds
-    )
+    warns = _spelling(world, first.warning)
+    expectation = Expectation(program, first.features, first.own_features, raises, warns, steady, seconds)
     expectation.asserted = set(_plain_facts(expectation, world))
     return expectation if expectation.asserted or raises else None
 
@@ -178,15 +167,13 @@ def difference(expectation: Expectation, world: World) -> str | None:
         def is_as_expected(value: object, spelling: str) -> bool:
             return isinstance(value, eval(spelling, {**world.names.namespace, **run.namespace}))
 
-        is_late = run.step == len(expectation.program.kids) - 1
-        raises_alike = (
-            is_as_expected(run.error, expectation.raises) and is_late if expectation.raises else not run.error
-        )
+        raises, is_late = expectation.raises, run.step == len(expectation.program.kids) - 1
+        raises_alike = is_as_expected(run.error, raises) and is_late if raises else not run.error
         if not raises_alike or (expectation.warns and not is_as_expected(run.warning, expectation.warns)):
             failing.append(OUTCOME)
             return
         facts = sorted(expectation.facts, key=lambda fact: fact not in expectation.asserted)
-        failing.extend(itertools.islice((fact for fact in facts if not holds(fact, run, world)), 1))
+        failing.extend(islice((fact for fact in facts if not holds(fact, run, world)), 1))
 
     run = world.run(expectation.program, check, patience=0.05 + 10 * expectation.seconds)
     return OUTCOME if run.grade == VOID else next(iter(failing), None)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Callable, NamedTuple, TypeVar
 
-from ..project import first_line, functions_of, span
 from ..results import Reason, Violation
+from ..syntax import first_line, functions_of, span
 from ..timers import Timeout
 from .catalog import Entry
 from .expectations import Expectation, has_action
@@ -68,6 +68,13 @@ class State:
     runs: int = 0
 
 
+def attempt(make: Callable[..., T], *arguments: object) -> T | None:
+    """The project's values and annotations can be anything, and one that trips a builder costs only that try."""
+    with contextlib.suppress(Exception):
+        return make(*arguments)
+    return None
+
+
 class Explorer:
     def __init__(self, world: World, state: State, random: Random) -> None:
         self.world, self.state, self.random = world, state, random
@@ -98,23 +105,18 @@ class Explorer:
         features = run.own_features | {outcome} if run.grade < CRASH else run.own_features
         known = [(feature, state.archive.get(feature)) for feature in features]
         better = [feature for feature, old in known if not old or run.grade < old.grade]
-        rivals = [
-            (feature, old)
-            for feature, old in known
-            if old and run.grade == old.grade and length < old.cost - old.length // 2
-        ]
+        equals = [(feature, old) for feature, old in known if old and run.grade == old.grade]
+        rivals = [(feature, old) for feature, old in equals if length < old.cost - old.length // 2]
         if better or (rivals and self.random.random() < 0.3):
             # Asking the supervisor takes longer than most runs, so only what would be kept is put to it.
             if offence := self.world.offence_of(run.program):
                 self._note_obstacle(run, offence)
                 return None
             find = Find(run.program, run.features, features, run.grade, cost_of(run.program, self.variation), length)
-            state.archive.update(
-                dict.fromkeys(better + [feature for feature, old in rivals if find.cost < old.cost], find)
-            )
-            state.gains += (
-                any(type(feature) is int and feature not in state.covered for feature in better) or not state.gains
-            )
+            cheaper = [feature for feature, old in rivals if find.cost < old.cost]
+            state.archive.update(dict.fromkeys(better + cheaper, find))
+            is_gain = any(type(feature) is int and feature not in state.covered for feature in better)
+            state.gains += is_gain or not state.gains
             if better:
                 self._pool(run)
         return run
@@ -145,13 +147,10 @@ class Explorer:
 
     def open_probes(self) -> list[int]:
         archive, covered = self.state.archive, self.state.covered
-        return [
-            n
-            for n in range(len(self.world.probes))
-            if n not in covered and (n not in archive or archive[n].grade > SOUND)
-        ]
+        uncovered = (n for n in range(len(self.world.probes)) if n not in covered)
+        return [n for n in uncovered if n not in archive or archive[n].grade > SOUND]
 
-    def _least_tried(self, options: list[Hashable], weights: list[float] | None = None) -> Hashable:
+    def _least_tried(self, options: list[T], weights: list[float] | None = None) -> T:
         tries = self.state.tries
         weights = [weight / (4 + tries[option]) for option, weight in zip(options, weights or [1.0] * len(options))]
         option = self.random.choices(options, weights)[0]
@@ -160,36 +159,27 @@ class Explorer:
 
     def fresh(self, entry: Entry, count: int) -> Iterator[Run]:
         for _ in range(count):
-            run = self.consider(self.attempt(self.variation.fresh, entry))
+            run = self.consider(attempt(self.variation.fresh, entry))
             if run:
                 yield run
                 # What a function returns may hold the code that is sought, as a closure does.
                 for _ in range(2):
                     is_worth = run and not run.error and (callable(run.result) or self.random.random() < 0.1)
-                    run = self.consider(self.attempt(self.variation.followed, run)) if is_worth else None
+                    run = self.consider(attempt(self.variation.followed, run)) if is_worth else None
                     yield from [run] if run else []
-
-    @staticmethod
-    def attempt(make: Callable[..., T], *arguments: object) -> T | None:
-        """The project's values and annotations can be anything, and one that trips a builder costs only that try."""
-        with contextlib.suppress(Exception):
-            return make(*arguments)
-        return None
 
     def step(self) -> Iterator[Run]:
         """One round of work on something that is not covered."""
         archive, probes, entries = self.state.archive, self.world.probes, self.world.catalog.entries
         waiting = self.open_probes()
-        edge: list[Hashable] = [
-            number for number in waiting if number in archive or probes[number].neighbour in archive
-        ]
+        edge = [number for number in waiting if number in archive or probes[number].neighbour in archive]
         choice = self.random.random()
         if entries and (choice < 0.3 or not archive):
             lines = {probes[number].line for number in waiting}
             weights = [6.0 if not lines.isdisjoint(self.spans.get(entry.member.line, ())) else 1.0 for entry in entries]
-            yield from self.fresh(self._least_tried(list(entries), weights), CHILDREN // 2)  # type: ignore[arg-type]
+            yield from self.fresh(self._least_tried(entries, weights), CHILDREN // 2)
         elif edge and choice < 0.9:
-            yield from self.around(self._least_tried(edge))  # type: ignore[arg-type]
+            yield from self.around(self._least_tried(edge))
         elif archive:
             yield from self._children(self.random.choice(self.finds()).program, Aim(), None)
 
@@ -198,9 +188,8 @@ class Explorer:
         near = number if number in self.state.archive else self.world.probes[number].neighbour
         parents = [find for find in self.finds() if near in find.features]
         if parents:
-            parent = min(
-                self.random.choices(parents, k=2), key=lambda find: (find.grade >= CRASH, self.random.random())
-            )
+            pair = self.random.choices(parents, k=2)
+            parent = min(pair, key=lambda find: (find.grade >= CRASH, self.random.random()))
             yield from self._children(parent.program, aim or self._aim(number, near), near)
 
     def _aim(self, number: int, near: int | None) -> Aim:
@@ -220,13 +209,13 @@ class Explorer:
             choice = self.random.random()
             hints = exact if choice < 0.25 else close if choice < 0.35 else parent.hints if choice < 0.5 else []
             if text and self.random.random() < 0.35:
-                child = self.attempt(variation.with_word, program, text)
+                child = attempt(variation.with_word, program, text)
             elif hints:
-                child = self.attempt(variation.hinted, program, slots, self.random.choice(hints))
+                child = attempt(variation.hinted, program, slots, self.random.choice(hints))
             elif choice > 0.96:
-                child = self.attempt(variation.followed, parent, wanted)
+                child = attempt(variation.followed, parent, wanted)
             else:
-                child = self.attempt(variation.varied, parent, slots, others, words)
+                child = attempt(variation.varied, parent, slots, others, words)
             run = self.consider(child)
             if run:
                 yield run

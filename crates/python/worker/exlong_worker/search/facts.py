@@ -27,7 +27,7 @@ from ..layout import quoted
 from ..relative import METADATA, Relative, installed_versions, relatives, rewritten
 from ..surroundings import local_paths
 from .names import TEST_MODULE, Names
-from .nodes import Node, code, const, form, text_of
+from .nodes import Node, code, const, dict_of, form, text_of
 
 MOST_TEXT = 300
 MOST_ITEMS = 6
@@ -35,6 +35,7 @@ MOST_DEPTH = 3
 SCALARS = (type(None), bool, int, float, str, bytes)
 BY_TEXT = (decimal.Decimal, uuid.UUID, fractions.Fraction, ipaddress.IPv4Address, ipaddress.IPv6Address)
 BY_REPR = (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, datetime.timezone, complex, range)
+MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter, types.MappingProxyType)
 SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "set"}
 
 
@@ -88,14 +89,9 @@ class Observer:
             path = f"tmp_path / {quoted(rest)}" if rest else "tmp_path"
             return code(f"str({path})" if isinstance(value, str) else path)
         if kind in SCALARS:
-            is_sized = kind in (str, bytes)
-            if (
-                is_sized
-                and (len(value) > MOST_TEXT or self.unportable.search(str(value)))
-                or (
-                    kind is int and (abs(value) > 1e30 or self.year.fullmatch(str(value)) and not self.is_year_relative)
-                )
-            ):
+            if kind in (str, bytes) and (len(value) > MOST_TEXT or self.unportable.search(str(value))):
+                raise NoLiteral
+            if kind is int and (abs(value) > 1e30 or self.year.fullmatch(str(value)) and not self.is_year_relative):
                 raise NoLiteral
             return const(value)
         if isinstance(value, tuple) and hasattr(kind, "_fields") and self._spelling(kind):
@@ -103,24 +99,17 @@ class Observer:
         if kind in SEQUENCES:
             items = [self._literal(item, allowance) for item in value]
             return Node(SEQUENCES[kind], None, tuple(sorted(items, key=text_of) if SEQUENCES[kind] == "set" else items))
-        if kind in (
-            dict,
-            collections.OrderedDict,
-            collections.defaultdict,
-            collections.Counter,
-            types.MappingProxyType,
-        ):
-            return Node(
-                "dict", None, tuple([self._literal(part, allowance) for pair in value.items() for part in pair])
+        if kind in MAPPINGS:
+            return dict_of(
+                [(self._literal(key, allowance), self._literal(own, allowance)) for key, own in value.items()]
             )
         if kind in BY_TEXT or isinstance(value, pathlib.PurePath):
             maker = "pathlib.Path" if isinstance(value, pathlib.Path) else self._spelling(kind)
             return form(f"{maker}({{}})", "fixed", self._literal(str(value), allowance))
         if isinstance(value, BY_REPR):
             text = re.sub(r"^Frozen(\w+)", lambda name: f"datetime.{name[1].lower()}", repr(value))
-            if re.match(r"datetime\.|range|[\d(-]", text) and not re.search(
-                rf"['<]|zoneinfo|{self.year.pattern}", text
-            ):
+            is_local = re.search(rf"['<]|zoneinfo|{self.year.pattern}", text)
+            if re.match(r"datetime\.|range|[\d(-]", text) and not is_local:
                 return code(text)
         elif isinstance(value, (type, enum.Enum, types.FunctionType)) and self._spelling(value):
             return code(self._spelling(value) or "")
@@ -147,7 +136,8 @@ class Observer:
         elif isinstance(value, mock.NonCallableMock):
             yield from self._calls(name, value, depth)
         elif isinstance(value, re.Match):
-            yield from itertools.chain(self.facts(f"{name}.group()", value.group()), self._groups(name, value))
+            yield from self.facts(f"{name}.group()", value.group())
+            yield from self.facts(f"{name}.groups()", value.groups()) if value.re.groups else []
         elif isinstance(value, re.Pattern):
             yield from self.facts(f"{name}.pattern", value.pattern)
         elif isinstance(value, (io.StringIO, io.BytesIO)):
@@ -156,10 +146,6 @@ class Observer:
             yield from self._long_text(name, value)
         elif not inspect.isroutine(value) and not inspect.ismodule(value) and depth <= MOST_DEPTH:
             yield from self._parts(name, value, depth)
-
-    def _groups(self, name: str, match: re.Match[Any]) -> Iterator[str]:
-        if match.re.groups:
-            yield from self.facts(f"{name}.groups()", match.groups())
 
     def _long_text(self, name: str, value: Any) -> Iterator[str]:
         mark = self.unportable.search(value if isinstance(value, str) else value.decode("latin-1"))
@@ -182,17 +168,13 @@ class Observer:
             yield f"{name}.call_count == {value.call_count}"
         for index, argument in enumerate(value.call_args.args[:2] if calls and depth < MOST_DEPTH else []):
             yield from itertools.islice(self.facts(f"{name}.call_args.args[{index}]", argument, MOST_DEPTH), 1)
-        children = [("return_value", value.return_value)] * bool(calls and not value.side_effect) + sorted(
-            value._mock_children.items()
-        )
+        children = [("return_value", value.return_value)] * bool(calls and not value.side_effect)
+        children += sorted(value._mock_children.items())
         idle = f"{name}.return_value.call_count == 0"
         for child, inner in children if depth < MOST_DEPTH else []:
             if isinstance(inner, (mock.NonCallableMock, types.SimpleNamespace)) and not child.startswith("_"):
-                yield from (
-                    fact
-                    for fact in self.facts(f"{name}.{child}", inner, depth + 1)
-                    if ".call_" in fact and fact != idle
-                )
+                facts = self.facts(f"{name}.{child}", inner, depth + 1)
+                yield from (fact for fact in facts if ".call_" in fact and fact != idle)
 
     def _parts(self, name: str, value: Any, depth: int) -> Iterator[str]:
         kind, inner = type(value), []
@@ -208,9 +190,8 @@ class Observer:
             inner.append((f"str({name})", str(value)))
         elif isinstance(value, (dict, types.MappingProxyType)) or (isinstance(value, Mapping) and depth < 2):
             keys = {key: node for key in itertools.islice(value, 3 * MOST_ITEMS) if (node := self.literal(key))}
-            yield from (
-                self.facts(f"set({name})", set(value)) if len(keys) == len(value) else [f"len({name}) == {len(value)}"]
-            )
+            is_whole = len(keys) == len(value)
+            yield from self.facts(f"set({name})", set(value)) if is_whole else [f"len({name}) == {len(value)}"]
             inner += [(f"{name}[{text_of(node)}]", value[key]) for key, node in keys.items()]
         elif isinstance(value, (list, tuple, collections.deque, set, frozenset)):
             yield f"len({name}) == {len(value)}"
@@ -220,9 +201,8 @@ class Observer:
         # What is set says more than what is empty.
         inner.sort(key=lambda pair: pair[1] is None or (type(pair[1]) in (bool, str, list, dict) and not pair[1]))
         for path, part in inner:
-            if part is not value and (
-                kind is not types.SimpleNamespace or not callable(part) or hasattr(part, "called")
-            ):
+            is_plain_method = kind is types.SimpleNamespace and callable(part) and not hasattr(part, "called")
+            if part is not value and not is_plain_method:
                 yield from self.facts(path, part, depth + 1)
 
     def _attributes(self, value: Any) -> Iterator[tuple[str, Any]]:

@@ -6,17 +6,18 @@ import heapq
 import re
 from collections.abc import Hashable, Sequence
 from time import monotonic
-from typing import Callable
+from typing import Callable, TypeVar
 
 from .. import forking
 from ..mutants import Mutant
+from ..syntax import words_in
 from .expectations import OUTCOME, Expectation, difference, expectation_of, glance
-from .exploring import Aim, Explorer, Find
+from .exploring import Aim, Explorer, Find, attempt
 from .nodes import Node, script_of
-from .probes import words_in
 from .shrinking import cost_of, shrunk
 from .world import CRASH, PATIENCE, SOUND, VOID, Run
 
+T = TypeVar("T")
 MOST_FROM_ARCHIVE = 25
 MOST_AT_ONCE = 3
 MOST_WORDED = 16
@@ -27,16 +28,10 @@ GRACE = 1.5
 class Hunter:
     def __init__(self, explorer: Explorer, mutants: Sequence[Mutant], mark: Callable[[int], None]) -> None:
         """`mark` is told which mutant is running, or -1, in case it takes the process down."""
-        self.explorer, self.world, self.state, self.mutants, self.mark = (
-            explorer,
-            explorer.world,
-            explorer.state,
-            mutants,
-            mark,
-        )
-        self.statements = {
-            probe.line: n for n, probe in reversed(list(enumerate(self.world.probes))) if probe.kind == "statement"
-        }
+        self.explorer, self.world, self.state = explorer, explorer.world, explorer.state
+        self.mutants, self.mark = mutants, mark
+        probes = reversed(list(enumerate(self.world.probes)))
+        self.statements = {probe.line: number for number, probe in probes if probe.kind == "statement"}
 
     def probe_of(self, mutant: Mutant) -> int | None:
         return self.statements.get(mutant.statement) if mutant.owners else None
@@ -64,23 +59,16 @@ class Hunter:
         state = self.state
         goals = {n for n, probe in enumerate(self.world.probes) if probe.kind != "condition" and n not in state.covered}
         # A module of constants and patterns has no probes, but needs a test to be imported.
-        wanted: set[Hashable] = {
-            feature
-            for feature, find in state.archive.items()
-            if find.grade < CRASH and (feature in goals or not self.world.probes)
-        }
+        usable = {feature for feature, find in state.archive.items() if find.grade < CRASH}
+        wanted = {feature for feature in usable if feature in goals or not self.world.probes}
         wanted.difference_update(*(expectation.own_features for expectation in state.chosen))
         if not self.world.probes:
+            taken = [own.program for own in state.chosen]
             wanted = {
-                feature
-                for feature in wanted
-                if all(own.program != state.archive[feature].program for own in state.chosen)
-                and not state.tries["chosen", feature]
+                own for own in wanted if state.archive[own].program not in taken and not state.tries["chosen", own]
             }
         while wanted and monotonic() < until:
-            finds = dict.fromkeys(
-                state.archive[feature] for feature in sorted(wanted, key=str) if feature in state.archive
-            )
+            finds = dict.fromkeys(state.archive[own] for own in sorted(wanted, key=str) if own in state.archive)
             if not finds:
                 break
             best = min(finds, key=lambda find: (find.grade, (find.cost + 100) / len(find.own_features & wanted) ** 0.5))
@@ -96,12 +84,15 @@ class Hunter:
             state.tries.update(("chosen", feature) for feature in best.own_features if not duty)
         return monotonic() < until
 
-    def _under(self, mutant: Mutant, expectation: Expectation) -> str | None:
+    def _mutated(self, mutant: Mutant, work: Callable[[], T]) -> T:
         self.mark(mutant.number)
         with self.world.patcher.applied(mutant):
-            found = difference(expectation, self.world)
+            result = work()
         self.mark(-1)
-        return found
+        return result
+
+    def _under(self, mutant: Mutant, expectation: Expectation) -> str | None:
+        return self._mutated(mutant, lambda: difference(expectation, self.world))
 
     def _credit(self, mutant: Mutant, expectation: Expectation, fact: str) -> None:
         expectation.kills[mutant.number] = fact
@@ -124,11 +115,8 @@ class Hunter:
         """An assertion that a test has anyway is better than one more."""
         probe, spare = self.probe_of(mutant), []
         for expectation in chosen:
-            fact = (
-                self._under(mutant, expectation)
-                if probe in expectation.features and self._is_new(mutant, expectation.program)
-                else None
-            )
+            is_worth = probe in expectation.features and self._is_new(mutant, expectation.program)
+            fact = self._under(mutant, expectation) if is_worth else None
             if fact == OUTCOME or fact in expectation.asserted:
                 return self._credit(mutant, expectation, fact or "")
             spare += [(expectation, fact)] if fact else []
@@ -152,17 +140,9 @@ class Hunter:
         return True
 
     def _differs(self, mutant: Mutant, run: Run, facts: list[str]) -> bool:
-        self.mark(mutant.number)
-        with self.world.patcher.applied(mutant):
-            other, other_facts = glance(run.program, self.world, 0.05)
-        self.mark(-1)
-        is_silenced = run.warning and not other.warning
-        return (
-            other.grade == VOID
-            or type(other.error) is not type(run.error)
-            or bool(is_silenced)
-            or not set(facts) <= set(other_facts)
-        )
+        other, other_facts = self._mutated(mutant, lambda: glance(run.program, self.world, 0.05))
+        ends_otherwise = other.grade == VOID or type(other.error) is not type(run.error)
+        return ends_otherwise or bool(run.warning and not other.warning) or not set(facts) <= set(other_facts)
 
     def _try_program(self, mutants: Sequence[Mutant], program: Node, until: float) -> None:
         run, facts = glance(program, self.world, 0.05)
@@ -173,9 +153,8 @@ class Hunter:
     def _adopt_killer(self, mutant: Mutant, program: Node, until: float) -> None:
         def keeps(candidate: Node) -> bool:
             run = self._is_plain(candidate, SOUND)
-            return bool(run and self.probe_of(mutant) in run.features) and self._differs(
-                mutant, *glance(candidate, self.world, 0.05)
-            )
+            reaches = bool(run and self.probe_of(mutant) in run.features)
+            return reaches and self._differs(mutant, *glance(candidate, self.world, 0.05))
 
         expectation = expectation_of(program, self.world)
         if not expectation or not self._under(mutant, expectation) or not self._is_plain(program, SOUND):
@@ -210,23 +189,18 @@ class Hunter:
     def _aim(self, mutant: Mutant) -> Aim:
         value = getattr(mutant.original, "value", None)
         words = {*words_in(mutant.original), *re.findall(r"\w+", self.world.module.lines[mutant.line - 1])}
-        return Aim(
-            (mutant.statement, mutant.line),
-            tuple(sorted(words)),
-            value if isinstance(value, str) and len(value) < 30 else "",
-        )
+        text = value if isinstance(value, str) and len(value) < 30 else ""
+        return Aim((mutant.statement, mutant.line), tuple(sorted(words)), text)
 
     def _worded(self, mutant: Mutant, finds: Sequence[Find]) -> list[Node]:
         """Programs that use a string of a table, or the module-level value that the mutant is in."""
         explorer, text = self.explorer, self._aim(mutant).text
         parents = explorer.random.choices(finds, k=MOST_WORDED) if text and finds else []
-        runs = [
-            explorer.consider(explorer.attempt(explorer.variation.with_word, find.program, text)) for find in parents
-        ]
+        runs = [explorer.consider(attempt(explorer.variation.with_word, find.program, text)) for find in parents]
         variable = self.world.module.lines[mutant.statement - 1].partition("=")[0].partition(":")[0].strip()
         entries = [entry for entry in self.world.catalog.entries if entry.member.subject == variable]
         for entry in entries * (MOST_WORDED // len(entries) + 1) if entries else []:
-            runs.append(explorer.consider(explorer.attempt(explorer.variation.fresh, entry)))
+            runs.append(explorer.consider(attempt(explorer.variation.fresh, entry)))
         return [run.program for run in runs if run and run.grade == SOUND and not run.changed]
 
     def on_import(self, mutant: Mutant) -> None:

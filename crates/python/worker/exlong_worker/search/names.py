@@ -11,9 +11,8 @@ import sys
 from types import CodeType, ModuleType
 from typing import Any
 
-from ..cases import free_names
-from ..lookup import top_level
 from ..project import Module, Project, plain_members
+from ..syntax import free_names, top_level
 
 MODULES = [
     *["asyncio", "collections", "contextlib", "dataclasses", "datetime", "decimal", "enum", "fractions", "io"],

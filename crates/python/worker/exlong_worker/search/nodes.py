@@ -19,11 +19,12 @@ from __future__ import annotations
 
 import keyword
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..layout import quoted
+from ..syntax import unused_name
 
 Path = tuple[int, ...]
 SET_UP = ("patch", "env")
@@ -63,6 +64,15 @@ def program_of(steps: Sequence[Node]) -> Node:
     return Node("program", None, tuple(steps))
 
 
+def dict_of(pairs: Iterable[tuple[Node, Node]]) -> Node:
+    return Node("dict", None, tuple([part for pair in pairs for part in pair]))
+
+
+def patch_target(step: Node) -> str:
+    """What a step of the set-up replaces: a dotted path, or an environment variable after `$`."""
+    return str(step.head) if step.kind == "patch" else f"${step.head}"
+
+
 def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
     yield path, node
     for index, kid in enumerate(node.kids):
@@ -72,10 +82,8 @@ def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
 def replaced(node: Node, path: Path, new: Node) -> Node:
     if not path:
         return new
-    index = path[0]
-    return Node(
-        node.kind, node.head, (*node.kids[:index], replaced(node.kids[index], path[1:], new), *node.kids[index + 1 :])
-    )
+    index, kids = path[0], node.kids
+    return Node(node.kind, node.head, (*kids[:index], replaced(kids[index], path[1:], new), *kids[index + 1 :]))
 
 
 def with_argument(call: Node, label: str, value: Node | None) -> Node:
@@ -90,7 +98,7 @@ def with_argument(call: Node, label: str, value: Node | None) -> Node:
 def with_key(mapping: Node, key: Node, value: Node) -> Node:
     pairs = dict(zip(mapping.kids[::2], mapping.kids[1::2]))
     pairs[key] = value
-    return Node("dict", None, tuple(part for pair in pairs.items() for part in pair))
+    return dict_of(pairs.items())
 
 
 def constant_text(value: Any) -> str:
@@ -100,12 +108,7 @@ def constant_text(value: Any) -> str:
 
 
 def free_name(wanted: str, *taken: Container[str], joint: str = "_") -> str:
-    name, number = wanted if wanted.isidentifier() else "value", 1
-    stem = name
-    while keyword.iskeyword(name) or any(name in names for names in taken):
-        number += 1
-        name = f"{stem}{joint}{number}"
-    return name
+    return unused_name(wanted if wanted.isidentifier() else "value", keyword.kwlist, *taken, joint=joint)
 
 
 @dataclass
@@ -180,10 +183,8 @@ class Script:
             lenient = ", raising=False" * step.head.endswith((".open", ".input"))
             text = f"monkeypatch.setattr({quoted(step.head)}, {value}{lenient})"
         elif step.kind == "env":
-            setting = (
-                f"setenv({quoted(step.head)}, {value})" if value else f"delenv({quoted(step.head)}, raising=False)"
-            )
-            text = f"monkeypatch.{setting}"
+            name = quoted(step.head)
+            text = f"monkeypatch.setenv({name}, {value})" if value else f"monkeypatch.delenv({name}, raising=False)"
         elif step.kind == "enter":
             text = f"with {value} as {step.head}:\n    pass" if step.head else f"with {value}:\n    {RAISE_INSIDE}"
         else:

@@ -10,24 +10,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..project import FUNCTIONS, dotted, is_docstring
+from ..syntax import FUNCTIONS, dotted, is_docstring, words_in
 from .effects import Effect, Finder
 from .shapes import REGEX_METHODS
 
 MOST_HINTS = 400
 OPERATORS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
-TEXT_METHODS = {
-    "startswith",
-    "endswith",
-    "partition",
-    "rpartition",
-    "rsplit",
-    "find",
-    "rfind",
-    "index",
-    "count",
-    "replace",
-}
+TEXT_METHODS = {"startswith", "endswith", "partition", "rpartition", "rsplit", "replace"}
+TEXT_METHODS |= {"find", "rfind", "index", "count"}
 WATCHED_METHODS = {*REGEX_METHODS, *TEXT_METHODS, "get", "pop"}
 NUMBERS = (int, float)
 
@@ -143,11 +133,6 @@ def _call(name: str, *arguments: Any) -> ast.expr:
     return ast.Call(ast.Name(f"_exlong_{name}", ast.Load()), nodes, [])  # type: ignore[arg-type]
 
 
-def words_in(node: ast.AST) -> tuple[str, ...]:
-    parts = (getattr(part, "attr", getattr(part, "id", getattr(part, "value", None))) for part in ast.walk(node))
-    return tuple(part for part in parts if isinstance(part, str))
-
-
 class EffectMarker(ast.NodeTransformer):
     """Announces each effect in a function before it happens."""
 
@@ -197,9 +182,8 @@ class Prober(ast.NodeTransformer):
         probed: list[ast.stmt] = []
         for node in body:
             if not is_docstring(node) and not isinstance(node, (ast.Global, ast.Nonlocal)):
-                probed.append(
-                    ast.copy_location(ast.Expr(self._probe(node.lineno, "statement", neighbour, words)), node)
-                )
+                probe = self._probe(node.lineno, "statement", neighbour, words)
+                probed.append(ast.copy_location(ast.Expr(probe), node))
                 neighbour = self.current = len(self.probes) - 1
                 words = self._statement(node, neighbour)
             probed.append(node)
@@ -217,12 +201,7 @@ class Prober(ast.NodeTransformer):
                 node.test = self._condition(value)
             elif name in ("body", "orelse", "finalbody") and value:
                 setattr(node, name, self._block(value, own, words))
-            elif (
-                name == "orelse"
-                and not isinstance(node, ast.Try)
-                and hasattr(node, "body")
-                and not hasattr(node, "handlers")
-            ):
+            elif name == "orelse" and not hasattr(node, "handlers"):
                 node.orelse = [ast.copy_location(ast.Expr(self._probe(node.lineno, "otherwise", own, words)), node)]
             elif name in ("handlers", "cases"):
                 for clause in value:

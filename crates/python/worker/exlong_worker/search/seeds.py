@@ -6,13 +6,13 @@ import ast
 import doctest
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from ..layout import flat
-from ..project import DEFINITIONS, FUNCTIONS, Module, dotted
+from ..project import Module
+from ..syntax import DEFINITIONS, FUNCTIONS, dotted
 from .catalog import CALL, Catalog
 from .facts import SCALARS
-from .nodes import Call, Node, code, const, free_name, program_of
+from .nodes import Call, Node, code, const, dict_of, free_name, program_of
 
 MOST_STEPS = 8
 CONTAINERS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
@@ -78,9 +78,8 @@ class Reader:
         if not any(self._uses(value)):
             self.variables[name] = node, ""
             return
-        own = free_name(
-            "value" if name == "result" else name, self.names.statements, {step.head for step in self.steps}
-        )
+        taken = {step.head for step in self.steps}
+        own = free_name("value" if name == "result" else name, self.names.statements, taken)
         self.steps.append(Node("step", own, (node,)))
         self.variables[name] = code(own), node.head.key.partition(".")[0] if node.kind == "call" else ""
 
@@ -119,9 +118,7 @@ class Reader:
         if type(node) in CONTAINERS:
             return Node(CONTAINERS[type(node)], None, tuple(map(self._node, getattr(node, "elts", []))))
         if isinstance(node, ast.Dict) and all(node.keys):
-            return Node(
-                "dict", None, tuple(self._node(part) for pair in zip(node.keys, node.values) for part in pair if part)
-            )
+            return dict_of((self._node(key), self._node(value)) for key, value in zip(node.keys, node.values) if key)
         if isinstance(node, ast.Await):
             return self._node(node.value)
         if isinstance(node, ast.Call) and all(keyword.arg for keyword in node.keywords):
@@ -132,21 +129,15 @@ class Reader:
 
     def _call(self, node: ast.Call) -> Node:
         key = self._spelling(node.func)
-        receiver, template, subject = (
-            self._node(node.func),
-            CALL,
-            key.rpartition(".")[2] + ".__init__" * (key in self.catalog.classes),
-        )
+        receiver, template = self._node(node.func), CALL
+        subject = key.rpartition(".")[2] + ".__init__" * (key in self.catalog.classes)
         if not key and isinstance(node.func, ast.Attribute):
             receiver, template = self._node(node.func.value), f"{{0}}.{node.func.attr}({{arguments}})"
-            made: Any = (
-                receiver.head.key.partition(".")[0] if receiver.kind == "call" else self._spelling(node.func.value)
-            )
+            made = receiver.head.key.partition(".")[0] if receiver.kind == "call" else self._spelling(node.func.value)
             kind = self.catalog.classes.get(self.variables.get(dotted(node.func.value), (None, made))[1])
             members = [own for own in (self.catalog.members(kind) if kind else []) if own.form == template]
-            key, subject = (
-                (members[0].key, members[0].subject) if members else ("", made * (made in self.names.constants))
-            )
+            constant = made * (made in self.names.constants)
+            key, subject = (members[0].key, members[0].subject) if members else ("", constant)
         names = [own.label.rstrip("=") for own in self.catalog.signature(key) or []]
         labels = [names[at] if at < len(names) else "" for at in range(len(node.args))]
         labels += [f"{keyword.arg}=" for keyword in node.keywords]

@@ -9,7 +9,7 @@ import sys
 import types
 from collections.abc import Iterator
 
-from ..describing import snake_case
+from ..syntax import snake_case
 from . import texts
 from .effects import Effect
 from .facts import SCALARS
@@ -120,9 +120,8 @@ class Settler:
         is_object = shape.names("attribute") and not re.search(r"output|gethost", effect.called)
         answer = maker.doubles.stub(shape, 0, "mock.MagicMock") if is_object else maker.make(shape, 1)
         if errors and choice < 0.55:
-            return form(
-                f"{kind}(side_effect=[{maker.doubles.error(self.random.choice(errors))}, {{}}])", "same", answer
-            )
+            error = maker.doubles.error(self.random.choice(errors))
+            return form(f"{kind}(side_effect=[{error}, {{}}])", "same", answer)
         return form(f"{kind}(return_value={{}})", "same", answer)
 
     def _exception(self, module: str, name: str) -> str | None:
@@ -137,9 +136,8 @@ class Settler:
         program, last = run.program, len(run.program.kids) - 1
         action = program.kids[last].kids[0]
         is_quiet = not run.error and type(run.result) in SCALARS[:2]
-        for index, (label, kid) in enumerate(
-            zip(action.head.labels, action.kids[1:]) if action.kind == "call" else [], 1
-        ):
+        arguments = zip(action.head.labels, action.kids[1:]) if action.kind == "call" else []
+        for index, (label, kid) in enumerate(arguments, 1):
             is_spy = kid.kind == "stub" and any("mock." in str(part.head) for _, part in walk(kid))
             if is_spy or is_quiet and kid.kind in ("list", "dict", "set", "stub", "call"):
                 name = free_name(label.strip("*=_") or "argument", self.world.names.statements)
@@ -149,6 +147,5 @@ class Settler:
 
 def is_own_error(run: Run) -> bool:
     """Whether the exception is one that the test itself supplied."""
-    return bool(run.error and SIMULATED in run.error.args) and (
-        RAISE_INSIDE in run.script.text or not run.is_deliberate
-    )
+    is_simulated = bool(run.error and SIMULATED in run.error.args)
+    return is_simulated and (RAISE_INSIDE in run.script.text or not run.is_deliberate)

@@ -4,29 +4,19 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import inspect
 import re
 from collections.abc import Iterable
 from typing import Any, Callable, Optional
 
-from ..project import FUNCTIONS, Function, dotted, first_line, is_docstring
+from ..syntax import FUNCTIONS, Function, called_name, dotted, first_line, is_docstring
 
 MOST_LINKED = 30
 EMPTY = inspect.Parameter.empty
 # These give back something much like their argument.
-PRESERVING = {
-    "list",
-    "tuple",
-    "set",
-    "sorted",
-    "reversed",
-    "iter",
-    "copy",
-    "deepcopy",
-    "frozenset",
-    "cleandoc",
-    "dedent",
-}
+PRESERVING = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter"}
+PRESERVING |= {"copy", "deepcopy", "cleandoc", "dedent"}
 PRESERVING_METHODS = {"strip", "lstrip", "rstrip", "lower", "upper", "casefold", "copy", "replace", "expandtabs"}
 GUESSES = {
     **dict.fromkeys(["int", "float", "range", "abs", "round", "divmod", "sqrt", "floor", "ceil", "sleep"], "number"),
@@ -223,12 +213,8 @@ class Usage:
         return owner and owner.part("attribute", node.attr)
 
     def _on_subscript(self, node: ast.Subscript) -> Shape | None:
-        owner, index, key, table = (
-            self._visit(node.value),
-            self._visit(node.slice),
-            self._value(node.slice),
-            self._value(node.value),
-        )
+        owner, index = self._visit(node.value), self._visit(node.slice)
+        key, table = self._value(node.slice), self._value(node.value)
         if index and isinstance(table, dict):
             index.constants += list(table)[:30]
         if not owner or isinstance(node.slice, ast.Slice):
@@ -324,7 +310,7 @@ class Usage:
         function = self._value(node.func)
         arguments = [self._visit(argument) for argument in node.args]
         keywords = {keyword.arg: self._visit(keyword.value) for keyword in node.keywords}
-        name, values = getattr(node.func, "attr", dotted(node.func)), [*map(self._value, node.args), EMPTY, EMPTY]
+        name, values = called_name(node), [*map(self._value, node.args), EMPTY, EMPTY]
         first = arguments[0] if arguments else None
         if isinstance(node.func, ast.Attribute) and ast.unparse(node.func.value) == "super()":
             bases = getattr(self.owner, "__mro__", ())[1:]
@@ -334,9 +320,8 @@ class Usage:
                 shape.links.append(lambda place=place: self.parameter_of(function, place))  # type: ignore[misc]
         pattern = self._value(node.func.value) if isinstance(node.func, ast.Attribute) else EMPTY
         if name in REGEX_METHODS and arguments and (pattern is re or isinstance(pattern, re.Pattern)):
-            self._note_pattern(
-                values[0] if pattern is re else pattern, arguments[(pattern is re) + name.startswith("sub") :]
-            )
+            subjects = arguments[(pattern is re) + name.startswith("sub") :]
+            self._note_pattern(values[0] if pattern is re else pattern, subjects)
         elif first and name == "isinstance":
             first.types += values[1] if isinstance(values[1], tuple) else [values[1]] * (values[1] is not EMPTY)
         elif first and name in ("hasattr", "getattr") and isinstance(values[1], str):
@@ -353,18 +338,12 @@ class Usage:
         if (receiver and name in PRESERVING_METHODS) or (first and name in PRESERVING and not callee):
             return receiver or first
         if callee:
-            callee.arity = len(node.args) if not node.keywords and "*" not in map(_star, node.args) else -1
+            callee.arity = len(node.args) if not node.keywords and ast.Starred not in map(type, node.args) else -1
         result = callee.part("result") if callee else Shape("", self.tokens)
         self.results[node.end_lineno or 0, node.end_col_offset or 0] = result
         return result
 
     def _note_pattern(self, pattern: Any, subjects: list[Shape | None]) -> None:
         if subjects and subjects[0] and isinstance(pattern, (str, re.Pattern)):
-            try:
+            with contextlib.suppress(re.error):
                 subjects[0].patterns.append(re.compile(pattern))
-            except re.error:
-                return
-
-
-def _star(node: ast.expr) -> str:
-    return "*" * isinstance(node, ast.Starred)

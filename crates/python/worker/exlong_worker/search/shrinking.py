@@ -63,12 +63,8 @@ def _is_odd(slot: Slot) -> bool:
     if maker in STOCK_CLASSES and isinstance(shape.annotation, type):
         return not _fits(STOCK_CLASSES[maker], shape.annotation)
     if not kind:
-        return (
-            node.kind != "let"
-            and shape.annotation in (int, bool, float)
-            or shape.annotation is str
-            and node.kind != "form"
-        )
+        is_number = shape.annotation in (int, bool, float)
+        return is_number and node.kind != "let" or shape.annotation is str and node.kind != "form"
     return not _fits(kind, shape.annotation) and not (kind is str and shape.annotation is collections.abc.Sequence)
 
 
@@ -121,9 +117,8 @@ def _simpler_records(program: Node, record: Node) -> Iterator[Node]:
     options.append(record._replace(head=(record.head[0], "")))
     for at, own in enumerate(fields):
         kinds = [code("int"), code("typing.Any"), *(own.kids[0].kids if own.kids[0].kind == "form" else ())]
-        options += [replaced(record, (at, 0), kind) for kind in kinds] + [
-            replaced(record, (at,), own._replace(kids=own.kids[:1]))
-        ]
+        options += [replaced(record, (at, 0), kind) for kind in kinds]
+        options.append(replaced(record, (at,), own._replace(kids=own.kids[:1])))
     return (_with_record(program, record, option) for option in options if option != record)
 
 
@@ -148,12 +143,8 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
         if _is_odd(slot):
             options = [const(True), const(False), *options, *(variation.maker.make(shape, 2) for _ in range(3))]
         elif node.kind == "form" and node.head[1] == "type":
-            options = [
-                code("int"),
-                code("str"),
-                *node.kids,
-                *(replaced(node, (at,), code("int")) for at in range(len(node.kids))),
-            ]
+            with_ints = [replaced(node, (at,), code("int")) for at in range(len(node.kids))]
+            options = [code("int"), code("str"), *node.kids, *with_ints]
         elif node.kind == "const" and isinstance(node.head, (str, bytes)):
             options = list(map(const, [*samples_for(shape.name)[:1], "abc", "", *_shorter(node.head)]))
         elif node.kind == "const":

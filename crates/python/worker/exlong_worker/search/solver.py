@@ -21,14 +21,15 @@ from typing import TYPE_CHECKING, Callable, TypeVar
 from .. import forking, varying
 from ..cases import Case
 from ..private import Private
-from ..project import Module, Project, first_line, read_source
+from ..project import Module, Project, read_source
 from ..relative import is_version_name
 from ..results import Reason
-from ..sessions import Session, in_session, warm_up
+from ..sessions import Session, file_of, in_session, warm_up
+from ..syntax import first_line
 from ..trials import trial_files
 from . import seeds
 from .expectations import OUTCOME, Expectation, difference, expectation_of, holds
-from .exploring import Explorer, State
+from .exploring import Explorer, State, attempt
 from .killing import Hunter
 from .nodes import Node, code, const, program_of, script_of, subject_of
 from .world import SOUND, Instruments, World
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from ..suite import Suite
 
 T = TypeVar("T")
+BRANCHING = (ast.If, ast.For, ast.AsyncFor, ast.While)
 EPOCH = 1.5
 # A stage ends when this many runs for each open goal have gained nothing, or as many as its last gain took.
 PATIENCE = 700
@@ -56,9 +58,7 @@ def in_world(project: Project, module: Module, private: Private, path: object, b
 
 def _covered_probes(suite: Suite, world: World) -> set[int]:
     covered = suite.covered()
-    branching = [
-        node for node in ast.walk(suite.module.tree) if isinstance(node, (ast.If, ast.For, ast.AsyncFor, ast.While))
-    ]
+    branching = [node for node in ast.walk(suite.module.tree) if isinstance(node, BRANCHING)]
     bodies = {node.lineno: first_line(node.body[0]) for node in branching}
     missing = suite.goals.all - covered
     lacking = {line for line, target in missing if target and target != bodies.get(line)}
@@ -161,7 +161,7 @@ class Search:
             for parameter in catalog.signature(key) or []:
                 parameter.shape.merged()
         self.state.pool["str"] = list(map(const, seeds.quotations(self.world.module)))
-        programs = [program for source in sources for program in Explorer.attempt(reader.programs, source) or []]
+        programs = [program for source in sources for program in attempt(reader.programs, source) or []]
         gc.freeze()
 
         def sow(hunter: Hunter, end: float) -> bool:
@@ -169,9 +169,10 @@ class Search:
             while monotonic() < end and tries["seeds"] < len(programs) + len(catalog.entries):
                 at = tries["seeds"]
                 tries["seeds"] += 1
-                explorer.consider(programs[at]) if at < len(programs) else list(
-                    explorer.fresh(catalog.entries[at - len(programs)], 6)
-                )
+                if at < len(programs):
+                    explorer.consider(programs[at])
+                else:
+                    list(explorer.fresh(catalog.entries[at - len(programs)], 6))
             return monotonic() < end
 
         self._through(sow, until)
@@ -248,9 +249,8 @@ class Search:
             return monotonic() + fraction * (end - monotonic())
 
         # Checking in other interpreters comes last, and may be needed twice.
-        end = self.until - min(
-            2 * OTHER_INTERPRETERS * (self.suite.project.launch + self.suite.start_up), 0.3 * (self.until - monotonic())
-        )
+        checking = 2 * OTHER_INTERPRETERS * (self.suite.project.launch + self.suite.start_up)
+        end = self.until - min(checking, 0.3 * (self.until - monotonic()))
         self.prepare(sources, share(0.25))
         is_exhausted = self._while_gaining(self._explore, share(0.45))
         self._harvest(share(0.7))
@@ -278,8 +278,7 @@ class Search:
 
 
 def _existing_tests(suite: Suite) -> list[str]:
-    tests = [test for own in suite.baseline.reaching.get(suite.module.name, {}).values() for test in own]
-    files = sorted({test.partition("::")[0] for test in tests})
+    files = sorted(set(map(file_of, suite.baseline.tests_using(suite.module))))
     return [read_source(suite.project.root / file) for file in files[:10] if file.endswith(".py")]
 
 
@@ -309,7 +308,7 @@ def record(suite: Suite, sources: Sequence[str], until: float) -> list[Case]:
         state, reader = State(_covered_probes(suite, world), set()), seeds.Reader(world.catalog)
         cases: dict[object, Case] = {}
         explorer = Explorer(world, state, Random(suite.project.seed))
-        for program in (program for source in sources for program in explorer.attempt(reader.programs, source) or []):
+        for program in (program for source in sources for program in attempt(reader.programs, source) or []):
             run = explorer.consider(program)
             is_fit = run and run.grade == SOUND and run.features
             expectation = expectation_of(explorer.settler.observable(run), world) if run and is_fit else None

@@ -13,11 +13,7 @@ STOCK = {
     ],
     "datetime.date": ["datetime.date(2024, 1, 15)", "datetime.date(2020, 2, 29)", "datetime.date(2030, 6, 1)"],
     "datetime.time": ["datetime.time(12, 30)", "datetime.time(0, 0, 1, 500)"],
-    "datetime.timedelta": [
-        "datetime.timedelta(seconds=90)",
-        "datetime.timedelta(days=2)",
-        "datetime.timedelta(hours=-3)",
-    ],
+    "datetime.timedelta": [f"datetime.timedelta({length})" for length in ["seconds=90", "days=2", "hours=-3"]],
     "datetime.tzinfo": ["datetime.timezone.utc"],
     "datetime.timezone": ["datetime.timezone.utc"],
     "decimal.Decimal": ['decimal.Decimal("1.5")', 'decimal.Decimal("0")', 'decimal.Decimal("-20.25")'],
@@ -33,16 +29,8 @@ STOCK = {
 }
 FUNCTIONS = {
     0: ["lambda: 1", 'lambda: "abc"', "list"],
-    1: [
-        "lambda x: x",
-        "lambda x: [x]",
-        "lambda x: x + 1",
-        "lambda x: x * 2",
-        "str",
-        "lambda x: True",
-        "lambda x: False",
-        "lambda x: x > 1",
-    ],
+    1: ["lambda x: x", "lambda x: [x]", "lambda x: x + 1", "lambda x: x * 2", "str"]
+    + ["lambda x: True", "lambda x: False", "lambda x: x > 1"],
     2: ["lambda a, b: a + b", "lambda a, b: (a, b)", "lambda a, b: a == b", "max"],
 }
 BY_NAME = {

@@ -17,24 +17,8 @@ else:
 
 MOST_LENGTH = 240
 WORDS = ["abc", "hello", "name", "Hello World", "foo", "bar", "x", "a b", "value", "Alice", "item"]
-ODD = [
-    "",
-    " ",
-    "0",
-    "42",
-    "-1",
-    "1.5",
-    "a,b",
-    "a.b",
-    "snake_case",
-    "camelCase",
-    "ABC",
-    "a-b",
-    "a\nb",
-    " a ",
-    "é",
-    "True",
-]
+ODD = ["", " ", "0", "42", "-1", "1.5", "a,b", "a.b", "snake_case", "camelCase", "ABC", "a-b"]
+ODD += ["a\nb", " a ", "é", "True"]
 PROSE = "The quick brown fox jumps over the lazy dog."
 SEPARATORS = ["", "", " ", " ", "\n", "\n", "\n    ", "\n\n", ": ", ":", ",", ", ", "-", ".", "=", "/", "_"]
 # By words that may occur in a parameter's name.
@@ -180,8 +164,7 @@ def varied(text: str, piece: str, random: Random) -> str:
         words.insert(at, random.choice(SEPARATORS))
     else:
         own = lines[line]
-        lines[line : line + 1] = random.choice(
-            [[own, own], [f"    {own}"], [own.strip()], [own, ""], [], [own, f"    {piece}"]]
-        )
+        options = [[own, own], [f"    {own}"], [own.strip()], [own, ""], [], [own, f"    {piece}"]]
+        lines[line : line + 1] = random.choice(options)
         return "\n".join(lines)[:MOST_LENGTH]
     return "".join(words)[:MOST_LENGTH]

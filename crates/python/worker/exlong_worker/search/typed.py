@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from random import Random
 
-from .nodes import Call, Node, code, const, form
+from .nodes import Call, Node, code, const, dict_of, form
 
 UUID = '"12345678-1234-4678-9234-567812345678"'
 # For each type: a value, then the forms that it has in JSON.
@@ -75,9 +75,7 @@ def value_of(kind: Node, random: Random, is_raw: bool = False) -> Node:
         given = [own for own in kind.kids if random.random() < (0.5 if own.kids[1:] else 1 - 0.1 * is_raw)]
         values = [value_of(own.kids[0], random, is_raw) for own in given]
         if is_raw:
-            return Node(
-                "dict", None, tuple(part for own, value in zip(given, values) for part in (const(own.head), value))
-            )
+            return dict_of((const(own.head), value) for own, value in zip(given, values))
         return Node("call", Call("", tuple(f"{own.head}=" for own in given)), (kind, *values))
     container = GENERIC.get(kind.head[0]) if kind.kind == "form" else None
     if not container:

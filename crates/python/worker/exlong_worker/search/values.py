@@ -18,11 +18,12 @@ from . import texts, typed
 from .catalog import CALL, Catalog, Member, Parameter
 from .doubles import Doubles
 from .facts import Observer
-from .nodes import Call, Node, code, const, form
+from .nodes import Call, Node, code, const, dict_of, form
 from .shapes import EMPTY, Shape
 from .stock import BY_NAME, FLOATS, INTEGERS, MOST_DEPTH, STOCK
 
 UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+WRAPPERS: dict[type, str] = {frozenset: "frozenset", collections.deque: "collections.deque"}
 BUILT_IN = [str, list, dict, set, tuple, bytes, int, float, io.StringIO]
 
 
@@ -58,10 +59,7 @@ class Maker:
         return self.one_of(
             (3 * bool(shape.constants), lambda: self.near(pick(shape.constants), shape, depth)),
             (4 * bool(shape.types) * is_open, lambda: self.of_type(pick(shape.types), shape, depth + 1)),
-            (
-                6 * bool(keys) * is_open,
-                lambda: self.mapping(shape, depth) if str in map(type, keys) else self.sequence("tuple", shape, depth),
-            ),
+            (6 * bool(keys) * is_open, lambda: self._with_keys(shape, depth)),
             (8 * bool(attributes) * is_open, lambda: self.with_attributes(shape, depth)),
             (10 * (("result", None) in shape.parts), lambda: self.doubles.function(shape, depth)),
             (4 * (("item", None) in shape.parts) * is_open, lambda: self.sequence("list", shape, depth)),
@@ -72,6 +70,10 @@ class Maker:
             (20 * shape.is_flag(), lambda: const(pick([True, False]))),
             (1.5, lambda: self.anything(shape, depth)),
         )
+
+    def _with_keys(self, shape: Shape, depth: int) -> Node:
+        is_mapping = str in map(type, shape.names("key"))
+        return self.mapping(shape, depth) if is_mapping else self.sequence("tuple", shape, depth)
 
     def _of_context(self) -> Node:
         return typed.value_of(self.random.choice(self.context), self.random, self.random.random() < 0.6)
@@ -117,9 +119,8 @@ class Maker:
     def path(self, shape: Shape) -> Node:
         suffixes = [token for token in shape.tokens if re.fullmatch(r"\.\w{1,5}", token)]
         name = "data" + self.random.choice([".txt", *suffixes])
-        content = self.random.choice(
-            [self.text(shape), self.text(shape) + "\n", '{"a": 1}', "a=1\nb=2\n", "a,b\n1,2\n"]
-        )
+        contents = [self.text(shape), self.text(shape) + "\n", '{"a": 1}', "a=1\nb=2\n", "a,b\n1,2\n"]
+        content = self.random.choice(contents)
         places = [code("tmp_path"), code(f'tmp_path / "new{name[4:]}"'), code('tmp_path / "new" / "inner"')]
         return self.random.choice([Node("file", name, (const(content),))] * 4 + places)
 
@@ -153,10 +154,8 @@ class Maker:
         shape = shape.merged()
         places = [key for key in shape.names("key") if type(key) is int and 0 <= key < 6]
         count = max(places) + 1 if places and self.random.random() < 0.8 else self.random.choice([0, 1, 1, 2, 2, 3, 4])
-        shapes = [
-            shape.known("key", at) if at in places else shape.known("item")
-            for at in range(count if depth < MOST_DEPTH else 0)
-        ]
+        count *= depth < MOST_DEPTH
+        shapes = [shape.known("key", at) if at in places else shape.known("item") for at in range(count)]
         items = [self.of_type(annotation, own, depth + 1) for own in shapes]
         # Items of one kind can be sorted and summed.
         if items and items[0].kind == "const" and annotation is EMPTY and not places and self.random.random() < 0.8:
@@ -169,18 +168,12 @@ class Maker:
         share = self.random.choice([1.0, 0.7, 0.4]) if len(keys) < 7 else self.random.choice([1, 2, 3]) / len(keys)
         pairs = {const(key): shape.known("key", key) for key in keys if self.random.random() < share}
         for _ in range(0 if keys or depth >= MOST_DEPTH else self.random.choice([0, 1, 1, 2])):
-            is_text = annotations[0] in (EMPTY, str, Any)
-            key = (
-                const(self.random.choice([*"ab", "name", self.piece(shape)]))
-                if is_text
-                else self.of_type(annotations[0], Shape(), depth + 1)
-            )
+            if annotations[0] in (EMPTY, str, Any):
+                key = const(self.random.choice([*"ab", "name", self.piece(shape)]))
+            else:
+                key = self.of_type(annotations[0], Shape(), depth + 1)
             pairs[key] = self._value_shape(shape)
-        return Node(
-            "dict",
-            None,
-            tuple(part for key, own in pairs.items() for part in (key, self.of_type(annotations[1], own, depth + 1))),
-        )
+        return dict_of((key, self.of_type(annotations[1], own, depth + 1)) for key, own in pairs.items())
 
     @staticmethod
     def _value_shape(shape: Shape) -> Shape:
@@ -223,11 +216,8 @@ class Maker:
             return self.of_type(arguments[0], shape, depth) if is_wrapper and arguments else self.inferred(shape, depth)
         if origin is typing.Annotated:  # type: ignore[comparison-overlap]
             return self.of_type(arguments[0], shape, depth)
-        return (
-            self._scalar(origin, shape.merged())
-            or self._container(origin, arguments, shape, depth)
-            or self.instance(origin, shape, depth)
-        )
+        built_in = self._scalar(origin, shape.merged()) or self._container(origin, arguments, shape, depth)
+        return built_in or self.instance(origin, shape, depth)
 
     def _scalar(self, kind: type, shape: Shape) -> Node | None:
         pick = self.random.choice
@@ -236,11 +226,8 @@ class Maker:
         if kind in (int, float) or kind.__module__ == "numbers":
             known = [value + step for value in shape.constants if type(value) in (int, float) for step in (0, 1, -1)]
             return const(pick(known if known and self.random.random() < 0.4 else FLOATS if kind is float else INTEGERS))
-        if (
-            kind is str
-            and self.random.random() < 0.7
-            and ("path" in shape.guesses or re.search(BY_NAME["path"], shape.name))
-        ):
+        is_path = kind is str and ("path" in shape.guesses or re.search(BY_NAME["path"], shape.name))
+        if kind is str and self.random.random() < 0.7 and is_path:
             return form("str({})", "same", self.path(shape))
         if kind in (str, bytes):
             return const(self.text(shape) if kind is str else self.text(shape).encode(errors="replace"))
@@ -248,12 +235,8 @@ class Maker:
             return self.path(shape)
         if issubclass(kind, (io.IOBase, typing.IO)):
             is_binary = issubclass(kind, (io.BytesIO, typing.BinaryIO, io.BufferedIOBase))
-            stream = form(
-                "io.BytesIO({})" if is_binary else "io.StringIO({})",
-                "text",
-                self.of_type(bytes if is_binary else str, Shape("", shape.tokens), 1),
-            )
-            return Node("let", "stream", (stream,))
+            content = self.of_type(bytes if is_binary else str, Shape("", shape.tokens), 1)
+            return Node("let", "stream", (form("io.BytesIO({})" if is_binary else "io.StringIO({})", "text", content),))
         if issubclass(kind, BaseException) and kind.__module__ == "builtins":
             return code(self.doubles.error("ValueError" if kind in (Exception, BaseException) else kind.__name__))
         stock = STOCK.get(self.names.spelling(kind) or "")
@@ -262,56 +245,33 @@ class Maker:
     def _container(self, kind: type, arguments: tuple[Any, ...], shape: Shape, depth: int) -> Node | None:
         first = arguments[0] if arguments else EMPTY
         if kind is collections.abc.Callable or kind is types.FunctionType:  # type: ignore[comparison-overlap]
-            return self.doubles.function(
-                shape, depth, len(first) if isinstance(first, list) else None, arguments[-1] if arguments else EMPTY
-            )
+            arity = len(first) if isinstance(first, list) else None
+            return self.doubles.function(shape, depth, arity, arguments[-1] if arguments else EMPTY)
         if kind is type:
             own = self.catalog.subclasses(first) if isinstance(first, type) else []
-            return (
-                code(self.random.choice(own))
-                if own
-                else self.guessed(
-                    self.random.choice(["type", *(g for g in shape.merged().guesses if g == "record")]),
-                    Shape("cls"),
-                    depth,
-                )
-            )
+            if own:
+                return code(self.random.choice(own))
+            guesses = ["type", *(guess for guess in shape.merged().guesses if guess == "record")]
+            return self.guessed(self.random.choice(guesses), Shape("cls"), depth)
         if issubclass(kind, dict) and hasattr(kind, "__total__"):
-            pairs = [
-                (const(key), self.of_type(own, shape.known("key", key), depth + 1))
-                for key, own in kind.__annotations__.items()
-            ]
-            return Node("dict", None, tuple(part for pair in pairs for part in pair))
+            fields = kind.__annotations__.items()
+            return dict_of((const(key), self.of_type(own, shape.known("key", key), depth + 1)) for key, own in fields)
         if kind.__module__ not in ("builtins", "collections", "collections.abc", "typing"):
             return None
         if issubclass(kind, collections.abc.Mapping):
             mapping = self.mapping(shape, depth, arguments if len(arguments) == 2 else (EMPTY, EMPTY))
-            return (
-                form(f"collections.{kind.__name__}({{}})", "same", mapping)
-                if kind.__name__ in ("OrderedDict", "Counter")
-                else mapping
-            )
+            is_special = kind.__name__ in ("OrderedDict", "Counter")
+            return form(f"collections.{kind.__name__}({{}})", "same", mapping) if is_special else mapping
         if kind is tuple and arguments and ... not in arguments:
-            return Node(
-                "tuple",
-                None,
-                tuple(self.of_type(own, shape.known("key", at), depth + 1) for at, own in enumerate(arguments)),
-            )
+            kids = [self.of_type(own, shape.known("key", at), depth + 1) for at, own in enumerate(arguments)]
+            return Node("tuple", None, tuple(kids))
         if not issubclass(kind, (collections.abc.Iterable, collections.abc.Sized)):
             return None
         if inspect.isabstract(kind) and first is EMPTY and issubclass(str, kind) and self.random.random() < 0.35:
             return const(self.text(shape))
-        items = self.sequence(
-            "tuple" if kind is tuple else "set" if issubclass(kind, collections.abc.Set) else "list",
-            shape,
-            depth,
-            first,
-        )
-        wrapper = (
-            "iter"
-            if issubclass(kind, collections.abc.Iterator)
-            else {frozenset: "frozenset", collections.deque: "collections.deque"}.get(kind)
-        )
+        literal = "tuple" if kind is tuple else "set" if issubclass(kind, collections.abc.Set) else "list"
+        items = self.sequence(literal, shape, depth, first)
+        wrapper = "iter" if issubclass(kind, collections.abc.Iterator) else WRAPPERS.get(kind)
         return form(f"{wrapper}({{}})", "same", items) if wrapper else items
 
     def instance(self, kind: type, shape: Shape, depth: int, exactly: bool = False) -> Node:
@@ -322,20 +282,10 @@ class Maker:
             self.context.append(typed.any_record(self.random, self.mixins, base=own or ""))
             return typed.value_of(self.context[-1], self.random)
         related = self.catalog.subclasses(kind)
-        is_foreign = own not in self.catalog.classes
-        spelling = (
-            own
-            if own and (exactly and own in related or is_foreign and not related)
-            else pick(related)
-            if related
-            else None
-        )
-        if (
-            not spelling
-            or getattr(kind, "_is_protocol", False)
-            or depth > MOST_DEPTH + 1
-            or (is_foreign and not related and self.random.random() < 0.6)
-        ):
+        is_foreign = own not in self.catalog.classes and not related
+        spelling = own if own and (exactly and own in related or is_foreign) else pick(related) if related else None
+        is_unbuildable = getattr(kind, "_is_protocol", False) or depth > MOST_DEPTH + 1
+        if not spelling or is_unbuildable or (is_foreign and self.random.random() < 0.6):
             return self.doubles.stub(shape, depth) if depth <= MOST_DEPTH else const(None)
         kind, earlier = self.names.value(spelling), self.pool.get(spelling, [])
         factories = self.catalog.factories(kind)
@@ -353,30 +303,19 @@ class Maker:
         share = self.random.choice([0, 0.5, 1, 2.5]) / max(optional, 2) / (1 + depth / 2)
         pairs = []
         for parameter in signature:
-            count = (
-                self.random.choice([0, 1, 2])
-                if parameter.label.startswith("*")
-                else parameter.is_required or self.random.random() < share
-            )
+            if parameter.label.startswith("*"):
+                count = self.random.choice([0, 1, 2])
+            else:
+                count = parameter.is_required or self.random.random() < share
             pairs += [(parameter.label, self.make(parameter.shape, depth)) for _ in range(count)]
         # Two objects are mostly compared or combined with their like.
-        if (
-            member.form.count("{") == 2
-            and " {1}" in member.form
-            and "=" not in member.form.split()
-            and pairs
-            and self.random.random() < 0.7
-        ):
+        is_binary = member.form.count("{") == 2 and " {1}" in member.form and "=" not in member.form.split()
+        if is_binary and pairs and self.random.random() < 0.7:
             with contextlib.suppress(Exception):
-                pairs[0] = (
-                    pairs[0][0],
-                    self.instance(self.names.value(member.key.rpartition(".")[0]), Shape(), depth + 1),
-                )
-        return Node(
-            "call",
-            Call(member.key, tuple(label for label, _ in pairs), member.form, member.subject, member.is_statement),
-            (receiver, *(node for _, node in pairs)),
-        )
+                kind = self.names.value(member.key.rpartition(".")[0])
+                pairs[0] = pairs[0][0], self.instance(kind, Shape(), depth + 1)
+        head = Call(member.key, tuple(label for label, _ in pairs), member.form, member.subject, member.is_statement)
+        return Node("call", head, (receiver, *(node for _, node in pairs)))
 
     def item_shape(self, shape: Shape) -> Shape:
         """Of a container's items, with the type that its annotation gives them."""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..describing import snake_case
+from ..syntax import snake_case
 from . import texts, typed
 from .catalog import CALL, ENTER, Entry, Member, arity_of
 from .facts import SCALARS
@@ -19,6 +19,7 @@ from .nodes import (
     code,
     const,
     free_name,
+    patch_target,
     program_of,
     replaced,
     text_of,
@@ -43,6 +44,15 @@ class Slot(NamedTuple):
     shape: Shape
 
 
+def _constants(slots: Sequence[Slot], kind: type) -> list[Slot]:
+    return [slot for slot in slots if slot.node.kind == "const" and type(slot.node.head) is kind]
+
+
+def _size(node: Node) -> int | None:
+    is_text = node.kind == "const" and isinstance(node.head, (str, bytes))
+    return len(node.head) if is_text else len(node.kids) if node.kind in SEQUENCES else None
+
+
 def resized(node: Node, size: int) -> Node:
     if node.kind == "const":
         filler = "abcdefghij" if isinstance(node.head, str) else b"abcdefghij"
@@ -59,12 +69,11 @@ class Variation:
     def slots(self, program: Node) -> list[Slot]:
         found: list[Slot] = []
         for index, step in enumerate(program.kids):
-            effect = self.world.effects.get(step.head if step.kind == "patch" else f"${step.head}")
+            effect = self.world.effects.get(patch_target(step))
             shape = self.settler.shape_of(effect) if effect and step.kind in SET_UP else self.unknown
+            is_free = step.kind == "env" or index < len(program.kids) - 1 and step.kind == "step"
             for kid in step.kids:
-                found += self._slots(
-                    kid, (index, 0), shape, step.kind == "env" or index < len(program.kids) - 1 and step.kind == "step"
-                )
+                found += self._slots(kid, (index, 0), shape, is_free)
         return found
 
     def _slots(self, node: Node, path: Path, shape: Shape, is_free: bool = True) -> Iterator[Slot]:
@@ -77,9 +86,8 @@ class Variation:
         if node.kind == "call":
             known = {own.label.rstrip("="): own.shape for own in self.catalog.signature(node.head.key) or []}
             yield 0, self.unknown, False
-            yield from (
-                (at, known.get(label.rstrip("="), self.unknown), True) for at, label in enumerate(node.head.labels, 1)
-            )
+            for at, label in enumerate(node.head.labels, 1):
+                yield at, known.get(label.rstrip("="), self.unknown), True
         elif node.kind == "dict":
             for at in range(0, len(node.kids), 2):
                 key = node.kids[at].head if node.kids[at].kind == "const" else None
@@ -92,12 +100,10 @@ class Variation:
             role = node.head[1]
             own = shape if role == "same" else shape.known("result") if role == "result" else self.unknown
             yield from ((at, own, role == "result" or kid.kind == "const") for at, kid in enumerate(node.kids))
-        elif node.kind in ("let", "file"):
-            yield (
-                0,
-                shape if node.kind == "let" else Shape("text", shape.merged().tokens).typed(str),
-                node.kind == "file",
-            )
+        elif node.kind == "let":
+            yield 0, shape, False
+        elif node.kind == "file":
+            yield 0, Shape("text", shape.merged().tokens).typed(str), True
 
     def _step(self, member: Member, receiver: Node, program: Sequence[Node] = ()) -> Node:
         call = self.maker.call(member, receiver)
@@ -127,57 +133,43 @@ class Variation:
         """What can be done with a result."""
         if inspect.isfunction(value) or inspect.ismethod(value):
             arity, body = arity_of(value, inspect.ismethod(value)), value.__code__
-            is_known = (
-                body.co_filename == str(self.world.module.path) and body.co_argcount and inspect.isfunction(value)
-            )
+            is_ours = body.co_filename == str(self.world.module.path)
+            is_known = is_ours and body.co_argcount and inspect.isfunction(value)
             key = f"{body.co_firstlineno} {arity}:closure" if is_known else ""
             return [Member("", key, CALL, arity + (self.random.random() < 0.1))]
         if isinstance(value, type):
             return [Member("", "", CALL, self.random.choice([0, 0, 1]))]
         members = self.catalog.members(type(value)) if type(value) not in SCALARS else []
-        return [member for member in members if member.line or not member.is_private] or [
-            Member("", "", CALL, 1)
-        ] * callable(value)
+        usable = [member for member in members if member.line or not member.is_private]
+        return usable or [Member("", "", CALL, 1)] * callable(value)
 
     def followed(self, run: Run, wanted: range = range(0)) -> Node | None:
         """With one more use of one of its values, if possible by a member that starts on one of the `wanted` lines."""
         steps = list(run.program.kids[: -1 if run.error else None])
-        uses = [
-            (at, self.uses_of(run.namespace.get(step.head)))
-            for at, step in enumerate(steps)
-            if step.head in run.script.variables
-        ]
-        choices = [(at, member) for at, own in uses for member in own]
+        bound = [(at, step.head) for at, step in enumerate(steps) if step.head in run.script.variables]
+        choices = [(at, member) for at, name in bound for member in self.uses_of(run.namespace.get(name))]
         if not choices or len(steps) >= MOST_STEPS:
             return None
         at, member = self.random.choice([pair for pair in choices if pair[1].line in wanted] or choices)
         self._note_types(run.program)
         if steps[at].head.startswith("result"):
             value = run.namespace[steps[at].head]
-            steps[at] = steps[at]._replace(
-                head=self._variable(
-                    value.__code__.co_name if inspect.isfunction(value) else type(value).__name__, steps
-                )
-            )
+            kind = value.__code__.co_name if inspect.isfunction(value) else type(value).__name__
+            steps[at] = steps[at]._replace(head=self._variable(kind, steps))
         if steps[-1].head.startswith("result"):
             steps[-1] = steps[-1]._replace(head="") if steps[-1].kind == "step" else steps[-1]
         return program_of([*steps, self._step(member, code(steps[at].head), steps)])
 
     def _note_types(self, program: Node) -> None:
-        self.maker.context = [
-            node for _, node in walk(program) if node.kind == "record" or node.kind == "form" and node.head[1] == "type"
-        ][:2]
+        nodes = (node for _, node in walk(program))
+        types = [node for node in nodes if node.kind == "record" or node.kind == "form" and node.head[1] == "type"]
+        self.maker.context = types[:2]
 
     def _prepared(self, run: Run) -> Node | None:
         """With another call before the action, which may be the action itself."""
         steps = run.program.kids
         named = [step.head for step in steps[:-1] if step.kind == "step" and step.head]
-        uses = [
-            (name, member)
-            for name in named
-            for member in self.uses_of(run.namespace.get(name))
-            if not member.is_private
-        ]
+        uses = [(name, own) for name in named for own in self.uses_of(run.namespace.get(name)) if not own.is_private]
         if len(steps) >= MOST_STEPS or steps[-1].kind != "step":
             return None
         name, member = self.random.choice(uses) if uses and self.random.random() < 0.7 else ("", None)
@@ -190,14 +182,11 @@ class Variation:
         self._note_types(program)
         patches = [at for at, step in enumerate(program.kids) if step.kind in SET_UP]
         if choice < 0.15 and run.optional:
-            return program_of(
-                [self.settler.replacement(self.world.effects[self.random.choice(run.optional)]), *program.kids]
-            )
+            failing = self.world.effects[self.random.choice(run.optional)]
+            return program_of([self.settler.replacement(failing), *program.kids])
         if choice < 0.3 and patches:
             at = self.random.choice(patches)
-            step = program.kids[at]
-            effect = self.world.effects.get(step.head if step.kind == "patch" else f"${step.head}")
-            if effect:
+            if effect := self.world.effects.get(patch_target(program.kids[at])):
                 return replaced(program, (at,), self.settler.replacement(effect))
         choice = self.random.random()
         if choice < 0.1:
@@ -228,11 +217,8 @@ class Variation:
             return None
         path, node, _ = self.random.choice(strings)
         words = re.findall(r"\w+", node.head) or [node.head]
-        options = [
-            word,
-            node.head.replace(self.random.choice(words), word, 1),
-            texts.inserted(node.head, word, self.random),
-        ]
+        swapped = node.head.replace(self.random.choice(words), word, 1)
+        options = [word, swapped, texts.inserted(node.head, word, self.random)]
         return replaced(program, path, const(self.random.choice(options)))
 
     def _crossed(self, own: Node, other: Node) -> Node:
@@ -272,78 +258,51 @@ class Variation:
             keys = [key for key in shape.names("key") if isinstance(key, str)]
             key = pick([key for key in keys if key in words] or keys or ["a", "b", "name"])
             return with_key(node, const(key), self.maker.make(shape.known("key", key), 2))
-        kids.insert(
-            self.random.randint(0, len(kids)),
-            pick(kids) if kids and self.random.random() < 0.3 else self.maker.make(self.maker.item_shape(shape), 2),
-        )
+        at, is_repeat = self.random.randint(0, len(kids)), kids and self.random.random() < 0.3
+        kids.insert(at, pick(kids) if is_repeat else self.maker.make(self.maker.item_shape(shape), 2))
         return Node(node.kind, None, tuple(kids))
 
     def _holders(self, slots: Sequence[Slot], value: Any) -> list[Slot]:
         """The slots that the value most likely came from."""
         if type(value) in SCALARS:
-            return [
-                slot
-                for slot in slots
-                if slot.node.kind == "const" and type(slot.node.head) is type(value) and slot.node.head == value
-            ]
+            return [slot for slot in _constants(slots, type(value)) if slot.node.head == value]
         if type(value) is dict:
             keys = {const(key) for key in value if type(key) in SCALARS}
             return [slot for slot in slots if slot.node.kind == "dict" and set(slot.node.kids[::2]) == keys]
         if type(value) in (list, tuple, set):
             return [slot for slot in slots if slot.node.kind in SEQUENCES and len(slot.node.kids) == len(value)]
         spelling = self.world.names.spelling(type(value)) or "<none>"
-        return [
-            slot for slot in slots if slot.node.kind in ("call", "code") and text_of(slot.node).startswith(spelling)
-        ]
+        return [own for own in slots if own.node.kind in ("call", "code") and text_of(own.node).startswith(spelling)]
 
     def hinted(self, program: Node, slots: Sequence[Slot], hint: Hint) -> Node | None:
         """With the value that the code looked at moved toward what it looked for."""
         kind, subject, wanted, pick = hint.kind, hint.subject, hint.wanted, self.random.choice
         self._note_types(program)
         if kind == "in" and isinstance(wanted, str):
-            kind, subject, wanted = (
-                ("find", wanted, subject)
-                if self.random.random() < 0.8 or not wanted
-                else ("equal", subject, pick(wanted))
-            )
+            is_found = self.random.random() < 0.8 or not wanted
+            kind, subject, wanted = ("find", wanted, subject) if is_found else ("equal", subject, pick(wanted))
         elif kind == "in":
             containers = [slot for slot in self._holders(slots, wanted) if slot.node.kind in (*SEQUENCES, "dict")]
             item = self.world.observer.literal(subject)
             if containers and item and (self.random.random() < 0.8 or not wanted):
                 path, node, shape = pick(containers)
                 value = self.maker.make(shape.known("key", subject if type(subject) in SCALARS else None), 2)
-                return replaced(
-                    program,
-                    path,
-                    with_key(node, item, value) if node.kind == "dict" else Node(node.kind, None, (*node.kids, item)),
+                grown = (
+                    with_key(node, item, value) if node.kind == "dict" else Node(node.kind, None, (*node.kids, item))
                 )
+                return replaced(program, path, grown)
             if not isinstance(wanted, (dict, list, tuple, set, frozenset)) or not wanted:
                 return None
-            kind, wanted = (
-                "equal",
-                pick(sorted(wanted, key=str) if isinstance(wanted, (set, frozenset)) else list(wanted)),
-            )
+            is_unordered = isinstance(wanted, (set, frozenset))
+            kind, wanted = "equal", pick(sorted(wanted, key=str) if is_unordered else list(wanted))
         holders = self._holders(slots, subject)
         if isinstance(subject, (str, bytes)) and kind not in ("isinstance", "issubclass", "hasattr"):
             text = self._toward(kind, subject, wanted)
             if text is not None:
                 return self._with_text(program, slots, subject, text)
-        if (
-            kind == "equal"
-            and type(subject) is int
-            and type(wanted) is int
-            and 0 <= wanted < 100
-            and (not holders or self.random.random() < 0.3)
-        ):
-            sized = [
-                s
-                for s in slots
-                if s.node.kind in SEQUENCES
-                and len(s.node.kids) == subject
-                or isinstance(s.node.head, (str, bytes))
-                and s.node.kind == "const"
-                and len(s.node.head) == subject
-            ]
+        may_be_length = kind == "equal" and type(subject) is int and type(wanted) is int and 0 <= wanted < 100
+        if may_be_length and (not holders or self.random.random() < 0.3):
+            sized = [slot for slot in slots if _size(slot.node) == subject]
             if sized:
                 slot = pick(sized)
                 return replaced(program, slot.path, resized(slot.node, max(wanted + pick([0, 0, 1, -1]), 0)))
@@ -383,7 +342,7 @@ class Variation:
 
     def _with_text(self, program: Node, slots: Sequence[Slot], old: Any, new: Any) -> Node | None:
         """The text that the code saw may be a part of an argument, without its indentation or in another case."""
-        strings = [slot for slot in slots if slot.node.kind == "const" and type(slot.node.head) is type(old)]
+        strings = _constants(slots, type(old))
         exact = [slot for slot in strings if slot.node.head == old]
         holding = exact or [slot for slot in strings if old and old.lower() in slot.node.head.lower()]
         if not strings:
@@ -394,7 +353,6 @@ class Variation:
             at = self.random.choice([text.lower().find, text.lower().rfind])(old.lower())
             text = text[:at] + new + text[at + len(old) :]
         else:
-            text = (
-                texts.inserted(text, new, self.random) if isinstance(text, str) and self.random.random() < 0.7 else new
-            )
+            is_kept = isinstance(text, str) and self.random.random() < 0.7
+            text = texts.inserted(text, new, self.random) if is_kept else new
         return replaced(program, slot.path, const(text[: texts.MOST_LENGTH]))

@@ -35,7 +35,7 @@ from .catalog import Catalog
 from .effects import Effect
 from .facts import Observer
 from .names import Names, compiled
-from .nodes import SIMULATED, Node, Script, script_of
+from .nodes import SIMULATED, Node, Script, patch_target, script_of
 from .probes import EffectMarker, Hint, Needs, Prober, Recorder
 
 PATIENCE = 0.3
@@ -111,20 +111,15 @@ class Global:
 
     @property
     def target(self) -> str:
-        home = (
-            self.owner.__name__
-            if isinstance(self.owner, types.ModuleType)
-            else f"{self.owner.__module__}.{self.owner.__qualname__}"
-        )
-        return f"{home}.{self.name}"
+        if isinstance(self.owner, types.ModuleType):
+            return f"{self.owner.__name__}.{self.name}"
+        return f"{self.owner.__module__}.{self.owner.__qualname__}.{self.name}"
 
     def restore(self) -> bool:
         """Whether it had changed."""
-        try:
+        with contextlib.suppress(Exception):
             if vars(self.owner).get(self.name) is self.value and (self.content is None or self.value == self.content):
                 return False
-        except Exception:
-            pass
         setattr(self.owner, self.name, self.value)
         if self.content is not None:
             self.value.clear()
@@ -176,11 +171,10 @@ class World:
             for owner in [module, *classes]:
                 for name, value in vars(owner).items():
                     is_container = type(value) in (list, dict, set) and len(value) < 500
+                    is_counter = owner is not module and type(value) in (int, type(None))
                     if type(value) is functools._lru_cache_wrapper:
                         self.caches.append(value)
-                    elif not name.startswith("__") and (
-                        is_container or name in rebound or owner is not module and type(value) in (int, type(None))
-                    ):
+                    elif not name.startswith("__") and (is_container or name in rebound or is_counter):
                         self.globals.append(Global(owner, name, value, copy.copy(value) if is_container else None))
 
     def _warned(self, message: Any, *details: Any, **more: Any) -> None:
@@ -213,7 +207,7 @@ class World:
         recorder.earlier.clear()
         recorder.optional.clear()
         recorder.hints = run.hints if hints else None
-        recorder.replaced = {step.head if step.kind == "patch" else f"${step.head}" for step in program.kids}
+        recorder.replaced = set(map(patch_target, program.kids))
         self.guard.armed, self.guard.offence, self.guard.text = True, None, text
         RECORDER.on_variable = self._variable_read
         RECORDER.patched.clear()
@@ -308,8 +302,6 @@ class World:
 
 
 def _limit_memory() -> None:
-    try:
+    with contextlib.suppress(OSError, ValueError):
         used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + MORE_MEMORY, resource.getrlimit(resource.RLIMIT_AS)[1]))
-    except (OSError, ValueError):
-        pass

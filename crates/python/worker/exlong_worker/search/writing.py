@@ -6,7 +6,8 @@ import ast
 import re
 import textwrap
 
-from ..cases import Case, free_names
+from ..cases import Case
+from ..syntax import free_names
 from .expectations import Expectation
 from .names import FIXTURES, Names
 from .nodes import Node, program_of, script_of, subject_of, text_of, walk
@@ -19,11 +20,8 @@ def _assertion(fact: str) -> str:
     once = CALLS.fullmatch(fact)
     if once and "), mock.call(" not in once[2]:
         return f"{once[1]}.assert_called_once_with{once[2]}"
-    return (
-        f"{fact.removesuffix('.call_count == 0')}.assert_not_called()"
-        if fact.endswith(".call_count == 0")
-        else f"assert {fact}"
-    )
+    spy = fact.removesuffix(".call_count == 0")
+    return f"assert {fact}" if spy == fact else f"{spy}.assert_not_called()"
 
 
 def _uses(name: str, lines: list[str]) -> int:
@@ -74,12 +72,8 @@ def case_of(expectation: Expectation, world: World, origin: str) -> Case:
     # Many projects have pytest look for `test_*` alone.
     function = f"def test_it({', '.join(fixtures)}):\n{textwrap.indent(body, '    ')}"
     calls = [node for _, node in walk(expectation.program) if node.kind == "call"]
-    labels = {
-        text_of(kid): label.strip("*=")
-        for call in calls
-        for label, kid in zip(call.head.labels, call.kids[1:])
-        if label
-    }
+    arguments = [pair for call in calls for pair in zip(call.head.labels, call.kids[1:])]
+    labels = {text_of(kid): label.strip("*=") for label, kid in arguments if label}
     subject = subject_of(expectation.program)
     focus = sorted({0, *(world.probes[number].line for number in expectation.own_features if type(number) is int)})
     return Case(function, names.prelude(function), origin, True, subject, labels, set(expectation.kills), focus)
