@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 import pytest
 
-MAIN = Path(__file__).parents[2] / "crates/python/worker/main.py"
+SOURCES = Path(__file__).parents[2] / "crates/python/worker"
 CODE = """\
 LIMIT = 10
 seen = []
@@ -89,8 +90,11 @@ class Worker:
         (root / "marks.py").write_text(code)
         (root / "tests/test_old.py").write_text(existing)
         environment = {**os.environ, "TMPDIR": str(folder / "tmp"), "HOME": str(folder / "home"), "PYTHONHASHSEED": "0"}
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen([sys.executable, MAIN], stdin=pipe, stdout=pipe, env=environment, text=True)
+        # As in a real run, each interpreter reuses the bytecode of a scratch copy of the worker.
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        main = shutil.copytree(SOURCES, folder / "worker") / "main.py"
+        command, pipe = [sys.executable, str(main)], subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, text=True)
         self.ask(
             "open",
             root=str(root),

@@ -1,5 +1,6 @@
 """Starts the worker. An interpreter that is too old must get as far as saying so, so this file is plain."""
 
+import gc
 import json
 import os
 import sys
@@ -17,12 +18,13 @@ def main():  # type: () -> None
     if lack():
         print(json.dumps({"unusable": lack()}))
         return
+    # Imports leave little garbage, and looking for it slows them. It is turned on again after them.
+    gc.disable()
     if sys.argv[1:]:
         from exlong_worker import forking
 
         del sys.path[0]
         forking.answer_afresh(sys.argv[1])
-        return
     missing = []
     for name, least in [("pytest", 7), ("coverage", 6)]:
         try:

@@ -13,11 +13,10 @@ from .describing import Paths
 from .measure import Goal, meter, traced
 from .results import Reason
 from .segments import segments_of
-from .sessions import Session, file_of, in_session
+from .sessions import RUNS, Session, file_of, in_session
 from .style import Style
 from .suite import Suite
 from .syntax import span
-from .trials import RUNS
 
 
 def reserve(suite: Suite) -> float:

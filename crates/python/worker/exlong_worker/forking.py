@@ -144,15 +144,17 @@ def call_afresh(work: Callable[[], T], seconds: float, environment: dict[str, st
     return result
 
 
-def answer_afresh(path: str) -> None:
+def answer_afresh(path: str) -> NoReturn:
     """The other side of `call_afresh`."""
     warnings.simplefilter("ignore", SyntaxWarning)
     with open(path, "rb") as question:
         work = pickle.load(question)
     gc.freeze()
+    gc.enable()
     try:
         result = call(work, float("inf"))
     except (Refusal, WorkerFault, Died) as error:
         result = error
     with open(path, "wb") as answer:
         pickle.dump(result, answer)
+    _exit(0)  # Taking pytest's modules apart would take longer than most tests.

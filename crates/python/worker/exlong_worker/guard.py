@@ -24,7 +24,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from .inputs import RECORDER
-from .intercepting import caller
+from .intercepting import caller, is_housekeeping
 from .leftovers import Leftovers
 from .project import Project
 from .results import Violation
@@ -248,14 +248,17 @@ class Guard:
 
     def _profile(self, frame: FrameType, event: str, function: Any) -> None:
         """Uses of what was opened on import, and native calls, which raise no audit event."""
-        if self.offence or RECORDER.is_paused:
+        if event not in ("call", "c_call") or self.offence or RECORDER.is_paused:
+            return
+        # Nearly all calls are pytest's own.
+        if is_housekeeping(frame) and not self.project.owns(frame.f_globals.get("__file__")):
             return
         offence = None
         if event == "call":
-            used = (frame.f_globals.get(name) for name in frame.f_code.co_names)
+            used = map(frame.f_globals.get, frame.f_code.co_names)
             if any(value is ctypes or issubclass(type(value), NATIVE) for value in used):
                 offence = CTYPES
-        elif event == "c_call":
+        else:
             offence = self._handle_offence(getattr(function, "__self__", None))
         if offence and caller(self.project):
             self.offence = offence

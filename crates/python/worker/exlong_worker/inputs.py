@@ -155,12 +155,12 @@ class Recorder:
             return
         with self.paused(), contextlib.suppress(Exception):
             path = os.path.abspath(os.fsdecode(path))
-            self._note_file(path)
-            is_early = caller(self.project) and is_importing(self.project) and not is_imported_anyway(self.project)
-            if is_early and (is_listed or not os.path.lexists(path)):
+            is_early = bool(caller(self.project)) and is_importing(self.project)
+            self._note_file(path, is_early)
+            if is_early and not is_imported_anyway(self.project) and (is_listed or not os.path.lexists(path)):
                 (self.inputs.listed if is_listed else self.inputs.sought).add(path)
 
-    def _note_file(self, path: str) -> None:
+    def _note_file(self, path: str, is_early: bool) -> None:
         if path.startswith(self.runtime) or "__pycache__" in path or path.startswith("/dev/"):
             return
         is_own = self.project.owns(path)
@@ -169,8 +169,7 @@ class Recorder:
         if is_own:
             self.inputs.missing_files.add(path)
         # Looking for a program is varied in another way.
-        is_program = os.path.dirname(path) in os.get_exec_path()
-        if caller(self.project) and is_importing(self.project) and not (is_program or os.path.isdir(path)):
+        if is_early and os.path.dirname(path) not in os.get_exec_path() and not os.path.isdir(path):
             self.inputs.files.add(path)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:

@@ -30,13 +30,17 @@ def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
+def is_housekeeping(frame: FrameType) -> bool:
+    return _package(frame) in SELF_SERVING or frame.f_code.co_filename.startswith("<frozen importlib")
+
+
 def caller(project: Project) -> FrameType | None:
     """The project's code for which this call is made. There is none for what a library does as it is imported."""
     for frame in _frames():
         file = frame.f_code.co_filename
         if file == SEARCHED_CODE or project.owns(file):
             return frame
-        if file.startswith("<frozen importlib") or _package(frame) in SELF_SERVING:
+        if is_housekeeping(frame):
             return None
     return None
 

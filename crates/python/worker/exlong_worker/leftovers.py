@@ -97,19 +97,23 @@ class Leftovers:
     def _last_actions(self) -> list[Callable[[], object]]:
         modules = self.project.own_modules()
         members = [(str(module.__file__), value) for module in modules for value in list(vars(module).values())]
-        finalisers = {
-            own.__code__
+        kinds = [
+            value
             for _, value in members
             if issubclass(type(value), type) and hasattr(own := vars(value).get("__del__"), "__code__")
             if self.project.owns(own.__code__.co_filename)
-        }
+        ]
+        finalisers = set(map(_finaliser, kinds))
         files = {os.path.relpath(code.co_filename, self.project.root) for code in finalisers}
         # The objects that imports made are frozen.
         if files - self.project.imported:
             gc.unfreeze()
-        mortal = [own for own in (gc.get_objects() if finalisers else []) if _finaliser(type(own)) in finalisers]
+        for kind in kinds:
+            kinds += type.__subclasses__(kind)
+        # An instance refers to its class. Looking at every object here would take longer than most tests.
+        mortal = [own for own in (gc.get_referrers(*kinds) if kinds else []) if _finaliser(type(own)) in finalisers]
         return [*(own.__del__ for own in mortal), *(value.flush for _, value in members if type(value) in FILES)]
 
 
-def _finaliser(kind: type) -> object:
+def _finaliser(kind: type) -> Any:
     return next((getattr(vars(own)["__del__"], "__code__", 0) for own in kind.__mro__ if "__del__" in vars(own)), None)

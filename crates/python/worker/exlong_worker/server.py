@@ -250,6 +250,7 @@ def main() -> None:
     os.dup2(nothing, 1)
     warnings.simplefilter("ignore", SyntaxWarning)
     gc.freeze()
+    gc.enable()
     versions = {"python": sys.version.split()[0], "pytest": pytest.__version__, "coverage": coverage.__version__}
     print(json.dumps({"versions": versions}), file=replies, flush=True)
     server = Server()

@@ -29,6 +29,8 @@ from .timers import Timeout, time_limit
 
 T = TypeVar("T")
 MOST_DIAGNOSTIC = 1200
+# How often a new test must pass: alone, and in new interpreters.
+RUNS = 5
 
 
 def file_of(test: str) -> str:

@@ -17,9 +17,8 @@ from .inputs import RECORDER
 from .measure import Goal, traced
 from .project import Module, Project, read_source
 from .results import Result
-from .sessions import Session, file_of
+from .sessions import RUNS, Session, file_of
 
-RUNS = 5
 _numbers = itertools.count()
 
 

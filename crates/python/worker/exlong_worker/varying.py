@@ -21,10 +21,9 @@ from .private import Private, Value, halves
 from .project import Project
 from .relative import with_next_version
 from .results import Reason, Violation
-from .sessions import Session, in_session
+from .sessions import RUNS, Session, in_session
 from .settings import Settings
 from .surroundings import FOLDER, Surroundings
-from .trials import RUNS
 
 T = TypeVar("T")
 INTERPRETER = "with another hash seed, time zone, locale, user or host"
