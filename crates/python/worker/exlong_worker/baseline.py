@@ -11,12 +11,13 @@ from pathlib import Path
 from time import monotonic
 
 from . import forking
-from .guard import take_effects
 from .inputs import RECORDER, Inputs, advice_on_named_variables, advice_on_variables
 from .measure import Goal, meter, traced
-from .project import Module, Project
+from .module import Module
+from .project import Project
 from .results import Result
 from .sessions import Session, in_session
+from .supervisor import take_effects
 
 # The user's tests may be slower than a candidate is allowed to be.
 SLOWNESS = 6

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from . import layout
+from .branches import Paths, words_of
 from .cases import Case
-from .describing import Describer, Paths, identifier, words_of
+from .describing import Describer, identifier
 from .lookup import Lookup, is_standard
 from .parametrising import grouped, merged
 from .sessions import function_of

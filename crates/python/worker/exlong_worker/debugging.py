@@ -9,7 +9,8 @@ from time import monotonic
 from typing import Any
 
 from . import pinning
-from .cases import Case, cases_in, code_in
+from .answers import cases_in, code_in
+from .cases import Case
 from .results import Result
 from .search import solver
 from .segments import Segment, present, segments_of

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import ast
 from time import monotonic
-from typing import Any
 
 from . import forking, hunting, pollution, varying
+from .branches import Paths
 from .cases import Case
-from .composing import Test, TestFile, compose, header
-from .describing import Paths
+from .composing import TestFile, compose
 from .measure import Goal, meter, traced
 from .results import Reason
-from .segments import segments_of
 from .sessions import RUNS, Session, file_of, in_session
 from .style import Style
 from .suite import Suite
@@ -97,7 +95,9 @@ class Finisher:
     def _hunt(self, until: float) -> None:
         suite = self.suite
         untried = [mutant for mutant in suite.alive() if mutant.owners and mutant.number not in suite.tried]
-        suite.record(suite.hunt(suite.plan(untried, self.items), until), self.items)
+        suite.record(
+            hunting.run_patched(self.project, suite.module, suite.plan(untried, self.items), until), self.items
+        )
         plan = suite.plan([m for m in suite.alive() if m.number in suite.needing_import], self.items, everywhere=True)
         suite.record(hunting.by_importing(self.project, suite.module, plan, until).items(), self.items)
 
@@ -119,7 +119,7 @@ class Finisher:
         reasons.update({self.items[test]: reason for test, reason in found.items() if test in self.items})
         return {case: reason for case, reason in reasons.items() if reason}
 
-    def _covered(self) -> frozenset[Goal]:
+    def coverage(self) -> frozenset[Goal]:
         """Measured on the file as it will be delivered."""
 
         def run(session: Session) -> None:
@@ -137,61 +137,3 @@ class Finisher:
             arcs = forking.call(work, self.patience) if self.items else []
             self.covered = self.suite.before | self.suite.goals.reached(arcs)
         return self.covered
-
-    def _left(self, missing: frozenset[Goal]) -> list[dict[str, Any]]:
-        """The functions with code that no test runs, for which the reason is known."""
-        suite, left = self.suite, []
-        for segment in segments_of(suite.module):
-            name = segment.name.partition(":")[0]
-            reason = suite.obstacles.get(name) or suite.remembered.get(name)
-            if reason and segment.function and segment.goals_in(missing):
-                place = {"subject": name, "line": segment.function.lineno}
-                left.append({**place, **reason.as_json(), "remembered": name not in suite.obstacles})
-        return left
-
-    def account(self) -> dict[str, Any]:
-        suite, covered = self.suite, self._covered()
-        counted = [mutant for mutant in suite.mutants if suite.goal_of(mutant) in covered]
-        alive = [mutant for mutant in counted if mutant.number not in suite.killers]
-        by_model = [case for case in suite.cases if case.origin != "solver"]
-        return {
-            "test_file": self.path.as_posix() if self.items else None,
-            "file": list(self.file.text.encode()),
-            "left": self._left(suite.goals.all - covered),
-            "tests": [self._test(test) for test in self.file.tests],
-            "headers": self._headers(),
-            "before": suite.goals.tally(suite.before),
-            "after": suite.goals.tally(covered),
-            "by_model": suite.goals.tally(suite.covered(by_model) & covered),
-            "missing_lines": sorted(line for line, target in suite.goals.all - covered if target == 0),
-            "missing_branches": sorted(goal for goal in suite.goals.all - covered if goal[1]),
-            "mutants": {
-                "total": len(counted),
-                "killed": len(counted) - len(alive),
-                "untried": sum(mutant.number not in suite.tried for mutant in alive),
-                "killed_before": sum(isinstance(suite.killers.get(mutant.number), str) for mutant in counted),
-                "killed_by_model": sum(suite.killers.get(mutant.number) in by_model for mutant in counted),
-            },
-            "survivors": [mutant.describe() for mutant in alive if mutant.number in suite.tried],
-            "withdrawn": suite.withdrawn,
-        }
-
-    def _test(self, test: Test) -> dict[str, Any]:
-        first = test.cases[0]
-        return {
-            "name": test.name,
-            "subject": first.subject,
-            "origin": max((case.origin for case in test.cases), key=["model", "repair", "solver"].index),
-            "pinned": any(case.pinned for case in test.cases),
-            "comment": test.comment,
-            "cases": [{"origin": case.origin, "pinned": case.pinned} for case in test.cases],
-            "assertions": test.assertions,
-            "kills": sum(len(self.suite.kills(case)) for case in test.cases),
-            "test": test.text,
-        }
-
-    def _headers(self) -> dict[str, str]:
-        """For each subject, what its tests need above them."""
-        subjects = {test.cases[0].subject for test in self.file.tests}
-        tests = {name: [test for test in self.file.tests if test.cases[0].subject == name] for name in subjects}
-        return {name: header(own, self.suite.lookup) for name, own in tests.items()}

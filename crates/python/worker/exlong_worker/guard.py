@@ -11,13 +11,11 @@ import contextlib
 import ctypes
 import importlib.machinery
 import io
-import json
 import os
 import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from os import readlink
 from pathlib import Path
 from socket import AF_UNIX
 from types import FrameType, ModuleType
@@ -28,8 +26,8 @@ from .intercepting import caller, is_housekeeping
 from .leftovers import Leftovers
 from .project import Project
 from .results import Violation
+from .supervisor import IS_SUPERVISED, take_effects
 
-RECORD = "/.exlong-gen/effects"
 NETWORK = "uses the network"
 UNTRACKED = "which is no file of the project that Git tracks"
 BUSY = Violation("background_thread", "leaves a thread or a timer running")
@@ -68,21 +66,6 @@ LOG = re.compile(r"(\.log(\.[^/]*)?|/logs?(/[^/]+\.(txt|out|jsonl))?)$")
 
 class Forbidden(BaseException):
     """Stops the action, and holds its `Violation`. It is no `Exception`, which the code under test would catch."""
-
-
-def take_effects() -> list[dict[str, Any]]:
-    """What the supervisor has seen since it was last asked, each with its `kind` and `text`."""
-    return json.loads(readlink(RECORD)) if IS_SUPERVISED else []
-
-
-def _is_supervised() -> bool:
-    try:
-        return bool(readlink(RECORD))
-    except OSError:
-        return False
-
-
-IS_SUPERVISED = _is_supervised()
 
 
 class Guard:

@@ -12,8 +12,10 @@ from time import monotonic
 from typing import Callable, TypeVar
 
 from . import forking
-from .mutants import Mutant, Patcher
-from .project import Module, Project, Substitutes
+from .module import Module
+from .mutants import Mutant
+from .patching import Patcher, Substitutes, clear_caches
+from .project import Project
 from .sessions import Session, file_of, in_session
 
 T = TypeVar("T")
@@ -27,14 +29,6 @@ NEEDS_IMPORT = "<import>"
 def allowance(seconds: float) -> tuple[float, float]:
     """A test that takes this much longer than usual, by the clock or on the processor, is taken to have hung."""
     return 3 + 10 * seconds, 0.2 + 5 * seconds
-
-
-def clear_caches(module: Module) -> None:
-    """A result that was cached on import would hide a mutant."""
-    for value in list(vars(sys.modules.get(module.name, functools)).values()):
-        for member in [value, *(vars(value).values() if type(value) is type else [])]:
-            if type(member) is functools._lru_cache_wrapper:
-                member.cache_clear()
 
 
 def _first_failure(session: Session, tests: Tests, emit: forking.Emit) -> None:
@@ -87,6 +81,20 @@ def by_patching(session: Session, module: Module, plan: Plan, until: float) -> I
 
 def files_of(plan: Plan) -> list[str]:
     return sorted({file_of(test) for _, tests in plan for test in tests})
+
+
+def run_patched(project: Project, module: Module, plan: Plan, until: float) -> list[tuple[int, str]]:
+    """`by_patching`, in a session of its own."""
+
+    def run(emit: forking.Emit, session: Session) -> None:
+        session.collect()
+        for outcome in by_patching(session, module, plan, until):
+            emit(outcome)
+
+    def work(emit: forking.Emit) -> None:
+        in_session(project, files_of(plan), functools.partial(run, emit))
+
+    return forking.emitted(work, float("inf"), until + 1) if plan else []
 
 
 def by_importing(project: Project, module: Module, plan: Plan, until: float) -> dict[int, str]:

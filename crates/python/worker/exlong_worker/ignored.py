@@ -12,8 +12,9 @@ from unittest import mock
 from . import forking
 from .checkout import Checkout
 from .inputs import RECORDER, Inputs
+from .module import Module
 from .private import Private
-from .project import Module, Project
+from .project import Project
 from .sessions import Session, explain, in_session
 from .timers import time_limit
 

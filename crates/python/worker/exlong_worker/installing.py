@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .layout import quoted
-from .project import Module, Project
+from .module import Module
+from .project import Project
 from .style import Style
 
 PATH_CONFTEST = '''"""Lets the tests import the code without installing it."""

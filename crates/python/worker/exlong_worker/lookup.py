@@ -10,7 +10,8 @@ import sysconfig
 from functools import cache, cached_property
 from pathlib import Path
 
-from .project import Module, Project
+from .module import Module
+from .project import Project
 from .syntax import DEFINITIONS, IMPORTS, bound_names, names_in, top_level
 
 MOST_FILES = 400

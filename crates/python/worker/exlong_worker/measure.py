@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 import coverage
 from coverage.python import PythonFileReporter
 
-from .project import Module, Project
+from .module import Module
+from .project import Project
 
 # A branch from one line to another, or to a negative number for leaving the function. `(line, 0)` is the line itself.
 Goal = tuple[int, int]

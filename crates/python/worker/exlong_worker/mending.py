@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import difflib
 import math
 import os
 import re
 import textwrap
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import forking, layout, pinning, varying
-from .cases import code_in
+from . import forking, pinning, varying
+from .answers import code_in
+from .edits import changed_expectations, with_function
 from .guard import Guard
+from .imports import import_edit, import_for, insertion
 from .inputs import RECORDER
 from .lookup import Lookup
+from .module import Module, read_source
 from .private import Private
-from .project import Module, Project, read_source
+from .project import Project
 from .results import Reason, Result
 from .running import AS_MODULE, PLAIN, Pytest
 from .saving import encoding_of, saved_like
@@ -34,7 +35,6 @@ from .syntax import (
     bound_names,
     free_names,
     functions_of,
-    is_docstring,
     is_test,
     names_in,
     span,
@@ -42,7 +42,7 @@ from .syntax import (
     top_level,
 )
 from .trials import run_repeatedly
-from .vacuity import assignments_read_by, checks_in, vacuity
+from .vacuity import checks_in, vacuity
 
 # Stands for a test's name when the file cannot be collected.
 WHOLE_FILE = "<imports>"
@@ -175,7 +175,9 @@ class Mender:
         diagnostic = self.failing[name].diagnostic
         for _ in range(MOST_EDITS):
             self._save()
-            edit = self._import_edit(diagnostic) or pinning.suggestion(self.project, f"{self.path}::{name}")
+            edit = import_edit(self.text, self._lookup(), diagnostic) or pinning.suggestion(
+                self.project, f"{self.path}::{name}"
+            )
             if not edit or edit.apply(self.text) == self.text:
                 break
             if edit.is_expectation:
@@ -184,41 +186,6 @@ class Mender:
             diagnostic = self._failures().get(name, Result("passed")).diagnostic
         if self.text != before:
             self._accept(name, before, "solver", changes)
-
-    def _own_modules(self) -> Iterator[Module]:
-        lookup = self._lookup()
-        for node in ast.walk(ast.parse(self.text)):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            if isinstance(node, ast.ImportFrom) and not node.level:
-                names = [node.module or "", *(f"{node.module}.{alias.name}" for alias in node.names)]
-            yield from filter(None, map(lookup.open, names))
-
-    def _import_of(self, name: str) -> str | None:
-        lookups = [*(Lookup(self.project, module) for module in self._own_modules()), self._lookup()]
-        return next(filter(None, (lookup.import_of(name, None) for lookup in lookups)), None)
-
-    def _insertion(self, statement: str) -> pinning.Edit:
-        body = ast.parse(self.text).body
-        heads = [node for node in body if isinstance(node, IMPORTS)] or body[:1] * is_docstring(body[0])
-        place = (span(heads[-1]).stop if heads else span(body[0]).start, 0)
-        return pinning.Edit(place, place, f"{statement}\n", False)
-
-    def _import_edit(self, diagnostic: str) -> pinning.Edit | None:
-        """For a name that is not imported, or is imported under its old name."""
-        missing = re.search(r"NameError: name '(\w+)' is not defined", diagnostic)
-        statement = self._import_of(missing[1]) if missing else None
-        if statement and statement not in self.text:
-            return self._insertion(statement)
-        stale = re.search(r"cannot import name '(\w+)' from '([\w.]+)'", diagnostic)
-        source = self._lookup().open(stale[2]) if stale else None
-        if not stale or not source:
-            return None
-        close = difflib.get_close_matches(stale[1], top_level(source.tree.body), 2, 0.8)
-        if len(close) != 1:
-            return None
-        lines = self.text.split("\n")
-        renamed = re.sub(rf"(?<![\w.\"']){stale[1]}\b", close[0], self.text)
-        return pinning.Edit((1, 0), (len(lines), len(lines[-1].encode())), renamed, False)
 
     def question(self, name: str) -> dict[str, Any] | None:
         function = self._function(name)
@@ -250,13 +217,13 @@ class Mender:
         if weakness := vacuity(new, own):
             return weakness
         before = self.text
-        self.text = _with_function(self.text, old, new)
+        self.text = with_function(self.text, old, new)
         imports = [node for node in tree.body if hasattr(node, "names")]
         given = {bound: ast.unparse(node) for node in imports for bound in bound_names(node)}
         for lacking in sorted(free_names(ast.unparse(new)) - top_level(ast.parse(self.text).body).keys()):
-            statement = self._import_of(lacking) or given.get(lacking)
-            self.text = self._insertion(statement).apply(self.text) if statement else self.text
-        refusal = self._accept(name, before, "repair", _changed_expectations(old, new))
+            statement = import_for(lacking, self.text, self._lookup()) or given.get(lacking)
+            self.text = insertion(statement, self.text).apply(self.text) if statement else self.text
+        refusal = self._accept(name, before, "repair", changed_expectations(old, new))
         return refusal.diagnostic if refusal else ""
 
     def format(self) -> None:
@@ -323,38 +290,3 @@ def _function_in(source: str, name: str) -> Function | None:
 
 def _rows(function: Function) -> int:
     return sum(len(rows) for _, rows in tables_of(function))
-
-
-def _with_function(text: str, old: Function, new: Function) -> str:
-    """Rewrites only the statements that differ, so that the others keep their comments and layout."""
-    lines, indent = text.split("\n"), text.split("\n")[old.lineno - 1][: old.col_offset]
-    heads = [list(map(ast.dump, [own.args, *own.decorator_list])) for own in (old, new)]
-    starts = [old.lineno, *(node.lineno for node in old.body)]
-    if heads[0] != heads[1] or len(set(starts)) < len(starts):
-        lines[span(old).start - 1 : span(old).stop - 1] = layout.statement(new, indent).split("\n")
-        return "\n".join(lines)
-    inner = lines[old.body[0].lineno - 1][: old.body[0].col_offset]
-    matcher = difflib.SequenceMatcher(None, list(map(ast.dump, old.body)), list(map(ast.dump, new.body)), False)
-    for tag, first, last, start, end in reversed(matcher.get_opcodes()):
-        if tag != "equal":
-            top = span(old.body[first]).start if first < len(old.body) else span(old).stop
-            bottom = span(old.body[last - 1]).stop if last > first else top
-            lines[top - 1 : bottom - 1] = [layout.statement(node, inner) for node in new.body[start:end]]
-    return "\n".join(lines)
-
-
-def _changed_expectations(old: Function, new: Function) -> list[dict[str, Any]]:
-    """Assertions, and the assignments and rows that they read."""
-
-    def expectations(function: Function) -> list[Any]:
-        checks = checks_in(function)
-        stores = assignments_read_by(checks, function)
-        return sorted([*function.decorator_list, *stores, *checks], key=lambda node: node.lineno)  # type: ignore
-
-    nodes = expectations(old)
-    before, after = list(map(layout.flat, nodes)), list(map(layout.flat, expectations(new)))
-    return [
-        {"line": nodes[first].lineno, "before": "; ".join(before[first:last]), "after": "; ".join(after[start:end])}
-        for tag, first, last, start, end in difflib.SequenceMatcher(None, before, after, False).get_opcodes()
-        if tag in ("replace", "delete")
-    ]

@@ -6,14 +6,12 @@ import __future__
 import ast
 import contextlib
 import copy
-import gc
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
-from .project import Module
+from .module import Module
 from .syntax import FUNCTIONS, Function, dotted, is_docstring
 
 COMPARISONS = {
@@ -174,50 +172,3 @@ def _is_droppable(node: ast.AST, bound: set[str]) -> bool:
         is_stored = isinstance(target, (ast.Attribute, ast.Subscript)) or dotted(target) in bound
         return is_stored and node.value is not None
     return isinstance(node, (ast.Expr, ast.AugAssign, ast.Raise, ast.Delete, ast.Break, ast.Continue))
-
-
-class Patcher:
-    """Puts a mutant's code into the functions of a module that is already imported."""
-
-    def __init__(self, module: Module) -> None:
-        self.module = module
-        self.live: dict[tuple[str, int], list[FunctionType]] = defaultdict(list)
-        gc.unfreeze()
-        everything = gc.get_objects()
-        gc.freeze()
-        for function in everything:
-            if type(function) is FunctionType and function.__code__.co_filename == str(module.path):
-                self.live[function.__code__.co_name, function.__code__.co_firstlineno].append(function)
-        self.swaps: dict[int, list[tuple[FunctionType, CodeType]] | None] = {}
-
-    def swaps_for(self, mutant: Mutant) -> list[tuple[FunctionType, CodeType]] | None:
-        """`None` if the mutant needs a new import."""
-        if mutant.number not in self.swaps:
-            pairs = [
-                (function, code)
-                for code in (_all_code(mutant.function_code(self.module)) if mutant.owners else [])
-                for function in self.live.get((code.co_name, code.co_firstlineno), [])
-                if code.co_name != "<lambda>"
-            ]
-            fits = all(function.__code__.co_freevars == code.co_freevars for function, code in pairs)
-            self.swaps[mutant.number] = pairs if pairs and fits else None
-        return self.swaps[mutant.number]
-
-    @contextlib.contextmanager
-    def applied(self, mutant: Mutant) -> Iterator[None]:
-        swaps = self.swaps_for(mutant) or []
-        originals = [(function, function.__code__) for function, _ in swaps]
-        try:
-            for function, code in swaps:
-                function.__code__ = code
-            yield
-        finally:
-            for function, code in originals:
-                function.__code__ = code
-
-
-def _all_code(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _all_code(constant)

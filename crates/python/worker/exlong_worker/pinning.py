@@ -7,52 +7,23 @@ import difflib
 import re
 import sys
 import traceback
-from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from . import forking
+from .edits import Edit
 from .inputs import RECORDER
 from .layout import flat, quoted
+from .module import Module, read_source
 from .parametrising import is_value
-from .project import Module, Project, read_source
+from .project import Project
 from .relative import Relative, relatives, rewritten
 from .sessions import Session, file_of, in_session
 from .surroundings import local_paths
 from .syntax import FUNCTIONS, dotted, span, tables_of
 
 MOST_LITERAL = 600
-
-
-@dataclass(frozen=True)
-class Edit:
-    """Columns count UTF-8 bytes, as those of `ast` do."""
-
-    start: tuple[int, int]
-    end: tuple[int, int]
-    text: str
-    is_expectation: bool
-
-    @staticmethod
-    def of(node: Any, text: str, is_expectation: bool = True) -> Edit:
-        return Edit((node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset), text, is_expectation)
-
-    def _offsets(self, source: str) -> tuple[int, int]:
-        lines = source.split("\n")
-        start, end = (
-            sum(len(text) + 1 for text in lines[: line - 1]) + len(lines[line - 1].encode()[:column].decode())
-            for line, column in (self.start, self.end)
-        )
-        return start, end
-
-    def apply(self, source: str) -> str:
-        start, end = self._offsets(source)
-        return source[:start] + self.text + source[end:]
-
-    def replaced(self, source: str) -> str:
-        start, end = self._offsets(source)
-        return source[start:end]
 
 
 def _literal(value: Any, project: Project) -> str | None:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from .inputs import Inputs
 from .layout import flat
-from .project import Module, Project
+from .module import Module
+from .project import Project
 
 METADATA = "importlib.metadata"
 YEAR = "datetime.date.today().year"

@@ -10,7 +10,7 @@ from typing import Any
 
 from .lookup import Lookup
 from .measure import Goal
-from .project import Module
+from .module import Module
 from .syntax import (
     DEFINITIONS,
     FUNCTIONS,

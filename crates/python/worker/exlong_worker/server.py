@@ -21,16 +21,19 @@ from .checkout import Checkout
 from .confirming import Confirmation
 from .debugging import Debugger
 from .finishing import Finisher
+from .import_check import Unusable, source_problem
 from .measure import Goals
 from .mending import Mender, has_tests
+from .module import Module, read_source
 from .private import Private
-from .project import SOURCE_FOLDERS, Module, Project, read_source
+from .project import SOURCE_FOLDERS, Project
+from .report import report_of
 from .results import Code, Reason, Result
 from .running import Pytest
 from .search import solver
 from .sessions import warm_up
 from .style import Style
-from .suite import Suite, Unusable
+from .suite import Suite
 
 SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus"]
 
@@ -54,7 +57,7 @@ class Server:
         project.launch = max(project.launch, 4 * (monotonic() - start))
 
     def _usable(self) -> list[Module]:
-        return [own for own in self.modules.values() if not self.project.is_test(own.path) and not _problem(own)]
+        return [own for own in self.modules.values() if not self.project.is_test(own.path) and not source_problem(own)]
 
     def lacking(self, supplied: dict[str, list[int]]) -> list[str]:
         """Takes in these ignored files, and names more that an import may need."""
@@ -80,7 +83,7 @@ class Server:
     def measure(self, seconds: float) -> dict[str, Any]:
         """Runs the project's tests, and says how much each module lacks."""
         modules = {file: module for file, module in self.modules.items() if not self.project.is_test(module.path)}
-        problems = {file: _problem(module) for file, module in modules.items()}
+        problems = {file: source_problem(module) for file, module in modules.items()}
         usable = [module for file, module in modules.items() if not problems[file]]
         until = monotonic() + seconds
         with self.private.real():
@@ -169,7 +172,7 @@ class Server:
         self.checkout.restore()
         try:
             finisher.finish()
-            account = finisher.account()
+            account = report_of(finisher)
         except Exception:
             self.project.remove(finisher.path)
             raise
@@ -193,7 +196,7 @@ class Server:
                 advice.append(f"the new tests import code that starts only with {needs}; CI needs that too")
             advice += [f"{name} is not installed, so it has not seen the new tests" for name in self.style.absent]
         return {
-            "accounts": {file: finisher.account() for file, finisher in self.finishers.items()},
+            "accounts": {file: report_of(finisher) for file, finisher in self.finishers.items()},
             "conftest": conftest and {"path": conftest.as_posix(), "bytes": list(self.project.written[conftest])},
             "advice": advice,
         }
@@ -227,18 +230,6 @@ class Server:
         self.mender.format()
         self.mender.confirm(Pytest(self.checkout, self.private, 600 + 6 * self.project.test_timeout))
         return self.mender.account()
-
-
-def _problem(module: Module) -> Reason | None:
-    if not all(part.isidentifier() for part in module.name.split(".")):
-        return Reason("bad_module_name", f"a test cannot import it, since `{module.name}` is no module name")
-    try:
-        compile(module.tree, module.relative, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        return Reason("syntax_error", f"Python {sys.version_info[0]}.{sys.version_info[1]} cannot read it: {error}")
-    except (RecursionError, MemoryError):
-        return Reason("syntax_error", "it is nested too deeply")
-    return None
 
 
 def main() -> None:

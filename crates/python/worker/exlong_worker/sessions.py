@@ -20,11 +20,12 @@ import pytest
 from _pytest.capture import CaptureIO
 
 from .forking import Refusal
-from .guard import IS_SUPERVISED, Forbidden, Guard
+from .guard import Forbidden, Guard
 from .inputs import RECORDER, advice_on_variables
 from .plugin import import_from_copy
 from .project import Project
 from .results import Result
+from .supervisor import IS_SUPERVISED
 from .timers import Timeout, time_limit
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from .module import read_source
 from .private import stand_in
-from .project import read_source
 from .syntax import dotted, words_in
 
 USUAL_VALUES = ["1", "0", "true", "other", "100000"]

@@ -6,7 +6,8 @@ import ast
 import contextlib
 from collections.abc import Iterable
 
-from .project import Module, Project, read_source
+from .module import Module, read_source
+from .project import Project
 from .results import Reason
 from .sessions import file_of, function_of
 from .syntax import Function, called_name, functions_of

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import ast
-import importlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from . import fingerprint, forking, hunting
+from . import forking, hunting
 from .baseline import Baseline
 from .cases import Case
 from .composing import without_clashes
-from .decoys import Decoys
-from .guard import BUSY, Guard
-from .inputs import RECORDER, Inputs, advice_on_variables
+from .guard import Guard
+from .import_check import check_import
 from .lookup import Lookup
-from .measure import Goal, Goals, meter, traced
+from .measure import Goal, Goals, meter
+from .module import Module
 from .mutants import Mutant, mutants_of
 from .private import Private
-from .project import Module, Project, module_files
-from .relative import Relative, relatives, rewritten
+from .project import Project
+from .relative import rewritten
 from .results import Reason, Result
-from .sessions import Session, explain, in_session
+from .sessions import Session, in_session
 from .stopped import tested_by
 from .syntax import FUNCTIONS, dotted
 from .timers import time_limit
@@ -32,11 +31,6 @@ from .vacuity import vacuity
 
 MOST_EXISTING_TESTS = 200
 NO_GAIN = "it passes, but covers nothing new and kills no mutant"
-Imported = tuple[list[Goal], dict[str, Relative], str, Inputs]
-
-
-class Unusable(Exception):
-    """The module cannot be tested. The arguments are those of a `Reason`."""
 
 
 class Suite:
@@ -44,7 +38,8 @@ class Suite:
         self.project, self.module, self.baseline, self.private = project, module, baseline, private
         self.lookup, self.goals, self.mutants = Lookup(project, module), Goals(project, module), mutants_of(module)
         self.before = self.goals.reached(baseline.arcs.get(module.name, []))
-        self.on_import, self.start_up = self._import()
+        (arcs, self.relatives, self.libraries), self.start_up = check_import(project, module)
+        self.on_import = self.goals.reached(arcs)
         self.cases: list[Case] = []
         self.killers: dict[int, Case | str] = {}
         """For each dead mutant, the new test or the id of the project's own test that kills it."""
@@ -60,57 +55,6 @@ class Suite:
         """By subject, why a test of it was not kept."""
         self.remembered: dict[str, Reason] = {}
         """The same, from an earlier run."""
-
-    def _import(self) -> tuple[frozenset[Goal], float]:
-        """What importing the module covers, and the seconds that it takes to get that far."""
-
-        def work() -> Imported | Reason:
-            def load(session: Session) -> Imported | Reason:
-                session.collect()
-                try:
-                    with time_limit(max(self.project.test_timeout, 30)):
-                        found = importlib.import_module(self.module.name).__file__
-                except BaseException as error:
-                    why = explain(error, self.project)
-                    lacking = [f"it {query}" for query in guard.queries[-1:]]
-                    notes = list(filter(None, [advice_on_variables(RECORDER.inputs, why)])) or lacking
-                    return Reason("import_failed", "\n".join(["it cannot be imported:", why, *notes]))
-                measuring.stop()
-                if guard.harms:
-                    return Reason("import_side_effect", f"a test of it would do harm: it {guard.harms[0]}")
-                if guard.leftovers.has_busy_thread():
-                    return Reason("import_side_effect", f"a test of it may do harm: it {BUSY.text}, on import")
-                if found != str(self.module.path):
-                    return Reason("shadowed_module", f"`import {self.module.name}` finds {found}")
-                libraries = (file for _, file in module_files() if not file.startswith(str(self.project.scratch)))
-                known = relatives(self.project, self.module, RECORDER.inputs)
-                return traced(measuring, self.module), known, fingerprint.of_libraries(libraries), RECORDER.finish()
-
-            measuring, guard = meter(self.project, [self.module]), Guard(self.project)
-            measuring.start()
-            return in_session(self.project, paths, load)
-
-        def starts(session: Session) -> bool:
-            session.collect()
-            try:
-                return bool(importlib.import_module(self.module.name))
-            except BaseException:
-                return False
-
-        start, patience = monotonic(), max(self.project.test_timeout, 30) + 30
-        with trial_files(self.project, [""]) as paths:
-            try:
-                imported = forking.call(work, patience)
-            except forking.Crashed as crash:
-                raise Unusable("crashed", "importing it ends the Python process") from crash
-            except forking.Died as death:
-                imported = Reason("import_failed", f"it cannot be imported: {death}")
-            if isinstance(imported, Reason):
-                raise Unusable(*imported)
-            (arcs, self.relatives, self.libraries, inputs), seconds = imported, monotonic() - start
-            if harm := Decoys(self.project, lambda: in_session(self.project, paths, starts), patience).harm(inputs):
-                raise Unusable("import_side_effect", f"a test of it would do harm: it {harm}")
-        return self.goals.reached(arcs), seconds
 
     def goal_of(self, mutant: Mutant) -> Goal:
         return self.goals.statement_at(mutant.statement), 0
@@ -138,22 +82,9 @@ class Suite:
             return dict(sorted(tests.items(), key=lambda pair: pair[1])[:MOST_EXISTING_TESTS])
 
         plan = [(m, quickest(reaching.get(self.goal_of(m)[0], {}))) for m in self.alive() if m.owners]
-        self.record(self.hunt([entry for entry in plan if entry[1]], until))
+        self.record(hunting.run_patched(self.project, self.module, [entry for entry in plan if entry[1]], until))
         plan = [(m, quickest(related)) for m in self.alive() if m.number in self.needing_import and related]
         self.record(hunting.by_importing(self.project, self.module, plan, until).items())
-
-    def hunt(self, plan: hunting.Plan, until: float) -> list[tuple[int, str]]:
-        """The first test that kills each mutant, of those that can be patched in."""
-
-        def work(emit: forking.Emit) -> None:
-            def run(session: Session) -> None:
-                session.collect()
-                for outcome in hunting.by_patching(session, self.module, plan, until):
-                    emit(outcome)
-
-            in_session(self.project, hunting.files_of(plan), run)
-
-        return forking.emitted(work, float("inf"), until + 1) if plan else []
 
     def record(self, outcomes: Iterable[tuple[int, str]], cases: dict[str, Case] | None = None) -> None:
         for number, killer in outcomes:

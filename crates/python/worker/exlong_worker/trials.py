@@ -15,7 +15,8 @@ import coverage
 from . import forking
 from .inputs import RECORDER
 from .measure import Goal, traced
-from .project import Module, Project, read_source
+from .module import Module, read_source
+from .project import Project
 from .results import Result
 from .sessions import RUNS, Session, file_of
 

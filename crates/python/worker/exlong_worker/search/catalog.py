@@ -14,7 +14,7 @@ import typing
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..project import plain_members, read_source
+from ..module import plain_members, read_source
 from .names import Names
 from .nodes import Call, is_private
 from .shapes import EMPTY, Shape, Usage, tokens_in

@@ -11,7 +11,8 @@ import sys
 from types import CodeType, ModuleType
 from typing import Any
 
-from ..project import Module, Project, plain_members
+from ..module import Module, plain_members
+from ..project import Project
 from ..syntax import free_names, top_level
 
 MODULES = [

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from ..layout import flat
-from ..project import Module
+from ..module import Module
 from ..syntax import DEFINITIONS, FUNCTIONS, dotted
 from .catalog import CALL, Catalog
 from .facts import SCALARS

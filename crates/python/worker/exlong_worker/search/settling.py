@@ -14,8 +14,8 @@ from . import texts
 from .effects import Effect
 from .facts import SCALARS
 from .nodes import RAISE_INSIDE, SIMULATED, Node, code, const, form, free_name, program_of, replaced, walk
-from .probes import Needs
 from .shapes import Shape
+from .tracing import Needs
 from .values import Maker
 from .world import CRASH, VOID, Global, Run, World
 

@@ -20,8 +20,9 @@ from typing import TYPE_CHECKING, Callable, TypeVar
 
 from .. import forking, varying
 from ..cases import Case
+from ..module import Module, read_source
 from ..private import Private
-from ..project import Module, Project, read_source
+from ..project import Project
 from ..relative import is_version_name
 from ..results import Reason
 from ..sessions import Session, file_of, in_session, warm_up

@@ -27,9 +27,9 @@ from .nodes import (
     with_argument,
     with_key,
 )
-from .probes import Hint
 from .settling import Settler
 from .shapes import Shape
+from .tracing import Hint
 from .world import Run
 
 MOST_STEPS = 6

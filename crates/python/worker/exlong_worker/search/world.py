@@ -26,9 +26,11 @@ import pytest
 from ..guard import Forbidden, Guard
 from ..inputs import RECORDER
 from ..lookup import Lookup, source_of
-from ..mutants import Mutant, Patcher
+from ..module import Module, read_source
+from ..mutants import Mutant
+from ..patching import Patcher, Substitutes
 from ..private import Private
-from ..project import Module, Project, Substitutes, read_source
+from ..project import Project
 from ..results import Violation
 from ..timers import Timeout, prepare_timer, set_timer
 from .catalog import Catalog
@@ -36,7 +38,8 @@ from .effects import Effect
 from .facts import Observer
 from .names import Names, compiled
 from .nodes import SIMULATED, Node, Script, patch_target, script_of
-from .probes import EffectMarker, Hint, Needs, Prober, Recorder
+from .probes import EffectMarker, Prober
+from .tracing import Hint, Needs, Recorder
 
 PATIENCE = 0.3
 MORE_MEMORY = 1 << 30
