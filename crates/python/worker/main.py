@@ -21,10 +21,10 @@ def main():  # type: () -> None
     # Imports leave little garbage, and looking for it slows them. It is turned on again after them.
     gc.disable()
     if sys.argv[1:]:
-        from exlong_worker import forking
+        from exlong_worker.execution import fork
 
         del sys.path[0]
-        forking.answer_afresh(sys.argv[1])
+        fork.serve_new_interpreter(sys.argv[1])
     missing = []
     for name, least in [("pytest", 7), ("coverage", 6)]:
         try:

@@ -15,25 +15,28 @@ from typing import Any
 import coverage
 import pytest
 
-from . import baseline, fingerprint, finishing, forking, ignored, layout
-from .cases import Case
-from .checkout import Checkout
-from .confirming import Confirmation
-from .debugging import Debugger
-from .finishing import Finisher
-from .import_check import Unusable, source_problem
-from .measure import Goals
-from .mending import Mender, has_tests
-from .module import Module, read_source
-from .private import Private
-from .project import SOURCE_FOLDERS, Project
-from .report import report_of
+from .execution import baseline, fork
+from .execution.coverage_goals import Goals
+from .execution.session import warm_up
+from .execution.user_pytest import UserPytest
+from .generate import final_checks
+from .generate.case import Case
+from .generate.confirmation import Confirmation
+from .generate.feedback import AnswerChecker
+from .generate.final_checks import FinalFile
+from .generate.import_check import Unusable, source_problem
+from .generate.report import report_of
+from .generate.suite import Suite
+from .project import fingerprint, ignored_files
+from .project.checkout import Checkout
+from .project.private_values import PrivateValues
+from .project.scratch_copy import SOURCE_FOLDERS, Project
+from .project.style import Style
+from .repair.repairer import Repairer, has_tests
 from .results import Code, Reason, Result
-from .running import Pytest
 from .search import solver
-from .sessions import warm_up
-from .style import Style
-from .suite import Suite
+from .source import printer
+from .source.module import Module, read_source
 
 SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus"]
 
@@ -51,7 +54,7 @@ class Server:
             folders = [project.root / name for name in SOURCE_FOLDERS]
             usual = [folder for folder in folders if not (folder / "__init__.py").exists()]
             project.import_roots = [str(folder) for folder in [*usual, project.root] if folder.is_dir()]
-        self.checkout, self.finishers = Checkout(project), dict[str, Finisher]()
+        self.checkout, self.final_files = Checkout(project), dict[str, FinalFile]()
         start = monotonic()
         warm_up()
         project.launch = max(project.launch, 4 * (monotonic() - start))
@@ -63,19 +66,19 @@ class Server:
         """Takes in these ignored files, and names more that an import may need."""
         for name, content in supplied.items():
             self.project.write(Path(name), bytes(content))
-        return ignored.lacking(self.checkout, self._usable())
+        return ignored_files.lacking(self.checkout, self._usable())
 
     def prepare(self, variables: list[str], formatters: dict[str, str]) -> list[str]:
         """`variables` are the names that `--env` gave. Returns the ignored files that stay in the copy."""
         project, modules = self.project, self._usable()
-        needed = ignored.keep_needed(self.checkout, modules)
-        self.private = Private(project, variables, needed)
+        needed = ignored_files.keep_needed(self.checkout, modules)
+        self.private = PrivateValues(project, variables, needed)
         if self.private.values:
-            failures = ignored.try_importing(self.checkout, modules)[0]
-            self.private.replace(lambda: ignored.try_importing(self.checkout, modules)[0] <= failures)
+            failures = ignored_files.try_importing(self.checkout, modules)[0]
+            self.private.replace(lambda: ignored_files.try_importing(self.checkout, modules)[0] <= failures)
         baseline.configure(project)
         self.style = Style(project, formatters)
-        layout.WIDTH = self.style.width
+        printer.WIDTH = self.style.width
         self.checkout.restore()
         self.fingerprint = fingerprint.of_project(project)
         return needed
@@ -117,9 +120,9 @@ class Server:
             code, problem = error.args
             return {"problem": problem, "reason_code": code, "has_crashed": code == "crashed"}
         self.suite.try_existing_tests(until)
-        self.debugger = Debugger(self.suite)
+        self.checker = AnswerChecker(self.suite)
         self.checkout.restore()
-        return {"reserve": finishing.reserve(self.suite), "fingerprint": self.fingerprint + self.suite.libraries}
+        return {"reserve": final_checks.reserve(self.suite), "fingerprint": self.fingerprint + self.suite.libraries}
 
     def restore(
         self,
@@ -128,13 +131,13 @@ class Server:
         seconds: float,
         reason_codes: dict[str, Code] | None = None,
     ) -> bool:
-        """Judges the cases of an earlier run again. Whether they all still pass."""
+        """Checks the cases of an earlier run again. Whether they all still pass."""
         codes = reason_codes or {}
         self.suite.remembered = {name: Reason(codes.get(name, "unknown"), text) for name, text in reasons.items()}
         restored = [Case(**{name: case[name] for name in SAVED_FIELDS}) for case in cases]
         for case, saved in zip(restored, cases):
             case.expected_kills = set(saved["kills"])
-        results = self.suite.admit(restored, monotonic() + seconds, finishing.reserve(self.suite) / 3)
+        results = self.suite.admit(restored, monotonic() + seconds, final_checks.reserve(self.suite) / 3)
         return all(result.is_acceptable for result in results)
 
     def save(self) -> dict[str, Any]:
@@ -142,7 +145,7 @@ class Server:
             kills = sorted({*case.expected_kills, *self.suite.kills(case)})
             return {**{name: getattr(case, name) for name in SAVED_FIELDS}, "kills": kills}
 
-        reasons = {**self.suite.remembered, **self.suite.obstacles}
+        reasons = {**self.suite.remembered, **self.suite.rejections}
         return {
             "cases": list(map(saved, self.suite.cases)),
             "reasons": {name: reason.text for name, reason in reasons.items()},
@@ -150,53 +153,53 @@ class Server:
         }
 
     def segments(self, everything: bool) -> dict[str, Any]:
-        return {"segments": self.debugger.open_segments(everything)}
+        return {"segments": self.checker.open_segments(everything)}
 
     def offer(self, segment: str, answers: list[str], origin: str, record: str, seconds: float) -> dict[str, Any]:
         self.checkout.restore()
-        return self.debugger.offer(segment, answers, origin, record, monotonic() + seconds)
+        return self.checker.offer(segment, answers, origin, record, monotonic() + seconds)
 
     def solve(self, seconds: float) -> dict[str, Any]:
         suite, until = self.suite, monotonic() + seconds
         if suite.covered() == suite.goals.all and not suite.alive():
             return {"is_exhausted": True}
-        cases, is_exhausted = solver.solve(suite, self.debugger.seeds, until)
+        cases, is_exhausted = solver.solve(suite, self.checker.seeds, until)
         self.checkout.restore()
-        for case, result in zip(cases, suite.admit(cases, until, finishing.reserve(suite) / 3)):
+        for case, result in zip(cases, suite.admit(cases, until, final_checks.reserve(suite) / 3)):
             if not result.is_acceptable:
                 suite.withdrawn.append({"test": case.function, "reason": result.diagnostic, "reason_code": result.code})
         return {"is_exhausted": is_exhausted}
 
     def finish(self, seconds: float) -> dict[str, Any]:
-        finisher = Finisher(self.suite, self.style, monotonic() + seconds - 3 * self.suite.start_up)
+        final = FinalFile(self.suite, self.style, monotonic() + seconds - 3 * self.suite.start_up)
         self.checkout.restore()
         try:
-            finisher.finish()
-            account = report_of(finisher)
+            final.finish()
+            report = report_of(final)
         except Exception:
-            self.project.remove(finisher.path)
+            self.project.remove(final.path)
             raise
-        self.finishers[self.suite.module.relative] = finisher
+        self.final_files[self.suite.module.relative] = final
         # The next module's tests must not break these.
-        for test, case in finisher.items.items():
+        for test, case in final.items.items():
             self.baseline.results[test] = Result("passed", "", case.seconds)
-        return account
+        return report
 
     def confirm(self, seconds: float) -> dict[str, Any]:
-        """The accounts after the user's own pytest has run, and the other file that it needs, if any."""
+        """The reports after the user's own pytest has run, and the other file that it needs, if any."""
         results = self.baseline.results
-        patience = 120 + 5 * sum(result.seconds for result in results.values()) + 10 * self.baseline.start_up
-        runner = Pytest(self.checkout, self.private, patience, [test for test in results if results[test].failed])
-        confirmation = Confirmation(runner, self.baseline, list(self.finishers.values()), seconds)
+        timeout = 120 + 5 * sum(result.seconds for result in results.values()) + 10 * self.baseline.start_up
+        runner = UserPytest(self.checkout, self.private, timeout, [test for test in results if results[test].failed])
+        confirmation = Confirmation(runner, self.baseline, list(self.final_files.values()), seconds)
         confirmation.confirm()
         conftest, advice = confirmation.conftest, confirmation.advice
-        if confirmation.finishers:
-            modules = [finisher.suite.module for finisher in confirmation.finishers]
-            if needs := " and ".join(ignored.needs(self.checkout, modules, self.private)):
+        if confirmation.final_files:
+            modules = [final.suite.module for final in confirmation.final_files]
+            if needs := " and ".join(ignored_files.needs(self.checkout, modules, self.private)):
                 advice.append(f"the new tests import code that starts only with {needs}; CI needs that too")
             advice += [f"{name} is not installed, so it has not seen the new tests" for name in self.style.absent]
         return {
-            "accounts": {file: report_of(finisher) for file, finisher in self.finishers.items()},
+            "accounts": {file: report_of(final) for file, final in self.final_files.items()},
             "conftest": conftest and {"path": conftest.as_posix(), "bytes": list(self.project.written[conftest])},
             "advice": advice,
         }
@@ -215,27 +218,27 @@ class Server:
     def begin_repair(self, file: str, mechanically: bool, seconds: float) -> dict[str, Any]:
         until, tried = monotonic() + seconds, set[str]()
         self.checkout.restore()
-        self.mender = mender = Mender(self.project, self.private, self.style, file)
-        # Mended imports bring more failing tests to light.
-        while mechanically and monotonic() < until and mender.failing.keys() - tried:
-            name = next(name for name in mender.failing if name not in tried)
+        self.repairer = repairer = Repairer(self.project, self.private, self.style, file)
+        # Repaired imports bring more failing tests to light.
+        while mechanically and monotonic() < until and repairer.failing.keys() - tried:
+            name = next(name for name in repairer.failing if name not in tried)
             tried.add(name)
-            mender.mend_mechanically(name)
-        return {"questions": list(filter(None, map(mender.question, mender.failing)))}
+            repairer.repair_mechanically(name)
+        return {"questions": list(filter(None, map(repairer.question, repairer.failing)))}
 
     def offer_repair(self, name: str, answer: str) -> dict[str, Any]:
-        return {"problem": self.mender.offer(name, answer) if name in self.mender.failing else ""}
+        return {"problem": self.repairer.offer(name, answer) if name in self.repairer.failing else ""}
 
     def finish_repair(self) -> dict[str, Any]:
-        self.mender.format()
-        self.mender.confirm(Pytest(self.checkout, self.private, 600 + 6 * self.project.test_timeout))
-        return self.mender.account()
+        self.repairer.format()
+        self.repairer.confirm(UserPytest(self.checkout, self.private, 600 + 6 * self.project.test_timeout))
+        return self.repairer.report()
 
 
 def main() -> None:
     # The project's code gets neither our requests nor our replies.
-    requests = os.fdopen(forking.private_copy(0), encoding="utf-8")
-    replies = os.fdopen(forking.private_copy(1), "w", encoding="utf-8", errors="replace")
+    requests = os.fdopen(fork.private_copy(0), encoding="utf-8")
+    replies = os.fdopen(fork.private_copy(1), "w", encoding="utf-8", errors="replace")
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(nothing, 1)
@@ -249,7 +252,7 @@ def main() -> None:
         request = json.loads(line)
         try:
             reply = {"answer": getattr(server, request.pop("request"))(**request)}
-        except forking.Refusal as refusal:
+        except fork.UserError as refusal:
             reply = {"refusal": dict(zip(["kind", "message", "hint"], refusal.args))}
         except Exception:
             reply = {"fault": traceback.format_exc()}

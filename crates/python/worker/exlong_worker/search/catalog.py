@@ -14,14 +14,14 @@ import typing
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..module import plain_members, read_source
-from .names import Names
-from .nodes import Call, is_private
-from .shapes import EMPTY, Shape, Usage, tokens_in
+from ..source.module import plain_members, read_source
+from .namespace import Names
+from .program import Call, is_private
+from .values.usage import EMPTY, Shape, UsageAnalysis, tokens_in
 
 Kind = inspect.Parameter
 CALL = Call("", ()).form
-MOST_TABLE_ITEMS = 20
+MAX_TABLE_ITEMS = 20
 ENTER = "{0}"
 WRAPPER_ATTRIBUTES = ("__func__", "fget", "func", "__wrapped__")
 BUILT_INS = ["len", "str", "repr", "bool", "abs", "int", "float", "bytes", "next", "round"]
@@ -108,7 +108,7 @@ class Catalog:
     def __init__(self, names: Names) -> None:
         self.names, self.project, self.module = names, names.project, names.module
         self.target = sys.modules[self.module.name]
-        self.usages: dict[str, Usage] = {}
+        self.usages: dict[str, UsageAnalysis] = {}
         self.signatures: dict[str, list[Parameter] | None] = {}
         self.member_lists: dict[type, list[Member]] = {}
         values = {spelling: names.value(spelling) for spelling in list(names.spellings.values())}
@@ -121,11 +121,11 @@ class Catalog:
         self.knows_records = any(own is dataclasses.fields or own is dataclasses.is_dataclass for own in members)
         self.entries = list(self._entries())
 
-    def usage(self, module: str) -> Usage | None:
+    def usage(self, module: str) -> UsageAnalysis | None:
         own = sys.modules.get(module)
         if module not in self.usages and own and self.project.owns(getattr(own, "__file__", None)):
             tree = ast.parse(read_source(own.__file__ or ""))
-            self.usages[module] = Usage(tree, plain_members(own), self._parameter_of)
+            self.usages[module] = UsageAnalysis(tree, plain_members(own), self._parameter_of)
         return self.usages.get(module)
 
     def _parameter_of(self, function: Any, place: int | str) -> Shape | None:
@@ -263,11 +263,11 @@ class Catalog:
                 line = self._line(function) if function else 0
                 subject = value.__name__ if line else spelling.rpartition(".")[2]
                 yield Entry(Member(subject, spelling, line=line), spelling)
-            elif function and spelling[0] != "_" and self._leads_in(function):
+            elif function and spelling[0] != "_" and self._calls_into_module(function):
                 yield Entry(Member(value.__name__, spelling), spelling)
         for spelling, kind in self.classes.items():
             is_ours = any(base.__module__ == self.module.name for base in kind.__mro__)
-            members = [member for member in self.members(kind) if is_ours or self._leads_in(self._function_of(member))]
+            members = [own for own in self.members(kind) if is_ours or self._calls_into_module(self._function_of(own))]
             if is_ours and not inspect.isabstract(kind) and not issubclass(kind, enum.Enum):
                 line = self._line(maker) if (maker := function_in(_entered(kind))) else 0
                 yield Entry(Member(f"{kind.__name__}.__init__", spelling, line=line), spelling)
@@ -288,14 +288,14 @@ class Catalog:
         for spelling, value in self.names.constants.items():
             name = spelling.rpartition(".")[2]
             yield name, spelling, value
-            for key, item in list(value.items())[:MOST_TABLE_ITEMS] if type(value) is dict else []:
+            for key, item in list(value.items())[:MAX_TABLE_ITEMS] if type(value) is dict else []:
                 if type(key) is str and key.isidentifier() and id(item) not in self.names.spellings:
                     yield name, f'{spelling}["{key}"]', item
 
     def _function_of(self, member: Member) -> Any:
         return function_in(self.names.value(member.key.partition(":")[0])) if member.key else None
 
-    def _leads_in(self, function: Any) -> bool:
+    def _calls_into_module(self, function: Any) -> bool:
         """Whether a function of another module uses this one's private code, which is best tested through it."""
         if not function:
             return False

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 from time import perf_counter
 
-from ..layout import quoted
-from .names import compiled
-from .nodes import SET_UP, Node, program_of, subject_of
-from .settling import is_own_error
-from .world import CRASH, VOID, Run, World
+from ..source.printer import quoted
+from .completion import is_own_error
+from .executor import CRASH, INVALID, Executor, Run
+from .namespace import compiled
+from .program import SET_UP, Node, program_of, subject_of
 
-MOST_FACTS = 80
-MOST_PLAIN_FACTS = 3
+MAX_FACTS = 80
+MAX_PLAIN_FACTS = 3
 # What differs is that an exception or a warning came or went.
 OUTCOME = "<outcome>"
 EMPTY = (" is None", " is False", ' == ""', " == []", " == {}")
@@ -36,8 +36,8 @@ class Expectation:
     """For each mutant that it kills, the fact that fails."""
 
 
-def facts_of(run: Run, world: World) -> Iterator[str]:
-    observer, last = world.observer, run.program.kids[-1]
+def facts_of(run: Run, executor: Executor) -> Iterator[str]:
+    observer, last = executor.observer, run.program.kids[-1]
     observer.local = {id(run.namespace[name]): name for name in run.script.classes if name in run.namespace}
     if run.error and isinstance(run.error, SystemExit):
         yield from observer.facts("error.value.code", run.error.code)
@@ -49,8 +49,8 @@ def facts_of(run: Run, world: World) -> Iterator[str]:
         yield from observer.facts(last.head, run.result)
     if run.warning:
         yield from observer.facts("str(caught[0].message)", str(run.warning))
-    if world.output.tell():
-        yield from islice(observer.facts("capsys.readouterr().out", world.output.getvalue()), 1)
+    if executor.output.tell():
+        yield from islice(observer.facts("capsys.readouterr().out", executor.output.getvalue()), 1)
     for name in run.script.variables:
         if name != last.head and name in run.namespace:
             facts = observer.facts(name, run.namespace[name])
@@ -58,11 +58,11 @@ def facts_of(run: Run, world: World) -> Iterator[str]:
     for step in run.program.kids:
         module, _, name = str(step.head).rpartition(".")
         is_constant = step.kind == "patch" and step.kids[0].kind == "const"
-        if is_constant and any(own.__name__ == module for own in world.names.modules):
-            spelling = f"{world.names.of_module(module)}.{name}"
-            run.namespace.setdefault(spelling.partition(".")[0], world.names.value(spelling.partition(".")[0]))
-            yield from observer.facts(spelling, world.names.value(spelling))
-    yield from _file_facts(run, world) if "tmp_path" in run.script.text else []
+        if is_constant and any(own.__name__ == module for own in executor.names.modules):
+            spelling = f"{executor.names.of_module(module)}.{name}"
+            run.namespace.setdefault(spelling.partition(".")[0], executor.names.value(spelling.partition(".")[0]))
+            yield from observer.facts(spelling, executor.names.value(spelling))
+    yield from _file_facts(run, executor) if "tmp_path" in run.script.text else []
     observer.local = {}
 
 
@@ -71,73 +71,74 @@ def _is_binary(content: bytes) -> bool:
     return b"\0" in content or "\ufffd" in content.decode(errors="replace")
 
 
-def _file_facts(run: Run, world: World) -> Iterator[str]:
+def _file_facts(run: Run, executor: Executor) -> Iterator[str]:
     given = {node.head for node in run.script.hoisted if node.kind == "file"}
-    for path in sorted({*islice(world.tmp_path.rglob("*"), 6), *(world.tmp_path / name for name in given)}):
-        name = f"(tmp_path / {quoted(path.relative_to(world.tmp_path).as_posix())})"
+    for path in sorted({*islice(executor.tmp_path.rglob("*"), 6), *(executor.tmp_path / name for name in given)}):
+        name = f"(tmp_path / {quoted(path.relative_to(executor.tmp_path).as_posix())})"
         if not path.is_file():
             yield f"{name}.is_dir()" if path.is_dir() else f"not {name}.exists()"
         elif _is_binary(path.read_bytes()):
             yield f"{name}.is_file()"
         elif path.read_bytes().isascii():
-            yield from world.observer.facts(f"{name}.read_text()", path.read_text())
+            yield from executor.observer.facts(f"{name}.read_text()", path.read_text())
         else:
-            yield from world.observer.facts(f"{name}.read_bytes()", path.read_bytes())
+            yield from executor.observer.facts(f"{name}.read_bytes()", path.read_bytes())
 
 
-def holds(fact: str, run: Run, world: World) -> bool:
+def holds(fact: str, run: Run, executor: Executor) -> bool:
     try:
         return bool(eval(compiled(fact, "eval"), run.namespace))
     except NameError as error:
         # Observing may have named a library's class that was not imported when the run began.
         name = re.findall(r"'(\w+)'", str(error))[:1]
-        if not name or name[0] in run.namespace or name[0] not in world.names.namespace:
+        if not name or name[0] in run.namespace or name[0] not in executor.names.namespace:
             return False
-        run.namespace[name[0]] = world.names.namespace[name[0]]
-        return holds(fact, run, world)
+        run.namespace[name[0]] = executor.names.namespace[name[0]]
+        return holds(fact, run, executor)
     except Exception:
         return False
 
 
-def glance(program: Node, world: World, patience: float) -> tuple[Run, list[str]]:
+def observe_once(program: Node, executor: Executor, timeout: float) -> tuple[Run, list[str]]:
     """A run and its facts, which are not checked."""
     facts: list[str] = []
-    run = world.run(program, lambda run: facts.extend(islice(facts_of(run, world), MOST_FACTS)), patience=patience)
+    run = executor.run(program, lambda run: facts.extend(islice(facts_of(run, executor), MAX_FACTS)), timeout=timeout)
     return run, facts
 
 
-def _spelling(world: World, error: object) -> str:
-    spellings = (world.names.spelling(kind) for kind in type(error).__mro__) if error else iter([""])
+def _spelling(executor: Executor, error: object) -> str:
+    spellings = (executor.names.spelling(kind) for kind in type(error).__mro__) if error else iter([""])
     return next(spelling for spelling in spellings if spelling is not None)
 
 
-def expectation_of(program: Node, world: World) -> Expectation | None:
+def expectation_of(program: Node, executor: Executor) -> Expectation | None:
     """What holds in two runs, if that is enough for a test."""
-    first, facts = glance(program, world, 1.0)
+    first, facts = observe_once(program, executor, 1.0)
     if first.grade >= CRASH or (first.error and first.step < len(program.kids) - 1):
         return None
-    if world.offence_of(program) or world.holds_secret(first.script.text):
+    if executor.violation_of(program) or executor.holds_secret(first.script.text):
         return None
-    facts = [world.observer.relative(fact, first.script.text) for fact in facts if not world.holds_secret(fact)]
+    public = [fact for fact in facts if not executor.holds_secret(fact)]
+    facts = list(dict.fromkeys(executor.observer.with_expressions(fact, first.script.text) for fact in public))
     steady: list[str] = []
     start = perf_counter()
     # The numbers of file descriptors differ from one process to the next, so here they differ too.
     with open(os.devnull), open(os.devnull), open(os.devnull):
-        second = world.run(
-            program, lambda run: steady.extend(f for f in dict.fromkeys(facts) if holds(f, run, world)), patience=1.0
+        second = executor.run(
+            program, lambda run: steady.extend(f for f in facts if holds(f, run, executor)), timeout=1.0
         )
-    seconds, raises = perf_counter() - start, _spelling(world, first.error)
+    seconds, raises = perf_counter() - start, _spelling(executor, first.error)
     if second.grade >= CRASH or type(second.error) is not type(first.error) or not (steady or raises):
         return None
     if raises in ("Exception", "BaseException") and not steady:
         return None
-    warns = _spelling(world, first.warning)
+    warns = _spelling(executor, first.warning)
     expectation = Expectation(program, first.features, first.own_features, raises, warns, steady, seconds)
-    expectation.asserted = set(_plain_facts(expectation, world))
+    expectation.asserted = set(_plain_facts(expectation, executor))
     return expectation if expectation.asserted or raises else None
 
 
-def _plain_facts(expectation: Expectation, world: World) -> list[str]:
+def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
     """Those that a person would assert in any case: about the result, and about what the action changed."""
     steps = expectation.program.kids
     about = re.compile(rf"\b(?:error\.value|{steps[-1].head or 'error'})\b")
@@ -146,26 +147,26 @@ def _plain_facts(expectation: Expectation, world: World) -> list[str]:
     if others:
         action = steps[-1].kids[0]
         arguments = Node("list", None, action.kids[1:] if action.kind == "call" else ())
-        unchanged = set(glance(program_of([*steps[:-1], Node("step", "", (arguments,))]), world, 1.0)[1])
+        unchanged = set(observe_once(program_of([*steps[:-1], Node("step", "", (arguments,))]), executor, 1.0)[1])
         others = [fact for fact in others if fact not in unchanged]
         # Of the facts about one mock, the first says all.
         mocks = [fact.partition(".call_")[0] if ".call_" in fact else fact for fact in others]
         others = [fact for at, fact in enumerate(others) if mocks[at] not in mocks[:at]]
         expectation.facts.sort(key=lambda fact: fact in unchanged and fact not in of_result)
     if subject_of(expectation.program).endswith("__init__") or expectation.raises:
-        of_result = of_result[: 1 if expectation.raises else MOST_PLAIN_FACTS]
+        of_result = of_result[: 1 if expectation.raises else MAX_PLAIN_FACTS]
     of_result[2:] = [fact for fact in of_result[2:] if not fact.endswith(EMPTY)]
     is_procedure = of_result == [f"{steps[-1].head} is None"] and any("call_" not in fact for fact in others)
-    return ([] if is_procedure else of_result[:MOST_PLAIN_FACTS]) + others[: 2 if of_result else MOST_PLAIN_FACTS]
+    return ([] if is_procedure else of_result[:MAX_PLAIN_FACTS]) + others[: 2 if of_result else MAX_PLAIN_FACTS]
 
 
-def difference(expectation: Expectation, world: World) -> str | None:
+def difference(expectation: Expectation, executor: Executor) -> str | None:
     """The fact that fails when the program runs now, `OUTCOME`, or `None` if the test would pass."""
     failing: list[str] = []
 
     def check(run: Run) -> None:
         def is_as_expected(value: object, spelling: str) -> bool:
-            return isinstance(value, eval(spelling, {**world.names.namespace, **run.namespace}))
+            return isinstance(value, eval(spelling, {**executor.names.namespace, **run.namespace}))
 
         raises, is_late = expectation.raises, run.step == len(expectation.program.kids) - 1
         raises_alike = is_as_expected(run.error, raises) and is_late if raises else not run.error
@@ -173,10 +174,10 @@ def difference(expectation: Expectation, world: World) -> str | None:
             failing.append(OUTCOME)
             return
         facts = sorted(expectation.facts, key=lambda fact: fact not in expectation.asserted)
-        failing.extend(islice((fact for fact in facts if not holds(fact, run, world)), 1))
+        failing.extend(islice((fact for fact in facts if not holds(fact, run, executor)), 1))
 
-    run = world.run(expectation.program, check, patience=0.05 + 10 * expectation.seconds)
-    return OUTCOME if run.grade == VOID else next(iter(failing), None)
+    run = executor.run(expectation.program, check, timeout=0.05 + 10 * expectation.seconds)
+    return OUTCOME if run.grade == INVALID else next(iter(failing), None)
 
 
 def has_action(program: Node) -> bool:

@@ -7,14 +7,14 @@ import doctest
 import re
 from collections.abc import Iterator
 
-from ..layout import flat
-from ..module import Module
-from ..syntax import DEFINITIONS, FUNCTIONS, dotted
+from ..source.module import Module
+from ..source.printer import flat
+from ..source.syntax import DEFINITIONS, FUNCTIONS, dotted
 from .catalog import CALL, Catalog
-from .facts import SCALARS
-from .nodes import Call, Node, code, const, dict_of, free_name, program_of
+from .observer import SCALARS
+from .program import Call, Node, code, const, dict_of, free_name, program_of
 
-MOST_STEPS = 8
+MAX_STEPS = 8
 CONTAINERS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
 
 
@@ -38,7 +38,7 @@ def quotations(module: Module) -> list[str]:
     return list(dict.fromkeys(quoted))[:40] + [text for text in texts if "\n" in text and len(text) < 200][:6]
 
 
-class Reader:
+class SeedReader:
     """Gives a program for each use of the project, with the statements that lead up to it."""
 
     def __init__(self, catalog: Catalog) -> None:
@@ -67,7 +67,7 @@ class Reader:
             elif isinstance(node, (ast.Assign, ast.Expr, ast.Assert)):
                 value = node.test if isinstance(node, ast.Assert) else node.value
                 for use in self._uses(value):
-                    yield program_of([*self.steps[:MOST_STEPS], Node("step", "result", (self._node(use),))])
+                    yield program_of([*self.steps[:MAX_STEPS], Node("step", "result", (self._node(use),))])
                 if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
                     self._assign(node.targets[0].id, value)
                 elif isinstance(node, ast.Expr) and self._is_use(value) and self._owner(value) in self.variables:

@@ -10,22 +10,25 @@ from collections.abc import Iterator
 from time import monotonic
 from typing import Any, Callable
 
-from .nodes import Node, code, const, is_private, program_of, replaced, script_of, subject_of, walk, with_argument
-from .settling import PROGRAM
-from .shapes import EMPTY
-from .stock import BY_NAME, STOCK
-from .texts import samples_for
-from .values import UNIONS
+from .completion import PROGRAM
+from .program import Node, code, const, is_private, program_of, replaced, script_of, subject_of, walk, with_argument
+from .values.builder import UNIONS
+from .values.samples import BY_NAME, SAMPLE_VALUES
+from .values.strings import samples_for
+from .values.usage import EMPTY
 from .variation import SEQUENCES, Slot, Variation
 
-MOST_TRIES = 300
+MAX_TRIES = 300
 # Shorter text is no easier to read.
 SHORT_TEXT = 11
 LITERALS = {"list": list, "tuple": tuple, "set": set, "dict": dict}
 PLAINEST = [const(1), const("abc"), const(2), const(0), const(""), const(None), Node("list"), Node("dict")]
 # By what comes before the arguments.
-STOCK_CLASSES = {
-    text.partition("(")[0]: pkgutil.resolve_name(name) for name, texts in STOCK.items() if "." in name for text in texts
+SAMPLE_CLASSES = {
+    text.partition("(")[0]: pkgutil.resolve_name(name)
+    for name, texts in SAMPLE_VALUES.items()
+    if "." in name
+    for text in texts
 }
 CLUTTER = re.compile(r"[^A-Za-z0-9 ]|(?<=[a-z])[A-Z0-9]")
 
@@ -60,8 +63,8 @@ def _is_odd(slot: Slot) -> bool:
     if shape.annotation is EMPTY:
         return shape.is_flag()
     maker = (node.head[0] if node.kind == "form" else node.head if node.kind == "code" else "").partition("(")[0]
-    if maker in STOCK_CLASSES and isinstance(shape.annotation, type):
-        return not _fits(STOCK_CLASSES[maker], shape.annotation)
+    if maker in SAMPLE_CLASSES and isinstance(shape.annotation, type):
+        return not _fits(SAMPLE_CLASSES[maker], shape.annotation)
     if not kind:
         is_number = shape.annotation in (int, bool, float)
         return is_number and node.kind != "let" or shape.annotation is str and node.kind != "form"
@@ -141,7 +144,7 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
         path, node, shape = slot
         options = [plain for plain in PLAINEST if plain != node]
         if _is_odd(slot):
-            options = [const(True), const(False), *options, *(variation.maker.make(shape, 2) for _ in range(3))]
+            options = [const(True), const(False), *options, *(variation.builder.make(shape, 2) for _ in range(3))]
         elif node.kind == "form" and node.head[1] == "type":
             with_ints = [replaced(node, (at,), code("int")) for at in range(len(node.kids))]
             options = [code("int"), code("str"), *node.kids, *with_ints]
@@ -157,7 +160,7 @@ def shrunk(program: Node, keeps: Callable[[Node], bool], variation: Variation, u
     while is_smaller:
         is_smaller = False
         for candidate in _simpler(program, variation):
-            if len(tried) >= MOST_TRIES or monotonic() > until:
+            if len(tried) >= MAX_TRIES or monotonic() > until:
                 return program
             text = script_of(candidate).text
             if text not in tried and (own := cost_of(candidate, variation)) < cost:

@@ -18,46 +18,47 @@ from random import Random
 from time import monotonic
 from typing import TYPE_CHECKING, Callable, TypeVar
 
-from .. import forking, varying
-from ..cases import Case
-from ..module import Module, read_source
-from ..private import Private
-from ..project import Project
-from ..relative import is_version_name
+from ..execution import fork
+from ..execution.candidates import trial_files
+from ..execution.session import Session, file_of, in_session, warm_up
+from ..generate.case import Case
+from ..portability import reruns
+from ..portability.volatile_values import is_version_name
+from ..project.private_values import PrivateValues
+from ..project.scratch_copy import Project
 from ..results import Reason
-from ..sessions import Session, file_of, in_session, warm_up
-from ..syntax import first_line
-from ..trials import trial_files
+from ..source.module import Module, read_source
+from ..source.syntax import first_line
 from . import seeds
+from .coverage_search import Explorer, State, attempt
+from .executor import CLEAN, Executor, Instrumentation
 from .expectations import OUTCOME, Expectation, difference, expectation_of, holds
-from .exploring import Explorer, State, attempt
-from .killing import Hunter
-from .nodes import Node, code, const, program_of, script_of, subject_of
-from .world import SOUND, Instruments, World
-from .writing import case_of
+from .mutant_search import MutantKiller
+from .program import Node, code, const, program_of, script_of, subject_of
+from .rendering import case_of
 
 if TYPE_CHECKING:
-    from ..suite import Suite
+    from ..generate.suite import Suite
 
 T = TypeVar("T")
 BRANCHING = (ast.If, ast.For, ast.AsyncFor, ast.While)
 EPOCH = 1.5
 # A stage ends when this many runs for each open goal have gained nothing, or as many as its last gain took.
-PATIENCE = 700
-MOST_PATIENCE = 40_000
-MOST_IDLE_SECONDS = 25
+STALL_RUNS = 700
+MAX_STALL_RUNS = 40_000
+MAX_IDLE_SECONDS = 25
 OTHER_INTERPRETERS = 3
-MOST_RECORDED = 12
-LEAST_VARYING = 5
+MAX_RECORDED = 12
+MIN_RERUN_SECONDS = 5
 
 
-def in_world(project: Project, module: Module, private: Private, path: object, body: Callable[[World], T]) -> T:
+def with_executor(suite: Suite, path: object, body: Callable[[Executor], T]) -> T:
     """Inside pytest, so that the project's conftest has prepared whatever importing needs."""
-    instruments = Instruments(project, module, private)
-    return in_session(project, [path], lambda session: body(World(instruments)))
+    instrumentation = Instrumentation(suite.project, suite.module, suite.private)
+    return in_session(suite.project, [path], lambda session: body(Executor(instrumentation)))
 
 
-def _covered_probes(suite: Suite, world: World) -> set[int]:
+def _covered_probes(suite: Suite, executor: Executor) -> set[int]:
     covered = suite.covered()
     branching = [node for node in ast.walk(suite.module.tree) if isinstance(node, BRANCHING)]
     bodies = {node.lineno: first_line(node.body[0]) for node in branching}
@@ -70,30 +71,30 @@ def _covered_probes(suite: Suite, world: World) -> set[int]:
             return suite.goals.statement_at(line) not in incomplete and (suite.goals.statement_at(line), 0) in covered
         return line not in lacking if kind == "otherwise" else (line, 0) not in missing
 
-    return {number for number, probe in enumerate(world.probes) if is_covered(probe.line, probe.kind)}
+    return {number for number, probe in enumerate(executor.probes) if is_covered(probe.line, probe.kind)}
 
 
-def _failing(expectation: Expectation, world: World) -> list[str]:
-    facts, expectation.facts, expectation.seconds = expectation.facts, [], 0.1
+def _failing(expectation: Expectation, executor: Executor) -> list[str]:
+    program, facts, expectation.facts, expectation.seconds = expectation.program, expectation.facts, [], 0.1
     # This names the libraries that the test mentions.
-    world.names.prelude("\n".join([script_of(expectation.program).text, *facts, expectation.raises, expectation.warns]))
-    failing = [OUTCOME] * bool(difference(expectation, world) or world.offence_of(expectation.program))
-    world.run(expectation.program, lambda run: failing.extend(fact for fact in facts if not holds(fact, run, world)))
+    executor.names.prelude("\n".join([script_of(program).text, *facts, expectation.raises, expectation.warns]))
+    failing = [OUTCOME] * bool(difference(expectation, executor) or executor.violation_of(program))
+    executor.run(program, lambda run: failing.extend(fact for fact in facts if not holds(fact, run, executor)))
     return failing
 
 
-def _unsteady(
-    project: Project, module: Module, private: Private, path: object, chosen: list[Expectation]
+def _unportable_facts(
+    project: Project, module: Module, private: PrivateValues, path: object, chosen: list[Expectation]
 ) -> list[list[str]] | None:
-    """For each expectation, the facts that do not hold in these surroundings."""
-    instruments = Instruments(project, module, private)
+    """For each expectation, the facts that do not hold in this environment."""
+    instrumentation = Instrumentation(project, module, private)
 
     def check(session: Session) -> list[list[str]] | None:
         try:
-            world = World(instruments)
+            executor = Executor(instrumentation)
         except (Exception, SystemExit):
             return None
-        return [_failing(expectation, world) for expectation in chosen]
+        return [_failing(expectation, executor) for expectation in chosen]
 
     return in_session(project, [path], check)
 
@@ -102,39 +103,39 @@ def _faults(failures: list[list[str]]) -> set[Hashable]:
     return {(number, fact) for number, facts in enumerate(failures) for fact in facts}
 
 
-def _with_other_inputs(varier: varying.Varier[T], until: float) -> list[tuple[str, T | None]]:
+def _with_other_inputs(rerunner: reruns.Rerunner[T], until: float) -> list[tuple[str, T | None]]:
     warm_up()
-    return varier.with_other_inputs(until)
+    return rerunner.with_other_inputs(until)
 
 
 class Search:
-    def __init__(self, suite: Suite, world: World, path: object, until: float) -> None:
-        self.suite, self.world, self.path, self.until = suite, world, path, until
-        self.state = State(_covered_probes(suite, world), {m.number for m in suite.mutants} - suite.killers.keys())
+    def __init__(self, suite: Suite, executor: Executor, path: object, until: float) -> None:
+        self.suite, self.executor, self.path, self.until = suite, executor, path, until
+        self.state = State(_covered_probes(suite, executor), {m.number for m in suite.mutants} - suite.killers.keys())
         self.running = mmap.mmap(-1, 4)
         self.epochs = len(suite.cases) * 1000
         self.checked: set[Node] = set()
 
-    def _hunter(self) -> Hunter:
+    def _killer(self) -> MutantKiller:
         self.epochs += 1
-        explorer = Explorer(self.world, self.state, Random(f"{self.suite.project.seed} {self.epochs}"))
-        return Hunter(explorer, self.suite.mutants, lambda number: struct.pack_into("i", self.running, 0, number))
+        explorer = Explorer(self.executor, self.state, Random(f"{self.suite.project.seed} {self.epochs}"))
+        return MutantKiller(explorer, self.suite.mutants, lambda number: struct.pack_into("i", self.running, 0, number))
 
-    def _epoch(self, work: Callable[[Hunter, float], T], until: float) -> T | None:
-        hunter, end = self._hunter(), min(monotonic() + EPOCH, until)
-        hunter.mark(-1)
-        known = self.world.names.statements
+    def _epoch(self, work: Callable[[MutantKiller, float], T], until: float) -> T | None:
+        killer, end = self._killer(), min(monotonic() + EPOCH, until)
+        killer.mark(-1)
+        known = self.executor.names.statements
         try:
-            result, self.state, names = forking.call(lambda: (work(hunter, end), hunter.state, list(known)), EPOCH + 6)
-        except forking.Died:
+            result, self.state, names = fork.call(lambda: (work(killer, end), killer.state, list(known)), EPOCH + 6)
+        except fork.Died:
             self.state.alive.discard(struct.unpack_from("i", self.running)[0])
             return None
         for name in names[len(known) :]:
             with contextlib.suppress(ImportError):
-                self.world.names.imports(name)
+                self.executor.names.imports(name)
         return result
 
-    def _through(self, work: Callable[[Hunter, float], bool], until: float) -> None:
+    def _until_done(self, work: Callable[[MutantKiller, float], bool], until: float) -> None:
         deaths = 0
         while monotonic() < until and deaths < 4:
             until = min(until, monotonic() + EPOCH) if self.suite.project.is_interrupted() else until
@@ -143,30 +144,30 @@ class Search:
                 return
             deaths += is_done is None
 
-    def _while_gaining(self, work: Callable[[Hunter, float], int], until: float) -> bool:
+    def _while_gaining(self, work: Callable[[MutantKiller, float], int], until: float) -> bool:
         """`work` returns how many goals are open. Whether the gains ended before the time did."""
         start, last, when = self.state.runs, self.state.runs, monotonic()
         while monotonic() < until and not self.suite.project.is_interrupted():
             gains, left = self.state.gains, self._epoch(work, until)
             if self.state.gains > gains:
                 last, when = self.state.runs, monotonic()
-            patience = min(max(PATIENCE * (2 + (left or 0)), last - start), MOST_PATIENCE)
-            if left == 0 or self.state.runs - last > patience or monotonic() - when > MOST_IDLE_SECONDS:
+            stall = min(max(STALL_RUNS * (2 + (left or 0)), last - start), MAX_STALL_RUNS)
+            if left == 0 or self.state.runs - last > stall or monotonic() - when > MAX_IDLE_SECONDS:
                 return True
         return False
 
     def prepare(self, sources: Sequence[str], until: float) -> None:
         """Works out here what every fork would otherwise work out again, and runs the seeds and each entry."""
-        catalog, reader = self.world.catalog, seeds.Reader(self.world.catalog)
+        catalog, reader = self.executor.catalog, seeds.SeedReader(self.executor.catalog)
         for key in [*catalog.classes, *(entry.member.key for entry in catalog.entries)][:600]:
             for parameter in catalog.signature(key) or []:
                 parameter.shape.merged()
-        self.state.pool["str"] = list(map(const, seeds.quotations(self.world.module)))
+        self.state.pool["str"] = list(map(const, seeds.quotations(self.executor.module)))
         programs = [program for source in sources for program in attempt(reader.programs, source) or []]
         gc.freeze()
 
-        def sow(hunter: Hunter, end: float) -> bool:
-            explorer, tries = hunter.explorer, hunter.state.tries
+        def run_seeds(killer: MutantKiller, end: float) -> bool:
+            explorer, tries = killer.explorer, killer.state.tries
             while monotonic() < end and tries["seeds"] < len(programs) + len(catalog.entries):
                 at = tries["seeds"]
                 tries["seeds"] += 1
@@ -176,11 +177,11 @@ class Search:
                     list(explorer.fresh(catalog.entries[at - len(programs)], 6))
             return monotonic() < end
 
-        self._through(sow, until)
+        self._until_done(run_seeds, until)
 
     @staticmethod
-    def _explore(hunter: Hunter, end: float) -> int:
-        explorer, least = hunter.explorer, monotonic() + 0.3
+    def _explore(killer: MutantKiller, end: float) -> int:
+        explorer, least = killer.explorer, monotonic() + 0.3
         while monotonic() < end and (explorer.open_probes() or monotonic() < least):
             for _ in explorer.step():
                 if monotonic() > end:
@@ -188,48 +189,49 @@ class Search:
         return len(explorer.open_probes())
 
     @staticmethod
-    def _fuzz(hunter: Hunter, end: float) -> int:
-        survivors = hunter.patchable()
-        while monotonic() < end and any(mutant.number in hunter.state.alive for mutant in survivors):
-            hunter.step(survivors, end)
-        return len(hunter.patchable())
+    def _fuzz(killer: MutantKiller, end: float) -> int:
+        survivors = killer.patchable()
+        while monotonic() < end and any(mutant.number in killer.state.alive for mutant in survivors):
+            killer.step(survivors, end)
+        return len(killer.patchable())
 
-    def _on_import(self, hunter: Hunter, end: float) -> bool:
-        for number in sorted(hunter.state.alive & self.suite.needing_import):
+    def _on_import(self, killer: MutantKiller, end: float) -> bool:
+        for number in sorted(killer.state.alive & self.suite.needing_import):
             if monotonic() > end:
                 return False
-            hunter.on_import(self.suite.mutants[number])
+            killer.on_import(self.suite.mutants[number])
         return True
 
-    def _harvest(self, until: float) -> None:
-        self._through(lambda hunter, end: hunter.choose(end), until)
-        self._through(lambda hunter, end: hunter.sweep(end), until)
+    def _select_tests(self, until: float) -> None:
+        self._until_done(lambda killer, end: killer.choose(end), until)
+        self._until_done(lambda killer, end: killer.try_known_programs(end), until)
 
-    def _steady(self) -> bool:
-        """Drops what depends on the interpreter's surroundings. Whether there was any."""
+    def _drop_unportable(self) -> bool:
+        """Drops what depends on the environment. Whether there was any."""
         state, suite, is_changed = self.state, self.suite, False
         fresh = [expectation for expectation in state.chosen if expectation.program not in self.checked]
         self.checked.update(expectation.program for expectation in fresh)
-        work = functools.partial(_unsteady, suite.project, suite.module, suite.private, self.path, fresh)
-        varier = varying.Varier(suite.project, suite.private, work, 20 + 5 * suite.start_up, _faults)
-        for description, failures in self._vary(varier) if fresh else []:
+        work = functools.partial(_unportable_facts, suite.project, suite.module, suite.private, self.path, fresh)
+        rerunner = reruns.Rerunner(suite.project, suite.private, work, 20 + 5 * suite.start_up, _faults)
+        for description, failures in self._rerun(rerunner) if fresh else []:
             for number, (expectation, failing) in enumerate(zip(fresh, failures or [])):
                 if lost := {(number, fact) for fact in failing if fact == OUTCOME or fact in expectation.asserted}:
                     is_changed = True
-                    where = varying.INTERPRETER if lost <= varier.constant else description
+                    where = reruns.INTERPRETER if lost <= rerunner.constant else description
                     reason = Reason("environment_dependent", f"it fails {where}")
-                    state.obstacles.setdefault(subject_of(expectation.program), reason)
+                    state.rejections.setdefault(subject_of(expectation.program), reason)
                 self._weaken(expectation, set(failing))
         return is_changed
 
-    def _vary(self, varier: varying.Varier[T]) -> list[tuple[str, T | None]]:
-        outcomes = varier.in_interpreters(OTHER_INTERPRETERS, self.until)
-        if varier.called_for():
+    def _rerun(self, rerunner: reruns.Rerunner[T]) -> list[tuple[str, T | None]]:
+        outcomes = rerunner.in_interpreters(OTHER_INTERPRETERS, self.until)
+        if rerunner.variants():
             # This process has imported the project, so another does the forking.
-            until = max(self.until, monotonic() + LEAST_VARYING)
-            with contextlib.suppress(forking.Died):
-                others = functools.partial(_with_other_inputs, varier, until)
-                outcomes[:0] = forking.call_afresh(others, until - monotonic() + varier.patience, dict(os.environ))
+            until = max(self.until, monotonic() + MIN_RERUN_SECONDS)
+            with contextlib.suppress(fork.Died):
+                others = functools.partial(_with_other_inputs, rerunner, until)
+                seconds = until - monotonic() + rerunner.timeout
+                outcomes[:0] = fork.call_in_new_interpreter(others, seconds, dict(os.environ))
         return outcomes
 
     def _weaken(self, expectation: Expectation, failing: set[str]) -> None:
@@ -243,7 +245,7 @@ class Search:
             state.examined = {pair for pair in state.examined if pair[0] != number}
         if is_lost and expectation in state.chosen:
             state.chosen.remove(expectation)
-            self._hunter().ban(expectation.program)
+            self._killer().ban(expectation.program)
 
     def run(self, sources: Sequence[str]) -> tuple[list[Case], bool]:
         def share(fraction: float) -> float:
@@ -254,28 +256,28 @@ class Search:
         end = self.until - min(checking, 0.3 * (self.until - monotonic()))
         self.prepare(sources, share(0.25))
         is_exhausted = self._while_gaining(self._explore, share(0.45))
-        self._harvest(share(0.7))
-        self._through(self._on_import, share(0.3))
+        self._select_tests(share(0.7))
+        self._until_done(self._on_import, share(0.3))
         is_exhausted &= self._while_gaining(self._fuzz, share(0.6 if not is_exhausted else 0.85))
         if not is_exhausted:
             self._while_gaining(self._explore, share(0.4))
-            self._harvest(share(0.5))
+            self._select_tests(share(0.5))
             self._while_gaining(self._fuzz, share(0.7))
-        self._harvest(end)
-        self._through(self._on_import, end)
-        if self._steady() and monotonic() < self.until:
-            self._harvest((monotonic() + self.until) / 2)
-            self._steady()
+        self._select_tests(end)
+        self._until_done(self._on_import, end)
+        if self._drop_unportable() and monotonic() < self.until:
+            self._select_tests((monotonic() + self.until) / 2)
+            self._drop_unportable()
         chosen = self.state.chosen or self._constants()
-        return [case_of(expectation, self.world, "solver") for expectation in chosen], is_exhausted
+        return [case_of(expectation, self.executor, "solver") for expectation in chosen], is_exhausted
 
     def _constants(self) -> list[Expectation]:
         """All that can be said of a module with nothing to call."""
-        if self.suite.covered() or self.world.probes:
+        if self.suite.covered() or self.executor.probes:
             return []
-        names = [name for name in self.world.names.constants if not is_version_name(name.rpartition(".")[2])]
+        names = [name for name in self.executor.names.constants if not is_version_name(name.rpartition(".")[2])]
         programs = [program_of([Node("step", "result", (code(name),))]) for name in names]
-        return [own for program in programs[:MOST_RECORDED] if (own := expectation_of(program, self.world))]
+        return [own for program in programs[:MAX_RECORDED] if (own := expectation_of(program, self.executor))]
 
 
 def _existing_tests(suite: Suite) -> list[str]:
@@ -284,40 +286,40 @@ def _existing_tests(suite: Suite) -> list[str]:
 
 
 def solve(suite: Suite, sources: Sequence[str], until: float) -> tuple[list[Case], bool]:
-    """The cases that it finds, and whether more time would be wasted. Part of the time is left for judging them."""
-    judging = min(2 + suite.start_up * (6 + 0.06 * len(suite.mutants)), 0.4 * (until - monotonic()))
+    """The cases that it finds, and whether more time would be wasted. Part of the time is left for checking them."""
+    checking = min(2 + suite.start_up * (6 + 0.06 * len(suite.mutants)), 0.4 * (until - monotonic()))
     sources = [*sources, *seeds.examples(suite.module), *_existing_tests(suite)]
     with trial_files(suite.project, [""]) as (path,):
 
-        def search(world: World) -> tuple[list[Case], bool, dict[str, Reason]]:
-            entries = world.catalog.entries
+        def search(executor: Executor) -> tuple[list[Case], bool, dict[str, Reason]]:
+            entries = executor.catalog.entries
             entries[:] = [entry for entry in entries if entry.member.subject not in suite.tested_elsewhere]
-            own = Search(suite, world, path, until - judging)
-            return (*own.run(sources), own.state.obstacles)
+            own = Search(suite, executor, path, until - checking)
+            return (*own.run(sources), own.state.rejections)
 
-        cases, is_exhausted, obstacles = forking.call(
-            lambda: in_world(suite.project, suite.module, suite.private, path, search), until - monotonic() + 120
+        cases, is_exhausted, rejections = fork.call(
+            lambda: with_executor(suite, path, search), until - monotonic() + 120
         )
-    suite.obstacles = {**obstacles, **suite.obstacles}
+    suite.rejections = {**rejections, **suite.rejections}
     return cases, is_exhausted
 
 
 def record(suite: Suite, sources: Sequence[str], until: float) -> list[Case]:
     """The calls that a model wrote, each with what it is seen to do as its assertion."""
 
-    def observe(world: World) -> list[Case]:
-        state, reader = State(_covered_probes(suite, world), set()), seeds.Reader(world.catalog)
+    def observe(executor: Executor) -> list[Case]:
+        state, reader = State(_covered_probes(suite, executor), set()), seeds.SeedReader(executor.catalog)
         cases: dict[object, Case] = {}
-        explorer = Explorer(world, state, Random(suite.project.seed))
+        explorer = Explorer(executor, state, Random(suite.project.seed))
         for program in (program for source in sources for program in attempt(reader.programs, source) or []):
             run = explorer.consider(program)
-            is_fit = run and run.grade == SOUND and run.features
-            expectation = expectation_of(explorer.settler.observable(run), world) if run and is_fit else None
+            is_fit = run and run.grade == CLEAN and run.features
+            expectation = expectation_of(explorer.completer.observable(run), executor) if run and is_fit else None
             if expectation:
-                cases.setdefault(expectation.features, case_of(expectation, world, "repair"))
-        return list(cases.values())[:MOST_RECORDED]
+                cases.setdefault(expectation.features, case_of(expectation, executor, "repair"))
+        return list(cases.values())[:MAX_RECORDED]
 
-    with trial_files(suite.project, [""]) as (path,), contextlib.suppress(forking.Died):
-        patience = min(max(until - monotonic(), 2), suite.project.test_timeout + 3 * suite.start_up)
-        return forking.call(lambda: in_world(suite.project, suite.module, suite.private, path, observe), patience)
+    with trial_files(suite.project, [""]) as (path,), contextlib.suppress(fork.Died):
+        timeout = min(max(until - monotonic(), 2), suite.project.test_timeout + 3 * suite.start_up)
+        return fork.call(lambda: with_executor(suite, path, observe), timeout)
     return []

@@ -8,7 +8,7 @@ import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-MOST_HINTS = 400
+MAX_HINTS = 400
 NUMBERS = (int, float)
 
 
@@ -21,11 +21,11 @@ class Hint(NamedTuple):
     wanted: Any
 
 
-class Needs(BaseException):
+class UnmockedCall(BaseException):
     """The program reached an effect that it does not replace."""
 
 
-class Recorder:
+class Tracer:
     """What the rewritten code calls. Its functions are built-ins, so that they leave no trace in a module."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Recorder:
         return last_argument
 
     def _hint(self, line: int, kind: str, subject: Any, wanted: Any) -> None:
-        if self.hints is not None and len(self.hints) < MOST_HINTS:
+        if self.hints is not None and len(self.hints) < MAX_HINTS:
             self.hints.append(Hint(line, kind, subject, wanted))
 
     def compare(self, site: int, line: int, name: str, left: Any, right: Any) -> Any:
@@ -104,4 +104,4 @@ class Recorder:
         if is_optional:
             self.optional.add(target)
         elif self.replaced is not None and target not in self.replaced:
-            raise Needs(target)
+            raise UnmockedCall(target)

@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..syntax import snake_case
-from . import texts, typed
+from ..source.syntax import snake_case
 from .catalog import CALL, ENTER, Entry, Member, arity_of
-from .facts import SCALARS
-from .nodes import (
+from .completion import ProgramCompleter
+from .executor import Run
+from .observer import SCALARS
+from .program import (
     SET_UP,
     Node,
     Path,
@@ -27,12 +28,11 @@ from .nodes import (
     with_argument,
     with_key,
 )
-from .settling import Settler
-from .shapes import Shape
 from .tracing import Hint
-from .world import Run
+from .values import strings, type_arguments
+from .values.usage import Shape
 
-MOST_STEPS = 6
+MAX_STEPS = 6
 SEQUENCES = ("list", "tuple", "set")
 
 
@@ -61,16 +61,16 @@ def resized(node: Node, size: int) -> Node:
 
 
 class Variation:
-    def __init__(self, settler: Settler) -> None:
-        self.settler, self.maker, self.random = settler, settler.maker, settler.random
-        self.world, self.catalog = settler.world, settler.world.catalog
+    def __init__(self, completer: ProgramCompleter) -> None:
+        self.completer, self.builder, self.random = completer, completer.builder, completer.random
+        self.executor, self.catalog = completer.executor, completer.executor.catalog
         self.unknown = Shape("", self.catalog.tokens)
 
     def slots(self, program: Node) -> list[Slot]:
         found: list[Slot] = []
         for index, step in enumerate(program.kids):
-            effect = self.world.effects.get(patch_target(step))
-            shape = self.settler.shape_of(effect) if effect and step.kind in SET_UP else self.unknown
+            effect = self.executor.effects.get(patch_target(step))
+            shape = self.completer.shape_of(effect) if effect and step.kind in SET_UP else self.unknown
             is_free = step.kind == "env" or index < len(program.kids) - 1 and step.kind == "step"
             for kid in step.kids:
                 found += self._slots(kid, (index, 0), shape, is_free)
@@ -93,7 +93,7 @@ class Variation:
                 key = node.kids[at].head if node.kids[at].kind == "const" else None
                 yield from [(at, self.unknown, True), (at + 1, shape.known("key", key), True)]
         elif node.kind in SEQUENCES:
-            yield from ((at, self.maker.item_shape(shape), True) for at in range(len(node.kids)))
+            yield from ((at, self.builder.item_shape(shape), True) for at in range(len(node.kids)))
         elif node.kind == "stub":
             yield from ((at, shape.known("attribute", name), True) for at, name in enumerate(node.head[1]))
         elif node.kind == "form" and node.head[1] != "type":
@@ -106,7 +106,7 @@ class Variation:
             yield 0, Shape("text", shape.merged().tokens).typed(str), True
 
     def _step(self, member: Member, receiver: Node, program: Sequence[Node] = ()) -> Node:
-        call = self.maker.call(member, receiver)
+        call = self.builder.call(member, receiver)
         if member.form == ENTER and self.random.random() < 0.3:
             return Node("enter", "", (call,))
         name = "" if member.is_statement else free_name("result", {step.head for step in program})
@@ -115,15 +115,15 @@ class Variation:
     def _variable(self, kind: str, program: Sequence[Node]) -> str:
         words = snake_case(kind.rpartition(".")[2]).split("_")
         options = ["_".join(words[-3:]), "instance"]
-        taken = {*self.world.names.statements, *(step.head for step in program), *vars(builtins)}
+        taken = {*self.executor.names.statements, *(step.head for step in program), *vars(builtins)}
         return free_name(next(name for name in options if name == "instance" or free_name(name, taken) == name), taken)
 
     def fresh(self, entry: Entry) -> Node:
-        self.maker.context = []
+        self.builder.context = []
         if not entry.is_instance:
             return program_of([self._step(entry.member, code(entry.receiver))])
-        kind, name = self.world.names.value(entry.receiver), self._variable(entry.receiver, [])
-        steps = [Node("step", name, (self.maker.instance(kind, self.unknown, -1, exactly=True),))]
+        kind, name = self.executor.names.value(entry.receiver), self._variable(entry.receiver, [])
+        steps = [Node("step", name, (self.builder.instance(kind, self.unknown, -1, exactly=True),))]
         others = [member for member in self.catalog.members(kind) if not member.is_private]
         while others and len(steps) < 4 and self.random.random() < 0.2:
             steps.append(self._step(self.random.choice(others), code(name))._replace(head=""))
@@ -133,7 +133,7 @@ class Variation:
         """What can be done with a result."""
         if inspect.isfunction(value) or inspect.ismethod(value):
             arity, body = arity_of(value, inspect.ismethod(value)), value.__code__
-            is_ours = body.co_filename == str(self.world.module.path)
+            is_ours = body.co_filename == str(self.executor.module.path)
             is_known = is_ours and body.co_argcount and inspect.isfunction(value)
             key = f"{body.co_firstlineno} {arity}:closure" if is_known else ""
             return [Member("", key, CALL, arity + (self.random.random() < 0.1))]
@@ -148,7 +148,7 @@ class Variation:
         steps = list(run.program.kids[: -1 if run.error else None])
         bound = [(at, step.head) for at, step in enumerate(steps) if step.head in run.script.variables]
         choices = [(at, member) for at, name in bound for member in self.uses_of(run.namespace.get(name))]
-        if not choices or len(steps) >= MOST_STEPS:
+        if not choices or len(steps) >= MAX_STEPS:
             return None
         at, member = self.random.choice([pair for pair in choices if pair[1].line in wanted] or choices)
         self._note_types(run.program)
@@ -163,14 +163,14 @@ class Variation:
     def _note_types(self, program: Node) -> None:
         nodes = (node for _, node in walk(program))
         types = [node for node in nodes if node.kind == "record" or node.kind == "form" and node.head[1] == "type"]
-        self.maker.context = types[:2]
+        self.builder.context = types[:2]
 
     def _prepared(self, run: Run) -> Node | None:
         """With another call before the action, which may be the action itself."""
         steps = run.program.kids
         named = [step.head for step in steps[:-1] if step.kind == "step" and step.head]
         uses = [(name, own) for name in named for own in self.uses_of(run.namespace.get(name)) if not own.is_private]
-        if len(steps) >= MOST_STEPS or steps[-1].kind != "step":
+        if len(steps) >= MAX_STEPS or steps[-1].kind != "step":
             return None
         name, member = self.random.choice(uses) if uses and self.random.random() < 0.7 else ("", None)
         extra = self._step(member, code(name)) if member else steps[-1]
@@ -182,12 +182,12 @@ class Variation:
         self._note_types(program)
         patches = [at for at, step in enumerate(program.kids) if step.kind in SET_UP]
         if choice < 0.15 and run.optional:
-            failing = self.world.effects[self.random.choice(run.optional)]
-            return program_of([self.settler.replacement(failing), *program.kids])
+            failing = self.executor.effects[self.random.choice(run.optional)]
+            return program_of([self.completer.replacement(failing), *program.kids])
         if choice < 0.3 and patches:
             at = self.random.choice(patches)
-            if effect := self.world.effects.get(patch_target(program.kids[at])):
-                return replaced(program, (at,), self.settler.replacement(effect))
+            if effect := self.executor.effects.get(patch_target(program.kids[at])):
+                return replaced(program, (at,), self.completer.replacement(effect))
         choice = self.random.random()
         if choice < 0.1:
             return self.followed(run) if choice < 0.04 else self._prepared(run)
@@ -200,30 +200,30 @@ class Variation:
             new = self._crossed(slot.node, self.random.choice(donors).node) if donors else None
         else:
             new = self._tweaked(slot, words) if self.random.random() < 0.65 else None
-        return replaced(program, slot.path, new or self.maker.make(slot.shape, max(len(slot.path) - 3, 0)))
+        return replaced(program, slot.path, new or self.builder.make(slot.shape, max(len(slot.path) - 3, 0)))
 
     def with_word(self, program: Node, word: str) -> Node | None:
         """With a string of the code's as a key of one of its dictionaries, or in one of its strings."""
         slots = self.slots(program)
         mappings = [slot for slot in slots if slot.node.kind == "dict"]
-        strings = [slot for slot in slots if slot.node.kind == "const" and isinstance(slot.node.head, str)]
+        texts = [slot for slot in slots if slot.node.kind == "const" and isinstance(slot.node.head, str)]
         keyed = [slot for slot in mappings if ("key", word) in slot.shape.merged().parts]
         choice = self.random.random()
-        if mappings and (not strings or choice < (0.85 if keyed else 0.4)):
+        if mappings and (not texts or choice < (0.85 if keyed else 0.4)):
             path, node, shape = self.random.choice(keyed or mappings)
-            value = self.maker.make(shape.known("key", word), 2)
+            value = self.builder.make(shape.known("key", word), 2)
             return replaced(program, path, with_key(node if choice < 0.6 else Node("dict"), const(word), value))
-        if not strings:
+        if not texts:
             return None
-        path, node, _ = self.random.choice(strings)
+        path, node, _ = self.random.choice(texts)
         words = re.findall(r"\w+", node.head) or [node.head]
         swapped = node.head.replace(self.random.choice(words), word, 1)
-        options = [word, swapped, texts.inserted(node.head, word, self.random)]
+        options = [word, swapped, strings.inserted(node.head, word, self.random)]
         return replaced(program, path, const(self.random.choice(options)))
 
     def _crossed(self, own: Node, other: Node) -> Node:
         if own.kind == other.kind == "const" and isinstance(own.head, str) and isinstance(other.head, str):
-            return const(texts.inserted(own.head, other.head, self.random)[: texts.MOST_LENGTH])
+            return const(strings.inserted(own.head, other.head, self.random)[: strings.MAX_LENGTH])
         return Node(own.kind, None, own.kids + other.kids) if own.kind == other.kind in ("list", "dict") else other
 
     def _with_other_argument(self, program: Node, words: Sequence[str]) -> Node | None:
@@ -234,7 +234,7 @@ class Variation:
             return None
         path, call, parameter = self.random.choice(named if named and self.random.random() < 0.7 else options)
         is_dropped = not parameter.is_required and parameter.label in call.head.labels and self.random.random() < 0.3
-        value = None if is_dropped else self.maker.make(parameter.shape, max(len(path) - 2, 0))
+        value = None if is_dropped else self.builder.make(parameter.shape, max(len(path) - 2, 0))
         return replaced(program, path, with_argument(call, parameter.label, value))
 
     def _tweaked(self, slot: Slot, words: Sequence[str]) -> Node | None:
@@ -246,7 +246,7 @@ class Variation:
             return const(pick([value + 1, value - 1, value + 1, value - 1, value * 2, -value, value // 2, value + 10]))
         if isinstance(value, (str, bytes)):
             text = value if isinstance(value, str) else value.decode(errors="replace")
-            text = texts.varied(text, self.maker.piece(shape), self.random)
+            text = strings.varied(text, self.builder.piece(shape), self.random)
             return const(text if isinstance(value, str) else text.encode(errors="replace"))
         if node.kind not in (*SEQUENCES, "dict"):
             return None
@@ -257,9 +257,9 @@ class Variation:
         if node.kind == "dict":
             keys = [key for key in shape.names("key") if isinstance(key, str)]
             key = pick([key for key in keys if key in words] or keys or ["a", "b", "name"])
-            return with_key(node, const(key), self.maker.make(shape.known("key", key), 2))
+            return with_key(node, const(key), self.builder.make(shape.known("key", key), 2))
         at, is_repeat = self.random.randint(0, len(kids)), kids and self.random.random() < 0.3
-        kids.insert(at, pick(kids) if is_repeat else self.maker.make(self.maker.item_shape(shape), 2))
+        kids.insert(at, pick(kids) if is_repeat else self.builder.make(self.builder.item_shape(shape), 2))
         return Node(node.kind, None, tuple(kids))
 
     def _holders(self, slots: Sequence[Slot], value: Any) -> list[Slot]:
@@ -271,7 +271,7 @@ class Variation:
             return [slot for slot in slots if slot.node.kind == "dict" and set(slot.node.kids[::2]) == keys]
         if type(value) in (list, tuple, set):
             return [slot for slot in slots if slot.node.kind in SEQUENCES and len(slot.node.kids) == len(value)]
-        spelling = self.world.names.spelling(type(value)) or "<none>"
+        spelling = self.executor.names.spelling(type(value)) or "<none>"
         return [own for own in slots if own.node.kind in ("call", "code") and text_of(own.node).startswith(spelling)]
 
     def hinted(self, program: Node, slots: Sequence[Slot], hint: Hint) -> Node | None:
@@ -283,14 +283,13 @@ class Variation:
             kind, subject, wanted = ("find", wanted, subject) if is_found else ("equal", subject, pick(wanted))
         elif kind == "in":
             containers = [slot for slot in self._holders(slots, wanted) if slot.node.kind in (*SEQUENCES, "dict")]
-            item = self.world.observer.literal(subject)
+            item = self.executor.observer.literal(subject)
             if containers and item and (self.random.random() < 0.8 or not wanted):
                 path, node, shape = pick(containers)
-                value = self.maker.make(shape.known("key", subject if type(subject) in SCALARS else None), 2)
-                grown = (
-                    with_key(node, item, value) if node.kind == "dict" else Node(node.kind, None, (*node.kids, item))
-                )
-                return replaced(program, path, grown)
+                value = self.builder.make(shape.known("key", subject if type(subject) in SCALARS else None), 2)
+                if node.kind == "dict":
+                    return replaced(program, path, with_key(node, item, value))
+                return replaced(program, path, Node(node.kind, None, (*node.kids, item)))
             if not isinstance(wanted, (dict, list, tuple, set, frozenset)) or not wanted:
                 return None
             is_unordered = isinstance(wanted, (set, frozenset))
@@ -315,44 +314,45 @@ class Variation:
         if kind in ("isinstance", "issubclass") and wanted != ():
             wanted = self.random.choice(wanted) if isinstance(wanted, tuple) else wanted
             if kind == "isinstance":
-                return self.maker.of_type(wanted, slot.shape, 1)
-            return self.world.observer.literal(wanted) or typed.any_type(self.random, [])
+                return self.builder.of_type(wanted, slot.shape, 1)
+            return self.executor.observer.literal(wanted) or type_arguments.any_type(self.random, [])
         if kind == "hasattr" and isinstance(wanted, str):
             shape = Shape()
             shape.part("attribute", wanted)
-            return self.maker.with_attributes(shape, 1)
+            return self.builder.with_attributes(shape, 1)
         own = slot.node.head
         # The code may have added to the number before it compared it.
         if all(type(value) in (int, float) for value in (subject, wanted, own)) and own != subject:
             wanted = own + (wanted - subject) * self.random.choice([1, -1])
-        return self.maker.near(wanted, slot.shape, 1)
+        return self.builder.near(wanted, slot.shape, 1)
 
     def _toward(self, kind: str, subject: Any, wanted: Any) -> Any:
         if kind == "regex" and isinstance(wanted, (re.Pattern, str, bytes)):
-            sample = texts.matching(re.compile(wanted), self.random)
+            sample = strings.matching(re.compile(wanted), self.random)
             if isinstance(subject, bytes):
                 return sample.encode(errors="replace")
-            return sample if self.random.random() < 0.4 else texts.inserted(subject, sample, self.random)
+            return sample if self.random.random() < 0.4 else strings.inserted(subject, sample, self.random)
         wanted = self.random.choice(wanted) if isinstance(wanted, tuple) and wanted else wanted
         if type(wanted) is not type(subject):
             return None
         if kind in ("equal", "startswith", "endswith"):
             return {"equal": wanted, "startswith": wanted + subject, "endswith": subject + wanted}[kind]
-        return texts.inserted(subject, wanted, self.random) if isinstance(subject, str) else subject + wanted + subject
+        is_text = isinstance(subject, str)
+        return strings.inserted(subject, wanted, self.random) if is_text else subject + wanted + subject
 
     def _with_text(self, program: Node, slots: Sequence[Slot], old: Any, new: Any) -> Node | None:
         """The text that the code saw may be a part of an argument, without its indentation or in another case."""
-        strings = _constants(slots, type(old))
-        exact = [slot for slot in strings if slot.node.head == old]
-        holding = exact or [slot for slot in strings if old and old.lower() in slot.node.head.lower()]
-        if not strings:
+        texts = _constants(slots, type(old))
+        exact = [slot for slot in texts if slot.node.head == old]
+        holding = exact or [slot for slot in texts if old and old.lower() in slot.node.head.lower()]
+        if not texts:
             return None
-        slot = self.random.choice(holding or strings)
+        slot = self.random.choice(holding or texts)
         text = slot.node.head
         if holding:
             at = self.random.choice([text.lower().find, text.lower().rfind])(old.lower())
             text = text[:at] + new + text[at + len(old) :]
         else:
             is_kept = isinstance(text, str) and self.random.random() < 0.7
-            text = texts.inserted(text, new, self.random) if is_kept else new
-        return replaced(program, slot.path, const(text[: texts.MOST_LENGTH]))
+            text = strings.inserted(text, new, self.random) if is_kept else new
+        return replaced(program, slot.path, const(text[: strings.MAX_LENGTH]))

@@ -1,0 +1,35 @@
+"""One test function, with the imports and helpers that it needs."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+from ..execution.coverage_goals import Goal
+from ..source.syntax import Function
+
+
+@dataclass(eq=False)
+class Case:
+    function: str
+    prelude: list[str]
+    """Imports, each of one name, then helpers and fixtures."""
+    origin: str
+    pinned: bool
+    """Whether its expected values were recorded from a run."""
+    subject: str
+    """The qualified name of what it tests."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """For the text of an argument, its parameter's name."""
+    expected_kills: set[int] = field(default_factory=set)
+    """Mutants that it was seen to kill outside pytest, on which it is tried first."""
+    focus: list[int] = field(default_factory=list)
+    """The lines that the call under test ran, if they are known apart from those of the set-up."""
+    goals: frozenset[Goal] = frozenset()
+    seconds: float = 0.0
+
+    def text(self) -> str:
+        return "\n".join([*self.prelude, self.function]) + "\n"
+
+    def tree(self) -> Function:
+        return ast.parse(self.function).body[0]  # type: ignore[return-value]

@@ -1,0 +1,1 @@
+"""Writes the chosen tests as a file that a person would want to read."""

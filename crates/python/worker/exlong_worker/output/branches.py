@@ -1,0 +1,102 @@
+"""The decisions that a module's code can take, and each in words."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from ..execution.coverage_goals import Goal
+from ..source.module import Module
+from ..source.printer import flat
+from ..source.syntax import FUNCTIONS, first_line, functions_of, snake_case, span
+
+Outcome = Literal["holds", "true", "false", "caught"]
+OPPOSITES = {ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
+SIGNS = {"==": "is", "!=": "is not", "<=": "at most", ">=": "at least", "<": "below", ">": "above"}
+REVERSED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+MARKS = {"-": "dash", "+": "plus", ":": "colon", ".": "dot", ",": "comma", "/": "slash", " ": "space", "\\n": "newline"}
+NOISE = {"self", "cls", "isinstance", "get", "typing"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One way out of a statement that branches."""
+
+    line: int
+    taken: bool
+    function: str
+    code: str
+    """A condition, or what is caught."""
+    outcome: Outcome
+    guards_raise: bool = False
+    passes_guard: bool = False
+    """Whether the other way only raises, so that this one is nothing special."""
+
+    @property
+    def clause(self) -> str:
+        """Such as "`size < 1`", which reads on from "when"."""
+        if self.outcome == "caught":
+            return f"it catches {self.code}"
+        return f"`{self.code}`" if self.outcome == "holds" else f"`{self.code}` is {self.outcome}"
+
+
+def _opposite(test: ast.expr) -> tuple[str, Outcome]:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return flat(test.operand), "holds" if isinstance(test.operand, (ast.Compare, ast.Call)) else "true"
+    if isinstance(test, ast.Compare) and len(test.ops) == 1:
+        for one, other in [*OPPOSITES.items(), *((b, a) for a, b in OPPOSITES.items())]:
+            if isinstance(test.ops[0], one):
+                return flat(ast.Compare(test.left, [other()], test.comparators)), "holds"
+    return flat(test), "false"
+
+
+class Branches:
+    """The decisions that a module's code can take."""
+
+    def __init__(self, module: Module) -> None:
+        self.branches: dict[int, tuple[int, Decision, Decision]] = {}
+        self.handlers: dict[int, Decision] = {}
+        self.returns: dict[str, dict[int, str]] = {}
+        self.spans = {name: span(function) for name, function in functions_of(module.tree)}
+        for name, function in functions_of(module.tree):
+            is_plain = not any(isinstance(node, FUNCTIONS) for node in ast.walk(function) if node is not function)
+            for node in ast.walk(function):
+                if isinstance(node, ast.If) and first_line(node.body[0]) > node.lineno:
+                    is_value = isinstance(node.test, (ast.Name, ast.Attribute, ast.Subscript))
+                    raises = [bool(body) and isinstance(body[-1], ast.Raise) for body in (node.body, node.orelse)]
+                    self.branches[node.lineno] = (
+                        first_line(node.body[0]),
+                        Decision(node.lineno, True, name, flat(node.test), "true" if is_value else "holds", raises[0]),
+                        Decision(node.lineno, False, name, *_opposite(node.test), raises[1], raises[0]),
+                    )
+                elif isinstance(node, ast.ExceptHandler):
+                    kind = flat(node.type) if node.type else "an exception"
+                    is_raising = isinstance(node.body[-1], ast.Raise)
+                    self.handlers[node.body[0].lineno] = Decision(node.lineno, True, name, kind, "caught", is_raising)
+                # A variable's name alone would tell a reader nothing.
+                elif isinstance(node, ast.Return) and node.value and is_plain and not isinstance(node.value, ast.Name):
+                    self.returns.setdefault(name, {})[node.lineno] = flat(node.value)
+
+    def decisions(self, goals: Iterable[Goal]) -> set[Decision]:
+        found = set()
+        for line, target in goals:
+            if target == 0 and line in self.handlers:
+                found.add(self.handlers[line])
+            elif target and line in self.branches:
+                body, yes, no = self.branches[line]
+                found.add(yes if target == body else no)
+        return found
+
+
+def words_of(decision: Decision) -> str:
+    text = "catching " * (decision.outcome == "caught") + decision.code.replace("`", "")
+    text = re.sub(r'"(\\n|\W)"', lambda mark: f" {MARKS.get(mark[1], 'mark')} ", text)
+    if decision.outcome == "false":
+        is_order = len(re.findall(r" [<>]=? | and | or ", text)) == 1 and re.search(r" [<>]=? ", text)
+        text = re.sub(r"[<>]=?", lambda sign: REVERSED[sign[0]], text) if is_order else f"not {text}"
+    text = re.sub(r"isinstance\(([\w.]+), ", r"\1 is ", text)
+    text = re.sub(r"[=!<>]=|[<>]", lambda sign: SIGNS[sign[0]], text).replace('""', "empty")
+    return " ".join(word for word in snake_case(text).split("_") if word not in NOISE) or f"line {decision.line}"

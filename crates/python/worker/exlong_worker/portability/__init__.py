@@ -1,0 +1,1 @@
+"""Checks that a test also passes on another day, on another machine and for another user."""

@@ -1,0 +1,1 @@
+"""The user's project: its scratch copy, names, style and private values."""

@@ -1,0 +1,1 @@
+"""Repairs the user's own failing tests."""

@@ -1,0 +1,151 @@
+"""Completes a program by what its run shows: mocks for its effects, and whatever its result needs to take effect."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import re
+import sys
+import types
+from collections.abc import Iterator
+
+from ..source.syntax import snake_case
+from .executor import CRASH, INVALID, Executor, Global, Run
+from .external_calls import Effect
+from .observer import SCALARS
+from .program import RAISE_INSIDE, SIMULATED, Node, code, const, form, free_name, program_of, replaced, walk
+from .tracing import UnmockedCall
+from .values import strings
+from .values.builder import ValueBuilder
+from .values.usage import Shape
+
+MAX_ITEMS = 30
+PROGRAM = const("program")
+SOME = f"list(itertools.islice({{}}, {MAX_ITEMS}))"
+
+
+class ProgramCompleter:
+    def __init__(self, executor: Executor, builder: ValueBuilder) -> None:
+        self.executor, self.builder, self.random = executor, builder, builder.random
+
+    def run_completed(self, program: Node, timeout: float) -> Run:
+        for _ in range(10):
+            run = self.executor.run(program, timeout=timeout)
+            following = self._completed(run)
+            if not following:
+                return run
+            program = following
+        run.grade = INVALID
+        return run
+
+    def _completed(self, run: Run) -> Node | None:
+        steps = run.program.kids
+        if isinstance(run.error, UnmockedCall):
+            return program_of([self.replacement(self.executor.effects[run.error.args[0]]), *steps])
+        if run.grade == INVALID:
+            return None
+        if run.error and 0 <= run.step < len(steps) - 1 and steps[run.step].kind in ("step", "enter"):
+            return program_of(steps[: run.step + 1])
+        resets = [self._reset(own) for own in run.changed if all(step.head != own.target for step in steps)]
+        if run.grade < CRASH and any(resets):
+            return program_of([*filter(None, resets), *steps])
+        last = self._consuming(run, steps[-1]) if steps[-1].kind == "step" else None
+        return program_of([*steps[:-1], last]) if last else None
+
+    def _consuming(self, run: Run, step: Node) -> Node | None:
+        """The step, made to run the generator, coroutine or context manager that it gives."""
+        value, (action,) = run.result if not run.error else None, step.kids
+        if not step.head and not (action.kind == "call" and action.head.is_statement):
+            return step._replace(head=free_name("result", run.script.steps))
+        if action.kind == "form" and action.head[0] == SOME:
+            is_endless = isinstance(value, list) and len(value) == MAX_ITEMS
+            action = form("list(itertools.islice({}, 4))" if is_endless else "list({})", "fixed", *action.kids)
+        elif isinstance(value, types.CoroutineType):
+            value.close()
+            action = form("asyncio.run({})", "fixed", action)
+        elif isinstance(value, types.AsyncGeneratorType):
+            action = form("asyncio.run(collected({}))", "fixed", action)
+        elif isinstance(value, contextlib._AsyncGeneratorContextManager):
+            action = form("asyncio.run(entered({}))", "fixed", action)
+        elif isinstance(value, contextlib._GeneratorContextManager):
+            return Node("enter", step.head if self.random.random() < 0.7 else "", (action,))
+        elif isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
+            action = form(SOME, "fixed", action)
+        else:
+            return None
+        return Node("step", step.head, (action,))
+
+    def _reset(self, variable: Global) -> Node | None:
+        """Gives the test its own copy of a global variable, which pytest restores."""
+        initial = self.executor.observer.literal(variable.value)
+        if not initial and variable.content is not None and inspect.ismodule(variable.owner):
+            initial = code(f"{self.executor.names.of_module(variable.owner.__name__)}.{variable.name}.copy()")
+        if initial and variable.content is not None:
+            initial = Node("let", snake_case(variable.name), (initial,))
+        return Node("patch", variable.target, (initial,)) if initial else None
+
+    def shape_of(self, effect: Effect) -> Shape:
+        """What the code does with the effect's result."""
+        shape = Shape(effect.target.rpartition(".")[2].lower())
+        for module, place in effect.sites:
+            usage = self.executor.catalog.usage(module)
+            shape.link(usage.results.get(place) if usage else None)
+        return shape.merged()
+
+    def replacement(self, effect: Effect) -> Node:
+        builder, shape, pick = self.builder, self.shape_of(effect), self.random.choice
+        if effect.target.startswith("$"):
+            values = [builder.text(shape), pick(["1", "0", "true", "abc"])]
+            setting = const(pick(values).replace("\0", ""))
+            return Node("env", effect.target[1:], () if self.random.random() < 0.4 else (setting,))
+        if effect.target == "sys.argv":
+            words = [*self.executor.catalog.tokens, *strings.WORDS[:3], "1", "2"]
+            options = [word for word in words if word.startswith("-")] * 3
+            arguments = [const(pick(words + options)) for _ in range(pick([0, 1, 2, 3]))]
+            return Node("patch", effect.target, (Node("list", None, (PROGRAM, *arguments)),))
+        value = code(pick(effect.choices)) if effect.choices else self._mock(effect, shape)
+        is_watched = "mock." in (value.head if value.kind == "code" else "mock.")
+        name = snake_case(effect.called.rpartition(".")[2])
+        return Node("patch", effect.target, (Node("let", f"fake_{name}", (value,)) if is_watched else value,))
+
+    def _mock(self, effect: Effect, shape: Shape) -> Node:
+        builder, kind = self.builder, "mock.AsyncMock" if shape.is_awaited else "mock.Mock"
+        errors = [*filter(None, (self._exception(*caught) for caught in effect.caught))]
+        choice = self.random.random()
+        if effect.is_optional or choice < (0.4 if errors else 0.08):
+            return builder.mocks.failing(self.random.choice(errors or ["OSError"]), kind)
+        if effect.called in ("input", "getpass.getpass"):
+            answers = tuple(const(builder.text(shape)) for _ in range(self.random.choice([1, 2, 3])))
+            return form("mock.Mock(side_effect={})", "fixed", Node("list", None, answers))
+        is_object = shape.names("attribute") and not re.search(r"output|gethost", effect.called)
+        answer = builder.mocks.stub(shape, 0, "mock.MagicMock") if is_object else builder.make(shape, 1)
+        if errors and choice < 0.55:
+            error = builder.mocks.error(self.random.choice(errors))
+            return form(f"{kind}(side_effect=[{error}, {{}}])", "same", answer)
+        return form(f"{kind}(return_value={{}})", "same", answer)
+
+    def _exception(self, module: str, name: str) -> str | None:
+        try:
+            kind = eval(name, vars(sys.modules[module]))
+        except Exception:
+            return None
+        return "RuntimeError" if kind in (Exception, BaseException) else self.executor.names.spelling(kind)
+
+    def observable(self, run: Run) -> Node:
+        """With names for the arguments that the action may have changed or called, since it returns little."""
+        program, last = run.program, len(run.program.kids) - 1
+        action = program.kids[last].kids[0]
+        is_quiet = not run.error and type(run.result) in SCALARS[:2]
+        arguments = zip(action.head.labels, action.kids[1:]) if action.kind == "call" else []
+        for index, (label, kid) in enumerate(arguments, 1):
+            is_spy = kid.kind == "stub" and any("mock." in str(part.head) for _, part in walk(kid))
+            if is_spy or is_quiet and kid.kind in ("list", "dict", "set", "stub", "call"):
+                name = free_name(label.strip("*=_") or "argument", self.executor.names.statements)
+                program = replaced(program, (last, 0, index), Node("let", name, (kid,)))
+        return program
+
+
+def is_own_error(run: Run) -> bool:
+    """Whether the exception is one that the test itself supplied."""
+    is_simulated = bool(run.error and SIMULATED in run.error.args)
+    return is_simulated and (RAISE_INSIDE in run.script.text or not run.is_deliberate)

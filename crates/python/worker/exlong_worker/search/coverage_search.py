@@ -1,0 +1,227 @@
+"""The search for coverage: keeps the plainest program for each feature, and works at the edge of what is reached."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from random import Random
+from typing import Callable, NamedTuple, TypeVar
+
+from ..execution.timeouts import Timeout
+from ..results import Reason, Violation
+from ..source.syntax import first_line, functions_of, span
+from .catalog import Entry
+from .completion import ProgramCompleter
+from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Executor, Run
+from .expectations import Expectation, has_action
+from .observer import SCALARS
+from .program import Node, const, subject_of
+from .shrinking import cost_of
+from .values.builder import ValueBuilder
+from .variation import Variation
+
+T = TypeVar("T")
+MAX_TEXT = 700
+MAX_POOLED = 40
+CHILDREN = 16
+MIN_TIMEOUT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Archived:
+    program: Node
+    features: frozenset[Hashable]
+    own_features: frozenset[Hashable]
+    grade: int
+    cost: int
+    length: int
+
+
+class Focus(NamedTuple):
+    """The code that variations should have an effect on."""
+
+    lines: tuple[int, ...] = ()
+    words: tuple[str, ...] = ()
+    text: str = ""
+    """A string that it looks for."""
+
+
+@dataclass
+class State:
+    """All that the search knows. It is plain data, since it passes from one process to the next."""
+
+    covered: set[int]
+    """The probes that other tests reach."""
+    alive: set[int]
+    archive: dict[Hashable, Archived] = field(default_factory=dict)
+    pool: dict[str, list[Node]] = field(default_factory=dict)
+    tries: Counter[Hashable] = field(default_factory=Counter)
+    chosen: list[Expectation] = field(default_factory=list)
+    examined: set[tuple[int, int]] = field(default_factory=set)
+    """Pairs of a mutant and the hash of a program that does not kill it."""
+    banned: set[Node] = field(default_factory=set)
+    rejections: dict[str, Reason] = field(default_factory=dict)
+    """By subject, what kept a program of it from becoming a test."""
+    gains: int = 0
+    runs: int = 0
+
+
+def attempt(make: Callable[..., T], *arguments: object) -> T | None:
+    """The project's values and annotations can be anything, and one that trips a builder costs only that try."""
+    with contextlib.suppress(Exception):
+        return make(*arguments)
+    return None
+
+
+class Explorer:
+    def __init__(self, executor: Executor, state: State, random: Random) -> None:
+        self.executor, self.state, self.random = executor, state, random
+        builder = ValueBuilder(executor.catalog, executor.observer, random, state.pool)
+        self.completer = ProgramCompleter(executor, builder)
+        self.variation = Variation(self.completer)
+        self.spans = {first_line(function): span(function) for _, function in functions_of(executor.module.tree)}
+
+    def archived(self) -> list[Archived]:
+        return list(dict.fromkeys(self.state.archive.values()))
+
+    def consider(self, program: Node | None) -> Run | None:
+        """Runs it, and keeps it for whatever it does better than the archive."""
+        if not program or not has_action(program):
+            return None
+        # Code that often loops for ever gets ever less time to show that it does not.
+        state, hangs = self.state, ("hangs", subject_of(program))
+        run = self.completer.run_completed(program, max(TIMEOUT / (1 + state.tries[hangs]) ** 2, MIN_TIMEOUT))
+        state.tries.update([hangs] * isinstance(run.error, Timeout))
+        state.runs += 1
+        length = len(run.script.text)
+        if run.violation:
+            self._note_rejection(run, run.violation)
+        if run.grade == INVALID or length > MAX_TEXT or run.program in state.banned:
+            return None
+        result = run.error or run.result
+        is_empty = type(result) in (*SCALARS, list, dict) and not result
+        outcome = (subject_of(run.program), type(result).__name__, is_empty)
+        features = run.own_features | {outcome} if run.grade < CRASH else run.own_features
+        known = [(feature, state.archive.get(feature)) for feature in features]
+        better = [feature for feature, old in known if not old or run.grade < old.grade]
+        equals = [(feature, old) for feature, old in known if old and run.grade == old.grade]
+        rivals = [(feature, old) for feature, old in equals if length < old.cost - old.length // 2]
+        if better or (rivals and self.random.random() < 0.3):
+            # Asking the supervisor takes longer than most runs, so only what would be kept is put to it.
+            if violation := self.executor.violation_of(run.program):
+                self._note_rejection(run, violation)
+                return None
+            cost = cost_of(run.program, self.variation)
+            item = Archived(run.program, run.features, features, run.grade, cost, length)
+            cheaper = [feature for feature, old in rivals if item.cost < old.cost]
+            state.archive.update(dict.fromkeys(better + cheaper, item))
+            is_gain = any(type(feature) is int and feature not in state.covered for feature in better)
+            state.gains += is_gain or not state.gains
+            if better:
+                self._pool(run)
+        return run
+
+    def _note_rejection(self, run: Run, violation: Violation) -> None:
+        """A path that the search made up says less than one of the code's own."""
+        if not violation.path or violation.path not in run.script.text:
+            self.state.rejections.setdefault(subject_of(run.program), violation.result().reason)
+
+    def _pool(self, run: Run) -> None:
+        """Remembers how to get a value of this class, and the text that the program took or gave."""
+        steps, entries = run.program.kids, []
+        if run.grade == CLEAN and not run.error:
+            spelling = self.executor.names.spelling(type(run.result))
+            if len(steps) == 1 and steps[0].kind == "step" and spelling in self.executor.catalog.classes:
+                entries.append((spelling, steps[0].kids[0]))
+            texts = [slot.node.head for slot in self.variation.slots(run.program) if slot.node.kind == "const"]
+            entries += [
+                ("str", const(text))
+                for text in [*texts, run.result]
+                if type(text) is str and 3 < len(text) < 200 and self.executor.observer.literal(text) == const(text)
+            ]
+        for key, node in entries:
+            own = self.state.pool.setdefault(key or "", [])
+            if node not in own:
+                own.append(node)
+                del own[: -MAX_POOLED * (3 if key == "str" else 1)]
+
+    def open_probes(self) -> list[int]:
+        archive, covered = self.state.archive, self.state.covered
+        uncovered = (n for n in range(len(self.executor.probes)) if n not in covered)
+        return [n for n in uncovered if n not in archive or archive[n].grade > CLEAN]
+
+    def _least_tried(self, options: list[T], weights: list[float] | None = None) -> T:
+        tries = self.state.tries
+        weights = [weight / (4 + tries[option]) for option, weight in zip(options, weights or [1.0] * len(options))]
+        option = self.random.choices(options, weights)[0]
+        tries[option] += 1
+        return option
+
+    def fresh(self, entry: Entry, count: int) -> Iterator[Run]:
+        for _ in range(count):
+            run = self.consider(attempt(self.variation.fresh, entry))
+            if run:
+                yield run
+                # What a function returns may hold the code that is sought, as a closure does.
+                for _ in range(2):
+                    is_worth = run and not run.error and (callable(run.result) or self.random.random() < 0.1)
+                    run = self.consider(attempt(self.variation.followed, run)) if is_worth else None
+                    yield from [run] if run else []
+
+    def step(self) -> Iterator[Run]:
+        """One round of work on something that is not covered."""
+        archive, probes, entries = self.state.archive, self.executor.probes, self.executor.catalog.entries
+        waiting = self.open_probes()
+        edge = [number for number in waiting if number in archive or probes[number].neighbour in archive]
+        choice = self.random.random()
+        if entries and (choice < 0.3 or not archive):
+            lines = {probes[number].line for number in waiting}
+            weights = [6.0 if not lines.isdisjoint(self.spans.get(entry.member.line, ())) else 1.0 for entry in entries]
+            yield from self.fresh(self._least_tried(entries, weights), CHILDREN // 2)
+        elif edge and choice < 0.9:
+            yield from self.around(self._least_tried(edge))
+        elif archive:
+            yield from self._children(self.random.choice(self.archived()).program, Focus(), None)
+
+    def around(self, number: int, focus: Focus | None = None) -> Iterator[Run]:
+        """Variations of a program that reaches the probe, or comes closest to it."""
+        near = number if number in self.state.archive else self.executor.probes[number].neighbour
+        parents = [item for item in self.archived() if near in item.features]
+        if parents:
+            pair = self.random.choices(parents, k=2)
+            parent = min(pair, key=lambda item: (item.grade >= CRASH, self.random.random()))
+            yield from self._children(parent.program, focus or self._focus(number, near), near)
+
+    def _focus(self, number: int, near: int | None) -> Focus:
+        probes = self.executor.probes
+        return Focus(tuple(probes[own].line for own in (number, near) if own is not None), probes[number].words)
+
+    def _children(self, program: Node, focus: Focus, near: int | None) -> Iterator[Run]:
+        variation, (lines, words, text) = self.variation, focus
+        others = [item.program for item in self.random.choices(self.archived(), k=3)]
+        wanted = next((own for own in self.spans.values() if lines and max(lines) in own), range(0))
+        parent = None
+        for _ in range(CHILDREN):
+            if not parent:
+                parent, slots = self.executor.run(program, hints=True), variation.slots(program)
+                close = [hint for hint in parent.hints if any(0 <= hint.line - line <= 8 for line in lines)]
+                exact = [hint for hint in close if hint.line in lines]
+            choice = self.random.random()
+            hints = exact if choice < 0.25 else close if choice < 0.35 else parent.hints if choice < 0.5 else []
+            if text and self.random.random() < 0.35:
+                child = attempt(variation.with_word, program, text)
+            elif hints:
+                child = attempt(variation.hinted, program, slots, self.random.choice(hints))
+            elif choice > 0.96:
+                child = attempt(variation.followed, parent, wanted)
+            else:
+                child = attempt(variation.varied, parent, slots, others, words)
+            run = self.consider(child)
+            if run:
+                yield run
+                # Some conditions need several changes, of which the first shows no gain.
+                is_on_course = (near is None or near in run.features) and run.grade <= parent.grade
+                if is_on_course and self.random.random() < 0.25:
+                    program, parent = run.program, None

@@ -1,0 +1,230 @@
+"""Chooses the programs that become tests, and looks for inputs and assertions that kill mutants."""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections.abc import Hashable, Sequence
+from time import monotonic
+from typing import Callable, TypeVar
+
+from ..execution import fork
+from ..mutation.mutants import Mutant
+from ..source.syntax import words_in
+from .coverage_search import Archived, Explorer, Focus, attempt
+from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Run
+from .expectations import OUTCOME, Expectation, difference, expectation_of, observe_once
+from .program import Node, script_of
+from .shrinking import cost_of, shrunk
+
+T = TypeVar("T")
+MAX_FROM_ARCHIVE = 25
+MAX_AT_ONCE = 3
+MAX_WORDED = 16
+# A test is kept for ever, so its shrinking may outlast the fork's time by this many seconds.
+GRACE = 1.5
+
+
+class MutantKiller:
+    def __init__(self, explorer: Explorer, mutants: Sequence[Mutant], mark: Callable[[int], None]) -> None:
+        """`mark` is told which mutant is running, or -1, in case it takes the process down."""
+        self.explorer, self.executor, self.state = explorer, explorer.executor, explorer.state
+        self.mutants, self.mark = mutants, mark
+        probes = reversed(list(enumerate(self.executor.probes)))
+        self.statements = {probe.line: number for number, probe in probes if probe.kind == "statement"}
+
+    def probe_of(self, mutant: Mutant) -> int | None:
+        return self.statements.get(mutant.statement) if mutant.owners else None
+
+    def _is_plain(self, program: Node, grade: int) -> Run | None:
+        run = self.executor.run(program, timeout=TIMEOUT / 3)
+        is_whole = not run.error or run.step == len(program.kids) - 1
+        return run if run.grade <= grade and is_whole and not run.changed and program not in self.state.banned else None
+
+    def _adopt(self, program: Node) -> Expectation | None:
+        expectation = expectation_of(self.explorer.completer.observable(self.executor.run(program)), self.executor)
+        if expectation:
+            self.state.chosen.append(expectation)
+        else:
+            self.ban(program)
+        return expectation
+
+    def ban(self, program: Node) -> None:
+        state = self.state
+        state.banned.add(program)
+        state.archive = {feature: item for feature, item in state.archive.items() if item.program != program}
+
+    def choose(self, until: float) -> bool:
+        """Adds tests until all that the archive covers is covered. Whether it got that far."""
+        state = self.state
+        goals = {n for n, probe in enumerate(self.executor.probes) if probe.kind != "condition"} - state.covered
+        # A module of constants and patterns has no probes, but needs a test to be imported.
+        usable = {feature for feature, item in state.archive.items() if item.grade < CRASH}
+        wanted = {feature for feature in usable if feature in goals or not self.executor.probes}
+        wanted.difference_update(*(expectation.own_features for expectation in state.chosen))
+        if not self.executor.probes:
+            taken = [own.program for own in state.chosen]
+            untried = (own for own in wanted if not state.tries["chosen", own])
+            wanted = {own for own in untried if state.archive[own].program not in taken}
+        while wanted and monotonic() < until:
+            archived = dict.fromkeys(state.archive[own] for own in sorted(wanted, key=str) if own in state.archive)
+            if not archived:
+                break
+            best = min(archived, key=lambda own: (own.grade, (own.cost + 100) / len(own.own_features & wanted) ** 0.5))
+            required = best.own_features & wanted & goals
+
+            def keeps(program: Node, best: Archived = best, required: frozenset[Hashable] = required) -> bool:
+                run = self._is_plain(program, best.grade)
+                return bool(run and required <= run.own_features)
+
+            program = shrunk(best.program, keeps, self.explorer.variation, until + GRACE) if required else best.program
+            adopted = self._adopt(program) or (program != best.program and self._adopt(best.program))
+            wanted -= best.own_features if adopted else {feature for feature in wanted if feature not in state.archive}
+            state.tries.update(("chosen", feature) for feature in best.own_features if not required)
+        return monotonic() < until
+
+    def _mutated(self, mutant: Mutant, work: Callable[[], T]) -> T:
+        self.mark(mutant.number)
+        with self.executor.patcher.applied(mutant):
+            result = work()
+        self.mark(-1)
+        return result
+
+    def _difference_under(self, mutant: Mutant, expectation: Expectation) -> str | None:
+        return self._mutated(mutant, lambda: difference(expectation, self.executor))
+
+    def _record_kill(self, mutant: Mutant, expectation: Expectation, fact: str) -> None:
+        expectation.kills[mutant.number] = fact
+        expectation.asserted |= {fact} - {OUTCOME}
+        self.state.alive.discard(mutant.number)
+
+    def patchable(self) -> list[Mutant]:
+        """The living mutants that some program reaches."""
+        archive = self.state.archive
+        reached = [self.mutants[n] for n in sorted(self.state.alive) if self.probe_of(self.mutants[n]) in archive]
+        return [m for m in reached if archive[self.probe_of(m)].grade < CRASH and self.executor.patcher.swaps_for(m)]
+
+    def _is_new(self, mutant: Mutant, program: Node) -> bool:
+        pair = (mutant.number, hash(program))
+        is_new = pair not in self.state.examined
+        self.state.examined.add(pair)
+        return is_new and mutant.number in self.state.alive
+
+    def _try_chosen(self, mutant: Mutant, chosen: Sequence[Expectation]) -> None:
+        """An assertion that a test has anyway is better than one more."""
+        probe, spare = self.probe_of(mutant), []
+        for expectation in chosen:
+            is_worth = probe in expectation.features and self._is_new(mutant, expectation.program)
+            fact = self._difference_under(mutant, expectation) if is_worth else None
+            if fact == OUTCOME or fact in expectation.asserted:
+                return self._record_kill(mutant, expectation, fact or "")
+            spare += [(expectation, fact)] if fact else []
+        if spare:
+            self._record_kill(mutant, *min(spare, key=lambda pair: len(pair[0].asserted)))
+
+    def try_known_programs(self, until: float) -> bool:
+        """Tries what is at hand on each mutant. Whether it got through them all."""
+        for mutant in self.patchable():
+            self._try_chosen(mutant, self.state.chosen)
+            if monotonic() > until:
+                return False
+        archived = [item for item in self.explorer.archived() if item.grade == CLEAN]
+        for mutant in self.patchable():
+            reaching = (item for item in archived if self.probe_of(mutant) in item.features)
+            for item in heapq.nsmallest(MAX_FROM_ARCHIVE, reaching, key=lambda item: item.cost):
+                if self._is_new(mutant, item.program):
+                    self._try_program([mutant], item.program, until)
+            if monotonic() > until:
+                return False
+        return True
+
+    def _differs(self, mutant: Mutant, run: Run, facts: list[str]) -> bool:
+        other, other_facts = self._mutated(mutant, lambda: observe_once(run.program, self.executor, 0.05))
+        ends_otherwise = other.grade == INVALID or type(other.error) is not type(run.error)
+        return ends_otherwise or bool(run.warning and not other.warning) or not set(facts) <= set(other_facts)
+
+    def _try_program(self, mutants: Sequence[Mutant], program: Node, until: float) -> None:
+        run, facts = observe_once(program, self.executor, 0.05)
+        for mutant in mutants if run.grade == CLEAN else []:
+            if mutant.number in self.state.alive and self._differs(mutant, run, facts):
+                self._adopt_killer(mutant, program, until)
+
+    def _adopt_killer(self, mutant: Mutant, program: Node, until: float) -> None:
+        def keeps(candidate: Node) -> bool:
+            run = self._is_plain(candidate, CLEAN)
+            reaches = bool(run and self.probe_of(mutant) in run.features)
+            return reaches and self._differs(mutant, *observe_once(candidate, self.executor, 0.05))
+
+        expectation = expectation_of(program, self.executor)
+        if not expectation or not self._difference_under(mutant, expectation) or not self._is_plain(program, CLEAN):
+            return
+        for option in dict.fromkeys([shrunk(program, keeps, self.explorer.variation, until + GRACE), program]):
+            expectation = self._adopt(option)
+            fact = self._difference_under(mutant, expectation) if expectation else None
+            if expectation and fact:
+                self._record_kill(mutant, expectation, fact)
+                self.state.gains += 1
+                for other in self.patchable():
+                    self._try_chosen(other, [expectation])
+                return
+            self.state.chosen = [own for own in self.state.chosen if own is not expectation]
+
+    def step(self, survivors: Sequence[Mutant], until: float) -> None:
+        """One round of variations around a survivor, each tried on it and on others that it reaches."""
+        random, tries = self.explorer.random, self.state.tries
+        survivors = [mutant for mutant in survivors if mutant.number in self.state.alive]
+        if not survivors:
+            return
+        mutant = random.choices(survivors, [1 / (1 + tries["mutant", own.number]) ** 2 for own in survivors])[0]
+        tries["mutant", mutant.number] += 1
+        for run in self.explorer.around(self.probe_of(mutant) or 0, self._focus(mutant)):
+            reached = [own for own in survivors if self.probe_of(own) in run.features]
+            if run.grade == CLEAN and reached:
+                others = random.sample(reached, min(len(reached), MAX_AT_ONCE - 1))
+                self._try_program([mutant] * (mutant in reached) + others, run.program, until)
+            if mutant.number not in self.state.alive or monotonic() > until:
+                return
+
+    def _focus(self, mutant: Mutant) -> Focus:
+        value = getattr(mutant.original, "value", None)
+        words = {*words_in(mutant.original), *re.findall(r"\w+", self.executor.module.lines[mutant.line - 1])}
+        text = value if isinstance(value, str) and len(value) < 30 else ""
+        return Focus((mutant.statement, mutant.line), tuple(sorted(words)), text)
+
+    def _programs_using(self, mutant: Mutant, archived: Sequence[Archived]) -> list[Node]:
+        """Programs that use a string of a table, or the module-level value that the mutant is in."""
+        explorer, text = self.explorer, self._focus(mutant).text
+        parents = explorer.random.choices(archived, k=MAX_WORDED) if text and archived else []
+        runs = [explorer.consider(attempt(explorer.variation.with_word, item.program, text)) for item in parents]
+        variable = self.executor.module.lines[mutant.statement - 1].partition("=")[0].partition(":")[0].strip()
+        entries = [entry for entry in self.executor.catalog.entries if entry.member.subject == variable]
+        for entry in entries * (MAX_WORDED // len(entries) + 1) if entries else []:
+            runs.append(explorer.consider(attempt(explorer.variation.fresh, entry)))
+        return [run.program for run in runs if run and run.grade == CLEAN and not run.changed]
+
+    def on_import(self, mutant: Mutant) -> None:
+        """For a mutant that takes effect only when the module is imported anew, which needs a process of its own."""
+        word, clean = self._focus(mutant).text, [item for item in self.explorer.archived() if item.grade == CLEAN]
+        chosen = [own for own in self.state.chosen if self._is_new(mutant, own.program)]
+        archived = [own for own in clean if word and word in script_of(own.program).text or not self.executor.probes]
+        programs = [item.program for item in heapq.nsmallest(8, archived, key=lambda item: item.cost)]
+        programs = [own for own in programs + self._programs_using(mutant, clean) if self._is_new(mutant, own)]
+        programs.sort(key=lambda program: cost_of(program, self.explorer.variation))
+        spare = [own for program in programs if (own := expectation_of(program, self.executor))]
+
+        def work() -> tuple[int, str] | None:
+            try:
+                self.executor.reimport(mutant)
+            except Exception:
+                return 0, OUTCOME
+            found = ((at, difference(own, self.executor)) for at, own in enumerate(chosen + spare))
+            return next(((at, fact) for at, fact in found if fact), None)
+
+        try:
+            found = fork.call(work, 10) if chosen or spare else None
+        except fork.Died:
+            found = 0, OUTCOME
+        if found:
+            expectation = (chosen + spare)[found[0]]
+            self.state.chosen += [expectation] * (expectation in spare)
+            self._record_kill(mutant, expectation, found[1])

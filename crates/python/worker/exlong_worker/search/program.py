@@ -1,0 +1,226 @@
+"""A candidate test as a tree that is cheap to vary, and its source text.
+
+| kind | head | kids |
+|---|---|---|
+| program | | steps; the last is the action that the test is about |
+| step, enter | the variable that it binds | the expression, or the context manager |
+| patch, env | the dotted target, or the variable | the value; none to unset |
+| const, code | the value, or source text | |
+| list, tuple, set, dict | | items; keys and values alternate |
+| call | a `Call` | the callee or receiver, then the arguments |
+| form | a template, and what its kids are to it | |
+| stub | its class, and the attributes' names | their values |
+| let, file | a variable, or a file's name | the value, or the content |
+| record | a dataclass's name and base | fields |
+| field | a name | the type, and perhaps a default |
+"""
+
+from __future__ import annotations
+
+import keyword
+import math
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..source.printer import quoted
+from ..source.syntax import unused_name
+
+Path = tuple[int, ...]
+SET_UP = ("patch", "env")
+SIMULATED = "simulated failure"
+
+
+class Node(NamedTuple):
+    kind: str
+    head: Any = None
+    kids: tuple[Node, ...] = ()
+
+
+class Call(NamedTuple):
+    key: str
+    """An expression for the function or class, by which its signature is found. Empty if it has no name."""
+    labels: tuple[str, ...]
+    """For each argument its parameter, with `=` after it if it goes by keyword."""
+    form: str = "{0}({arguments})"
+    subject: str = ""
+    is_statement: bool = False
+
+
+def const(value: Any) -> Node:
+    return Node("const", value)
+
+
+def code(text: str) -> Node:
+    return Node("code", text)
+
+
+def form(template: str, role: str, *kids: Node) -> Node:
+    """The role is `same`, `item`, `result`, `text`, `type` or `fixed`."""
+    return Node("form", (template, role), kids)
+
+
+def program_of(steps: Sequence[Node]) -> Node:
+    return Node("program", None, tuple(steps))
+
+
+def dict_of(pairs: Iterable[tuple[Node, Node]]) -> Node:
+    return Node("dict", None, tuple([part for pair in pairs for part in pair]))
+
+
+def patch_target(step: Node) -> str:
+    """What a step of the set-up replaces: a dotted path, or an environment variable after `$`."""
+    return str(step.head) if step.kind == "patch" else f"${step.head}"
+
+
+def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
+    yield path, node
+    for index, kid in enumerate(node.kids):
+        yield from walk(kid, (*path, index))
+
+
+def replaced(node: Node, path: Path, new: Node) -> Node:
+    if not path:
+        return new
+    index, kids = path[0], node.kids
+    return Node(node.kind, node.head, (*kids[:index], replaced(kids[index], path[1:], new), *kids[index + 1 :]))
+
+
+def with_argument(call: Node, label: str, value: Node | None) -> Node:
+    """The call with that argument set, added or, for `None`, removed."""
+    pairs = list(zip(call.head.labels, call.kids[1:]))
+    index = next((at for at, (own, _) in enumerate(pairs) if own.rstrip("=") == label.rstrip("=")), len(pairs))
+    pairs[index : index + 1] = [(pairs[index][0] if index < len(pairs) else label, value)] if value else []
+    head = call.head._replace(labels=tuple(own for own, _ in pairs))
+    return Node("call", head, (call.kids[0], *(kid for _, kid in pairs)))
+
+
+def with_key(mapping: Node, key: Node, value: Node) -> Node:
+    pairs = dict(zip(mapping.kids[::2], mapping.kids[1::2]))
+    pairs[key] = value
+    return dict_of(pairs.items())
+
+
+def constant_text(value: Any) -> str:
+    if isinstance(value, (str, bytes)):
+        return quoted(value)
+    return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
+
+
+def free_name(wanted: str, *taken: Container[str], joint: str = "_") -> str:
+    return unused_name(wanted if wanted.isidentifier() else "value", keyword.kwlist, *taken, joint=joint)
+
+
+@dataclass
+class Script:
+    """A program's statements. Each is paired with the number of its step, or -1 if it only prepares a value."""
+
+    reserved: Container[str] = ()
+    statements: list[tuple[int, str]] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    hoisted: dict[Node, str] = field(default_factory=dict)
+    steps: set[str] = field(default_factory=set)
+    action: str = ""
+    """The last statement as it is run, which reports when its arguments are ready."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(text for _, text in self.statements)
+
+    def _hoist(self, node: Node, wanted: str, joint: str = "_") -> str:
+        self.hoisted[node] = free_name(wanted, self.reserved, self.steps, self.hoisted.values(), joint=joint)
+        return self.hoisted[node]
+
+    def expression(self, node: Node) -> str:
+        kind, head, kids = node
+        if kind == "const":
+            return constant_text(head)
+        if kind == "code":
+            return str(head)
+        if kind in ("let", "file", "record"):
+            return self.hoisted.get(node) or self._prepare(node)
+        parts = [self.expression(kid) for kid in kids]
+        if kind == "call":
+            pairs = list(zip(head.labels, parts[1:]))
+            arguments = [text for label, text in pairs if not label.endswith("=")]
+            arguments += [label + text for label, text in pairs if label.endswith("=")]
+            if "{arguments}" not in head.form:
+                parts = [f"({part})" if part.startswith(("lambda", "-")) else part for part in parts]
+            return str(head.form.format(*parts, arguments=", ".join(arguments)))
+        if kind == "form":
+            return str(head[0].format(*parts))
+        if kind == "stub":
+            return f"{head[0]}({', '.join(f'{name}={part}' for name, part in zip(head[1], parts))})"
+        if kind == "dict":
+            return "{" + ", ".join(f"{key}: {value}" for key, value in zip(parts[::2], parts[1::2])) + "}"
+        items = ", ".join(parts)
+        if kind == "set":
+            return f"{{{items}}}" if parts else "set()"
+        return f"[{items}]" if kind == "list" else f"({items}{',' * (len(parts) == 1)})"
+
+    def _prepare(self, node: Node) -> str:
+        if node.kind == "record":
+            fields = [(kid.head, [self.expression(part) for part in kid.kids]) for kid in node.kids]
+            body = "".join(f"\n    {name}: {' = '.join(parts)}" for name, parts in fields) or "\n    pass"
+            name, base = self._hoist(node, node.head[0], ""), f"({node.head[1]})" if node.head[1] else ""
+            self.statements.append((-1, f"@dataclasses.dataclass\nclass {name}{base}:{body}"))
+            self.classes.append(name)
+            return name
+        value = self.expression(node.kids[0])
+        name = self._hoist(node, node.head if node.kind == "let" else "path")
+        if node.kind == "let":
+            self.variables.append(name)
+            self.statements.append((-1, f"{name} = {value}"))
+        else:
+            method = f"write_bytes({value})" if value.startswith("b") else f'write_text({value}, encoding="utf-8")'
+            self.statements += [(-1, f"{name} = tmp_path / {quoted(node.head)}"), (-1, f"{name}.{method}")]
+        return name
+
+    def add(self, number: int, step: Node) -> None:
+        value = self.expression(step.kids[0]) if step.kids else ""
+        if step.kind == "patch":
+            lenient = ", raising=False" * step.head.endswith((".open", ".input"))
+            text = f"monkeypatch.setattr({quoted(step.head)}, {value}{lenient})"
+        elif step.kind == "env":
+            name = quoted(step.head)
+            text = f"monkeypatch.setenv({name}, {value})" if value else f"monkeypatch.delenv({name}, raising=False)"
+        elif step.kind == "enter":
+            text = f"with {value} as {step.head}:\n    pass" if step.head else f"with {value}:\n    {RAISE_INSIDE}"
+        else:
+            text = f"{step.head} = {value}" if step.head else value
+        self.statements.append((number, text))
+        if step.head and step.kind not in SET_UP:
+            self.variables.append(step.head)
+
+
+RAISE_INSIDE = f'raise ValueError("{SIMULATED}")'
+
+
+def script_of(program: Node, reserved: Container[str] = ()) -> Script:
+    script = Script(reserved, steps={step.head for step in program.kids})
+    for number, step in enumerate(program.kids):
+        script.add(number, step)
+    path, call = next((pair for pair in walk(step) if pair[1].kind == "call"), ((), step))
+    labels = call.head.labels if call.kind == "call" else ()
+    if any(kid.kids for kid in call.kids) and call.kind == "call":
+        # Keywords are written last.
+        last = max(range(len(labels) + 1), key=lambda at: (at > 0 and labels[at - 1].endswith("="), at))
+        script.add(number, replaced(step, (*path, last), form("_exlong_ready({})", "fixed", call.kids[last])))
+        script.action = script.statements.pop()[1]
+        script.variables = list(dict.fromkeys(script.variables))
+    return script
+
+
+def text_of(node: Node) -> str:
+    return Script().expression(node)
+
+
+def subject_of(program: Node) -> str:
+    """What the action calls, or failing that what gave the thing that it calls."""
+    calls = (node for step in reversed(program.kids) for _, node in walk(step) if node.kind == "call")
+    return next((node.head.subject for node in calls if node.head.subject), "<module>")
+
+
+def is_private(subject: str) -> bool:
+    return any(part.startswith("_") and not part.endswith("__") for part in subject.split("."))

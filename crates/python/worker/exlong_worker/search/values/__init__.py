@@ -1,0 +1,1 @@
+"""Arguments for the calls that the search makes."""

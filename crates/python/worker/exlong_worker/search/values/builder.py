@@ -1,0 +1,330 @@
+"""Builds arguments: from annotations, from how the code uses them, from names, and from earlier results."""
+
+from __future__ import annotations
+
+import collections.abc
+import contextlib
+import enum
+import inspect
+import io
+import re
+import types
+import typing
+from collections.abc import Sequence
+from random import Random
+from typing import Any, Callable
+
+from ..catalog import CALL, Catalog, Member, Parameter
+from ..observer import Observer
+from ..program import Call, Node, code, const, dict_of, form
+from . import strings
+from .mocks import MockBuilder
+from .samples import BY_NAME, FLOATS, INTEGERS, MAX_DEPTH, SAMPLE_VALUES
+from .type_arguments import any_record, any_type, value_of
+from .usage import EMPTY, Shape
+
+UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+WRAPPERS: dict[type, str] = {frozenset: "frozenset", collections.deque: "collections.deque"}
+BUILT_IN = [str, list, dict, set, tuple, bytes, int, float, io.StringIO]
+
+
+class ValueBuilder:
+    def __init__(self, catalog: Catalog, observer: Observer, random: Random, pool: dict[str, list[Node]]) -> None:
+        self.catalog, self.names, self.observer, self.random = catalog, catalog.names, observer, random
+        self.mocks = MockBuilder(self)
+        self.pool = pool
+        """Expressions that were seen to give a value, by the spelling of its class."""
+        self.context: list[Node] = []
+        """The types among the arguments made so far, which later arguments are likely to be values of."""
+        self.mixins = [name for name in catalog.classes if name.endswith("Mixin") and catalog.knows_records]
+
+    def one_of(self, *options: tuple[float, Callable[[], Node]]) -> Node:
+        weights = [float(weight) for weight, _ in options]
+        return self.random.choices(options, weights)[0][1]()
+
+    def make(self, shape: Shape, depth: int = 0) -> Node:
+        shape = shape.merged()
+        if shape.annotation is EMPTY:
+            return self.inferred(shape, depth)
+        # The code may check its arguments, or accept more than it declares.
+        if self.random.random() < (0.12 if shape.types else 0.04):
+            return self.inferred(shape, depth) if self.random.random() < 0.6 else self.anything(shape, depth)
+        return self.of_type(shape.annotation, shape, depth)
+
+    def inferred(self, shape: Shape, depth: int) -> Node:
+        shape, pick = shape.merged(), self.random.choice
+        attributes, keys = shape.names("attribute"), shape.names("key")
+        named = [guess for guess, names in BY_NAME.items() if re.search(names, shape.name.lower())]
+        named += ["sample"] * bool(strings.samples_for(shape.name))
+        is_open = depth < MAX_DEPTH
+        return self.one_of(
+            (3 * bool(shape.constants), lambda: self.near(pick(shape.constants), shape, depth)),
+            (4 * bool(shape.types) * is_open, lambda: self.of_type(pick(shape.types), shape, depth + 1)),
+            (6 * bool(keys) * is_open, lambda: self._with_keys(shape, depth)),
+            (8 * bool(attributes) * is_open, lambda: self.with_attributes(shape, depth)),
+            (10 * (("result", None) in shape.parts), lambda: self.mocks.function(shape, depth)),
+            (4 * (("item", None) in shape.parts) * is_open, lambda: self.sequence("list", shape, depth)),
+            (6 * bool(shape.patterns), lambda: const(self.text(shape))),
+            (4 * bool(shape.guesses) * is_open, lambda: self.guessed(pick(shape.guesses), shape, depth)),
+            (4 * bool(named) * is_open, lambda: self.guessed(pick(named), shape, depth)),
+            (8 * bool(self.context) * (not named or "mapping" in named), self._of_context),
+            (20 * shape.is_flag(), lambda: const(pick([True, False]))),
+            (1.5, lambda: self.anything(shape, depth)),
+        )
+
+    def _with_keys(self, shape: Shape, depth: int) -> Node:
+        is_mapping = str in map(type, shape.names("key"))
+        return self.mapping(shape, depth) if is_mapping else self.sequence("tuple", shape, depth)
+
+    def _of_context(self) -> Node:
+        return value_of(self.random.choice(self.context), self.random, self.random.random() < 0.6)
+
+    def anything(self, shape: Shape, depth: int) -> Node:
+        pick, is_open = self.random.choice, depth < 2
+        return self.one_of(
+            (4, lambda: const(pick(INTEGERS))),
+            (4, lambda: const(self.text(shape))),
+            (1.5, lambda: const(pick([None, None, True, False]))),
+            (0.7, lambda: const(pick([*FLOATS, b"abc"]))),
+            (1.5 * is_open, lambda: self.sequence(pick(["list", "list", "tuple", "set"]), shape, depth + 1)),
+            (1.2 * is_open, lambda: self.mapping(shape, depth + 1)),
+            (0.7 * is_open, lambda: self.instance(pick(list(self.catalog.classes.values())), shape, depth + 1)),
+            (0.4, lambda: self.mocks.function(shape, depth + 1)),
+            (0.5, lambda: code(pick(pick(list(SAMPLE_VALUES.values()))))),
+            (2 * self.catalog.knows_records * is_open, lambda: value_of(self._type("record"), self.random)),
+        )
+
+    def near(self, value: Any, shape: Shape, depth: int) -> Node:
+        if type(value) in (int, float):
+            value += self.random.choice([0, 0, 1, -1])
+        return self.observer.literal(value) or self.anything(shape, depth)
+
+    def _type(self, guess: str) -> Node:
+        is_record = guess == "record" or (self.catalog.knows_records and self.random.random() < 0.3)
+        self.context.append((any_record if is_record else any_type)(self.random, self.mixins))
+        return self.context[-1]
+
+    def guessed(self, guess: str, shape: Shape, depth: int) -> Node:
+        if guess in ("type", "record"):
+            if guess == "type" and self.random.random() < 0.15:
+                return code(self.random.choice(list(self.catalog.classes)))
+            is_instance = guess == "record" and not re.search(BY_NAME["type"], shape.name)
+            return value_of(self._type(guess), self.random) if is_instance else self._type(guess)
+        if guess == "path":
+            return form("str({})", "same", self.path(shape)) if self.random.random() < 0.5 else self.path(shape)
+        kinds = {"flag": bool, "number": int, "function": collections.abc.Callable, "items": list, "mapping": dict}
+        if guess in kinds:
+            return self.of_type(kinds[guess], shape, depth)
+        return const(self.random.choice(strings.samples_for(guess) or [self.text(shape)]))
+
+    def path(self, shape: Shape) -> Node:
+        suffixes = [token for token in shape.tokens if re.fullmatch(r"\.\w{1,5}", token)]
+        name = "data" + self.random.choice([".txt", *suffixes])
+        contents = [self.text(shape), self.text(shape) + "\n", '{"a": 1}', "a=1\nb=2\n", "a,b\n1,2\n"]
+        content = self.random.choice(contents)
+        places = [code("tmp_path"), code(f'tmp_path / "new{name[4:]}"'), code('tmp_path / "new" / "inner"')]
+        return self.random.choice([Node("file", name, (const(content),))] * 4 + places)
+
+    def piece(self, shape: Shape) -> str:
+        """A short string that the code may look for."""
+        pick, choice = self.random.choice, self.random.random()
+        if choice < 0.3 and (shape.patterns or self.catalog.patterns):
+            return strings.matching(pick(shape.patterns or self.catalog.patterns), self.random)
+        if choice < 0.65 and (shape.tokens or self.catalog.tokens):
+            return pick(shape.tokens if shape.tokens and choice < 0.5 else self.catalog.tokens or shape.tokens)
+        return pick(strings.WORDS if choice < 0.9 else strings.ODD)
+
+    def text(self, shape: Shape) -> str:
+        shape, pick = shape.merged(), self.random.choice
+        known = [value for value in shape.constants if isinstance(value, str)]
+        samples = [sample for name in [shape.name, *shape.guesses] for sample in strings.samples_for(name)]
+        earlier = self.pool.get("str", [])
+        node = self.one_of(
+            (4 * bool(known), lambda: const(pick(known))),
+            (6 * bool(shape.patterns), lambda: const(strings.matching(pick(shape.patterns), self.random))),
+            (4 * bool(samples), lambda: const(pick(samples))),
+            (2 * bool(earlier), lambda: pick(earlier)),
+            (3, lambda: const(pick(strings.WORDS))),
+            (1, lambda: const(pick(strings.ODD))),
+            (0.5, lambda: const(pick(pick(list(strings.SAMPLES.values()))))),
+            (2, lambda: const(strings.joined([self.piece(shape) for _ in range(pick([1, 1, 2, 3, 5]))], self.random))),
+        )
+        return str(node.head)
+
+    def sequence(self, kind: str, shape: Shape, depth: int, annotation: Any = EMPTY) -> Node:
+        shape = shape.merged()
+        places = [key for key in shape.names("key") if type(key) is int and 0 <= key < 6]
+        count = max(places) + 1 if places and self.random.random() < 0.8 else self.random.choice([0, 1, 1, 2, 2, 3, 4])
+        count *= depth < MAX_DEPTH
+        shapes = [shape.known("key", at) if at in places else shape.known("item") for at in range(count)]
+        items = [self.of_type(annotation, own, depth + 1) for own in shapes]
+        # Items of one kind can be sorted and summed.
+        if items and items[0].kind == "const" and annotation is EMPTY and not places and self.random.random() < 0.8:
+            items[1:] = [self.of_type(type(items[0].head), own, depth + 1) for own in shapes[1:]]
+        return Node(kind, None, tuple(items))
+
+    def mapping(self, shape: Shape, depth: int, annotations: Sequence[Any] = (EMPTY, EMPTY)) -> Node:
+        shape = shape.merged()
+        keys = [key for key in shape.names("key") if isinstance(key, str)] * (depth < MAX_DEPTH)
+        share = self.random.choice([1.0, 0.7, 0.4]) if len(keys) < 7 else self.random.choice([1, 2, 3]) / len(keys)
+        pairs = {const(key): shape.known("key", key) for key in keys if self.random.random() < share}
+        for _ in range(0 if keys or depth >= MAX_DEPTH else self.random.choice([0, 1, 1, 2])):
+            if annotations[0] in (EMPTY, str, Any):
+                key = const(self.random.choice([*"ab", "name", self.piece(shape)]))
+            else:
+                key = self.of_type(annotations[0], Shape(), depth + 1)
+            pairs[key] = self._value_shape(shape)
+        return dict_of((key, self.of_type(annotations[1], own, depth + 1)) for key, own in pairs.items())
+
+    @staticmethod
+    def _value_shape(shape: Shape) -> Shape:
+        """What is known of a mapping's values, from loops over it."""
+        found = Shape("", shape.tokens)
+        found.link(shape.known("attribute", "items").known("result").known("item").known("key", 1))
+        found.link(shape.known("attribute", "values").known("result").known("item"))
+        found.link(shape.parts.get(("item", None)))
+        return found
+
+    def with_attributes(self, shape: Shape, depth: int) -> Node:
+        wanted = frozenset(shape.names("attribute"))
+        library = map(self.names.value, [*SAMPLE_VALUES, "pathlib.Path"])
+        standard = [kind for kind in [*BUILT_IN, *library] if wanted & set(dir(kind))]
+        whole = [kind for kind in standard if wanted <= set(dir(kind))]
+        own, pick = self.catalog.having(wanted), self.random.choice
+        return self.one_of(
+            (10 * bool(whole), lambda: self.of_type(pick(whole[:1] + whole), shape, depth)),
+            (2 * bool(standard), lambda: self.of_type(pick(standard), shape, depth)),
+            (6 * bool(own), lambda: self.instance(pick(own), shape, depth + 1)),
+            (0.3 if whole or own else 5, lambda: self.mocks.stub(shape, depth)),
+        )
+
+    def of_type(self, annotation: Any, shape: Shape, depth: int) -> Node:
+        annotation, pick = self.catalog.resolved(annotation), self.random.choice
+        annotation = getattr(annotation, "__supertype__", None) or annotation
+        origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+        if isinstance(annotation, typing.TypeVar):
+            limits = [*annotation.__constraints__, *filter(None, [annotation.__bound__])]
+            return self.of_type(pick(limits), shape, depth) if limits else self.inferred(shape, depth)
+        if origin in UNIONS and arguments:
+            real = [own for own in arguments if own is not type(None)]
+            return self.of_type(pick([*real, *real, *arguments]), shape, depth)
+        if origin is typing.Literal:
+            return self.observer.literal(pick(arguments)) or const(None)
+        if origin is None or origin is type(None):
+            return const(None)
+        if not isinstance(origin, type) or origin in (object, EMPTY, Any):
+            is_wrapper = origin is typing.Annotated or str(origin) in ("typing.Final", "typing.ClassVar")
+            return self.of_type(arguments[0], shape, depth) if is_wrapper and arguments else self.inferred(shape, depth)
+        if origin is typing.Annotated:  # type: ignore[comparison-overlap]
+            return self.of_type(arguments[0], shape, depth)
+        built_in = self._scalar(origin, shape.merged()) or self._container(origin, arguments, shape, depth)
+        return built_in or self.instance(origin, shape, depth)
+
+    def _scalar(self, kind: type, shape: Shape) -> Node | None:
+        pick = self.random.choice
+        if kind is bool:
+            return const(pick([True, False]))
+        if kind in (int, float) or kind.__module__ == "numbers":
+            known = [value + step for value in shape.constants if type(value) in (int, float) for step in (0, 1, -1)]
+            return const(pick(known if known and self.random.random() < 0.4 else FLOATS if kind is float else INTEGERS))
+        is_path = kind is str and ("path" in shape.guesses or re.search(BY_NAME["path"], shape.name))
+        if kind is str and self.random.random() < 0.7 and is_path:
+            return form("str({})", "same", self.path(shape))
+        if kind in (str, bytes):
+            return const(self.text(shape) if kind is str else self.text(shape).encode(errors="replace"))
+        if kind.__name__ in ("Path", "PurePath", "PosixPath", "PathLike"):
+            return self.path(shape)
+        if issubclass(kind, (io.IOBase, typing.IO)):
+            is_binary = issubclass(kind, (io.BytesIO, typing.BinaryIO, io.BufferedIOBase))
+            content = self.of_type(bytes if is_binary else str, Shape("", shape.tokens), 1)
+            return Node("let", "stream", (form("io.BytesIO({})" if is_binary else "io.StringIO({})", "text", content),))
+        if issubclass(kind, BaseException) and kind.__module__ == "builtins":
+            return code(self.mocks.error("ValueError" if kind in (Exception, BaseException) else kind.__name__))
+        known_values = SAMPLE_VALUES.get(self.names.spelling(kind) or "")
+        return code(pick(known_values)) if known_values else None
+
+    def _container(self, kind: type, arguments: tuple[Any, ...], shape: Shape, depth: int) -> Node | None:
+        first = arguments[0] if arguments else EMPTY
+        if kind is collections.abc.Callable or kind is types.FunctionType:  # type: ignore[comparison-overlap]
+            arity = len(first) if isinstance(first, list) else None
+            return self.mocks.function(shape, depth, arity, arguments[-1] if arguments else EMPTY)
+        if kind is type:
+            own = self.catalog.subclasses(first) if isinstance(first, type) else []
+            if own:
+                return code(self.random.choice(own))
+            guesses = ["type", *(guess for guess in shape.merged().guesses if guess == "record")]
+            return self.guessed(self.random.choice(guesses), Shape("cls"), depth)
+        if issubclass(kind, dict) and hasattr(kind, "__total__"):
+            fields = kind.__annotations__.items()
+            return dict_of((const(key), self.of_type(own, shape.known("key", key), depth + 1)) for key, own in fields)
+        if kind.__module__ not in ("builtins", "collections", "collections.abc", "typing"):
+            return None
+        if issubclass(kind, collections.abc.Mapping):
+            mapping = self.mapping(shape, depth, arguments if len(arguments) == 2 else (EMPTY, EMPTY))
+            is_special = kind.__name__ in ("OrderedDict", "Counter")
+            return form(f"collections.{kind.__name__}({{}})", "same", mapping) if is_special else mapping
+        if kind is tuple and arguments and ... not in arguments:
+            kids = [self.of_type(own, shape.known("key", at), depth + 1) for at, own in enumerate(arguments)]
+            return Node("tuple", None, tuple(kids))
+        if not issubclass(kind, (collections.abc.Iterable, collections.abc.Sized)):
+            return None
+        if inspect.isabstract(kind) and first is EMPTY and issubclass(str, kind) and self.random.random() < 0.35:
+            return const(self.text(shape))
+        literal = "tuple" if kind is tuple else "set" if issubclass(kind, collections.abc.Set) else "list"
+        items = self.sequence(literal, shape, depth, first)
+        wrapper = "iter" if issubclass(kind, collections.abc.Iterator) else WRAPPERS.get(kind)
+        return form(f"{wrapper}({{}})", "same", items) if wrapper else items
+
+    def instance(self, kind: type, shape: Shape, depth: int, exactly: bool = False) -> Node:
+        pick, own = self.random.choice, self.names.spelling(kind)
+        if issubclass(kind, enum.Enum) and len(kind):
+            return self.observer.literal(pick(list(kind))) or const(None)
+        if own in self.mixins:
+            self.context.append(any_record(self.random, self.mixins, base=own or ""))
+            return value_of(self.context[-1], self.random)
+        related = self.catalog.subclasses(kind)
+        is_foreign = own not in self.catalog.classes and not related
+        spelling = own if own and (exactly and own in related or is_foreign) else pick(related) if related else None
+        is_unbuildable = getattr(kind, "_is_protocol", False) or depth > MAX_DEPTH + 1
+        if not spelling or is_unbuildable or (is_foreign and self.random.random() < 0.6):
+            return self.mocks.stub(shape, depth) if depth <= MAX_DEPTH else const(None)
+        kind, earlier = self.names.value(spelling), self.pool.get(spelling, [])
+        factories = self.catalog.factories(kind)
+        return self.one_of(
+            (4, lambda: self.call(Member(spelling or "", spelling or "", CALL, 1), code(spelling or ""), depth + 1)),
+            (2 * bool(factories), lambda: self.call(pick(factories), code(spelling or ""), depth + 1)),
+            (5 * bool(earlier), lambda: pick(earlier)),
+        )
+
+    def call(self, member: Member, receiver: Node, depth: int = 0) -> Node:
+        signature = self.catalog.signature(member.key)
+        if signature is None:
+            signature = [Parameter("", True, Shape("", self.catalog.tokens))] * member.arity
+        optional = sum(not own.is_required for own in signature) or 1
+        share = self.random.choice([0, 0.5, 1, 2.5]) / max(optional, 2) / (1 + depth / 2)
+        pairs = []
+        for parameter in signature:
+            if parameter.label.startswith("*"):
+                count = self.random.choice([0, 1, 2])
+            else:
+                count = parameter.is_required or self.random.random() < share
+            pairs += [(parameter.label, self.make(parameter.shape, depth)) for _ in range(count)]
+        # Two objects are mostly compared or combined with their like.
+        is_binary = member.form.count("{") == 2 and " {1}" in member.form and "=" not in member.form.split()
+        if is_binary and pairs and self.random.random() < 0.7:
+            with contextlib.suppress(Exception):
+                kind = self.names.value(member.key.rpartition(".")[0])
+                pairs[0] = pairs[0][0], self.instance(kind, Shape(), depth + 1)
+        head = Call(member.key, tuple(label for label, _ in pairs), member.form, member.subject, member.is_statement)
+        return Node("call", head, (receiver, *(node for _, node in pairs)))
+
+    def item_shape(self, shape: Shape) -> Shape:
+        """Of a container's items, with the type that its annotation gives them."""
+        item, waiting = shape.known("item"), [shape.annotation]
+        for annotation in waiting:
+            arguments = typing.get_args(annotation)
+            if typing.get_origin(annotation) in UNIONS:
+                waiting += arguments
+            elif len(arguments) == 1 or arguments[1:] == (...,):
+                return item.typed(arguments[0])
+        return item

@@ -1,0 +1,1 @@
+"""Python source and its syntax trees. Nothing here runs the project."""
