@@ -77,7 +77,8 @@ class Session:
             self.outcome = [self.body(self)]
         except Exception as error:
             self.outcome = [error]
-        raise _Finished
+        # With `pytest.exit`, pytest would prepare a traceback, which looks at the file of every module.
+        return True
 
     def pytest_exception_interact(self, node: Any, call: Any) -> None:
         if call.when == "collect":
@@ -158,11 +159,6 @@ class Session:
         if isinstance(error, pytest.FixtureLookupError):
             return Result("test_error", f"there is no fixture named {error.argname!r}")
         return Result("assertion_failed" if is_expectation else "test_error", explain(error, self.project))
-
-
-class _Finished(pytest.exit.Exception):  # type: ignore[name-defined]
-    def __init__(self) -> None:
-        super().__init__("finished")
 
 
 def explain(error: BaseException, project: Project) -> str:

@@ -17,6 +17,7 @@ from ..project.scratch_copy import Project
 SEARCHED_CODE = "<test>"
 # What these do is their own housekeeping, whoever called them.
 HOUSEKEEPING = {"_pytest", "pluggy", "coverage", "linecache", "importlib", "importlib_metadata"}
+HOUSEKEEPING |= {"_frozen_importlib", "_frozen_importlib_external"}
 
 
 def _frames() -> Iterator[FrameType]:
@@ -31,7 +32,7 @@ def _package(frame: FrameType) -> str:
 
 
 def is_housekeeping(frame: FrameType) -> bool:
-    return _package(frame) in HOUSEKEEPING or frame.f_code.co_filename.startswith("<frozen importlib")
+    return _package(frame) in HOUSEKEEPING
 
 
 def caller(project: Project) -> FrameType | None:
