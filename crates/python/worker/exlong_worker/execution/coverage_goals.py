@@ -44,7 +44,9 @@ class Goals:
     """All that there is to cover in a module."""
 
     def __init__(self, project: Project, module: Module) -> None:
-        self.reporter = PythonFileReporter(str(module.path), new_coverage(project, [module]))
+        tracer = new_coverage(project, [module])
+        tracer.get_exclude_list()  # Coverage 6 sets its exclusions up only when they are first used.
+        self.reporter = PythonFileReporter(str(module.path), tracer)
         lines, exits = self.reporter.lines(), self.reporter.exit_counts()
         branching = {line for line in lines if exits.get(line, 0) > 1} - self.reporter.no_branch_lines()
         excluded = self.reporter.excluded_lines()
@@ -54,7 +56,7 @@ class Goals:
     def reached(self, arcs: Iterable[Goal]) -> frozenset[Goal]:
         arcs = list(arcs)
         lines = self.reporter.translate_lines({line for arc in arcs for line in arc if line > 0})
-        return self.all & ({(line, 0) for line in lines} | self.reporter.translate_arcs(arcs))
+        return self.all & {*((line, 0) for line in lines), *self.reporter.translate_arcs(arcs)}
 
     def statement_at(self, line: int) -> int:
         """The line on which the statement that holds `line` is counted."""
