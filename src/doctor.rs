@@ -5,14 +5,14 @@ use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use exlong_base::{Error, size, storage};
 use exlong_kernels::{Cpu, Isa};
-use indicatif::DecimalBytes;
 use serde::Serialize;
 
 use crate::contain::Protection;
 use crate::model::inventory;
 use crate::model::preset::{self, Preset};
-use crate::{Error, backend, memory, storage};
+use crate::{backend, memory};
 
 /// Gradle and Maven each start a JVM.
 const TOOL_TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -69,7 +69,7 @@ fn cpu() -> Check {
 
 fn free_memory() -> Check {
     let (available, default, [q8, q4]) = (memory::available(), preset::DEFAULT, DEFAULT_MODEL_BYTES);
-    let detail = |verdict| format!("{} available: {verdict}", DecimalBytes(available));
+    let detail = |verdict| format!("{} available: {verdict}", size::decimal(available));
     if available >= q8 {
         return Check::usable("memory", detail(format!("enough for {default} on the CPU")));
     }
@@ -81,7 +81,7 @@ fn cache() -> Check {
     let folder = storage::cache_dir();
     let existing = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(".".as_ref());
     match tempfile::tempfile_in(existing).and_then(|_| fs4::available_space(existing)) {
-        Ok(free) => Check::usable("cache", format!("{}, with {} free", folder.display(), DecimalBytes(free))),
+        Ok(free) => Check::usable("cache", format!("{}, with {} free", folder.display(), size::decimal(free))),
         Err(error) => {
             let detail = format!("cannot write to {}: {error}", folder.display());
             Check::unusable("cache", detail, "set EXLONG_GEN_CACHE to a folder of yours")

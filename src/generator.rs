@@ -1,9 +1,9 @@
 //! The main job: from a throw statement to a test for it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
+use exlong_base::{Budget, Progress, Result};
 use serde::Serialize;
 
 use crate::engine::Request;
@@ -11,10 +11,8 @@ use crate::java::{
     Asker, Attempt, Findings, Models, Plan, Prospect, SAMPLES_AT_ONCE, Scope, Task, Variation, no_framework, promise,
 };
 use crate::model::Model;
-use crate::refine::{Budget, FileChange, diff};
-use crate::{
-    Checking, Context, Decoding, Engine, ModelOptions, Origin, Output, Progress, Project, Query, Result, Status, Target,
-};
+use crate::refine::{FileChange, diff};
+use crate::{Checking, Context, Decoding, Engine, ModelOptions, Origin, Output, Project, Query, Status, Target};
 
 /// The outcome for one throw statement.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -127,7 +125,7 @@ impl Generator {
 
     fn run<'p>(&mut self, project: &'p Project, mut plan: Plan) -> Result<Findings<'p>> {
         plan.seed = self.asker.decoding.seed;
-        project.write_tests(&plan, self, &Budget::new(plan.checking.time_limit, Arc::default()))
+        project.write_tests(&plan, self, &Budget::new(plan.checking.time_limit, Default::default()))
     }
 
     /// Judged by its literals alone. If it `is_watched`, its text is streamed.

@@ -3,34 +3,27 @@
 
 mod backend;
 mod batch;
-mod caches;
-mod checksum;
 #[doc(hidden)]
 pub mod cli;
 mod contain;
 mod dataset;
-mod digest;
 mod doctor;
 mod engine;
-mod error;
 mod eval;
 mod generator;
 mod java;
 mod memory;
 mod model;
-mod progress;
 mod python;
 mod refine;
-mod storage;
-mod text;
 mod train;
 
 pub use backend::{Device, Precision};
 pub use contain::Variables;
 pub use engine::{Completion, Decoding, Engine, Finish, Output, Statistics, Ticket};
-pub use error::{Error, ErrorKind, Result};
+pub use exlong_base::{Error, ErrorKind, Result};
+pub use exlong_base::{Event, Progress};
 pub use generator::{GeneratedTest, Generator, Suite};
 pub use java::{Context, Frame, Framework, Project, Query, Target};
 pub use model::ModelOptions;
-pub use progress::{Event, Progress};
 pub use refine::{Checking, Origin, Status, Strategy};

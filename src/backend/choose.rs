@@ -1,10 +1,11 @@
 //! Chooses between the GPUs and the CPU.
 
+use exlong_base::{Error, Progress, Result};
+
 use super::cuda::{self, Card};
 use super::{Backend, BackendOptions, Device, cpu, reference};
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
-use crate::{Error, Progress, Result};
 
 /// One back end, on the first usable card or on the CPU.
 pub(crate) fn open(weights: &dyn Weights, options: &BackendOptions, progress: &Progress) -> Result<Box<dyn Backend>> {

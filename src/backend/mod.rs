@@ -8,12 +8,12 @@ pub(crate) mod perplexity;
 pub(crate) mod reference;
 mod step;
 
+use exlong_base::Result;
+
 pub(crate) use choose::{check_fit, open, open_replicas};
 pub(crate) use options::BackendOptions;
 pub use options::{Device, Precision};
 pub(crate) use step::{BlockId, Draw, Sampling, Span, Step, TokenId, TokenMask};
-
-use crate::Result;
 
 /// What the scheduler must know to fill a step well.
 #[derive(Debug, Clone, Copy)]

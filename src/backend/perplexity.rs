@@ -1,9 +1,9 @@
 //! How well a back end predicts a text: the measure of what a precision costs.
 
+use exlong_base::{Error, Result};
 use exlong_kernels::log_probability;
 
 use super::{Backend, BlockId, Draw, Sampling, Span, Step, TokenId};
-use crate::{Error, Result};
 
 /// Bounds the memory that logits take.
 const ROWS_AT_ONCE: usize = 96;

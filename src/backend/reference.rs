@@ -6,12 +6,12 @@ use std::collections::{HashMap, VecDeque};
 use candle_core::{DType, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama::{Cache, Config, Llama};
+use exlong_base::{Error, Result};
 use exlong_kernels::gumbel_noise;
 
 use super::{Backend, Description, Device, Draw, Limits, Precision, Sampling, Step, TokenId};
 use crate::model::config::{ModelConfig, rope_frequencies};
 use crate::model::weights::{TensorId, Weights};
-use crate::{Error, Result};
 
 const CPU: &candle_core::Device = &candle_core::Device::Cpu;
 const BLOCK_TOKENS: usize = 16;

@@ -1,7 +1,8 @@
 //! Tells models apart by their contents, so that a run can go on, or be joined, from another copy of the files.
 
-use crate::Result;
-use crate::digest::Digest;
+use exlong_base::Result;
+use exlong_base::digest::Digest;
+
 use crate::model::Model;
 use crate::model::weights::{Projection, TensorId, Weights};
 

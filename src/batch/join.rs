@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::journal::{self, Journal};
+use exlong_base::{Error, Result};
+
+use super::journal::{self, BatchJournal};
 use super::record::{Header, Record};
-use super::{Input, Shard, output};
-use crate::{Error, Result};
+use super::{Input, output};
 
 /// So many gaps, and so many ids in each, are named; the rest are counted.
 const MOST_NAMED: usize = 20;
@@ -38,14 +39,14 @@ impl Shards {
         for given in paths {
             let is_journal = given.to_string_lossy().ends_with(journal::SUFFIX);
             let path = if is_journal { given.clone() } else { journal::path_beside(given) };
-            let journal = Journal::read_only(path.clone()).map_err(|error| {
+            let journal = BatchJournal::read_only(path.clone()).map_err(|error| {
                 error.with_hint("join reads the .journal file that `batch` keeps beside each output; copy those too")
             })?;
             let Some(header) = journal.header()? else { continue };
             let (expected, origin) = first.get_or_insert_with(|| (header.clone(), path.clone()));
             let mut differences = header.differences(expected);
-            if header.shard.count != expected.shard.count {
-                differences.push(format!("{} shards, not {}", header.shard.count, expected.shard.count));
+            if header.shard.count() != expected.shard.count() {
+                differences.push(format!("{} shards, not {}", header.shard.count(), expected.shard.count()));
             }
             if !differences.is_empty() {
                 let (path, origin) = (path.display(), origin.display());
@@ -54,7 +55,7 @@ impl Shards {
                     differences.join("; ")
                 )));
             }
-            if let Some(twin) = journals.insert(header.shard.index, path.clone())
+            if let Some(twin) = journals.insert(header.shard.index(), path.clone())
                 && !output::is_same_file(&twin, &path)
             {
                 let (twin, path) = (twin.display(), path.display());
@@ -68,8 +69,8 @@ impl Shards {
 
     fn replay(&self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
         self.journals.iter().try_for_each(|(&index, path)| {
-            let header = Header { shard: Shard { index, ..self.header.shard }, ..self.header.clone() };
-            Journal::read_only(path.clone())?.replay(&header, &mut visit)
+            let header = Header { shard: self.header.shard.part(index), ..self.header.clone() };
+            BatchJournal::read_only(path.clone())?.replay(&header, &mut visit)
         })
     }
 
@@ -88,10 +89,10 @@ impl Shards {
     /// A line for each run of missing rows, with its shard, and with its ids if the input is at hand.
     pub fn name_missing(&self, survey: &Survey, input: Option<&Input>) -> Result<Vec<String>> {
         if let Some(input) = input.filter(|input| input.digest != self.header.input) {
-            return Err(Error::input(format!("{} is not the input of these shards", input.path.display())));
+            return Err(Error::input(format!("{} is not the input of these shards", input.path().display())));
         }
         let mut rows = input.map(Input::rows).transpose()?;
-        let (count, total) = (self.header.shard.count, self.header.rows);
+        let (count, total) = (self.header.shard.count(), self.header.rows);
         let mut lines = Vec::new();
         for gap in &survey.gaps {
             let mut start = gap.start;
@@ -100,7 +101,7 @@ impl Shards {
                     lines.push(format!("and more, from row {start} on"));
                     return Ok(lines);
                 }
-                let shard = Shard { index: (u128::from(start) * u128::from(count) / u128::from(total)) as u32, count };
+                let shard = self.header.shard.part((u128::from(start) * u128::from(count) / u128::from(total)) as u32);
                 let end = gap.end.min(shard.rows(total).end);
                 let mut line = match end - start {
                     1 => format!("shard {shard} lacks row {start}"),
@@ -121,9 +122,9 @@ impl Shards {
 
     pub fn write(&self, path: &Path, input: Option<&Input>) -> Result<()> {
         let path = output::resolve(path)?;
-        let is_read = |source: &PathBuf| output::is_same_file(source, &path);
+        let is_read = |source: &Path| output::is_same_file(source, &path);
         let is_journal = path.to_string_lossy().ends_with(journal::SUFFIX);
-        if is_journal || journal::path_beside(&path).exists() || input.is_some_and(|input| is_read(&input.path)) {
+        if is_journal || journal::path_beside(&path).exists() || input.is_some_and(|input| is_read(input.path())) {
             return Err(
                 Error::input(format!("{} belongs to a batch run", path.display())).with_hint("choose another output")
             );

@@ -1,14 +1,13 @@
 //! The file beside the output to which each row is appended, and synced, as it finishes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{File, TryLockError};
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use exlong_base::journal::Journal;
+use exlong_base::{Error, Progress, Result};
 
 use super::record::{Header, MAGIC, Record, VERSION};
-use crate::{Error, Progress, Result};
 
 pub(super) const SUFFIX: &str = ".journal";
 const MOST_HEADER_BYTES: u64 = 1 << 16;
@@ -44,57 +43,50 @@ impl Done {
     }
 }
 
-pub(super) struct Journal {
-    pub path: PathBuf,
-    file: File,
-}
+/// A header, and then a record for each row.
+pub(super) struct BatchJournal(pub Journal);
 
-impl Journal {
-    /// Opens or creates it for writing. The lock ends with the process, however that ends.
+impl BatchJournal {
+    /// Opens or creates it for writing.
     pub fn lock(output: &Path, progress: &Progress) -> Result<Self> {
-        let path = path_beside(output);
-        let failed = |error| Error::io("write", &path, error);
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(&path).map_err(failed)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
+        let journal = Journal::open(path_beside(output))?;
+        match journal.lock() {
+            Ok(true) => {}
+            Ok(false) => {
                 return Err(Error::input(format!("another process is writing {}", output.display()))
                     .with_hint("wait for it, or choose another output; each shard needs its own"));
             }
-            // Some cluster file systems are mounted without locks.
-            Err(TryLockError::Error(error)) => progress.notice(format!(
+            Err(error) => progress.notice(format!(
                 "cannot lock {} ({error}): make sure that no other process writes this output",
-                path.display()
+                journal.path.display()
             )),
         }
-        Ok(Self { path, file })
+        Ok(Self(journal))
     }
 
     pub fn read_only(path: PathBuf) -> Result<Self> {
-        Ok(Self { file: File::open(&path).map_err(|error| Error::io("read", &path, error))?, path })
+        Journal::read_only(path).map(Self)
     }
 
     /// `None` if no run got as far as finishing one.
     pub fn header(&self) -> Result<Option<Header>> {
-        let mut line = Vec::new();
-        let read = self.reader()?.take(MOST_HEADER_BYTES).read_until(b'\n', &mut line);
-        read.map_err(|error| Error::io("read", &self.path, error))?;
+        let line = self.0.first_line(MOST_HEADER_BYTES)?;
         let is_ours = line.iter().zip(MAGIC.bytes()).all(|(&byte, magic)| byte == magic || byte == 0);
         if is_ours && !line.ends_with(b"\n") {
             return Ok(None);
         }
         match serde_json::from_slice::<Header>(&line) {
             Ok(header) if header.version == VERSION => Ok(Some(header)),
-            _ => Err(Error::input(format!("{} is not a journal that this version can read", self.path.display()))
+            _ => Err(Error::input(format!("{} is not a journal that this version can read", self.0.path.display()))
                 .with_hint("use the version that wrote it, or start again with `batch --overwrite`")),
         }
     }
 
     /// Empties it for a new run.
     pub fn begin(&mut self, header: &Header) -> Result<()> {
-        self.cut(0)?;
-        self.append(std::slice::from_ref(header))?;
-        sync_folder_of(&self.path);
+        self.0.truncate(0)?;
+        self.0.append(std::slice::from_ref(header))?;
+        sync_folder_of(&self.0.path);
         Ok(())
     }
 
@@ -104,18 +96,7 @@ impl Journal {
             visit(record);
             Ok(())
         })?;
-        self.cut(end)
-    }
-
-    /// Returns once the lines are on the disk.
-    pub fn append(&mut self, lines: &[impl Serialize]) -> Result<()> {
-        let mut bytes = Vec::new();
-        for line in lines {
-            serde_json::to_writer(&mut bytes, line).expect("a journal line is JSON");
-            bytes.push(b'\n');
-        }
-        let written = self.file.write_all(&bytes).and_then(|()| self.file.sync_data());
-        written.map_err(|error| Error::io("write", &self.path, error))
+        self.0.truncate(end)
     }
 
     /// Shows each finished row to `visit` once, in the order of the input.
@@ -137,39 +118,17 @@ impl Journal {
 
     /// Gives the offset after the last sound line.
     fn scan(&self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<u64> {
-        let (mut reader, mut line) = (self.reader()?, Vec::new());
-        let (mut offset, mut sound) = (0, 0);
-        loop {
-            line.clear();
-            reader.read_until(b'\n', &mut line).map_err(|error| Error::io("read", &self.path, error))?;
-            if !line.ends_with(b"\n") {
-                return Ok(sound);
-            }
-            let is_header = offset == 0;
-            offset += line.len() as u64;
-            if let Some(record) = Record::parse(&line) {
-                visit(record)?;
-            } else if !is_header {
-                continue;
-            }
-            sound = offset;
-        }
-    }
-
-    fn reader(&self) -> Result<BufReader<&File>> {
-        (&self.file).rewind().map_err(|error| Error::io("read", &self.path, error))?;
-        Ok(BufReader::new(&self.file))
-    }
-
-    fn cut(&mut self, length: u64) -> Result<()> {
-        let cut = self.file.set_len(length).and_then(|()| self.file.seek(SeekFrom::Start(length)));
-        cut.map(drop).map_err(|error| Error::io("write", &self.path, error))
+        let mut is_first = true;
+        self.0.scan(|line| {
+            let is_header = std::mem::take(&mut is_first);
+            Record::parse(line).map_or(Ok(is_header), |record| visit(record).map(|()| true))
+        })
     }
 
     /// Removes a journal that holds nothing, so that a run that never began leaves nothing behind.
     pub fn remove_if_empty(&self) {
-        if self.file.metadata().is_ok_and(|metadata| metadata.len() == 0) {
-            let _ = std::fs::remove_file(&self.path);
+        if self.0.bytes() == 0 {
+            let _ = std::fs::remove_file(&self.0.path);
         }
     }
 }

@@ -7,23 +7,20 @@ mod join;
 mod journal;
 mod output;
 mod record;
-mod shard;
-mod split;
 mod window;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub(crate) use format::Format;
-pub(crate) use identity::model_digest;
-pub(crate) use input::Input;
-pub(crate) use join::Shards;
-pub(crate) use shard::Shard;
+use exlong_base::{Cancel, Error, Progress, Result, Shard};
 
 use crate::engine::Guide;
-use crate::{Decoding, Engine, Error, Progress, Result};
-use journal::{Done, Journal};
+use crate::{Decoding, Engine};
+pub(crate) use format::Format;
+pub(crate) use identity::model_digest;
+pub(crate) use input::{Input, local_file};
+pub(crate) use join::Shards;
+use journal::{BatchJournal, Done};
 use record::{Header, Record};
 use window::Window;
 
@@ -68,7 +65,7 @@ impl Tally {
 pub(crate) struct Batch {
     input: Input,
     output: PathBuf,
-    journal: Journal,
+    journal: BatchJournal,
     options: Options,
 }
 
@@ -76,10 +73,10 @@ impl Batch {
     /// Makes every check that needs no model, since loading one can take minutes.
     pub fn claim(input: Input, output: &Path, options: Options, progress: &Progress) -> Result<Self> {
         let output = output::resolve(output)?;
-        if [&output, &journal::path_beside(&output)].iter().any(|path| output::is_same_file(path, &input.path)) {
+        if [&output, &journal::path_beside(&output)].iter().any(|path| output::is_same_file(path, input.path())) {
             return Err(Error::input("the output would replace the input").with_hint("choose another output"));
         }
-        let batch = Self { journal: Journal::lock(&output, progress)?, input, output, options };
+        let batch = Self { journal: BatchJournal::lock(&output, progress)?, input, output, options };
         match batch.earlier_header()? {
             Some(earlier) => batch.check(&earlier, &Header { weights: earlier.weights.clone(), ..batch.header() })?,
             None if output::holds_data(&batch.output) && !batch.options.overwrite => {
@@ -99,7 +96,7 @@ impl Batch {
         mut self,
         engine: &mut Engine,
         model_digest: String,
-        stop: &AtomicBool,
+        stop: &Cancel,
         mut observe: impl FnMut(&Tally, &Engine),
     ) -> Result<Tally> {
         let mut header = self.header();
@@ -115,7 +112,7 @@ impl Batch {
             observe(&tally, engine);
             let mut records = window.fill(engine, &done, stop)?;
             let mut patience = if records.is_empty() { PATIENCE } else { Duration::ZERO };
-            let is_stopping = stop.load(Ordering::Relaxed);
+            let is_stopping = stop.is_cancelled();
             // Rows that finish together share one sync; those that finished before a failure are kept.
             let received = loop {
                 match engine.next_result_within(std::mem::take(&mut patience)) {
@@ -124,13 +121,13 @@ impl Batch {
                 }
             };
             if !records.is_empty() {
-                self.journal.append(&records)?;
+                self.journal.0.append(&records)?;
             }
             records.iter().filter(|record| done.insert(record.row)).for_each(|record| tally.count(record));
             received?;
             if is_stopping && tally.finished < tally.rows {
                 let (kept, journal) =
-                    (format!("{} of {} rows", tally.finished, tally.rows), self.journal.path.display());
+                    (format!("{} of {} rows", tally.finished, tally.rows), self.journal.0.path.display());
                 return Err(Error::interrupted()
                     .with_hint(format!("{kept} are in {journal}; the same command goes on from there")));
             }

@@ -3,10 +3,11 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use exlong_base::storage::write_atomically;
+use exlong_base::{Error, Result};
+
 use super::journal::sync_folder_of;
 use super::record::Record;
-use crate::storage::write_atomically;
-use crate::{Error, Result};
 
 /// The file that `path` stands for: renaming onto a link, or onto a device, would replace that instead.
 pub(super) fn resolve(path: &Path) -> Result<PathBuf> {

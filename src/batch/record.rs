@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use exlong_base::Shard;
+use exlong_base::digest::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-
-use super::shard::Shard;
-use crate::digest::Digest;
 
 pub(super) const VERSION: u32 = 1;
 /// How every header begins, whatever its version.

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+
+use exlong_base::{Cancel, Error, Result};
 
 use super::Options;
 use super::format::{Format, Place};
@@ -10,7 +11,7 @@ use super::input::Row;
 use super::journal::Done;
 use super::record::Record;
 use crate::backend::TokenId;
-use crate::{Completion, Engine, Error, Finish, Result, Ticket};
+use crate::{Completion, Engine, Finish, Ticket};
 
 /// Rows are submitted, and so sorted, in groups of this many rows or tokens for each replica.
 const GROUP_ROWS: usize = 512;
@@ -43,7 +44,7 @@ impl<'a, R: Iterator<Item = Result<Row>>> Window<'a, R> {
     }
 
     /// Submits the next group if it is due, and gives the records of its rows that cannot run.
-    pub fn fill(&mut self, engine: &mut Engine, done: &Done, stop: &AtomicBool) -> Result<Vec<Record>> {
+    pub fn fill(&mut self, engine: &mut Engine, done: &Done, stop: &Cancel) -> Result<Vec<Record>> {
         let reach = (done.first_missing + (self.group_rows * (GROUPS_AHEAD - 1)) as u64).min(self.unread.end);
         if self.running.len() > self.last_group || self.unread.start >= reach {
             return Ok(Vec::new());
@@ -51,7 +52,7 @@ impl<'a, R: Iterator<Item = Result<Row>>> Window<'a, R> {
         self.unread.start = self.unread.start.max(done.first_missing);
         let end = (self.unread.start + self.group_rows as u64).min(self.unread.end);
         let (mut rows, mut requests, mut tokens) = (Vec::new(), Vec::new(), 0);
-        while self.unread.start < end && tokens < self.group_tokens && !stop.load(Ordering::Relaxed) {
+        while self.unread.start < end && tokens < self.group_tokens && !stop.is_cancelled() {
             let row = self.read()?;
             if done.contains(row.number) {
                 continue;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
+use exlong_base::{Error, Result, Shard};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::Outcome;
@@ -12,10 +13,10 @@ use super::console::{Console, LOG_INTERVAL};
 use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
 use super::options::ModelArgs;
-use crate::batch::{Batch, Format, Input, Options, Shard, StopRule, Tally, model_digest};
+use crate::batch::{Batch, Format, Input, Options, StopRule, Tally, model_digest};
 use crate::java::MethodEnd;
 use crate::model::Model;
-use crate::{Decoding, Device, Engine, Error, Result, Statistics};
+use crate::{Decoding, Device, Engine, Statistics};
 
 #[derive(Args)]
 pub(super) struct BatchArgs {
@@ -111,7 +112,9 @@ pub(super) fn to_file_or_stdout<T>(
     let folder = crate::contain::Scratch::new()?;
     let path = folder.path().join("output.jsonl");
     let value = write(&path).map_err(|error| match error.kind() {
-        crate::ErrorKind::Interrupted => error.with_hint("with -o FILE, finished rows are kept and a run can go on"),
+        exlong_base::ErrorKind::Interrupted => {
+            error.with_hint("with -o FILE, finished rows are kept and a run can go on")
+        }
         _ => error,
     })?;
     let failed = |error| Error::io("read", &path, error);

@@ -2,14 +2,15 @@
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
+use exlong_base::Result;
 use serde::Serialize;
 
 use super::Outcome;
 use super::console::Console;
 use super::options::ModelArgs;
+use crate::Engine;
 use crate::engine::{Speed, Workload};
 use crate::model::Model;
-use crate::{Engine, Result};
 
 #[derive(Args)]
 pub(super) struct BenchArgs {

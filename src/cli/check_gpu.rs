@@ -1,11 +1,12 @@
 //! `check-gpu`: compares every CUDA kernel with its reference.
 
 use clap::Args;
+use exlong_base::{Error, Result};
 use serde_json::json;
 
 use super::{Console, Outcome};
 use crate::backend::cuda::{self, Variant};
-use crate::{Device, Error, Precision, Result};
+use crate::{Device, Precision};
 
 #[derive(Args)]
 pub(super) struct CheckGpuArgs {

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use exlong_base::{Budget, Error, Result, text};
 
 use super::interrupt::Interrupt;
 use super::{Console, Outcome};
-use crate::refine::Budget;
-use crate::{Error, Project, Result, text};
+use crate::Project;
 
 const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 

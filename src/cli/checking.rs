@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use exlong_base::{Error, Result};
 use serde::Serialize;
 
 use super::Console;
 use crate::refine::{FileChange, Report, diff};
-use crate::{Checking, Error, Result, Strategy, Variables};
+use crate::{Checking, Strategy, Variables};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Checking")]

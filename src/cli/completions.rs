@@ -2,10 +2,10 @@
 
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
+use exlong_base::Result;
 
 use super::console::Console;
 use super::{Cli, Outcome};
-use crate::Result;
 
 #[derive(Args)]
 pub(super) struct CompletionsArgs {

@@ -7,10 +7,9 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use exlong_base::{Error, Event, Progress, Result};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde::Serialize;
-
-use crate::{Error, Event, Progress, Result};
 
 /// Where there is no terminal for a bar, as in a CI or Slurm log, progress is a line this often.
 pub(super) const LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -82,8 +81,8 @@ impl Console {
                 Event::Notice(line) => above_bar(line),
                 Event::Detail(line) if console.verbose => above_bar(line),
                 Event::Text(text) if console.verbose || console.is_interactive() => to_stderr(text),
-                Event::Bytes { task, done, total } => console.show(&mut tasks, task, Unit::Bytes, done, total),
-                Event::Step { task, done, total } => console.show(&mut tasks, task, Unit::Items, done, total),
+                Event::Bytes { task, done, total, .. } => console.show(&mut tasks, task, Unit::Bytes, done, total),
+                Event::Step { task, done, total, .. } => console.show(&mut tasks, task, Unit::Items, done, total),
                 _ => {}
             }
         })

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use exlong_base::{Budget, Error, Result, Shard};
 
 use super::checking::{CheckArgs, OutputArgs};
 use super::decoding::DecodingArgs;
@@ -10,10 +11,8 @@ use super::interrupt::Interrupt;
 use super::late::Late;
 use super::options::ModelArgs;
 use super::{Console, Outcome};
-use crate::batch::Shard;
+use crate::Decoding;
 use crate::python::{self, Job, Scope, Wanted, Writer};
-use crate::refine::Budget;
-use crate::{Decoding, Error, Result};
 
 #[derive(Args)]
 #[command(mut_arg("context", |arg| arg.hide(true)))]

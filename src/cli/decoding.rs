@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use exlong_base::{Error, Result, text};
 use serde::Deserialize;
 
+use crate::Decoding;
 use crate::engine::Techniques;
-use crate::{Decoding, Error, Result, text};
 
 /// For the help of the commands that write tests.
 pub(super) const OWN_DEFAULTS: &str = "A small model, such as tiny, small or medium, completes a test that is begun for \

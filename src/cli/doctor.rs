@@ -1,10 +1,11 @@
 //! `exlong-gen doctor`
 
 use clap::Args;
+use exlong_base::Result;
 
 use super::Outcome;
 use super::console::Console;
-use crate::{Result, doctor};
+use crate::doctor;
 
 #[derive(Args)]
 pub(super) struct DoctorArgs {

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use exlong_base::{Budget, Result};
 
 use super::Outcome;
 use super::console::Console;
 use super::decoding::DecodingArgs;
 use super::options::ModelArgs;
 use crate::java::Drill;
-use crate::refine::Budget;
-use crate::{Generator, Project, Result};
+use crate::{Generator, Project};
 
 #[derive(Args)]
 pub(super) struct DrillArgs {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use exlong_base::{Budget, Error, Progress, Result};
 use serde::Serialize;
 
 use super::checking::seconds;
@@ -11,8 +12,6 @@ use super::interrupt::Interrupt;
 use super::{Console, Outcome};
 use crate::dataset::View;
 use crate::eval::{Examples, Report, Run, Running, evaluate};
-use crate::refine::Budget;
-use crate::{Error, Progress, Result};
 
 #[derive(Args)]
 pub(super) struct EvalArgs {
@@ -105,7 +104,7 @@ pub(super) fn run(args: &EvalArgs, console: &Console) -> Result<Outcome> {
 
 impl EvalArgs {
     fn read(&self, progress: &Progress) -> Result<(Examples, Vec<Run>)> {
-        let is_own_data = Run::holds_results(named(&self.data).1, progress);
+        let is_own_data = Run::holds_results(named(&self.data).1);
         let given: Vec<_> =
             is_own_data.then_some(&self.data).into_iter().chain(&self.runs).map(|run| named(run)).collect();
         let mut runs = Vec::<Run>::new();

@@ -1,13 +1,15 @@
 //! Ctrl-C, and the SIGTERM that Slurm sends before it kills a task.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
+
+use exlong_base::Cancel;
 
 #[derive(Default)]
 pub(super) struct Interrupt {
     /// Whether there may be finished work to save first.
     is_deferred: AtomicBool,
-    is_requested: Arc<AtomicBool>,
+    cancel: Cancel,
 }
 
 impl Interrupt {
@@ -16,15 +18,16 @@ impl Interrupt {
         static STATE: LazyLock<Interrupt> = LazyLock::new(Interrupt::default);
         // Without a handler the signal ends the process at once, which a journal survives too.
         let _ = ctrlc::set_handler(|| {
-            if STATE.is_requested.swap(true, Ordering::Relaxed) || !STATE.is_deferred.load(Ordering::Relaxed) {
+            if STATE.cancel.is_cancelled() || !STATE.is_deferred.load(Ordering::Relaxed) {
                 std::process::exit(130);
             }
+            STATE.cancel.cancel();
         });
         &STATE
     }
 
-    pub fn flag(&self) -> Arc<AtomicBool> {
-        self.is_requested.clone()
+    pub fn flag(&self) -> Cancel {
+        self.cancel.clone()
     }
 
     /// During `work`, a signal is not deferred.
@@ -35,9 +38,9 @@ impl Interrupt {
         value
     }
 
-    /// From now on the first signal only raises this flag.
-    pub fn defer(&self) -> &Arc<AtomicBool> {
+    /// From now on the first signal only cancels this.
+    pub fn defer(&self) -> &Cancel {
         self.is_deferred.store(true, Ordering::Relaxed);
-        &self.is_requested
+        &self.cancel
     }
 }

@@ -1,6 +1,7 @@
 //! What the default command and `suite` share: their flags and their outputs.
 
 use clap::Args;
+use exlong_base::{Budget, Error, Result};
 
 use super::Console;
 use super::checking::{CheckArgs, OutputArgs};
@@ -9,8 +10,7 @@ use super::interrupt::Interrupt;
 use super::late::Late;
 use super::options::ModelArgs;
 use crate::java::{Findings, Plan};
-use crate::refine::Budget;
-use crate::{Checking, Decoding, Error, Generator, ModelOptions, Project, Result, Strategy};
+use crate::{Checking, Decoding, Generator, ModelOptions, Project, Strategy};
 
 #[derive(Args)]
 pub(super) struct JavaTestArgs {

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use exlong_base::{Error, Result};
 
 use super::Outcome;
 use super::batch::to_file_or_stdout;
 use super::console::Console;
 use crate::batch::{Input, Shards};
-use crate::{Error, Result};
 
 #[derive(Args)]
 pub(super) struct JoinArgs {

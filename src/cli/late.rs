@@ -3,13 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use exlong_base::{Progress, Result};
+
 use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
-use crate::dataset::{self, Row};
+use crate::dataset::Row;
 use crate::model::{Model, Settings, Tokenizer};
-use crate::python::Writer;
+use crate::python::{self, Writer};
 use crate::refine::RunKey;
-use crate::{Checking, Generator, ModelOptions, Progress, Result, java, python};
+use crate::{Checking, Generator, ModelOptions, java};
 
 pub(super) trait Loaded: Sized {
     /// With the user's decoding settings over its own.
@@ -65,7 +67,7 @@ impl<'a, T: Loaded> Late<'a, T> {
             Some((settings, tokenizer)) => (settings, Some(tokenizer)),
             None => Model::outline(&self.options, self.progress).map(|model| (model.settings, model.tokenizer.ok()))?,
         };
-        dataset::write(path, &rows(&settings, tokenizer.as_deref())?)
+        exlong_base::json_rows::write(path, &rows(&settings, tokenizer.as_deref())?)
     }
 }
 

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
+use exlong_base::{Error, Result, storage};
 
 use super::options::ModelArgs;
 use super::{Console, Outcome};
 use crate::backend::{self, BlockId, Draw, Sampling, Span, Step, TokenId};
 use crate::model::Model;
-use crate::{Error, Result, storage};
 
 #[derive(Args)]
 pub(super) struct LogitsArgs {

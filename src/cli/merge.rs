@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use exlong_base::Result;
 
 use super::Outcome;
 use super::console::Console;
 use super::options::WeightsArgs;
 use crate::model::export;
-use crate::{ModelOptions, Precision, Result};
+use crate::{ModelOptions, Precision};
 
 #[derive(Args)]
 pub(super) struct MergeArgs {

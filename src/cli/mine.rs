@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use exlong_base::{Budget, Error, ErrorKind, Result};
 
 use super::checking::seconds;
 use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
 use super::options::WeightsArgs;
 use super::{Console, Outcome};
-use crate::dataset::{self, Mined, Row, Split, View};
+use crate::dataset::{Mined, Row, Split, View};
 use crate::java::{Observations, Prompting, import};
 use crate::model::{Model, PromptFormat, Settings};
-use crate::refine::Budget;
-use crate::{Context, Error, ErrorKind, Project, Result};
+use crate::{Context, Project};
 
 #[derive(Args)]
 pub(super) struct MineArgs {
@@ -193,11 +193,11 @@ impl MineArgs {
     fn deliver(&self, rows: &[Row], console: &Console) -> Result<()> {
         match (&self.output, self.split) {
             (None, _) => rows.iter().try_for_each(|row| console.print_json(row)),
-            (Some(file), None) => dataset::write(file, rows),
+            (Some(file), None) => exlong_base::json_rows::write(file, rows),
             (Some(folder), Some(split)) => split.apply(rows, self.seed)?.into_iter().try_for_each(|(part, rows)| {
                 let file = folder.join(format!("{part}.jsonl"));
                 console.notice(&format!("{}: {} rows", file.display(), rows.len()));
-                dataset::write(&file, rows)
+                exlong_base::json_rows::write(&file, rows)
             }),
         }
     }

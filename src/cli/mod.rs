@@ -33,8 +33,8 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use exlong_base::{ErrorKind, Result};
 
-use crate::{ErrorKind, Result};
 use console::Console;
 
 /// Writes and verifies tests with a model that runs on this machine: Java tests for the throw statements that nobody
@@ -170,8 +170,8 @@ pub fn main() -> ExitCode {
             console.error(&error);
             match error.kind() {
                 ErrorKind::Input => 2,
-                ErrorKind::Environment => 3,
                 ErrorKind::Interrupted => 130,
+                _ => 3,
             }
         }
     })

@@ -2,16 +2,17 @@
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
+use exlong_base::caches::CACHES;
+use exlong_base::{Result, storage};
 use indicatif::DecimalBytes;
 use serde_json::json;
 
 use super::Outcome;
 use super::console::Console;
-use crate::caches::CACHES;
+use crate::ModelOptions;
 use crate::model::hub::Environment;
 use crate::model::inventory;
 use crate::model::preset::{self, Preset};
-use crate::{ModelOptions, Result, storage};
 
 #[derive(Args)]
 pub(super) struct ModelsArgs {

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use exlong_base::{Error, Result, text};
 use serde::Serialize;
 
 use super::Outcome;
 use super::console::Console;
 use crate::backend::perplexity::surprise;
 use crate::model::Model;
-use crate::{Error, ModelOptions, Result, backend, text};
+use crate::{ModelOptions, backend};
 
 const MAX_TEXT_BYTES: u64 = 16_000_000;
 

@@ -1,6 +1,7 @@
 //! `prompt`: exactly what a model would be asked.
 
 use clap::Args;
+use exlong_base::Result;
 
 use super::decoding::DecodingArgs;
 use super::options::ModelArgs;
@@ -8,7 +9,7 @@ use super::query::TestArgs;
 use super::{Console, Outcome};
 use crate::model::preset::Preset;
 use crate::model::{Model, PromptFormat};
-use crate::{Context, Decoding, Result};
+use crate::{Context, Decoding};
 
 #[derive(Args)]
 pub(super) struct PromptArgs {

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use exlong_base::{Progress, Result};
 
-use crate::{Framework, Progress, Project, Query, Result};
+use crate::{Framework, Project, Query};
 
 #[derive(Args)]
 #[command(next_help_heading = "What")]

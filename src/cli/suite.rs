@@ -1,13 +1,13 @@
 //! `suite`: a verified test for each throw statement that has none.
 
 use clap::Args;
+use exlong_base::{Result, Shard};
 
 use super::java_tests::JavaTestArgs;
 use super::query::TargetArgs;
 use super::{Console, Outcome};
-use crate::batch::Shard;
 use crate::java::Scope;
-use crate::{Framework, Query, Result};
+use crate::{Framework, Query};
 
 #[derive(Args)]
 pub(super) struct SuiteArgs {
@@ -38,7 +38,7 @@ pub(super) fn run(args: &SuiteArgs, console: &Console) -> Result<Outcome> {
     let (checking, budget) = args.shared.start()?;
     let project = args.target.open(&console.progress())?;
     let query = Query { framework: args.framework, ..args.target.query() };
-    let scope = Scope { since: args.since.clone(), shard: args.shard.map(|shard| (shard.index, shard.count)) };
+    let scope = Scope { since: args.since.clone(), shard: args.shard };
     let plan = project.plan_for_suite(&query, &scope, checking)?;
     let findings = args.shared.run(&project, plan, Some(args.fresh), &budget, console)?;
 

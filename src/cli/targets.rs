@@ -1,10 +1,11 @@
 //! `targets`: every throw statement, with its entry methods, stacks and guards.
 
 use clap::Args;
+use exlong_base::Result;
 
 use super::query::TargetArgs;
 use super::{Console, Outcome};
-use crate::{Result, Target};
+use crate::Target;
 
 #[derive(Args)]
 pub(super) struct TargetsArgs {

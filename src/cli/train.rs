@@ -4,14 +4,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use exlong_base::{Budget, Result};
 use indicatif::HumanDuration;
 
 use super::Outcome;
 use super::console::Console;
 use super::interrupt::Interrupt;
 use super::options::ModelArgs;
-use crate::Result;
-use crate::refine::Budget;
 use crate::train::{Job, Recipe, Record, Training};
 
 /// Steps that end within this long of the last line get none, unless `-v` asks.
@@ -108,7 +107,7 @@ pub(super) fn run(args: &TrainArgs, console: &Console) -> Result<Outcome> {
         console.notice(&format!("the checkpoint is at step {} of {}", training.done(), training.steps()));
     }
 
-    budget.interrupt = interrupt.defer().clone();
+    budget.cancel = interrupt.defer().clone();
     let (mut shown, mut pace) = (None::<Instant>, Pace::default());
     let outcome = training.run(&budget, |record| {
         pace.add(record);

@@ -1,9 +1,11 @@
 //! The default command: one test for one throw statement.
 
+use exlong_base::{Error, Result};
+
 use super::java_tests::JavaTestArgs;
 use super::query::TestArgs;
 use super::{Console, Outcome};
-use crate::{Error, GeneratedTest, Origin, Result, Status};
+use crate::{GeneratedTest, Origin, Status};
 
 #[derive(clap::Args)]
 pub(super) struct WriteArgs {

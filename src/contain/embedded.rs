@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::digest::Digest;
-use crate::{Error, Result, caches};
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Result, caches};
 
 /// A short hash of all the parts, as a file name.
 pub(crate) fn key_of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {

@@ -80,7 +80,7 @@ impl Repository {
 /// One line that is no pattern does not spoil the others.
 fn patterns(folder: &Path, file: &Path) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
-    let text = crate::text::decode(&std::fs::read(file).unwrap_or_default());
+    let text = exlong_base::text::decode(&std::fs::read(file).unwrap_or_default());
     text.lines().for_each(|line| drop(builder.add_line(None, line)));
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use exlong_base::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -18,7 +19,6 @@ use super::confine::{self, Scope};
 use super::effects::Record;
 use super::output::Output;
 use super::{Access, Effect, Scratch, Secrets};
-use crate::{Error, Result};
 
 const MAX_REPLY_BYTES: u64 = 64 << 20;
 /// A child that is this many replies ahead of us waits.

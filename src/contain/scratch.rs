@@ -5,10 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
+use exlong_base::storage::{SCRATCH_LOCK, SCRATCH_PREFIX, sweep_scratch_folders};
+use exlong_base::{Error, Result, lock};
 use tempfile::TempDir;
-
-use crate::storage::{SCRATCH_LOCK, SCRATCH_PREFIX, sweep_scratch_folders};
-use crate::{Error, Result};
 
 /// A larger file is linked, not copied.
 const MAX_COPIED_BYTES: u64 = 64 << 20;
@@ -17,7 +16,7 @@ const MAX_FILES: usize = 500_000;
 /// The only place where a confined process can write. It is deleted when dropped.
 pub(crate) struct Scratch {
     path: PathBuf,
-    _lock: File,
+    _lock: Option<File>,
     _folder: TempDir,
 }
 
@@ -31,8 +30,7 @@ impl Scratch {
         static SWEPT: Once = Once::new();
         SWEPT.call_once(sweep_scratch_folders);
         let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir().map_err(failed)?;
-        let lock = File::create(folder.path().join(SCRATCH_LOCK)).map_err(failed)?;
-        lock.try_lock().ok();
+        let lock = lock::claim(&folder.path().join(SCRATCH_LOCK)).map_err(failed)?;
         let path = if cfg!(unix) { folder.path().canonicalize().map_err(failed)? } else { folder.path().to_owned() };
         let scratch = Self { path, _lock: lock, _folder: folder };
         [scratch.temporary(), scratch.home()].iter().try_for_each(std::fs::create_dir).map_err(failed)?;
@@ -68,7 +66,7 @@ pub(crate) fn project_files(
     skip: impl Fn(&Path) -> bool + Send + Sync + 'static,
 ) -> Result<Vec<ignore::DirEntry>> {
     // Either may lie within the project.
-    let ours = [crate::storage::cache_dir(), std::env::temp_dir()].map(|folder| folder.canonicalize().ok());
+    let ours = [exlong_base::storage::cache_dir(), std::env::temp_dir()].map(|folder| folder.canonicalize().ok());
     let is_wanted = move |entry: &ignore::DirEntry| {
         ![".git", ".hg", ".svn", ".jj"].iter().any(|name| entry.file_name() == *name)
             && !ours.iter().flatten().any(|folder| folder == entry.path())

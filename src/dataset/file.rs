@@ -1,20 +1,15 @@
 //! Files of rows: JSON Lines, or whatever else `batch` reads.
 
-use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use serde::Serialize;
-use serde_json::Value;
+use exlong_base::{Result, json_rows};
 
 use super::row::{Row, VERSION};
-use crate::batch::Input;
-use crate::storage::write_atomically;
-use crate::{Error, Progress, Result};
 
-/// From a file, `-` or `hf://datasets/...`. The first row that cannot be used is an error, which names its line.
-pub(crate) fn read(source: &Path, progress: &Progress) -> Result<Vec<Row>> {
+/// From a file or `-`. The first row that cannot be used is an error, which names its line.
+pub(crate) fn read(source: &Path) -> Result<Vec<Row>> {
     let mut numbers = 0u64..;
-    json_rows(source, progress, |value| {
+    json_rows::read(source, |value| {
         if !value.is_object() {
             return Err("it is not a JSON object".into());
         }
@@ -30,32 +25,5 @@ pub(crate) fn read(source: &Path, progress: &Progress) -> Result<Vec<Row>> {
             row.id = number.to_string();
         }
         Ok(row)
-    })
-}
-
-/// Each JSON value of a file through `convert`, whose error says what is wrong with it.
-pub(crate) fn json_rows<T>(
-    source: &Path,
-    progress: &Progress,
-    mut convert: impl FnMut(Value) -> Result<T, String>,
-) -> Result<Vec<T>> {
-    let input = Input::open(source, progress)?;
-    let rows = input.values()?.map(|row| {
-        let (line, value) = row?;
-        let failed = |cause| Error::input(format!("cannot use line {line} of {}", source.display())).with_source(cause);
-        value.and_then(&mut convert).map_err(failed)
-    });
-    rows.collect()
-}
-
-/// As JSON Lines. No reader sees half of the file.
-pub(crate) fn write<'a, T: Serialize + 'a>(path: &Path, rows: impl IntoIterator<Item = &'a T>) -> Result<()> {
-    write_atomically(path, |file| {
-        let mut file = BufWriter::new(file);
-        let written = rows.into_iter().try_for_each(|row| {
-            serde_json::to_writer(&mut file, row)?;
-            file.write_all(b"\n")
-        });
-        written.and_then(|()| file.flush()).map_err(|error| Error::io("write", path, error))
     })
 }

@@ -5,7 +5,7 @@ mod mined;
 mod row;
 mod split;
 
-pub(crate) use file::{json_rows, read, write};
+pub(crate) use file::read;
 pub(crate) use mined::{Mined, Skip, View};
 pub(crate) use row::{Language, PythonExample, Row, TestClass, Trace, Turns, id_of};
 pub(crate) use split::Split;

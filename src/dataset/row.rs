@@ -1,11 +1,12 @@
 //! One example. It has exLong's four fields, so that its tools read our rows and ours read its.
 
+use exlong_base::Result;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::Target;
 use crate::backend::TokenId;
 use crate::model::{PromptFormat, Tokenizer};
-use crate::{Result, Target};
 
 pub(super) const VERSION: u32 = 1;
 /// exLong's answers spell out the token that ends them.

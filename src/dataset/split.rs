@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Result};
+
 use super::Row;
-use crate::digest::Digest;
-use crate::{Error, Result};
 
 const PARTS: [&str; 3] = ["train", "valid", "test"];
 

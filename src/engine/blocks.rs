@@ -3,7 +3,8 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use super::hash::mix;
+use exlong_base::digest::mix;
+
 use crate::backend::{BlockId, TokenId};
 
 /// A place in the prefix tree. Numbers are never reused, so nothing under an evicted node can be found again.

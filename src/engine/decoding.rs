@@ -1,9 +1,9 @@
 //! How tokens are chosen, and which of the engine's techniques may speed that up.
 
+use exlong_base::{Error, Result};
 use serde::Deserialize;
 
 use crate::backend::Sampling;
-use crate::{Error, Result};
 
 const MOST_SAMPLES: usize = 1024;
 

@@ -1,14 +1,6 @@
-//! Hashes that are the same in every build. Stored outputs depend on `sample_key` and `mix`: never change them.
+//! The key of a sample, on which stored outputs depend: never change it.
 
-use crate::digest::Digest;
-
-/// Stirs `value` into `state`, with SplitMix64's finaliser.
-pub(crate) fn mix(state: u64, value: u64) -> u64 {
-    let mut bits = state ^ value.wrapping_add(1).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
-}
+use exlong_base::digest::{Digest, mix};
 
 /// The key of a sample. The key of its draw at a position of the output is `mix(key, position)`.
 pub(super) fn sample_key(seed: u64, id: &str, sample: usize) -> u64 {

@@ -22,20 +22,20 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use exlong_base::{Error, Progress, Result};
+
+use crate::ModelOptions;
+use crate::backend::{self, Backend, Description};
+use crate::model::{Model, Tokenizer};
 pub use decoding::Decoding;
 pub(crate) use decoding::Techniques;
 pub(crate) use guide::{Guide, Next};
-pub(crate) use hash::mix;
 pub(crate) use job::Request;
 pub use job::{Finish, Ticket};
 pub(crate) use pattern::Pattern;
+use runner::Runner;
 pub(crate) use speed::{Speed, Workload};
 pub use statistics::Statistics;
-
-use crate::backend::{self, Backend, Description};
-use crate::model::{Model, Tokenizer};
-use crate::{Error, ModelOptions, Progress, Result};
-use runner::Runner;
 
 /// Far more than any model's context holds. Tokenizing takes a hundred times the text's memory.
 const MOST_PROMPT_BYTES: usize = 1 << 20;

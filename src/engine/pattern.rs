@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use exlong_base::{Error, Result};
 use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
@@ -11,7 +12,6 @@ use regex_automata::{Anchored, Input, MatchKind};
 use super::{Guide, Next};
 use crate::backend::{TokenId, TokenMask};
 use crate::model::Tokenizer;
-use crate::{Error, Result};
 
 /// Follows every complete text. The automaton reports a match a byte late; this tells at once.
 const END: u8 = 0;

@@ -5,11 +5,12 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 
+use exlong_base::{Error, Result};
+
 use super::job::{Backlog, Finished, Ticket};
 use super::scheduler::Scheduler;
 use super::statistics::Statistics;
 use crate::backend::{Backend, TokenId};
-use crate::{Error, Result};
 
 /// What the replicas of an engine have in common.
 #[derive(Default)]

@@ -5,12 +5,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
+use exlong_base::{Error, Result};
+
 use super::job::{Finished, Job, Request, Ticket};
 use super::replica::{Command, Replica, Shared};
 use super::scheduler::cache_tokens;
 use super::statistics::Statistics;
 use crate::backend::{Backend, Description, Limits, TokenId};
-use crate::{Error, Result};
 
 pub(super) struct Runner {
     replicas: Vec<Replica>,

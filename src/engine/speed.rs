@@ -3,13 +3,13 @@
 use std::sync::mpsc::channel;
 use std::time::Instant;
 
+use exlong_base::digest::mix;
+use exlong_base::{Error, Result};
 use serde::Serialize;
 
-use super::hash::mix;
 use super::scheduler::cache_tokens;
 use super::{Decoding, Engine, Request};
 use crate::backend::TokenId;
-use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, Serialize)]
 pub(crate) struct Workload {

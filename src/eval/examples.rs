@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use exlong_base::text::{decode, read_at_most};
+use exlong_base::{Error, Progress, Result};
 use serde_json::Value;
 
 use super::runs::{Outputs, Run, listed};
+use crate::Target;
 use crate::dataset::{self, Language, Row, TestClass, View, id_of};
 use crate::java::{raw_examples, test_in_answer};
-use crate::text::{decode, read_at_most};
-use crate::{Error, Progress, Result, Target};
 
 const MOST_ID_BYTES: u64 = 64 << 20;
 /// The answer in exLong's rows for the machine view.
@@ -45,7 +46,11 @@ pub(crate) struct Examples {
 impl Examples {
     /// A file of rows, or the folder of one of exLong's raw sets.
     pub fn read(source: &Path, progress: &Progress) -> Result<Self> {
-        let rows = if source.is_dir() { raw_examples(source)? } else { dataset::read(source, progress)? };
+        let rows = if source.is_dir() {
+            raw_examples(source)?
+        } else {
+            dataset::read(&crate::batch::local_file(source, progress)?)?
+        };
         if rows.iter().any(|row| row.language != Language::Java) {
             return Err(Error::input(format!("{} has Python rows, and these metrics are Java's", source.display())));
         }

@@ -1,8 +1,7 @@
 //! The eight metrics, the four ways to sum up an example's samples, and intervals for their means.
 
+use exlong_base::digest::mix;
 use serde::Serialize;
-
-use crate::engine::mix;
 
 const RESAMPLES: usize = 2000;
 

@@ -8,19 +8,18 @@ mod running;
 mod runs;
 mod similarity;
 
+use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
-
-pub(crate) use examples::Examples;
-pub(crate) use report::Report;
-pub(crate) use running::Running;
-pub(crate) use runs::Run;
 
 use crate::dataset::View;
 use crate::java::Conduct;
-use crate::{Error, Progress, Result};
 use examples::Example;
+pub(crate) use examples::Examples;
 use metrics::Metric;
+pub(crate) use report::Report;
 use report::{ScoredExample, ScoredSample, Scores};
+pub(crate) use running::Running;
+pub(crate) use runs::Run;
 use runs::Sample;
 use similarity::Similarity;
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
+use exlong_base::storage::write_atomically;
+use exlong_base::{Error, Result, json_rows};
 use serde::Serialize;
 
 use super::metrics::{Aggregate, Estimate, Metric};
 use super::runs::{Faults, listed};
-use crate::dataset::{self, View};
-use crate::storage::write_atomically;
-use crate::{Error, Result};
+use crate::dataset::View;
 
 const VERSION: u32 = 1;
 
@@ -165,8 +165,8 @@ impl Report {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        dataset::write(&folder.join("examples.jsonl"), self.examples.iter().flatten())?;
-        dataset::write(&folder.join("summary.jsonl"), &self.summaries)?;
+        json_rows::write(&folder.join("examples.jsonl"), self.examples.iter().flatten())?;
+        json_rows::write(&folder.join("summary.jsonl"), &self.summaries)?;
         let problems: String = self.problems.iter().map(|problem| format!("\n- {problem}\n")).collect();
         for (name, text) in [("table.md", self.tables() + &problems), ("plot.svg", self.plot())] {
             let path = folder.join(name);

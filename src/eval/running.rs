@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use exlong_base::{Budget, Error, ErrorKind, Progress, Result};
+
 use super::examples::{Example, Examples};
 use super::runs::{Sample, listed};
+use crate::Project;
 use crate::java::{Conduct, Entry, Ledger};
-use crate::refine::Budget;
-use crate::{Error, ErrorKind, Progress, Project, Result};
 
 pub(crate) struct Running {
     /// The one project of all the examples.

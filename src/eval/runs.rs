@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use exlong_base::{Error, Progress, Result, json_rows};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::examples::{Example, Examples, throw_id};
-use crate::dataset::{id_of, json_rows};
+use crate::Target;
+use crate::dataset::id_of;
 use crate::java::{HAS_TEST, test_in_answer};
-use crate::{Error, Progress, Result, Target};
 
 /// The most ids in a message. The summary file has them all.
 const MAX_LISTED: usize = 20;
@@ -63,15 +64,15 @@ impl Run {
     }
 
     /// Whether a file holds the results of a test-writing command, and so names its own throws.
-    pub fn holds_results(path: &Path, progress: &Progress) -> bool {
+    pub fn holds_results(path: &Path) -> bool {
         let is_result = |row: Value| if row["status"].is_string() { Ok(()) } else { Err(String::new()) };
-        path.is_file() && json_rows(path, progress, is_result).is_ok_and(|rows| !rows.is_empty())
+        path.is_file() && json_rows::read(path, is_result).is_ok_and(|rows| !rows.is_empty())
     }
 
     pub fn read(name: String, path: &Path, progress: &Progress) -> Result<Self> {
         let (mut batch, mut pairs, mut results) = (Vec::new(), Vec::new(), Vec::new());
         let id = |value: &Value| id_of(value).ok_or("its id is not a string or a number");
-        json_rows(path, progress, |row| {
+        json_rows::read(&crate::batch::local_file(path, progress)?, |row| {
             match (row.as_array().map(Vec::as_slice), row["outputs"].as_array(), row["error"].as_str()) {
                 (Some([own, Value::String(text)]), ..) => pairs.push((id(own)?, text.clone())),
                 (_, Some(outputs), _) => {

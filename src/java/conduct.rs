@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
+use exlong_base::digest::Digest;
+use exlong_base::text::{Edit, edited};
+use exlong_base::{Budget, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tree_sitter::Node;
@@ -17,11 +20,9 @@ use super::source::SourceFile;
 use super::symbols::ClassId;
 use super::syntax::{NodeExt, Syntax, is_class_declaration};
 use super::testing::{expectations, is_test_method};
+use crate::Target;
 use crate::dataset::TestClass;
-use crate::digest::Digest;
-use crate::refine::{Budget, Journal, RunKey};
-use crate::text::{Edit, edited};
-use crate::{Result, Target};
+use crate::refine::{RunJournal, RunKey};
 
 /// A test to be scored.
 pub(crate) struct Entry<'a> {
@@ -48,13 +49,13 @@ pub(crate) struct Conduct {
 /// great deal, and an interrupted evaluation goes on from here.
 pub(crate) struct Ledger {
     known: HashMap<String, Result<Conduct, String>>,
-    journal: Journal<(String, Result<Conduct, String>)>,
+    journal: RunJournal<(String, Result<Conduct, String>)>,
 }
 
 impl Ledger {
     /// `settings` tells one evaluation from another.
     pub fn open(settings: &str) -> Result<Self> {
-        let (journal, entries) = Journal::open(&RunKey::without_model(), &format!("eval 1 {settings}"), false)?;
+        let (journal, entries) = RunJournal::open(&RunKey::without_model(), &format!("eval 1 {settings}"), false)?;
         Ok(Self { known: entries.into_iter().collect(), journal })
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
 
 use super::code::{Body, Constants, bind_method};
@@ -12,7 +13,6 @@ use super::source::{PassedOver, SourceFile, read_project};
 use super::symbols::{ClassId, FileId, MethodId, Scope, Symbols, Type};
 use super::syntax::{NodeExt, Position};
 use super::testing::OrdinaryTest;
-use crate::{Error, Progress, Result};
 
 /// Enough for `MAX_NESTING` levels of the deepest pass in an unoptimised build. Only what is used takes memory.
 const STACK_BYTES: usize = 128 << 20;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use exlong_base::{Error, Result};
+
 use super::Framework;
-use crate::{Error, Result};
 
 /// Picks a throw statement and the method to reach it from, and says where its test belongs.
 #[derive(Debug, Clone, Default)]

@@ -1,12 +1,12 @@
 //! From a query to its targets, with errors that list what could have been meant.
 
+use exlong_base::{Error, Result};
 use rayon::prelude::*;
 
 use super::paths::Path;
 use super::project::Throw;
 use super::symbols::{ClassId, MethodId, STATIC_INITIALIZER};
 use super::{Project, Query, Target};
-use crate::{Error, Result};
 
 /// The most lines of a list in an error.
 const MAX_LISTED: usize = 20;

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
 
 use super::syntax::{NodeExt, Syntax};
-use crate::{Error, Progress, Result};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 pub(super) const BUILD_FILES: [&str; 3] = ["pom.xml", "build.gradle", "build.gradle.kts"];
@@ -96,7 +96,7 @@ fn is_test(path: &str, package: &str, imports: &[Import]) -> bool {
 
 pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
     // Java allows a final Ctrl-Z.
-    Ok(crate::text::decode(&std::fs::read(path)?).trim_end_matches('\u{1a}').to_owned())
+    Ok(exlong_base::text::decode(&std::fs::read(path)?).trim_end_matches('\u{1a}').to_owned())
 }
 
 /// A file or a folder that could not be read.

@@ -2,13 +2,14 @@
 
 use std::path::Path as FilePath;
 
+use exlong_base::{Error, Result};
+
 use super::frames::{TraceFrame, traces_in};
 use super::jvm::{StackFrame, top_level};
 use super::paths::Path;
 use super::source::read_text;
 use super::symbols::MethodId;
 use super::{Project, Query};
-use crate::{Error, Result};
 
 const MAX_TRACE_BYTES: u64 = 4 << 20;
 

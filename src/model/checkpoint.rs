@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use exlong_base::{Error, Result};
+
 use super::config::ModelConfig;
 use super::files::{JsonFile, is_inner_path};
 use super::hub::RepoFile;
 use super::source::Folder;
 use super::tensor_file::TensorFile;
 use super::weights::{Dtype, Tensor, TensorId};
-use crate::{Error, Result};
 
 pub(super) const SINGLE_FILE: &str = "model.safetensors";
 pub(super) const INDEX_FILE: &str = "model.safetensors.index.json";

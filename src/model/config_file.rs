@@ -2,9 +2,10 @@
 
 use std::f32::consts::TAU;
 
+use exlong_base::{Error, Result};
+
 use super::config::{ModelConfig, rope_frequencies};
 use super::files::JsonFile;
-use crate::{Error, Result};
 
 /// Far above any real model, and low enough that no product of sizes overflows.
 const MAX_WIDTH: usize = 1 << 20;

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use exlong_base::{Error, Progress, Result, lock};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use safetensors::tensor::{Metadata, TensorInfo};
@@ -17,7 +18,7 @@ use super::open::{Base, assemble};
 use super::preset::SETTINGS_FILE;
 use super::weights::{Dtype, Tensor, TensorId, Weights};
 use super::{Model, ModelOptions};
-use crate::{Error, Precision, Progress, Result};
+use crate::Precision;
 
 const SHARD_BYTES: usize = 5_000_000_000;
 /// Holds the files until all are complete.
@@ -183,10 +184,8 @@ impl Staging {
         }
         let path = destination.join(STAGING_FOLDER);
         fs::create_dir_all(&path).map_err(failed)?;
-        let lock = File::create(path.join(Self::LOCK_FILE)).map_err(failed)?;
-        if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(Error::input(format!("another merge is writing to {}", destination.display())));
-        }
+        let is_taken = || Error::input(format!("another merge is writing to {}", destination.display()));
+        let lock = lock::claim(&path.join(Self::LOCK_FILE)).map_err(failed)?.ok_or_else(is_taken)?;
         let staging = Self { path, destination: destination.to_owned(), made_destination, _lock: lock };
         // What a killed merge left.
         staging

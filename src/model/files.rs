@@ -2,18 +2,16 @@
 
 use std::path::Path;
 
-use indicatif::DecimalBytes;
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Result, checksum, size};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-
-use crate::digest::Digest;
-use crate::{Error, Result, checksum};
 
 /// Several times the largest tokenizer in use.
 const MAX_TEXT_BYTES: u64 = 100_000_000;
 
 pub(super) fn read_text(path: &Path) -> Result<String> {
-    let bytes = crate::text::read_at_most(path, MAX_TEXT_BYTES)?;
+    let bytes = exlong_base::text::read_at_most(path, MAX_TEXT_BYTES)?;
     refuse_lfs_pointer(path, &bytes)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
@@ -114,7 +112,7 @@ pub(super) fn check_disk(what: &str, needed: u64, folder: &Path, hint: &str) -> 
     let existing = folder.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
     match fs4::available_space(existing) {
         Ok(free) if free < needed => {
-            let (needed, free, folder) = (DecimalBytes(needed), DecimalBytes(free), folder.display());
+            let (needed, free, folder) = (size::decimal(needed), size::decimal(free), folder.display());
             Err(Error::environment(format!("{what} needs {needed} of disk space in {folder}, but {free} is free"))
                 .with_hint(hint))
         }

@@ -1,5 +1,8 @@
 //! Which presets are on this machine, and fetching a model for offline use.
 
+use exlong_base::digest::Digest;
+use exlong_base::{Progress, Result};
+
 use super::adapter::FILE_NAMES;
 use super::hub::{Hub, RepoFile};
 use super::open::{Base, assemble};
@@ -7,8 +10,6 @@ use super::options::Choice;
 use super::preset::{self, Preset};
 use super::source::Source;
 use super::{ModelOptions, checkpoint, files};
-use crate::digest::Digest;
-use crate::{Progress, Result};
 
 /// The size of a preset's weights in the hub's cache, if it can run without the hub.
 pub(crate) fn cached_bytes(preset: &Preset) -> Option<u64> {

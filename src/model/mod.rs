@@ -22,6 +22,9 @@ pub(crate) mod weights;
 
 use std::sync::Arc;
 
+use exlong_base::{Error, ErrorKind, Progress, Result};
+
+use crate::backend::{self, TokenId};
 use hub::Hub;
 use open::Base;
 use options::Choice;
@@ -30,9 +33,6 @@ pub(crate) use preset::Settings;
 pub(crate) use prompt_format::PromptFormat;
 use stored::StoredWeights;
 pub(crate) use tokenizer::{Prompt, TextStream, Tokenizer};
-
-use crate::backend::{self, TokenId};
-use crate::{Error, ErrorKind, Progress, Result};
 
 /// A model whose files are all on this machine and have been checked. No weights have been read yet.
 pub(crate) struct Model {

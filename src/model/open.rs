@@ -3,6 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use exlong_base::Result;
+use exlong_base::digest::Digest;
+
 use super::adapter::{self, Adapter, AdapterConfig, AdapterFile};
 use super::checkpoint::{self, Checkpoint};
 use super::config::ModelConfig;
@@ -14,8 +17,6 @@ use super::source::{Folder, Source};
 use super::stored::StoredWeights;
 use super::tokenizer::{Setup, Tokenizer};
 use super::{Model, PromptFormat, config_file, shipped};
-use crate::Result;
-use crate::digest::Digest;
 
 /// Below this size an untuned model copies the related test, and so gets a scaffold.
 const SCAFFOLDED_PARAMETERS: u64 = 3_000_000_000;

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use exlong_base::{Error, Result};
+
 use super::config::ModelConfig;
 use super::preset::{self, Changes, Preset, Settings};
 use super::shipped;
 use super::source::Source;
 use crate::backend::BackendOptions;
-use crate::{Device, Error, Precision, Result};
+use crate::{Device, Precision};
 
 /// Which model to run, and how. The default is exLong on CodeLlama-7B, on the best device.
 #[derive(Debug, Clone, Default)]

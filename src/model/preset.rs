@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use exlong_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::PromptFormat;
 use super::files::read_text;
-use crate::{Error, Result};
 
 pub(crate) const DEFAULT: &str = "exlong-7b";
 /// What test-writing commands go on with when the default cannot be had.

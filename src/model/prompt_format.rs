@@ -1,9 +1,9 @@
 //! How a system message and a request become a model's prompt.
 
+use exlong_base::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Prompt, Tokenizer};
-use crate::Result;
 
 /// Llama 2's instruction frame: before the system message, between it and the request, and after that.
 const EXLONG_FRAME: [&str; 3] = ["<s>[INST] <<SYS>>\n", "\n<</SYS>>\n\n", "[/INST]"];

@@ -1,10 +1,11 @@
 //! The adapter of `models/small-java`, which is built into the binary.
 
+use exlong_base::Result;
+use exlong_base::digest::Digest;
+
 use super::Settings;
 use super::adapter::{Adapter, AdapterConfig, AdapterFile};
 use super::config::ModelConfig;
-use crate::Result;
-use crate::digest::Digest;
 
 pub(super) const NAME: &str = "small-java";
 const CONFIG: &str = include_str!("../../models/small-java/adapter_config.json");

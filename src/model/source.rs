@@ -3,8 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use exlong_base::{Error, Result};
+
 use super::hub::{Hub, Repo, RepoFile, RepoId};
-use crate::{Error, Result};
 
 /// Where a model or an adapter comes from.
 #[derive(Debug, Clone, PartialEq)]

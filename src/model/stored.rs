@@ -1,10 +1,11 @@
 //! A checkpoint and its adapter, as the back ends' [`Weights`].
 
+use exlong_base::Result;
+
 use super::adapter::Adapter;
 use super::checkpoint::Checkpoint;
 use super::config::ModelConfig;
 use super::weights::{Dtype, Lora, Tensor, TensorId, Weights};
-use crate::Result;
 
 pub(crate) struct StoredWeights {
     config: ModelConfig,

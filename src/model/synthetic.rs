@@ -2,11 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use exlong_base::Result;
 use half::bf16;
 
 use super::config::ModelConfig;
 use super::weights::{Dtype, Lora, Tensor, TensorId, Weights};
-use crate::Result;
 
 /// `count` numbers, uniform in `-bound..bound`, that depend on `seed` alone.
 pub(crate) fn uniform(seed: impl Hash, count: usize, bound: f32) -> Vec<f32> {

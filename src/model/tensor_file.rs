@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use exlong_base::{Error, Result};
 use memmap2::MmapOptions;
 use safetensors::tensor::Metadata;
 
 use super::files::refuse_lfs_pointer;
 use super::weights::{Bytes, Dtype, Tensor};
-use crate::{Error, Result};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 
+use exlong_base::Result;
 use exlong_kernels::Stored;
 use half::{bf16, f16};
 use memmap2::Mmap;
 
 use super::config::ModelConfig;
-use crate::Result;
 
 /// One of the seven matrices of a layer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use exlong_base::{Budget, Progress, Result};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -12,8 +13,8 @@ use crate::backend::TokenId;
 use crate::dataset::Turns;
 use crate::engine::{Guide, Next, Request};
 use crate::model::{Model, Settings, Tokenizer};
-use crate::refine::{self, Author, Budget, Ruling};
-use crate::{Decoding, Engine, ModelOptions, Origin, Output, Progress, Result};
+use crate::refine::{self, Author, Ruling};
+use crate::{Decoding, Engine, ModelOptions, Origin, Output};
 
 /// A small model gains nothing from a longer prompt, which takes most of its time on a CPU.
 const SCAFFOLD_PROMPT_TOKENS: usize = 700;

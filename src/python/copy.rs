@@ -4,9 +4,10 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use exlong_base::{Result, text};
+
 use super::scope::is_environment_or_cache;
 use crate::contain::{Ignored, copy_project};
-use crate::{Result, text};
 
 /// More than this is a data set, and no file of settings.
 const MOST_SUPPLIED_BYTES: u64 = 1 << 20;

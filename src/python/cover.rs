@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use exlong_base::{Budget, Error, Progress, Result, Shard, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -12,10 +13,9 @@ use super::outcome::{Account, Covered, ModuleResult, Tally};
 use super::prompt::Failure;
 use super::worker::Worker;
 use super::{Scope, interpreter};
-use crate::batch::Shard;
 use crate::contain::{Protection, key_of};
-use crate::refine::{Budget, Journal, RunKey};
-use crate::{Checking, Error, Progress, Result, Strategy, text};
+use crate::refine::{RunJournal, RunKey};
+use crate::{Checking, Strategy};
 
 pub(super) const MOST_FILE_BYTES: u64 = 1 << 20;
 /// With less than this a module gets no useful tests, so under a tight limit some get it and the others wait.
@@ -176,8 +176,8 @@ pub(crate) fn cover(job: &Job, models: &mut dyn Models, budget: &Budget, progres
         let (file, cause) = refusals.swap_remove(0);
         let message = format!("cannot test {file}");
         return Err(match cause.kind() {
-            crate::ErrorKind::Input => Error::input(message),
-            crate::ErrorKind::Interrupted => Error::interrupted(),
+            exlong_base::ErrorKind::Input => Error::input(message),
+            exlong_base::ErrorKind::Interrupted => Error::interrupted(),
             _ => Error::environment(message).with_hint("use --python to name an interpreter that has its dependencies"),
         }
         .with_source(cause));
@@ -221,7 +221,7 @@ struct Run<'a> {
 
 /// What a module's stages share.
 struct Work {
-    journal: Journal<Saved>,
+    journal: RunJournal<Saved>,
     result: ModuleResult,
     fingerprint: String,
 }
@@ -238,7 +238,7 @@ impl Run<'_> {
                 return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &Error::environment(begun.problem))));
             }
             Ok(begun) => return Ok(Err(Error::environment(begun.problem))),
-            Err(error) if error.kind() == crate::ErrorKind::Interrupted => return Ok(Err(error)),
+            Err(error) if error.kind() == exlong_base::ErrorKind::Interrupted => return Ok(Err(error)),
             Err(error) => return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &error))),
         };
         let reserve = Duration::from_secs_f64(begun.reserve).min(budget.left().mul_f64(0.4));
@@ -250,7 +250,7 @@ impl Run<'_> {
             let Job { scope, key, is_fresh, .. } = self.job;
             let (root, before) = (scope.root.display(), module.before);
             let subject = format!("python tests 2 {root} {} {} {before:?}", module.file, key_of([source]));
-            let (journal, mut saved) = Journal::open(key, &subject, *is_fresh)?;
+            let (journal, mut saved) = RunJournal::open(key, &subject, *is_fresh)?;
             let mut work = Work { journal, result, fingerprint: begun.fingerprint };
             self.write_tests(&mut work, saved.pop(), &budget.at_most(budget.left().saturating_sub(reserve)))?;
             result = work.result;

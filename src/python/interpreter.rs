@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
+use exlong_base::storage::path_from_env;
+use exlong_base::{Error, Result};
 use serde::Deserialize;
 
 use super::worker::{START_UP, Worker};
 use crate::contain::{Process, find_program};
-use crate::storage::path_from_env;
-use crate::{Error, Result};
 
 const LOCAL_ENVIRONMENTS: [&str; 4] = [".venv", "venv", "env", ".env"];
 

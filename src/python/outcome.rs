@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use exlong_base::{Error, Progress, Result};
 use serde::{Deserialize, Serialize};
 
 use super::asking::Attempt;
@@ -9,7 +10,7 @@ use super::prompt::{BYTES_A_TOKEN, Failure, Segment, Survivor};
 use crate::dataset::{Language, PythonExample, Row};
 use crate::model::{Settings, Tokenizer};
 use crate::refine::{FileChange, Item, Report, Section};
-use crate::{Error, Origin, Progress, Result, Status};
+use crate::{Origin, Status};
 
 const TOP_LEVEL: &str = "<module>";
 const MOST_STOPPED_NAMED: usize = 10;

@@ -1,5 +1,6 @@
 //! Mends the user's own failing tests: mechanically where that is enough, and otherwise with the model.
 
+use exlong_base::{Budget, Error, Progress, Result, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -8,8 +9,8 @@ use super::cover::{Job, MOST_FILE_BYTES};
 use super::prompt::Broken;
 use super::worker::Worker;
 use crate::engine::Request;
-use crate::refine::{self, Author, Budget, FileChange, Item, Report, Ruling, Section};
-use crate::{Error, Origin, Output, Progress, Result, Status, Strategy, text};
+use crate::refine::{self, Author, FileChange, Item, Report, Ruling, Section};
+use crate::{Origin, Output, Status, Strategy};
 
 #[derive(Debug, Serialize, Deserialize)]
 struct ChangedExpectation {

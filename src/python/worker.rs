@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use exlong_base::{Budget, Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -11,9 +12,8 @@ use serde_json::{Value, json};
 use super::Scope;
 use super::copy::ProjectCopy;
 use super::interpreter::Installation;
+use crate::Checking;
 use crate::contain::{Access, Process, Scratch, Variables, find_program, limited};
-use crate::refine::Budget;
-use crate::{Checking, Error, Result};
 
 pub(super) const START_UP: Duration = Duration::from_secs(120);
 /// The worker keeps to the time that it is given. This is for when it cannot.

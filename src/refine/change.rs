@@ -3,10 +3,10 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops, udiff::UnifiedHunkHeader};
-
-use crate::storage::write_atomically;
-use crate::{Error, Result};
+use exlong_base::storage::write_atomically;
+use exlong_base::{Error, Result};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
 
 const CONTEXT_LINES: usize = 3;
 

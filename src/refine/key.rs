@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::digest::Digest;
+use exlong_base::checksum;
+use exlong_base::digest::Digest;
+
 use crate::model::Model;
-use crate::{Checking, ModelOptions, Strategy, backend, checksum};
+use crate::{Checking, ModelOptions, Strategy, backend};
 
 /// Says which earlier runs this one may go on from. Making one neither loads nor downloads a model.
 ///

@@ -1,7 +1,6 @@
 //! What writing tests takes in any language: the loop that generates, checks and repairs, the time that it may take,
 //! the journal that lets it resume, the changes that it proposes, and its report.
 
-mod budget;
 mod change;
 mod journal;
 mod key;
@@ -9,9 +8,8 @@ mod outcome;
 mod report;
 mod run;
 
-pub(crate) use budget::Budget;
 pub(crate) use change::{FileChange, diff};
-pub(crate) use journal::Journal;
+pub(crate) use journal::RunJournal;
 pub(crate) use key::RunKey;
 pub use outcome::{Checking, Origin, Status, Strategy};
 pub(crate) use report::{Item, Report, Section};

@@ -3,10 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 
+use exlong_base::storage::write_atomically;
+use exlong_base::{Error, Result};
 use serde::Serialize;
-
-use crate::storage::write_atomically;
-use crate::{Error, Result};
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Report {

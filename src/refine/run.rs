@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use super::Budget;
+use exlong_base::{Budget, Result};
+
 use crate::engine::Request;
-use crate::{Device, Engine, Output, Result, Ticket};
+use crate::{Device, Engine, Output, Ticket};
 
 /// How long a verdict or an interrupt may wait to be noticed.
 const PATIENCE: Duration = Duration::from_millis(10);

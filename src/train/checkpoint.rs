@@ -1,14 +1,14 @@
 //! The output folder, and all that a run needs in order to go on.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Result, json_rows, lock};
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
 use super::parameters::{ADAPTER_FILE, write_tensors};
-use crate::digest::Digest;
-use crate::{Error, Result, dataset};
 
 const VERSION: u32 = 1;
 const FILE: &str = "checkpoint.safetensors";
@@ -84,11 +84,8 @@ impl Folder {
             return Err(failed(std::io::ErrorKind::NotADirectory.into()));
         }
         std::fs::create_dir_all(path).map_err(failed)?;
-        let lock = File::create(path.join(".lock")).map_err(failed)?;
-        // Some file systems of clusters have no locks, which is no reason to refuse.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(Error::input(format!("another run is writing to {}", path.display())));
-        }
+        let is_taken = || Error::input(format!("another run is writing to {}", path.display()));
+        let lock = lock::claim(&path.join(".lock")).map_err(failed)?.ok_or_else(is_taken)?;
         for entry in std::fs::read_dir(path).map_err(failed)?.flatten() {
             if entry.file_name().to_str().is_some_and(|name| name.starts_with('.') && name.ends_with(".part")) {
                 // What a killed run was writing. It only takes up room.
@@ -134,6 +131,6 @@ impl Folder {
         let note = serde_json::to_string(&note).expect("a note is plain data");
         let tensors = TENSORS.into_iter().zip(state.tensors()).map(|(name, values)| (name, vec![values.len()], values));
         write_tensors(&self.path.join(FILE), tensors, (NOTE, note))?;
-        dataset::write(&self.path.join("history.jsonl"), &state.history)
+        json_rows::write(&self.path.join("history.jsonl"), &state.history)
     }
 }

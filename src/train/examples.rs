@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Progress, Result};
+
 use super::Recipe;
 use super::random::{Purpose, draw};
 use crate::backend::{TokenId, TokenMask};
 use crate::dataset::Row;
-use crate::digest::Digest;
 use crate::engine::{Next, Pattern};
 use crate::model::{Model, Tokenizer};
-use crate::{Error, Progress, Result};
 
 /// In bytes.
 const NEAR: usize = 32;

@@ -1,5 +1,7 @@
 //! What works out a loss and its gradient: our kernels on the CPU, or candle's graph.
 
+use exlong_base::{Error, Progress, Result};
+
 use super::examples::Example;
 use super::parameters::Branches;
 use super::random::Dropout;
@@ -7,7 +9,7 @@ use super::{cpu, graph};
 use crate::backend::reference;
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
-use crate::{Device, Error, ModelOptions, Progress, Result};
+use crate::{Device, ModelOptions};
 
 pub(super) trait Learner {
     /// The device and the precision, for a notice.

@@ -12,8 +12,14 @@ mod recipe;
 use std::path::Path;
 use std::time::Instant;
 
+use exlong_base::digest::Digest;
+use exlong_base::{Budget, Error, Progress, Result};
 use exlong_kernels::{AdamW, Cpu, squared_length};
 
+use crate::model::preset::SETTINGS_FILE;
+use crate::model::weights::Weights;
+use crate::model::{Model, Settings};
+use crate::{ModelOptions, dataset};
 pub(crate) use checkpoint::Record;
 use checkpoint::{Folder, State};
 use examples::{Data, Encoded};
@@ -21,13 +27,6 @@ use learner::{Learner, Lesson, Setup};
 use parameters::{Branches, write_file};
 use random::{Dropout, Purpose, draw};
 pub(crate) use recipe::Recipe;
-
-use crate::digest::Digest;
-use crate::model::preset::SETTINGS_FILE;
-use crate::model::weights::Weights;
-use crate::model::{Model, Settings};
-use crate::refine::Budget;
-use crate::{Error, ModelOptions, Progress, Result, dataset};
 
 pub(crate) struct Job<'a> {
     pub rows: &'a Path,
@@ -58,8 +57,11 @@ impl Training {
         let Job { mut options, recipe, .. } = job;
         recipe.check()?;
         // A mistake in the files or the flags should not wait for a download.
-        let rows = dataset::read(job.rows, progress)?;
-        let held = job.validation.map(|path| dataset::read(path, progress).map(|rows| (rows, path))).transpose()?;
+        let rows = dataset::read(&crate::batch::local_file(job.rows, progress)?)?;
+        let held = job
+            .validation
+            .map(|path| dataset::read(&crate::batch::local_file(path, progress)?).map(|rows| (rows, path)))
+            .transpose()?;
         learner::card(options.device, &Progress::default())?;
         let folder = Folder::open(job.output)?;
 

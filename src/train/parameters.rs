@@ -4,6 +4,8 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
+use exlong_base::storage::write_atomically;
+use exlong_base::{Error, Result};
 use exlong_kernels::transpose;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
@@ -14,8 +16,6 @@ use super::random::{Purpose, draw, uniform};
 use crate::model::Model;
 use crate::model::config::ModelConfig;
 use crate::model::weights::{Projection, TensorId, Weights};
-use crate::storage::write_atomically;
-use crate::{Error, Result};
 
 pub(super) const ADAPTER_FILE: &str = "adapter_model.safetensors";
 

@@ -1,6 +1,6 @@
 //! Every random choice is a function of the seed and of its place in the run, so a checkpoint needs no generator.
 
-use crate::engine::mix;
+use exlong_base::digest::mix;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {

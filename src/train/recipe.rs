@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use exlong_base::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 
 use crate::model::weights::{Projection, TensorId};
-use crate::{Error, Result, text};
 
 const VERSION: u32 = 1;
 const MOST_BYTES: u64 = 1 << 20;
@@ -84,7 +84,7 @@ impl Recipe {
     }
 
     fn parse(text: &str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let recipe: Self = crate::text::versioned_toml(text, VERSION.into())?;
+        let recipe: Self = exlong_base::text::versioned_toml(text, VERSION.into())?;
         recipe.check()?;
         Ok(recipe)
     }

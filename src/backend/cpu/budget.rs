@@ -1,12 +1,11 @@
 //! Shares the free memory between the weights and the KV cache.
 
+use exlong_base::{Error, Result, size};
 use exlong_kernels::{BLOCK_TOKENS, Format};
-use indicatif::DecimalBytes;
 
 use super::plan::Plan;
 use super::{HEAD_ROWS, STEP_ROWS};
 use crate::model::config::ModelConfig;
-use crate::{Error, Result};
 
 /// The cache must hold at least one prompt and its answer.
 const LEAST_TOKENS: usize = 2048;
@@ -23,7 +22,7 @@ pub(super) fn kv_blocks(config: &ModelConfig, plan: &Plan, asked: Option<u64>, a
     let least = asked.map_or(bytes_for(config.context.min(LEAST_TOKENS)), |_| block_bytes);
     let fixed = plan.bytes as u64 + working_bytes(config, plan);
     let Some(room) = available.checked_sub(fixed).filter(|&room| room >= least) else {
-        let (needed, available) = (DecimalBytes(fixed + least), DecimalBytes(available));
+        let (needed, available) = (size::decimal(fixed + least), size::decimal(available));
         let remedy = match plan.format {
             Format::F32 | Format::Bf16 => "use --precision q8",
             Format::Q8 => "use --precision q4",

@@ -4,19 +4,18 @@
 //! format's version included. Its name comes from the same digest. Every start checks all of it, and makes a damaged
 //! file again. Where none can be written the weights stay in memory.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Progress, Result, caches, checksum, lock, size, storage};
 use exlong_kernels::{Cpu, PACKING_VERSION};
-use indicatif::DecimalBytes;
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
 use super::pack::pack;
 use super::plan::Plan;
-use crate::digest::Digest;
 use crate::model::weights::Weights;
-use crate::{Error, Progress, Result, caches, checksum, storage};
 
 /// Changes whenever [`Plan`] lays the same model out differently.
 const FILE_VERSION: u32 = 2;
@@ -75,7 +74,7 @@ pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path,
 /// Zeroed memory that the system provides only as it is written.
 pub(crate) fn reserve(bytes: usize) -> Result<MmapMut> {
     let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().map_err(|error| {
-        Error::environment(format!("cannot reserve {} of memory", DecimalBytes(bytes as u64)))
+        Error::environment(format!("cannot reserve {} of memory", size::decimal(bytes as u64)))
             .with_hint("raise the limit on virtual memory (ulimit -v), or choose a smaller model")
             .with_source(error)
     })?;
@@ -116,22 +115,14 @@ fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Mmap> {
 /// Where folders cannot be locked, each process packs for itself.
 fn take_turn(folder: &Path, progress: &Progress) -> Option<File> {
     fs::create_dir_all(folder).ok()?;
-    let lock = File::open(folder).ok()?;
-    match lock.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => {
-            progress.notice("waiting for another process that is packing weights");
-            lock.lock().ok()?;
-        }
-        Err(TryLockError::Error(_)) => return None,
-    }
-    Some(lock)
+    let turn = File::open(folder).ok()?;
+    lock::wait(&turn, || progress.notice("waiting for another process that is packing weights")).ok().map(|()| turn)
 }
 
 fn check_space(folder: &Path, plan: &Plan) -> Result<()> {
     match fs4::available_space(folder) {
         Ok(free) if free < plan.bytes as u64 + SPARE_DISK_BYTES => {
-            let (needed, free) = (DecimalBytes(plan.bytes as u64), DecimalBytes(free));
+            let (needed, free) = (size::decimal(plan.bytes as u64), size::decimal(free));
             Err(Error::environment(format!("they take {needed}, and {} has {free} free", folder.display())))
         }
         _ => Ok(()),

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use exlong_base::Result;
 use exlong_kernels::{Activations, Buffer, Cpu, Norm, Output, Place, Projected, Rope, Stored};
 use memmap2::{Mmap, MmapMut};
 
 use super::cache::reserve;
 use super::plan::{Plan, Product, Table};
-use crate::Result;
 use crate::backend::Step;
 use crate::model::config::ModelConfig;
 

@@ -11,13 +11,13 @@ mod tests;
 
 use std::path::Path;
 
+use exlong_base::{Error, Progress, Result, caches, size};
 use exlong_kernels::{BLOCK_TOKENS, Choice, Cpu, Format, Isa, KvLayout, Layout};
-use indicatif::DecimalBytes;
 
 use super::{Backend, BackendOptions, Description, Device, Draw, Limits, Precision, Step, TokenId};
+use crate::memory;
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
-use crate::{Error, Progress, Result, caches, memory};
 pub(crate) use cache::reserve;
 use forward::Transformer;
 use plan::Plan;
@@ -96,8 +96,8 @@ impl CpuBackend {
         progress.detail(format!(
             "{} kernels on {threads} threads; {} of weights at {precision}; up to {} of KV cache, for {} tokens",
             machine.isa.name(),
-            DecimalBytes(plan.bytes as u64),
-            DecimalBytes((blocks * plan.kv.block_bytes()) as u64),
+            size::decimal(plan.bytes as u64),
+            size::decimal((blocks * plan.kv.block_bytes()) as u64),
             blocks * BLOCK_TOKENS,
         ));
         let limits = Limits {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use exlong_base::{Progress, Result};
 use exlong_kernels::{Buffer, Cpu, LowRank, Source};
 
 use super::plan::{Plan, Section};
 use crate::model::weights::{Lora, Tensor, TensorId, Weights};
-use crate::{Progress, Result};
 
 const PIECE_BYTES: usize = 16 << 20;
 const TASK: &str = "packing the weights";

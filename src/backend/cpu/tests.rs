@@ -3,12 +3,13 @@ use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use exlong_base::{ErrorKind, Event};
+
 use super::*;
 use crate::backend::{Sampling, Span, TokenMask};
 use crate::model::config::rope_frequencies;
 use crate::model::synthetic::{SyntheticWeights, uniform};
 use crate::model::weights::{Lora, Tensor, TensorId};
-use crate::{ErrorKind, Event};
 
 const PRECISIONS: [Precision; 4] = [Precision::F32, Precision::Bf16, Precision::Q8, Precision::Q4];
 

@@ -3,11 +3,13 @@
 use std::ptr::{from_ref, null_mut};
 use std::sync::Arc;
 
-use cudarc::cublas::sys::{self, cublasOperation_t::*, cublasStatus_t, cudaDataType::*};
+use cudarc::cublas::sys::cublasOperation_t::*;
+use cudarc::cublas::sys::cudaDataType::*;
+use cudarc::cublas::sys::{self, cublasStatus_t};
+use exlong_base::{Error, Result};
 
 use super::driver::{Address, Buffer, Gpu, Handle};
 use super::libraries;
-use crate::{Error, Result};
 
 /// What NVIDIA recommends for Hopper. With a workspace of ours, cuBLAS allocates nothing inside a graph.
 const WORKSPACE_BYTES: usize = 32 << 20;

@@ -5,12 +5,13 @@ use std::io::Write;
 use std::ptr::null_mut;
 
 use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Result, caches, storage};
 use exlong_kernels::cuda::{HEADERS, MODULES, Source};
 
 use super::libraries;
 use super::plan::SPLIT_QUERIES;
-use crate::digest::Digest;
-use crate::{Error, Precision, Result, caches, storage};
+use crate::Precision;
 
 /// All that the compiled code depends on. Widths are arguments, so that the self-check's tiny model
 /// runs the very code that the real model will.

@@ -7,10 +7,11 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::{self, CUresult};
+use exlong_base::{Error, Result};
 
 use super::libraries;
-use crate::{Error, Result};
 
 pub(super) type Address = u64;
 

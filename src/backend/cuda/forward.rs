@@ -1,12 +1,13 @@
 //! The launches of one step, stage by stage. Nothing here waits for the card.
 
+use exlong_base::Result;
+
 use super::blas::Output;
 use super::driver::Address;
 use super::kernels::{Kernel, Kernels, arguments};
 use super::memory::{Capacity, Scratch, block_bytes};
 use super::plan::{Section, Shape};
 use super::weights::{DeviceWeights, Matrix, MatrixId};
-use crate::Result;
 
 /// The numbers are layers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

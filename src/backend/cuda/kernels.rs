@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use exlong_base::Result;
+use exlong_base::digest::Digest;
 use exlong_kernels::cuda::{BLOCK_TOKENS, MODULES};
 
 use super::blas::{Blas, Output};
 use super::compile::{self, Variant};
 use super::driver::{Address, Function, Gpu, Module};
-use crate::Result;
-use crate::digest::Digest;
 
 /// `DEPTH` in product.cu.
 const RING_DEPTH: usize = 4;

@@ -6,9 +6,8 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 use cudarc::{cublas, driver, nvrtc};
-
-use crate::storage::path_from_env;
-use crate::{Error, Result};
+use exlong_base::storage::path_from_env;
+use exlong_base::{Error, Result};
 
 /// CUDA versions are 1000 × major + 10 × minor.
 const OLDEST_DRIVER: i32 = 12_000;

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use exlong_base::{Error, Result, size};
 use exlong_kernels::cuda::BLOCK_TOKENS;
-use indicatif::HumanBytes;
 
 use super::compile::Variant;
 use super::driver::{Buffer, Gpu};
 use super::plan::PARTIALS_PER_ROW;
 use super::weights::MatrixId;
+use crate::Precision;
 use crate::model::config::ModelConfig;
-use crate::{Error, Precision, Result};
 
 /// For what the driver and cuBLAS allocate later: code that loads on first use, and graphs.
 const RESERVE: usize = 320 << 20;
@@ -109,7 +109,7 @@ pub(super) fn fit(
         return Ok((precision, variant, Capacity { rows, draws, blocks: wanted_blocks.min((free - fixed) / block) }));
     }
     let &(refused, _, fixed) = choices.iter().find(|choice| choice.0 == precision).unwrap_or(&choices[2]);
-    let (needed, free) = (HumanBytes(needed(fixed) as u64), HumanBytes(free as u64));
+    let (needed, free) = (size::binary(needed(fixed) as u64), size::binary(free as u64));
     let remedy =
         fitting.next().map_or("choose a smaller model".into(), |choice| format!("pass --precision {}", choice.0));
     Err(Error::environment(format!("at {refused} this model needs {needed} of GPU memory, and {free} is free"))

@@ -12,13 +12,12 @@ mod plan;
 mod runner;
 mod weights;
 
+use exlong_base::{Error, Progress, Result, size};
 use exlong_kernels::cuda::{BLOCK_TOKENS, SCALE_GROUP};
-use indicatif::HumanBytes;
 
 use super::{Backend, BackendOptions, Description, Device, Limits, Precision, Step, TokenId};
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
-use crate::{Error, Progress, Result};
 use blas::Blas;
 pub(crate) use check::Finding;
 pub(crate) use compile::Variant;
@@ -54,7 +53,7 @@ impl Card {
         kernels.gpu.bind()?;
         let runner = Runner::new(&kernels, weights, capacity, progress)?;
         let (name, tokens) = (&kernels.gpu.name, capacity.blocks * BLOCK_TOKENS);
-        let bytes = HumanBytes(runner.model.scratch.cache.bytes as u64);
+        let bytes = size::binary(runner.model.scratch.cache.bytes as u64);
         progress
             .detail(format!("the {name} runs the model at {precision}, with a KV cache of {tokens} tokens ({bytes})"));
         Ok(Box::new(CudaBackend { runner, kernels, precision }))
@@ -79,7 +78,7 @@ pub(crate) fn describe(ordinal: usize) -> Result<String> {
     let version = |number: i32| format!("{}.{}", number / 1000, number % 1000 / 10);
     let nvrtc = version(libraries::load_nvrtc(gpu.driver_version)?);
     let cublas = version(libraries::load_cublas(gpu.driver_version)?);
-    let (free, driver) = (HumanBytes(gpu.free_bytes()? as u64), version(gpu.driver_version));
+    let (free, driver) = (size::binary(gpu.free_bytes()? as u64), version(gpu.driver_version));
     Ok(format!(
         "{}, sm_{}, {free} free, driver for CUDA {driver}, NVRTC {nvrtc}, cuBLAS {cublas}",
         gpu.name, gpu.capability

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use exlong_base::{Progress, Result};
+
 use super::driver::{Address, Buffer, Graph, Pinned};
 use super::forward::{Pass, Resident};
 use super::kernels::Kernels;
@@ -10,7 +12,6 @@ use super::plan::{NONE, PARTIALS_PER_ROW, Planner, SPLIT_QUERIES, Shape};
 use super::weights::{DeviceWeights, MatrixId};
 use crate::backend::{Step, TokenId};
 use crate::model::weights::Weights;
-use crate::{Progress, Result};
 
 /// Recording a graph costs as much as launching a few steps, so a shape must first prove common.
 pub(super) const RUNS_BEFORE_GRAPH: usize = 2;

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use exlong_base::{Progress, Result};
 use exlong_kernels::cuda::SCALE_GROUP;
 use rayon::prelude::*;
 
@@ -10,7 +11,6 @@ use super::driver::{Address, Buffer, Pinned};
 use super::kernels::{Kernel, Kernels, arguments};
 use crate::model::config::ModelConfig;
 use crate::model::weights::{Dtype, Projection, TensorId, Weights};
-use crate::{Progress, Result};
 
 const STAGING_BYTES: usize = 32 << 20;
 

@@ -1,10 +1,11 @@
 //! Takes in a step's draws: verifies drafts, consults guides, and parts samples that no longer agree.
 
+use exlong_base::{Error, Result};
+
 use super::{Group, Scheduler};
 use crate::backend::TokenId;
 use crate::engine::branch::{Branch, Sample, Turn};
 use crate::engine::job::Finish;
-use crate::{Error, Result};
 
 impl Scheduler {
     pub(super) fn commit(&mut self, drawn: &[Option<TokenId>]) -> Result<()> {

@@ -6,6 +6,8 @@ mod plan;
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
+use exlong_base::Result;
+
 use super::blocks::Pool;
 use super::branch::{Branch, Sample, Terms};
 use super::draft::Drafter;
@@ -13,8 +15,8 @@ use super::forecast::Forecast;
 use super::hash::sample_key;
 use super::job::{Backlog, Finish, Finished, Job, Ticket, TokenStream};
 use super::statistics::Statistics;
+use crate::Device;
 use crate::backend::{Backend, Limits, Step, TokenId};
-use crate::{Device, Result};
 
 /// On the CPU a block costs memory from its first use, so only this much is kept for prefixes that nobody holds.
 const IDLE_TOKENS_ON_CPU: usize = 8192;

@@ -1,10 +1,11 @@
 //! Fills a step: a row for each decode, then drafts and chunks of prompts in the rows that are left.
 
+use exlong_base::digest::mix;
+
 use super::Scheduler;
 use crate::backend::{Draw, Span};
 use crate::engine::branch::Turn;
 use crate::engine::draft::least_chance;
-use crate::engine::hash::mix;
 use crate::engine::job::Backlog;
 
 /// What is left of a step once every running sample has its one row and draw.

@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
+use exlong_base::digest::mix;
+
 use super::fake::{self, EOS, Fake, VOCAB};
 use super::{Outputs, Random, backlog_of, run};
 use crate::backend::{TokenId, TokenMask};
 use crate::engine::decoding::Techniques;
-use crate::engine::hash::{mix, sample_key};
+use crate::engine::hash::sample_key;
 use crate::engine::scheduler::Scheduler;
 use crate::engine::{Decoding, Finish, Guide, Next, Request, Statistics};
 

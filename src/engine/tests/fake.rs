@@ -3,9 +3,11 @@
 
 use std::collections::HashSet;
 
+use exlong_base::digest::mix;
+use exlong_base::{Error, Result};
+
 use crate::backend::{Backend, Description, Draw, Limits, Step, TokenId, TokenMask};
-use crate::engine::hash::mix;
-use crate::{Device, Error, Precision, Result};
+use crate::{Device, Precision};
 
 pub const VOCAB: usize = 64;
 pub const EOS: TokenId = 0;

@@ -8,7 +8,8 @@ mod replicas;
 
 use std::collections::BTreeMap;
 
-use super::hash::mix;
+use exlong_base::digest::mix;
+
 use super::job::{Backlog, Job};
 use super::scheduler::Scheduler;
 use super::{Decoding, Finish, Request, Statistics, Ticket};

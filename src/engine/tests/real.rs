@@ -1,11 +1,13 @@
 //! The determinism property on the real CPU back end, where it also rests on the kernels' order of summation.
 
+use exlong_base::Progress;
+
 use super::{Random, run};
 use crate::backend::{self, Backend, BackendOptions};
 use crate::engine::{Decoding, Request, Statistics, Techniques};
 use crate::model::config::{ModelConfig, rope_frequencies};
 use crate::model::synthetic::SyntheticWeights;
-use crate::{Device, Precision, Progress};
+use crate::{Device, Precision};
 
 /// With room for about `tokens` in its cache.
 fn open(precision: Precision, threads: usize, tokens: u64) -> Box<dyn Backend> {

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use exlong_base::Result;
 use serde::Deserialize;
 
 use super::{Jdk, Module, Sources, TestSettings, normalized};
-use crate::Result;
 
 /// The options of javac that take a value and mean the same outside the tool.
 const OPTIONS_WITH_VALUE: [&str; 7] =

@@ -7,11 +7,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use exlong_base::{Error, Result};
+
 use super::environment::read;
 use super::locate::{Site, Tool};
 use super::{history, write_file};
 use crate::contain::{Ignored, Scratch, copy_project, link, project_files};
-use crate::{Error, Result};
 
 const CODE_ENDINGS: [&str; 7] = ["java", "kt", "kts", "groovy", "scala", "gradle", "jar"];
 const TOOL_FILES: [&str; 9] = [

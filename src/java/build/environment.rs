@@ -5,7 +5,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{Variables, storage, text};
+use exlong_base::{storage, text};
+
+use crate::Variables;
 
 /// What launch scripts, version managers and Git need.
 const OF_THE_SHELL: &str = "HOME USER LOGNAME SHELL TMPDIR TEMP TMP USERPROFILE USERNAME HOMEDRIVE HOMEPATH APPDATA \

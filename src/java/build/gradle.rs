@@ -2,13 +2,15 @@
 
 use std::process::Command;
 
+use exlong_base::{Error, Result};
+
 use super::answer::Described;
 use super::tool::{Ended, JVM_OPTIONS, Question, REQUEST, does_not_build};
 use super::{Module, Report};
 use crate::contain::unpack;
-use crate::{Error, Result};
 
-const DESCRIBE: (&str, &str) = ("describe.gradle", include_str!("../../../crates/java/jvm/worker/gradle/describe.gradle"));
+const DESCRIBE: (&str, &str) =
+    ("describe.gradle", include_str!("../../../crates/java/jvm/worker/gradle/describe.gradle"));
 const VERIFY: (&str, &str) = ("verify.gradle", include_str!("../../../crates/java/jvm/worker/gradle/verify.gradle"));
 
 /// Builds the project where the tool starts, those below it, and those that they need.

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use exlong_base::Result;
+
 use super::environment::read;
 use super::write_file;
-use crate::Result;
 use crate::contain::copy_project;
 
 /// The only settings without which the history cannot be read. The others may hold credentials, or run programs.

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use exlong_base::{Error, Result, storage};
 use serde::{Deserialize, Serialize};
 
 use crate::contain::{Process, cached_folder, find_program, key_of, unpack};
-use crate::{Error, Result, storage};
 
 const OLDEST: u32 = 8;
 const TIME_LIMIT: Duration = Duration::from_secs(300);

@@ -5,12 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
+use exlong_base::{Error, Result, text};
 use serde::Deserialize;
 
 use super::answer::Described;
 use super::tool::{Ended, JVM_OPTIONS, Question, REQUEST, does_not_build, write_file};
 use super::{Module, Report};
-use crate::{Error, Result, text};
 
 const EXTENSION: [(&str, &str); 12] = [
     ("exlonggen/MavenSpy.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/MavenSpy.java")),
@@ -19,7 +19,10 @@ const EXTENSION: [(&str, &str); 12] = [
     ("exlonggen/Goals.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/Goals.java")),
     ("exlonggen/MavenModule.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/MavenModule.java")),
     ("exlonggen/Reflected.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/Reflected.java")),
-    ("exlonggen/SurefireFilters.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/SurefireFilters.java")),
+    (
+        "exlonggen/SurefireFilters.java",
+        include_str!("../../../crates/java/jvm/worker/maven/exlonggen/SurefireFilters.java"),
+    ),
     ("exlonggen/SurefireRun.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/SurefireRun.java")),
     ("exlonggen/Verifying.java", include_str!("../../../crates/java/jvm/worker/maven/exlonggen/Verifying.java")),
     ("exlonggen/Json.java", include_str!("../../../crates/java/jvm/worker/exlonggen/Json.java")),

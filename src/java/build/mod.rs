@@ -23,20 +23,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use exlong_base::{Budget, Result};
 use serde::{Deserialize, Serialize};
 
+use super::edit::LineLimit;
+use super::{Framework, Project};
+use crate::Variables;
+use crate::contain::{Protection, Scratch};
 pub(super) use jdk::Jdk;
 pub(super) use jdk::QUICK_START;
 pub(super) use patterns::Patterns;
 pub(super) use reports::{Failure, Report, ReportedTest, StepKind};
 pub(super) use tool::{out_of_time, write_file};
 pub(super) use verify::{Request, Verifier};
-
-use super::edit::LineLimit;
-use super::{Framework, Project};
-use crate::contain::{Protection, Scratch};
-use crate::refine::Budget;
-use crate::{Result, Variables};
 
 /// A project that has been built.
 pub(in crate::java) struct Build {
@@ -154,9 +153,9 @@ impl Build {
     }
 
     /// Why `discover` gave `None`, with the remedy as its hint.
-    pub fn why_none(project: &Project) -> crate::Error {
+    pub fn why_none(project: &Project) -> exlong_base::Error {
         Jdk::find().err().unwrap_or_else(|| {
-            crate::Error::environment(format!("{} has no pom.xml or Gradle script", project.root.display()))
+            exlong_base::Error::environment(format!("{} has no pom.xml or Gradle script", project.root.display()))
                 .with_hint("give --classpath the project's libraries and its test framework")
         })
     }

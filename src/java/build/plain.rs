@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use aho_corasick::AhoCorasick;
+use exlong_base::{Error, Progress, Result, text};
 
 use super::locate::Layout;
 use super::tool::{JUNIT5, Question, does_not_build, write_file};
 use super::{Module, Sources, TestSettings, maven, normalized};
 use crate::contain::project_files;
 use crate::java::jvm::Compiler;
-use crate::{Error, Progress, Result, text};
 
 const JUPITER: &str = "org/junit/jupiter/api/Test.class";
 const LAUNCHER: &str = "org/junit/platform/launcher/Launcher.class";

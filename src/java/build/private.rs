@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use exlong_base::Result;
+
 use super::contents::Contents;
 use super::environment::{Environment, read, user_settings};
 use super::locate::with_xml;
 use super::{Module, write_file};
-use crate::Result;
 use crate::contain::project_files;
 
 /// A shorter value turns up in any text.

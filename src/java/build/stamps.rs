@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use exlong_base::Result;
 use rayon::prelude::*;
 
 use super::contents::Contents;
 use super::environment::user_settings;
 use super::slashed;
-use crate::Result;
 use crate::contain::{key_of, project_files};
 
 /// A larger file is known by its size and time, not its content.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use exlong_base::{Budget, Error, Progress, Result, caches, checksum, lock, storage};
 use serde::{Deserialize, Serialize};
 
 use super::contents::Contents;
@@ -15,10 +16,9 @@ use super::private::PrivateValues;
 use super::stamps::{self, Stamps};
 use super::tool::{Question, out_of_time, write_file};
 use super::{BuiltCopy, Jdk, Module, Source, Sources, gradle, maven, plain};
+use crate::Variables;
 use crate::contain::{Scratch, Secrets, copy_project, key_of};
 use crate::java::jvm::Compiler;
-use crate::refine::Budget;
-use crate::{Error, Progress, Result, Variables, caches, checksum, storage};
 
 /// Raised whenever the state's form, or what the tools are asked, changes.
 const VERSION: u32 = 5;
@@ -101,7 +101,7 @@ fn cached(any: &Slot, files: Stamps) -> Result<(Built, BuiltCopy)> {
         let is_fresh =
             state.as_ref().is_some_and(|state| changes(&state.files, &files).iter().all(|path| is_incidental(path)));
         let is_same = state.as_ref().is_some_and(|state| state.files == files);
-        let state = if !is_same && lock.unlock().is_ok() && lock.try_lock().is_ok() {
+        let state = if !is_same && lock.unlock().is_ok() && lock::exclusive(&lock).unwrap_or(false) {
             let state = slot.update(slot.state().filter(|state| state.key == key), &key, files)?;
             // Dates it, so that no other process trims it away between the two locks.
             lock.set_modified(std::time::SystemTime::now()).ok();
@@ -139,14 +139,10 @@ impl Slot<'_> {
 
     /// Takes a shared lock, once another process has finished building here.
     fn wait_for(&self, lock: &File) -> Result<()> {
-        while matches!(lock.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)) {
-            self.budget.fail_if_interrupted()?;
-            if self.budget.is_spent() {
-                return Err(out_of_time());
-            }
-            std::thread::sleep(Duration::from_millis(50));
+        if lock::wait_to_share(lock, self.budget) {
+            return Ok(());
         }
-        Ok(())
+        self.budget.fail_if_interrupted().and(Err(out_of_time()))
     }
 
     fn state(&self) -> Option<State> {
@@ -263,7 +259,7 @@ impl Slot<'_> {
 
     fn in_users_terms(&self, error: Error, contents: &Contents, environment: &Environment) -> Result<Error> {
         let original = &self.site.original;
-        if error.kind() != crate::ErrorKind::Environment {
+        if error.kind() != exlong_base::ErrorKind::Environment {
             return Ok(error);
         }
         let error = error.with_replaced(&self.tree().to_string_lossy(), &original.to_string_lossy());

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use exlong_base::{Budget, Error, Result};
+
 use super::Jdk;
 use super::environment::Environment;
 use crate::contain::{Access, Process, Scratch, find_program};
-use crate::refine::Budget;
-use crate::{Error, Result};
 
 /// Lent to a project that has no test framework. The first of each is the one that a user would declare.
 pub(super) const JUNIT5: &str =

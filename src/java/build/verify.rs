@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use exlong_base::{Budget, Error, Result};
 use serde_json::json;
 
 use super::environment::Environment;
@@ -13,8 +14,6 @@ use super::reports::{self, Report};
 use super::tool::{Question, REQUEST};
 use super::{Build, BuiltCopy, Jdk, Source, gradle, maven, normalized, slashed, write_file};
 use crate::contain::{Access, Scratch, TEST_MARK, copy_project, project_files};
-use crate::refine::Budget;
-use crate::{Error, Result};
 
 /// A run that takes this much longer than the first build has met a test that hangs.
 const PATIENCE: Duration = Duration::from_secs(900);
@@ -157,7 +156,7 @@ impl<'a> Verifier<'a> {
                         copy_project(&target, link, |_| false)?;
                         pending.push((link.into(), [within.clone(), vec![target]].concat()));
                     }
-                } else if let Ok(bytes) = crate::text::read_at_most(&target, MAX_COPIED_BYTES) {
+                } else if let Ok(bytes) = exlong_base::text::read_at_most(&target, MAX_COPIED_BYTES) {
                     write_file(link, &bytes)?;
                 }
             }

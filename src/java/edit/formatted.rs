@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use exlong_base::text::{Edit, Editable};
+
 use super::{top_level_class, unicode_escape};
 use crate::java::source::SourceFile;
 use crate::java::syntax::NodeExt;
 use crate::refine::FileChange;
-use crate::text::{Edit, Editable};
 
 /// The bytes of the file, where `formatted` is what the formatter made of the whole of `change.after`.
 pub(in crate::java) fn with_new_lines_formatted(

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use exlong_base::text::Edit;
+
 use super::Draft;
 use super::method::{ParsedMethod, is_simple_name};
 use crate::java::source::{Import, SourceFile};
 use crate::java::syntax::NodeExt;
-use crate::text::Edit;
 
 pub(super) struct Merger<'f, F> {
     file: &'f SourceFile,

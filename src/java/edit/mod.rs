@@ -11,17 +11,16 @@ mod wrap;
 
 use std::collections::{BTreeSet, HashSet};
 
+use exlong_base::text::Edit;
 use serde::{Deserialize, Serialize};
 use tree_sitter::Node;
 
+use super::source::{Import, SourceFile};
+use super::syntax::NodeExt;
 pub(super) use formatted::{method_ranges, with_new_lines_formatted};
 pub(super) use habits::Habits;
 pub(super) use limit::LineLimit;
 pub(super) use method::ParsedMethod;
-
-use super::source::{Import, SourceFile};
-use super::syntax::NodeExt;
-use crate::text::Edit;
 
 /// A test method that belongs to no file yet.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

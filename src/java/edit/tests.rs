@@ -1,5 +1,6 @@
+use exlong_base::text::edited;
+
 use super::*;
-use crate::text::edited;
 
 const METHOD: &str = "@Test\nvoid fails() {\n    assertThrows(Oops.class, () -> new Date());\n}";
 

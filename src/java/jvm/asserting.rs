@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use exlong_base::text;
 use tree_sitter::Node;
 
 use super::Thrown;
 use crate::java::source::{SourceFile, read_text};
 use crate::java::syntax::{NodeExt, Syntax};
-use crate::text;
 
 pub(super) const WITHOUT_EXCEPTION: &str = "it would also pass if nothing were thrown";
 /// What a failed assertion would itself be caught as.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use exlong_base::{Budget, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -11,11 +12,9 @@ use super::compiler::{Compiled, MAIN_CLASS, failed, options, receive, texts};
 use super::surroundings::{self, Variation};
 use super::verdict::Run;
 use super::{Defect, Outcome, Runtime, StackFrame, Verdict, Workspace, top_level};
-use crate::Result;
 use crate::contain::{Effect, EffectKind, Process, Silence};
 use crate::java::Project;
 use crate::java::build::Build;
-use crate::refine::Budget;
 
 /// A cold compiler on a busy machine is no fault of the test.
 const COMPILE_LIMIT: Duration = Duration::from_secs(120);
@@ -70,7 +69,7 @@ impl Jvm {
     pub fn start(project: &Project, build: &Build, module: usize, budget: &Budget) -> Result<Self> {
         let runtime = Runtime::prepare(project, build, module, budget)?;
         let workspace = Workspace::new(&runtime)?;
-        let budget = Budget::new(None, budget.interrupt.clone());
+        let budget = Budget::new(None, budget.cancel.clone());
         let mut jvm = Self { runtime, workspace, process: None, runs: 0, is_spoilt: false, budget };
         jvm.process()?;
         Ok(jvm)

@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use exlong_base::{Budget, Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::contain::{Process, Silence};
 use crate::java::build::{Jdk, QUICK_START, Sources, out_of_time};
-use crate::refine::Budget;
-use crate::{Error, Result};
 
 pub(super) const MAIN_CLASS: &str = "exlonggen.Worker";
 

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
+use exlong_base::text::Edit;
 use tree_sitter::Node;
 
 use crate::java::Project;
 use crate::java::symbols::{FileId, MethodId};
 use crate::java::syntax::{NodeExt, Syntax};
-use crate::text::Edit;
 
 const PROBE: &str = "exlonggen.Probe";
 

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use exlong_base::{Budget, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -11,10 +12,8 @@ use super::asserting::Sites;
 use super::check::cause_of_death;
 use super::compiler::{MAIN_CLASS, failed, receive};
 use super::{Runtime, StackFrame, Thrown, Workspace};
-use crate::Result;
 use crate::contain::{Silence, project_files};
 use crate::java::build::slashed;
-use crate::refine::Budget;
 
 /// For one test method with all its parameters, and for the set-up of a class.
 const TEST_LIMIT: Duration = Duration::from_secs(10);

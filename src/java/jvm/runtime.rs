@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use exlong_base::text::Editable;
+use exlong_base::{Budget, Error, Progress, Result};
 use serde_json::json;
 
 use super::compiler::{ADAPTERS, Compiler, texts, worker_classes};
 use super::{Workspace, instrument};
+use crate::Variables;
 use crate::contain::{Process, Protection, copy_project, key_of, limited, unpack};
 use crate::java::Project;
 use crate::java::build::{Build, Module, QUICK_START, Sources, write_file};
 use crate::java::symbols::MethodId;
-use crate::refine::Budget;
-use crate::text::Editable;
-use crate::{Error, Progress, Result, Variables};
 
 /// The project's own flags come later, and so win.
 const FLAGS: [&str; 6] = [
@@ -74,7 +74,7 @@ impl Runtime {
             .copy
             .derived
             .join(key_of(names.into_iter().chain(ours).chain(probed.values().map(|(_, bytes)| &bytes[..]))));
-        crate::caches::fill_once(&folder, |part| {
+        exlong_base::caches::fill_once(&folder, |part| {
             project.progress.detail(format!("instrumenting {} files", probed.len()));
             fill(part, module, &worker, probed, budget)
         })?;

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
+use exlong_base::{Budget, Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Jvm, TestRun, Trial};
+use crate::Variables;
 use crate::java::Project;
 use crate::java::build::Build;
-use crate::refine::Budget;
-use crate::{Error, Result, Variables};
 
 /// A throw is named as `targets` names it: `FILE:LINE`, and `FILE:LINE.2` for the second on its line.
 #[derive(Deserialize)]

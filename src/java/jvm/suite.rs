@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use exlong_base::text::{self, Editable};
+use exlong_base::{Budget, Error, Result, storage};
 use serde_json::json;
 
 use super::asserting::Sites;
@@ -13,9 +15,6 @@ use super::{CompileError, Jvm, Outcome, Runtime, StackFrame, TestRun, Workspace,
 use crate::contain::{Silence, project_files};
 use crate::java::build::slashed;
 use crate::java::symbols::MethodId;
-use crate::refine::Budget;
-use crate::text::{self, Editable};
-use crate::{Error, Result, storage};
 
 /// The number is the version of its form.
 const BASELINE_FILE: &str = "baseline-2.json";

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use exlong_base::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::verdict::Run;
 use super::{Defect, Runtime, Thrown};
-use crate::Result;
 use crate::contain::{Effect, EffectKind, Protection};
 
 /// The least and the most further runs. The most are for chance, such as the order of a `HashSet` of enums.

@@ -5,10 +5,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use exlong_base::{Error, Result};
+
 use super::Runtime;
 use crate::contain::{Access, Scratch, copy_project};
 use crate::java::build::write_file;
-use crate::{Error, Result};
 
 /// The size and time of a file; nothing for a folder.
 type Listing = HashMap<OsString, Option<(u64, Option<SystemTime>)>>;

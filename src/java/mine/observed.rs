@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
+use exlong_base::{Budget, Result};
+
 use super::Aim;
 use super::found::ExceptionalTest;
+use crate::Variables;
 use crate::dataset::{Skip, Trace};
 use crate::java::Project;
 use crate::java::build::Build;
 use crate::java::jvm::{Baseline, Outcome, Runtime, ThrowRun};
 use crate::java::paths::Path;
-use crate::refine::Budget;
-use crate::{Result, Variables};
 
 /// A run of a project's tests. The default has seen nothing.
 #[derive(Default)]

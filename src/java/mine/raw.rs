@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use exlong_base::text::{decode, read_at_most};
+use exlong_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -9,8 +11,7 @@ use super::Prompting;
 use crate::dataset::{Mined, Row, TestClass, Trace, id_of};
 use crate::java::prompt::{Content, SourceFrame};
 use crate::java::testing::bare_class;
-use crate::text::{decode, read_at_most};
-use crate::{Error, Frame, Framework, Result, Target};
+use crate::{Frame, Framework, Target};
 
 const MOST_COLUMN_BYTES: u64 = 2 << 30;
 const REQUIRED: [&str; 6] = ["id", "project", "mut_key", "mut", "etype", "e_stack_trace"];

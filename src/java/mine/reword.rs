@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
+use exlong_base::{Error, Progress, Result};
+
 use super::Prompting;
 use crate::dataset::{self, Mined, Row, Skip};
 use crate::java::method_end::method_name;
 use crate::java::prompt::Content;
 use crate::java::test_in_answer;
-use crate::{Error, Progress, Result};
 
 /// The rows of a file, or of the folder of one of exLong's raw sets, with the prompts that are asked for.
 pub(crate) fn import(source: &Path, prompting: &Prompting, progress: &Progress) -> Result<Mined> {
     if source.is_dir() {
         return super::raw::import(source, prompting);
     }
-    let (rows, mut mined) = (dataset::read(source, progress)?, Mined::default());
+    let (rows, mut mined) = (dataset::read(&crate::batch::local_file(source, progress)?)?, Mined::default());
     if rows.is_empty() {
         return Err(Error::input(format!("{} has no rows", source.display())));
     }

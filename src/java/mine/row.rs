@@ -1,12 +1,14 @@
 //! A task and its answer as a row.
 
+use exlong_base::Result;
+
+use crate::Context;
 use crate::dataset::{Row, Skip, TestClass, Trace, Turns};
 use crate::java::method_end::method_name;
 use crate::java::prompt::{Content, SYSTEM};
 use crate::java::testing::bare_class;
 use crate::java::{Project, Task};
 use crate::model::{Settings, Tokenizer};
-use crate::{Context, Result};
 
 /// How the prompts of a data set are written.
 pub(crate) struct Prompting<'a> {

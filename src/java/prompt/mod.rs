@@ -4,15 +4,16 @@ mod brief;
 mod reading;
 mod wording;
 
-pub(super) use wording::{Content, SYSTEM, SourceFrame};
+use exlong_base::{Error, Result};
 
 use super::paths::Path;
 use super::symbols::MethodId;
 use super::syntax::{NodeExt, dedented};
 use super::testing::Destination;
 use super::{Asker, Project, Query, Target, Variation};
+use crate::Context;
 use crate::model::{Prompt, Settings, Tokenizer};
-use crate::{Context, Error, Result};
+pub(super) use wording::{Content, SYSTEM, SourceFrame};
 
 /// Fewer than any tokenizer needs for ordinary Java, so that an estimate errs on the long side.
 const BYTES_PER_TOKEN: usize = 3;

@@ -1,7 +1,8 @@
 //! A task, with what it takes to phrase a test for it away from the project.
 
+use exlong_base::Result;
+
 use super::Parts;
-use crate::Result;
 use crate::java::build::Module;
 use crate::java::edit::{Draft, Habits};
 use crate::java::paths::Path;

@@ -1,5 +1,7 @@
 //! Repairs that need no model.
 
+use exlong_base::text::Edit;
+
 use super::{Checked, Proposal};
 use crate::Origin;
 use crate::java::edit::{Draft, ParsedMethod};
@@ -7,7 +9,6 @@ use crate::java::jvm::{CompileError, Defect};
 use crate::java::symbols::MethodId;
 use crate::java::syntax::NodeExt;
 use crate::java::{Project, Task};
-use crate::text::Edit;
 
 /// Less alike than this, a name is another name and not a slip.
 const LEAST_LIKENESS: f64 = 0.85;

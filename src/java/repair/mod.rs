@@ -9,13 +9,14 @@ mod years;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use aim::Aim;
-pub(super) use parts::Parts;
+use exlong_base::Result;
 
 use super::edit::Draft;
 use super::jvm::{Defect, Jvm, Trial, Verdict};
 use super::write::Standalone;
-use crate::{Origin, Result, Status};
+use crate::{Origin, Status};
+pub(super) use aim::Aim;
+pub(super) use parts::Parts;
 
 const REFLECTION: [&str; 5] =
     [".setAccessible(", ".getDeclaredField", ".getDeclaredMethod", ".getDeclaredConstructor", "Unsafe.class"];

@@ -1,7 +1,8 @@
 //! Makes a model's verified test read as a person's would. Each step is kept only if the test is still verified.
 
+use exlong_base::Result;
+
 use super::{Checked, Examiner, Parts, Proposal};
-use crate::Result;
 use crate::java::guard::string_literal;
 use crate::java::jvm::Thrown;
 use crate::java::source::Import;

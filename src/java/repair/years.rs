@@ -1,9 +1,10 @@
 //! Years in a test, written so that they move with the clock.
 
+use exlong_base::text::Edit;
+
 use crate::java::edit::{Draft, ParsedMethod};
 use crate::java::source::Import;
 use crate::java::syntax::NodeExt;
-use crate::text::Edit;
 
 /// Further from the present than a lifetime and more, a number is taken for no year.
 const MOST_YEARS_APART: i32 = 200;

@@ -10,19 +10,17 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use exlong_base::{Budget, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-pub(super) use solution::Solution;
 
 use super::Project;
 use super::build::Build;
 use super::code::Op;
 use super::jvm::{Runtime, Workspace};
 use super::symbols::{FieldId, MethodId};
-use crate::Result;
 use crate::contain::{Process, Silence};
-use crate::refine::Budget;
+pub(super) use solution::Solution;
 use solution::{Entry, Find};
 
 const MAIN_CLASS: &str = "exlonggen.solver.Main";

@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 
+use exlong_base::{Budget, Result};
+
 use super::goal::{NO_ENTRY, Writer};
 use super::work::Work;
 use crate::engine::Request;
 use crate::java::edit::Draft;
 use crate::java::repair::{Checked, Examiner, Proposal};
 use crate::java::{Asker, Form, Variation};
-use crate::refine::{self, Author, Budget, Ruling};
-use crate::{Generator, Origin, Output, Result};
+use crate::refine::{self, Author, Ruling};
+use crate::{Generator, Origin, Output};
 
 pub(super) const TASK: &str = "asking the model";
 /// A fix may uncover the next fault, but a long chain of them leads nowhere.

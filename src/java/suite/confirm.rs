@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use exlong_base::{Budget, Result};
+
 use super::goal::Goal;
 use super::placing::{Layout, Seat, Seating};
-use crate::Result;
 use crate::java::jvm::{Baseline, Jvm, Outcome, SuiteRun, TestRun, top_level};
 use crate::java::symbols::Class;
-use crate::refine::Budget;
 
 /// No test is handed over that has not run in its own file, even if the run's time is up.
 const OVERTIME: Duration = Duration::from_secs(120);
@@ -32,7 +32,7 @@ impl Rehearsal<'_> {
         loop {
             let keys = self.kept();
             let seating = self.seating(&keys)?;
-            let overtime = Budget::new(Some(budget.left() + OVERTIME), budget.interrupt.clone());
+            let overtime = Budget::new(Some(budget.left() + OVERTIME), budget.cancel.clone());
             let run = match is_with_all {
                 _ if seating.seats.is_empty() => SuiteRun::default(),
                 true => self.run(&seating, &old, budget)?,

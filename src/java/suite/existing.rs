@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use exlong_base::{Budget, Result};
+
 use super::goal::Excuse;
 use super::work::Work;
+use crate::contain;
 use crate::java::Framework;
 use crate::java::build::{Request, Verifier, write_file};
 use crate::java::jvm::{Baseline, Outcome, TestRun, top_level};
 use crate::java::symbols::MethodId;
-use crate::refine::Budget;
-use crate::{Result, contain};
 
 /// So many classes are named in a notice.
 const MOST_NAMED: usize = 8;

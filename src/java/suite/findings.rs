@@ -1,5 +1,7 @@
 //! What a run came to: as results, as a table, as a page and as rows for training.
 
+use exlong_base::{Error, Result};
+
 use super::goal::{Excuse, Goal, Writer};
 use crate::dataset::{Row, Trace};
 use crate::java::repair::Checked;
@@ -7,7 +9,7 @@ use crate::java::syntax::NodeExt;
 use crate::java::{Project, Target};
 use crate::model::{Settings, Tokenizer};
 use crate::refine::{FileChange, Item, Report, Section};
-use crate::{Context, Error, GeneratedTest, Origin, Result, Status};
+use crate::{Context, GeneratedTest, Origin, Status};
 
 /// What results call the model of a run that loaded none.
 const NO_MODEL: &str = "none";

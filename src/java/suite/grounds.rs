@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use exlong_base::checksum;
+use exlong_base::digest::Digest;
 use rayon::prelude::*;
 
-use crate::checksum;
-use crate::digest::Digest;
 use crate::java::Project;
 use crate::java::build::Module;
 

@@ -18,20 +18,21 @@ mod work;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub(crate) use findings::{Findings, HAS_TEST};
-pub(crate) use scope::Scope;
+use exlong_base::{Budget, Error, Result};
 
 use super::build::{Build, Verifier};
 use super::jvm::Jvm;
 use super::paths::Path;
 use super::repair::Examiner;
 use super::{Project, Query};
-use crate::refine::{Budget, FileChange, RunKey};
-use crate::{Checking, Error, Generator, Result, Strategy};
+use crate::refine::{FileChange, RunKey};
+use crate::{Checking, Generator, Strategy};
 use acceptance::{Acceptance, Rehearsed};
 use confirm::Rehearsal;
+pub(crate) use findings::{Findings, HAS_TEST};
 use goal::{Excuse, Goal, Writer};
 use placing::{Layout, Seating};
+pub(crate) use scope::Scope;
 use work::{Memory, Work};
 
 /// Shares of the time that is left: for the existing tests, for both writers, and of that for the first of two.
@@ -169,7 +170,7 @@ impl Project {
             let Some(&first) = modules.keys().next() else { continue };
             let Some(verifier) = Verifier::new(build, first)? else { continue };
             let overtime = OVERTIME + 4 * build.modules[first].copy.build_time;
-            let budget = &Budget::new(Some(budget.left() + overtime), budget.interrupt.clone());
+            let budget = &Budget::new(Some(budget.left() + overtime), budget.cancel.clone());
             seating.extend(
                 Acceptance { project: self, build, verifier, modules, goals, budget, runs: 0.into() }.settle()?,
             );

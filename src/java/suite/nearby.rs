@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use exlong_base::Result;
 use rayon::prelude::*;
 
 use super::goal::Excuse;
 use super::work::Work;
-use crate::Result;
 use crate::java::Project;
 use crate::java::jvm::{Baseline, StackFrame};
 use crate::java::paths::Path;

@@ -4,6 +4,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use exlong_base::text::{Edit, Editable, edited};
+use exlong_base::{Error, Result};
+
 use super::Plan;
 use super::goal::Goal;
 use crate::java::Project;
@@ -17,8 +20,6 @@ use crate::java::symbols::ClassId;
 use crate::java::syntax::NodeExt;
 use crate::java::write::Standalone;
 use crate::refine::FileChange;
-use crate::text::{Edit, Editable, edited};
-use crate::{Error, Result};
 
 /// Where a module keeps its tests.
 pub(super) struct Layout<'a> {

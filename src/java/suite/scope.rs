@@ -1,17 +1,18 @@
 //! Which throws a run is about.
 
+use exlong_base::Result;
+
 use super::Plan;
 use super::since::Changes;
+use crate::Checking;
 use crate::java::{Project, Query};
-use crate::{Checking, Result};
 
 /// What narrows a suite, beside its query.
 #[derive(Default)]
 pub(crate) struct Scope {
     /// A Git revision.
     pub since: Option<String>,
-    /// This part, from 0, of so many.
-    pub shard: Option<(u32, u32)>,
+    pub shard: Option<exlong_base::Shard>,
 }
 
 impl Project {
@@ -29,13 +30,12 @@ impl Project {
             let changes = Changes::since(&self.root, revision)?;
             throws.retain(|&throw| self.is_changed(throw, &changes));
         }
-        if let Some((part, parts)) = scope.shard {
+        if let Some(shard) = scope.shard {
             // By file, so that two shards rarely change the same test class.
             let mut files: Vec<_> = throws.iter().map(|&throw| self.throws[throw].file).collect();
             files.dedup();
-            throws.retain(|&throw| {
-                files.binary_search(&self.throws[throw].file).is_ok_and(|at| at as u32 % parts == part)
-            });
+            let files = shard.dealt(files);
+            throws.retain(|&throw| files.binary_search(&self.throws[throw].file).is_ok());
         }
         Ok(Plan { throws, places: true, ..Plan::new(query, checking) })
     }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
 
-use crate::{Error, Result};
+use exlong_base::{Error, Result};
 
 /// By path from the project's folder.
 pub(super) struct Changes(HashMap<String, Vec<RangeInclusive<u32>>>);

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use exlong_base::{Budget, Result};
+
 use super::goal::Writer;
 use super::work::Work;
+use crate::Origin;
 use crate::java::guard::string_literal;
 use crate::java::repair::{Examiner, Parts, Proposal};
 use crate::java::solver::{Solution, Solver};
 use crate::java::source::Import;
-use crate::refine::Budget;
-use crate::{Origin, Result};
 
 const TASK: &str = "solving";
 /// How often the solver is asked for another solution to a throw whose last one failed its check.

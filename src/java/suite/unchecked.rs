@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use exlong_base::{Budget, Result};
+
 use super::asking::TASK;
 use super::goal::{Excuse, Goal, Writer};
 use super::placing::{Guest, Layout};
@@ -9,8 +11,8 @@ use super::{Models, Plan};
 use crate::java::Project;
 use crate::java::guard::Prospect;
 use crate::java::repair::{Checked, Proposal};
-use crate::refine::{Budget, FileChange};
-use crate::{Origin, Result, Status};
+use crate::refine::FileChange;
+use crate::{Origin, Status};
 
 impl Project {
     pub(super) fn write_unchecked(

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use exlong_base::{Budget, Result};
+
 use super::goal::{Entry, Goal, Writer};
 use super::{Plan, grounds};
-use crate::Result;
 use crate::java::build::{Build, Module};
 use crate::java::jvm::CRASHES;
 use crate::java::paths::Path;
 use crate::java::repair::{Aim, Checked, Examiner, Proposal};
 use crate::java::symbols::MethodId;
 use crate::java::{Project, Query};
-use crate::refine::{Budget, Journal, RunKey};
+use crate::refine::{RunJournal, RunKey};
 
 /// It comes first, since a long reason is cut short.
 const REMEMBERED: &str = "(remembered from an earlier run; --fresh tries again) ";
@@ -30,7 +31,7 @@ pub(super) struct Work<'a> {
 
 /// What earlier runs with the same settings have found.
 pub(super) struct Memory {
-    pub journal: Journal<Entry>,
+    pub journal: RunJournal<Entry>,
     pub entries: Vec<Entry>,
     /// The [`grounds`] of the module that is being worked on.
     pub grounds: String,
@@ -39,7 +40,7 @@ pub(super) struct Memory {
 impl Memory {
     pub fn open(project: &Project, plan: &Plan, key: &RunKey, afresh: bool) -> Result<Self> {
         let subject = format!("suite 2 {:?} {:?}", project.root, plan.query.framework);
-        let (journal, entries) = Journal::open(key, &subject, afresh)?;
+        let (journal, entries) = RunJournal::open(key, &subject, afresh)?;
         Ok(Self { journal, entries, grounds: String::new() })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use exlong_base::{Error, Result};
+
 use super::shadows::Shadows;
 use super::{Framework, Style, is_test_method};
 use crate::java::query::is_identifier;
@@ -9,7 +11,6 @@ use crate::java::source::SourceFile;
 use crate::java::symbols::{Access, ClassId, MethodId};
 use crate::java::syntax::{NodeExt, dedented, is_class_declaration};
 use crate::java::{Project, Query};
-use crate::{Error, Result};
 
 pub(in crate::java) struct Destination {
     pub package: String,

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use exlong_base::text::Edit;
+
 use crate::java::edit::{Draft, ParsedMethod};
 use crate::java::source::{Import, SourceFile};
 use crate::java::symbols::{ClassId, Symbols};
-use crate::text::Edit;
 
 /// The qualified name of the class that each means.
 pub(in crate::java) struct Shadows(HashMap<String, String>);

@@ -1,5 +1,7 @@
 //! A test from a model that wrote the whole method itself.
 
+use exlong_base::text::Edit;
+
 use super::Candidate;
 use super::class::draft;
 use super::names::Names;
@@ -11,7 +13,6 @@ use crate::java::source::SourceFile;
 use crate::java::syntax::{NodeExt, dedented};
 use crate::java::testing::Destination;
 use crate::java::{Framework, Project};
-use crate::text::Edit;
 
 impl Project {
     /// The error says why the answer is of no use.

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use exlong_base::{Event, Progress, Result};
+
 use super::Candidate;
 use crate::backend::TokenId;
 use crate::engine::{Pattern, Request};
 use crate::java::{MethodEnd, Project, Task};
 use crate::model::{Settings, TextStream, Tokenizer};
-use crate::{Context, Decoding, Event, Finish, Output, Progress, Result, Status};
+use crate::{Context, Decoding, Finish, Output, Status};
 
 /// Samples of a scaffold are drawn this many at a time, since the first few often do.
 pub(crate) const SAMPLES_AT_ONCE: usize = 8;

@@ -1,11 +1,12 @@
 //! A test in a class of its own, which compiles without the project's other tests.
 
+use exlong_base::text::edited;
+
 use super::names::Names;
 use crate::java::edit::{Draft, Habits, ParsedMethod, insert};
 use crate::java::source::SourceFile;
 use crate::java::syntax::{NodeExt, Syntax};
 use crate::java::testing::Destination;
-use crate::text::edited;
 
 /// `method`, with the imports that it needs.
 pub(super) fn draft(names: &Names, method: &str) -> Result<Draft, String> {

@@ -1,6 +1,8 @@
+use exlong_base::Progress;
+
 use super::Candidate;
 use crate::java::Prospect;
-use crate::{Framework, Progress, Project, Query};
+use crate::{Framework, Project, Query};
 
 const ACCOUNT: &str = "package bank;
 import java.math.BigDecimal;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use exlong_base::{Error, Result};
 use fancy_regex::Regex;
 use serde::Deserialize;
 use serde::de::{MapAccess, Visitor};
@@ -9,7 +10,6 @@ use serde_json::Value;
 
 use crate::model::files::JsonFile;
 use crate::model::weights::TensorId;
-use crate::{Error, Result};
 
 /// Read here, or shown by the tensors themselves.
 const UNDERSTOOD: &str = "peft_type r lora_alpha use_rslora use_dora rank_pattern alpha_pattern target_modules \

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use candle_core::pickle::PthTensors;
+use exlong_base::{Error, Result};
 
 use crate::model::files::refuse_lfs_pointer;
 use crate::model::tensor_file::TensorFile;
 use crate::model::weights::{Bytes, Dtype, Tensor};
-use crate::{Error, Result};
 
 pub(in crate::model) const FILE_NAMES: [&str; 2] = ["adapter_model.safetensors", "adapter_model.bin"];
 

@@ -5,11 +5,11 @@ mod file;
 
 use std::collections::{BTreeMap, HashMap};
 
+use exlong_base::{Error, Result};
 use rayon::prelude::*;
 
 use super::config::ModelConfig;
 use super::weights::{Lora, Tensor, TensorId};
-use crate::{Error, Result};
 pub(super) use config::AdapterConfig;
 pub(super) use file::{AdapterFile, FILE_NAMES};
 

@@ -5,10 +5,11 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Result};
+
 use super::RepoId;
 use super::http::{Client, RETRIES, Remote};
-use crate::digest::Digest;
-use crate::{Error, Result};
 
 /// Smaller files come too fast to be worth a progress report.
 const REPORTED_BYTES: u64 = 100_000;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::storage::{path_from_env, user_cache_dir};
+use exlong_base::storage::{path_from_env, user_cache_dir};
 
 pub(crate) struct Environment {
     pub cache: PathBuf,

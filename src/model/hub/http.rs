@@ -4,12 +4,12 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use exlong_base::{Error, Progress, Result};
 use ureq::http::{Method, Request, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::{Environment, RepoId, is_commit};
-use crate::{Error, Progress, Result};
 
 const MAX_REDIRECTS: usize = 10;
 pub(super) const RETRIES: u32 = 3;

@@ -13,13 +13,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use exlong_base::storage::write_atomically;
+use exlong_base::{Error, ErrorKind, Progress, Result};
+
 use download::Download;
 pub(crate) use environment::Environment;
 use http::{Client, Lookup};
 pub(crate) use id::RepoId;
-
-use crate::storage::write_atomically;
-use crate::{Error, ErrorKind, Progress, Result};
 
 /// The local copy of `hf://datasets/ORG/NAME[@REVISION]/PATH`. Data changes more often than a model does, so the
 /// hub is asked each time, and the cache stands in when it cannot answer.

@@ -1,11 +1,11 @@
 //! A model's Jinja chat template, rendered as transformers renders it.
 
 use aho_corasick::AhoCorasick;
+use exlong_base::{Error, Result};
 use minijinja::{Environment, ErrorKind, context};
 use serde_json::Value;
 
 use super::Prompt;
-use crate::{Error, Result};
 
 /// `chat_template` is one template, or a list of named ones.
 pub(super) fn default_source(written: &Value) -> Option<String> {

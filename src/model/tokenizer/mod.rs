@@ -11,12 +11,12 @@ use std::path::Path;
 use std::str::FromStr;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use exlong_base::{Error, Result};
 use serde_json::Value;
 use tokenizers::AddedToken;
 
 use super::files::{JsonFile, read_text};
 use crate::backend::TokenId;
-use crate::{Error, Result};
 use chat::ChatTemplate;
 pub(crate) use prompt::Prompt;
 use spacing::Spacing;

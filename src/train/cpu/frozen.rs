@@ -1,9 +1,9 @@
 //! A frozen matrix, packed for the forward product and, transposed, for the backward one.
 
+use exlong_base::Result;
 use exlong_kernels::{Activations, Arrangement, Cpu, Format, Layout, Matrix, Output, Source, Stored, transpose};
 use memmap2::MmapMut;
 
-use crate::Result;
 use crate::backend::cpu::reserve;
 use crate::model::weights::{TensorId, Weights};
 

@@ -1,9 +1,9 @@
 //! One layer, forward and backward.
 
+use exlong_base::Result;
 use exlong_kernels::{Buffer, Columns, Cpu, Factors, Format, Heads, Norm, Output};
 
 use super::frozen::{Frozen, Machine};
-use crate::Result;
 use crate::model::config::ModelConfig;
 use crate::model::weights::{Projection, TensorId, Weights};
 use crate::train::parameters::{Branch, Branches};

@@ -4,8 +4,8 @@
 mod frozen;
 mod layer;
 
+use exlong_base::{Error, Result, size};
 use exlong_kernels::{Buffer, Format, Layout, Output};
-use indicatif::DecimalBytes;
 
 use super::examples::Example;
 use super::learner::{Learner, Lesson, Setup, angles};
@@ -14,7 +14,7 @@ use super::random::Dropout;
 use crate::backend::cpu::{check_shape, format_of, kernels};
 use crate::model::config::ModelConfig;
 use crate::model::weights::{Tensor, TensorId};
-use crate::{Error, Precision, Result, memory};
+use crate::{Precision, memory};
 use frozen::{Frozen, Machine};
 use layer::{Kept, Layer, Pass};
 
@@ -96,7 +96,7 @@ fn layers_to_keep(setup: &Setup, format: Format) -> Result<usize> {
     let available = memory::available();
     let kept = if setup.gradient_checkpointing.unwrap_or(needs(trained) > available / 4 * 3) { 1 } else { trained };
     if needs(kept) > available {
-        let (needed, available) = (DecimalBytes(needs(kept)), DecimalBytes(available));
+        let (needed, available) = (size::decimal(needs(kept)), size::decimal(available));
         return Err(Error::environment(format!("training needs {needed} of memory, but {available} is available"))
             .with_hint("use --precision q8, a lower --max-tokens, gradient_checkpointing, or a smaller --model"));
     }

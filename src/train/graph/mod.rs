@@ -6,14 +6,15 @@ mod layer;
 
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
+use exlong_base::{Error, Result};
 
 use super::examples::Example;
 use super::learner::{Learner, Lesson, Setup, angles};
 use super::parameters::{Branch, Branches};
 use super::random::Dropout;
+use crate::Precision;
 use crate::model::config::ModelConfig;
 use crate::model::weights::{Projection, TensorId};
-use crate::{Error, Precision, Result};
 use frozen::Frozen;
 use layer::{Layer, Positions, normalised, shifted};
 

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use exlong_base::Result;
 use exlong_kernels::cuda::BLOCK_TOKENS;
 use half::f16;
 
-use crate::Result;
 use crate::backend::cuda::compile::Variant;
 use crate::backend::cuda::memory::Capacity;
 use crate::backend::{Backend, BlockId, Draw, Sampling, Span, Step, TokenId, TokenMask};

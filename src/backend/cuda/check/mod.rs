@@ -6,13 +6,13 @@ mod stored;
 
 use std::time::Instant;
 
+use exlong_base::{Error, Progress, Result, storage};
 use exlong_kernels::cuda::reference::worst_error;
 use serde::Serialize;
 
 use super::kernels::Kernels;
 use super::runner::{RUNS_BEFORE_GRAPH, Runner};
 use crate::backend::{BackendOptions, Device, Precision, Step, cpu};
-use crate::{Error, Progress, Result, storage};
 use stored::StoredWeights;
 
 /// One rounding to bf16 moves a vector by about 0.002 of its length, and a stage has up to four.
@@ -49,7 +49,7 @@ impl Findings {
 
 /// Returns once the kernels are known to be right, having switched to the plain ones if need be.
 pub(super) fn ensure(kernels: &mut Kernels, progress: &Progress) -> Result<()> {
-    let passed = crate::caches::CUDA.path().join(format!("{}.checked", kernels.identity));
+    let passed = exlong_base::caches::CUDA.path().join(format!("{}.checked", kernels.identity));
     if passed.exists() {
         return Ok(());
     }

@@ -2,12 +2,12 @@
 
 use std::f32::consts::LOG2_E;
 
+use exlong_base::Result;
 use exlong_kernels::cuda::BLOCK_TOKENS;
 use exlong_kernels::cuda::reference::{self, product, rms_norm, worst_error};
 
 use super::stored::{StoredWeights, read, read_bf16};
 use super::{Findings, STAGE_TOLERANCE};
-use crate::Result;
 use crate::backend::cuda::driver::{Address, Gpu};
 use crate::backend::cuda::forward::{Pass, Resident, Stage, stages};
 use crate::backend::cuda::kernels::Kernels;
@@ -36,7 +36,7 @@ pub(super) fn check(
         launched.dedup();
         let launched = launched.join(" + ");
         let error = error.map_err(|error| {
-            crate::Error::environment(format!("{launched} failed on the {}", gpu.name)).with_source(error)
+            exlong_base::Error::environment(format!("{launched} failed on the {}", gpu.name)).with_source(error)
         })?;
         if !launched.is_empty() {
             findings.add(&launched, error, STAGE_TOLERANCE);

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use exlong_base::Result;
 use exlong_kernels::cuda::reference::{merge, unpack, widen_bf16, worst_error};
 
 use super::Findings;
-use crate::Result;
 use crate::backend::cuda::driver::{Address, Gpu};
 use crate::backend::cuda::forward::Resident;
 use crate::backend::cuda::kernels::{Kernel, Kernels, arguments};

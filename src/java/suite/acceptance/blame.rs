@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use exlong_base::Result;
+
 use super::complaints::{Complaint, added, complaints, summary};
 use super::{Acceptance, Fault, Objection, object};
-use crate::Result;
 use crate::java::build::{Failure, Report, Request, StepKind};
 use crate::java::edit::LineLimit;
 use crate::java::jvm::Outcome;
@@ -109,7 +110,8 @@ fn rejected(seat: &Seat, failure: &Failure, why: &str, is_of_class: bool) -> Fau
 
 /// For a complaint outside the new methods: the tests that use the import on its line, or else all in the file.
 fn blamed(seating: &Seating, failure: &Failure, complaint: &Complaint) -> Vec<Fault> {
-    let text = seating.changes.iter().find(|own| own.path == complaint.file).map(|own| crate::text::decode(&own.after));
+    let text =
+        seating.changes.iter().find(|own| own.path == complaint.file).map(|own| exlong_base::text::decode(&own.after));
     let line =
         text.as_ref().zip(complaint.line).and_then(|(text, line)| text.lines().nth((line as usize).checked_sub(1)?));
     let import =

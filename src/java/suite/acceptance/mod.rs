@@ -6,13 +6,13 @@ mod complaints;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use exlong_base::{Budget, Result};
+
 use super::goal::Goal;
 use super::placing::{Layout, Seat, Seating};
-use crate::Result;
 use crate::java::Project;
 use crate::java::build::{Build, Failure, Report, ReportedTest, Request, StepKind, Verifier};
 use crate::java::jvm::{Baseline, Outcome, top_level};
-use crate::refine::Budget;
 use complaints::summary;
 
 /// Where a check names no file, each culprit takes a bisection.
@@ -43,7 +43,7 @@ enum Objection {
     /// A check has told its line limit, and they are to be wrapped.
     LineLimit,
     NoVerdict(String),
-    Error(crate::Error),
+    Error(exlong_base::Error),
 }
 
 struct Fault {
@@ -53,8 +53,8 @@ struct Fault {
     is_of_class: bool,
 }
 
-impl From<crate::Error> for Objection {
-    fn from(error: crate::Error) -> Self {
+impl From<exlong_base::Error> for Objection {
+    fn from(error: exlong_base::Error) -> Self {
         Self::Error(error)
     }
 }

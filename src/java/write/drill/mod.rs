@@ -7,17 +7,17 @@ mod search;
 use std::sync::Arc;
 use std::time::Duration;
 
+use exlong_base::digest::mix;
+use exlong_base::{Budget, Error, Result};
 use serde::Serialize;
 
 use super::Candidate;
 use crate::dataset::Row;
-use crate::engine::mix;
 use crate::java::Project;
 use crate::java::build::Build;
 use crate::java::jvm::Jvm;
 use crate::java::repair::{Aim, Checked, Examiner, Proposal};
-use crate::refine::Budget;
-use crate::{Context, Error, Framework, Generator, Origin, Query, Result, Status, Target};
+use crate::{Context, Framework, Generator, Origin, Query, Status, Target};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 

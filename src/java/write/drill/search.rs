@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use exlong_base::Result;
+
 use super::fillings::fillings;
-use crate::Result;
 use crate::java::jvm::{Defect, Jvm, Trial};
 use crate::java::syntax::Syntax;
 use crate::java::write::scaffold::Scaffold;

@@ -33,25 +33,25 @@ impl Progress {
         Self(Some(Arc::new(listener)))
     }
 
-    pub(crate) fn emit(&self, event: Event<'_>) {
+    pub fn emit(&self, event: Event<'_>) {
         if let Some(listener) = &self.0 {
             listener(event);
         }
     }
 
-    pub(crate) fn notice(&self, line: impl AsRef<str>) {
+    pub fn notice(&self, line: impl AsRef<str>) {
         self.emit(Event::Notice(line.as_ref()));
     }
 
-    pub(crate) fn detail(&self, line: impl AsRef<str>) {
+    pub fn detail(&self, line: impl AsRef<str>) {
         self.emit(Event::Detail(line.as_ref()));
     }
 
-    pub(crate) fn step(&self, task: &str, done: usize, total: usize) {
+    pub fn step(&self, task: &str, done: usize, total: usize) {
         self.emit(Event::Step { task, done: done as u64, total: total as u64 });
     }
 
-    pub(crate) fn bytes(&self, task: &str, done: u64, total: u64) {
+    pub fn bytes(&self, task: &str, done: u64, total: u64) {
         self.emit(Event::Bytes { task, done, total });
     }
 }

@@ -9,15 +9,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Once};
 
 use fancy_regex::Regex;
-pub(crate) use sealed::fill_once;
-pub(crate) use trim::{hold, limit, trim};
+pub use sealed::fill_once;
+pub use trim::{hold, limit, trim};
 
 use crate::storage::{self, cache_dir};
 use crate::{Error, Result};
 
 /// A folder of [`cache_dir`]. The user may have pointed `EXLONG_GEN_CACHE` at a folder that holds other things, even
 /// one of the same name, so only entries that are named as ours are ever changed.
-pub(crate) struct Cache {
+pub struct Cache {
     pub name: &'static str,
     pub description: &'static str,
     entry: LazyLock<Regex>,
@@ -34,13 +34,13 @@ macro_rules! cache {
     };
 }
 
-pub(crate) static RUNS: Cache = cache!("runs", "tests found by earlier runs", r"([0-9a-f]{32}){1,2}\.jsonl");
-pub(crate) static PACKED: Cache = cache!("packed", "merged and packed weights", r"[0-9a-f]{32}-[a-z0-9]+\.packed");
-pub(crate) static CUDA: Cache = cache!("cuda", "compiled GPU kernels", r"[0-9a-f]{64}\.(cubin|checked)");
-pub(crate) static WORKERS: Cache = cache!("workers", "the programs that run tests", "[a-z0-9-]+-[0-9a-f]{24}");
-pub(crate) static BUILDS: Cache =
+pub static RUNS: Cache = cache!("runs", "tests found by earlier runs", r"([0-9a-f]{32}){1,2}\.jsonl");
+pub static PACKED: Cache = cache!("packed", "merged and packed weights", r"[0-9a-f]{32}-[a-z0-9]+\.packed");
+pub static CUDA: Cache = cache!("cuda", "compiled GPU kernels", r"[0-9a-f]{64}\.(cubin|checked)");
+pub static WORKERS: Cache = cache!("workers", "the programs that run tests", "[a-z0-9-]+-[0-9a-f]{24}");
+pub static BUILDS: Cache =
     cache!("builds", "built and instrumented copies of Java projects", r"(slot-)?[0-9a-f]{24}-[0-9]+(\.lock)?");
-pub(crate) static CACHES: [&Cache; 5] = [&RUNS, &PACKED, &CUDA, &WORKERS, &BUILDS];
+pub static CACHES: [&Cache; 5] = [&RUNS, &PACKED, &CUDA, &WORKERS, &BUILDS];
 
 fn pattern(text: &str) -> Regex {
     Regex::new(&format!("^({text})$")).expect("the patterns of names are valid")

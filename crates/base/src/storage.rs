@@ -1,35 +1,34 @@
 //! Where our caches live, how a file is written so that no reader sees half of it, and what becomes of half of it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 const PART: (&str, &str) = (".exlong-gen-", ".part");
 /// How the name of a scratch folder starts, and the file in it that is locked while it is in use.
-pub(crate) const SCRATCH_PREFIX: &str = "exlong-gen-";
-pub(crate) const SCRATCH_LOCK: &str = "scratch.lock";
+pub const SCRATCH_PREFIX: &str = "exlong-gen-";
+pub const SCRATCH_LOCK: &str = "scratch.lock";
 
 /// The folder of our own caches. All of it is safe to delete.
-pub(crate) fn cache_dir() -> PathBuf {
+pub fn cache_dir() -> PathBuf {
     path_from_env("EXLONG_GEN_CACHE").unwrap_or_else(|| user_cache_dir().join("exlong-gen"))
 }
 
 /// `XDG_CACHE_HOME`, else `~/.cache`.
-pub(crate) fn user_cache_dir() -> PathBuf {
+pub fn user_cache_dir() -> PathBuf {
     path_from_env("XDG_CACHE_HOME")
         .unwrap_or_else(|| std::env::home_dir().unwrap_or_else(std::env::temp_dir).join(".cache"))
 }
 
 /// The path in an environment variable; an empty one counts as unset.
-pub(crate) fn path_from_env(name: &str) -> Option<PathBuf> {
+pub fn path_from_env(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// Fills a file beside `path`, syncs it and renames it. A failure leaves nothing behind.
-pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let failed = |error| Error::io("write", path, error);
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder).map_err(failed)?;
@@ -40,7 +39,7 @@ pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut File) -> Resu
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     let mut file = builder.tempfile_in(folder).map_err(failed)?;
     #[cfg(unix)]
-    let _ = file.as_file().try_lock_shared();
+    lock::share(file.as_file());
     fill(file.as_file_mut())?;
     file.as_file().sync_all().map_err(failed)?;
     file.persist(path).map_err(|error| failed(error.error))?;
@@ -48,47 +47,32 @@ pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut File) -> Resu
 }
 
 /// Names what is still being written. Lock it meanwhile, or [`sweep_parts`] takes it for a killed run's.
-pub(crate) fn parts() -> tempfile::Builder<'static, 'static> {
+pub fn parts() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(PART.0).suffix(PART.1);
     builder
 }
 
-pub(crate) fn sweep_parts(folder: &Path) {
+pub fn sweep_parts(folder: &Path) {
     sweep(folder, |name| name.starts_with(PART.0) && name.ends_with(PART.1), Path::to_owned);
 }
 
-pub(crate) fn sweep_scratch_folders() {
+pub fn sweep_scratch_folders() {
     sweep(&std::env::temp_dir(), |name| name.starts_with(SCRATCH_PREFIX), |folder| folder.join(SCRATCH_LOCK));
 }
 
 fn sweep(folder: &Path, is_ours: impl Fn(&str) -> bool, lock_of: impl Fn(&Path) -> PathBuf) {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     for path in entries.filter(|entry| entry.file_name().to_str().is_some_and(&is_ours)).map(|entry| entry.path()) {
-        if let Some(_lock) = abandoned(&lock_of(&path)) {
+        if let Some(_lock) = lock::abandoned(&lock_of(&path)) {
             // One that cannot be removed only takes up space.
             let _ = remove_all(&path);
         }
     }
 }
 
-/// Takes the lock of a file or folder that nobody holds, and that nobody can be about to take.
-pub(crate) fn abandoned(lock: &Path) -> Option<File> {
-    const ABOUT_TO_LOCK: Duration = Duration::from_secs(2);
-    const WHERE_NOTHING_LOCKS: Duration = Duration::from_secs(7 * 24 * 3600);
-    let metadata = lock.metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_dir())?;
-    let age = metadata.modified().ok()?.elapsed().ok().filter(|&age| age >= ABOUT_TO_LOCK)?;
-    // NFS locks only what is open for writing.
-    let file = File::options().write(true).open(lock).or_else(|_| File::open(lock)).ok()?;
-    match file.try_lock() {
-        Ok(()) => Some(file),
-        Err(TryLockError::Error(_)) if age >= WHERE_NOTHING_LOCKS => Some(file),
-        Err(_) => None,
-    }
-}
-
 /// Removes a file or a folder, even if tests have left folders in it that may not be written.
-pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
+pub fn remove_all(path: &Path) -> io::Result<()> {
     if !path.symlink_metadata()?.is_dir() {
         return fs::remove_file(path);
     }

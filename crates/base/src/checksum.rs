@@ -13,14 +13,14 @@ const PIECE_BYTES: usize = 1 << 20;
 const MOST_READ_BYTES: u64 = 256 << 20;
 const SAMPLES: u64 = 16;
 
-pub(crate) fn of_bytes(bytes: &[u8]) -> [u8; 32] {
+pub fn of_bytes(bytes: &[u8]) -> [u8; 32] {
     let sums: Vec<_> = bytes.par_chunks(PIECE_BYTES).map(|piece| crc32fast::hash(piece).to_le_bytes()).collect();
     Digest::of(sums.as_flattened()).bytes()
 }
 
 /// Gives what [`of_bytes`] gives for all that was written to it.
 #[derive(Default)]
-pub(crate) struct Running {
+pub struct Running {
     sums: Digest,
     piece: crc32fast::Hasher,
     in_piece: usize,
@@ -52,7 +52,7 @@ impl Running {
 }
 
 /// Of a file's bytes. One of hundreds of megabytes is known by samples of them, and by its times.
-pub(crate) fn of_file(path: &Path) -> io::Result<[u8; 32]> {
+pub fn of_file(path: &Path) -> io::Result<[u8; 32]> {
     let metadata = path.metadata()?;
     let mut digest = Digest::of(metadata.len().to_le_bytes());
     // Opening a pipe would wait for ever.
@@ -82,7 +82,7 @@ pub(crate) fn of_file(path: &Path) -> io::Result<[u8; 32]> {
 }
 
 /// Of a file, or of the names and bytes of all the files below a folder. What cannot be read counts as absent.
-pub(crate) fn of_tree(root: &Path) -> [u8; 32] {
+pub fn of_tree(root: &Path) -> [u8; 32] {
     let mut walk = ignore::WalkBuilder::new(root);
     let entries = walk.standard_filters(false).sort_by_file_name(Ord::cmp).build().flatten();
     let files: Vec<_> = entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file()).collect();

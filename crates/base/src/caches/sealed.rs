@@ -16,7 +16,7 @@ const SEAL: &str = ".exlong-gen-seal";
 static HELD: Mutex<BTreeMap<PathBuf, Option<File>>> = Mutex::new(BTreeMap::new());
 
 /// Unless `folder` is sound, `fill` fills another, which then takes its place.
-pub(crate) fn fill_once(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+pub fn fill_once(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let held = || HELD.lock().unwrap_or_else(PoisonError::into_inner);
     let hold = || File::open(folder).ok().inspect(super::hold);
     if held().contains_key(folder) && folder.is_dir() {

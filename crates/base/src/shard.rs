@@ -8,15 +8,29 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
+/// Part `index` of `count`, from 0. It is made from text such as `"0/4"`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub(crate) struct Shard {
-    pub index: u32,
-    pub count: u32,
+pub struct Shard {
+    index: u32,
+    count: u32,
 }
 
 impl Shard {
     pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    pub fn index(self) -> u32 {
+        self.index
+    }
+
+    pub fn count(self) -> u32 {
+        self.count
+    }
+
+    /// Another part of the same whole.
+    pub fn part(self, index: u32) -> Self {
+        Self { index, ..self }
+    }
 
     /// Consecutive rows, since neighbours in a data set are the likeliest to share a prefix.
     pub fn rows(self, total: u64) -> Range<u64> {

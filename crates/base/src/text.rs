@@ -5,29 +5,25 @@ use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use indicatif::{BinaryBytes, DecimalBytes};
 
-use crate::{Error, Result};
+use crate::{Error, Result, size};
 
 /// Refuses a file of more than `most` bytes. It may be a pipe or a device, whose size says nothing.
-pub(crate) fn read_at_most(path: &Path, most: u64) -> Result<Vec<u8>> {
+pub fn read_at_most(path: &Path, most: u64) -> Result<Vec<u8>> {
     let failed = |error| Error::io("read", path, error);
     let (file, mut bytes) = (std::fs::File::open(path).map_err(failed)?, Vec::new());
     if file.metadata().map_err(failed)?.len() > most
         || file.take(most + 1).read_to_end(&mut bytes).map_err(failed)? as u64 > most
     {
-        let limit = if most.is_multiple_of(1024) && !most.is_multiple_of(1000) {
-            BinaryBytes(most).to_string()
-        } else {
-            DecimalBytes(most).to_string()
-        };
-        return Err(Error::input(format!("{} is over the limit of {}", path.display(), limit.replace(".00", ""))));
+        let is_binary = most.is_multiple_of(1024) && !most.is_multiple_of(1000);
+        let limit = if is_binary { size::binary(most) } else { size::decimal(most) };
+        return Err(Error::input(format!("{} is over the limit of {limit}", path.display())));
     }
     Ok(bytes)
 }
 
 /// A TOML file of settings. Its version is judged first, since a later one may have keys that this one does not know.
-pub(crate) fn versioned_toml<T: serde::de::DeserializeOwned>(
+pub fn versioned_toml<T: serde::de::DeserializeOwned>(
     text: &str,
     known: i64,
 ) -> Result<T, Box<dyn std::error::Error + Send + Sync>> {
@@ -41,7 +37,7 @@ pub(crate) fn versioned_toml<T: serde::de::DeserializeOwned>(
 }
 
 /// A BOM decides the encoding; else it is UTF-8, or failing that Latin-1. Every line ends in `\n`.
-pub(crate) fn decode(bytes: &[u8]) -> String {
+pub fn decode(bytes: &[u8]) -> String {
     with_newlines(&guess(bytes).decode(bytes).0)
 }
 
@@ -56,7 +52,7 @@ fn with_newlines(text: &str) -> String {
 
 /// A replacement in [`Editable::text`]. Its own lines end in `\n`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Edit {
+pub struct Edit {
     pub range: Range<usize>,
     pub text: String,
 }
@@ -68,7 +64,7 @@ impl Edit {
 }
 
 /// `text` with edits that do not overlap. Those at one place keep their order.
-pub(crate) fn edited(text: &str, edits: &[Edit]) -> String {
+pub fn edited(text: &str, edits: &[Edit]) -> String {
     let mut edits: Vec<_> = edits.iter().collect();
     edits.sort_by_key(|edit| edit.range.start);
     let (mut result, mut from) = (String::new(), 0);
@@ -81,7 +77,7 @@ pub(crate) fn edited(text: &str, edits: &[Edit]) -> String {
 
 /// A file's text, and how to save it again as its author did.
 #[derive(Debug, Clone)]
-pub(crate) struct Editable {
+pub struct Editable {
     /// Without a BOM. Every line ends in `\n`.
     pub text: String,
     /// With the BOM and the line ends as saved.

@@ -9,17 +9,32 @@ use crate::{Error, Result};
 /// Stands for no limit, and can still be added to an `Instant`.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
+/// Asks work to stop, from any thread. Finished work is kept, and the call that was running gives an
+/// [`Interrupted`](crate::ErrorKind::Interrupted) error. Clones share one request.
+#[derive(Debug, Clone, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// The time that work may take, and the request that ends it sooner.
 #[derive(Debug, Clone)]
-pub(crate) struct Budget {
+pub struct Budget {
     pub deadline: Instant,
-    /// Raised by Ctrl-C.
-    pub interrupt: Arc<AtomicBool>,
+    pub cancel: Cancel,
 }
 
 impl Budget {
     /// Starts now.
-    pub fn new(limit: Option<Duration>, interrupt: Arc<AtomicBool>) -> Self {
-        Self { deadline: Instant::now() + limit.unwrap_or(FOREVER).min(FOREVER), interrupt }
+    pub fn new(limit: Option<Duration>, cancel: Cancel) -> Self {
+        Self { deadline: Instant::now() + limit.unwrap_or(FOREVER).min(FOREVER), cancel }
     }
 
     pub fn left(&self) -> Duration {
@@ -28,7 +43,7 @@ impl Budget {
 
     /// A budget for one stage, which ends no later than this one.
     pub fn at_most(&self, time: Duration) -> Self {
-        Self::new(Some(time.min(self.left())), self.interrupt.clone())
+        Self::new(Some(time.min(self.left())), self.cancel.clone())
     }
 
     /// A budget for a share of the time that is left.
@@ -37,7 +52,7 @@ impl Budget {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.interrupt.load(Ordering::Relaxed)
+        self.cancel.is_cancelled()
     }
 
     pub fn is_spent(&self) -> bool {

@@ -3,7 +3,7 @@
 use sha2::{Digest as _, Sha256};
 
 #[derive(Clone, Default)]
-pub(crate) struct Digest(Sha256);
+pub struct Digest(Sha256);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
@@ -42,6 +42,14 @@ impl Digest {
     pub fn short_hex(self, digits: usize) -> String {
         format!("{:.digits$x}", self.0.finalize())
     }
+}
+
+/// Stirs `value` into `state`, with SplitMix64's finaliser. Stored outputs depend on it: never change it.
+pub fn mix(state: u64, value: u64) -> u64 {
+    let mut bits = state ^ value.wrapping_add(1).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::{BUILDS, CACHES, RUNS, is_named, pattern, sizes_in};
-use crate::storage::{self, abandoned};
-use crate::{Error, Result};
+use crate::lock::abandoned;
+use crate::{Error, Result, storage};
 
 const LIMIT_VARIABLE: &str = "EXLONG_GEN_CACHE_GB";
 /// Room for the largest preset at q8, beside a few projects.
@@ -14,7 +14,7 @@ const DEFAULT_GIGABYTES: f64 = 20.0;
 const MOST_IDLE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// In bytes.
-pub(crate) fn limit() -> Result<u64> {
+pub fn limit() -> Result<u64> {
     let Some(text) = std::env::var_os(LIMIT_VARIABLE).filter(|text| !text.is_empty()) else {
         return Ok((DEFAULT_GIGABYTES * 1e9) as u64);
     };
@@ -26,16 +26,16 @@ pub(crate) fn limit() -> Result<u64> {
 }
 
 /// Dates an entry, and keeps it from being removed for as long as the file is open or mapped.
-pub(crate) fn hold(entry: &File) {
+pub fn hold(entry: &File) {
     // Where this fails, the entry may have to be made again.
-    let _ = entry.try_lock_shared();
+    crate::lock::share(entry);
     let (times, now) = (FileTimes::new(), SystemTime::now());
     let is_folder = entry.metadata().is_ok_and(|metadata| metadata.is_dir());
     let _ = entry.set_times(if is_folder { times.set_modified(now) } else { times.set_accessed(now) });
 }
 
 /// Brings the caches within their limit, as far as what is not in use allows. Call it when they have grown.
-pub(crate) fn trim() {
+pub fn trim() {
     super::make_private();
     let Ok(limit) = limit() else { return };
     let entries = CACHES.iter().flat_map(|cache| cache.entries()).filter(|entry| !is_lock(entry));

@@ -32,20 +32,22 @@ impl Error {
         Self { kind, message, hint: None, source: None }
     }
 
-    pub(crate) fn input(message: impl Into<String>) -> Self {
+    /// The caller's arguments or files are wrong.
+    pub fn input(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Input, message.into())
     }
 
-    pub(crate) fn environment(message: impl Into<String>) -> Self {
+    /// Something is missing from the machine.
+    pub fn environment(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Environment, message.into())
     }
 
-    pub(crate) fn interrupted() -> Self {
+    pub fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "interrupted".into())
     }
 
     /// A failed file operation; `action` is a verb such as "read".
-    pub(crate) fn io(action: &str, path: &Path, source: std::io::Error) -> Self {
+    pub fn io(action: &str, path: &Path, source: std::io::Error) -> Self {
         use std::io::ErrorKind::*;
         let message = format!("cannot {action} {}", path.display());
         match source.kind() {
@@ -60,18 +62,18 @@ impl Error {
         .with_source(source)
     }
 
-    pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
     }
 
-    pub(crate) fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+    pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         self.source = Some(source.into());
         self
     }
 
     /// With `new` for each `old` in its message.
-    pub(crate) fn with_replaced(mut self, old: &str, new: &str) -> Self {
+    pub fn with_replaced(mut self, old: &str, new: &str) -> Self {
         self.message = self.message.replace(old, new);
         self
     }
@@ -87,7 +89,7 @@ impl Error {
     }
 
     /// The message followed by each of its causes, on one line.
-    pub(crate) fn with_causes(&self) -> String {
+    pub fn with_causes(&self) -> String {
         let chain = std::iter::successors(Some(self as &dyn std::error::Error), |error| error.source());
         chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
     }
