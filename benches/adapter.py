@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import peers
-from drills import MADE_UP, Row, drill
+from training_rows import MADE_UP, Row, run_tool
 from safetensors.numpy import load_file, save_file
 
 CARD = peers.ROOT / "models/small-java"
@@ -85,7 +85,7 @@ def main() -> None:
 
     def rows_of(libraries: list[str], throws: int) -> list[Row]:
         found = {library: work / "rows" / f"{library.replace(':', '-')}.jsonl" for library in libraries}
-        return [row for own, file in found.items() for row in drill(binary, own, work, ["--throws", str(throws)], file)]
+        return [row for own, file in found.items() for row in run_tool(own, work, ["--throws", str(throws)], file)]
 
     libraries = [line.split("\t")[0] for line in (CARD / "libraries.tsv").read_text().splitlines()[1:]]
     training = varied(rows_of(libraries, THROWS_EACH) + rows_of([MADE_UP], 10_000))

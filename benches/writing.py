@@ -1,7 +1,7 @@
 """How often the model alone writes a verified test, on libraries that its adapter never saw.
 
 The control is the same scaffold on a checkpoint whose logits are all zero. Needs a JDK and Maven.
-A run that was stopped goes on where it was; delete marks/ in the work folder to measure again.
+A run that was stopped goes on where it was; delete scores/ in the work folder to measure again.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import struct
 from pathlib import Path
 
 import peers
-from drills import Row, drill
+from training_rows import Row, run_tool
 
 # Each with whether Maven Central has its tests, from which a prompt may take a related one.
 LIBRARIES = {
@@ -83,8 +83,8 @@ def with_interval(values: list[int]) -> str:
     return f"{100 * sum(values) / len(values):.0f} ({means[RESAMPLES // 40]:.0f} to {means[-RESAMPLES // 40]:.0f})"
 
 
-def verified(marks: list[Row]) -> list[int]:
-    return [int(mark["status"] == "verified") for mark in marks]
+def verified(scores: list[Row]) -> list[int]:
+    return [int(score["status"] == "verified") for score in scores]
 
 
 def main() -> None:
@@ -96,25 +96,25 @@ def main() -> None:
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION")
     arguments = parser.parse_args()
-    binary, work = (arguments.binary or peers.build_ours()).resolve(), arguments.work.resolve()
+    work = arguments.work.resolve()
 
     print("| | throws | written | compile | pass | verified | ThrowCov % | points behind the first | by library |")
     print("|---|---|---|---|---|---|---|---|---|")
     first: list[int] = []
     for setting in arguments.settings:
         kind, flags = SETTINGS[setting]
-        flags = [*flags, *model_flags(kind, arguments.adapter, work), "--mark", "--throws", str(arguments.throws)]
-        folder = work / "marks" / f"{setting.replace('adapter', Path(arguments.adapter).name)}, {arguments.throws}"
-        marks, each = [], []
+        flags = [*flags, *model_flags(kind, arguments.adapter, work), "--throws", str(arguments.throws)]
+        folder = work / "scores" / f"{setting.replace('adapter', Path(arguments.adapter).name)}, {arguments.throws}"
+        scores, each = [], []
         for library in arguments.libraries:
             result, threads = folder / f"{library.replace(':', '-')}.jsonl", ["--threads", str(arguments.threads)]
-            own = drill(binary, library, work, flags + threads, result, LIBRARIES.get(library, False))
+            own = run_tool(library, work, flags + threads, result, LIBRARIES.get(library, False))
             each.append(f"{sum(verified(own))}/{len(own)}")
-            marks += own
-        counts = [sum(mark["status"] in STAGES[stage:] for mark in marks) for stage in range(len(STAGES))]
-        behind = with_interval([a - b for a, b in zip(first, verified(marks), strict=True)]) if first else ""
-        first = first or verified(marks)
-        cells = [setting, len(marks), *counts, with_interval(verified(marks)), behind, " ".join(each)]
+            scores += own
+        counts = [sum(score["status"] in STAGES[stage:] for score in scores) for stage in range(len(STAGES))]
+        behind = with_interval([a - b for a, b in zip(first, verified(scores), strict=True)]) if first else ""
+        first = first or verified(scores)
+        cells = [setting, len(scores), *counts, with_interval(verified(scores)), behind, " ".join(each)]
         print("|", " | ".join(map(str, cells)), "|")
 
 

@@ -6,21 +6,22 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use exlong_base::{Error, size, storage};
+use exlong_engine::model::inventory;
+use exlong_engine::model::preset::{self, Preset};
+use exlong_engine::{backend, memory};
 use exlong_kernels::{Cpu, Isa};
+use exlong_testgen::contain::Protection;
 use serde::Serialize;
-
-use crate::contain::Protection;
-use crate::model::inventory;
-use crate::model::preset::{self, Preset};
-use crate::{backend, memory};
 
 /// Gradle and Maven each start a JVM.
 const TOOL_TIME_LIMIT: Duration = Duration::from_secs(30);
 /// The default model on the CPU, at q8 and at q4.
 const DEFAULT_MODEL_BYTES: [u64; 2] = [10_000_000_000, 6_000_000_000];
 
-#[derive(Serialize)]
-pub(crate) struct Check {
+/// One thing that a machine may have.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Check {
     pub name: &'static str,
     pub usable: bool,
     pub detail: String,
@@ -38,7 +39,7 @@ impl Check {
 }
 
 /// Uses no network.
-pub(crate) fn examine() -> Vec<Check> {
+pub fn examine() -> Vec<Check> {
     let checks: &[fn() -> Check] = &[gpu, cpu, free_memory, cache, models, containment, jdk, maven, gradle, python];
     std::thread::scope(|scope| {
         let running: Vec<_> = checks.iter().map(|check| scope.spawn(check)).collect();
@@ -127,7 +128,7 @@ fn gradle() -> Check {
 }
 
 fn python() -> Check {
-    match crate::python::describe_interpreter() {
+    match exlong_python::describe_interpreter() {
         Ok(description) => Check::usable("Python", description),
         Err(error) => {
             let remedy = format!("only `cover` needs it: {}", error.hint().unwrap_or("install Python 3.9 or later"));

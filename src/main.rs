@@ -1,3 +1,5 @@
+mod cli;
+
 fn main() -> std::process::ExitCode {
-    exlong_gen::cli::main()
+    cli::main()
 }

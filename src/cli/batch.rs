@@ -5,18 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
-use exlong_base::{Error, Result, Shard};
+use exlong_gen::batch::{Batch, Format, Input, Options, Tally, is_method_end};
+use exlong_gen::{Decoding, Device, Engine, Error, Result, Shard, Statistics};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::Outcome;
 use super::console::{Console, LOG_INTERVAL};
 use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
 use super::options::ModelArgs;
-use crate::batch::{Batch, Format, Input, Options, StopRule, Tally, model_digest};
-use crate::java::MethodEnd;
-use crate::model::Model;
-use crate::{Decoding, Device, Engine, Statistics};
+use super::{Outcome, choices};
 
 #[derive(Args)]
 pub(super) struct BatchArgs {
@@ -29,7 +26,7 @@ pub(super) struct BatchArgs {
     output: PathBuf,
 
     /// The layout of the output
-    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
+    #[arg(long, value_parser = choices::format(), default_value = "jsonl")]
     format: Format,
 
     /// Also stop at the closing brace of the Java test method
@@ -56,11 +53,12 @@ pub(super) struct BatchArgs {
 }
 
 pub(super) fn run(args: &BatchArgs, console: &Console) -> Result<Outcome> {
-    let chosen = args.decoding.resolve(Decoding::default())?;
+    let chosen = args.decoding.resolve()?;
+    let decoding = chosen.decoding.over(Decoding::default())?;
     if chosen.context.is_some() {
         console.notice("the context setting has no effect here: batch sends each prompt as it stands");
     }
-    if args.format == Format::Exlong && chosen.decoding.samples > 1 {
+    if args.format == Format::Exlong && decoding.samples > 1 {
         console
             .notice("each sample gets its own line; exLong's evaluation expects one line for each row of its data set");
     }
@@ -70,10 +68,8 @@ pub(super) fn run(args: &BatchArgs, console: &Console) -> Result<Outcome> {
             .inspect(|shard| console.notice(&format!("running shard {shard}, as a task of a Slurm job array")))
             .unwrap_or(Shard::WHOLE),
     };
-    let method_end: StopRule = |engine| Box::new(MethodEnd::new(engine.tokenizer().clone()));
-    let method_end = args.stop_at_method_end.then_some(method_end);
-    let options =
-        Options { decoding: chosen.decoding, format: args.format, shard, method_end, overwrite: args.overwrite };
+    let stop = args.stop_at_method_end.then_some(is_method_end as _);
+    let options = Options { decoding, format: args.format, shard, stop, overwrite: args.overwrite };
 
     let progress = console.progress();
     let interrupt = Interrupt::install();
@@ -83,12 +79,9 @@ pub(super) fn run(args: &BatchArgs, console: &Console) -> Result<Outcome> {
     }
     let tally = to_file_or_stdout(&args.output, console, |output| {
         let batch = Batch::claim(input, output, options, &progress)?;
-        let model_options = args.model.options();
-        let model = Model::open(&model_options, &progress)?;
-        let (mut engine, digest) = (Engine::replicated(&model, &model_options, &progress)?, model_digest(&model)?);
-        drop(model);
+        let mut engine = Engine::load(&args.model.options(), &progress)?;
         let mut meter = Meter::new(console, &engine);
-        let tally = batch.run(&mut engine, digest, interrupt.defer(), |tally, engine| meter.show(tally, engine));
+        let tally = batch.run(&mut engine, interrupt.defer(), |tally, engine| meter.show(tally, engine));
         match &tally {
             Ok(tally) => meter.summarise(tally, &engine.statistics()),
             // Dropping it would wait for the step that is running, which for a large model on a CPU is long.
@@ -109,10 +102,10 @@ pub(super) fn to_file_or_stdout<T>(
     if path != "-" && path != "/dev/stdout" {
         return write(path);
     }
-    let folder = crate::contain::Scratch::new()?;
+    let folder = exlong_gen::internal::Scratch::new()?;
     let path = folder.path().join("output.jsonl");
     let value = write(&path).map_err(|error| match error.kind() {
-        exlong_base::ErrorKind::Interrupted => {
+        exlong_gen::ErrorKind::Interrupted => {
             error.with_hint("with -o FILE, finished rows are kept and a run can go on")
         }
         _ => error,

@@ -2,15 +2,13 @@
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
-use exlong_base::Result;
+use exlong_gen::models::{self, Perplexity, Speed, Workload};
+use exlong_gen::{Engine, Result};
 use serde::Serialize;
 
 use super::Outcome;
 use super::console::Console;
 use super::options::ModelArgs;
-use crate::Engine;
-use crate::engine::{Speed, Workload};
-use crate::model::Model;
 
 #[derive(Args)]
 pub(super) struct BenchArgs {
@@ -71,9 +69,12 @@ struct Report<'a> {
 pub(super) fn run(args: &BenchArgs, console: &Console) -> Result<Outcome> {
     let (options, progress) = (args.model.options(), console.progress());
     if let Some(text) = &args.perplexity {
-        return super::perplexity::run(text, args.prompt_tokens, args.json, &options, console);
+        let scored = models::perplexity(text, args.prompt_tokens, &options, &progress)?;
+        let Perplexity { model, precision, device, perplexity, tokens, .. } = &scored;
+        let line = format!("{model} at {precision} on {device}: perplexity {perplexity:.4} over {tokens} tokens\n");
+        return if args.json { console.print_json(&scored) } else { console.print(&line) }.map(|()| Outcome::Done);
     }
-    let mut engine = Engine::from_model(&Model::open(&options, &progress)?, &options, &progress)?;
+    let mut engine = Engine::load_on_one_device(&options, &progress)?;
     let &BenchArgs { prompt_tokens, new_tokens, prompts, samples, .. } = args;
     let workload = Workload { prompt_tokens, new_tokens, prompts, samples };
     let runs = engine.measure(workload, args.repeats, args.seed)?;

@@ -1,12 +1,11 @@
 //! `check-gpu`: compares every CUDA kernel with its reference.
 
 use clap::Args;
-use exlong_base::{Error, Result};
+use exlong_gen::models::{self, Variant};
+use exlong_gen::{Device, Error, Precision, Result};
 use serde_json::json;
 
 use super::{Console, Outcome};
-use crate::backend::cuda::{self, Variant};
-use crate::{Device, Precision};
 
 #[derive(Args)]
 pub(super) struct CheckGpuArgs {
@@ -56,13 +55,13 @@ pub(super) fn run(args: &CheckGpuArgs, console: &Console) -> Result<Outcome> {
                 }
             };
             for &capability in &args.compile_for {
-                let bytes = cuda::compile_kernels(variant, capability)?;
+                let bytes = models::compile_kernels(variant, capability)?;
                 report(json!({"capability": capability, "bytes": bytes}), format!("sm_{capability}: {bytes} bytes"))?;
             }
             if !args.compile_for.is_empty() {
                 continue;
             }
-            for finding in cuda::check_kernels(card, variant)? {
+            for finding in models::check_kernels(card, variant)? {
                 let verdict = if finding.passed { "ok" } else { "FAILED" };
                 let line = format!(
                     "{:<46} error {:.4} of {:.4} allowed  {verdict}",

@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use exlong_base::{Budget, Error, Result, text};
+use exlong_gen::internal::run_checks;
+use exlong_gen::{Error, Project, Result};
 
 use super::interrupt::Interrupt;
 use super::{Console, Outcome};
-use crate::Project;
-
-const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 
 #[derive(Args)]
 pub(super) struct CheckTestsArgs {
@@ -27,14 +25,8 @@ pub(super) struct CheckTestsArgs {
 }
 
 pub(super) fn run(args: &CheckTestsArgs, console: &Console) -> Result<Outcome> {
-    let script = text::decode(&text::read_at_most(&args.script, MAX_SCRIPT_BYTES)?);
-    let steps: Result<Vec<_>, _> = serde_json::Deserializer::from_str(&script).into_iter().collect();
-    let steps =
-        steps.map_err(|error| Error::input(format!("cannot read {}", args.script.display())).with_source(error))?;
-    let project = Project::open(&args.project, &console.progress())?;
-    let budget = Budget::new(None, Interrupt::install().defer().clone());
-    project.run_checks(args.classpath.as_deref(), &args.env.variables(), &steps, &budget, |row| {
-        console.print_json(&row)
-    })?;
-    Ok(Outcome::Done)
+    let script = std::fs::read_to_string(&args.script).map_err(|error| Error::io("read", &args.script, error))?;
+    let (project, cancel) = (Project::open(&args.project, &console.progress())?, Interrupt::install().defer());
+    let (classpath, variables) = (args.classpath.as_deref(), args.env.variables());
+    run_checks(&project, classpath, &variables, &script, cancel, |row| console.print_json(&row)).map(|()| Outcome::Done)
 }

@@ -4,22 +4,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use exlong_base::{Error, Result};
+use exlong_gen::completer::Prompter;
+use exlong_gen::dataset::{self, Row};
+use exlong_gen::{Changes, Error, Report, Result, RunOptions, Session, Strategy, Variables};
 use serde::Serialize;
 
-use super::Console;
-use crate::refine::{FileChange, Report, diff};
-use crate::{Checking, Strategy, Variables};
+use super::{Console, choices};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Checking")]
 pub(super) struct CheckArgs {
     /// Who writes the tests
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_parser = choices::strategy(), default_value = "best")]
     strategy: Strategy,
 
     /// The most times that the model repairs its tests for one target
-    #[arg(long, value_name = "N", default_value_t = Checking::default().rounds)]
+    #[arg(long, value_name = "N", default_value_t = RunOptions::default().rounds)]
     rounds: usize,
 
     /// End the whole run within this time, keeping what was verified
@@ -64,20 +64,12 @@ pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl CheckArgs {
-    pub fn may_ask_model(&self) -> bool {
-        self.strategy != Strategy::Solver
-    }
-
-    pub fn checking(&self) -> Checking {
-        let (Self { strategy, rounds, time_limit, test_timeout, env }, defaults) = (self.clone(), Checking::default());
-        Checking {
-            strategy,
-            rounds,
-            time_limit,
-            test_timeout: test_timeout.unwrap_or(defaults.test_timeout),
-            env: env.variables(),
-            ..defaults
-        }
+    pub fn options(&self, fresh: bool) -> RunOptions {
+        let mut options = RunOptions::default();
+        (options.strategy, options.rounds, options.time_limit) = (self.strategy, self.rounds, self.time_limit);
+        options.test_timeout = self.test_timeout.unwrap_or(options.test_timeout);
+        (options.env, options.fresh) = (self.env.variables(), fresh);
+        options
     }
 }
 
@@ -118,32 +110,36 @@ impl OutputArgs {
     /// Writes the changes with `--write`; else prints them as a diff, unless stdout is for JSON.
     pub fn deliver(
         &self,
-        (changes, root): (&[FileChange], &Path),
+        changes: &Changes,
         results: &[impl Serialize],
-        report: impl FnOnce() -> Report,
+        report: &Report,
         console: &Console,
     ) -> Result<()> {
         if self.write {
-            FileChange::write_all(changes, root)?;
+            changes.write()?;
         }
         if self.json {
             results.iter().try_for_each(|result| console.print_json(result))?;
         } else if !self.write {
-            console.print_bytes(&diff(changes, root))?;
+            console.print_bytes(&changes.diff())?;
         }
-        self.report.as_ref().map_or(Ok(()), |path| report().write(path))
+        self.report.as_ref().map_or(Ok(()), |path| report.write(path))
+    }
+
+    pub fn export(&self, session: &Session, rows: impl FnOnce(&Prompter) -> Result<Vec<Row>>) -> Result<()> {
+        self.export.as_ref().map_or(Ok(()), |path| dataset::write(path, &rows(&session.prompter()?)?))
     }
 
     /// The closing lines. The summary is the result where stdout has no other.
-    pub fn conclude(&self, summary: &str, changes: &[FileChange], console: &Console) -> Result<()> {
+    pub fn conclude(&self, summary: &str, changes: &Changes, console: &Console) -> Result<()> {
         if self.write && !self.json {
             console.print(&format!("{}\n", summary.trim_start()))?;
         } else {
             console.notice(summary);
         }
         if self.write {
-            changes.iter().for_each(|change| console.notice(&format!("wrote {}", change.path)));
-        } else if !changes.is_empty() {
+            changes.paths().iter().for_each(|path| console.notice(&format!("wrote {path}")));
+        } else if !changes.paths().is_empty() {
             console.notice("nothing in the project has changed; --write applies this");
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
-use exlong_base::Result;
+use exlong_gen::Result;
 
 use super::console::Console;
 use super::{Cli, Outcome};

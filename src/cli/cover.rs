@@ -3,16 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use exlong_base::{Budget, Error, Result, Shard};
+use exlong_gen::python::{self, Job};
+use exlong_gen::{Error, Result, Session, Shard};
 
 use super::checking::{CheckArgs, OutputArgs};
 use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
-use super::late::Late;
 use super::options::ModelArgs;
 use super::{Console, Outcome};
-use crate::Decoding;
-use crate::python::{self, Job, Scope, Wanted, Writer};
 
 #[derive(Args)]
 #[command(mut_arg("context", |arg| arg.hide(true)))]
@@ -68,52 +66,39 @@ pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
         return Err(Error::input("cover has to run the code, to learn what lacks tests and what they should expect")
             .with_hint("drop --no-verify; the code runs in a scratch copy, and nothing changes without --write"));
     }
-    let (chosen, checking) = (args.decoding.resolve(Decoding::default())?, args.check.checking());
-    args.output.check()?;
-    if chosen.context.is_some() {
+    let (config, output, repairs) = (args.decoding.resolve()?, &args.output, !args.repair.is_empty());
+    output.check()?;
+    if config.context.is_some() {
         console.notice("the context setting has no effect here: it shapes the prompts of Java tests");
     }
-    let (decoding, repairs) = (chosen.decoding, !args.repair.is_empty());
     if repairs && !args.paths.is_empty() {
         console.notice(&format!("passing over {}: --repair writes no new tests", args.paths[0].display()));
     }
-    let budget = Budget::new(checking.time_limit, Interrupt::install().flag());
-    let (options, progress) = (args.model.options(), console.progress());
-    let (paths, wanted) = if repairs { (&args.repair, Wanted::Tests) } else { (&args.paths, Wanted::Code) };
-    let scope = Scope::new(paths, args.project.as_deref(), wanted)?;
-    let may_be_asked = args.check.may_ask_model() && !args.measure;
-    let mut models = Late::<Writer>::new(options, &args.decoding, &progress, may_be_asked)?;
     let job = Job {
-        scope,
-        shard: args.shard.unwrap_or(Shard::WHOLE),
+        paths: if repairs { &args.repair } else { &args.paths }.clone(),
+        project: args.project.clone(),
         python: args.python.clone(),
-        seed: decoding.seed,
-        key: models.key(&checking)?,
-        checking,
-        is_fresh: args.fresh,
-        only_measures: args.measure,
+        shard: args.shard,
+        options: args.check.options(args.fresh),
     };
-    let (output, root) = (&args.output, &job.scope.root);
-    let project = root.file_name().unwrap_or_default().to_string_lossy();
-    Interrupt::install().defer();
+    let mut session = Session::new(args.model.options(), &console.progress());
+    (session.decoding, session.cancel) = (config.decoding, Interrupt::install().defer().clone());
 
     let outcome = if repairs {
-        let repaired = python::repair(&job, &mut models, &budget, &progress)?;
-        output.deliver((&repaired.changes, root), &repaired.results, || repaired.report(&project), console)?;
+        let repaired = python::repair(&mut session, &job)?;
+        output.deliver(&repaired.changes, &repaired.results, &repaired.report(), console)?;
         output.conclude(&repaired.summary(), &repaired.changes, console)?;
-        if repaired.is_whole() { Outcome::Done } else { Outcome::SomeFailed }
+        Ok(if repaired.is_whole() { Outcome::Done } else { Outcome::SomeFailed })
     } else {
-        let covered = python::cover(&job, &mut models, &budget, &progress)?;
-        output.deliver((&covered.changes, root), &covered.results, || covered.report(&project), console)?;
-        models.export(output.export.as_deref(), |settings, tokenizer| covered.rows(&project, settings, tokenizer))?;
+        let covered = if args.measure { python::measure } else { python::cover }(&mut session, &job)?;
+        output.deliver(&covered.changes, &covered.results, &covered.report(), console)?;
+        output.export(&session, |prompter| covered.rows(prompter))?;
         if args.measure && !output.json {
             console.print(&(covered.summary() + "\n"))?;
         } else {
             output.conclude(&covered.summary(), &covered.changes, console)?;
         }
-        budget.fail_if_interrupted()?;
-        covered.fail_if_crashed()?;
-        Outcome::Done
+        covered.fail_if_crashed().map(|()| Outcome::Done)
     };
-    budget.fail_if_interrupted().map(|()| outcome)
+    if session.cancel.is_cancelled() { Err(Error::interrupted()) } else { outcome }
 }

@@ -1,11 +1,10 @@
 //! `exlong-gen doctor`
 
 use clap::Args;
-use exlong_base::Result;
+use exlong_gen::{Result, doctor};
 
 use super::Outcome;
 use super::console::Console;
-use crate::doctor;
 
 #[derive(Args)]
 pub(super) struct DoctorArgs {

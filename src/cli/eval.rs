@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use exlong_base::{Budget, Error, Progress, Result};
+use exlong_gen::batch::local_file;
+use exlong_gen::eval::{Job, Report, evaluate};
+use exlong_gen::mine::View;
+use exlong_gen::{Error, Progress, Result};
 use serde::Serialize;
 
 use super::checking::seconds;
 use super::interrupt::Interrupt;
-use super::{Console, Outcome};
-use crate::dataset::View;
-use crate::eval::{Examples, Report, Run, Running, evaluate};
+use super::{Console, Outcome, choices};
 
 #[derive(Args)]
 pub(super) struct EvalArgs {
@@ -31,7 +32,7 @@ pub(super) struct EvalArgs {
     ids: Option<PathBuf>,
 
     /// What is scored as one [default: developer where the data has answers]
-    #[arg(long, value_enum, help_heading = "What")]
+    #[arg(long, value_parser = choices::view(), help_heading = "What")]
     view: Option<View>,
 
     /// The project of all the examples [default: where each row was mined]
@@ -72,26 +73,26 @@ pub(super) struct EvalArgs {
 
 pub(super) fn run(args: &EvalArgs, console: &Console) -> Result<Outcome> {
     let progress = console.progress();
-    let (mut examples, runs) = args.read(&progress)?;
-    args.view.map(|view| examples.view(view)).transpose()?;
-    args.ids.as_ref().map(|file| examples.keep(file)).transpose()?;
-    if let Some(folder) = args.project.iter().chain(&args.projects).find(|folder| !folder.exists()) {
-        return Err(Error::input(format!("there is no folder {}", folder.display())));
-    }
     // A folder that cannot be written should not come to light only after every test has run.
     if let Some(folder) = &args.output {
         let tried = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
         tried.map_err(|error| Error::input(format!("cannot write into {}", folder.display())).with_source(error))?;
     }
-    let running = (!args.no_verify).then(|| Running {
+    let job = Job {
+        data: named(&args.data, &progress)?,
+        runs: args.runs.iter().map(|run| named(run, &progress)).collect::<Result<_>>()?,
+        references: args.references,
+        ids: args.ids.clone(),
+        view: args.view,
         project: args.project.clone(),
-        checkouts: args.projects.clone(),
+        projects: args.projects.clone(),
         classpath: args.classpath.clone(),
-        variables: args.env.variables(),
-        timeout: args.test_timeout,
-        budget: Budget::new(None, Interrupt::install().defer().clone()),
-    });
-    let report = evaluate(&examples, &runs, running.as_ref(), args.seed, &progress)?;
+        env: args.env.variables(),
+        test_timeout: Some(args.test_timeout),
+        no_verify: args.no_verify,
+        seed: args.seed,
+    };
+    let report = evaluate(&job, Interrupt::install().defer(), &progress)?;
     args.output.as_ref().map(|folder| report.write(folder)).transpose()?;
     if args.json {
         print_json(&report, console)?
@@ -102,41 +103,13 @@ pub(super) fn run(args: &EvalArgs, console: &Console) -> Result<Outcome> {
     Ok(if report.problems.is_empty() { Outcome::Done } else { Outcome::SomeFailed })
 }
 
-impl EvalArgs {
-    fn read(&self, progress: &Progress) -> Result<(Examples, Vec<Run>)> {
-        let is_own_data = Run::holds_results(named(&self.data).1);
-        let given: Vec<_> =
-            is_own_data.then_some(&self.data).into_iter().chain(&self.runs).map(|run| named(run)).collect();
-        let mut runs = Vec::<Run>::new();
-        for (name, path) in &given {
-            let is_shared = given.iter().filter(|(other, _)| other == name).count() > 1;
-            let name = if is_shared { path.display().to_string() } else { name.clone() };
-            if runs.iter().any(|run| run.name == name) {
-                return Err(Error::input(format!("{name} is given twice")));
-            }
-            runs.push(Run::read(name, path, progress)?);
-        }
-        let examples = if is_own_data {
-            Examples::of_results(&runs, &self.data, progress)
-        } else {
-            Examples::read(&self.data, progress)
-        }?;
-        runs.extend(self.references.then(Run::references));
-        if runs.is_empty() {
-            let data = self.data.display();
-            return Err(Error::input("no run is named")
-                .with_hint(format!("make one with `exlong-gen batch {data} -o RUN.jsonl`, or add --references")));
-        }
-        Ok((examples, runs))
-    }
-}
-
 /// `NAME=FILE`, or a file that is named by its stem.
-fn named(run: &Path) -> (String, &Path) {
-    match run.to_str().and_then(|text| text.split_once('=')).filter(|_| !run.exists()) {
+fn named(run: &Path, progress: &Progress) -> Result<(String, PathBuf)> {
+    let (name, path) = match run.to_str().and_then(|text| text.split_once('=')).filter(|_| !run.exists()) {
         Some((name, path)) => (name.to_owned(), Path::new(path)),
         None => (run.file_stem().unwrap_or_default().to_string_lossy().into_owned(), run),
-    }
+    };
+    Ok((name, local_file(path, progress)?))
 }
 
 fn print_json(report: &Report, console: &Console) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use exlong_base::Cancel;
+use exlong_gen::Cancel;
 
 #[derive(Default)]
 pub(super) struct Interrupt {
@@ -24,18 +24,6 @@ impl Interrupt {
             STATE.cancel.cancel();
         });
         &STATE
-    }
-
-    pub fn flag(&self) -> Cancel {
-        self.cancel.clone()
-    }
-
-    /// During `work`, a signal is not deferred.
-    pub fn at_once<T>(&self, work: impl FnOnce() -> T) -> T {
-        let was_deferred = self.is_deferred.swap(false, Ordering::Relaxed);
-        let value = work();
-        self.is_deferred.store(was_deferred, Ordering::Relaxed);
-        value
     }
 
     /// From now on the first signal only cancels this.

@@ -1,16 +1,16 @@
 //! What the default command and `suite` share: their flags and their outputs.
 
+use std::time::Instant;
+
 use clap::Args;
-use exlong_base::{Budget, Error, Result};
+use exlong_gen::{Generator, Job, Result, Session, Suite};
 
 use super::Console;
 use super::checking::{CheckArgs, OutputArgs};
 use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
-use super::late::Late;
 use super::options::ModelArgs;
-use crate::java::{Findings, Plan};
-use crate::{Checking, Decoding, Generator, ModelOptions, Project, Strategy};
+use super::query::TargetArgs;
 
 #[derive(Args)]
 pub(super) struct JavaTestArgs {
@@ -36,43 +36,23 @@ pub(super) struct JavaTestArgs {
 }
 
 impl JavaTestArgs {
-    /// Finds mistakes in the flags, which should not wait for a build or a download. The time starts here.
-    pub fn start(&self) -> Result<(Checking, Budget)> {
-        self.decoding.resolve(Decoding::default())?;
+    /// Of `job`, only what picks the throws counts.
+    pub fn run(&self, target: &TargetArgs, mut job: Job, fresh: bool, console: &Console) -> Result<Suite> {
+        // Mistakes in the flags should not wait for a build or a download.
+        let config = self.decoding.resolve()?;
         self.output.check()?;
-        let checking = Checking { classpath: self.classpath.clone(), ..self.check.checking() };
-        if self.no_verify && checking.strategy == Strategy::Solver {
-            return Err(
-                Error::input("the solver has to run the code").with_hint("drop --no-verify or --strategy solver")
-            );
-        }
-        let budget = Budget::new(checking.time_limit, Interrupt::install().flag());
-        Ok((checking, budget))
-    }
+        let (started, interrupt, progress) = (Instant::now(), Interrupt::install(), console.progress());
+        let project = target.open(&progress)?;
+        (job.no_verify, job.will_write) = (self.no_verify, self.output.write);
+        (job.checking.options, job.checking.classpath) = (self.check.options(fresh), self.classpath.clone());
+        job.checking.time_limit = job.checking.time_limit.map(|limit| limit.saturating_sub(started.elapsed()));
 
-    /// With `afresh` the run is remembered, and goes on from earlier ones if that is false.
-    pub fn run<'p>(
-        &self,
-        project: &'p Project,
-        mut plan: Plan,
-        afresh: Option<bool>,
-        budget: &Budget,
-        console: &Console,
-    ) -> Result<Findings<'p>> {
-        let (progress, chosen) = (console.progress(), self.decoding.resolve(Decoding::default())?);
-        let options = ModelOptions { named_test: plan.names_test(), writes_java: true, ..self.model.options() };
-        (plan.verifies, plan.saves, plan.seed) = (!self.no_verify, self.output.write, chosen.decoding.seed);
-        plan.places |= self.output.write;
-        let mut models = Late::<Generator>::new(options, &self.decoding, &progress, self.check.may_ask_model())?;
-        if let Some(afresh) = afresh {
-            plan.resumes = Some((models.key(&plan.checking)?, afresh));
-        }
-        Interrupt::install().defer();
-        let findings = project.write_tests(&plan, &mut models, budget)?;
-
-        self.output.deliver((&findings.changes, project.root()), &findings.results, || findings.report(), console)?;
-        let export = self.output.export.as_deref();
-        models.export(export, |settings, tokenizer| findings.rows(chosen.context(), settings, tokenizer))?;
-        Ok(findings)
+        let mut generator = Generator::new(Session::new(self.model.options(), &progress));
+        generator.set_context(config.context.unwrap_or_default());
+        (generator.session.decoding, generator.session.cancel) = (config.decoding, interrupt.defer().clone());
+        let suite = generator.run(&project, &job)?;
+        self.output.deliver(&suite.changes, &suite.tests, &suite.report, console)?;
+        self.output.export(&generator.session, |prompter| suite.rows(prompter))?;
+        Ok(suite)
     }
 }

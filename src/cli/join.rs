@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use exlong_base::{Error, Result};
+use exlong_gen::batch::{Input, Shards};
+use exlong_gen::{Error, Result};
 
 use super::Outcome;
 use super::batch::to_file_or_stdout;
 use super::console::Console;
-use crate::batch::{Input, Shards};
 
 #[derive(Args)]
 pub(super) struct JoinArgs {

@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use exlong_base::Result;
+use exlong_gen::{ModelOptions, Precision, Result, models};
 
 use super::Outcome;
 use super::console::Console;
 use super::options::WeightsArgs;
-use crate::model::export;
-use crate::{ModelOptions, Precision};
 
 #[derive(Args)]
 pub(super) struct MergeArgs {
@@ -27,7 +25,7 @@ pub(super) struct MergeArgs {
 
 pub(super) fn run(args: &MergeArgs, console: &Console) -> Result<Outcome> {
     let options = ModelOptions { precision: args.precision, ..args.weights.options() };
-    let name = export::merge(&options, &args.output, &console.progress())?;
+    let name = models::merge(&options, &args.output, &console.progress())?;
     console.notice(&format!("wrote {name} to {}", args.output.display()));
     Ok(Outcome::Done)
 }

@@ -1,21 +1,18 @@
 //! `mine`: a data set from projects' own tests.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use exlong_base::{Budget, Error, ErrorKind, Result};
+use exlong_gen::batch::local_file;
+use exlong_gen::dataset::{self, Row, Split};
+use exlong_gen::mine::{self, Job, View};
+use exlong_gen::{Config, Context, Error, Result};
 
 use super::checking::seconds;
-use super::decoding::DecodingArgs;
 use super::interrupt::Interrupt;
 use super::options::WeightsArgs;
-use super::{Console, Outcome};
-use crate::dataset::{Mined, Row, Split, View};
-use crate::java::{Observations, Prompting, import};
-use crate::model::{Model, PromptFormat, Settings};
-use crate::{Context, Project};
+use super::{Console, Outcome, choices};
 
 #[derive(Args)]
 pub(super) struct MineArgs {
@@ -32,7 +29,7 @@ pub(super) struct MineArgs {
     import: Option<PathBuf>,
 
     /// What gets a row
-    #[arg(long, value_enum, default_value_t, help_heading = "What")]
+    #[arg(long, value_parser = choices::view(), default_value = "developer", help_heading = "What")]
     view: View,
 
     #[command(flatten)]
@@ -81,7 +78,7 @@ struct PromptArgs {
     with_name: bool,
 
     /// What a prompt shows beside the method [default: full]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = choices::context())]
     context: Option<Context>,
 
     /// Up to N rows for each example, each with another related test
@@ -103,9 +100,10 @@ struct PromptArgs {
 
 pub(super) fn run(args: &MineArgs, console: &Console) -> Result<Outcome> {
     let (progress, prompts) = (console.progress(), &args.prompts);
-    let context = prompts.context.unwrap_or(DecodingArgs::context_in(prompts.config.clone())?);
-    let folders = args.folders()?;
-    args.split.filter(|_| args.import.is_none()).map(|split| split.check(folders.len())).transpose()?;
+    let config = prompts.config.as_ref().map(Config::read).transpose()?.unwrap_or_default();
+    let mut projects = [args.projects.as_slice(), &args.project].concat();
+    projects.extend((projects.is_empty() && args.import.is_none()).then(|| ".".into()));
+    args.split.filter(|_| args.import.is_none()).map(|split| split.check(projects.len())).transpose()?;
     if let Some(output) =
         args.output.as_ref().filter(|output| output.exists() && output.is_dir() != args.split.is_some())
     {
@@ -113,91 +111,34 @@ pub(super) fn run(args: &MineArgs, console: &Console) -> Result<Outcome> {
             .with_hint("-o names a file, and with --split a folder"));
     }
 
-    let outline = Model::outline(&args.model.options(), &progress)?;
-    let tokenizer = match outline.tokenizer {
-        Ok(tokenizer) => Some(tokenizer),
-        // Without its template the rows would suit no model.
-        Err(error) if outline.settings.prompt_format == PromptFormat::Chat => return Err(error),
-        Err(error) => {
-            console
-                .notice(&format!("lengths are estimated, since the tokenizer cannot be had: {}", error.with_causes()));
-            None
-        }
-    };
-    let prompt_tokens = prompts.prompt_tokens.unwrap_or(outline.settings.prompt_tokens);
-    let prompting = Prompting {
-        context,
+    let job = Job {
+        projects,
+        import: args.import.as_ref().map(|source| local_file(source, &progress)).transpose()?,
+        view: args.view,
+        context: prompts.context.or(config.context).unwrap_or_default(),
         with_name: prompts.with_name,
         related: prompts.related.into(),
         same_related: prompts.same_related,
-        settings: &Settings { prompt_tokens, ..outline.settings },
-        tokenizer: tokenizer.as_deref(),
+        prompt_tokens: prompts.prompt_tokens,
+        no_verify: args.no_verify,
+        classpath: args.classpath.clone(),
+        env: args.env.variables(),
+        time_limit: args.time_limit,
     };
-
-    let mut rows = Vec::new();
-    let mut add = |name: &str, mined: Mined| {
-        mined.skipped.iter().for_each(|(name, skip)| progress.detail(format!("leaving out {name}: {}", skip.reason())));
-        console.notice(&format!("{name}: {}", mined.summary()));
-        rows.extend(mined.rows);
-    };
-    let (mut seen, mut failure) = (HashSet::new(), None);
-    if let Some(source) = &args.import {
-        add(&source.display().to_string(), import(source, &prompting, &progress)?);
-    }
-    for folder in &folders {
-        let project = Project::open(folder, &progress)?;
-        // One project that does not build should not cost the rows of the others.
-        let observations = match args.observe(&project) {
-            Err(error) if error.kind() == ErrorKind::Environment => {
-                console.notice(&format!("{}: taking traces from the call graph, since {error}", project.name()));
-                failure.get_or_insert(error);
-                Observations::default()
-            }
-            outcome => outcome?,
-        };
-        add(&project.name(), project.mine(args.view, &observations, &prompting, &mut seen));
-    }
-    args.deliver(&rows, console)?;
-    failure.map_or(Ok(Outcome::Done), Err)
+    let mined = mine::mine(&job, &args.model.options(), Interrupt::install().defer(), &progress)?;
+    args.deliver(&mined.rows, console)?;
+    mined.failure.map_or(Ok(Outcome::Done), Err)
 }
 
 impl MineArgs {
-    fn folders(&self) -> Result<Vec<PathBuf>> {
-        let mut folders = [self.projects.as_slice(), &self.project].concat();
-        if folders.is_empty() && self.import.is_none() {
-            folders.push(".".into());
-        }
-        let mut names = HashSet::new();
-        for folder in &folders {
-            let full = folder.canonicalize().map_err(|error| Error::io("open the project", folder, error))?;
-            let name = full.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if !names.insert(name.clone()) {
-                return Err(Error::input(format!("two projects are called {name}"))
-                    .with_hint("rows name a project by its folder, so rename one"));
-            }
-        }
-        Ok(folders)
-    }
-
-    fn observe(&self, project: &Project) -> Result<Observations> {
-        if self.no_verify {
-            return Ok(Observations::default());
-        }
-        project.observe(
-            self.classpath.as_deref(),
-            &self.env.variables(),
-            &Budget::new(self.time_limit, Interrupt::install().defer().clone()),
-        )
-    }
-
     fn deliver(&self, rows: &[Row], console: &Console) -> Result<()> {
         match (&self.output, self.split) {
             (None, _) => rows.iter().try_for_each(|row| console.print_json(row)),
-            (Some(file), None) => exlong_base::json_rows::write(file, rows),
+            (Some(file), None) => dataset::write(file, rows),
             (Some(folder), Some(split)) => split.apply(rows, self.seed)?.into_iter().try_for_each(|(part, rows)| {
                 let file = folder.join(format!("{part}.jsonl"));
                 console.notice(&format!("{}: {} rows", file.display(), rows.len()));
-                exlong_base::json_rows::write(&file, rows)
+                dataset::write(&file, rows)
             }),
         }
     }

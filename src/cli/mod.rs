@@ -5,23 +5,21 @@ mod bench;
 mod check_gpu;
 mod check_tests;
 mod checking;
+mod choices;
 mod completions;
 mod console;
 mod cover;
 mod decoding;
 mod doctor;
-mod drill;
 mod eval;
 mod interrupt;
 mod java_tests;
 mod join;
-mod late;
 mod logits;
 mod merge;
 mod mine;
 mod models;
 mod options;
-mod perplexity;
 mod prompt;
 mod query;
 mod suite;
@@ -33,7 +31,7 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use exlong_base::{ErrorKind, Result};
+use exlong_gen::{ErrorKind, Result};
 
 use console::Console;
 
@@ -95,8 +93,6 @@ enum Command {
     /// Print the script that completes this command in a shell
     Completions(completions::CompletionsArgs),
     #[command(hide = true)]
-    Drill(drill::DrillArgs),
-    #[command(hide = true)]
     Logits(logits::LogitsArgs),
     #[command(hide = true)]
     CheckTests(check_tests::CheckTestsArgs),
@@ -119,7 +115,6 @@ fn run(cli: Cli, console: &Console) -> Result<Outcome> {
         Some(Command::Mine(args)) => mine::run(&args, console),
         Some(Command::Train(args)) => train::run(&args, console),
         Some(Command::Eval(args)) => eval::run(&args, console),
-        Some(Command::Drill(args)) => drill::run(&args, console),
         Some(Command::Join(args)) => join::run(&args, console),
         Some(Command::CheckGpu(args)) => check_gpu::run(&args, console),
         Some(Command::Logits(args)) => logits::run(&args, console),

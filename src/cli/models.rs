@@ -2,17 +2,13 @@
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
-use exlong_base::caches::CACHES;
-use exlong_base::{Result, storage};
+use exlong_gen::models::{self, CACHES, Preset};
+use exlong_gen::{ModelOptions, Result};
 use indicatif::DecimalBytes;
 use serde_json::json;
 
 use super::Outcome;
 use super::console::Console;
-use crate::ModelOptions;
-use crate::model::hub::Environment;
-use crate::model::inventory;
-use crate::model::preset::{self, Preset};
 
 #[derive(Args)]
 pub(super) struct ModelsArgs {
@@ -50,10 +46,7 @@ pub(super) fn run(args: &ModelsArgs, console: &Console) -> Result<Outcome> {
         Action::List if args.json => list_json(console)?,
         Action::List => console.print(&list())?,
         Action::Pull { name, adapter } => {
-            inventory::pull(
-                &ModelOptions { adapter: adapter.clone(), ..ModelOptions::new(name) },
-                &console.progress(),
-            )?;
+            models::pull(&ModelOptions { adapter: adapter.clone(), ..ModelOptions::new(name) }, &console.progress())?;
             console.notice(&format!("{name} is ready for offline use"));
         }
         Action::Clear { cache: only } => {
@@ -69,13 +62,13 @@ pub(super) fn run(args: &ModelsArgs, console: &Console) -> Result<Outcome> {
 }
 
 fn list() -> String {
-    let mut text = format!("Presets, downloaded to {}\n", Environment::read().cache.display());
+    let mut text = format!("Presets, downloaded to {}\n", models::download_dir().display());
     for preset in Preset::all() {
-        let state = if inventory::cached_bytes(&preset).is_some() { "cached" } else { "not cached" };
-        let default = if preset.name == preset::DEFAULT { "; the default" } else { "" };
+        let state = if models::cached_bytes(&preset).is_some() { "cached" } else { "not cached" };
+        let default = if preset.name == models::DEFAULT { "; the default" } else { "" };
         text += &format!("  {:<11} {state:<11} {}; {}{default}\n", preset.name, preset.description, preset.licence);
     }
-    text += &format!("\nCaches in {}, which `exlong-gen models clear` deletes\n", storage::cache_dir().display());
+    text += &format!("\nCaches in {}, which `exlong-gen models clear` deletes\n", models::cache_dir().display());
     for cache in CACHES {
         let size = DecimalBytes(cache.sizes().iter().sum()).to_string();
         text += &format!("  {:<11} {size:<11} {}\n", cache.name, cache.description);
@@ -85,11 +78,11 @@ fn list() -> String {
 
 fn list_json(console: &Console) -> Result<()> {
     for preset in Preset::all() {
-        let bytes = inventory::cached_bytes(&preset);
+        let bytes = models::cached_bytes(&preset);
         console.print_json(&json!({
             "kind": "preset", "name": preset.name, "description": preset.description, "licence": preset.licence,
-            "base": preset.base, "adapter": preset.adapter, "java_adapter": preset.java_adapter,
-            "default": preset.name == preset::DEFAULT,
+            "base": preset.base, "adapter": preset.adapter, "java_adapter": preset.task_adapters.get("java"),
+            "default": preset.name == models::DEFAULT,
             "cached": bytes.is_some(), "bytes": bytes,
         }))?;
     }

@@ -3,8 +3,7 @@
 use std::num::NonZeroUsize;
 
 use clap::Args;
-
-use crate::{Device, ModelOptions, Precision};
+use exlong_gen::{Device, ModelOptions, Precision};
 
 /// Which weights.
 #[derive(Args)]

@@ -1,15 +1,14 @@
 //! `prompt`: exactly what a model would be asked.
 
 use clap::Args;
-use exlong_base::Result;
+use exlong_gen::completer::{ModelSource, Outline, PromptFormat, Purpose};
+use exlong_gen::models::Preset;
+use exlong_gen::{Error, Result};
 
 use super::decoding::DecodingArgs;
 use super::options::ModelArgs;
 use super::query::TestArgs;
 use super::{Console, Outcome};
-use crate::model::preset::Preset;
-use crate::model::{Model, PromptFormat};
-use crate::{Context, Decoding};
 
 #[derive(Args)]
 pub(super) struct PromptArgs {
@@ -30,42 +29,30 @@ pub(super) struct PromptArgs {
 #[derive(serde::Serialize)]
 struct Row<'a> {
     #[serde(flatten)]
-    target: &'a crate::Target,
+    target: &'a exlong_gen::Target,
     prompt: &'a str,
 }
 
 pub(super) fn run(args: &PromptArgs, console: &Console) -> Result<Outcome> {
-    let (progress, context) = (console.progress(), args.decoding.resolve(Decoding::default())?.context());
-    let project = args.test.target.open(&progress)?;
-    let task = project.task(&args.test.query())?;
+    let (progress, context) = (console.progress(), args.decoding.resolve()?.context.unwrap_or_default());
+    let (project, options) = (args.test.target.open(&progress)?, args.model.options());
     // As for `batch`, which reads these rows, the built-in adapter has to be named.
-    let options = args.model.options();
-    let outline = Model::outline(&options, &progress)?;
-    let own = options.model.as_deref().and_then(Preset::named).and_then(|preset| preset.java_adapter);
+    let Outline { prompter, lack } = options.outline(Purpose::default(), &progress)?;
+    let (target, prompt) = project.prompt(&args.test.query(), context, &prompter)?;
+    let own =
+        options.model.as_deref().and_then(Preset::named).and_then(|mut preset| preset.task_adapters.remove("java"));
     if let Some(adapter) = own.filter(|_| options.adapter.is_none()) {
         console.notice(&format!("this is the base model's prompt; tests are written with that of --adapter {adapter}"));
     }
-    if let Err(error) = &outline.tokenizer {
-        let template = if outline.settings.prompt_format == PromptFormat::Chat {
-            " and the chat template is left out"
-        } else {
-            ""
-        };
-        console.notice(&format!(
-            "lengths are estimated{template}, since the tokenizer cannot be had: {}",
-            error.with_causes()
-        ));
-    }
-    let mut prompt = project.prompt(&task, context, &outline.settings, outline.tokenizer.as_deref().ok())?;
-    if outline.settings.scaffold && outline.settings.brief {
-        // Its guard is in the frame of the test.
-        let scaffold = project.scaffold(&task, matches!(context, Context::Full | Context::NoStack));
-        prompt.push_text(&scaffold.map(|scaffold| scaffold.opening).unwrap_or_default());
+    if let Some(cause) = lack.as_ref().map(Error::with_causes) {
+        let is_chat = prompter.settings.prompt_format == PromptFormat::Chat;
+        let template = if is_chat { " and the chat template is left out" } else { "" };
+        console.notice(&format!("lengths are estimated{template}, since the tokenizer cannot be had: {cause}"));
     }
     if args.json {
-        console.print_json(&Row { target: &task.target, prompt: prompt.text() })?;
+        console.print_json(&Row { target: &target, prompt: &prompt })?;
     } else {
-        console.print(prompt.text())?;
+        console.print(&prompt)?;
         // On a terminal the shell's prompt would follow on the same line; a file gets the exact bytes.
         if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
             console.print("\n")?;

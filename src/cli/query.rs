@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use exlong_base::{Progress, Result};
+use exlong_gen::{Framework, Progress, Project, Query, Result};
 
-use crate::{Framework, Project, Query};
+use super::choices;
 
 #[derive(Args)]
 #[command(next_help_heading = "What")]
@@ -50,7 +50,7 @@ pub(super) struct TestArgs {
     test_file: Option<PathBuf>,
 
     /// The test framework [default: that of the tests, else of the build file]
-    #[arg(long)]
+    #[arg(long, value_parser = choices::framework())]
     framework: Option<Framework>,
 }
 

@@ -1,13 +1,11 @@
 //! `suite`: a verified test for each throw statement that has none.
 
 use clap::Args;
-use exlong_base::{Result, Shard};
+use exlong_gen::{Framework, Job, Query, Result, Shard};
 
 use super::java_tests::JavaTestArgs;
 use super::query::TargetArgs;
-use super::{Console, Outcome};
-use crate::java::Scope;
-use crate::{Framework, Query};
+use super::{Console, Outcome, choices};
 
 #[derive(Args)]
 pub(super) struct SuiteArgs {
@@ -23,7 +21,7 @@ pub(super) struct SuiteArgs {
     shard: Option<Shard>,
 
     /// The test framework [default: that of the tests, else of the build]
-    #[arg(long, help_heading = "What")]
+    #[arg(long, value_parser = choices::framework(), help_heading = "What")]
     framework: Option<Framework>,
 
     #[command(flatten)]
@@ -35,16 +33,13 @@ pub(super) struct SuiteArgs {
 }
 
 pub(super) fn run(args: &SuiteArgs, console: &Console) -> Result<Outcome> {
-    let (checking, budget) = args.shared.start()?;
-    let project = args.target.open(&console.progress())?;
     let query = Query { framework: args.framework, ..args.target.query() };
-    let scope = Scope { since: args.since.clone(), shard: args.shard };
-    let plan = project.plan_for_suite(&query, &scope, checking)?;
-    let findings = args.shared.run(&project, plan, Some(args.fresh), &budget, console)?;
+    let job = Job { query, since: args.since.clone(), shard: args.shard, ..Job::default() };
+    let suite = args.shared.run(&args.target, job, args.fresh, console)?;
 
-    args.shared.output.conclude(&findings.table(), &findings.changes, console)?;
-    if findings.changes.is_empty() {
+    args.shared.output.conclude(&suite.summary, &suite.changes, console)?;
+    if suite.changes.paths().is_empty() {
         console.notice("there is no test to add");
     }
-    findings.fail_if_crashed().map(|()| Outcome::Done)
+    suite.fail_if_crashed().map(|()| Outcome::Done)
 }

@@ -1,11 +1,10 @@
 //! `targets`: every throw statement, with its entry methods, stacks and guards.
 
 use clap::Args;
-use exlong_base::Result;
+use exlong_gen::{Result, Target};
 
 use super::query::TargetArgs;
 use super::{Console, Outcome};
-use crate::Target;
 
 #[derive(Args)]
 pub(super) struct TargetsArgs {

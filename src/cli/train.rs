@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use exlong_base::{Budget, Result};
+use exlong_gen::Result;
+use exlong_gen::train::{Budget, Job, Recipe, Record, Training};
 use indicatif::HumanDuration;
 
 use super::Outcome;
 use super::console::Console;
 use super::interrupt::Interrupt;
 use super::options::ModelArgs;
-use crate::train::{Job, Recipe, Record, Training};
 
 /// Steps that end within this long of the last line get none, unless `-v` asks.
 const QUIET_TIME: Duration = Duration::from_secs(5);

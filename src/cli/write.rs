@@ -1,11 +1,10 @@
 //! The default command: one test for one throw statement.
 
-use exlong_base::{Error, Result};
+use exlong_gen::{Error, GeneratedTest, Job, Origin, Result, Status};
 
 use super::java_tests::JavaTestArgs;
 use super::query::TestArgs;
 use super::{Console, Outcome};
-use crate::{GeneratedTest, Origin, Status};
 
 #[derive(clap::Args)]
 pub(super) struct WriteArgs {
@@ -17,12 +16,10 @@ pub(super) struct WriteArgs {
 }
 
 pub(super) fn run(args: &WriteArgs, console: &Console) -> Result<Outcome> {
-    let (checking, budget) = args.shared.start()?;
-    let project = args.test.target.open(&console.progress())?;
-    let plan = project.plan_for_one(&args.test.query(), checking)?;
-    let findings = args.shared.run(&project, plan, None, &budget, console)?;
+    let job = Job { query: args.test.query(), single: true, ..Job::default() };
+    let suite = args.shared.run(&args.test.target, job, false, console)?;
 
-    let GeneratedTest { target, status, origin, model, source, test_file, reason, .. } = &findings.results[0];
+    let GeneratedTest { target, status, origin, model, source, test_file, reason, .. } = &suite.tests[0];
     if !args.shared.output.json && test_file.is_none() {
         console.print(source)?;
     }
@@ -42,5 +39,5 @@ pub(super) fn run(args: &WriteArgs, console: &Console) -> Result<Outcome> {
         }
     }
     test_file.iter().for_each(|file| console.notice(&format!("it is now in {file}")));
-    findings.fail_if_crashed().map(|()| Outcome::Done)
+    suite.fail_if_crashed().map(|()| Outcome::Done)
 }

@@ -37,6 +37,11 @@ impl Budget {
         Self { deadline: Instant::now() + limit.unwrap_or(FOREVER).min(FOREVER), cancel }
     }
 
+    /// One that starts now, and that nobody can cancel.
+    pub fn of(time: Duration) -> Self {
+        Self::new(Some(time), Cancel::default())
+    }
+
     pub fn left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now())
     }
@@ -44,6 +49,11 @@ impl Budget {
     /// A budget for one stage, which ends no later than this one.
     pub fn at_most(&self, time: Duration) -> Self {
         Self::new(Some(time.min(self.left())), self.cancel.clone())
+    }
+
+    /// One that ends so much later than this one, or than now.
+    pub fn extended(&self, time: Duration) -> Self {
+        Self::new(Some(self.left() + time), self.cancel.clone())
     }
 
     /// A budget for a share of the time that is left.

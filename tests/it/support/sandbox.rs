@@ -90,6 +90,20 @@ impl Sandbox {
         command
     }
 
+    /// The library takes its caches from the environment, so a test of it starts itself again in a sandbox.
+    /// That second run gets `true`, and is to do the work. The first has then seen it pass.
+    pub fn enter(prepare: impl FnOnce() -> Self) -> bool {
+        const MARK: &str = "EXLONG_GEN_TEST_IN_SANDBOX";
+        if std::env::var_os(MARK).is_some() {
+            return true;
+        }
+        let (sandbox, test) = (prepare(), std::thread::current());
+        let mut again = sandbox.program(std::env::current_exe().unwrap());
+        let ran = again.args(["--exact", test.name().unwrap()]).env(MARK, "1").run();
+        assert!(ran.code == Some(0) && ran.stdout.contains("1 passed"), "{}{}", ran.stdout, ran.stderr);
+        false
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Ran {
         self.command(arguments).run()
     }

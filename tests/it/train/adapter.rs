@@ -1,8 +1,12 @@
-//! The built-in adapter, and the drill that makes its rows.
+//! The built-in adapter, and the tool that makes its rows.
 
+use std::process::Command;
+
+use exlong_gen::{Generator, ModelOptions, Progress, Project, dataset};
+use exlong_java::training_rows::Sample;
 use serde_json::Value;
 
-use super::{prepared, train};
+use super::prepared;
 use crate::support::jars::JUNIT4;
 use crate::support::{Run, Sandbox};
 
@@ -36,20 +40,20 @@ public class Account {
 ";
 const FILE: &str = "bank/src/main/java/bank/Account.java";
 
-fn drill(sandbox: &Sandbox, more: &[&str]) -> Vec<Value> {
-    sandbox
-        .command(&["drill", "--project", "bank", "--throws", "9", "--classpath", &JUNIT4])
-        .args(more)
-        .run()
-        .success()
-        .rows()
-}
-
 #[test]
-fn the_drill_finds_the_plainest_fillings_and_a_model_that_learns_them_gets_their_marks() {
-    let sandbox = prepared("rank = 8\nlearning_rate = 0.01\nsteps = 40");
-    sandbox.write(FILE, ACCOUNT);
-    let rows = drill(&sandbox, &[]);
+fn the_search_finds_the_plainest_fillings_and_a_model_that_learns_them_writes_those_tests() {
+    let prepare = || {
+        let sandbox = prepared("rank = 8\nlearning_rate = 0.01\nsteps = 40");
+        sandbox.write(FILE, ACCOUNT);
+        sandbox
+    };
+    if !Sandbox::enter(prepare) {
+        return;
+    }
+    let (progress, mut rows, mut scores) = (Progress::default(), Vec::new(), Vec::new());
+    let project = Project::open("bank", &progress).unwrap();
+    let mut sample = Sample::start(&project, &JUNIT4, 9).unwrap();
+    sample.rows(|row| collect(&mut rows, row)).unwrap();
     let code = |row: &Value| {
         let lines = row["output"].as_str().unwrap().lines().map(str::trim);
         lines.filter(|line| line.ends_with(';') && !line.starts_with("assert")).collect::<Vec<_>>().join(" ")
@@ -70,14 +74,22 @@ fn the_drill_finds_the_plainest_fillings_and_a_model_that_learns_them_gets_their
     assert!(is_alternative("Account(1)", "Account(0)") && is_alternative("amount = 1", "amount = -1"));
     assert!(!is_alternative("Account(1)", "Account(-1)") && !is_alternative("\n    account.close();", ""));
 
-    sandbox.write("rows.jsonl", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
-    train(&sandbox, "rows.jsonl -o out --model model").success();
-    let marks =
-        drill(&sandbox, &["--mark", "--model", "model", "--adapter", "out", "--temperature", "0", "--threads", "1"]);
-    assert_eq!(marks.len(), 4);
-    for mark in marks {
-        assert_eq!(mark["status"] == "verified", mark["exception"] != "ArithmeticException", "{mark}");
+    dataset::write("rows.jsonl".as_ref(), &rows).unwrap();
+    let train = "train rows.jsonl -o out --model model --config recipe.toml --threads 1";
+    Command::new(env!("CARGO_BIN_EXE_exlong-gen")).args(train.split(' ')).run().success();
+    let options = ModelOptions { adapter: Some("out".into()), threads: Some(1), ..ModelOptions::new("model") };
+    let mut generator = Generator::load(&options, &progress).unwrap();
+    generator.decoding_mut().temperature = 0.0;
+    sample.scores(&mut generator, |score| collect(&mut scores, score)).unwrap();
+    assert_eq!(scores.len(), 4);
+    for score in scores {
+        assert_eq!(score["status"] == "verified", score["exception"] != "ArithmeticException", "{score}");
     }
+}
+
+fn collect(rows: &mut Vec<Value>, row: impl serde::Serialize) -> exlong_gen::Result<()> {
+    rows.push(serde_json::to_value(row).unwrap());
+    Ok(())
 }
 
 /// A change to this text is a change to what the adapter was trained on.

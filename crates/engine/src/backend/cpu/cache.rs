@@ -1,0 +1,153 @@
+//! Keeps packed weights in a file, which later starts only have to map.
+//!
+//! The file is the bytes of the [`Plan`], their checksum, and a seal: a digest of everything that went into them, the
+//! format's version included. Its name comes from the same digest. Every start checks all of it, and makes a damaged
+//! file again. Where none can be written the weights stay in memory.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Progress, Result, caches, checksum, lock, size, storage};
+use exlong_kernels::{Cpu, PACKING_VERSION};
+use memmap2::{Mmap, MmapMut, MmapOptions};
+
+use super::pack::pack;
+use super::plan::Plan;
+use crate::model::weights::Weights;
+
+/// Changes whenever [`Plan`] lays the same model out differently.
+const FILE_VERSION: u32 = 2;
+/// A cache is not worth a disk so full that the user's own output fails.
+const SPARE_DISK_BYTES: u64 = 100_000_000;
+
+pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path, progress: &Progress) -> Result<Mmap> {
+    let Some(fingerprint) = weights.fingerprint() else {
+        return pack_in_memory(weights, plan, cpu, progress);
+    };
+    // Instruction sets round the merge differently, and results must not depend on who filled the cache.
+    let inputs = format!("{fingerprint} {:?} {:?} {}", weights.config(), plan.format, cpu.isa().name());
+    let digest = Digest::of(format!("{FILE_VERSION} {PACKING_VERSION} {inputs}")).hex();
+    let seal = format!("\nexlong-gen packed weights {FILE_VERSION}.{PACKING_VERSION} {digest}\n");
+    let path = folder.join(format!("{}-{:?}.packed", &digest[..32], plan.format).to_lowercase());
+    let cached = || map(&path, plan, &seal).inspect(|_| progress.detail(format!("mapped {}", path.display())));
+    if let Ok(packed) = cached() {
+        return Ok(packed);
+    }
+    let turn = take_turn(folder, progress);
+    match cached() {
+        Ok(packed) => return Ok(packed),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            progress.notice(format!("{} is damaged; packing the weights again", path.display()));
+            // It would only take the space of the new one.
+            let _ = fs::remove_file(&path);
+        }
+        Err(_) => {}
+    }
+
+    let mut weights_failed = false;
+    let written = check_space(folder, plan).and_then(|()| {
+        storage::write_atomically(&path, |file| {
+            let mut out = Appender { file: BufWriter::new(file), length: 0, sum: Default::default(), failed: false };
+            let failed = |error| Error::io("write", &path, error);
+            let packed = pack(weights, plan, cpu, progress, |offset, bytes| out.append(offset, bytes).map_err(failed));
+            weights_failed = packed.is_err() && !out.failed;
+            packed.and_then(|()| out.finish(plan.bytes, &seal).map_err(failed))
+        })
+    });
+    drop(turn);
+    match written.and_then(|()| cached().map_err(|error| Error::io("map", &path, error))) {
+        Err(error) if !weights_failed => {
+            progress
+                .notice(format!("not caching the packed weights, so each start packs them: {}", error.with_causes()));
+            pack_in_memory(weights, plan, cpu, progress)
+        }
+        outcome => outcome.inspect(|_| {
+            if folder == caches::PACKED.path() {
+                caches::trim();
+            }
+        }),
+    }
+}
+
+/// Zeroed memory that the system provides only as it is written.
+pub fn reserve(bytes: usize) -> Result<MmapMut> {
+    let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().map_err(|error| {
+        Error::environment(format!("cannot reserve {} of memory", size::decimal(bytes as u64)))
+            .with_hint("raise the limit on virtual memory (ulimit -v), or choose a smaller model")
+            .with_source(error)
+    })?;
+    // Only advice: without huge pages it is a little slower.
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
+    Ok(memory)
+}
+
+fn pack_in_memory(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, progress: &Progress) -> Result<Mmap> {
+    let mut memory = reserve(plan.bytes)?;
+    pack(weights, plan, cpu, progress, |offset, bytes| {
+        memory[offset..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    })?;
+    memory.make_read_only().map_err(|error| Error::environment("cannot protect the weights").with_source(error))
+}
+
+fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Mmap> {
+    let file = File::open(path)?;
+    caches::hold(&file);
+    // SAFETY: the mapping is read-only, and these files are only ever renamed into place or deleted.
+    let packed = unsafe { Mmap::map(&file) }?;
+    let damaged = || io::Error::new(io::ErrorKind::InvalidData, "it is not what was written");
+    let sum = packed.get(plan.bytes..).and_then(|end| end.strip_suffix(seal.as_bytes())).ok_or_else(damaged)?;
+    // Only advice. One pass now is much quicker than a fault for each page during the first step.
+    #[cfg(target_os = "linux")]
+    for advice in [memmap2::Advice::HugePage, memmap2::Advice::PopulateRead] {
+        let _ = packed.advise(advice);
+    }
+    if checksum::of_bytes(&packed[..plan.bytes]) != sum {
+        return Err(damaged());
+    }
+    Ok(packed)
+}
+
+/// Waits for any other process that is packing, perhaps the same weights.
+/// Where folders cannot be locked, each process packs for itself.
+fn take_turn(folder: &Path, progress: &Progress) -> Option<File> {
+    fs::create_dir_all(folder).ok()?;
+    let turn = File::open(folder).ok()?;
+    lock::wait(&turn, || progress.notice("waiting for another process that is packing weights")).ok().map(|()| turn)
+}
+
+fn check_space(folder: &Path, plan: &Plan) -> Result<()> {
+    match fs4::available_space(folder) {
+        Ok(free) if free < plan.bytes as u64 + SPARE_DISK_BYTES => {
+            let (needed, free) = (size::decimal(plan.bytes as u64), size::decimal(free));
+            Err(Error::environment(format!("they take {needed}, and {} has {free} free", folder.display())))
+        }
+        _ => Ok(()),
+    }
+}
+
+struct Appender<'a> {
+    file: BufWriter<&'a mut File>,
+    length: usize,
+    sum: checksum::Running,
+    failed: bool,
+}
+
+impl Appender<'_> {
+    fn append(&mut self, offset: usize, bytes: &[u8]) -> io::Result<()> {
+        let padding = vec![0; offset - self.length];
+        self.length = offset + bytes.len();
+        [&padding, bytes].iter().for_each(|bytes| self.sum.add(bytes));
+        self.file.write_all(&padding).and_then(|()| self.file.write_all(bytes)).inspect_err(|_| self.failed = true)
+    }
+
+    fn finish(mut self, length: usize, seal: &str) -> io::Result<()> {
+        self.append(length, &[])?;
+        self.file.write_all(&self.sum.finish())?;
+        self.file.write_all(seal.as_bytes())?;
+        self.file.flush()
+    }
+}

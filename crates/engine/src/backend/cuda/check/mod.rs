@@ -1,0 +1,122 @@
+//! The self-check: a tiny model runs on the card, and each stage is compared with a plain reference.
+
+mod fixture;
+mod stages;
+mod stored;
+
+use std::time::Instant;
+
+use exlong_base::{Error, Progress, Result, storage};
+use exlong_kernels::cuda::reference::worst_error;
+use serde::Serialize;
+
+use super::kernels::Kernels;
+use super::runner::{RUNS_BEFORE_GRAPH, Runner};
+use crate::backend::{BackendOptions, Step, cpu};
+use crate::{Device, Precision};
+use stored::StoredWeights;
+
+/// One rounding to bf16 moves a vector by about 0.002 of its length, and a stage has up to four.
+const STAGE_TOLERANCE: f32 = 0.012;
+const MODEL_TOLERANCE: f32 = 0.04;
+
+/// The worst that a kernel did, as a share of the length of the right result.
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub kernel: String,
+    pub error: f32,
+    pub tolerance: f32,
+    pub passed: bool,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, kernel: &str, error: f32, tolerance: f32) {
+        let finding = Finding { kernel: kernel.into(), error, tolerance, passed: error <= tolerance };
+        match self.0.iter_mut().find(|earlier| earlier.kernel == kernel) {
+            Some(earlier) if earlier.error < error => *earlier = finding,
+            Some(_) => {}
+            None => self.0.push(finding),
+        }
+    }
+
+    /// What follows a failure would fail too, and blame the wrong kernel.
+    fn failed(&self) -> bool {
+        self.0.iter().any(|finding| !finding.passed)
+    }
+}
+
+/// Returns once the kernels are known to be right, having switched to the plain ones if need be.
+pub(super) fn ensure(kernels: &mut Kernels, progress: &Progress) -> Result<()> {
+    let passed = exlong_base::caches::CUDA.path().join(format!("{}.checked", kernels.identity));
+    if passed.exists() {
+        return Ok(());
+    }
+    let started = Instant::now();
+    let name = kernels.gpu.name.clone();
+    let failure = |kernels: &Kernels| -> Result<_> {
+        let failed = run(kernels)?.into_iter().find(|finding| !finding.passed);
+        Ok(failed.map(|finding| format!("on the {name}, {} disagrees with the CPU reference", finding.kernel)))
+    };
+    let Some(first) = failure(kernels)? else {
+        progress.detail(format!("checked the kernels on the {name} in {:.2} s", started.elapsed().as_secs_f64()));
+        // Without the mark, the next start only checks again.
+        let _ = storage::write_atomically(&passed, |_| Ok(()));
+        return Ok(());
+    };
+    kernels.plain = true;
+    if let Some(second) = failure(kernels)? {
+        return Err(Error::environment(second).with_hint("report this with the output of `exlong-gen check-gpu`"));
+    }
+    progress.notice(format!("{first}; using plainer kernels, which passed"));
+    Ok(())
+}
+
+/// Stops at the first failure.
+pub(super) fn run(kernels: &Kernels) -> Result<Vec<Finding>> {
+    let mut findings = Findings::default();
+    let source = fixture::weights(kernels.variant);
+    let mut runner = Runner::new(kernels, &source, fixture::CAPACITY, &Progress::default())?;
+    let stored = StoredWeights::read(kernels, &runner.model, &source, &mut findings)?;
+    let steps = fixture::steps();
+    for step in &steps {
+        if !findings.failed() {
+            stages::check(kernels, &mut runner, &stored, step, &mut findings)?;
+        }
+    }
+    if !findings.failed() {
+        check_whole_model(kernels, &mut runner, &stored, &steps, &mut findings)?;
+    }
+    Ok(findings.0)
+}
+
+/// Runs the steps as the engine would, with no pause between kernels, against the CPU back end at f32.
+fn check_whole_model(
+    kernels: &Kernels,
+    runner: &mut Runner,
+    stored: &StoredWeights,
+    steps: &[Step],
+    findings: &mut Findings,
+) -> Result<()> {
+    let options =
+        BackendOptions { device: Device::Cpu, precision: Precision::F32, threads: Some(1), kv_bytes: Some(32 << 20) };
+    let mut cpu = cpu::open(stored, &options, &Progress::default())?;
+    let cache = &runner.model.scratch.cache;
+    kernels.gpu.zero(cache.address, cache.bytes)?;
+    let mut logits = Vec::new();
+    for (step, expected) in steps.iter().zip(fixture::logits_from_scratch(cpu.as_mut(), steps)?) {
+        logits = runner.logits(kernels, step)?;
+        findings.add("the whole model", worst_error(&logits, &expected, fixture::VOCAB), MODEL_TOLERANCE);
+    }
+    if let Some(decode) = steps.last().filter(|_| !kernels.plain) {
+        for _ in 0..RUNS_BEFORE_GRAPH {
+            let results = &runner.model.scratch.logits;
+            kernels.gpu.zero(results.address, results.bytes)?;
+            let again = runner.logits(kernels, decode)?;
+            findings.add("a replayed graph", worst_error(&again, &logits, fixture::VOCAB), 0.0);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! Compiles the kernels with NVRTC, for one card and one kind of model, and caches the result.
+
+use std::ffi::{CString, c_char};
+use std::io::Write;
+use std::ptr::null_mut;
+
+use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
+use exlong_base::digest::Digest;
+use exlong_base::{Error, Result, caches, storage};
+use exlong_kernels::cuda::{HEADERS, MODULES, Source};
+
+use super::libraries;
+use super::plan::SPLIT_QUERIES;
+use crate::Precision;
+
+/// All that the compiled code depends on. Widths are arguments, so that the self-check's tiny model
+/// runs the very code that the real model will.
+#[derive(Debug, Clone, Copy)]
+pub struct Variant {
+    pub head_dim: usize,
+    /// Query heads for each KV head.
+    pub group: usize,
+    /// Bits for a weight: 16, 8 or 4.
+    pub bits: usize,
+}
+
+impl Variant {
+    pub fn new(head_dim: usize, group: usize, precision: Precision) -> Result<Self> {
+        let bits = match precision {
+            Precision::Auto | Precision::Bf16 => 16,
+            Precision::Q8 => 8,
+            Precision::Q4 => 4,
+            Precision::F32 => {
+                return Err(
+                    Error::input("the GPU does not run f32 weights").with_hint("pass --precision bf16, q8 or q4")
+                );
+            }
+        };
+        if ![64, 128].contains(&head_dim) || !(1..=SPLIT_QUERIES).contains(&group) {
+            return Err(Error::environment(format!(
+                "the GPU kernels need heads of size 64 or 128, at most {SPLIT_QUERIES} for each KV head; \
+                 these have size {head_dim}, with {group} for each"
+            )));
+        }
+        Ok(Self { head_dim, group, bits })
+    }
+
+    /// The head is small, and suffers most from 4 bits.
+    pub fn head_bits(self) -> usize {
+        self.bits.max(8)
+    }
+
+    fn options(self, source: &Source, capability: i32) -> Vec<String> {
+        let values =
+            [("HEAD_DIM", self.head_dim), ("GROUP", self.group), ("BITS", self.bits), ("HEAD_BITS", self.head_bits())];
+        let needed = values.into_iter().filter(|(name, _)| source.macros.contains(name));
+        let suffix = if capability == 90 { "a" } else { "" };
+        let general = [format!("--gpu-architecture=sm_{capability}{suffix}"), "--std=c++17".into()];
+        general.into_iter().chain(needed.map(|(name, value)| format!("-D{name}={value}"))).collect()
+    }
+}
+
+/// Machine code for each of `MODULES`.
+pub(super) fn cubins(variant: Variant, capability: i32, driver_version: i32) -> Result<Vec<Vec<u8>>> {
+    let version = libraries::load_nvrtc(driver_version)?;
+    std::thread::scope(|scope| {
+        let compiling = MODULES
+            .each_ref()
+            .map(|source| scope.spawn(move || cached(source, &variant.options(source, capability), version)));
+        compiling
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+/// A cached file is the code followed by its SHA-256, since the driver does not survive damaged code.
+fn cached(source: &Source, options: &[String], nvrtc_version: i32) -> Result<Vec<u8>> {
+    let version = nvrtc_version.to_le_bytes();
+    let texts = HEADERS.iter().chain([source]).map(|file| file.text.as_bytes());
+    let key = Digest::of_parts(texts.chain(options.iter().map(String::as_bytes)).chain([&version[..]])).hex();
+    let path = caches::CUDA.open().unwrap_or_else(|_| caches::CUDA.path()).join(format!("{key}.cubin"));
+    let stored = std::fs::read(&path).unwrap_or_default();
+    if let Some((cubin, digest)) = stored.split_last_chunk::<32>()
+        && Digest::of(cubin).bytes() == *digest
+    {
+        return Ok(cubin.to_vec());
+    }
+    let cubin = compile(source, options)?;
+    // A cache that cannot be written only costs the next start some time.
+    let _ = storage::write_atomically(&path, |file| {
+        let written = file.write_all(&cubin).and_then(|()| file.write_all(&Digest::of(&cubin).bytes()));
+        written.map_err(|error| Error::io("write", &path, error))
+    });
+    Ok(cubin)
+}
+
+fn c_strings<'a>(texts: impl IntoIterator<Item = &'a str>) -> (Vec<CString>, Vec<*const c_char>) {
+    let owned: Vec<_> = texts.into_iter().map(|text| CString::new(text).expect("the sources have no NUL")).collect();
+    let pointers = owned.iter().map(|text| text.as_ptr()).collect();
+    (owned, pointers)
+}
+
+fn compile(source: &Source, options: &[String]) -> Result<Vec<u8>> {
+    type Size = unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult;
+    type Read = unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult;
+    const SUCCESS: nvrtcResult = nvrtcResult::NVRTC_SUCCESS;
+
+    let (_main, main) = c_strings([source.text, source.name]);
+    let (_headers, headers) = c_strings(HEADERS.map(|header| header.text));
+    let (_names, names) = c_strings(HEADERS.map(|header| header.name));
+    let (_options, flags) = c_strings(options.iter().map(String::as_str));
+    let mut program = null_mut();
+    // SAFETY: NVRTC is present; every string lives to the end of this function; each count is its
+    // array's length; and each output buffer has the size that NVRTC has just given for it.
+    let (cubin, log) = unsafe {
+        let made = sys::nvrtcCreateProgram(
+            &mut program,
+            main[0],
+            main[1],
+            headers.len() as i32,
+            headers.as_ptr(),
+            names.as_ptr(),
+        );
+        let compiled =
+            made == SUCCESS && sys::nvrtcCompileProgram(program, flags.len() as i32, flags.as_ptr()) == SUCCESS;
+        let output = |size: Size, read: Read| {
+            let mut length = 0;
+            (size(program, &mut length) == SUCCESS).then_some(())?;
+            let mut bytes = vec![0u8; length];
+            (read(program, bytes.as_mut_ptr().cast()) == SUCCESS).then_some(bytes)
+        };
+        let cubin = compiled.then(|| output(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)).flatten();
+        let log = output(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog).unwrap_or_default();
+        sys::nvrtcDestroyProgram(&mut program);
+        (cubin, log)
+    };
+    cubin.ok_or_else(|| {
+        Error::environment(format!("NVRTC cannot compile {} with {}", source.name, options.join(" ")))
+            .with_source(String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n']).to_owned())
+            .with_hint("install an NVRTC that is at least as recent as the card")
+    })
+}

@@ -1,0 +1,108 @@
+//! The engine as a [`Completer`]: it turns text into tokens and constraints into guides, and back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use exlong_base::{Progress, Result};
+use exlong_completion::{
+    Capabilities, Completer, Constraint, Finish, ModelSource, Outline, Output, Prompter, Purpose, Request, Ticket,
+};
+
+use crate::engine::{self, Pattern, Stop};
+use crate::model::{Model, TextStream, TokenId, inventory};
+use crate::{Device, Engine, ModelOptions, backend};
+
+struct LocalModel {
+    engine: Engine,
+    /// Of the requests that are running.
+    patterns: HashMap<Ticket, Arc<Pattern>>,
+    /// Requests with one pattern come in a row, and share the masks that it has worked out.
+    last_pattern: Option<(String, Arc<Pattern>)>,
+}
+
+impl Completer for LocalModel {
+    fn model_name(&self) -> &str {
+        self.engine.model_name()
+    }
+
+    fn prompter(&self) -> Prompter {
+        Prompter { settings: self.engine.settings.clone(), template: Some(self.engine.tokenizer().clone()) }
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        capabilities.patterns = true;
+        // A CPU is busy with few requests, and each one more is work that an early success would have saved.
+        capabilities.concurrency = if self.engine.description().device == Device::Cpu { 2 } else { 64 };
+        capabilities
+    }
+
+    fn submit(&mut self, Request { id, prompt, decoding, constraint, stream, .. }: Request) -> Result<Ticket> {
+        let (tokenizer, mut pattern) = (self.engine.tokenizer().clone(), None);
+        let tokens = tokenizer.encode(&tokenizer.marked(&prompt, self.engine.settings.prompt_format)?);
+        let mut request = engine::Request::new(id, tokens, &decoding);
+        if let Constraint::Stop(rule) = constraint {
+            request.guides = Stop::guides(rule, &tokenizer, decoding.samples);
+        } else if let Constraint::Pattern(expression) = constraint {
+            let known = self.last_pattern.take().filter(|(last, _)| *last == expression);
+            let own = known.map_or_else(|| Pattern::new(&expression, tokenizer.clone()), |(_, own)| Ok(own))?;
+            request.guides = (0..decoding.samples).map(|_| own.guide()).collect();
+            (self.last_pattern, pattern) = (Some((expression, own.clone())), Some(own));
+        }
+        request.stream = stream.map(|mut show| {
+            let mut text = TextStream::default();
+            Box::new(move |sample: usize, tokens: &[TokenId]| {
+                tokens.iter().filter(|_| sample == 0).for_each(|&token| show(&text.push(tokenizer.token_bytes(token))));
+            }) as _
+        });
+        let ticket = self.engine.submit_request(request)?;
+        self.patterns.extend(pattern.map(|pattern| (ticket, pattern)));
+        Ok(ticket)
+    }
+
+    fn poll(&mut self, patience: Duration) -> Result<Option<(Ticket, Vec<Output>)>> {
+        let Some(mut done) = self.engine.next_result_within(patience)? else { return Ok(None) };
+        if let Some(pattern) = self.patterns.remove(&done.ticket) {
+            for output in &mut done.outputs {
+                match pattern.complete_text(&output.tokens) {
+                    Some(text) => (output.text, output.finish) = (text, Finish::Stop),
+                    None => output.finish = Finish::Length,
+                }
+            }
+        }
+        Ok(Some((done.ticket, done.outputs)))
+    }
+
+    fn cancel(&mut self, ticket: Ticket) {
+        self.patterns.remove(&ticket);
+        self.engine.cancel(ticket);
+    }
+}
+
+impl ModelOptions {
+    fn with_purpose(&self, Purpose { task, names_test }: Purpose) -> Self {
+        Self { task, named_test: self.named_test || names_test, ..self.clone() }
+    }
+}
+
+impl ModelSource for ModelOptions {
+    fn identity(&self, purpose: Purpose) -> Result<String> {
+        let has_card = self.device != Device::Cpu && backend::cuda::has_driver();
+        Ok(format!("{}{} {} {has_card}", Model::identity(&self.with_purpose(purpose))?, self.device, self.precision))
+    }
+
+    fn stamp(&self, purpose: Purpose) -> String {
+        inventory::stamp(&self.with_purpose(purpose))
+    }
+
+    fn outline(&self, purpose: Purpose, progress: &Progress) -> Result<Outline> {
+        Model::outline(&self.with_purpose(purpose), progress)
+    }
+
+    fn load(&self, purpose: Purpose, progress: &Progress) -> Result<Box<dyn Completer>> {
+        let start = |options: &Self| Engine::load_on_one_device(options, progress);
+        let engine = Model::start_or_fall_back(&self.with_purpose(purpose), progress, start)?;
+        Ok(Box::new(LocalModel { engine, patterns: HashMap::new(), last_pattern: None }))
+    }
+}

@@ -1,0 +1,58 @@
+//! A checkpoint and its adapter, as the back ends' [`Weights`].
+
+use exlong_base::Result;
+
+use super::adapter::Adapter;
+use super::checkpoint::Checkpoint;
+use super::config::ModelConfig;
+use super::weights::{Dtype, Lora, Tensor, TensorId, Weights};
+
+pub struct StoredWeights {
+    config: ModelConfig,
+    checkpoint: Checkpoint,
+    adapter: Option<Adapter>,
+    fingerprint: String,
+}
+
+impl StoredWeights {
+    pub(super) fn new(
+        mut config: ModelConfig,
+        checkpoint: Checkpoint,
+        adapter: Option<Adapter>,
+        fingerprint: String,
+    ) -> Self {
+        config.tied_head &= !adapter.as_ref().is_some_and(Adapter::changes_embeddings);
+        Self { config, checkpoint, adapter, fingerprint }
+    }
+
+    /// Whether `tensor` gives the base model's own numbers.
+    pub fn has_only_low_rank_changes(&self) -> bool {
+        self.adapter.as_ref().is_none_or(Adapter::leaves_all_to_backend)
+    }
+
+    /// How the base model stores this tensor.
+    pub(super) fn base_dtype(&self, id: TensorId) -> Result<Dtype> {
+        self.checkpoint.dtype(id)
+    }
+}
+
+impl Weights for StoredWeights {
+    fn config(&self) -> &ModelConfig {
+        &self.config
+    }
+
+    fn tensor(&self, id: TensorId) -> Result<Tensor<'_>> {
+        match &self.adapter {
+            Some(adapter) => adapter.apply(id, || self.checkpoint.tensor(id)),
+            None => self.checkpoint.tensor(id),
+        }
+    }
+
+    fn lora(&self, id: TensorId) -> Result<Option<Lora>> {
+        self.adapter.as_ref().map_or(Ok(None), |adapter| adapter.lora(id))
+    }
+
+    fn fingerprint(&self) -> Option<String> {
+        Some(self.fingerprint.clone())
+    }
+}

@@ -1,0 +1,110 @@
+//! How well a model predicts a text, which measures what a precision costs, and its raw logits.
+
+use std::path::Path;
+
+use exlong_base::{Error, Progress, Result, text};
+use exlong_kernels::log_probability;
+use serde::Serialize;
+
+use crate::ModelOptions;
+use crate::backend::{self, Backend, BlockId, Description, Draw, Sampling, Span, Step};
+use crate::model::TokenId;
+
+/// Bounds the memory that logits take.
+const ROWS_AT_ONCE: usize = 96;
+const MAX_TEXT_BYTES: u64 = 16_000_000;
+
+/// How well a model predicts a text.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Perplexity {
+    pub perplexity: f64,
+    /// How many were predicted.
+    pub tokens: usize,
+    pub kernel: String,
+    pub model: String,
+    pub device: String,
+    pub precision: String,
+    /// The negative log-likelihood of each window, in nats.
+    pub windows: Vec<f64>,
+}
+
+/// The text of a file is cut into windows of `window` tokens, and each is read as a prompt of its own.
+pub fn perplexity(path: &Path, window: usize, options: &ModelOptions, progress: &Progress) -> Result<Perplexity> {
+    let text = text::decode(&text::read_at_most(path, MAX_TEXT_BYTES)?);
+    let model = backend::fetch_model(options, progress)?;
+    let (start, tokens) = (model.tokenizer.encode_raw(""), model.tokenizer.encode_text(&text));
+    let given = start.len().max(1);
+    let windows = tokens.chunks(window.max(1)).map(|tokens| [&start, tokens].concat());
+    let windows: Vec<_> = windows.filter(|window| window.len() > given).collect();
+    if windows.is_empty() {
+        return Err(Error::input(format!("{} leaves no token to predict", path.display()))
+            .with_hint("give a longer text, and --prompt-tokens of at least 2"));
+    }
+
+    let mut backend = backend::open(&model.weights, &options.into(), progress)?;
+    let tokens: usize = windows.iter().map(|window| window.len() - given).sum();
+    let (length, count) = (text.len() as u64, windows.len() as u64);
+    let score = |(done, window): (u64, &Vec<_>)| {
+        surprise(&mut *backend, window, given)
+            .inspect(|_| progress.bytes("scoring the text", length * done / count, length))
+    };
+    let windows = (1..).zip(&windows).map(score).collect::<Result<Vec<_>>>()?;
+    let perplexity = (windows.iter().sum::<f64>() / tokens as f64).exp();
+    let Description { device, precision, kernel } = backend.description();
+    let (device, precision) = (device.to_string(), precision.to_string());
+    Ok(Perplexity { perplexity, tokens, kernel, model: model.name, device, precision, windows })
+}
+
+/// A row of logits after the prompt, and one after each of the last `decoded` tokens, which go in one at a time.
+pub fn logits(tokens: &[TokenId], decoded: usize, options: &ModelOptions, progress: &Progress) -> Result<Vec<f32>> {
+    let mut backend = backend::open(&backend::fetch_model(options, progress)?.weights, &options.into(), progress)?;
+    let (limits, length) = (backend.limits(), tokens.len());
+    let (longest, vocab) = (limits.context.min(limits.blocks * limits.block_tokens), limits.vocab);
+    if decoded >= length || length > longest || tokens.iter().any(|&token| token as usize >= vocab) {
+        return Err(Error::input(format!("give more tokens than --decode, at most {longest}, each below {vocab}")));
+    }
+    let (prompt, mut start, mut logits) = (length - decoded, 0, Vec::new());
+    while start < length {
+        let end = prompt.min(start + limits.step_rows).max(start + 1);
+        let wanted = (end >= prompt).then_some(end - start - 1);
+        logits.extend(backend.logits(&step(&tokens[start..end], start, limits.block_tokens, wanted))?);
+        start = end;
+    }
+    Ok(logits)
+}
+
+/// Of a single sequence, which has all the blocks to itself.
+fn step(tokens: &[TokenId], start: usize, block_tokens: usize, wanted: impl IntoIterator<Item = usize>) -> Step {
+    let blocks = (0..(start + tokens.len()).div_ceil(block_tokens) as BlockId).collect();
+    let draw = |row| Draw { row, sampling: Sampling::GREEDY, key: 0, mask: None, after_draft: false };
+    Step {
+        copies: Vec::new(),
+        tokens: tokens.to_vec(),
+        spans: vec![Span { rows: 0..tokens.len(), start, blocks }],
+        draws: wanted.into_iter().map(draw).collect(),
+    }
+}
+
+/// The negative log-likelihood, in nats, of all of `tokens` after the first `given`, which is at least 1.
+fn surprise(backend: &mut dyn Backend, tokens: &[TokenId], given: usize) -> Result<f64> {
+    let limits = backend.limits();
+    let longest = limits.context.min(limits.blocks * limits.block_tokens);
+    if tokens.len() > longest {
+        return Err(Error::input(format!(
+            "{} tokens do not fit: the context and memory here allow {longest}",
+            tokens.len()
+        ))
+        .with_hint("lower --prompt-tokens"));
+    }
+    let (mut start, mut total) = (0, 0.0);
+    for inputs in tokens[..tokens.len() - 1].chunks(ROWS_AT_ONCE.min(limits.step_rows).min(limits.step_draws)) {
+        let scored = (0..inputs.len()).filter(|row| start + row + 1 >= given);
+        let step = step(inputs, start, limits.block_tokens, scored);
+        for (draw, logits) in step.draws.iter().zip(backend.logits(&step)?.chunks_exact(limits.vocab)) {
+            total -= log_probability(logits, tokens[start + draw.row + 1]);
+        }
+        start += inputs.len();
+    }
+    Ok(total)
+}

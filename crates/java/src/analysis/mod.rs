@@ -1,0 +1,16 @@
+//! Reads sources, and finds each throw, the calls that lead to it and the conditions on the way. It runs nothing.
+
+pub(crate) mod code;
+pub(crate) mod frames;
+pub(crate) mod guard;
+pub(crate) mod paths;
+pub(crate) mod project;
+pub(crate) mod query;
+pub(crate) mod select;
+pub(crate) mod source;
+pub(crate) mod statement;
+pub(crate) mod symbols;
+pub(crate) mod syntax;
+pub(crate) mod target;
+pub(crate) mod testing;
+pub(crate) mod trace;

@@ -1,0 +1,161 @@
+//! A Java project, read and analysed.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use exlong_base::{Error, Progress, Result};
+use rayon::prelude::*;
+
+use super::code::{Body, Constants, bind_method};
+use super::guard::Analyses;
+use super::source::{PassedOver, SourceFile, read_project};
+use super::symbols::{ClassId, FileId, MethodId, Scope, Symbols, Type};
+use super::syntax::{NodeExt, Position};
+use super::testing::OrdinaryTest;
+
+/// Enough for `MAX_NESTING` levels of the deepest pass in an unoptimised build. Only what is used takes memory.
+const STACK_BYTES: usize = 128 << 20;
+
+/// The sources of a Java project, with every throw statement in them and the calls that lead there.
+pub struct Project {
+    pub(crate) root: PathBuf,
+    pub(crate) symbols: Symbols,
+    pub(crate) passed_over: Vec<PassedOver>,
+    pub(crate) constants: Constants,
+    /// By method. It is empty outside the code under test.
+    pub(crate) bodies: Vec<Body>,
+    pub(crate) analyses: Analyses,
+    /// In the order of files and lines.
+    pub(crate) throws: Vec<Throw>,
+    /// The calls of each method, each as its caller and the index of its site there.
+    pub(crate) callers: HashMap<MethodId, Vec<(MethodId, usize)>>,
+    /// By method, filled when first wanted: every target ranks the same tests again.
+    pub(crate) ordinary_tests: Vec<OnceLock<Option<OrdinaryTest>>>,
+    pub(crate) progress: Progress,
+    /// Threads with deep stacks, on which every recursive pass runs.
+    pub(crate) pool: std::sync::Arc<rayon::ThreadPool>,
+}
+
+/// A `throw` statement.
+pub(crate) struct Throw {
+    pub file: FileId,
+    pub at: Position,
+    /// The innermost class around it.
+    pub class: Option<ClassId>,
+    /// Its static type, and the alternatives of a multi-catch that it rethrows.
+    pub exception: Type,
+    pub alternatives: Vec<Type>,
+    /// The methods that hold it: several constructors share an initialiser.
+    pub methods: Vec<MethodId>,
+}
+
+impl Project {
+    /// Reads a folder, or one source file. A file that does not parse is named in a notice and passed over.
+    pub fn open(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
+        let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
+        let pool =
+            std::sync::Arc::new(pool.map_err(|error| Error::environment("cannot start threads").with_source(error))?);
+        let path = path.as_ref();
+        pool.clone().install(|| {
+            let (root, files, passed_over) = read_project(path, progress)?;
+            let (symbols, constants) = (Symbols::new(files), Constants::default());
+            let bind = |method: MethodId| match symbols.is_main(symbols[method].class) {
+                true => bind_method(&symbols, &constants, method),
+                false => Body::default(),
+            };
+            let bodies: Vec<_> = (0..symbols.methods.len()).into_par_iter().map(MethodId).map(bind).collect();
+            let analyses = Analyses::new(&symbols, &bodies);
+            let (throws, callers) = (list_throws(&symbols, &bodies), list_callers(&symbols, &analyses));
+            let ordinary_tests = symbols.method_ids().map(|_| OnceLock::new()).collect();
+            Ok(Self {
+                root,
+                symbols,
+                passed_over,
+                constants,
+                bodies,
+                analyses,
+                throws,
+                callers,
+                ordinary_tests,
+                progress: progress.clone(),
+                pool,
+            })
+        })
+    }
+
+    /// The name of its folder.
+    pub(crate) fn name(&self) -> String {
+        self.root.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// How many files could not be read or parsed.
+    pub fn files_passed_over(&self) -> usize {
+        self.passed_over.len()
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        let bodies = std::mem::take(&mut self.bodies);
+        self.pool.install(|| drop(bodies));
+    }
+}
+
+impl std::fmt::Debug for Project {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Project").field("root", &self.root).finish_non_exhaustive()
+    }
+}
+
+fn list_throws(symbols: &Symbols, bodies: &[Body]) -> Vec<Throw> {
+    let mut bound: HashMap<_, (Vec<Type>, Vec<MethodId>)> = HashMap::new();
+    for method in symbols.method_ids() {
+        for (at, types) in &bodies[method.0].throws {
+            bound
+                .entry((symbols[symbols[method].class].file, *at))
+                .or_insert((types.clone(), Vec::new()))
+                .1
+                .push(method);
+        }
+    }
+    let mut throws = Vec::new();
+    for file in (0..symbols.files.len()).map(FileId).filter(|&file| !symbols[file].is_test) {
+        for &at in &symbols[file].syntax.throws {
+            let unbound = || (Vec::from_iter(created_at(symbols, &symbols[file], at)), Vec::new());
+            let (alternatives, methods) = bound.remove(&(Some(file), at)).unwrap_or_else(unbound);
+            let class = methods
+                .first()
+                .map(|&method| symbols[method].class)
+                .or(symbols.classes_by_file[file.0].first().copied());
+            throws.push(Throw {
+                file,
+                at,
+                class,
+                exception: symbols.common_exception(&alternatives),
+                alternatives,
+                methods,
+            });
+        }
+    }
+    throws
+}
+
+/// What `throw new` makes, outside the methods of classes.
+fn created_at(symbols: &Symbols, file: &SourceFile, throw: Position) -> Option<Type> {
+    let keyword = throw.offset as usize..throw.offset as usize + "throw".len();
+    let ty = file.syntax.node(&keyword).parent()?.part("object_creation_expression")?.field("type")?;
+    Some(symbols.resolve(&Type::read(&file.syntax, ty), Scope::outside(file)))
+}
+
+fn list_callers(symbols: &Symbols, analyses: &Analyses) -> HashMap<MethodId, Vec<(MethodId, usize)>> {
+    let mut callers: HashMap<_, Vec<_>> = HashMap::new();
+    for caller in symbols.method_ids() {
+        for (index, site) in analyses.sites(caller).iter().enumerate() {
+            if let Some(callee) = site.call.as_ref().and_then(|(call, _)| call.method) {
+                callers.entry(callee).or_default().push((caller, index));
+            }
+        }
+    }
+    callers
+}

@@ -1,0 +1,105 @@
+//! How the authors of some files lay out and name their tests.
+
+use super::wrap::wrapped;
+use super::{LineLimit, ParsedMethod};
+use crate::analysis::source::SourceFile;
+use crate::analysis::syntax::NodeExt;
+use crate::analysis::testing::is_test_method;
+
+/// More files than this tell nothing new.
+const MOST_FILES: usize = 12;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Habits {
+    indent: String,
+    has_brace_on_own_line: bool,
+    /// `None` if there is no test to tell by.
+    pub is_public: Option<bool>,
+    /// Names start with `test`.
+    has_prefix: bool,
+    pub(super) has_static_imports_last: bool,
+    pub line_limit: Option<LineLimit>,
+}
+
+impl Default for Habits {
+    fn default() -> Self {
+        Self {
+            indent: "    ".into(),
+            has_brace_on_own_line: false,
+            is_public: None,
+            has_prefix: false,
+            has_static_imports_last: false,
+            line_limit: None,
+        }
+    }
+}
+
+impl Habits {
+    /// By the first of `files` that shows each habit.
+    pub fn of<'f>(files: impl IntoIterator<Item = &'f SourceFile>) -> Self {
+        let (mut layout, mut naming, mut static_last) = (None, None, None);
+        for SourceFile { syntax, imports, .. } in files.into_iter().take(MOST_FILES) {
+            let ends = imports.first().zip(imports.last()).filter(|(first, last)| first.is_static != last.is_static);
+            static_last = static_last.or(ends.map(|(_, last)| last.is_static));
+            let members = syntax.root().parts().into_iter().flat_map(NodeExt::members);
+            let methods: Vec<_> = members.filter(|member| member.field("parameters").is_some()).collect();
+            let margin = |node: tree_sitter::Node| {
+                let line = syntax.text[..node.start_byte()].rsplit('\n').next();
+                line.filter(|line| !line.is_empty() && line.trim().is_empty())
+            };
+            let braces =
+                most(methods.iter().filter_map(|method| method.field("body")).map(|body| margin(body).is_some()));
+            layout = layout.or(methods.iter().find_map(|&method| margin(method)).map(|indent| (indent, braces)));
+
+            let tests = methods.iter().filter(|&&method| is_test_method(syntax, method));
+            let is_public = tests
+                .clone()
+                .map(|test| test.part("modifiers").and_then(|all| all.part("visibility")?.part("public")).is_some());
+            let has_prefix = tests.map(|&test| syntax.field_text(test, "name").starts_with("test"));
+            naming = naming.or(most(is_public).zip(most(has_prefix)));
+        }
+        Self {
+            indent: layout.map_or(Self::default().indent, |(indent, _)| indent.into()),
+            has_brace_on_own_line: layout.is_some_and(|(_, braces)| braces == Some(true)),
+            is_public: naming.map(|(is_public, _)| is_public),
+            has_prefix: naming.is_some_and(|(_, has_prefix)| has_prefix),
+            has_static_imports_last: static_last.unwrap_or(false),
+            line_limit: None,
+        }
+    }
+
+    /// A name such as `takeRejectsZero`, as these authors would have it.
+    pub fn name(&self, name: &str) -> String {
+        let mut letters = name.chars();
+        match letters.next().filter(|_| self.has_prefix && !name.starts_with("test")) {
+            Some(first) => format!("test{}{}", first.to_uppercase(), letters.as_str()),
+            None => name.into(),
+        }
+    }
+
+    /// A method from column 0, as a member of a top-level class.
+    pub fn laid_out(&self, method: &str) -> String {
+        let mut method = method.to_owned();
+        if let Some(parsed) = ParsedMethod::new(&method).ok().filter(|_| self.has_brace_on_own_line) {
+            let brace = parsed.node().field("body").map_or(0, |body| body.start_byte());
+            let range = parsed.syntax.text[..brace].trim_end().len()..brace;
+            method = parsed.edited(&[exlong_base::text::Edit { range, text: "\n".into() }]);
+        }
+        let mut is_in_text_block = false;
+        let lines = method.lines().map(|line| {
+            let code = line.trim_start_matches(' ');
+            let spaces = line.len() - code.len();
+            // Within a text block only a shift of every line leaves the string as it is.
+            let levels = if is_in_text_block { 0 } else { spaces / 4 };
+            is_in_text_block ^= line.matches("\"\"\"").count() % 2 == 1;
+            if code.is_empty() { String::new() } else { self.indent.repeat(1 + levels) + &line[4 * levels..] }
+        });
+        let method = lines.collect::<Vec<_>>().join("\n");
+        self.line_limit.map(|limit| wrapped(&method, &self.indent, limit)).unwrap_or(method)
+    }
+}
+
+/// Whether most are true, if there are any.
+fn most(votes: impl Iterator<Item = bool>) -> Option<bool> {
+    votes.map(|vote| if vote { 1 } else { -1 }).reduce(|a, b| a + b).map(|sum| sum > 0)
+}

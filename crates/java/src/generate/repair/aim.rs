@@ -1,0 +1,88 @@
+//! A task, with what it takes to phrase a test for it away from the project.
+
+use exlong_base::Result;
+
+use super::Parts;
+use crate::analysis::paths::Path;
+use crate::analysis::testing::Destination;
+use crate::generate::edit::{Draft, Habits};
+use crate::generate::prompt::Task;
+use crate::verify::build::Module;
+use crate::{Framework, Project, Query};
+
+pub(crate) struct Aim {
+    pub task: Task,
+    pub habits: Habits,
+    /// How code spells a call of the entry: a constructor by the name of its class.
+    pub callee: String,
+    /// The constant strings in the throw statement.
+    pub constants: Vec<String>,
+}
+
+impl Aim {
+    /// In the framework and the habits of its class, unless the user has named the test.
+    pub fn phrase(&self, parts: &Parts) -> Draft {
+        let name = self.task.test_name.clone().unwrap_or_else(|| self.habits.name(&parts.name));
+        let Destination { style, shadows, .. } = &self.task.destination;
+        let is_general = |name: &str| matches!(name, "Exception" | "Throwable");
+        let throws = parts.throws.clone().map(|own| if is_general(&own) { shadows.of_java_lang(&own) } else { own });
+        let parts = Parts { name, throws, ..parts.clone() };
+        shadows.avoided_by(parts.draft(*style, self.habits.is_public.unwrap_or(false)))
+    }
+}
+
+impl Project {
+    /// Where there is a `module`, its class path overrules what the sources suggest about the framework.
+    pub(crate) fn aim(&self, path: Path, query: &Query, module: Option<&Module>) -> Result<Aim> {
+        self.pool.install(|| {
+            let mut task = self.task_on(path, query)?;
+            if let Some(module) = module {
+                let mut offered: Vec<_> =
+                    Framework::ALL.into_iter().filter(|&own| jar_version(module, own).is_some()).collect();
+                if offered.iter().any(|&own| !module.run.is_idle(own)) {
+                    offered.retain(|&own| !module.run.is_idle(own));
+                }
+                if query.framework.is_none()
+                    && !offered.is_empty()
+                    && !offered.contains(&task.destination.style.framework)
+                {
+                    task = self.task_on(task.path, &Query { framework: Some(offered[0]), ..query.clone() })?;
+                }
+                let style = &mut task.destination.style;
+                let version = jar_version(module, style.framework).filter(|version| !version.is_empty());
+                style.has_assert_throws = version
+                    .map_or(style.has_assert_throws, |version| style.framework.has_assert_throws(&version))
+                    && module.test.release().is_none_or(|release| release >= 8);
+            }
+            let entry = &self.symbols[task.path.entry()];
+            let callee = if entry.is_constructor() { &self.symbols[entry.class].name } else { &entry.name };
+            let (habits, constants) =
+                (self.habits(&task.destination, &task.path), self.constant_arguments(task.path.throw));
+            Ok(Aim { task, habits, callee: callee.to_string(), constants })
+        })
+    }
+
+    /// Those of the destination, else of the tests nearest to it, else of the code under test.
+    fn habits(&self, destination: &Destination, path: &Path) -> Habits {
+        let symbols = &self.symbols;
+        let subject = &symbols[self.throws[path.throw].file];
+        let mut tests: Vec<_> = symbols.files.iter().filter(|file| file.is_test).collect();
+        tests.sort_by_cached_key(|file| std::cmp::Reverse((file.nearness(subject), file.package == subject.package)));
+        let own = destination.class.and_then(|class| symbols.file_of(class));
+        Habits::of(own.into_iter().chain(tests).chain([subject]))
+    }
+}
+
+/// `None` if the module's tests lack the framework; empty if its jar's name tells no version.
+fn jar_version(module: &Module, framework: Framework) -> Option<Vec<u32>> {
+    let artifacts: &[&str] = match framework {
+        Framework::Junit5 => &["junit-jupiter-api", "junit-platform-console-standalone"],
+        Framework::Junit4 => &["junit", "junit4"],
+        Framework::Testng => &["testng"],
+    };
+    let names = module.test.class_path.iter().filter_map(|jar| jar.file_name()?.to_str()?.strip_suffix(".jar"));
+    let versions = names.flat_map(|name| artifacts.iter().filter_map(|artifact| name.strip_prefix(artifact)));
+    versions.map(|rest| (rest, crate::analysis::testing::version_numbers(rest.trim_start_matches('-')))).find_map(
+        |(rest, version)| (rest.is_empty() || rest.starts_with('-') && !version.is_empty()).then_some(version),
+    )
+}

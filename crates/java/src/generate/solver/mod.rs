@@ -1,0 +1,204 @@
+//! Tests without a model: a search over calls and values, run by reflection in a contained JVM.
+//!
+//! The search, in `java/solver`, reads the compiled classes. What takes the sources is done here: names and messages.
+
+mod name;
+mod solution;
+mod sources;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use exlong_base::{Budget, Result};
+use exlong_testgen::contain::{NoReply, Process};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Project;
+use crate::analysis::code::Op;
+use crate::analysis::symbols::{FieldId, MethodId};
+use crate::verify::build::Build;
+use crate::verify::jvm::{Runtime, Workspace};
+pub(crate) use solution::Solution;
+use solution::{Entry, Find};
+
+const MAIN_CLASS: &str = "exlonggen.solver.Main";
+/// A huge allocation is to fail at once, and to cost only its own run.
+const FLAGS: [&str; 3] = ["-Xmx512m", "-XX:-ExitOnOutOfMemoryError", "-XX:MaxJavaStackTraceDepth=16"];
+/// What the search gets, after its time is up, to say where it stands.
+const GRACE: Duration = Duration::from_secs(2);
+/// How often one search may lose its process to a call that never ends, and to anything else.
+const MAX_STALLS: usize = 12;
+const MAX_CRASHES: usize = 2;
+
+/// Solves the throws of one module. It keeps what it has learnt from one search to the next.
+pub(crate) struct Solver {
+    runtime: Runtime,
+    workspace: Workspace,
+    classes: PathBuf,
+    process: Option<Process>,
+    seed: u64,
+    /// The method that every test has to call, if the user named one.
+    pub entry: Option<MethodId>,
+    /// How each process ended that we did not end.
+    pub crashes: Vec<String>,
+    starts: u64,
+    /// The calls that never ended, which later processes leave alone.
+    stuck: Vec<String>,
+    given: HashSet<(usize, Vec<String>, String)>,
+}
+
+/// A throw that a search ended without.
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct Unsolved {
+    pub throw: usize,
+    /// For the user; it starts in lower case.
+    pub reason: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Reply {
+    Found(Box<Find>),
+    Done(Vec<Unsolved>),
+    Stuck(String),
+    Fault(String),
+}
+
+/// How one process's part in a search ended.
+enum End {
+    Done(Vec<Unsolved>),
+    Stuck,
+    Lost(NoReply),
+}
+
+impl Solver {
+    /// The budget limits only the instrumenting, which is cached.
+    pub fn start(project: &Project, build: &Build, module: usize, seed: u64, budget: &Budget) -> Result<Self> {
+        let runtime = Runtime::prepare(project, build, module, budget)?;
+        let classes = runtime.compile_helper("java-solver", sources::ALL)?;
+        let workspace = Workspace::new(&runtime)?;
+        let (stuck, given, crashes) = Default::default();
+        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, crashes, starts: 0, stuck, given })
+    }
+
+    /// Searches until each throw is solved or has stopped coming nearer, or the budget is spent; Ctrl-C is no error.
+    /// `found` gets at most one solution for each throw, at once, and the search goes on while it works.
+    ///
+    /// A throw that is asked for again gets twice the patience if it was left, and another solution if it had one.
+    pub fn solve(
+        &mut self,
+        project: &Project,
+        throws: &[usize],
+        budget: &Budget,
+        mut found: impl FnMut(Solution) -> Result<()>,
+    ) -> Result<Vec<Unsolved>> {
+        let mut open: BTreeSet<_> = throws.iter().copied().collect();
+        let mut left = Vec::new();
+        open.retain(|&throw| match &self.runtime.throws[throw] {
+            Ok(_) if project.symbols[project.throws[throw].file].syntax.is_compact => {
+                left.push(Unsolved { throw, reason: "it is in a compact source file, which no test can name".into() });
+                false
+            }
+            Ok(_) => true,
+            Err(reason) => {
+                left.push(Unsolved { throw, reason: reason.clone() });
+                false
+            }
+        });
+        let (mut stalls, mut crashes) = (0, 0);
+        let mut reason = "the time ran out before the solver got to it".to_owned();
+        while !open.is_empty() && !budget.is_spent() && stalls <= MAX_STALLS && crashes <= MAX_CRASHES {
+            let mut process = match self.process.take() {
+                Some(process) => process,
+                None => self.launch()?,
+            };
+            match self.search(project, &mut process, &mut open, budget, &mut found)? {
+                End::Done(unsolved) => {
+                    self.process = Some(process);
+                    left.extend(unsolved.into_iter().filter(|unsolved| open.remove(&unsolved.throw)));
+                }
+                End::Stuck => {
+                    stalls += 1;
+                    reason = "too many of the calls that the solver tried never ended".to_owned();
+                }
+                End::Lost(NoReply::TimedOut) => reason = "the time ran out while the solver was at work".to_owned(),
+                End::Lost(no_reply) => {
+                    crashes += 1;
+                    project.progress.detail(format!("the solver's JVM failed: {no_reply}\n{}", process.output()));
+                    reason = format!("the solver's JVM failed: {no_reply}");
+                    self.crashes.push(reason.clone());
+                }
+            }
+        }
+        left.extend(open.into_iter().map(|throw| Unsolved { throw, reason: reason.clone() }));
+        Ok(left)
+    }
+
+    fn launch(&mut self) -> Result<Process> {
+        let mut process =
+            self.runtime.launch_with(&self.workspace, std::slice::from_ref(&self.classes), &FLAGS, MAIN_CLASS)?;
+        process.send(&json!({
+            "main": self.runtime.main_classes().to_string_lossy(),
+            "tests": self.runtime.test_classes().to_string_lossy(),
+            "release": self.runtime.module.test.release().unwrap_or(8),
+            "seed": self.seed.wrapping_add(self.starts) as u32,
+            "stuck": self.stuck,
+            "hidden": &*self.runtime.hidden_packages,
+        }));
+        self.starts += 1;
+        Ok(process)
+    }
+
+    /// Takes what is solved out of `open`.
+    fn search(
+        &mut self,
+        project: &Project,
+        process: &mut Process,
+        open: &mut BTreeSet<usize>,
+        budget: &Budget,
+        found: &mut impl FnMut(Solution) -> Result<()>,
+    ) -> Result<End> {
+        let problems: Vec<_> = open.iter().map(|&throw| problem(project, throw, self.entry)).collect();
+        process.send(&json!({"throws": problems, "millis": budget.left().as_millis().min(i32::MAX as u128) as u32}));
+        let patience = budget.extended(GRACE);
+        loop {
+            match process.receive(&patience) {
+                Ok(Reply::Found(find)) => {
+                    let solution = project.pool.install(|| find.solution(project));
+                    if self.given.insert((solution.throw, solution.set_up.clone(), solution.call.clone())) {
+                        open.remove(&solution.throw);
+                        found(solution)?;
+                    }
+                }
+                Ok(Reply::Fault(fault)) => project.progress.detail(format!("the solver passed over {fault}")),
+                Ok(Reply::Done(unsolved)) => return Ok(End::Done(unsolved)),
+                Ok(Reply::Stuck(call)) => {
+                    project.progress.detail(format!("the solver leaves out {call}, which did not end"));
+                    self.stuck.push(call);
+                    return Ok(End::Stuck);
+                }
+                Err(no_reply) => return Ok(End::Lost(no_reply)),
+            }
+        }
+    }
+}
+
+/// A throw, with the constants that its guard names.
+fn problem(project: &Project, throw: usize, entry: Option<MethodId>) -> Value {
+    let (symbols, mut fields) = (&project.symbols, BTreeSet::new());
+    project.pool.install(|| {
+        for condition in solution::conditions(project, throw).map(|(_, conditions)| conditions).unwrap_or_default() {
+            condition.any(&mut |part| {
+                if let Op::Field(field, Some(_)) = part.op {
+                    fields.insert(field);
+                }
+                false
+            });
+        }
+    });
+    let named =
+        |field: FieldId| json!({"class": symbols[symbols[field].class].binary_name, "name": &*symbols[field].name});
+    json!({"throw": throw, "entry": entry.map(|entry| Entry::of(project, entry)), "constants": fields.into_iter().map(named).collect::<Vec<_>>()})
+}

@@ -1,0 +1,56 @@
+//! The sources of the search, which are compiled with the project's JDK on first use.
+
+macro_rules! sources {
+    ($($name:literal),* $(,)?) => {
+        &[$((concat!("exlonggen/solver/", $name, ".java"), include_str!(concat!("../../../jvm/solver/", $name, ".java")))),*]
+    };
+}
+
+pub(super) const ALL: &[(&str, &str)] = sources![
+    "Archive",
+    "Bytes",
+    "CallPrinter",
+    "Catalog",
+    "ClassFile",
+    "CodeMap",
+    "Cost",
+    "Dates",
+    "Dice",
+    "Effects",
+    "Entries",
+    "Finding",
+    "Generator",
+    "Goal",
+    "Hazard",
+    "Hints",
+    "Initializers",
+    "Instruction",
+    "Instrumenter",
+    "JavaText",
+    "Jdk",
+    "Literals",
+    "MachineCalls",
+    "Main",
+    "Movers",
+    "Mutator",
+    "Node",
+    "Op",
+    "Overloads",
+    "Polisher",
+    "Pool",
+    "Printer",
+    "Program",
+    "RegexSampler",
+    "Routine",
+    "Run",
+    "Search",
+    "Seeds",
+    "Shrinker",
+    "Stub",
+    "StubPrinter",
+    "TestReader",
+    "Trace",
+    "Types",
+    "Watchdog",
+    "World",
+];

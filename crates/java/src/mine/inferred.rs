@@ -1,0 +1,147 @@
+//! The throw that a test is about, judged from the sources alone.
+
+use std::sync::OnceLock;
+
+use exlong_completion::dataset::Trace;
+
+use super::found::ExceptionalTest;
+use super::{Aim, Skip};
+use crate::Project;
+use crate::analysis::code::{Call, bind_test};
+use crate::analysis::guard::{Prospect, Site};
+use crate::analysis::paths::Path;
+use crate::analysis::symbols::{MethodId, Type};
+use crate::analysis::syntax::NodeExt;
+use crate::analysis::testing::Expectation;
+
+/// A call that so many methods may answer says nothing of the throw.
+const MAX_OVERRIDERS: usize = 16;
+/// With no other evidence, a throw further away than this is more likely a chance of the call graph.
+const MAX_GUESSED_FRAMES: usize = 3;
+/// A shorter string may be in two messages by chance.
+const MIN_MESSAGE_BYTES: usize = 8;
+
+/// The throws that can leave each method, worked out when first wanted.
+pub(super) struct Reach<'a> {
+    project: &'a Project,
+    paths: Vec<OnceLock<Vec<Path>>>,
+}
+
+struct Suspect<'a> {
+    path: &'a Path,
+    exception: &'a str,
+    prospect: Prospect,
+    /// The test quotes the throw's message.
+    is_quoted: bool,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(project: &'a Project) -> Self {
+        Self { project, paths: project.symbols.method_ids().map(|_| OnceLock::new()).collect() }
+    }
+
+    /// That of the first expectation whose throw is beyond doubt.
+    pub fn aim(&self, test: &ExceptionalTest) -> Result<Aim, Skip> {
+        let project = self.project;
+        let body = bind_test(&project.symbols, &project.constants, (test.file, Some(test.class(project))), test.node());
+        let sites = project.analyses.calls_of_test(&project.symbols, test.method, &body);
+        let mut skip = Skip::NoThrow;
+        for expectation in &test.expectations {
+            let suspects = self.suspects(test, &sites, expectation);
+            if let Some(Suspect { path, exception, .. }) = convicted(&suspects) {
+                return Ok(Aim { path: (*path).clone(), exception: (*exception).to_owned(), trace: Trace::Static });
+            } else if !suspects.is_empty() {
+                skip = Skip::Unclear;
+            }
+        }
+        Err(skip)
+    }
+
+    /// The throws of the right type that the expectation's calls may reach, in the order in which they would run.
+    fn suspects<'s>(
+        &'s self,
+        test: &ExceptionalTest,
+        sites: &[Site],
+        expectation: &'s Expectation,
+    ) -> Vec<Suspect<'s>> {
+        let (project, mut suspects) = (self.project, Vec::new());
+        for site in sites.iter().filter(|site| expectation.code.contains(&(site.at.offset as usize))) {
+            for entry in site.call.iter().flat_map(|(call, _)| self.entries(call)) {
+                for path in self.paths[entry.0].get_or_init(|| project.paths_from(entry)) {
+                    let Some(exception) = project.expected_of(expectation, path.throw) else { continue };
+                    let prospect = project.analyses.prospect_at(&project.symbols, site, entry, &path.conditions);
+                    if prospect != Prospect::Misses {
+                        suspects.push(Suspect {
+                            path,
+                            exception,
+                            prospect,
+                            is_quoted: self.is_quoted(test, path.throw),
+                        });
+                    }
+                }
+            }
+        }
+        suspects
+    }
+
+    fn entries(&self, call: &Call) -> Vec<MethodId> {
+        let symbols = &self.project.symbols;
+        let Some(method) = call.method.filter(|&method| symbols.is_main(symbols[method].class)) else {
+            return Vec::new();
+        };
+        let overriders = &symbols[method].overriders;
+        let overriders = overriders.iter().filter(|_| call.is_virtual && overriders.len() <= MAX_OVERRIDERS);
+        std::iter::once(method).chain(overriders.copied()).filter(|&method| symbols.is_entry(method)).collect()
+    }
+
+    fn is_quoted(&self, test: &ExceptionalTest, throw: usize) -> bool {
+        let (project, statement) = (self.project, self.project.statement(throw));
+        let syntax = &project.symbols[project.throws[throw].file].syntax;
+        let fragments = statement.descendants().filter(|(node, _)| node.kind() == "string_literal");
+        let mut pieces =
+            fragments.flat_map(|(node, _)| syntax.text_of(node).split(['%', '{', '"', '\\'])).map(str::trim);
+        pieces.any(|piece| piece.len() >= MIN_MESSAGE_BYTES && test.file.syntax.text[test.span.clone()].contains(piece))
+    }
+}
+
+/// One whose guard the test's values satisfy, else the only one quoted, else the only one.
+fn convicted<'s, 'a>(suspects: &'s [Suspect<'a>]) -> Option<&'s Suspect<'a>> {
+    let only = |fits: fn(&Suspect) -> bool| {
+        let mut fitting = suspects.iter().filter(|suspect| fits(suspect));
+        let last = fitting.next_back()?;
+        fitting.all(|other| other.path.throw == last.path.throw).then_some(last)
+    };
+    let reached = suspects.iter().find(|suspect| suspect.prospect == Prospect::Reaches);
+    let near = || only(|_| true).filter(|suspect| suspect.path.frames.len() <= MAX_GUESSED_FRAMES);
+    reached.or_else(|| only(|suspect| suspect.is_quoted)).or_else(near)
+}
+
+impl Project {
+    /// The tests that expect an exception and of which `pick` says something, each with the throws that it may be about.
+    pub(crate) fn expected_throws<T>(&self, pick: impl Fn(MethodId) -> Option<T>) -> Vec<(MethodId, T, Vec<usize>)> {
+        let reach = Reach::new(self);
+        let with_throws = |test: &ExceptionalTest| {
+            let picked = pick(test.method)?;
+            let body = bind_test(&self.symbols, &self.constants, (test.file, Some(test.class(self))), test.node());
+            let sites = self.analyses.calls_of_test(&self.symbols, test.method, &body);
+            let throws = test.expectations.iter().flat_map(|expectation| {
+                let suspects = reach.suspects(test, &sites, expectation);
+                let throw = |suspect: &Suspect| suspect.path.throw;
+                convicted(&suspects).map_or_else(|| suspects.iter().map(throw).collect(), |one| vec![throw(one)])
+            });
+            Some((test.method, picked, throws.collect()))
+        };
+        self.exceptional_tests().iter().filter_map(with_throws).collect()
+    }
+
+    /// The expected type that the throw's static type is, or inherits from.
+    pub(super) fn expected_of<'e>(&self, expectation: &'e Expectation, throw: usize) -> Option<&'e str> {
+        let (symbols, thrown) = (&self.symbols, &self.throws[throw]);
+        let is_a = |ty: &Type, name: &str| {
+            let ancestors = ty.class().map_or(&[][..], |class| &symbols[class].ancestors);
+            symbols.simple_name(ty) == name || ancestors.iter().any(|&class| &*symbols[class].name == name)
+        };
+        let fits = |name: &&String| thrown.alternatives.iter().chain([&thrown.exception]).any(|ty| is_a(ty, name));
+        expectation.exceptions.iter().find(fits).map(String::as_str)
+    }
+}

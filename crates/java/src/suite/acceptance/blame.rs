@@ -1,0 +1,136 @@
+//! Which new tests are to blame for what went wrong in a run of the build.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use exlong_base::Result;
+
+use super::complaints::{Complaint, added, complaints, summary};
+use super::{Acceptance, Fault, Objection, object};
+use crate::generate::edit::LineLimit;
+use crate::suite::confirm::{REPEATS, first_harmful};
+use crate::suite::placing::{Seat, Seating};
+use crate::verify::build::{Failure, Report, Request, StepKind};
+use crate::verify::jvm::Outcome;
+
+impl Acceptance<'_> {
+    /// A new test that fails, or whose lines a step complains of.
+    pub(super) fn object_to_own_faults(&self, seating: &Seating, report: &Report) -> Result<(), Objection> {
+        let mut faults = Vec::new();
+        for failure in report.failures.iter().filter(|failure| failure.kind != StepKind::Tests) {
+            for complaint in complaints(failure, seating) {
+                let is_within = |seat: &&Seat| {
+                    seat.file == complaint.file && complaint.line.is_some_and(|line| seat.lines.contains(&line))
+                };
+                for seat in seating.seats.iter().filter(is_within) {
+                    let layout = &self.modules[&self.goals[seat.key].module].layout;
+                    if LineLimit::of_complaint(&complaint.text).is_some_and(|limit| layout.keep_within(limit)) {
+                        return Err(Objection::LineLimit);
+                    }
+                    faults.push(rejected(seat, failure, &complaint.text, false));
+                }
+            }
+        }
+        for seat in &seating.seats {
+            let failed = self.runs_of(seat, &report.tests).find(|test| test.outcome == Outcome::Failed);
+            faults.extend(failed.map(|test| {
+                let (tool, failure) = (self.verifier.tool(), test.failure.as_deref().unwrap_or_default());
+                Fault { key: seat.key, text: format!("fails under {tool}: {failure}"), is_of_class: false }
+            }));
+        }
+        object(faults)
+    }
+
+    /// A step or an old test that fails only with our changes.
+    pub(super) fn object_to_harm(
+        &self,
+        seating: &Seating,
+        request: &Request,
+        report: &Report,
+    ) -> Result<(), Objection> {
+        let victims = failed_tests(report);
+        if report.failures.is_empty() && victims.is_empty() {
+            return Ok(());
+        }
+        let needs_tests = !victims.is_empty() || report.failures.iter().any(|own| own.kind == StepKind::Tests);
+        let classes = if needs_tests { request.classes.clone() } else { BTreeMap::new() };
+        let request = Request { classes, ..request.clone() };
+        let keys: Vec<_> = seating.seats.iter().map(|seat| seat.key).collect();
+        let with_first = |count: usize| -> Result<Report, Objection> {
+            let part = self.seating(&keys[..count])?;
+            let bytes = |path: &str| part.changes.iter().find(|own| own.path == path).map(|own| &own.after[..]);
+            let files = request.files.iter().map(|&(path, _)| (path, bytes(path))).collect();
+            self.run(&Request { files, ..request.clone() })
+        };
+        // How many tests it takes for the report to show the harm.
+        let culprit = |shows: &dyn Fn(&Report) -> bool| {
+            first_harmful(keys.len(), |count| with_first(count).map(|own| shows(&own)))
+        };
+
+        let before = with_first(0)?;
+        for failure in &report.failures {
+            let old = before.failures.iter().find(|own| own.id == failure.id);
+            let known = old.map(|old| complaints(old, seating)).unwrap_or_default();
+            if failure.kind != StepKind::Tests {
+                object(
+                    added(complaints(failure, seating), &known).iter().flat_map(|own| blamed(seating, failure, own)),
+                )?;
+            }
+            let is_worse = |new: &Failure| {
+                new.id == failure.id
+                    && old.is_none_or(|old| new.kind == StepKind::Check && summary(old) != summary(new))
+            };
+            let shows = |report: &Report| report.failures.iter().any(is_worse);
+            if is_worse(failure) && (failure.kind == StepKind::Check || shows(&self.run(&request)?)) {
+                let seat = &seating.seats[culprit(&shows)? - 1];
+                return object([rejected(seat, failure, &summary(failure), false)]);
+            }
+        }
+        'victims: for victim in victims.difference(&failed_tests(&before)) {
+            let shows = |report: &Report| failed_tests(report).contains(victim);
+            if !shows(&self.run(&request)?) {
+                continue;
+            }
+            let count = culprit(&shows)?;
+            for _ in 1..REPEATS {
+                if shows(&with_first(count - 1)?) || !shows(&with_first(count)?) {
+                    continue 'victims;
+                }
+            }
+            let text = format!("makes {victim} fail under {}", self.verifier.tool());
+            return object([Fault { key: keys[count - 1], text, is_of_class: true }]);
+        }
+        Ok(())
+    }
+}
+
+fn rejected(seat: &Seat, failure: &Failure, why: &str, is_of_class: bool) -> Fault {
+    let why = if why.is_empty() { summary(failure) } else { why.into() };
+    Fault { key: seat.key, text: format!("is rejected by {}: {why}", failure.step()), is_of_class }
+}
+
+/// For a complaint outside the new methods: the tests that use the import on its line, or else all in the file.
+fn blamed(seating: &Seating, failure: &Failure, complaint: &Complaint) -> Vec<Fault> {
+    let text =
+        seating.changes.iter().find(|own| own.path == complaint.file).map(|own| exlong_base::text::decode(&own.after));
+    let line =
+        text.as_ref().zip(complaint.line).and_then(|(text, line)| text.lines().nth((line as usize).checked_sub(1)?));
+    let import =
+        line.filter(|line| line.starts_with("import ")).and_then(|line| line.split(';').next()?.rsplit('.').next());
+    let within = seating.seats.iter().filter(|seat| seat.file == complaint.file);
+    let uses = |seat: &&Seat| seat.text.split(|c: char| !c.is_alphanumeric()).any(|word| Some(word) == import);
+    let users: Vec<_> = within.clone().filter(uses).collect();
+    let seats = if users.is_empty() { within.collect() } else { users };
+    seats.into_iter().map(|seat| rejected(seat, failure, &complaint.text, true)).collect()
+}
+
+/// A time-out is no failure, since the machine may be busy.
+fn failed_tests(report: &Report) -> BTreeSet<String> {
+    let is_slow = |failure: &String| {
+        ["TimeoutException", "TimedOutException", "timed out"].iter().any(|own| failure.contains(own))
+    };
+    let failed = report
+        .tests
+        .iter()
+        .filter(|test| test.outcome == Outcome::Failed && !test.failure.as_ref().is_some_and(is_slow));
+    failed.map(|test| format!("{}.{}", test.class, test.method()).trim_end_matches('.').to_owned()).collect()
+}

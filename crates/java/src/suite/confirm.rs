@@ -1,0 +1,224 @@
+//! Runs the new tests where they will stand, among the old ones, and withdraws those that break or pollute.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use exlong_base::{Budget, Result};
+
+use super::goal::Goal;
+use super::placing::{Layout, Seat, Seating};
+use crate::analysis::symbols::Class;
+use crate::verify::jvm::{Baseline, Jvm, Outcome, SuiteRun, TestRun, top_level};
+
+/// No test is handed over that has not run in its own file, even if the run's time is up.
+const OVERTIME: Duration = Duration::from_secs(120);
+/// A new test is blamed only if an old one fails this often with it, and passes as often without it.
+pub(super) const REPEATS: usize = 3;
+
+pub(super) struct Rehearsal<'a> {
+    pub layout: &'a Layout<'a>,
+    pub jvm: &'a Jvm,
+    pub baseline: &'a Baseline,
+    pub goals: &'a mut [Goal],
+}
+
+impl Rehearsal<'_> {
+    pub fn settle(&mut self, budget: &Budget) -> Result<()> {
+        let progress = &self.layout.project.progress;
+        let old: BTreeSet<_> = self.baseline.tests.iter().map(|test| top_level(&test.class)).collect();
+        self.leave_idle_classes()?;
+        // The changed classes alone come first, since most faults show there and the whole suite is slow.
+        let mut is_with_all = false;
+        loop {
+            let keys = self.kept();
+            let seating = self.seating(&keys)?;
+            let overtime = budget.extended(OVERTIME);
+            let run = match is_with_all {
+                _ if seating.seats.is_empty() => SuiteRun::default(),
+                true => self.run(&seating, &old, budget)?,
+                false => self.run(&seating, &BTreeSet::new(), &overtime)?,
+            };
+            let mut faults = self.faults(&seating, &run, is_with_all);
+            if !faults.is_empty() && run.tests.iter().any(|test| test.outcome == Outcome::TimedOut) {
+                // The machine may have been busy.
+                let again = self.faults(&seating, &self.run(&seating, &BTreeSet::new(), &overtime)?, is_with_all);
+                let is_slow = |key: usize| {
+                    let mut seats = seating.seats.iter().filter(|seat| seat.key == key);
+                    seats
+                        .any(|seat| run.tests.iter().any(|test| test.outcome == Outcome::TimedOut && is_of(test, seat)))
+                };
+                faults.retain(|(key, _)| !is_slow(*key) || again.iter().any(|(other, _)| other == key));
+            }
+            if !faults.is_empty() {
+                faults.into_iter().for_each(|(key, fault)| self.move_or_withdraw(key, fault));
+                is_with_all = false;
+            } else if let Some((key, victim)) = self.polluter(&keys, &run, &overtime)? {
+                self.goals[key].withdraw(&format!("makes {victim} fail"));
+            } else if is_with_all || keys.is_empty() {
+                if run.classes_left > 0 || !self.baseline.pending.is_empty() && !keys.is_empty() {
+                    progress.notice("the time did not allow running the new tests with all of the existing ones");
+                }
+                return Ok(());
+            } else {
+                for seat in &seating.seats {
+                    let goal = &mut self.goals[seat.key];
+                    let own =
+                        run.tests.iter().filter(|test| (&test.class, &test.method) == (&seat.class, &seat.method));
+                    let seen = own.flat_map(|test| &test.throws).find(|run| run.throw == goal.throw && run.asserted);
+                    goal.stack = seen.map(|run| run.stack.clone()).unwrap_or_default();
+                }
+                is_with_all = true;
+            }
+        }
+    }
+
+    /// Tests move out of a class whose name the build passes over, if it takes the name of the class apart.
+    fn leave_idle_classes(&mut self) -> Result<()> {
+        let patterns = self.jvm.runtime.module.run.patterns();
+        // A suite class may run it.
+        let is_in_suite =
+            |seat: &Seat| self.baseline.tests.iter().any(|test| test.class == seat.class && test.suite.is_some());
+        let idle = |seating: Seating| {
+            let seats = seating.seats.into_iter();
+            seats
+                .filter(|seat| !patterns.suits(&seat.class) && !is_in_suite(seat))
+                .map(|seat| seat.key)
+                .collect::<Vec<_>>()
+        };
+        let mut moving = idle(self.seating(&self.kept())?);
+        moving.retain(|&key| self.layout.can_move(&self.goals[key]));
+        moving.iter().for_each(|&key| self.goals[key].is_apart = true);
+        idle(self.seating(&moving)?).into_iter().for_each(|key| self.goals[key].is_apart = false);
+        Ok(())
+    }
+
+    fn kept(&self) -> Vec<usize> {
+        (0..self.goals.len()).filter(|&key| self.goals[key].kept.is_some()).collect()
+    }
+
+    fn seating(&self, keys: &[usize]) -> Result<Seating> {
+        self.layout.seat_kept(self.goals, keys)
+    }
+
+    /// The changed classes run before the others and after them, since a build may choose either order.
+    fn run(&self, seating: &Seating, others: &BTreeSet<&str>, budget: &Budget) -> Result<SuiteRun> {
+        let changed: BTreeSet<_> = seating.seats.iter().map(|seat| seat.class.as_str()).collect();
+        let again = changed.iter().filter(|_| !others.is_empty());
+        let classes = changed.iter().chain(others.difference(&changed)).chain(again).map(|&class| class.to_owned());
+        let files: Vec<_> =
+            seating.changes.iter().map(|change| (change.path.as_str(), change.after.as_slice())).collect();
+        self.jvm.run_suite(&files, Some(&classes.collect::<Vec<_>>()), budget)
+    }
+
+    /// The new tests that are not verified where they stand. Each fault completes "the test ...".
+    fn faults(&self, seating: &Seating, run: &SuiteRun, has_run_before: bool) -> Vec<(usize, String)> {
+        let error_in =
+            |seat: &Seat| run.errors.iter().find(|error| error.file == seat.file && seat.lines.contains(&error.line));
+        let is_any_within = seating.seats.iter().any(|seat| error_in(seat).is_some());
+        let is_any_beside = |seat: &Seat| run.errors.iter().any(|error| error.file == seat.file);
+        let is_elsewhere = !seating.seats.iter().any(is_any_beside);
+        let fault = |seat: &Seat| {
+            if let Some(first) = run.errors.first() {
+                // An error outside every new method is put down to all that may have caused it.
+                let blamed = !is_any_within && (is_elsewhere || is_any_beside(seat));
+                let message = &error_in(seat).or(blamed.then_some(first))?.message;
+                return Some(format!(
+                    "does not compile in {}: {}",
+                    seat.file,
+                    message.lines().next().unwrap_or_default()
+                ));
+            }
+            // A subclass runs the test too.
+            let runs = run
+                .tests
+                .iter()
+                .filter(|test| test.method == seat.method && test.class == seat.class || self.inherits(test, seat));
+            let throw = self.goals[seat.key].throw;
+            let mut faults = runs.map(|test| match (test.outcome, &test.failure) {
+                (Outcome::Passed, _) if test.throws.iter().any(|run| run.throw == throw && run.asserted) => None,
+                (Outcome::Passed, _) => Some(format!("gets its exception from another statement in {}", test.class)),
+                (_, failure) => {
+                    Some(format!("fails in {}: {}", test.class, failure.as_deref().unwrap_or("it is skipped")))
+                }
+            });
+            match faults.next() {
+                // A set-up that is slow says nothing against the test.
+                None if run.tests.iter().any(|test| test.outcome == Outcome::TimedOut && is_of(test, seat)) => None,
+                None => (!has_run_before).then(|| format!("is not run in {}", seat.class)),
+                Some(first) => first.or_else(|| faults.flatten().next()),
+            }
+        };
+        let faults = seating.seats.iter().filter_map(|seat| Some((seat.key, fault(seat)?)));
+        faults.chain(seating.refused.iter().cloned()).collect()
+    }
+
+    fn inherits(&self, test: &TestRun, seat: &Seat) -> bool {
+        let symbols = &self.layout.project.symbols;
+        let is_heir = |class: &Class| {
+            class.binary_name == test.class && class.ancestors.iter().any(|&own| symbols[own].binary_name == seat.class)
+        };
+        test.method == seat.method && symbols.classes.iter().any(is_heir)
+    }
+
+    /// A new test that makes an old one fail, and that old one.
+    fn polluter(&self, keys: &[usize], run: &SuiteRun, budget: &Budget) -> Result<Option<(usize, String)>> {
+        let name = |test: &TestRun| format!("{}.{}", test.class, test.method).trim_end_matches('.').to_owned();
+        let failed = run.regressions(self.baseline);
+        let classes: BTreeSet<_> = failed.iter().map(|test| top_level(&test.class)).collect();
+        if classes.is_empty() {
+            return Ok(None);
+        }
+        // The classes stay the same however few tests are added, so that only those tests make the difference.
+        let seating = self.seating(keys)?;
+        let is_old = |class: &&str| self.baseline.tests.iter().any(|test| top_level(&test.class) == *class);
+        let hosts = seating.seats.iter().map(|seat| seat.class.as_str()).filter(is_old);
+        let classes: BTreeSet<_> = hosts.chain(classes).collect();
+        let victims = |count: usize| -> Result<BTreeSet<String>> {
+            let run = self.run(&self.seating(&keys[..count])?, &classes, budget)?;
+            Ok(run.regressions(self.baseline).into_iter().map(name).collect())
+        };
+        let is_cause = |count: usize, victim: &String| -> Result<bool> {
+            for _ in 1..REPEATS {
+                if !victims(count)?.contains(victim) || victims(count - 1)?.contains(victim) {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        };
+        let anyway = victims(0)?;
+        for victim in victims(keys.len())?.difference(&anyway) {
+            let count = first_harmful(keys.len(), |count| victims(count).map(|own| own.contains(victim)))?;
+            if count > 0 && is_cause(count, victim)? {
+                return Ok(Some((keys[count - 1], victim.clone())));
+            }
+        }
+        let first = name(failed[0]);
+        let line = format!("{first} failed in one run and not in another, and no new test is the cause");
+        self.layout.project.progress.notice(line);
+        Ok(None)
+    }
+
+    fn move_or_withdraw(&mut self, key: usize, fault: String) {
+        if self.layout.can_move(&self.goals[key]) {
+            self.goals[key].is_apart = true;
+            self.layout.project.progress.detail(format!("a test {fault}, so it goes into a class apart"));
+        } else {
+            self.goals[key].withdraw(&fault);
+        }
+    }
+}
+
+/// Whether it is the seat's test, or the set-up of its class.
+fn is_of(test: &TestRun, seat: &Seat) -> bool {
+    test.class == seat.class && (test.method.is_empty() || test.method == seat.method)
+}
+
+/// The least number of tests, from the first on, that does the harm which all `count` do and none does not.
+pub(super) fn first_harmful<E>(count: usize, mut does_harm: impl FnMut(usize) -> Result<bool, E>) -> Result<usize, E> {
+    let (mut harmless, mut harmful) = (0, count);
+    while harmful - harmless > 1 {
+        let middle = harmless.midpoint(harmful);
+        *(if does_harm(middle)? { &mut harmful } else { &mut harmless }) = middle;
+    }
+    Ok(harmful)
+}

@@ -1,0 +1,257 @@
+//! Verified tests for many throws or for one: who is asked and when, and what comes of it.
+
+mod acceptance;
+mod asking;
+mod confirm;
+mod existing;
+mod goal;
+mod grounds;
+mod nearby;
+mod placing;
+mod plan;
+mod results;
+mod since;
+mod solving;
+mod unchecked;
+mod work;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use exlong_base::{Budget, Error, Result};
+use exlong_testgen::strategy::{self, Turn, Writer, Writers};
+use exlong_testgen::{Changes, FileChange, LazyModel, Strategy};
+
+use crate::Project;
+use crate::generate::repair::Examiner;
+use crate::verify::build::{Build, Verifier};
+use crate::verify::jvm::Jvm;
+use acceptance::{Acceptance, Rehearsed};
+use confirm::Rehearsal;
+use goal::{Excuse, Goal};
+use placing::{Layout, Seating};
+pub(crate) use plan::Plan;
+use results::Findings;
+pub(crate) use results::HAS_TEST;
+pub use results::{GeneratedTest, Suite};
+use work::{Memory, Work};
+
+#[cfg(feature = "training-rows")]
+pub(crate) use unchecked::best_attempts;
+
+/// Shares of the time that is left: for the existing tests, for both writers, and of that for the first of two.
+const BASELINE_SHARE: f64 = 0.3;
+const WRITING_SHARE: f64 = 0.8;
+const FIRST_WRITER_SHARE: f64 = 0.6;
+/// Somebody who asks for one test does not wait for a long suite, which only improves the prompt.
+const BASELINE_FOR_ONE: Duration = Duration::from_secs(4);
+/// What the build's own run gets beyond the time limit, besides some multiples of the time that building took.
+const OVERTIME: Duration = Duration::from_secs(120);
+
+const NOT_BUILT: &str = "the build does not compile the throw's file";
+
+fn no_framework(wanted: &str) -> Error {
+    Error::environment("the build has no test framework, so a test would break it")
+        .with_hint(format!("add {wanted} to its test dependencies"))
+}
+
+pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel, budget: &Budget) -> Result<Suite> {
+    let mut goals: Vec<_> = plan.throws.iter().map(|&throw| Goal::new(throw)).collect();
+    let build = if !plan.job.no_verify && !goals.is_empty() { build_for(project, plan, budget)? } else { None };
+    let Some(build) = build else {
+        let changes = unchecked::write(project, plan, &mut goals, model, budget)?;
+        let changes = Changes::new(&project.root, changes, None);
+        return Ok(Findings::new(project, goals, Vec::new(), model.name()).into_suite(changes, plan.context));
+    };
+
+    let (mut by_module, mut done, mut rehearsed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeMap::new());
+    let lent = |goal: &Goal| module_of(project, &build, goal.throw).map(|module| build.modules[module].lent.as_ref());
+    // One module with no test framework must not keep the others from getting their tests.
+    let skips_bare = plan.places && goals.iter().any(|goal| lent(goal) == Some(None));
+    for mut goal in goals {
+        let excuse = match (module_of(project, &build, goal.throw), lent(&goal).flatten()) {
+            (None, _) => NOT_BUILT.into(),
+            (_, Some(framework)) if skips_bare => {
+                format!("its module has no test framework; add {framework} to its test dependencies")
+            }
+            (Some(module), _) => {
+                by_module.entry(module).or_default().push(Goal { module, ..goal });
+                continue;
+            }
+        };
+        goal.excuse = Some(Excuse::Untestable(excuse));
+        done.push(goal);
+    }
+    let mut memory = plan.path.is_none().then(|| Memory::open(project, plan, &model.key)).transpose()?;
+    let mut crashes = Vec::new();
+    let lacking = by_module.keys().find_map(|&module| build.modules[module].lent.clone());
+    let resumes = memory.is_some();
+    let with_hint = |error| match budget.is_interrupted() && resumes {
+        true => Error::interrupted().with_hint("every verified test is kept; the same command goes on from here"),
+        false => error,
+    };
+    let copies = by_module.keys().map(|&module| &build.modules[module].copy).filter(|copy| copy.has_tool());
+    let build_time = copies.map(|copy| copy.build_time).max().filter(|_| plan.places).unwrap_or_default();
+    let working = budget.at_most(budget.left() - (2 * build_time).min(budget.left() / 4));
+    for (module, mut goals) in by_module {
+        let budget = working.share(goals.len() as f64 / (plan.throws.len() - done.len()) as f64);
+        let mut work = Work {
+            project,
+            plan,
+            build: &build,
+            module,
+            goals: &mut goals,
+            memory: &mut memory,
+            crashes: &mut crashes,
+        };
+        let outcome = work.run(project, model, &budget).and_then(|own| budget.fail_if_interrupted().map(|()| own));
+        rehearsed.extend(outcome.map_err(with_hint)?.map(|own| (module, own)));
+        done.extend(goals);
+    }
+    let changes = accept(project, &build, &rehearsed, &mut done, budget).map_err(with_hint)?;
+    done.sort_by_key(|goal| goal.throw);
+    let changes = Changes::new(&project.root, changes, lacking.as_deref().map(no_framework));
+    Ok(Findings::new(project, done, crashes, model.name()).into_suite(changes, plan.context))
+}
+
+/// Asks each build about the tests of all its modules at once.
+fn accept(
+    project: &Project,
+    build: &Build,
+    rehearsed: &BTreeMap<usize, Rehearsed>,
+    goals: &mut [Goal],
+    budget: &Budget,
+) -> Result<Vec<FileChange>> {
+    let (mut seating, mut by_build) = (Seating::default(), BTreeMap::<_, BTreeMap<_, _>>::new());
+    for (&index, own) in rehearsed {
+        let module = &build.modules[index];
+        let keys = (0..goals.len()).filter(|&key| goals[key].module == index && goals[key].kept.is_some());
+        let keys: Vec<_> = keys.collect();
+        match &module.lent {
+            _ if keys.is_empty() || !module.copy.has_tool() => seating.extend(own.layout.seat_kept(goals, &keys)?),
+            Some(framework) => {
+                let fault = format!("cannot be compiled by the build; add {framework} to its test dependencies");
+                keys.iter().for_each(|&key| goals[key].withdraw(&fault));
+            }
+            None => drop(by_build.entry(&module.copy.tree).or_default().insert(index, own)),
+        }
+    }
+    for modules in by_build.into_values() {
+        let Some(&first) = modules.keys().next() else { continue };
+        let Some(verifier) = Verifier::new(build, first)? else { continue };
+        let overtime = OVERTIME + 4 * build.modules[first].copy.build_time;
+        let budget = &budget.extended(overtime);
+        seating.extend(Acceptance { project, build, verifier, modules, goals, budget, runs: 0.into() }.settle()?);
+    }
+    Ok(seating.close(goals))
+}
+
+/// `None` where one test is wanted, and can be had unchecked.
+fn build_for(project: &Project, plan: &Plan, budget: &Budget) -> Result<Option<Build>> {
+    let why = match (
+        Build::discover(project, plan.job.checking.classpath.as_deref(), &plan.job.checking.env, budget)?,
+        &plan.path,
+    ) {
+        (Some(build), Some(path)) if module_of(project, &build, path.throw).is_none() => {
+            Error::environment(NOT_BUILT).with_hint("give --classpath to compile it without the build")
+        }
+        (Some(build), path) => {
+            let joined = path.as_ref().and_then(|path| {
+                let caller = project.symbols.file_of(project.symbols[path.entry()].class)?;
+                build.joined(&caller.path, &project.symbols[project.throws[path.throw].file].path)
+            });
+            return Ok(Some(joined.unwrap_or(build)));
+        }
+        (None, _) => Build::why_none(project),
+    };
+    if plan.path.is_none() || plan.job.checking.strategy == Strategy::Solver {
+        return Err(why);
+    }
+    project.progress.notice(format!("the test cannot be checked: {why}; {}", why.hint().unwrap_or_default()));
+    Ok(None)
+}
+
+fn module_of(project: &Project, build: &Build, throw: usize) -> Option<usize> {
+    build.module_of(&project.symbols[project.throws[throw].file].path)
+}
+
+impl Work<'_> {
+    /// `None` if the tests are not to be put into files.
+    fn run<'p>(
+        &mut self,
+        project: &'p Project,
+        model: &mut LazyModel,
+        budget: &Budget,
+    ) -> Result<Option<Rehearsed<'p>>> {
+        let plan = self.plan;
+        if let Some(framework) = &self.module().lent {
+            if plan.job.will_write {
+                return Err(no_framework(framework));
+            }
+            project.progress.notice(format!(
+                "the build has no test framework; to keep a test, add {framework} to its test dependencies"
+            ));
+        }
+        let jvm = Jvm::start(project, self.build, self.module, budget)?;
+        let for_baseline = if plan.places {
+            budget.share(BASELINE_SHARE)
+        } else {
+            budget.share(BASELINE_SHARE).at_most(BASELINE_FOR_ONE)
+        };
+        let mut baseline = jvm.baseline(&for_baseline)?;
+        if !baseline.pending.is_empty() && plan.path.is_none() {
+            let left = baseline.pending.len();
+            project
+                .progress
+                .notice(format!("the time did not reach {left} test classes, which may test some throws already"));
+        }
+        if plan.path.is_none() {
+            self.discount_idle_tests(&mut baseline, &budget.share(BASELINE_SHARE))?;
+        }
+        self.take_aim(&baseline)?;
+        if plan.path.is_none() {
+            self.respect_unrun_tests(&baseline);
+        }
+
+        let mut examiner = Examiner { jvm, timeout: plan.job.checking.test_timeout };
+        let writing = budget.share(if plan.places { WRITING_SHARE } else { 1.0 });
+        self.resume(&mut examiner, budget)?;
+        strategy::run(
+            plan.job.checking.strategy,
+            &mut Stages { work: self, model, examiner: &mut examiner },
+            &writing,
+        )?;
+        budget.fail_if_interrupted()?;
+        if !plan.places {
+            return Ok(None);
+        }
+
+        let layout = Layout::new(project, plan, Some((self.build, self.module)));
+        Rehearsal { layout: &layout, jvm: &examiner.jvm, baseline: &baseline, goals: self.goals }.settle(budget)?;
+        self.take_real_paths()?;
+        Ok(Some(Rehearsed { layout, baseline }))
+    }
+}
+
+/// The two writers of one module.
+struct Stages<'s, 'w, 'm> {
+    work: &'s mut Work<'w>,
+    model: &'s mut LazyModel<'m>,
+    examiner: &'s mut Examiner,
+}
+
+impl Writers for Stages<'_, '_, '_> {
+    fn share(&mut self, _: Writer, is_first: bool, _: &Budget) -> Result<f64> {
+        Ok(if is_first { FIRST_WRITER_SHARE } else { 1.0 })
+    }
+
+    /// Each writer settles every goal that is open to it, if only as out of time.
+    fn take_turn(&mut self, writer: Writer, budget: &Budget) -> Result<Turn> {
+        match writer {
+            _ if budget.is_spent() || self.work.open_to(writer).is_empty() => {}
+            Writer::Solver => self.work.ask_solver(self.model.seed, self.examiner, budget)?,
+            Writer::Model => self.work.ask_model(self.model, self.examiner, budget)?,
+        }
+        Ok(Turn::FINISHED)
+    }
+}

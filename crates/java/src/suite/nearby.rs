@@ -1,0 +1,102 @@
+//! What the existing tests were seen to do, as the way to a throw and the tests to show beside it.
+
+use std::sync::Arc;
+
+use exlong_base::Result;
+use rayon::prelude::*;
+
+use super::goal::Excuse;
+use super::work::Work;
+use crate::Project;
+use crate::analysis::paths::Path;
+use crate::analysis::symbols::MethodId;
+use crate::analysis::syntax::dedented;
+use crate::analysis::testing::{MAX_RELATED, expectations};
+use crate::verify::jvm::{Baseline, StackFrame};
+
+/// Of the tests that enter a method, so many with the shortest stacks are looked at.
+const MOST_STACKS: usize = 40;
+
+impl Work<'_> {
+    /// Excuses the goals that a test already has, and gives the others their aims.
+    pub fn take_aim(&mut self, baseline: &Baseline) -> Result<()> {
+        let (project, plan, module) = (self.project, self.plan, &self.build.modules[self.module]);
+        let aim_at = |goal: &mut super::Goal| {
+            let asserts = |test: &&crate::verify::jvm::TestRun| {
+                test.throws.iter().any(|run| run.throw == goal.throw && run.asserted)
+            };
+            if let Some(test) = baseline.passing().find(asserts).filter(|_| plan.path.is_none()) {
+                goal.excuse = Some(Excuse::Reached(format!(
+                    "{}.{}",
+                    test.class.rsplit('.').next().unwrap_or_default(),
+                    test.method
+                )));
+                return Ok(());
+            }
+            let mut seen = project.seen_ways(goal.throw, baseline);
+            if let Some(wanted) = &plan.path {
+                seen.retain(|(path, _)| path.entry() == wanted.entry());
+            }
+            let real = seen.first().map(|(path, _)| path.clone()).filter(|_| plan.job.query.stack_trace.is_none());
+            let path = real.or(plan.path.clone()).or_else(|| project.nearest_paths(goal.throw).into_iter().next());
+            let Some(path) = path else { return Ok(()) };
+
+            let mut aim = project.aim(path, &plan.job.query, Some(module))?;
+            seen.sort_by_key(|(path, (_, source))| (path.entry() != aim.task.path.entry(), source.len()));
+            let mut related: Vec<(MethodId, String)> = Vec::new();
+            for test in seen.into_iter().map(|(_, test)| test).chain(aim.task.related) {
+                if related.len() < MAX_RELATED && related.iter().all(|(other, _)| *other != test.0) {
+                    related.push(test);
+                }
+            }
+            aim.task.related = related;
+            goal.aim = Some(Arc::new(aim));
+            Ok(())
+        };
+        project.pool.install(|| self.goals.par_iter_mut().try_for_each(aim_at))
+    }
+
+    /// Describes each kept test by the way that it was seen to take.
+    pub fn take_real_paths(&mut self) -> Result<()> {
+        let project = self.project;
+        for at in 0..self.goals.len() {
+            let goal = &self.goals[at];
+            let Some(task) = goal.kept.as_ref().map(|kept| &kept.proposal.aim.task) else { continue };
+            let path = project.pool.install(|| project.path_of_stack(&goal.stack, goal.throw));
+            let Some(path) = path.filter(|path| path.entry() == task.path.entry()) else { continue };
+            let aim = (path.frames != task.path.frames)
+                .then(|| self.aim_along(path, &task.destination.package))
+                .transpose()?;
+            self.goals[at].has_real_path = true;
+            if let Some((kept, aim)) = self.goals[at].kept.as_mut().zip(aim) {
+                kept.proposal.aim = aim;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Project {
+    /// The paths by which ordinary tests entered a method that holds the throw, shortest first, each with its test.
+    fn seen_ways(&self, throw: usize, baseline: &Baseline) -> Vec<(Path, (MethodId, String))> {
+        let holders = self.throws[throw].methods.iter();
+        let mut stacks: Vec<_> =
+            holders.flat_map(|&method| baseline.entering(method)).map(|(_, stack)| stack).collect();
+        stacks.sort_by_key(|stack| stack.len());
+        let way = |stack: &&[StackFrame]| {
+            let path = self.path_of_stack(stack, throw).filter(|path| self.guard(path).is_some());
+            path.zip(self.ordinary_test(stack.first()?))
+        };
+        stacks.iter().take(MOST_STACKS).filter_map(way).collect()
+    }
+
+    fn ordinary_test(&self, frame: &StackFrame) -> Option<(MethodId, String)> {
+        let symbols = &self.symbols;
+        let class = symbols.class_ids().find(|&class| symbols[class].binary_name == frame.class)?;
+        let (test, syntax) = (*symbols.declared(class, &frame.method).first()?, &symbols.file_of(class)?.syntax);
+        let span = symbols[test].span.as_ref()?;
+        let is_ordinary = crate::analysis::testing::is_test_method(syntax, syntax.node(span))
+            && expectations(syntax, syntax.node(span)).is_empty();
+        is_ordinary.then(|| (test, dedented(&syntax.text, span)))
+    }
+}

@@ -1,0 +1,105 @@
+//! The solver's stage: each of its finds becomes a test, and is checked like any other.
+
+use std::time::Duration;
+
+use exlong_base::{Budget, Result};
+use exlong_testgen::Origin;
+use exlong_testgen::strategy::Writer;
+
+use super::work::Work;
+use crate::analysis::guard::string_literal;
+use crate::analysis::source::Import;
+use crate::generate::repair::{Examiner, Parts, Proposal};
+use crate::generate::solver::{Solution, Solver};
+
+const TASK: &str = "solving";
+/// How often the solver is asked for another solution to a throw whose last one failed its check.
+const MOST_PASSES: usize = 4;
+/// Whoever asks for one test is waiting for it.
+const LONGEST_FOR_ONE: Duration = Duration::from_secs(30);
+
+impl Work<'_> {
+    pub fn ask_solver(&mut self, seed: u64, examiner: &mut Examiner, budget: &Budget) -> Result<()> {
+        let (project, plan, mut open) = (self.project, self.plan, self.open_to(Writer::Solver));
+        let (total, mut solved) = (open.len(), 0);
+        project.progress.step(TASK, 0, total);
+        let mut solver = Solver::start(project, self.build, self.module, seed, budget)?;
+        // Only now, since the first start compiles the solver.
+        let budget = &if plan.path.is_some() { budget.at_most(LONGEST_FOR_ONE) } else { budget.clone() };
+        solver.entry = plan.path.as_ref().filter(|_| plan.job.query.method.is_some()).map(|path| path.entry());
+        let mut refusals: Vec<(usize, String)> = Vec::new();
+        for pass in 1..=MOST_PASSES {
+            let throws: Vec<_> = open.iter().map(|&goal| self.goals[goal].throw).collect();
+            let goal_of = |throw: usize| throws.iter().position(|&own| own == throw).map(|at| open[at]);
+            let mut faults = Vec::new();
+            let unsolved = solver.solve(project, &throws, budget, |solution| {
+                let Some(goal) = goal_of(solution.throw) else { return Ok(()) };
+                match self.try_solution(goal, solution, examiner)? {
+                    Some(fault) => faults.push((goal, format!("its test {fault}"))),
+                    None => {
+                        solved += 1;
+                        project.progress.step(TASK, solved, total);
+                    }
+                }
+                Ok(())
+            })?;
+            self.crashes.append(&mut solver.crashes);
+            let left = unsolved.into_iter().filter_map(|left| Some((goal_of(left.throw)?, left.reason)));
+            // Why its last test was refused says more than that there was no other.
+            let refusal = |goal: usize| refusals.iter().find(|(own, _)| *own == goal).map(|(_, fault)| fault.clone());
+            let left = left.map(|(goal, reason)| (goal, refusal(goal).unwrap_or(reason)));
+            let last_faults = faults.iter().filter(|_| pass == MOST_PASSES || budget.is_spent()).cloned();
+            for (goal, reason) in left.chain(last_faults).collect::<Vec<_>>() {
+                // With more time it may yet succeed, so a later run should try again.
+                match budget.is_spent() {
+                    true => self.goals[goal].exhausted.push((Writer::Solver, reason)),
+                    false => self.give_up(goal, Writer::Solver, reason)?,
+                }
+            }
+            open = faults.iter().map(|&(goal, _)| goal).collect();
+            refusals = faults;
+            if open.is_empty() || budget.is_spent() {
+                break;
+            }
+        }
+        if solved < total {
+            project.progress.step(TASK, total, total);
+        }
+        Ok(())
+    }
+
+    /// What is wrong with its test, if anything.
+    fn try_solution(&mut self, goal: usize, solution: Solution, examiner: &mut Examiner) -> Result<Option<String>> {
+        if self
+            .plan
+            .path
+            .as_ref()
+            .is_some_and(|path| path.entry() != solution.entry && self.plan.job.query.method.is_some())
+        {
+            return Ok(Some(format!(
+                "calls {}, not the method that was asked for",
+                self.project.symbols.signature(solution.entry)
+            )));
+        }
+        let aim = self.aim_through(goal, solution.entry, &solution.package)?;
+        let Solution { name, set_up, call, exception, message, imports, set_up_throws, call_throws, .. } = solution;
+        let outside_lambda = call_throws.filter(|_| !aim.task.destination.style.has_assert_throws);
+        let parts = Parts {
+            name,
+            set_up,
+            call,
+            exception,
+            message: message.as_deref().map(string_literal),
+            // Throwable is later in the alphabet than Exception, and covers it.
+            throws: set_up_throws.max(outside_lambda),
+            imports: imports.into_iter().map(|name| Import::single(name, false)).collect(),
+        };
+        let checked =
+            examiner.check(Proposal { draft: aim.phrase(&parts), aim, origin: Origin::Solver, has_fixture: false })?;
+        // The solver copies what the code compares with. Only a verified test is known to owe nothing to a secret.
+        let checked =
+            if examiner.jvm.has_secrets() && !checked.is_verified() { checked.without_text() } else { checked };
+        let fault = checked.fault.clone();
+        Ok((!self.record(goal, checked)?).then_some(fault))
+    }
+}

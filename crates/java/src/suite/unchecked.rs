@@ -1,0 +1,139 @@
+//! Tests that nothing compiles or runs: for each throw, the model's most promising one.
+
+use std::sync::Arc;
+
+use exlong_base::{Budget, Result};
+use exlong_completion::{Output, Request};
+use exlong_testgen::repair_loop::{self, Author, Decision};
+use exlong_testgen::strategy::Writer;
+use exlong_testgen::{FileChange, LazyModel, Origin, Status};
+
+use super::Plan;
+use super::asking::TASK;
+use super::goal::{Excuse, Goal, NO_ENTRY};
+use super::placing::{Guest, Layout};
+use crate::analysis::guard::Prospect;
+use crate::generate::model::{Asker, Attempt, Candidate, Form, Variation, promise};
+use crate::generate::prompt::Task;
+use crate::generate::repair::{Checked, Proposal};
+use crate::{Context, Project};
+
+pub(super) fn write(
+    project: &Project,
+    plan: &Plan,
+    goals: &mut [Goal],
+    model: &mut LazyModel,
+    budget: &Budget,
+) -> Result<Vec<FileChange>> {
+    let mut open = Vec::new();
+    for (key, goal) in goals.iter_mut().enumerate() {
+        let nearest = || project.pool.install(|| project.nearest_paths(goal.throw)).into_iter().next();
+        match plan.path.clone().or_else(nearest) {
+            Some(path) => {
+                open.push((key, goal.aim.insert(Arc::new(project.aim(path, &plan.job.query, None)?)).clone()))
+            }
+            None => goal.excuse = Some(Excuse::Untestable(NO_ENTRY.into())),
+        }
+    }
+    let tasks: Vec<_> = open.iter().map(|(_, aim)| &aim.task).collect();
+    let best = best_attempts(project, &tasks, plan.context, model, budget)?;
+    for ((key, aim), attempt) in open.into_iter().zip(best) {
+        let goal = &mut goals[key];
+        match attempt {
+            Some(Ok(Candidate { draft, has_fixture, class, prospect })) => {
+                let doubt = (prospect == Prospect::Misses).then_some(", and its values do not seem to reach the throw");
+                let fault = format!("has not been compiled or run{}", doubt.unwrap_or_default());
+                let proposal = Proposal { aim, origin: Origin::Model, draft, has_fixture };
+                goal.kept = Some(Checked { proposal, class, status: Status::Unchecked, fault, verdict: None });
+            }
+            Some(Err((Status::Skipped, reason))) => goal.excuse = Some(Excuse::Untestable(reason)),
+            Some(Err((_, reason))) => (goal.was_answered, goal.exhausted) = (true, vec![(Writer::Model, reason)]),
+            None => {}
+        }
+    }
+    budget.fail_if_interrupted()?;
+    let kept = goals.iter().enumerate().filter_map(|(key, goal)| Some((key, goal.kept.as_ref()?)));
+    let guests =
+        kept.filter(|_| plan.places).map(|(key, kept)| Guest { key, proposal: &kept.proposal, is_apart: false });
+    let seating = Layout::new(project, plan, None).seat(&guests.collect::<Vec<_>>())?;
+    seating.refused.iter().for_each(|(_, reason)| project.progress.notice(format!("a test {reason}")));
+    Ok(seating.close(goals))
+}
+
+/// For each task the model's most promising answer, judged by its literals alone; `None` if the time ran out first.
+pub(crate) fn best_attempts(
+    project: &Project,
+    tasks: &[&Task],
+    context: Context,
+    model: &mut LazyModel,
+    budget: &Budget,
+) -> Result<Vec<Option<Attempt>>> {
+    let mut best = tasks.iter().map(|_| None).collect::<Vec<_>>();
+    if !tasks.is_empty() && !budget.is_spent() {
+        let asker = &Asker::new(model, context)?;
+        let mut author = Sampling { project, tasks, asker, best: &mut best, settled: 0 };
+        author.show(0);
+        let extent = (tasks.len(), asker.requests_per_prompt() - 1);
+        repair_loop::run(model.get()?, &mut author, |_, ()| Ok(()), extent, budget)?;
+        if author.settled < tasks.len() {
+            author.show(tasks.len());
+        }
+    }
+    Ok(best)
+}
+
+/// Draws more samples in each round, until one seems to reach its throw. It has nothing to check.
+struct Sampling<'a> {
+    project: &'a Project,
+    tasks: &'a [&'a Task],
+    asker: &'a Asker,
+    best: &'a mut [Option<Attempt>],
+    settled: usize,
+}
+
+impl Sampling<'_> {
+    /// For one test a bar would only be in the way of the answer, which is streamed.
+    fn show(&self, done: usize) {
+        if self.tasks.len() > 1 {
+            self.project.progress.step(TASK, done, self.tasks.len());
+        }
+    }
+}
+
+impl Author for Sampling<'_> {
+    type Question = Form;
+    type Candidate = ();
+    type Verdict = ();
+
+    fn ask(&mut self, target: usize, round: usize) -> Result<Vec<(Form, Request)>> {
+        let (task, best) = (self.tasks[target], &mut self.best[target]);
+        if matches!(best, Some(Ok(Candidate { prospect: Prospect::Reaches, .. }))) {
+            return Ok(Vec::new());
+        }
+        let form = self.asker.form(self.project, task).map_err(|reason| *best = Some(Err((Status::Skipped, reason))));
+        let Ok(form) = form else { return Ok(Vec::new()) };
+        let is_watched = self.tasks.len() == 1 && round == 0;
+        let variation = Variation { number: round, repeats: round, is_watched, ..Variation::default() };
+        self.asker.request(self.project, task, &form, variation).map(|request| vec![(form, request)])
+    }
+
+    fn read(&mut self, target: usize, form: Form, outputs: Vec<Output>) -> Result<Vec<()>> {
+        let drawn = self.asker.attempts(self.project, self.tasks[target], &form, &outputs);
+        for candidate in drawn.iter().flatten() {
+            let words: Vec<_> = candidate.class.test.split_whitespace().collect();
+            self.project.progress.detail(format!("{:?}: {}", candidate.prospect, words.join(" ")));
+        }
+        self.best[target] = self.best[target].take().into_iter().chain(drawn).min_by_key(promise);
+        Ok(Vec::new())
+    }
+
+    fn judge(&mut self, _: usize, (): (), (): ()) -> Result<Decision<()>> {
+        Ok(Decision::Done)
+    }
+
+    fn give_up(&mut self, _: usize) -> Result<()> {
+        self.settled += 1;
+        self.show(self.settled);
+        Ok(())
+    }
+}

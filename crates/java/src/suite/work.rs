@@ -1,0 +1,160 @@
+//! The work on one module: what its stages share.
+
+use std::sync::Arc;
+
+use exlong_base::{Budget, Result};
+use exlong_testgen::strategy::Writer;
+use exlong_testgen::{RunJournal, RunKey};
+
+use super::goal::{Entry, Goal};
+use super::{Plan, grounds};
+use crate::analysis::paths::Path;
+use crate::analysis::symbols::MethodId;
+use crate::generate::repair::{Aim, Checked, Examiner, Proposal};
+use crate::verify::build::{Build, Module};
+use crate::verify::jvm::CRASHES;
+use crate::{Project, Query};
+
+/// It comes first, since a long reason is cut short.
+const REMEMBERED: &str = "(remembered from an earlier run; --fresh tries again) ";
+
+/// Everything but the JVM, which a stage may hand to another thread.
+pub(super) struct Work<'a> {
+    pub project: &'a Project,
+    pub plan: &'a Plan<'a>,
+    pub build: &'a Build,
+    pub module: usize,
+    pub goals: &'a mut [Goal],
+    pub memory: &'a mut Option<Memory>,
+    /// How each JVM of ours ended that crashed.
+    pub crashes: &'a mut Vec<String>,
+}
+
+/// What earlier runs with the same settings have found.
+pub(super) struct Memory {
+    pub journal: RunJournal<Entry>,
+    pub entries: Vec<Entry>,
+    /// The [`grounds`] of the module that is being worked on.
+    pub grounds: String,
+}
+
+impl Memory {
+    pub fn open(project: &Project, plan: &Plan, key: &RunKey) -> Result<Self> {
+        let subject = format!("suite 2 {:?} {:?} {:?}", project.root, plan.context, plan.job.query.framework);
+        let (journal, entries) = RunJournal::open(key, &subject)?;
+        Ok(Self { journal, entries, grounds: String::new() })
+    }
+}
+
+impl Work<'_> {
+    pub fn module(&self) -> &Module {
+        &self.build.modules[self.module]
+    }
+
+    pub fn open_to(&self, writer: Writer) -> Vec<usize> {
+        (0..self.goals.len()).filter(|&goal| self.goals[goal].is_open_to(writer)).collect()
+    }
+
+    /// The aim of a test in `package` that calls `entry`, which need not be the goal's own.
+    pub fn aim_through(&self, goal: usize, entry: MethodId, package: &str) -> Result<Arc<Aim>> {
+        let (project, Goal { throw, aim, .. }) = (self.project, &self.goals[goal]);
+        let own = aim.as_ref().filter(|aim| aim.task.path.entry() == entry);
+        if let Some(aim) = own.filter(|aim| aim.task.destination.package == package) {
+            return Ok(aim.clone());
+        }
+        let path = own
+            .map(|aim| aim.task.path.clone())
+            .or_else(|| project.pool.install(|| project.path_between(entry, *throw)));
+        let frames = vec![(entry, project.symbols[entry].line)];
+        self.aim_along(path.unwrap_or(Path { throw: *throw, frames, conditions: Vec::new() }), package)
+    }
+
+    pub fn aim_along(&self, path: Path, package: &str) -> Result<Arc<Aim>> {
+        let query = Query { package: Some(package.into()), ..self.plan.job.query.clone() };
+        Ok(Arc::new(self.project.aim(path, &query, Some(self.module()))?))
+    }
+
+    /// Whether the goal now has its test, which is then on the disk.
+    pub fn record(&mut self, goal: usize, checked: Checked) -> Result<bool> {
+        let (project, goal) = (self.project, &mut self.goals[goal]);
+        let (throw, Proposal { aim, origin, draft, has_fixture }) = (project.throw_id(goal.throw), &checked.proposal);
+        let fault = if checked.is_verified() { "is verified" } else { &checked.fault };
+        project.progress.detail(format!("{throw}: a test from the {} {fault}\n{}", origin.name(), checked.class.test));
+        if checked.fault.contains(CRASHES) {
+            self.crashes.push(format!("a test for {throw} {}", checked.fault));
+        }
+        if !checked.is_verified() {
+            goal.attempts.push(checked);
+            return Ok(false);
+        }
+        if let Some(memory) = self.memory {
+            let entry = (aim.task.target.class.clone(), aim.task.target.signature.clone().unwrap_or_default());
+            let package = aim.task.destination.package.clone();
+            let found = Entry::Found {
+                throw,
+                entry,
+                package,
+                origin: *origin,
+                draft: draft.clone(),
+                has_fixture: *has_fixture,
+            };
+            memory.journal.append(&found)?;
+        }
+        goal.kept = Some(checked);
+        Ok(true)
+    }
+
+    pub fn give_up(&mut self, goal: usize, writer: Writer, reason: String) -> Result<()> {
+        let goal = &mut self.goals[goal];
+        goal.exhausted.push((writer, reason.clone()));
+        // With no crash, a later run may get further.
+        let Some(Memory { journal, grounds, .. }) = self.memory.as_mut().filter(|_| self.crashes.is_empty()) else {
+            return Ok(());
+        };
+        journal.append(&Entry::GaveUp {
+            throw: self.project.throw_id(goal.throw),
+            writer,
+            reason,
+            code: grounds.clone(),
+        })
+    }
+
+    /// Takes over what earlier runs found, checking each test again.
+    pub fn resume(&mut self, examiner: &mut Examiner, budget: &Budget) -> Result<()> {
+        if let Some(memory) = self.memory {
+            memory.grounds = grounds::of(self.project, &self.build.modules[self.module]);
+        }
+        let (project, Some(memory)) = (self.project, &*self.memory) else { return Ok(()) };
+        let ids: Vec<_> = self.goals.iter().map(|goal| project.throw_id(goal.throw)).collect();
+        let mut resumed = 0;
+        for entry in memory.entries.iter().rev().take_while(|_| !budget.is_spent()) {
+            let (Entry::Found { throw, .. } | Entry::GaveUp { throw, .. }) = entry;
+            let Some(goal) = ids.iter().position(|id| id == throw).filter(|&goal| self.goals[goal].is_open()) else {
+                continue;
+            };
+            match entry {
+                Entry::GaveUp { writer, reason, code, .. } => {
+                    if *code == memory.grounds && self.goals[goal].is_open_to(*writer) {
+                        self.goals[goal].exhausted.push((*writer, format!("{REMEMBERED}{reason}")));
+                    }
+                }
+                Entry::Found { entry: (class, signature), package, origin, draft, has_fixture, .. } => {
+                    let symbols = &project.symbols;
+                    let methods = symbols.class_ids().filter(|&own| symbols[own].binary_name == *class);
+                    let mut methods = methods.flat_map(|class| &symbols[class].methods);
+                    let Some(&entry) = methods.find(|&&method| symbols.signature(method) == *signature) else {
+                        continue;
+                    };
+                    let (aim, draft) = (self.aim_through(goal, entry, package)?, draft.clone());
+                    let checked =
+                        examiner.check(Proposal { aim, origin: *origin, draft, has_fixture: *has_fixture })?;
+                    self.goals[goal].kept = checked.is_verified().then_some(checked).inspect(|_| resumed += 1);
+                }
+            }
+        }
+        if resumed > 0 {
+            project.progress.notice(format!("going on with {resumed} tests from an earlier run; --fresh starts again"));
+        }
+        Ok(())
+    }
+}

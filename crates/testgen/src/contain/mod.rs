@@ -1,0 +1,28 @@
+//! Child processes that run code which nobody has read, and the folders in which they work. It knows no language.
+//!
+//! The aim is to stop accidents. It is no defence against code that sets out to escape.
+
+mod access;
+mod confine;
+mod effects;
+mod embedded;
+mod ignored;
+#[cfg(target_os = "linux")]
+mod linux;
+mod output;
+mod process;
+mod scratch;
+mod secrets;
+#[cfg(all(test, unix))]
+mod tests;
+mod variables;
+
+pub use access::Access;
+pub use confine::{Protection, TEST_MARK, limited};
+pub use effects::{Effect, EffectKind};
+pub use embedded::{cached_folder, key_of, unpack};
+pub use ignored::Ignored;
+pub use process::{NoReply, Process, find_program};
+pub use scratch::{Scratch, copy_project, link, project_files};
+pub use secrets::Secrets;
+pub use variables::Variables;
