@@ -55,7 +55,7 @@ fn small_stands_in_before_anything_large_is_downloaded() {
     };
     let cases: [(fn(&MockHub), _); 4] = [
         (|hub| hub.fail(CODE_LLAMA, Fault::Refuse(403, ""), usize::MAX), "403"),
-        (|hub| hub.fail(EXLONG, Fault::Refuse(401, "GatedRepo"), usize::MAX), "gated"),
+        (|hub| hub.fail(EXLONG, Fault::Refuse(401, "GatedRepo"), usize::MAX), "gated (HTTP 401); accept its terms"),
         (|hub| hub.fail(CODE_LLAMA, Fault::ClaimSize(1 << 60), usize::MAX), "disk space"),
         (needs_terabytes, "memory"),
     ];
@@ -68,6 +68,16 @@ fn small_stands_in_before_anything_large_is_downloaded() {
             requests.iter().filter(|request| request.is_to_storage).all(|request| request.path.contains("SmolLM2"))
         );
     }
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_and_swaps_nothing() {
+    let (hub, sandbox) = hub_and_sandbox();
+    hub.fail(CODE_LLAMA, Fault::Limit("HEAD"), 5);
+    write_test(&sandbox, &[]).failure(3, &["HTTP 429", "try again later"]);
+    let ran = write_test(&sandbox, &[]);
+    assert_eq!(ran.rows().first().map(|row| row["model"].clone()), Some("exlong-7b".into()), "{}", ran.stderr);
+    assert!(ran.stderr.contains("429 Too Many Requests; trying again in 1 s"), "{}", ran.stderr);
 }
 
 #[test]

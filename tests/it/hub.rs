@@ -7,7 +7,8 @@ use sha2::{Digest, Sha256};
 
 use crate::support::checkpoint::Checkpoint;
 use crate::support::generate::{PROMPTS, expected};
-use crate::support::hub::{Fault, MockHub, Request};
+use crate::support::hub::{EXLONG, EXLONG_FILES, Fault, MockHub, Request, STALE_TOKEN};
+use crate::support::proxy::MockProxy;
 use crate::support::{Files, Run, Sandbox};
 
 const MODEL: &str = "example/tiny";
@@ -27,16 +28,18 @@ fn snapshot(commit: usize, file: &str) -> String {
     format!("{REPO}/snapshots/{commit:040x}/{file}")
 }
 
-/// Where each transfer of a large file began.
+/// Where each plain transfer of a large file began.
 fn transfers(hub: &MockHub) -> Vec<usize> {
-    let requests = hub.take_requests().into_iter().filter(|request| request.is_to_storage);
+    let is_transfer = |request: &Request| request.is_to_storage && request.method == "GET";
+    let requests =
+        hub.take_requests().into_iter().filter(|request| is_transfer(request) && request.path.contains(MODEL));
     requests.map(|request| request.range_start.unwrap_or(0)).collect()
 }
 
 #[track_caller]
 fn assert_sound(sandbox: &Sandbox) {
     assert!(std::fs::read(sandbox.path(&snapshot(1, WEIGHTS))).unwrap() == Checkpoint::tiny().files()[WEIGHTS]);
-    assert!(!sandbox.list(REPO).iter().any(|file| file.ends_with(".incomplete")));
+    assert!(!sandbox.list(REPO).iter().any(|file| file.ends_with(".incomplete") || file.starts_with(".xet")));
 }
 
 #[test]
@@ -89,7 +92,7 @@ fn the_token_goes_to_the_hub_and_not_to_its_storage() {
         sandbox.command(&PULL).env("HF_TOKEN", variable).run().success();
         let (storage, own): (Vec<Request>, _) = hub.take_requests().into_iter().partition(|r| r.is_to_storage);
         assert!(own.iter().all(|request| request.authorization.as_deref() == Some(sent)));
-        assert_eq!(storage.iter().map(|request| request.authorization.clone()).collect::<Vec<_>>(), [None]);
+        assert!(!storage.is_empty() && storage.iter().all(|request| request.authorization.is_none()));
     }
 }
 
@@ -203,7 +206,7 @@ fn a_lack_of_disk_memory_or_gpu_is_found_before_the_weights_are_fetched() {
     sandbox.greedy_command(&PROMPTS, &["--model", "example/huge"]).run().failure(3, &["of memory", "--precision"]);
     hub.mend();
     sandbox.run(&["bench", "--model", MODEL, "--device", "cuda:99"]).failure(3, &["--device cpu"]);
-    assert_eq!(transfers(&hub).len(), 0);
+    assert!(!hub.take_requests().iter().any(|request| request.is_to_storage));
 }
 
 #[cfg(unix)]
@@ -258,4 +261,119 @@ fn a_hub_that_never_answers_is_given_up() {
     let mut pull = sandbox.command(&PULL);
     pull.env("HF_HUB_OFFLINE", "0").env("HF_ENDPOINT", &endpoint).env("HF_HUB_ETAG_TIMEOUT", "1");
     pull.run().failure(3, &["cannot reach", &endpoint, "timeout"]);
+}
+
+#[test]
+fn a_stalled_download_is_taken_up_again() {
+    let (hub, sandbox) = hub_with(&Checkpoint::tiny());
+    hub.fail(WEIGHTS, Fault::StallAfter(5000), 1);
+    sandbox.command(&PULL).env("HF_HUB_DOWNLOAD_TIMEOUT", "2").run().success();
+    assert_eq!(transfers(&hub), [0, 5000]);
+    assert_sound(&sandbox);
+}
+
+#[test]
+fn a_stale_token_is_dropped_and_the_hubs_message_is_shown() {
+    let (_hub, sandbox) = hub_with(&Checkpoint::tiny());
+    sandbox.write("hf/token", STALE_TOKEN);
+    let pull = sandbox.run(&PULL).success();
+    assert_eq!(pull.stderr.matches("the hub rejected: Invalid credentials").count(), 1, "{}", pull.stderr);
+    assert_sound(&sandbox);
+    let private = sandbox.run(&["models", "pull", "example/private"]);
+    private.failure(3, &["rejects the token", "HTTP 401: Invalid credentials", "new token"]);
+    sandbox.command(&PULL).env("HF_TOKEN", "two\nlines").run().failure(3, &["a line break", "HF_TOKEN"]);
+}
+
+#[test]
+fn a_rate_limit_that_begins_with_the_download_is_waited_out() {
+    let (hub, sandbox) = hub_with(&Checkpoint::tiny());
+    hub.fail("/config.json", Fault::Limit("GET"), 1);
+    let pull = sandbox.run(&PULL).success();
+    assert!(pull.stderr.contains("429 Too Many Requests; trying again in 1 s"), "{}", pull.stderr);
+    assert_eq!(
+        std::fs::read(sandbox.path(&snapshot(1, "config.json"))).unwrap(),
+        Checkpoint::tiny().files()["config.json"]
+    );
+}
+
+#[test]
+fn a_socks_proxy_is_used_but_does_not_hide_the_https_proxy() {
+    let (hub, sandbox) = hub_with(&Checkpoint::tiny());
+    let (socks, https) = (MockProxy::new(), MockProxy::new());
+    let pull = |endpoint: &str| {
+        let mut pull = sandbox.command(&PULL);
+        pull.env("HF_ENDPOINT", endpoint).env("ALL_PROXY", socks.url("socks5")).env("HTTPS_PROXY", https.url("http"));
+        pull.run()
+    };
+    pull(&hub.url().replace("http:", "https:")).failure(3, &["cannot reach"]);
+    assert_eq!((https.take_count(), socks.take_count(), hub.take_requests().len()), (1, 0, 0));
+    pull(&hub.url()).success();
+    assert_eq!((https.take_count(), socks.take_count()), (0, hub.take_requests().len()));
+    assert_sound(&sandbox);
+}
+
+#[test]
+fn a_proxy_that_cannot_be_used_never_means_a_direct_connection() {
+    let (hub, sandbox) = hub_with(&Checkpoint::tiny());
+    let unknown_kind = MockProxy::new().url("socks");
+    let pull = |exempt| sandbox.command(&PULL).env("all_proxy", &unknown_kind).env("NO_PROXY", exempt).run();
+    pull("").failure(3, &["the proxy that all_proxy names", "socks5"]);
+    assert_eq!(hub.take_requests().len(), 0);
+    pull("127.0.0.1").success();
+}
+
+#[test]
+fn xet_brings_large_files_and_plain_http_stands_in_where_it_fails() {
+    for (fault, disabled, plain) in [
+        (None, "", &[][..]),
+        (None, "1", &[0]),
+        (Some(Fault::Corrupt), "", &[0]),
+        (Some(Fault::StallAfter(0)), "", &[0]),
+    ] {
+        let (hub, sandbox) = hub_with(&Checkpoint::tiny());
+        hub.offer_xet();
+        fault.into_iter().for_each(|fault| hub.fail("/xorbs/", fault, ALWAYS));
+        let patience = if matches!(fault, Some(Fault::StallAfter(_))) { "2" } else { "" };
+        let mut pull = sandbox.command(&PULL);
+        let pull = pull.env("HF_HUB_DISABLE_XET", disabled).env("HF_HUB_DOWNLOAD_TIMEOUT", patience).run().success();
+        assert!(pull.stderr.contains("downloading model.safetensors"), "{}", pull.stderr);
+        assert_eq!(transfers(&hub), plain, "{fault:?}");
+        assert_sound(&sandbox);
+    }
+}
+
+#[test]
+fn what_a_killed_xet_download_brought_is_kept() {
+    let (hub, sandbox) = hub_with(&Checkpoint::tiny());
+    hub.offer_xet();
+    let weights = &Checkpoint::tiny().files()[WEIGHTS];
+    let hash = Sha256::digest(weights);
+    sandbox.write(&format!("{REPO}/.xet-{hash:x}/models--example--tiny/blobs/{hash:x}.incomplete"), &weights[..7000]);
+    sandbox.run(&PULL).success();
+    assert_eq!(transfers(&hub), [7000]);
+    assert_sound(&sandbox);
+}
+
+#[test]
+fn only_the_presets_adapter_takes_the_weights_of_main_where_its_revision_has_none() {
+    let (hub, mut config_alone) = (MockHub::with_exlong(), EXLONG_FILES[1].clone());
+    config_alone.retain(|name, _| name == "adapter_config.json");
+    hub.add(EXLONG, "no-etest-name", &config_alone);
+    hub.add(EXLONG, "main", &EXLONG_FILES[1]);
+    let sandbox = Sandbox::with_hub(&hub);
+    let run = |offline, notice| {
+        let ran = sandbox.greedy_command(&PROMPTS, &[]).env("HF_HUB_OFFLINE", offline).run().success();
+        assert!(ran.stderr.contains(notice) && ran.stderr.contains("those of main"), "{}", ran.stderr);
+        assert_eq!(sandbox.generated(), expected("no-etest-name"));
+    };
+    sandbox.run(&["models", "pull", "exlong-7b"]).success();
+    hub.take_requests();
+    run("0", "@no-etest-name has no weights");
+    assert_eq!(hub.take_requests().len(), 0);
+    // As Python leaves the cache, which never asked the revision for weights.
+    std::fs::remove_dir_all(sandbox.path("hf/hub/models--EngineeringSoftware--exLong/.no_exist")).unwrap();
+    run("1", "@no-etest-name has no cached weights");
+    assert_eq!(sandbox.run(&["models", "--json"]).success().rows()[0]["cached"], true);
+    let named = ["--adapter", "EngineeringSoftware/exLong@no-etest-name"];
+    sandbox.greedy_command(&PROMPTS, &named).run().failure(3, &["no adapter_model.safetensors", "@no-etest-name"]);
 }

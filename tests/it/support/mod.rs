@@ -7,6 +7,7 @@ pub mod generate;
 pub mod hub;
 pub mod jars;
 pub mod parrot;
+pub mod proxy;
 mod sandbox;
 pub mod tensors;
 pub mod tokenizer;

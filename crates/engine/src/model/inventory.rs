@@ -4,11 +4,11 @@ use exlong_base::digest::Digest;
 use exlong_base::{Progress, Result};
 
 use super::adapter::FILE_NAMES;
-use super::hub::{Hub, RepoFile};
+use super::hub::Hub;
 use super::open::{Base, assemble};
 use super::options::Choice;
 use super::preset::{self, Preset};
-use super::source::Source;
+use super::source::{Folder, Source};
 use super::{ModelOptions, checkpoint, files};
 
 /// The hub's cache, which Python shares.
@@ -23,7 +23,9 @@ pub fn cached_bytes(preset: &Preset) -> Option<u64> {
     base.require(&["tokenizer.json"]).ok()?;
     let mut files = checkpoint::locate(&base).ok()?;
     if let Some(adapter) = &choice.adapter {
-        files.push(adapter.open(&hub).require(&FILE_NAMES).ok()?);
+        let folder = adapter.open(&hub);
+        folder.require(&["adapter_config.json"]).ok()?;
+        files.push(folder.adapter_weights(true, &hub).ok()?.0);
     }
     files.iter().map(|file| Some(file.path().metadata().ok()?.len())).sum()
 }
@@ -44,7 +46,9 @@ pub fn stamp(options: &ModelOptions) -> String {
     for choice in [options].into_iter().chain(&fallback).filter_map(|options| Choice::new(options).ok()) {
         for folder in [&choice.base].into_iter().chain(&choice.adapter).map(|source| source.open(&hub)) {
             let named = SMALL_FILES.iter().chain(&FILE_NAMES).filter_map(|name| folder.require(&[name]).ok());
-            for file in named.chain(checkpoint::locate(&folder).unwrap_or_default()) {
+            let weights = folder.adapter_weights(choice.is_presets_adapter, &hub).ok();
+            let of_main = weights.and_then(|(file, other_folder)| other_folder.and(Some(file)));
+            for file in named.chain(of_main).chain(checkpoint::locate(&folder).unwrap_or_default()) {
                 // Loading the model will say what is wrong with a file that cannot be read.
                 let _ = files::stamp(file.path(), &mut digest);
             }
@@ -59,18 +63,19 @@ pub fn pull(options: &ModelOptions, progress: &Progress) -> Result<()> {
     let (choice, hub) = (Choice::new(options)?, Hub::refreshing(progress));
     let folder = choice.base.open(&hub);
     if folder.require(&["config.json", "adapter_config.json"])?.path().ends_with("adapter_config.json") {
-        return pull_adapter(&choice.base, &hub);
+        return pull_adapter(&choice.base, false, &hub);
     }
     assemble(&choice, &Base::open(&choice.base, &hub)?, &hub, || Ok(()))?;
     match Choice::new(&ModelOptions { named_test: true, ..options.clone() })?.adapter {
-        Some(second) if Some(&second) != choice.adapter.as_ref() => pull_adapter(&second, &hub),
+        Some(second) if Some(&second) != choice.adapter.as_ref() => pull_adapter(&second, true, &hub),
         _ => Ok(()),
     }
 }
 
-fn pull_adapter(source: &Source, hub: &Hub) -> Result<()> {
+fn pull_adapter(source: &Source, is_presets: bool, hub: &Hub) -> Result<()> {
     let folder = source.open(hub);
-    let files = [folder.require(&["adapter_config.json"])?, folder.require(&FILE_NAMES)?];
-    files.iter().map(RepoFile::fetch).try_for_each(|fetched| fetched.map(drop))?;
-    folder.keep()
+    folder.require(&["adapter_config.json"])?.fetch()?;
+    let (weights, other_folder) = folder.adapter_weights(is_presets, hub)?;
+    weights.fetch()?;
+    other_folder.iter().chain([&folder]).try_for_each(Folder::keep)
 }

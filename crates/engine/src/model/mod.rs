@@ -66,9 +66,10 @@ impl Model {
         start: impl Fn(&ModelOptions) -> Result<T>,
     ) -> Result<T> {
         match (start(options), options.fallback()) {
-            (Err(error), Some(other)) if error.kind() == ErrorKind::Environment => {
+            (Err(error), Some(other)) if error.kind() == ErrorKind::Environment && !hub::is_rate_limit(&error) => {
                 let (default, fallback) = (preset::DEFAULT, preset::FALLBACK);
-                progress.notice(format!("using {fallback}, since {default} cannot be had: {}", error.with_causes()));
+                let why = error.with_causes() + &error.hint().map(|hint| format!("; {hint}")).unwrap_or_default();
+                progress.notice(format!("using {fallback}, since {default} cannot be had: {why}"));
                 start(&other)
             }
             (outcome, _) => outcome,

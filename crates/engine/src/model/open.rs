@@ -7,7 +7,7 @@ use exlong_base::Result;
 use exlong_base::digest::Digest;
 use exlong_completion::{PromptFormat, Settings};
 
-use super::adapter::{self, Adapter, AdapterConfig, AdapterFile};
+use super::adapter::{Adapter, AdapterConfig, AdapterFile};
 use super::checkpoint::{self, Checkpoint};
 use super::config::ModelConfig;
 use super::files::{JsonFile, check_disk, read_text, stamp};
@@ -81,23 +81,28 @@ struct FoundAdapter {
     config_text: String,
     config: AdapterConfig,
     file: RepoFile,
+    /// Where `file` is, if not beside the config.
+    weights_folder: Option<Folder>,
 }
 
 impl FoundAdapter {
-    fn find(source: &Source, hub: &Hub) -> Result<Self> {
+    fn find(source: &Source, is_presets: bool, hub: &Hub) -> Result<Self> {
         let folder = source.open(hub);
         let path = folder.require(&["adapter_config.json"])?.fetch()?;
         let config_text = read_text(&path)?;
         let config = AdapterConfig::parse(path.display().to_string(), &config_text)?;
-        let file = folder.require(&adapter::FILE_NAMES)?;
-        Ok(Self { origin: source.to_string(), folder, config_text, config, file })
+        let (file, weights_folder) = folder.adapter_weights(is_presets, hub)?;
+        Ok(Self { origin: source.to_string(), folder, config_text, config, file, weights_folder })
     }
 
     fn open(self, model: &ModelConfig, fingerprint: &mut Digest) -> Result<Adapter> {
         let path = self.file.fetch()?;
-        let adapter = Adapter::new(AdapterFile::open(&path, &self.folder.remedy())?, &self.config, model, self.origin)?;
+        let weights_folder = self.weights_folder.as_ref().unwrap_or(&self.folder);
+        let adapter =
+            Adapter::new(AdapterFile::open(&path, &weights_folder.remedy())?, &self.config, model, self.origin)?;
         fingerprint.add(&self.config_text);
         stamp(&path, fingerprint)?;
+        weights_folder.keep()?;
         self.folder.keep()?;
         Ok(adapter)
     }
@@ -110,7 +115,8 @@ pub(super) fn assemble(
     hub: &Hub,
     check_fit: impl FnOnce() -> Result<()>,
 ) -> Result<Model> {
-    let adapter = choice.adapter.as_ref().map(|source| FoundAdapter::find(source, hub)).transpose()?;
+    let find_adapter = |source| FoundAdapter::find(source, choice.is_presets_adapter, hub);
+    let adapter = choice.adapter.as_ref().map(find_adapter).transpose()?;
     let shards = checkpoint::locate(&base.folder)?;
     let large_files = shards.iter().chain(adapter.as_ref().map(|adapter| &adapter.file));
     let missing = large_files.map(RepoFile::missing_bytes).fold(0, u64::saturating_add);

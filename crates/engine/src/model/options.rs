@@ -51,6 +51,8 @@ pub(super) struct Choice {
     pub name: String,
     pub base: Source,
     pub adapter: Option<Source>,
+    /// The user named no adapter.
+    pub is_presets_adapter: bool,
     /// In place of `adapter`.
     pub has_built_in_adapter: bool,
     /// `None` where they must be judged from the model's files.
@@ -96,7 +98,8 @@ impl Choice {
             }
         }
         let settings = has_built_in_adapter.then(built_in::settings).or(settings);
-        Ok(Self { name, base, adapter, has_built_in_adapter, settings, changes, lacks_adapter })
+        let is_presets_adapter = options.adapter.is_none();
+        Ok(Self { name, base, adapter, is_presets_adapter, has_built_in_adapter, settings, changes, lacks_adapter })
     }
 
     /// The same, without a built-in adapter that nobody named and that was not made for this base.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use exlong_base::{Error, Result};
 
+use super::adapter::FILE_NAMES;
 use super::hub::{Hub, Repo, RepoFile, RepoId};
 
 /// Where a model or an adapter comes from.
@@ -59,6 +60,30 @@ impl Folder {
             Self::Hub(repo) => repo.find(names)?,
         };
         found.ok_or_else(|| self.lacks(names))
+    }
+
+    /// Finds an adapter's weights. exLong's README takes only the config from a revision, and the weights from
+    /// `main`: so may a preset's adapter whose revision has none, and then that other folder comes with them.
+    pub fn adapter_weights(&self, is_presets: bool, hub: &Hub) -> Result<(RepoFile, Option<Self>)> {
+        let repo = match self {
+            Self::Hub(repo) if is_presets => repo,
+            _ => return Ok((self.require(&FILE_NAMES)?, None)),
+        };
+        let from_main = |hub: &Hub| {
+            let folder = Source::Hub(repo.id().at_default_revision()).open(hub);
+            folder.require(&FILE_NAMES).map(|file| (file, Some(folder)))
+        };
+        let (found, why) = match repo.find(&FILE_NAMES) {
+            Ok(Some(file)) => return Ok((file, None)),
+            Ok(None) => (from_main(hub)?, "has no weights"),
+            // Following the README in Python leaves no word in the cache on whether the revision has any.
+            Err(error) if !hub.is_refreshing() => {
+                (from_main(&Hub::offline()).map_err(|_| error)?, "has no cached weights, and the hub cannot be asked")
+            }
+            Err(error) => return Err(error),
+        };
+        hub.progress().notice(format!("{} {why}: taking those of main, as its README does", repo.id()));
+        Ok(found)
     }
 
     /// Gets a small file that a model can do without.

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use exlong_base::storage::{path_from_env, user_cache_dir};
+use exlong_base::{Error, Result};
+use hyper_util::client::proxy::matcher::Matcher;
 
 pub struct Environment {
     pub cache: PathBuf,
@@ -11,6 +13,7 @@ pub struct Environment {
     pub endpoint: String,
     pub token: Option<String>,
     pub offline: bool,
+    pub uses_xet: bool,
     /// How long the hub may take to say what a file is.
     pub lookup_timeout: Duration,
     /// How long a download may stall.
@@ -31,9 +34,26 @@ impl Environment {
             endpoint: endpoint.trim_end_matches('/').to_owned(),
             token: token.filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
             offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
+            uses_xet: !is_on("HF_HUB_DISABLE_XET"),
             lookup_timeout: seconds("HF_HUB_ETAG_TIMEOUT", 10),
             download_timeout: seconds("HF_HUB_DOWNLOAD_TIMEOUT", 30),
         }
+    }
+
+    /// Every client that hf-hub makes passes over a proxy that it cannot use, and would connect directly.
+    pub(super) fn check_proxy(&self) -> Result<()> {
+        let Ok(hub) = self.endpoint.parse() else { return Ok(()) };
+        let exempt = text("NO_PROXY").or_else(|| text("no_proxy")).unwrap_or_default();
+        let is_exempt = Matcher::builder().all("proxy").no(exempt).build_lossy().intercept(&hub).is_none();
+        if is_exempt || Matcher::from_env().intercept(&hub).is_some() {
+            return Ok(());
+        }
+        let own = if hub.scheme_str() == Some("http") { "HTTP_PROXY" } else { "HTTPS_PROXY" };
+        let mut names = [own, "ALL_PROXY"].into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+        names.find(|name| text(name).is_some()).map_or(Ok(()), |name| {
+            Err(Error::environment(format!("cannot use the proxy that {name} names"))
+                .with_hint("write it as SCHEME://HOST:PORT with http, https, socks4, socks5 or socks5h, or unset it"))
+        })
     }
 }
 

@@ -1,18 +1,19 @@
 //! How a repository is named by users, in URLs and in the cache.
 
 use std::fmt;
+use std::ops::Range;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use hf_hub::repository::download::HFByteStream;
+use hf_hub::{HFClient, HFRepository, HFResult, RepoType, RepoTypeAny};
+use reqwest::Url;
 
 use crate::model::files::is_inner_path;
 
-const ESCAPED_IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED_IN_SEGMENT.remove(b'/');
 const DEFAULT_REVISION: &str = "main";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct RepoId {
-    is_dataset: bool,
+    kind: RepoTypeAny,
     /// `ORG/NAME`
     pub name: String,
     pub revision: String,
@@ -29,7 +30,7 @@ impl RepoId {
         };
         let (owner, repository) = name.split_once('/')?;
         (is_word(owner) && is_word(repository) && is_inner_path(revision)).then(|| Self {
-            is_dataset: false,
+            kind: RepoTypeAny::Model,
             name: name.into(),
             revision: revision.into(),
         })
@@ -39,18 +40,49 @@ impl RepoId {
     pub(super) fn dataset_file(url: &str) -> Option<(Self, String)> {
         let (owner, rest) = url.strip_prefix("hf://datasets/")?.split_once('/')?;
         let (repository, file) = rest.split_once('/')?;
-        let id = Self::model(&format!("{owner}/{}", percent_decode_str(repository).decode_utf8().ok()?))?;
-        is_inner_path(file).then(|| (Self { is_dataset: true, ..id }, file.to_owned()))
+        let id = Self::model(&format!("{owner}/{}", repository.replace("%2F", "/").replace("%2f", "/")))?;
+        is_inner_path(file).then(|| (Self { kind: RepoTypeAny::Dataset, ..id }, file.to_owned()))
     }
 
     pub fn folder_name(&self) -> String {
-        format!("{}--{}", if self.is_dataset { "datasets" } else { "models" }, self.name.replace('/', "--"))
+        format!("{}--{}", self.kind.plural(), self.name.replace('/', "--"))
     }
 
-    pub(super) fn url(&self, endpoint: &str, revision: &str, file: &str) -> String {
-        let kind = if self.is_dataset { "datasets/" } else { "" };
-        let revision = utf8_percent_encode(revision, ESCAPED_IN_SEGMENT);
-        format!("{endpoint}/{kind}{}/resolve/{revision}/{}", self.name, utf8_percent_encode(file, ESCAPED_IN_PATH))
+    pub fn at_default_revision(&self) -> Self {
+        Self { revision: DEFAULT_REVISION.into(), ..self.clone() }
+    }
+
+    pub(super) fn on(&self, hub: &HFClient) -> HFRepository<RepoTypeAny> {
+        let (owner, name) = hf_hub::split_id(&self.name);
+        hub.repository(self.kind, owner, name)
+    }
+
+    /// The length and the bytes of a file or a part. In this call hf-hub takes every `RepoTypeAny` for a model.
+    pub(super) async fn stream(
+        &self,
+        hub: &HFClient,
+        commit: &str,
+        file: &str,
+        part: Option<Range<u64>>,
+    ) -> HFResult<(Option<u64>, HFByteStream)> {
+        let (owner, name) = hf_hub::split_id(&self.name);
+        if self.kind == RepoTypeAny::Dataset {
+            hub.dataset(owner, name)
+                .download_file_stream()
+                .filename(file)
+                .revision(commit)
+                .maybe_range(part)
+                .send()
+                .await
+        } else {
+            hub.model(owner, name).download_file_stream().filename(file).revision(commit).maybe_range(part).send().await
+        }
+    }
+
+    pub(super) fn url(&self, endpoint: &str, revision: &str, file: &str) -> Option<Url> {
+        let mut url = Url::parse(&format!("{endpoint}/{}{}/resolve", self.kind.url_prefix(), self.name)).ok()?;
+        url.path_segments_mut().ok()?.push(revision).extend(file.split('/'));
+        Some(url)
     }
 }
 
@@ -70,8 +102,8 @@ mod tests {
         let (id, file) = RepoId::dataset_file("hf://datasets/org/set@refs%2Fpr%2F1/with name/a#1.jsonl").unwrap();
         assert_eq!(id.folder_name(), "datasets--org--set");
         assert_eq!(
-            id.url("E", &id.revision, &file),
-            "E/datasets/org/set/resolve/refs%2Fpr%2F1/with%20name/a%231.jsonl"
+            id.url("https://hub.example", &id.revision, &file).unwrap().as_str(),
+            "https://hub.example/datasets/org/set/resolve/refs%2Fpr%2F1/with%20name/a%231.jsonl"
         );
     }
 

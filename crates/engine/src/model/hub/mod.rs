@@ -1,12 +1,15 @@
-//! The Hugging Face hub, through the cache that Python's `huggingface_hub` keeps.
+//! The Hugging Face hub, through the hf-hub crate and the cache that it shares with Python's `huggingface_hub`.
 //!
 //! What is cached is used without asking the hub, so that a start costs no round trip. Only a refreshing
-//! [`Hub`] looks for a newer commit.
+//! [`Hub`] looks for a newer commit. The cache is read here, since hf-hub reads it only through a client, which
+//! cannot be made on a machine without certificates.
 
+mod client;
 mod download;
 mod environment;
-mod http;
 mod id;
+mod lookup;
+mod xet;
 
 use std::cell::OnceCell;
 use std::io::Write;
@@ -16,10 +19,11 @@ use std::rc::Rc;
 use exlong_base::storage::write_atomically;
 use exlong_base::{Error, ErrorKind, Progress, Result};
 
+use client::{Client, RateLimited};
 use download::Download;
 pub use environment::Environment;
-use http::{Client, Lookup};
 pub(crate) use id::RepoId;
+use lookup::Remote;
 
 /// The local copy of `hf://datasets/ORG/NAME[@REVISION]/PATH`. Data changes more often than a model does, so the
 /// hub is asked each time, and the cache stands in when it cannot answer.
@@ -41,6 +45,10 @@ pub(crate) fn fetch_dataset_file(url: &str, progress: &Progress) -> Result<PathB
         }
         _ => Err(error),
     })
+}
+
+pub(super) fn is_rate_limit(error: &Error) -> bool {
+    std::error::Error::source(error).is_some_and(|cause| cause.is::<RateLimited>())
 }
 
 #[derive(Clone)]
@@ -68,6 +76,14 @@ impl Hub {
 
     pub fn cache(&self) -> &Path {
         &self.client.environment.cache
+    }
+
+    pub fn is_refreshing(&self) -> bool {
+        self.refresh
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.client.progress
     }
 
     pub fn repo(&self, id: RepoId) -> Repo {
@@ -148,9 +164,8 @@ impl Repo {
             return Err(Error::environment(format!("{name} of {} is not cached, and HF_HUB_OFFLINE is set", self.id))
                 .with_hint("run `exlong-gen models pull` with the model's name while online"));
         }
-        let url = |revision: &str| self.id.url(&client.environment.endpoint, revision, name);
         let revision = self.commit.get().unwrap_or(&self.id.revision);
-        let Lookup::Found(remote) = client.look_up(&url(revision), &self.id)? else {
+        let Some(remote) = client.look_up(&self.id, revision, name)? else {
             // The marker only saves a request next time, so a cache that cannot be written is no failure.
             if let Some(marker) = absence {
                 let _ = marker.parent().map(std::fs::create_dir_all);
@@ -167,10 +182,8 @@ impl Repo {
             client: client.clone(),
             repo: self.id.clone(),
             name: name.to_owned(),
-            url: url(commit),
             blob: self.folder.join("blobs").join(&remote.etag),
-            lock: self.hub.cache().join(".locks").join(self.id.folder_name()).join(format!("{}.lock", remote.etag)),
-            remote,
+            remote: Remote { commit: commit.clone(), ..remote },
         };
         Ok(Some(RepoFile { path: self.folder.join("snapshots").join(commit).join(name), download: Some(download) }))
     }
@@ -201,5 +214,33 @@ impl RepoFile {
             download.run(&self.path)?;
         }
         Ok(self.path.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+
+    use super::*;
+
+    #[test]
+    fn a_download_may_be_made_inside_a_tokio_runtime() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = format!("http://{}", server.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut stream in server.incoming().flatten() {
+                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                let headers = format!("Connection: close\r\nETag: a\r\nX-Repo-Commit: {:040}\r\nContent-Length: 2", 1);
+                let _ = stream.write_all(format!("HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{{}}").as_bytes());
+            }
+        });
+        let cache = tempfile::tempdir().unwrap();
+        let environment =
+            Environment { cache: cache.path().into(), endpoint, token: None, offline: false, ..Environment::read() };
+        let path = tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+            let hub = Hub { client: Rc::new(Client::new(environment, Progress::default())), refresh: false };
+            hub.repo(RepoId::model("a/b").unwrap()).find(&["config.json"]).unwrap().unwrap().fetch().unwrap()
+        });
+        assert_eq!(std::fs::read_to_string(path).unwrap(), "{}");
     }
 }
