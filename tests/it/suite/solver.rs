@@ -4,6 +4,7 @@
 use serde_json::Value;
 
 use super::command;
+use crate::support::jars::{JUNIT4, OLD_ASM};
 use crate::support::{Run, Sandbox};
 
 macro_rules! source {
@@ -84,4 +85,38 @@ fn a_number_in_a_throw_is_not_taken_for_another_throws() {
         )
     };
     solve(&[("First", &source("First", 1)), ("Second", &source("Second", 0))]);
+}
+
+/// In ASM 3 `ClassVisitor` is an interface, and its tree is in another jar.
+#[test]
+fn a_project_has_its_own_asm_and_no_other() {
+    let source = r#"package shop; public class Weaver {
+        public static void own(int sum) {
+            boolean isOwn = org.objectweb.asm.ClassVisitor.class.isInterface();
+            if (isOwn && sum == 7001) throw new IllegalStateException();
+        }
+        public static void other(int sum) {
+            try { Class.forName("org.objectweb.asm.tree.ClassNode"); }
+            catch (ClassNotFoundException absent) { if (sum == 7002) throw new ArithmeticException(); }
+        } }"#;
+    let class_path = format!("{}:{}", *JUNIT4, *OLD_ASM);
+    let sandbox = shop(&[("Weaver", source)]);
+    let line = ["suite", "--strategy", "solver", "--json", "--project", "project", "--classpath", &class_path];
+    let rows = sandbox.command(&line).run().success().rows();
+    assert_eq!(rows.iter().map(|row| &row["status"]).collect::<Vec<_>>(), ["verified"; 2], "{rows:?}");
+}
+
+/// Each of these branches takes 10 bytes, and 10 more with its probe. A method may have 65,535.
+#[test]
+fn a_method_that_is_too_large_for_its_probes_still_runs() {
+    let branches: String = (1000..5000).map(|number| format!("if (sum == {number}) steps++; ")).collect();
+    let source = format!(
+        "package shop; public class Huge {{ public static void check(int sum) {{ int steps = 0; {branches}
+            if (sum < 0) throw new ArithmeticException(); // Huge.check(-1)
+        }}
+        public static void small(int sum) {{
+            if (sum * 3 == 21003) throw new IllegalStateException(); // Huge.small(7001)
+        }} }}"
+    );
+    solve(&[("Huge", &source)]);
 }

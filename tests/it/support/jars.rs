@@ -7,15 +7,20 @@ use std::sync::LazyLock;
 use super::Run;
 
 /// JUnit 4 and Hamcrest, as an entry of a class path.
-pub static JUNIT4: LazyLock<String> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("jars");
-    for (artifact, file) in
-        [("junit:junit:4.13.2", "junit-4.13.2.jar"), ("org.hamcrest:hamcrest-core:1.3", "hamcrest-core-1.3.jar")]
-    {
+pub static JUNIT4: LazyLock<String> =
+    LazyLock::new(|| fetch("jars", &["junit:junit:4.13.2", "org.hamcrest:hamcrest-core:1.3"]));
+
+/// A version of ASM with which ours could not share a package.
+pub static OLD_ASM: LazyLock<String> = LazyLock::new(|| fetch("old-asm", &["asm:asm:3.3.1"]));
+
+fn fetch(folder: &str, artifacts: &[&str]) -> String {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder);
+    for artifact in artifacts {
+        let file = format!("{}.jar", artifact.split_once(':').unwrap().1.replace(':', "-"));
         if !folder.join(file).exists() {
             let what = [format!("-Dartifact={artifact}"), format!("-DoutputDirectory={}", folder.display())];
             Command::new("mvn").args(["-q", "-B", "dependency:copy"]).args(what).run().success();
         }
     }
     format!("{}/*", folder.display())
-});
+}

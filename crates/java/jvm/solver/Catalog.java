@@ -34,7 +34,7 @@ final class Catalog {
     private final Map<String, Optional<Class<?>>> classes = new HashMap<>();
     private final Map<String, List<String>> children = new HashMap<>();
     /** The methods and fields of each type, by its descriptor. */
-    private final Map<String, List<ClassFile.Reference>> sources = new HashMap<>();
+    private final Map<String, List<Reference>> sources = new HashMap<>();
 
     private final Map<List<Object>, Op> ops = new HashMap<>();
     private final Map<String, Optional<Member>> members = new HashMap<>();
@@ -52,9 +52,9 @@ final class Catalog {
             children.computeIfAbsent(file.superName, key -> new ArrayList<>()).add(file.name);
             file.interfaces.forEach(parent ->
                     children.computeIfAbsent(parent, key -> new ArrayList<>()).add(file.name));
-            file.fields.forEach(field -> sources.computeIfAbsent(field.descriptor, key -> new ArrayList<>())
+            file.fields().forEach(field -> sources.computeIfAbsent(field.descriptor, key -> new ArrayList<>())
                     .add(field));
-            for (Routine method : file.methods) {
+            for (Routine method : file.methods()) {
                 String result = method.descriptor.substring(method.descriptor.indexOf(')') + 1);
                 sources.computeIfAbsent(result, key -> new ArrayList<>()).add(method.reference());
             }
@@ -165,7 +165,7 @@ final class Catalog {
     }
 
     /** A reference as a test can use it: a public method stands for those that override it. */
-    Op op(ClassFile.Reference reference) {
+    Op op(Reference reference) {
         Class<?> type = load(reference.owner);
         Op found = null;
         for (Class<?> ancestor : type == null ? Collections.<Class<?>>emptySet() : Types.ancestors(type)) {
@@ -214,7 +214,7 @@ final class Catalog {
             for (Class<?> subtype : type == Object.class ? Collections.<Class<?>>emptyList() : subtypes(type)) {
                 orElse(() -> found.addAll(ownMakers(subtype)), false);
                 String descriptor = Types.descriptor(subtype, new Class<?>[0]).substring(2);
-                for (ClassFile.Reference source : sources.getOrDefault(descriptor, Collections.emptyList())) {
+                for (Reference source : sources.getOrDefault(descriptor, Collections.emptyList())) {
                     found.add(isCommon && Types.isJdk(subtype) ? null : op(source));
                 }
             }

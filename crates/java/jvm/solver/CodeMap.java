@@ -1,10 +1,9 @@
 package exlonggen.solver;
 
-import static exlonggen.solver.Instruction.*;
+import static org.objectweb.asm.Opcodes.*;
 
 import exlonggen.Probe;
 import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -34,7 +33,7 @@ final class CodeMap {
         }
 
         Instruction instruction() {
-            return method.code()[index];
+            return method.code[index];
         }
     }
 
@@ -60,7 +59,7 @@ final class CodeMap {
         classes = read(folder);
         Map<Integer, int[]> switches = new HashMap<>();
         for (ClassFile file : classes.values()) {
-            for (Routine method : file.methods) {
+            for (Routine method : file.methods()) {
                 index(method, switches);
             }
         }
@@ -79,7 +78,7 @@ final class CodeMap {
                             && !folder.relativize(path).startsWith("META-INF")) {
                         classes.put(file.name, file);
                     }
-                } catch (IndexOutOfBoundsException | IOException | UncheckedIOException resource) {
+                } catch (IOException | RuntimeException resource) {
                     // A resource that is named like a class, and is none.
                 }
             }
@@ -93,7 +92,7 @@ final class CodeMap {
     }
 
     private void index(Routine method, Map<Integer, int[]> switches) {
-        Instruction[] code = method.code();
+        Instruction[] code = method.code;
         method.edge = addEdges(method, 1);
         for (Routine.Handler handler : method.handlers) {
             handler.edge = addEdges(method, 1);
@@ -101,7 +100,7 @@ final class CodeMap {
         String lastRead = null;
         for (int i = 0; i < code.length; i++) {
             Instruction instruction = code[i];
-            ClassFile.Reference callee = callee(method, instruction);
+            Reference callee = instruction.callee;
             if (instruction.isConditional()) {
                 instruction.edge = addEdges(method, 2);
             } else if (instruction.isSwitch()) {
@@ -135,7 +134,7 @@ final class CodeMap {
 
     /** Finds the number that a call of `Probe` was given, which is no constant of the project's. */
     private void markProbe(Routine method, int call) {
-        Instruction[] code = method.code();
+        Instruction[] code = method.code;
         boolean isThrow = code[call].reference.name.equals("thrown");
         for (int i = call - 1; i >= 0; i--) {
             int number = code[i].constant instanceof Integer ? (Integer) code[i].constant ^ Probe.MARK : -1;
@@ -153,16 +152,6 @@ final class CodeMap {
     /** Where a throw statement is: nowhere if it is dead code, and twice in a `finally`. */
     List<Place> placesOf(int statement) {
         return statements.getOrDefault(statement, Collections.emptyList());
-    }
-
-    /** What an instruction calls, or the body of the lambda that it makes. */
-    static ClassFile.Reference callee(Routine method, Instruction instruction) {
-        if (instruction.opcode == INVOKEDYNAMIC) {
-            List<Object> arguments = method.file.bootstrapArguments(instruction.operand);
-            boolean isLambda = arguments.size() > 1 && arguments.get(1) instanceof ClassFile.Reference;
-            return isLambda ? (ClassFile.Reference) arguments.get(1) : null;
-        }
-        return instruction.isCall() ? instruction.reference : null;
     }
 
     /** The calls of any method with this one's name and descriptor. */
@@ -186,8 +175,8 @@ final class CodeMap {
 
     List<Routine> callees(Routine method) {
         List<Routine> found = new ArrayList<>();
-        for (Instruction instruction : method.code()) {
-            ClassFile.Reference callee = callee(method, instruction);
+        for (Instruction instruction : method.code) {
+            Reference callee = instruction.callee;
             Routine body = callee == null ? null : resolve(callee.owner, callee.signature());
             if (body != null) {
                 found.add(body);
@@ -199,8 +188,8 @@ final class CodeMap {
     /** Whether a call of it may change an object that already exists. */
     boolean changesState(Routine method) {
         if (changers.putIfAbsent(method, false) == null && !method.isConstructor()) {
-            boolean changes = method.start == 0;
-            for (Instruction instruction : method.code()) {
+            boolean changes = method.code.length == 0;
+            for (Instruction instruction : method.code) {
                 changes |= instruction.opcode == PUTFIELD
                         || instruction.opcode == PUTSTATIC
                         || changesJdkObject(instruction) && !instruction.reference.owner.startsWith("java.lang.String");
@@ -219,7 +208,7 @@ final class CodeMap {
                 callees(reached.get(i)).stream().filter(seen::add).forEach(reached::add);
             }
             return reached.stream()
-                    .flatMap(method -> Arrays.stream(method.code()))
+                    .flatMap(method -> Arrays.stream(method.code))
                     .filter(Instruction::isCall)
                     .anyMatch(call ->
                             Hazard.changesFiles(Hazard.of(call.reference, classes.containsKey(call.reference.owner))));

@@ -23,11 +23,11 @@ final class Dates {
 
     private Dates() {}
 
-    static boolean readsClock(ClassFile.Reference call) {
+    static boolean readsClock(Reference call) {
         return READS_CLOCK.matcher(call.owner + "#" + call.signature()).matches() || takesSystemClock(call);
     }
 
-    static boolean takesSystemClock(ClassFile.Reference call) {
+    static boolean takesSystemClock(Reference call) {
         return call.owner.equals("java.time.Clock") && call.name.startsWith("system");
     }
 

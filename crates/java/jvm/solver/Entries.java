@@ -9,6 +9,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.PriorityQueue;
+import org.objectweb.asm.Opcodes;
 
 /** The calls that a test in one package can make in order to run some methods, nearest first. */
 final class Entries {
@@ -95,13 +96,13 @@ final class Entries {
     /** How far a call is from running `method`; 0 if it never does. */
     private int frames(CodeMap.Place call, Routine method, Class<?> own) {
         Instruction instruction = call.instruction();
-        String owner = CodeMap.callee(call.method, instruction).owner;
+        String owner = instruction.callee.owner;
         Routine named = catalog.code.resolve(owner, method.signature);
         if (named == method || method.isConstructor() || method.isStatic() || Modifier.isPrivate(method.access)) {
             return named == method ? 1 : 0;
         }
         Class<?> type = catalog.load(owner);
-        if (type == null || type == Object.class || instruction.opcode == Instruction.INVOKESPECIAL && named != null) {
+        if (type == null || type == Object.class || instruction.opcode == Opcodes.INVOKESPECIAL && named != null) {
             return 0;
         }
         boolean isInherited = named == null && own.isAssignableFrom(type);
@@ -122,7 +123,7 @@ final class Entries {
             boolean needsCreators = isHidden && !method.isStatic() && !method.isConstructor();
             String through =
                     isHidden || method.isConstructor() || method.isStatic() ? method.file.name : receiver.getName();
-            Op op = catalog.op(new ClassFile.Reference(through, method.name, method.descriptor));
+            Op op = catalog.op(new Reference(through, method.name, method.descriptor));
             add(op, receiver, needsCreators ? creators(receiver) : new ArrayList<>(), depth);
         }
     }
@@ -131,7 +132,7 @@ final class Entries {
     List<Entry> creators(Class<?> type) {
         return creatorsByClass.computeIfAbsent(type, key -> {
             ClassFile file = catalog.code.classes.get(type.getName());
-            return file == null ? new ArrayList<>() : creators(Dice.filtered(file.methods, Routine::isConstructor));
+            return file == null ? new ArrayList<>() : creators(Dice.filtered(file.methods(), Routine::isConstructor));
         });
     }
 
@@ -144,7 +145,7 @@ final class Entries {
     /** A lambda that is returned or stored is run by a call of its interface's method. */
     private void addLambda(CodeMap.Place call, int depth) {
         Instruction instruction = call.instruction();
-        if (instruction.opcode != Instruction.INVOKEDYNAMIC) {
+        if (instruction.opcode != Opcodes.INVOKEDYNAMIC) {
             return;
         }
         String descriptor = instruction.reference.descriptor;
@@ -168,8 +169,8 @@ final class Entries {
         // What an initialiser or a constructor makes is kept in a field.
         for (Routine method : Dice.filtered(
                 new ArrayList<>(entries.depths.keySet()), own -> own.isInitializer() || own.isConstructor())) {
-            List<ClassFile.Reference> members = new ArrayList<>(method.file.fields);
-            method.file.methods.stream()
+            List<Reference> members = new ArrayList<>(method.file.fields());
+            method.file.methods().stream()
                     .filter(getter -> getter.descriptor.startsWith("()L"))
                     .forEach(getter -> members.add(getter.reference()));
             members.stream()

@@ -1,7 +1,5 @@
 package exlonggen.solver;
 
-import static exlonggen.solver.Instruction.*;
-
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
@@ -97,16 +95,16 @@ final class Goal {
         neighbours.forEach(method -> hints.read(method, catalog));
         readsClock = neighbours.stream().anyMatch(method -> calls(method, Dates::readsClock));
         for (Routine holder : holders) {
-            readsClock |= holder.file.methods.stream().anyMatch(method -> calls(method, Dates::takesSystemClock));
-            holder.file.methods.stream()
+            readsClock |= holder.file.methods().stream().anyMatch(method -> calls(method, Dates::takesSystemClock));
+            holder.file.methods().stream()
                     .filter(method -> method.isInitializer() || method.isConstructor())
                     .forEach(method -> hints.read(method, catalog));
         }
         wantsRelativeDates = readsClock;
     }
 
-    private static boolean calls(Routine method, Predicate<ClassFile.Reference> isWanted) {
-        return Arrays.stream(method.code()).anyMatch(own -> own.isCall() && isWanted.test(own.reference));
+    private static boolean calls(Routine method, Predicate<Reference> isWanted) {
+        return Arrays.stream(method.code).anyMatch(own -> own.isCall() && isWanted.test(own.reference));
     }
 
     /** From now on only a test that calls this method will do. */
@@ -156,7 +154,7 @@ final class Goal {
 
     /** Spreads levels backwards from some instructions, and gives that of the method's start. */
     private int measure(Routine method, List<int[]> exits) {
-        Instruction[] code = method.code();
+        Instruction[] code = method.code;
         int far = 1 << 20;
         int[] level = new int[code.length + 1];
         Arrays.fill(level, far);
@@ -202,7 +200,7 @@ final class Goal {
             if (!archive.isTaken(method.edge) || wasEntered && entries.depths.get(method) > 0) {
                 continue;
             }
-            Instruction[] code = method.code();
+            Instruction[] code = method.code;
             for (int i = 0; i < code.length; i++) {
                 if (code[i].isConditional() && (isMissed.test(code[i].edge) || isMissed.test(code[i].edge + 1))) {
                     outside.behind(method, i);
@@ -248,7 +246,7 @@ final class Goal {
             return "the code on the way to it " + hazard + ", which the solver does not allow";
         } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
             boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream()
-                    .anyMatch(handler -> handler.type != 0
+                    .anyMatch(handler -> !handler.isFinally
                             && levels().getOrDefault(handler.edge, 1) == 0
                             && !archive.isTaken(handler.edge)));
             return isInCatch

@@ -54,7 +54,7 @@ enum Hazard {
     }
 
     /** Null if there is none. What a library does with a file cannot be seen, so we take it for the worst. */
-    static Hazard of(ClassFile.Reference member, boolean isUnderTest) {
+    static Hazard of(Reference member, boolean isUnderTest) {
         String owner = member.owner;
         if (!isUnderTest
                 && !owner.isEmpty()

@@ -5,6 +5,8 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.regex.Pattern;
+import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
 
 /** Constants that may matter to one throw. The earlier ones are the nearer. */
 final class Hints {
@@ -24,19 +26,19 @@ final class Hints {
     }
 
     void read(Routine method, Catalog catalog) {
-        for (Instruction instruction : method.code()) {
+        for (Instruction instruction : method.code) {
             for (int key : instruction.cases) {
                 add(key);
             }
-            if (instruction.opcode == Instruction.INVOKEDYNAMIC && instruction.reference.name.equals("typeSwitch")) {
-                for (Object label : method.file.bootstrapArguments(instruction.operand)) {
-                    add(label instanceof ClassFile.TypeName ? catalog.load(((ClassFile.TypeName) label).name) : label);
+            if (instruction.opcode == Opcodes.INVOKEDYNAMIC && instruction.reference.name.equals("typeSwitch")) {
+                for (Object label : instruction.bootstrapArguments) {
+                    add(label instanceof Type ? catalog.load(Instruction.className(label)) : label);
                 }
             }
             Object constant = instruction.constant;
-            if (constant instanceof ClassFile.TypeName) {
-                boolean isMade = instruction.opcode == Instruction.NEW || instruction.opcode == Instruction.ANEWARRAY;
-                add(isMade ? null : catalog.load(((ClassFile.TypeName) constant).name));
+            if (constant instanceof Type) {
+                boolean isMade = instruction.opcode == Opcodes.NEW || instruction.opcode == Opcodes.ANEWARRAY;
+                add(isMade ? null : catalog.load(Instruction.className(constant)));
             } else if (!(constant instanceof String) || !isProse((String) constant)) {
                 add(constant);
             }

@@ -10,7 +10,7 @@ final class Initializers {
 
     private Initializers() {}
 
-    static boolean readsVariable(ClassFile.Reference call) {
+    static boolean readsVariable(Reference call) {
         return call.owner.equals("java.lang.System") && call.signature().startsWith("getenv(Ljava/lang/String;)");
     }
 
@@ -23,7 +23,8 @@ final class Initializers {
         }
         String variable = Trace.unsetVariable;
         String why = variable == null
-                ? "does not start: its initialiser throws " + thrown.getCause().getClass().getName()
+                ? "does not start: its initialiser throws "
+                        + thrown.getCause().getClass().getName()
                 : "does not start without the variable " + variable + "; pass --env " + variable;
         String reason = null;
         for (StackTraceElement frame : thrown.getCause().getStackTrace()) {

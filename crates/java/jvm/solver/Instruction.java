@@ -1,114 +1,92 @@
 package exlonggen.solver;
 
-/** One instruction of a method (JVMS 6). */
+import static org.objectweb.asm.Opcodes.*;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.ToIntFunction;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.objectweb.asm.Handle;
+import org.objectweb.asm.Type;
+import org.objectweb.asm.tree.*;
+
+/** One instruction of a method, with what the search knows about it. */
 final class Instruction {
-    static final int NOP = 0, ACONST_NULL = 1, SIPUSH = 17, LDC = 18, LDC_W = 19, LDC2_W = 20, ILOAD = 21, ALOAD = 25;
-    static final int IALOAD = 46, SALOAD = 53, ISTORE = 54, ASTORE = 58, IASTORE = 79, AASTORE = 83, SASTORE = 86;
-    static final int POP = 87,
-            SWAP = 95,
-            POP2 = 88,
-            DUP = 89,
-            DUP2 = 92,
-            IINC = 132,
-            LCMP = 148,
-            DCMPG = 152,
-            IFEQ = 153;
-    static final int IF_ICMPEQ = 159, IF_ACMPEQ = 165, IF_ACMPNE = 166, GOTO = 167, JSR = 168, RET = 169;
-    static final int TABLESWITCH = 170, LOOKUPSWITCH = 171, IRETURN = 172, ARETURN = 176, RETURN = 177;
-    static final int GETSTATIC = 178, PUTSTATIC = 179, GETFIELD = 180, PUTFIELD = 181, INVOKEVIRTUAL = 182;
-    static final int INVOKESPECIAL = 183, INVOKESTATIC = 184, INVOKEINTERFACE = 185, INVOKEDYNAMIC = 186;
-    static final int NEW = 187, NEWARRAY = 188, ANEWARRAY = 189, ATHROW = 191, CHECKCAST = 192, INSTANCEOF = 193;
-    static final int WIDE = 196, MULTIANEWARRAY = 197, IFNULL = 198, IFNONNULL = 199, GOTO_W = 200, JSR_W = 201;
-    static final int INEG = 116, ARRAYLENGTH = 190;
     private static final int[] NONE = {};
+    /** What the instructions from `iconst_m1` to `dconst_1` push. */
+    private static final Object[] SMALL_CONSTANTS = {-1, 0, 1, 2, 3, 4, 5, 0L, 1L, 0f, 1f, 2f, 0d, 1d};
 
-    final int offset;
-    /** Of a load or a store, the form that takes an operand. */
-    int opcode;
-
-    int length = 1;
-    /** A local's number, or an index into the constant pool. */
+    final int opcode;
+    /** A local's number, or the kind of a primitive array. */
     int operand;
-    /** Where it may jump: offsets at first, then indices. A switch has its default last. */
+    /** The indices of the instructions to which it may jump. A switch has its default last. */
     int[] targets = NONE;
 
     int[] cases = NONE;
-    /** What it pushes or names. */
+    /** What it pushes or names: a number, a string, a `Type` and the like. */
     Object constant;
 
-    ClassFile.Reference reference;
+    Reference reference;
+    /** What it calls, or the body of the lambda that it makes. */
+    Reference callee;
+    /** The static arguments of a dynamic call. */
+    List<Object> bootstrapArguments;
     /** The first of its edges, if it chooses: falling through and then jumping, or those of `targets`. */
     int edge = -1;
     /** Of a call of `Probe.thrown`, the number of the throw statement. */
     int statement = -1;
 
-    Instruction(ClassFile file, int code, int offset) {
-        this.offset = offset;
-        int at = code + offset;
-        opcode = file.u1(at);
-        if (opcode >= 2 && opcode <= 8) {
-            constant = opcode - 3;
-        } else if (opcode == 9 || opcode == 10) {
-            constant = opcode - 9L;
-        } else if (opcode >= 11 && opcode <= 13) {
-            constant = opcode - 11f;
-        } else if (opcode == 14 || opcode == 15) {
-            constant = opcode - 14d;
-        } else if (opcode == 16 || opcode == SIPUSH) {
-            length = opcode - 14;
-            constant = opcode == SIPUSH ? (int) file.bytes.getShort(at + 1) : (int) file.bytes.get(at + 1);
+    Instruction(AbstractInsnNode node, ToIntFunction<LabelNode> indexOf) {
+        opcode = node.getOpcode();
+        if (opcode >= ICONST_M1 && opcode <= DCONST_1) {
+            constant = SMALL_CONSTANTS[opcode - ICONST_M1];
+        } else if (opcode == BIPUSH || opcode == SIPUSH) {
+            constant = ((IntInsnNode) node).operand;
         } else if (opcode == LDC) {
-            length = 2;
-            constant = file.constant(file.u1(at + 1));
-        } else if (opcode == LDC_W
-                || opcode == LDC2_W
-                || opcode == NEW
-                || opcode == ANEWARRAY
-                || opcode == CHECKCAST
-                || opcode == INSTANCEOF
-                || opcode == MULTIANEWARRAY) {
-            length = opcode == MULTIANEWARRAY ? 4 : 3;
-            constant = file.constant(file.u2(at + 1));
-        } else if (isLoad() || isStore() || opcode == RET || opcode == NEWARRAY) {
-            length = 2;
-            operand = file.u1(at + 1);
-        } else if (opcode > ALOAD && opcode < IALOAD || opcode > ASTORE && opcode < IASTORE) {
-            int general = opcode < IALOAD ? ILOAD : ISTORE;
-            operand = (opcode - general - 5) % 4;
-            opcode = general + (opcode - general - 5) / 4;
-        } else if (opcode == IINC) {
-            length = 3;
-        } else if (opcode == WIDE) {
-            opcode = file.u1(at + 1);
-            operand = file.u2(at + 2);
-            length = opcode == IINC ? 6 : 4;
-        } else if (isConditional() || opcode == GOTO || opcode == JSR) {
-            length = 3;
-            targets = new int[] {offset + file.bytes.getShort(at + 1)};
-        } else if (opcode == GOTO_W || opcode == JSR_W) {
-            length = 5;
-            targets = new int[] {offset + file.bytes.getInt(at + 1)};
-        } else if (isSwitch()) {
-            readSwitch(file, code);
-        } else if (opcode >= GETSTATIC && opcode <= INVOKEDYNAMIC) {
-            length = opcode >= INVOKEINTERFACE ? 5 : 3;
-            operand = file.u2(at + 1);
-            reference = file.reference(operand);
+            constant = ((LdcInsnNode) node).cst;
+        } else if (node instanceof TypeInsnNode) {
+            constant = Type.getObjectType(((TypeInsnNode) node).desc);
+        } else if (opcode == MULTIANEWARRAY) {
+            constant = Type.getType(((MultiANewArrayInsnNode) node).desc);
+        } else if (opcode == NEWARRAY) {
+            operand = ((IntInsnNode) node).operand;
+        } else if (node instanceof VarInsnNode) {
+            operand = ((VarInsnNode) node).var;
+        } else if (node instanceof JumpInsnNode) {
+            targets = new int[] {indexOf.applyAsInt(((JumpInsnNode) node).label)};
+        } else if (opcode == TABLESWITCH) {
+            TableSwitchInsnNode table = (TableSwitchInsnNode) node;
+            cases = IntStream.rangeClosed(table.min, table.max).toArray();
+            targets = Stream.concat(table.labels.stream(), Stream.of(table.dflt))
+                    .mapToInt(indexOf)
+                    .toArray();
+        } else if (opcode == LOOKUPSWITCH) {
+            LookupSwitchInsnNode table = (LookupSwitchInsnNode) node;
+            cases = table.keys.stream().mapToInt(key -> key).toArray();
+            targets = Stream.concat(table.labels.stream(), Stream.of(table.dflt))
+                    .mapToInt(indexOf)
+                    .toArray();
+        } else if (node instanceof FieldInsnNode) {
+            FieldInsnNode field = (FieldInsnNode) node;
+            reference = new Reference(field.owner, field.name, field.desc);
+        } else if (node instanceof MethodInsnNode) {
+            MethodInsnNode call = (MethodInsnNode) node;
+            callee = reference = new Reference(call.owner, call.name, call.desc);
+        } else if (opcode == INVOKEDYNAMIC) {
+            InvokeDynamicInsnNode call = (InvokeDynamicInsnNode) node;
+            reference = new Reference("", call.name, call.desc);
+            bootstrapArguments = Arrays.asList(call.bsmArgs);
+            if (call.bsmArgs.length > 1 && call.bsmArgs[1] instanceof Handle) {
+                Handle body = (Handle) call.bsmArgs[1];
+                callee = new Reference(body.getOwner(), body.getName(), body.getDesc());
+            }
         }
     }
 
-    private void readSwitch(ClassFile file, int code) {
-        int at = code + (offset + 4 & ~3);
-        boolean isTable = opcode == TABLESWITCH;
-        int first = file.bytes.getInt(at + 4);
-        cases = new int[isTable ? file.bytes.getInt(at + 8) - first + 1 : first];
-        targets = new int[cases.length + 1];
-        for (int i = 0; i < cases.length; i++) {
-            cases[i] = isTable ? first + i : file.bytes.getInt(at + 8 + 8 * i);
-            targets[i] = offset + file.bytes.getInt(at + 12 + (isTable ? 4 : 8) * i);
-        }
-        targets[cases.length] = offset + file.bytes.getInt(at);
-        length = at - code - offset + (isTable ? 12 + 4 * cases.length : 8 + 8 * cases.length);
+    /** The name that `Class.forName` takes, or null if the constant is no class. */
+    static String className(Object constant) {
+        return constant instanceof Type ? ClassFile.dotted(((Type) constant).getInternalName()) : null;
     }
 
     boolean isLoad() {
@@ -123,6 +101,11 @@ final class Instruction {
         return opcode >= IFEQ && opcode <= IF_ACMPNE || opcode == IFNULL || opcode == IFNONNULL;
     }
 
+    /** Of two `long`s, `float`s or `double`s. */
+    boolean isComparison() {
+        return opcode >= LCMP && opcode <= DCMPG;
+    }
+
     boolean isSwitch() {
         return opcode == TABLESWITCH || opcode == LOOKUPSWITCH;
     }
@@ -132,7 +115,7 @@ final class Instruction {
     }
 
     boolean fallsThrough() {
-        return !(opcode == GOTO || opcode == GOTO_W || opcode >= RET && opcode <= RETURN || opcode == ATHROW);
+        return !(opcode == GOTO || opcode >= RET && opcode <= RETURN || opcode == ATHROW);
     }
 
     boolean mayThrow() {

@@ -1,262 +1,167 @@
 package exlonggen.solver;
 
-import static exlonggen.solver.Instruction.*;
+import static org.objectweb.asm.Opcodes.*;
 
+import exlonggen.Bytecode;
 import java.util.Set;
 import java.util.regex.Pattern;
+import org.objectweb.asm.Type;
+import org.objectweb.asm.tree.AbstractInsnNode;
+import org.objectweb.asm.tree.InsnList;
+import org.objectweb.asm.tree.InsnNode;
+import org.objectweb.asm.tree.IntInsnNode;
+import org.objectweb.asm.tree.LdcInsnNode;
+import org.objectweb.asm.tree.MethodInsnNode;
+import org.objectweb.asm.tree.MethodNode;
 
-/** Puts calls of `Trace` into a class. They leave the stack as it was and add no jumps, so its frames only move. */
+/** Puts calls of `Trace` into a method. They leave the stack as it was and add no jumps, so its frames stay true. */
 final class Instrumenter {
+    private static final String TRACE = Type.getInternalName(Trace.class);
     private static final String OBJECT = "Ljava/lang/Object;";
+    /** The most that a probe pushes. */
+    private static final int EXTRA_STACK = 4;
+
     private static final Pattern COMPARES = Pattern.compile("(equals|equalsIgnoreCase|contentEquals|startsWith|endsWith"
             + "|contains|containsKey|indexOf|lastIndexOf|compareTo|get|split)\\(L[^;]*;\\).*");
     private static final Pattern ITERATES = Pattern.compile("(iterator|stream)\\(\\).*");
 
-    private final ClassFile file;
+    private final Routine method;
     private final Set<String> underTest;
-    private final Bytes.Pool pool;
-    /** For each instruction of the method at hand, where its probes now start, and where it does itself. */
-    private int[] starts;
+    /** What is to come before the instruction at hand. Inserting it empties it. */
+    private final InsnList probes = new InsnList();
 
-    private int[] own;
-
-    private Instrumenter(ClassFile file, Set<String> underTest) {
-        this.file = file;
+    private Instrumenter(Routine method, Set<String> underTest) {
+        this.method = method;
         this.underTest = underTest;
-        pool = new Bytes.Pool(file.poolCount);
     }
 
+    /** A method that is too large for all its probes does without those of its branches. */
     static byte[] instrument(ClassFile file, Set<String> underTest) {
-        Instrumenter instrumenter = new Instrumenter(file, underTest);
-        Bytes rest = new Bytes();
-        int copied = file.poolEnd;
-        for (Routine method : file.methods) {
-            Bytes code = method.start == 0 ? null : instrumenter.rewrite(method, !method.isInitializer());
-            if (code == null && method.start != 0) {
-                code = instrumenter.rewrite(method, false);
-            }
-            if (code != null) {
-                rest.copy(file, copied, method.start - 4).u4(code.size()).add(code);
-                copied = method.start + file.bytes.getInt(method.start - 4);
-            }
-        }
-        rest.copy(file, copied, file.bytes.limit());
-        if (instrumenter.pool.next > 0xffff) {
-            return file.bytes.array();
-        }
-        Bytes all = new Bytes().copy(file, 0, 8).u2(instrumenter.pool.next).copy(file, 10, file.poolEnd);
-        return all.add(instrumenter.pool).add(rest).toByteArray();
+        return file.methods().isEmpty()
+                ? file.bytes
+                : Bytecode.rewrite(file.bytes, (owner, node, wasTooLarge) -> {
+                    Routine method = file.method(node.name + node.desc);
+                    new Instrumenter(method, underTest).edit(node, !wasTooLarge && !method.isInitializer());
+                    return true;
+                });
     }
 
-    /** The content of the new Code attribute, or null if it would be too long. */
-    private Bytes rewrite(Routine method, boolean withBranches) {
-        Instruction[] code = method.code();
-        Bytes[] probes = new Bytes[code.length];
-        for (int i = 0; i < code.length; i++) {
-            probes[i] = new Bytes();
-        }
-        for (Routine.Handler handler : method.handlers) {
-            // A handler that guards itself would catch its own probe's `Abort` for ever.
-            if (withBranches && handler.type != 0 && probes[handler.target].size() == 0) {
-                call(push(probes[handler.target], handler.edge), "caught", "I");
+    private void edit(MethodNode node, boolean withBranches) {
+        int index = 0;
+        for (AbstractInsnNode own : node.instructions.toArray()) {
+            if (own.getOpcode() < 0) {
+                continue;
             }
-        }
-        Bytes out = new Bytes();
-        if (method.isInitializer()) {
-            call(out, "startInitializer", "");
-        } else {
-            call(push(out, method.edge), "enter", "I");
-        }
-        starts = new int[code.length + 1];
-        own = new int[code.length];
-        int at = out.size();
-        for (int i = 0; i < code.length; i++) {
-            guard(method, code[i], probes[i]);
+            Instruction instruction = method.code[index];
             if (withBranches) {
-                observe(code, i, probes[i]);
+                observeHandler(index);
             }
-            starts[i] = at;
-            own[i] = at + probes[i].size();
-            at = own[i] + (withBranches && isComparison(code[i]) ? 3 : code[i].length);
-            at += code[i].isSwitch() ? padding(own[i]) - padding(code[i].offset) : 0;
-        }
-        starts[code.length] = at;
-        for (int i = 0; i < code.length; i++) {
-            out.add(probes[i]);
-            if (withBranches && isComparison(code[i])) {
-                replaceComparison(code[i].opcode, out);
-            } else if (code[i].statement >= 0) {
-                out.u1(SWAP).u1(POP).u1(NOP);
-            } else if (!move(method, i, out)) {
-                return null;
+            guard(index);
+            if (withBranches) {
+                observe(index);
             }
+            Bytecode.insertProbe(node, own, probes);
+            if (instruction.statement >= 0 || withBranches && instruction.isComparison()) {
+                node.instructions.remove(own);
+            }
+            index++;
         }
-        return at > 0xffff ? null : withTables(method, out);
+        if (method.isInitializer()) {
+            call("startInitializer", "");
+        } else {
+            call("enter", "I", method.edge);
+        }
+        node.instructions.insert(probes);
+        node.maxStack += EXTRA_STACK;
     }
 
-    private static int padding(int offset) {
-        return 3 - offset % 4;
+    private Instrumenter add(int opcode) {
+        probes.add(new InsnNode(opcode));
+        return this;
     }
 
-    private static boolean isComparison(Instruction instruction) {
-        return instruction.opcode >= LCMP && instruction.opcode <= DCMPG;
-    }
-
-    private Bytes push(Bytes out, int value) {
-        return value <= Short.MAX_VALUE
-                ? out.u1(SIPUSH).u2(value)
-                : out.u1(LDC_W).u2(pool.integer(value));
-    }
-
-    private void call(Bytes out, String name, String parameters) {
-        out.u1(INVOKESTATIC).u2(pool.method(Trace.class.getName(), name, "(" + parameters + ")V"));
-    }
-
-    private void replaceComparison(int opcode, Bytes out) {
-        String name = opcode == LCMP ? "compare" : opcode % 2 == 1 ? "compareOrLess" : "compareOrGreater";
-        String descriptor = opcode == LCMP ? "(JJ)I" : opcode <= LCMP + 2 ? "(FF)I" : "(DD)I";
-        out.u1(INVOKESTATIC).u2(pool.method(Trace.class.getName(), name, descriptor));
+    /** The numbers are its last arguments. The others are on the stack. */
+    private Instrumenter call(String name, String parameters, int... numbers) {
+        for (int number : numbers) {
+            probes.add(number <= Short.MAX_VALUE ? new IntInsnNode(SIPUSH, number) : new LdcInsnNode(number));
+        }
+        probes.add(new MethodInsnNode(INVOKESTATIC, TRACE, name, "(" + parameters + ")V"));
+        return this;
     }
 
     /** The probes that every method needs. */
-    private void guard(Routine method, Instruction instruction, Bytes out) {
+    private void guard(int index) {
+        Instruction instruction = method.code[index];
         int opcode = instruction.opcode;
         Hazard hazard = instruction.reference == null
                 ? null
                 : Hazard.of(instruction.reference, underTest.contains(instruction.reference.owner));
         if (instruction.statement >= 0) {
-            call(push(out.u1(DUP), instruction.statement), "thrown", OBJECT + "I");
+            // This takes the place of `Probe.thrown`, whose first argument is dropped.
+            add(DUP).call("thrown", OBJECT + "I", instruction.statement)
+                    .add(SWAP)
+                    .add(POP);
         } else if (instruction.isCall() && Initializers.readsVariable(instruction.reference)) {
-            call(out.u1(DUP), "variable", OBJECT);
+            add(DUP).call("variable", OBJECT);
         } else if (hazard != null) {
-            call(push(push(out, hazard.ordinal()), Trace.numberOf(instruction.reference)), "hazard", "II");
+            call("hazard", "II", hazard.ordinal(), Trace.numberOf(instruction.reference));
         } else if (method.isInitializer()) {
             if (opcode == RETURN) {
-                call(out, "endInitializer", "");
+                call("endInitializer", "");
             }
         } else if (opcode == NEWARRAY || opcode == ANEWARRAY) {
-            call(out.u1(DUP), "allocate", "I");
-        } else if (opcode == GOTO && method.code()[instruction.targets[0]].offset <= instruction.offset) {
-            call(out, "step", "");
+            add(DUP).call("allocate", "I");
+        } else if (opcode == GOTO && instruction.targets[0] <= index) {
+            call("step", "");
         }
     }
 
-    private void observe(Instruction[] code, int index, Bytes out) {
-        Instruction instruction = code[index];
-        int opcode = instruction.opcode;
-        if (instruction.isSwitch()) {
-            call(push(out.u1(DUP), instruction.edge), "select", "II");
-        } else if (opcode == IFNULL || opcode == IFNONNULL) {
-            call(
-                    push(push(out.u1(DUP).u1(ACONST_NULL), opcode - IFNULL), instruction.edge),
-                    "same",
-                    OBJECT + OBJECT + "II");
-        } else if (opcode == IF_ACMPEQ || opcode == IF_ACMPNE) {
-            call(push(push(out.u1(DUP2), opcode - IF_ACMPEQ), instruction.edge), "same", OBJECT + OBJECT + "II");
-        } else if (instruction.isConditional() && opcode >= IF_ICMPEQ) {
-            call(push(push(out.u1(DUP2), opcode - IF_ICMPEQ), instruction.edge), "branch", "IIII");
-        } else if (instruction.isConditional()) {
-            boolean isWide = index > 0 && isComparison(code[index - 1]);
-            call(push(push(out.u1(DUP), opcode - IFEQ), instruction.edge), isWide ? "branchOnWide" : "branch", "III");
-        } else if (instruction.isCall() && instruction.reference.owner.startsWith("java.")) {
-            String signature = instruction.reference.signature();
-            if (opcode != INVOKESTATIC && COMPARES.matcher(signature).matches()) {
-                call(out.u1(DUP2), "match", OBJECT + OBJECT);
-            } else if (opcode == INVOKEINTERFACE && ITERATES.matcher(signature).matches()) {
-                // The verifier takes any object for an interface.
-                out.u1(INVOKESTATIC).u2(pool.method(Trace.class.getName(), "inOrder", "(" + OBJECT + ")" + OBJECT));
-            } else if (signature.equals("indexOf(I)I") || signature.equals("lastIndexOf(I)I")) {
-                call(out.u1(DUP2), "search", OBJECT + "I");
-            } else if (signature.startsWith("matcher(Ljava/lang/CharSequence;)")
-                    || signature.equals("matches(Ljava/lang/String;)Z")) {
-                call(out.u1(DUP2), "matchPattern", OBJECT + OBJECT);
-            }
-        }
-    }
-
-    /** Writes an instruction at its new place. False if a jump no longer fits. */
-    private boolean move(Routine method, int index, Bytes out) {
-        Instruction instruction = method.code()[index];
-        int[] targets = instruction.targets;
-        if (targets.length == 0) {
-            int from = method.start + 8 + instruction.offset;
-            out.copy(file, from, from + instruction.length);
-            return true;
-        }
-        out.u1(instruction.opcode);
-        int last = starts[targets[targets.length - 1]] - own[index];
-        if (instruction.length == 3) {
-            out.u2(last);
-            return last == (short) last;
-        }
-        int[] cases = instruction.cases;
-        out.write(new byte[3], 0, instruction.isSwitch() ? padding(own[index]) : 0);
-        out.u4(last);
-        if (instruction.opcode == TABLESWITCH) {
-            out.u4(cases[0]).u4(cases[cases.length - 1]);
-        } else if (instruction.opcode == LOOKUPSWITCH) {
-            out.u4(cases.length);
-        }
-        for (int i = 0; i < cases.length; i++) {
-            (instruction.opcode == LOOKUPSWITCH ? out.u4(cases[i]) : out).u4(starts[targets[i]] - own[index]);
-        }
-        return true;
-    }
-
-    private Bytes withTables(Routine method, Bytes code) {
-        Bytes out = new Bytes()
-                .u2(file.u2(method.start) + 4)
-                .u2(file.u2(method.start + 2))
-                .u4(code.size())
-                .add(code);
-        out.u2(method.handlers.size());
+    private void observeHandler(int index) {
         for (Routine.Handler handler : method.handlers) {
-            out.u2(starts[handler.start])
-                    .u2(starts[handler.end])
-                    .u2(starts[handler.target])
-                    .u2(handler.type);
-        }
-        out.u2(method.codeAttributes("StackMapTable").size());
-        for (int table : method.codeAttributes("StackMapTable")) {
-            Bytes frames = moveFrames(method, table);
-            out.u2(file.u2(table - 6)).u4(frames.size()).add(frames);
-        }
-        return out;
-    }
-
-    /** Every frame is written in its extended form, which has room for any offset (JVMS 4.7.4). */
-    private Bytes moveFrames(Routine method, int at) {
-        int left = file.u2(at);
-        Bytes out = new Bytes().u2(left);
-        at += 2;
-        for (int offset = -1, moved = -1; left > 0; left--) {
-            int kind = file.u1(at++);
-            offset += 1 + (kind < 128 ? kind % 64 : file.u2(at));
-            at += kind < 128 ? 0 : 2;
-            kind = kind < 64 ? 251 : kind < 128 ? 247 : kind;
-            int place = starts[method.indexAt(offset)];
-            out.u1(kind).u2(place - moved - 1);
-            moved = place;
-            if (kind == 255) {
-                for (int part = 0; part < 2; part++) {
-                    at = moveTypes(method, at + 2, file.u2(at), out.u2(file.u2(at)));
-                }
-            } else {
-                at = moveTypes(method, at, kind == 247 ? 1 : Math.max(0, kind - 251), out);
+            // A `finally` guards itself, and would catch its own probe's `Abort` for ever.
+            if (handler.target == index && !handler.isFinally) {
+                call("caught", "I", handler.edge);
+                return;
             }
         }
-        return out;
     }
 
-    private int moveTypes(Routine method, int at, int count, Bytes out) {
-        for (; count > 0; count--) {
-            int tag = file.u1(at++);
-            out.u1(tag);
-            if (tag >= 7) {
-                out.u2(tag == 8 ? own[method.indexAt(file.u2(at))] : file.u2(at));
-                at += 2;
-            }
+    private void observe(int index) {
+        Instruction instruction = method.code[index];
+        int opcode = instruction.opcode;
+        int edge = instruction.edge;
+        if (instruction.isSwitch()) {
+            add(DUP).call("select", "II", edge);
+        } else if (opcode == IFNULL || opcode == IFNONNULL) {
+            add(DUP).add(ACONST_NULL).call("same", OBJECT + OBJECT + "II", opcode - IFNULL, edge);
+        } else if (opcode == IF_ACMPEQ || opcode == IF_ACMPNE) {
+            add(DUP2).call("same", OBJECT + OBJECT + "II", opcode - IF_ACMPEQ, edge);
+        } else if (instruction.isConditional() && opcode >= IF_ICMPEQ) {
+            add(DUP2).call("branch", "IIII", opcode - IF_ICMPEQ, edge);
+        } else if (instruction.isConditional()) {
+            boolean isWide = index > 0 && method.code[index - 1].isComparison();
+            add(DUP).call(isWide ? "branchOnWide" : "branch", "III", opcode - IFEQ, edge);
+        } else if (instruction.isComparison()) {
+            // This takes the place of the comparison.
+            String name = opcode == LCMP ? "compare" : opcode % 2 == 1 ? "compareOrLess" : "compareOrGreater";
+            String descriptor = opcode == LCMP ? "(JJ)I" : opcode <= FCMPG ? "(FF)I" : "(DD)I";
+            probes.add(new MethodInsnNode(INVOKESTATIC, TRACE, name, descriptor));
+        } else if (instruction.isCall() && instruction.reference.owner.startsWith("java.")) {
+            observeJdkCall(opcode, instruction.reference.signature());
         }
-        return at;
+    }
+
+    private void observeJdkCall(int opcode, String signature) {
+        if (opcode != INVOKESTATIC && COMPARES.matcher(signature).matches()) {
+            add(DUP2).call("match", OBJECT + OBJECT);
+        } else if (opcode == INVOKEINTERFACE && ITERATES.matcher(signature).matches()) {
+            // The verifier takes any object for an interface.
+            probes.add(new MethodInsnNode(INVOKESTATIC, TRACE, "inOrder", "(" + OBJECT + ")" + OBJECT));
+        } else if (signature.equals("indexOf(I)I") || signature.equals("lastIndexOf(I)I")) {
+            add(DUP2).call("search", OBJECT + "I");
+        } else if (signature.startsWith("matcher(Ljava/lang/CharSequence;)")
+                || signature.equals("matches(Ljava/lang/String;)Z")) {
+            add(DUP2).call("matchPattern", OBJECT + OBJECT);
+        }
     }
 }

@@ -1,6 +1,6 @@
 package exlonggen.solver;
 
-import static exlonggen.solver.Instruction.*;
+import static org.objectweb.asm.Opcodes.*;
 
 import java.util.Arrays;
 import java.util.HashSet;
@@ -33,7 +33,7 @@ final class MachineCalls {
     }
 
     private void behind(Routine method, int index, int steps) {
-        Instruction[] all = method.code();
+        Instruction[] all = method.code;
         if (steps > MAX_STEPS || !seen.add(Arrays.asList(method, index))) {
             return;
         }
@@ -42,8 +42,8 @@ final class MachineCalls {
             if (own.isCall()) {
                 note(method, i);
                 Routine callee = code.resolve(own.reference.owner, own.reference.signature());
-                for (int j = 0; callee != null && j < callee.code().length; j++) {
-                    Instruction inner = callee.code()[j];
+                for (int j = 0; callee != null && j < callee.code.length; j++) {
+                    Instruction inner = callee.code[j];
                     if (inner.isConditional() || inner.opcode >= IRETURN && inner.opcode <= ARETURN) {
                         behind(callee, j, steps + 1);
                     }
@@ -60,9 +60,9 @@ final class MachineCalls {
         }
     }
 
-    private void behindField(ClassFile.Reference field, Routine writer, int steps) {
-        for (int i = 0; i < writer.code().length; i++) {
-            Instruction put = writer.code()[i];
+    private void behindField(Reference field, Routine writer, int steps) {
+        for (int i = 0; i < writer.code.length; i++) {
+            Instruction put = writer.code[i];
             if ((put.opcode == PUTFIELD || put.opcode == PUTSTATIC)
                     && put.reference.name.equals(field.name)
                     && put.reference.owner.equals(field.owner)) {
@@ -85,11 +85,11 @@ final class MachineCalls {
 
     /** Takes the call at `index`, if it asks the machine. */
     void note(Routine method, int index) {
-        ClassFile.Reference call = method.code()[index].reference;
+        Reference call = method.code[index].reference;
         boolean takesName = ASKS_MACHINE.matcher(call.owner + "#" + call.name).matches();
         if (takesName || Dates.readsClock(call) || Hazard.of(call, true) != null) {
             int first = index - (call.descriptor.startsWith("(Ljava/lang/String;Ljava") ? 2 : 1);
-            Object name = takesName && first >= 0 ? method.code()[first].constant : null;
+            Object name = takesName && first >= 0 ? method.code[first].constant : null;
             calls.add(call.spelling() + (name instanceof String ? "(\"" + name + "\")" : "()"));
         }
     }

@@ -63,7 +63,7 @@ public final class Main implements Search.Listener {
         ClassFile file = catalog.code.classes.get(wanted.text("class"));
         List<String> types = wanted.list("parameters");
         for (int extra = 0; file != null && extra <= 1; extra++) {
-            for (Routine method : file.methods) {
+            for (Routine method : file.methods()) {
                 List<String> own = method.simpleParameters();
                 if (method.name.equals(wanted.text("name"))
                         && own.size() == types.size() + extra
@@ -81,7 +81,7 @@ public final class Main implements Search.Listener {
             Goal goal = search.goal(problem.number("throw"));
             goal.namedConstants.clear();
             for (Json field : problem.<Json>list("constants")) {
-                Op constant = catalog.op(new ClassFile.Reference(field.text("class"), field.text("name"), ""));
+                Op constant = catalog.op(new Reference(field.text("class"), field.text("name"), ""));
                 if (constant != null) {
                     goal.namedConstants.add(constant);
                 }

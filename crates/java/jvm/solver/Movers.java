@@ -1,6 +1,6 @@
 package exlonggen.solver;
 
-import static exlonggen.solver.Instruction.*;
+import static org.objectweb.asm.Opcodes.*;
 
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -29,7 +29,7 @@ final class Movers {
     /** For the fields that are read near the throw. */
     List<Op> near() {
         if (near == null) {
-            List<ClassFile.Reference> fields = new ArrayList<>();
+            List<Reference> fields = new ArrayList<>();
             goal.neighbours.stream().limit(METHODS_READ).forEach(method -> addReads(method, fields));
             near = changing(fields, 40);
         }
@@ -45,8 +45,8 @@ final class Movers {
     List<Op> of(int edge) {
         return byEdge.computeIfAbsent(edge, key -> {
             Routine method = catalog.code.owners.get(edge);
-            Instruction[] code = method.code();
-            List<ClassFile.Reference> fields = new ArrayList<>();
+            Instruction[] code = method.code;
+            List<Reference> fields = new ArrayList<>();
             for (int i = 0; i < code.length; i++) {
                 int count = code[i].isSwitch() ? code[i].targets.length : 2;
                 if (code[i].edge >= 0 && code[i].edge <= edge && edge < code[i].edge + count) {
@@ -58,7 +58,7 @@ final class Movers {
     }
 
     /** `locals` is how many variables, one behind the other, are followed. */
-    private void addSources(Instruction[] code, int user, int locals, List<ClassFile.Reference> fields) {
+    private void addSources(Instruction[] code, int user, int locals, List<Reference> fields) {
         // A comparison that is stored as a boolean takes four instructions more.
         int window = WINDOW + (user > 1 && code[user - 2].opcode == GOTO ? 4 : 0);
         for (int i = user - 1; i >= Math.max(0, user - window) && !code[i].isStore(); i--) {
@@ -79,18 +79,18 @@ final class Movers {
         }
     }
 
-    private static void addReads(Routine method, List<ClassFile.Reference> fields) {
-        for (Instruction instruction : method.code()) {
+    private static void addReads(Routine method, List<Reference> fields) {
+        for (Instruction instruction : method.code) {
             if (instruction.opcode == GETFIELD || instruction.opcode == GETSTATIC) {
                 fields.add(instruction.reference);
             }
         }
     }
 
-    private List<Op> changing(List<ClassFile.Reference> fields, int limit) {
+    private List<Op> changing(List<Reference> fields, int limit) {
         Set<Routine> writers = new LinkedHashSet<>();
         Set<Op> assignments = new LinkedHashSet<>();
-        for (ClassFile.Reference field : fields) {
+        for (Reference field : fields) {
             writers.addAll(catalog.code.writersOf(field.name));
             Class<?> owner = catalog.load(field.owner);
             if (owner != null) {

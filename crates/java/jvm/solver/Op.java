@@ -76,7 +76,7 @@ final class Op {
         erased = all.stream().map(Types::erase).toArray(Class<?>[]::new);
         type = Types.erase(result);
         home = Types.both(Types.home(owner), Types.home(member.getModifiers(), member.getDeclaringClass()));
-        isDeprecated = body != null && body.isDeprecated
+        isDeprecated = body != null && body.isDeprecated()
                 || owner.isAnnotationPresent(Deprecated.class)
                 || member instanceof Field && ((Field) member).isAnnotationPresent(Deprecated.class);
     }

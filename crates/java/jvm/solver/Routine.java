@@ -2,19 +2,35 @@ package exlonggen.solver;
 
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.stream.Collectors;
+import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
+import org.objectweb.asm.tree.AbstractInsnNode;
+import org.objectweb.asm.tree.LabelNode;
+import org.objectweb.asm.tree.LocalVariableNode;
+import org.objectweb.asm.tree.MethodNode;
+import org.objectweb.asm.tree.TryCatchBlockNode;
 
 /** A method or a constructor in a class file. */
 final class Routine {
     /** A row of the exception table, with indices of instructions. */
     static final class Handler {
-        int start;
-        int end;
-        int target;
-        /** In the constant pool; 0 for `finally`. */
-        int type;
-
+        final int start;
+        final int end;
+        final int target;
+        final boolean isFinally;
         int edge;
+
+        Handler(TryCatchBlockNode block, Map<LabelNode, Integer> indices) {
+            start = indices.get(block.start);
+            end = indices.get(block.end);
+            target = indices.get(block.handler);
+            isFinally = block.type == null;
+        }
     }
 
     final ClassFile file;
@@ -22,50 +38,61 @@ final class Routine {
     final String name;
     final String descriptor;
     final String signature;
-    final boolean isDeprecated;
-    /** Where the content of its Code attribute starts, or 0. */
-    final int start;
+    /** The simple name of its first annotation, or "". */
+    final String annotation;
+    /** Empty if it is abstract or native. */
+    final Instruction[] code;
 
     final List<Handler> handlers = new ArrayList<>();
     /** The edge of entering it. Its other edges follow, up to `endEdge`. */
     int edge = -1;
 
     int endEdge = -1;
-    private final int attributes;
-    private Instruction[] code;
-    private int[] indices;
+    /** By the number of its local. */
+    private final Map<Integer, String> parameterNames = new HashMap<>();
 
-    Routine(ClassFile file, int at) {
+    Routine(ClassFile file, MethodNode node) {
         this.file = file;
-        access = file.u2(at);
-        name = file.text(file.u2(at + 2));
-        descriptor = file.text(file.u2(at + 4));
+        access = node.access;
+        name = node.name;
+        descriptor = node.desc;
         signature = name + descriptor;
-        attributes = at + 6;
-        isDeprecated = !file.attributes(attributes, "Deprecated").isEmpty();
-        List<Integer> bodies = file.attributes(attributes, "Code");
-        start = bodies.isEmpty() ? 0 : bodies.get(0);
+        annotation =
+                node.visibleAnnotations == null ? "" : simpleName(Type.getType(node.visibleAnnotations.get(0).desc));
+        List<AbstractInsnNode> instructions = new ArrayList<>();
+        Map<LabelNode, Integer> indices = new HashMap<>();
+        for (AbstractInsnNode part : node.instructions) {
+            if (part instanceof LabelNode) {
+                indices.put((LabelNode) part, instructions.size());
+            } else if (part.getOpcode() >= 0) {
+                instructions.add(part);
+            }
+        }
+        code = new Instruction[instructions.size()];
+        Arrays.setAll(code, i -> new Instruction(instructions.get(i), indices::get));
+        node.tryCatchBlocks.forEach(block -> handlers.add(new Handler(block, indices)));
+        for (int i = 0; node.localVariables != null && i < node.localVariables.size(); i++) {
+            LocalVariableNode local = node.localVariables.get(i);
+            if (indices.getOrDefault(local.start, -1) == 0) {
+                parameterNames.put(local.index, local.name);
+            }
+        }
     }
 
-    ClassFile.Reference reference() {
-        return new ClassFile.Reference(file.name, name, descriptor);
+    Reference reference() {
+        return new Reference(file.name, name, descriptor);
     }
 
     /** The simple name of each parameter's type. */
     List<String> simpleParameters() {
-        List<String> parameters = ClassFile.parameters(descriptor);
-        parameters.replaceAll(Routine::simpleName);
-        return parameters;
+        return Arrays.stream(Type.getArgumentTypes(descriptor))
+                .map(Routine::simpleName)
+                .collect(Collectors.toList());
     }
 
-    private static String simpleName(String descriptor) {
-        if (descriptor.startsWith("[")) {
-            return simpleName(descriptor.substring(1)) + "[]";
-        }
-        int primitive = "ZBSCIJFD".indexOf(descriptor);
-        return primitive >= 0
-                ? "boolean byte short char int long float double".split(" ")[primitive]
-                : descriptor.replaceAll("^L(.*[/$])?|;", "");
+    private static String simpleName(Type type) {
+        String name = type.getClassName();
+        return name.substring(1 + Math.max(name.lastIndexOf('.'), name.lastIndexOf('$')));
     }
 
     boolean isStatic() {
@@ -81,76 +108,25 @@ final class Routine {
     }
 
     boolean isSynthetic() {
-        return (access & 0x1000) != 0;
+        return (access & Opcodes.ACC_SYNTHETIC) != 0;
     }
 
-    /** The simple name of its first annotation, or "". */
-    String annotation() {
-        for (int at : file.attributes(attributes, "RuntimeVisibleAnnotations")) {
-            return file.text(file.u2(at + 2)).replaceAll(".*/|;", "");
-        }
-        return "";
+    boolean isDeprecated() {
+        return (access & Opcodes.ACC_DEPRECATED) != 0;
     }
 
-    int codeLength() {
-        return start == 0 ? 0 : file.bytes.getInt(start + 4);
-    }
-
-    List<Integer> codeAttributes(String wanted) {
-        int table = start + 8 + codeLength();
-        return start == 0 ? new ArrayList<>() : file.attributes(table + 2 + 8 * file.u2(table), wanted);
-    }
-
-    /** The index of the instruction at an offset, or their number at the end. */
-    int indexAt(int offset) {
-        return indices[offset];
-    }
-
-    Instruction[] code() {
-        if (code == null) {
-            decode();
-        }
-        return code;
-    }
-
-    private void decode() {
-        List<Instruction> read = new ArrayList<>();
-        indices = new int[codeLength() + 1];
-        for (int offset = 0; offset < codeLength(); offset += read.get(read.size() - 1).length) {
-            indices[offset] = read.size();
-            read.add(new Instruction(file, start + 8, offset));
-        }
-        indices[codeLength()] = read.size();
-        code = read.toArray(new Instruction[0]);
-        for (Instruction instruction : code) {
-            for (int i = 0; i < instruction.targets.length; i++) {
-                instruction.targets[i] = indices[instruction.targets[i]];
-            }
-        }
-        int table = start + 8 + codeLength();
-        for (int i = 0, at = table + 2; start != 0 && i < file.u2(table); i++, at += 8) {
-            Handler handler = new Handler();
-            handler.start = indices[file.u2(at)];
-            handler.end = indices[file.u2(at + 2)];
-            handler.target = indices[file.u2(at + 4)];
-            handler.type = file.u2(at + 6);
-            handlers.add(handler);
-        }
+    /** The number of the local that holds an argument. The receiver, if there is one, is argument 0. */
+    int localOf(int argument) {
+        int receivers = isStatic() ? 0 : 1;
+        return Math.min(argument, receivers)
+                + Arrays.stream(Type.getArgumentTypes(descriptor))
+                        .limit(Math.max(0, argument - receivers))
+                        .mapToInt(Type::getSize)
+                        .sum();
     }
 
     /** Null if the class was compiled without the names of locals. */
     String parameterName(int index) {
-        int slot = isStatic() ? 0 : 1;
-        for (String earlier : ClassFile.parameters(descriptor).subList(0, index)) {
-            slot += earlier.equals("J") || earlier.equals("D") ? 2 : 1;
-        }
-        for (int table : codeAttributes("LocalVariableTable")) {
-            for (int i = 0, at = table + 2; i < file.u2(table); i++, at += 10) {
-                if (file.u2(at) == 0 && file.u2(at + 8) == slot) {
-                    return file.text(file.u2(at + 4));
-                }
-            }
-        }
-        return null;
+        return parameterNames.get(localOf(index + (isStatic() ? 0 : 1)));
     }
 }

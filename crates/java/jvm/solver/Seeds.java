@@ -50,7 +50,7 @@ final class Seeds {
         }
         for (ClassFile test : tests.values()) {
             Set<String> own = new HashSet<>();
-            for (ClassFile.Reference used : test.references()) {
+            for (Reference used : test.references()) {
                 own.add(used.owner + "." + used.name);
                 own.add(used.owner);
             }

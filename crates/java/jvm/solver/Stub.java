@@ -1,7 +1,5 @@
 package exlonggen.solver;
 
-import static exlonggen.solver.Instruction.*;
-
 import java.io.IOException;
 import java.lang.reflect.Constructor;
 import java.lang.reflect.Method;
@@ -24,16 +22,13 @@ final class Stub {
     /** A longer one is no test that a person would want. */
     private static final int MAX_METHODS = 6;
 
-    private static final int SUPER_AND_SYNTHETIC = 0x1020;
-    private static final String ANSWERS = "Ljava/util/function/IntFunction;";
-
     final Class<?> type;
     final Constructor<?> constructor;
     final List<Method> methods;
     /** For each method, what it throws, or null. */
     final List<Class<?>> failures;
 
-    private final int number;
+    final int number;
 
     private Stub(Class<?> type, Constructor<?> constructor, List<Method> methods, List<Class<?>> failures, int number) {
         this.type = type;
@@ -176,7 +171,7 @@ final class Stub {
         return home;
     }
 
-    /** For the constructor that `define` gives. */
+    /** For the constructor that `StubClass` defines. */
     Object[] arguments(Object[] operands, World world) {
         int given = constructor.getParameterCount();
         Object[] results = new Object[methods.size()];
@@ -207,94 +202,6 @@ final class Stub {
             throw Trace.abort();
         }
         throw (T) exception;
-    }
-
-    /** Defines a subclass whose constructor takes one more argument: the function that its methods ask. */
-    Constructor<?> define(World world) {
-        String name = (Types.isUnderTest(type) ? "" : "stubs.") + type.getName() + "$Stub" + number;
-        String parent = constructor.getDeclaringClass().getName();
-        Bytes.Pool pool = new Bytes.Pool(1);
-        int answers = pool.field(name, "answers", ANSWERS);
-        Bytes body = new Bytes()
-                .u2(Modifier.PUBLIC | SUPER_AND_SYNTHETIC)
-                .u2(pool.type(name))
-                .u2(pool.type(parent));
-        (type.isInterface() ? body.u2(1).u2(pool.type(type.getName())) : body.u2(0)).u2(1);
-        body.u2(Modifier.PRIVATE)
-                .u2(pool.text("answers"))
-                .u2(pool.text(ANSWERS))
-                .u2(0)
-                .u2(1 + methods.size());
-
-        Bytes loads = new Bytes();
-        int slot = 1;
-        for (Class<?> parameter : constructor.getParameterTypes()) {
-            loads.u1(ILOAD + variant(parameter)).u1(slot);
-            slot += parameter == long.class || parameter == double.class ? 2 : 1;
-        }
-        String inherited = Types.descriptor(void.class, constructor.getParameterTypes());
-        Bytes code = new Bytes().u1(ALOAD).u1(0).u1(ALOAD).u1(slot).u1(PUTFIELD).u2(answers);
-        code.u1(ALOAD)
-                .u1(0)
-                .add(loads)
-                .u1(INVOKESPECIAL)
-                .u2(pool.method(parent, "<init>", inherited))
-                .u1(RETURN);
-        addMethod(body, pool, "<init>", inherited.replace(")", ANSWERS + ")"), code);
-
-        for (int i = 0; i < methods.size(); i++) {
-            Method method = methods.get(i);
-            Class<?> result = method.getReturnType();
-            code = new Bytes()
-                    .u1(ALOAD)
-                    .u1(0)
-                    .u1(GETFIELD)
-                    .u2(answers)
-                    .u1(SIPUSH)
-                    .u2(i)
-                    .u1(INVOKEINTERFACE);
-            code.u2(pool.interfaceMethod(IntFunction.class.getName(), "apply", "(I)Ljava/lang/Object;"))
-                    .u1(2)
-                    .u1(0);
-            if (result != void.class) {
-                String box = Types.boxed(result).getName();
-                code.u1(CHECKCAST).u2(pool.type(box));
-                if (result.isPrimitive()) {
-                    code.u1(INVOKEVIRTUAL)
-                            .u2(pool.method(box, result + "Value", Types.descriptor(result, new Class<?>[0])));
-                }
-            }
-            code.u1(result == void.class ? RETURN : IRETURN + variant(result));
-            addMethod(body, pool, method.getName(), Types.descriptor(result, method.getParameterTypes()), code);
-        }
-        byte[] bytes = new Bytes()
-                .u4(0xcafebabe)
-                .u4(52)
-                .u2(pool.next)
-                .add(pool)
-                .add(body)
-                .u2(0)
-                .toByteArray();
-        return world.define(name, bytes).getConstructors()[0];
-    }
-
-    /** How far the load or return of this type is from that of an `int`. */
-    private static int variant(Class<?> type) {
-        return type.isPrimitive()
-                ? 1
-                        + Arrays.<Class<?>>asList(long.class, float.class, double.class)
-                                .indexOf(type)
-                : 4;
-    }
-
-    private static void addMethod(Bytes out, Bytes.Pool pool, String name, String descriptor, Bytes code) {
-        int slots = 4 + 2 * ClassFile.parameters(descriptor).size();
-        out.u2(Modifier.PUBLIC)
-                .u2(pool.text(name))
-                .u2(pool.text(descriptor))
-                .u2(1)
-                .u2(pool.text("Code"));
-        out.u4(12 + code.size()).u2(slots).u2(slots).u4(code.size()).add(code).u4(0);
     }
 
     @Override

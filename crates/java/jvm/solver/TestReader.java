@@ -1,6 +1,6 @@
 package exlonggen.solver;
 
-import static exlonggen.solver.Instruction.*;
+import static org.objectweb.asm.Opcodes.*;
 
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -8,6 +8,7 @@ import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import org.objectweb.asm.Type;
 
 /**
  * Reads a compiled test as if it had no jumps, and gives the calls that it makes. Its helpers, fields and lambdas are
@@ -50,19 +51,19 @@ final class TestReader {
             ClassFile test, Map<String, ClassFile> tests, Catalog catalog, Generator generator, Goal goal) {
         List<Routine> methods = new ArrayList<>();
         for (ClassFile file = test; file != null; file = tests.get(file.superName)) {
-            methods.addAll(0, file.methods);
+            methods.addAll(0, file.methods());
         }
         generator.start(goal, null);
         generator.plainness = 100;
         TestReader setUp = new TestReader(test, tests, catalog, generator);
         methods.stream().filter(Routine::isInitializer).forEach(setUp::start);
-        test.methods.stream().filter(Routine::isConstructor).limit(1).forEach(setUp::start);
+        test.methods().stream().filter(Routine::isConstructor).limit(1).forEach(setUp::start);
         methods.stream()
-                .filter(method -> method.annotation().startsWith("Before") || method.name.equals("setUp"))
+                .filter(method -> method.annotation.startsWith("Before") || method.name.equals("setUp"))
                 .forEach(setUp::start);
         List<Program> programs = new ArrayList<>();
         for (Routine method : methods) {
-            if (method.annotation().endsWith("Test") || method.name.startsWith("test")) {
+            if (method.annotation.endsWith("Test") || method.name.startsWith("test")) {
                 TestReader reader = new TestReader(test, tests, catalog, generator);
                 reader.fields.putAll(setUp.fields);
                 reader.steps.addAll(setUp.steps.subList(0, Math.min(setUp.steps.size(), MAX_STEPS / 2)));
@@ -93,15 +94,11 @@ final class TestReader {
     /** Gives what the method returns first. */
     private Cell follow(Routine method, List<Cell> arguments, int depth) {
         Map<Integer, Cell> locals = new HashMap<>();
-        List<String> kinds = ClassFile.parameters(method.descriptor);
-        kinds.addAll(0, Collections.nCopies(method.isStatic() ? 0 : 1, "L"));
-        for (int i = 0, slot = 0;
-                i < Math.min(kinds.size(), arguments.size());
-                slot += kinds.get(i++).matches("[JD]") ? 2 : 1) {
-            locals.put(slot, arguments.get(i));
+        for (int i = 0; i < arguments.size(); i++) {
+            locals.put(method.localOf(i), arguments.get(i));
         }
         List<Cell> stack = new ArrayList<>();
-        for (Instruction instruction : method.code()) {
+        for (Instruction instruction : method.code) {
             int opcode = instruction.opcode;
             if (--instructionsLeft < 0 || steps.size() > MAX_STEPS) {
                 break;
@@ -112,7 +109,7 @@ final class TestReader {
             } else if (instruction.isStore()) {
                 locals.put(instruction.operand, pop(stack));
             } else if (instruction.isCall() || opcode == INVOKEDYNAMIC) {
-                call(method, instruction, stack, depth);
+                call(instruction, stack, depth);
             } else if (instruction.reference != null) {
                 access(instruction, stack);
             } else {
@@ -123,7 +120,7 @@ final class TestReader {
     }
 
     private void access(Instruction instruction, List<Cell> stack) {
-        ClassFile.Reference field = instruction.reference;
+        Reference field = instruction.reference;
         boolean isOwn = tests.containsKey(field.owner);
         Cell value = instruction.opcode == PUTFIELD || instruction.opcode == PUTSTATIC ? pop(stack) : null;
         List<Cell> object = pop(stack, instruction.opcode >= GETFIELD ? 1 : 0);
@@ -140,10 +137,10 @@ final class TestReader {
     private void compute(Instruction instruction, List<Cell> stack) {
         int opcode = instruction.opcode;
         Object constant = instruction.constant;
-        String name = constant instanceof ClassFile.TypeName ? ((ClassFile.TypeName) constant).name : null;
+        String name = Instruction.className(constant);
         Class<?> named = name == null || tests.containsKey(name.replaceAll("^\\[+L|;", "")) ? null : catalog.load(name);
-        if (opcode >= ACONST_NULL && opcode <= LDC2_W) {
-            Object value = constant instanceof ClassFile.TypeName ? named : constant;
+        if (opcode >= ACONST_NULL && opcode <= LDC) {
+            Object value = name != null ? named : constant;
             boolean isUsable = value instanceof String
                     ? Hints.isAllowed((String) value)
                     : value instanceof Number || value instanceof Class;
@@ -175,7 +172,7 @@ final class TestReader {
                     array != null && array.kind == Node.Kind.ARRAY && array.operands.length > 0
                             ? array.operands[0]
                             : null));
-        } else if (opcode > SWAP && opcode < IINC || opcode >= LCMP && opcode <= DCMPG) {
+        } else if (opcode > SWAP && opcode < IINC || instruction.isComparison()) {
             boolean negates = opcode >= INEG && opcode < INEG + 4;
             stack.add(pop(stack, negates ? 1 : 2).get(0));
         } else if (opcode == NEW || opcode == INSTANCEOF || opcode == ARRAYLENGTH || opcode == MULTIANEWARRAY) {
@@ -212,11 +209,11 @@ final class TestReader {
         return null;
     }
 
-    private void call(Routine method, Instruction instruction, List<Cell> stack, int depth) {
-        ClassFile.Reference callee = instruction.reference;
+    private void call(Instruction instruction, List<Cell> stack, int depth) {
+        Reference callee = instruction.reference;
         boolean hasReceiver = instruction.opcode != INVOKESTATIC && instruction.opcode != INVOKEDYNAMIC;
-        List<Cell> operands = pop(stack, ClassFile.parameters(callee.descriptor).size() + (hasReceiver ? 1 : 0));
-        ClassFile.Reference body = CodeMap.callee(method, instruction);
+        List<Cell> operands = pop(stack, Type.getArgumentCount(callee.descriptor) + (hasReceiver ? 1 : 0));
+        Reference body = instruction.callee;
         Cell result = new Cell(null);
         if (body != null && tests.containsKey(body.owner)) {
             Routine own = instruction.opcode == INVOKEVIRTUAL ? helper(test.name, body.signature()) : null;
@@ -224,8 +221,7 @@ final class TestReader {
             Cell returned = own == null || depth >= MAX_DEPTH ? result : follow(own, operands, depth + 1);
             result = instruction.isCall() ? returned : result;
         } else if (instruction.opcode == INVOKEDYNAMIC) {
-            result.node =
-                    body == null ? concatenation(method.file.bootstrapArguments(instruction.operand), operands) : null;
+            result.node = body == null ? concatenation(instruction.bootstrapArguments, operands) : null;
         } else if (callee.name.equals("<init>")) {
             operands.get(0).node = step(catalog.op(callee), operands.subList(1, operands.size()));
         } else if (callee.name.equals("valueOf")

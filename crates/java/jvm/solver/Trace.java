@@ -327,7 +327,7 @@ public final class Trace {
     }
 
     /** What `hazard` is to be given for a call. */
-    static synchronized int numberOf(ClassFile.Reference call) {
+    static synchronized int numberOf(Reference call) {
         if (!CALLS.contains(call.spelling())) {
             CALLS.add(call.spelling());
         }

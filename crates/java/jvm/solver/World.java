@@ -37,9 +37,7 @@ final class World extends ClassLoader {
         }
         synchronized (getClassLoadingLock(name)) {
             Class<?> loaded = findLoadedClass(name);
-            return loaded != null
-                    ? loaded
-                    : define(name, isInstrumented ? code.instrumented(name) : file.bytes.array());
+            return loaded != null ? loaded : define(name, isInstrumented ? code.instrumented(name) : file.bytes);
         }
     }
 
@@ -86,7 +84,7 @@ final class World extends ClassLoader {
             Class<?> owner = own(op.member.getDeclaringClass());
             AccessibleObject found;
             if (op.kind == Op.Kind.STUB) {
-                found = op.stub.define(this);
+                found = StubClass.define(op.stub, this);
             } else if (op.kind == Op.Kind.CONSTRUCTOR) {
                 found = owner.getDeclaredConstructor(own(((Constructor<?>) op.member).getParameterTypes()));
             } else if (op.kind == Op.Kind.METHOD) {

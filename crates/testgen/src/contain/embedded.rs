@@ -18,13 +18,14 @@ pub fn cached_folder(name: &str, key: &str, fill: impl FnOnce(&Path) -> Result<(
     caches::fill_once(&folder, fill).map(|()| folder)
 }
 
-/// A folder that holds these files, each given as its relative path and its text.
-pub fn unpack(name: &str, files: &[(&str, &str)]) -> Result<PathBuf> {
-    cached_folder(name, &key_of(files.iter().flat_map(|&(path, text)| [path, text])), |folder| {
-        files.iter().try_for_each(|(path, text)| {
+/// A folder that holds these files, each given as its relative path and its content.
+pub fn unpack(name: &str, files: &[(&str, impl AsRef<[u8]>)]) -> Result<PathBuf> {
+    let key = key_of(files.iter().flat_map(|(path, content)| [path.as_bytes(), content.as_ref()]));
+    cached_folder(name, &key, |folder| {
+        files.iter().try_for_each(|(path, content)| {
             let path = folder.join(path);
             let parent = path.parent().unwrap_or(folder);
-            let written = std::fs::create_dir_all(parent).and_then(|()| std::fs::write(&path, text));
+            let written = std::fs::create_dir_all(parent).and_then(|()| std::fs::write(&path, content));
             written.map_err(|error| Error::io("write", &path, error))
         })
     })

@@ -1,5 +1,6 @@
 package exlonggen;
 
+import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
@@ -17,7 +18,6 @@ import java.util.jar.Manifest;
 
 /** Leads each use of the clock, a variable, the order of {@code Set.of} and the JVM's exit through {@link Hooks}. */
 public final class Agent implements ClassFileTransformer {
-    private static final String HOOKS = "exlonggen/Hooks";
     private static final String[] CLOCK = {
         "java/lang/System.currentTimeMillis", "jdk/internal/misc/VM.getNanoTimeAdjustment"
     };
@@ -86,7 +86,7 @@ public final class Agent implements ClassFileTransformer {
         Hooks.present = Surroundings.INSTANCE;
         Agent agent = new Agent("unwatched".equals(argument));
         // A class that the rewriting needs must not be loaded in the middle of it.
-        Redirects.redirect(Redirects.guard(hooksClass(), " enter ", HOOKS), ELSEWHERE, HOOKS);
+        Redirects.redirect(Redirects.guard(hooksClass(), " enter "), ELSEWHERE);
         jvm.addTransformer(agent, true);
         for (Class<?> loaded : jvm.getAllLoadedClasses()) {
             String name = loaded.getName().replace('.', '/');
@@ -103,10 +103,10 @@ public final class Agent implements ClassFileTransformer {
             return null;
         }
         String[] members = members(name);
-        if (exits.containsKey(name)) {
-            return Redirects.guard(bytes, exits.get(name), HOOKS);
-        }
-        return members == null ? null : Redirects.redirect(bytes, members, HOOKS);
+        byte[] rewritten = exits.containsKey(name)
+                ? Redirects.guard(bytes, exits.get(name))
+                : members == null ? bytes : Redirects.redirect(bytes, members);
+        return rewritten == bytes ? null : rewritten;
     }
 
     private static String[] members(String name) {
@@ -128,27 +128,30 @@ public final class Agent implements ClassFileTransformer {
         return false;
     }
 
-    /** The jar that {@code -javaagent} takes. It holds only the hooks, and puts itself on the boot class path. */
-    static void writeJar(String file) throws IOException {
+    /**
+     * The jar that {@code -javaagent} takes, which holds only the hooks. It puts itself on the boot class path, and the
+     * jar {@code asm} beside it too: from there a class loads unverified, and with no Java code that we might rewrite.
+     */
+    static void writeJar(String file, String asm) throws IOException {
         Manifest manifest = new Manifest();
         manifest.getMainAttributes().putValue("Manifest-Version", "1.0");
         manifest.getMainAttributes().putValue("Premain-Class", Agent.class.getName());
         manifest.getMainAttributes().putValue("Can-Retransform-Classes", "true");
-        manifest.getMainAttributes().putValue("Boot-Class-Path", Paths.get(file).getFileName().toString());
+        manifest.getMainAttributes().putValue("Boot-Class-Path", Paths.get(file).getFileName() + " " + asm);
         try (OutputStream out = Files.newOutputStream(Paths.get(file));
                 JarOutputStream jar = new JarOutputStream(out, manifest)) {
-            jar.putNextEntry(new JarEntry(HOOKS + ".class"));
+            jar.putNextEntry(new JarEntry(Redirects.HOOKS + ".class"));
             jar.write(hooksClass());
         }
     }
 
     private static byte[] hooksClass() throws IOException {
-        Bytes bytes = new Bytes();
-        try (InputStream in = ClassLoader.getSystemResourceAsStream(HOOKS + ".class")) {
+        try (InputStream in = ClassLoader.getSystemResourceAsStream(Redirects.HOOKS + ".class")) {
+            ByteArrayOutputStream bytes = new ByteArrayOutputStream();
             for (int next = in.read(); next >= 0; next = in.read()) {
-                bytes.u1(next);
+                bytes.write(next);
             }
+            return bytes.toByteArray();
         }
-        return bytes.array();
     }
 }

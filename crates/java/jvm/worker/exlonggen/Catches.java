@@ -6,27 +6,30 @@ import java.io.InputStream;
 import java.net.JarURLConnection;
 import java.net.URL;
 import java.net.URLClassLoader;
-import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
-import java.util.ArrayList;
 import java.util.Collections;
-import java.util.LinkedHashMap;
+import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
+import java.util.Set;
 import java.util.jar.JarEntry;
 import java.util.jar.JarFile;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.tree.AbstractInsnNode;
+import org.objectweb.asm.tree.ClassNode;
+import org.objectweb.asm.tree.InsnList;
+import org.objectweb.asm.tree.InsnNode;
+import org.objectweb.asm.tree.LdcInsnNode;
+import org.objectweb.asm.tree.LineNumberNode;
+import org.objectweb.asm.tree.MethodInsnNode;
+import org.objectweb.asm.tree.MethodNode;
+import org.objectweb.asm.tree.TryCatchBlockNode;
 
-/**
- * Makes each catch clause of a class file tell {@link Probe} what it caught.
- *
- * <p>The exception table is pointed at a few new instructions after the method's last, which call the probe and jump
- * to the clause. No instruction moves, so nothing else in the method needs to change.
- */
-final class Catches extends ClassFile {
+/** Makes each catch clause of a class file tell {@link Probe} what it caught. */
+final class Catches implements Bytecode.Editor {
     /** The classes in which the frameworks catch what a test expects. */
     private static final String[] ASSERTIONS = {
         "org/junit/Assert",
@@ -37,26 +40,18 @@ final class Catches extends ClassFile {
         "org/testng/Assert",
         "org/assertj/core/api/ThrowableAssert",
     };
-    private static final int DUP = 0x59;
-    private static final int LDC_W = 0x13;
-    private static final int INVOKESTATIC = 0xb8;
-    private static final int GOTO_W = 0xc8;
-    private static final int MAX_U2 = 0xffff;
+    private static final String CAUGHT = "(Ljava/lang/Throwable;Ljava/lang/String;)V";
 
     private final boolean isAssertion;
-    private int probe;
 
-    private Catches(byte[] bytes, boolean isAssertion) {
-        super(bytes);
+    private Catches(boolean isAssertion) {
         this.isAssertion = isAssertion;
     }
 
     /** A class that we cannot read, or that would grow too large, stays as it is; its catches then prove nothing. */
     static byte[] watch(byte[] bytes, boolean isAssertion) {
         try {
-            Catches catches = new Catches(bytes, isAssertion);
-            byte[] watched = catches.rewrite();
-            return catches.probe == 0 ? bytes : watched;
+            return Bytecode.rewrite(bytes, new Catches(isAssertion));
         } catch (RuntimeException unreadable) {
             return bytes;
         }
@@ -115,55 +110,31 @@ final class Catches extends ClassFile {
     }
 
     @Override
-    ByteBuffer rewriteCode(ByteBuffer code, int access, String name, String descriptor) {
-        StackMap frames = new StackMap(pool, thisClass, access, name, descriptor);
-        int maxStack = code.getChar();
-        int maxLocals = code.getChar();
-        Bytes instructions = new Bytes().add(take(code, code.getInt()));
-        List<int[]> handlers = new ArrayList<>();
-        for (int left = code.getChar(); left > 0; left--) {
-            handlers.add(new int[] {code.getChar(), code.getChar(), code.getChar(), code.getChar()});
-        }
-        Map<Integer, ByteBuffer> attributes = readAttributes(code);
-        Map<Integer, Integer> detours = new LinkedHashMap<>();
-        Bytes table = new Bytes().u2(handlers.size());
-        for (int[] handler : handlers) {
-            int clause = handler[2];
-            boolean isFinally = handler[3] == 0;
-            if (!isFinally && !detours.containsKey(clause)) {
-                detours.put(clause, instructions.size());
-                int line = lineOf(clause, attributes.get(pool.indexOf("LineNumberTable")));
-                addDetour(instructions, clause, isAssertion ? Probe.ASSERTION : sourceFile + ":" + line);
+    public boolean edit(ClassNode owner, MethodNode method, boolean wasTooLarge) {
+        Set<AbstractInsnNode> clauses = new HashSet<>();
+        for (TryCatchBlockNode block : method.tryCatchBlocks) {
+            if (block.type != null) {
+                clauses.add(block.handler);
             }
-            table.u2(handler[0]).u2(handler[1]).u2(isFinally ? clause : detours.get(clause)).u2(handler[3]);
         }
-        if (detours.isEmpty() || instructions.size() > MAX_U2) {
-            return code;
-        }
-        attributes.computeIfPresent(pool.indexOf("StackMapTable"), (key, old) -> frames.withCopies(old, detours));
-        Bytes out = new Bytes().u2(Math.max(maxStack, 3)).u2(maxLocals).u4(instructions.size());
-        writeAttributes(attributes, out.add(instructions.array()).add(table.array()));
-        return ByteBuffer.wrap(out.array());
-    }
-
-    private void addDetour(Bytes instructions, int clause, String site) {
-        if (probe == 0) {
-            probe = pool.addMethod("exlonggen/Probe", "caught", "(Ljava/lang/Throwable;Ljava/lang/String;)V");
-        }
-        instructions.u1(DUP).u1(LDC_W).u2(pool.addString(site)).u1(INVOKESTATIC).u2(probe);
-        int distance = clause - instructions.size();
-        instructions.u1(GOTO_W).u4(distance);
-    }
-
-    private static int lineOf(int instruction, ByteBuffer lines) {
-        int nearest = -1;
+        String folder = owner.name.substring(0, owner.name.lastIndexOf('/') + 1);
+        String file = folder + (owner.sourceFile == null ? "" : owner.sourceFile);
         int line = 0;
-        for (int at = 2; lines != null && at < lines.limit(); at += 4) {
-            if (lines.getChar(at) <= instruction && lines.getChar(at) > nearest) {
-                nearest = lines.getChar(at);
-                line = lines.getChar(at + 2);
+        boolean startsClause = false;
+        for (AbstractInsnNode node : method.instructions.toArray()) {
+            startsClause |= clauses.contains(node);
+            if (node instanceof LineNumberNode) {
+                line = ((LineNumberNode) node).line;
+            } else if (startsClause && node.getOpcode() >= 0) {
+                InsnList probe = new InsnList();
+                probe.add(new InsnNode(Opcodes.DUP));
+                probe.add(new LdcInsnNode(isAssertion ? Probe.ASSERTION : file + ":" + line));
+                probe.add(new MethodInsnNode(Opcodes.INVOKESTATIC, "exlonggen/Probe", "caught", CAUGHT));
+                Bytecode.insertProbe(method, node, probe);
+                startsClause = false;
             }
         }
-        return line;
+        method.maxStack = Math.max(method.maxStack, 3);
+        return !clauses.isEmpty();
     }
 }

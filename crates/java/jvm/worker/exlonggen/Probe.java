@@ -103,16 +103,6 @@ public final class Probe {
         remember(record.catches, new Catch(object, site, record.hitsOf(object)));
     }
 
-    /** The statements that threw this very object since the last reset, in order. A rethrow makes them several. */
-    public static synchronized int[] throwersOf(Throwable object) {
-        return record.hitsOf(object).stream().mapToInt(hit -> hit.statement).distinct().toArray();
-    }
-
-    /** The statements that ran since the last reset, whatever became of their exceptions. */
-    public static synchronized int[] statementsRun() {
-        return record.firstHits.keySet().stream().mapToInt(Integer::intValue).toArray();
-    }
-
     /** Forgets all that has happened. */
     public static void reset() {
         take();

@@ -4,7 +4,6 @@ import java.io.File;
 import java.io.IOException;
 import java.net.MalformedURLException;
 import java.net.URL;
-import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.security.CodeSigner;
@@ -73,8 +72,7 @@ final class ProjectClasses {
 
     /** The string literals of one of these classes. */
     List<String> strings(String name) {
-        byte[] bytes = find(name).bytes;
-        return new ConstantPool(ByteBuffer.wrap(bytes, 8, bytes.length - 8)).strings();
+        return Bytecode.strings(find(name).bytes);
     }
 
     /** Whether a class that a {@link #freshLoader} has loaded may draw random numbers. */

@@ -1,103 +1,97 @@
 package exlonggen;
 
-import java.nio.ByteBuffer;
+import static org.objectweb.asm.Opcodes.*;
+
 import java.nio.charset.StandardCharsets;
-import java.util.Collections;
-import java.util.Map;
+import java.util.Arrays;
+import java.util.List;
+import org.objectweb.asm.Handle;
+import org.objectweb.asm.tree.AbstractInsnNode;
+import org.objectweb.asm.tree.ClassNode;
+import org.objectweb.asm.tree.FieldInsnNode;
+import org.objectweb.asm.tree.InvokeDynamicInsnNode;
+import org.objectweb.asm.tree.MethodInsnNode;
+import org.objectweb.asm.tree.MethodNode;
 
-/** Two ways to make a class call our hooks. It runs while the JVM loads classes, so it uses no lambda. */
-final class Redirects {
-    private static final int NOP = 0;
-    private static final int GETSTATIC = 0xb2;
-    private static final int INVOKEVIRTUAL = 0xb6;
-    private static final int INVOKESTATIC = 0xb8;
-    private static final int IINC = 0x84;
-    private static final int TABLESWITCH = 0xaa;
-    private static final int LOOKUPSWITCH = 0xab;
-    private static final int WIDE = 0xc4;
-    /** Of each instruction, by its opcode (JVMS 6.5). */
-    private static final String LENGTHS = "11111111111111112323322222111111111111111111111111111122222111111111"
-            + "11111111111111111111111111111111111111111111111111111111111111113111"
-            + "111111111111111113333333333333333211111111333333355323113311143355";
-    /** Where the instructions start in a Code attribute. It is a multiple of four, as a switch's padding needs. */
-    private static final int CODE = 8;
-    /** A call and a {@code nop}, so that a switch keeps its padding. */
-    private static final int PROLOGUE = 4;
+/** Two ways to make a class call {@link Hooks}. It runs while the JVM loads classes, so it uses no lambda. */
+final class Redirects implements Bytecode.Editor {
+    static final String HOOKS = "exlonggen/Hooks";
 
-    private Redirects() {}
+    private final List<String> members;
 
-    /**
-     * Each use of these members, given as {@code owner.name}, becomes a call of the method of that name in
-     * {@code hooks}. No instruction moves. Null if the class uses none.
-     */
-    static byte[] redirect(byte[] bytes, String[] members, String hooks) {
+    private Redirects(String[] members) {
+        this.members = Arrays.asList(members);
+    }
+
+    /** Each use of these members, given as {@code owner.name}, becomes a call of the hook of that name. */
+    static byte[] redirect(byte[] bytes, String[] members) {
+        // Few classes use any, and a search is far quicker than parsing.
         String text = new String(bytes, StandardCharsets.ISO_8859_1);
-        boolean mayUse = false;
         for (String member : members) {
-            mayUse |= text.contains(member.substring(member.indexOf('.') + 1));
+            if (text.contains(member.substring(member.indexOf('.') + 1))) {
+                return Bytecode.rewrite(bytes, new Redirects(members));
+            }
         }
-        if (!mayUse) {
+        return bytes;
+    }
+
+    /** Each method whose name stands between spaces in {@code names} first calls {@link Hooks#enter}. */
+    static byte[] guard(byte[] bytes, String names) {
+        return Bytecode.rewrite(bytes, new Bytecode.Editor() {
+            @Override
+            public boolean edit(ClassNode owner, MethodNode method, boolean wasTooLarge) {
+                boolean isGuarded = names.contains(" " + method.name + " ");
+                if (isGuarded) {
+                    method.instructions.insert(new MethodInsnNode(INVOKESTATIC, HOOKS, "enter", "()V"));
+                }
+                return isGuarded;
+            }
+        });
+    }
+
+    @Override
+    public boolean edit(ClassNode owner, MethodNode method, boolean wasTooLarge) {
+        boolean isChanged = false;
+        for (AbstractInsnNode instruction : method.instructions.toArray()) {
+            Handle hook = null;
+            if (instruction.getOpcode() == GETSTATIC) {
+                FieldInsnNode field = (FieldInsnNode) instruction;
+                hook = hook(field.owner, field.name, "()" + field.desc, true);
+            } else if (instruction instanceof MethodInsnNode) {
+                MethodInsnNode call = (MethodInsnNode) instruction;
+                hook = hook(call.owner, call.name, call.desc, call.getOpcode() == INVOKESTATIC);
+            } else if (instruction instanceof InvokeDynamicInsnNode) {
+                isChanged |= redirectReferences(((InvokeDynamicInsnNode) instruction).bsmArgs);
+            }
+            if (hook != null) {
+                MethodInsnNode call = new MethodInsnNode(INVOKESTATIC, HOOKS, hook.getName(), hook.getDesc());
+                method.instructions.set(instruction, call);
+                isChanged = true;
+            }
+        }
+        return isChanged;
+    }
+
+    /** Such as {@code System::getenv}. */
+    private boolean redirectReferences(Object[] arguments) {
+        boolean isChanged = false;
+        for (int i = 0; i < arguments.length; i++) {
+            if (arguments[i] instanceof Handle) {
+                Handle old = (Handle) arguments[i];
+                Handle hook = hook(old.getOwner(), old.getName(), old.getDesc(), old.getTag() == H_INVOKESTATIC);
+                arguments[i] = hook == null ? old : hook;
+                isChanged |= hook != null;
+            }
+        }
+        return isChanged;
+    }
+
+    /** Null if the member has none. A hook takes the receiver as its first argument. */
+    private Handle hook(String owner, String name, String descriptor, boolean isStatic) {
+        if (!members.contains(owner + "." + name)) {
             return null;
         }
-        return new ClassFile(bytes) {
-            private final Map<Integer, Integer> calls = pool.redirect(members, hooks);
-
-            @Override
-            ByteBuffer rewriteCode(ByteBuffer code, int access, String name, String descriptor) {
-                for (int at = CODE; !calls.isEmpty() && at < CODE + code.getInt(4); at += length(code, at)) {
-                    int opcode = code.get(at) & 0xff;
-                    boolean isUse = opcode == GETSTATIC || opcode == INVOKEVIRTUAL;
-                    Integer call = isUse ? calls.get((int) code.getChar(at + 1)) : null;
-                    if (call != null) {
-                        code.put(at, (byte) INVOKESTATIC).putChar(at + 1, (char) (int) call);
-                    }
-                }
-                return code;
-            }
-        }.rewrite();
-    }
-
-    private static int length(ByteBuffer code, int at) {
-        int table = at + 4 & ~3;
-        switch (code.get(at) & 0xff) {
-            case TABLESWITCH:
-                return table + 12 + 4 * (code.getInt(table + 8) - code.getInt(table + 4) + 1) - at;
-            case LOOKUPSWITCH:
-                return table + 8 + 8 * code.getInt(table + 4) - at;
-            case WIDE:
-                return (code.get(at + 1) & 0xff) == IINC ? 6 : 4;
-            default:
-                return LENGTHS.charAt(code.get(at) & 0xff) - '0';
-        }
-    }
-
-    /** Each method whose name stands between spaces in {@code names} first calls {@code enter} in {@code hooks}. */
-    static byte[] guard(byte[] bytes, String names, String hooks) {
-        return new ClassFile(bytes) {
-            private final int enter = pool.addMethod(hooks, "enter", "()V");
-
-            @Override
-            ByteBuffer rewriteCode(ByteBuffer code, int access, String name, String descriptor) {
-                if (!names.contains(" " + name + " ")) {
-                    return code;
-                }
-                Bytes out = new Bytes().add(take(code, 4));
-                byte[] instructions = take(code, code.getInt());
-                out.u4(PROLOGUE + instructions.length).u1(INVOKESTATIC).u2(enter).u1(NOP).add(instructions);
-                int handlers = code.getChar();
-                out.u2(handlers);
-                for (int field = 0; field < 4 * handlers; field++) {
-                    out.u2(code.getChar() + (field % 4 == 3 ? 0 : PROLOGUE));
-                }
-                int table = pool.indexOf("StackMapTable");
-                ByteBuffer frames = readAttributes(code).get(table);
-                writeAttributes(
-                        frames == null
-                                ? Collections.emptyMap()
-                                : Collections.singletonMap(table, StackMap.shifted(frames, PROLOGUE)),
-                        out);
-                return ByteBuffer.wrap(out.array());
-            }
-        }.rewrite();
+        String parameters = isStatic ? descriptor : "(L" + owner + ";" + descriptor.substring(1);
+        return new Handle(H_INVOKESTATIC, HOOKS, name, parameters, false);
     }
 }

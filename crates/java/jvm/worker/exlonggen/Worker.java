@@ -44,7 +44,7 @@ public final class Worker {
                 javac.compile(request.object("with"));
                 break;
             case "agent":
-                Agent.writeJar(request.text("output"));
+                Agent.writeJar(request.text("output"), request.text("asm"));
                 break;
             case "services":
                 Modules.registerServices(request.text("descriptor"), request.text("output"));

@@ -4,7 +4,6 @@
 
 mod name;
 mod solution;
-mod sources;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -77,7 +76,7 @@ impl Solver {
     /// The budget limits only the instrumenting, which is cached.
     pub fn start(project: &Project, build: &Build, module: usize, seed: u64, budget: &Budget) -> Result<Self> {
         let runtime = Runtime::prepare(project, build, module, budget)?;
-        let classes = runtime.compile_helper("java-solver", sources::ALL)?;
+        let classes = runtime.solver_classes()?;
         let workspace = Workspace::new(&runtime)?;
         let (stuck, given, crashes) = Default::default();
         Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, crashes, starts: 0, stuck, given })

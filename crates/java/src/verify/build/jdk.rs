@@ -91,16 +91,18 @@ impl Jdk {
                     super::tool::write_file(&output.join(path), text.as_bytes())?;
                 }
             }
-            let mut process = Process::trusted(command)?;
-            match process.wait(&Budget::of(TIME_LIMIT)) {
-                Some(status) if status.success() => Ok(()),
-                _ => Err(Error::environment(format!(
-                    "the JDK in {} cannot compile exlong-gen's {name}:\n{}",
-                    self.home.display(),
-                    process.output().trim()
-                ))),
-            }
+            self.run(command, &format!("compile exlong-gen's {name}"))
         })
+    }
+
+    /// Runs one of its programs on our own code. `task` follows "cannot" in the error.
+    pub fn run(&self, command: Command, task: &str) -> Result<()> {
+        let mut process = Process::trusted(command)?;
+        if process.wait(&Budget::of(TIME_LIMIT)).is_some_and(|status| status.success()) {
+            return Ok(());
+        }
+        let (home, output) = (self.home.display(), process.output());
+        Err(Error::environment(format!("the JDK in {home} cannot {task}:\n{}", output.trim())))
     }
 }
 

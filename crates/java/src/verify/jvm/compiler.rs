@@ -1,4 +1,4 @@
-//! The worker's classes, and the worker as a plain compiler.
+//! The worker as a plain compiler.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -10,23 +10,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::embedded::{join_class_path, worker_class_path};
 use crate::verify::build::{Jdk, QUICK_START, Sources, out_of_time};
 
 pub(super) const MAIN_CLASS: &str = "exlonggen.Worker";
-
-macro_rules! sources {
-    ($folder:literal: $($name:literal)*) => {
-        [$((
-            concat!("exlonggen/", $name, ".java"),
-            include_str!(concat!("../../../jvm/worker/", $folder, "exlonggen/", $name, ".java")),
-        )),*]
-    };
-}
-const WORKER: &[(&str, &str)] = &sources!("": "Agent" "Bytes" "Catches" "Channel" "ClassFile" "ConstantPool"
-    "Framework" "Globals" "Hooks" "Javac" "Json" "Modules" "Probe" "ProjectClasses" "Redirects" "StackMap" "Suite"
-    "Surroundings" "Throwables" "Trial" "Worker");
-/// Each compiles only with its framework.
-pub(super) const ADAPTERS: &[(&str, &str)] = &sources!("frameworks/": "Junit4" "Junit5" "Testng");
 
 /// What javac said.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -82,7 +69,8 @@ pub(crate) struct Compiler {
 impl Compiler {
     pub fn start(jdk: &Jdk, budget: &Budget) -> Result<Self> {
         let mut command = Command::new(jdk.java());
-        command.args(QUICK_START).args(["-Xss16m", "-cp"]).arg(worker_classes(jdk)?).arg(MAIN_CLASS);
+        let class_path = join_class_path(&worker_class_path(jdk)?)?;
+        command.args(QUICK_START).args(["-Xss16m", "-cp"]).arg(class_path).arg(MAIN_CLASS);
         Ok(Self { process: Process::trusted_with_input(command)?, budget: budget.clone() })
     }
 
@@ -105,11 +93,6 @@ impl Compiler {
             Err(no_reply) => Err(failed(&self.process, no_reply)),
         }
     }
-}
-
-pub(super) fn worker_classes(jdk: &Jdk) -> Result<PathBuf> {
-    // Concatenation by `invokedynamic` costs a young JVM some 50 ms.
-    jdk.compile("java-worker", WORKER, &["-XDstringConcat=inline".as_ref()])
 }
 
 pub(super) fn compile_request(sources: &Sources, files: &[PathBuf], output: &Path) -> Value {

@@ -5,6 +5,7 @@
 mod asserting;
 mod check;
 mod compiler;
+mod embedded;
 mod instrument;
 mod observed;
 mod runner;

@@ -10,7 +10,8 @@ use exlong_testgen::Variables;
 use exlong_testgen::contain::{Process, Protection, copy_project, key_of, limited, unpack};
 use serde_json::json;
 
-use super::compiler::{ADAPTERS, Compiler, texts, worker_classes};
+use super::compiler::{Compiler, texts};
+use super::embedded::{ADAPTERS, ASM_JAR, join_class_path, solver_classes, worker_class_path};
 use super::{Workspace, instrument};
 use crate::Project;
 use crate::analysis::symbols::MethodId;
@@ -65,7 +66,7 @@ impl Runtime {
             probed.insert(symbols[file].path.as_str(), (path, saved.with_edits(&edits, String::from)));
         }
 
-        let worker = worker_classes(&module.jdk)?;
+        let [worker, asm] = worker_class_path(&module.jdk)?;
         let names = [&module.folder, &worker].map(|path| path.as_os_str().as_encoded_bytes());
         let ours = ADAPTERS.iter().map(|(_, text)| text.as_bytes()).chain(probed.keys().map(|path| path.as_bytes()));
         // The run of the existing tests is kept there.
@@ -76,6 +77,8 @@ impl Runtime {
             .join(key_of(names.into_iter().chain(ours).chain(probed.values().map(|(_, bytes)| &bytes[..]))));
         exlong_base::caches::fill_once(&folder, |part| {
             project.progress.detail(format!("instrumenting {} files", probed.len()));
+            // The agent's manifest can name it only beside itself.
+            std::fs::copy(&asm, part.join(ASM_JAR)).map_err(|error| Error::io("copy", &asm, error))?;
             fill(part, module, &worker, probed, budget)
         })?;
 
@@ -103,13 +106,8 @@ impl Runtime {
         self.folder.join("tests")
     }
 
-    /// Compiles embedded sources once, against `exlonggen.Probe`, `Channel` and `Json`, and gives their folder.
-    pub fn compile_helper(&self, name: &str, sources: &[(&str, &str)]) -> Result<PathBuf> {
-        self.module.jdk.compile(
-            name,
-            sources,
-            &["-XDstringConcat=inline".as_ref(), "-cp".as_ref(), self.worker.as_ref()],
-        )
+    pub fn solver_classes(&self) -> Result<PathBuf> {
+        solver_classes(&self.module.jdk)
     }
 
     /// A confined JVM with the project's flags and its tests' class path, before which `first` comes.
@@ -129,9 +127,14 @@ impl Runtime {
         let (module, run) = (&self.module, &self.module.run);
         let outputs = [&module.main.outputs, &module.test.outputs];
         let libraries = run.class_path.iter().filter(|entry| !outputs.iter().any(|own| own.contains(entry)));
-        let ours = [self.worker.clone(), self.folder.join("support"), self.test_classes(), self.main_classes()];
-        let class_path = std::env::join_paths(first.iter().chain(&ours).chain(libraries))
-            .map_err(|error| Error::environment("a folder's name cannot stand in a class path").with_source(error))?;
+        let ours = [
+            self.worker.clone(),
+            self.folder.join(ASM_JAR),
+            self.folder.join("support"),
+            self.test_classes(),
+            self.main_classes(),
+        ];
+        let class_path = join_class_path(first.iter().chain(&ours).chain(libraries))?;
 
         let mut command = limited(module.jdk.java());
         command.args(FLAGS).args(flags).args(run.flags.iter().map(|flag| workspace.moved(flag)));
@@ -218,7 +221,7 @@ fn fill(
         return Err(Error::environment(format!("{} has no test framework that can be run", module.name()))
             .with_hint("add JUnit 4, JUnit 5 or TestNG to its test dependencies"));
     }
-    compiler.tell(&json!({"do": "agent", "output": folder.join(AGENT).to_string_lossy()}));
+    compiler.tell(&json!({"do": "agent", "output": folder.join(AGENT).to_string_lossy(), "asm": ASM_JAR}));
     apply_descriptors(&mut compiler, module, folder);
     let (class_path, output) = (texts(&module.run.class_path), support.to_string_lossy());
     compiler.ask(&json!({"do": "watch", "folders": texts([&tests]), "class_path": class_path, "output": output}))?;
