@@ -10,6 +10,10 @@ import java.io.InputStreamReader;
 import java.io.OutputStream;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.Paths;
+import java.util.List;
 
 /** The line to our parent, over the standard streams, which the project's code must therefore not get. */
 public final class Channel {
@@ -52,6 +56,17 @@ public final class Channel {
             REPLIES.write(("\n" + reply + "\n").getBytes(StandardCharsets.UTF_8));
         } catch (IOException parentIsGone) {
             Runtime.getRuntime().halt(1);
+        }
+    }
+
+    /** What this process has touched outside itself since the last call, worst first. Null if nobody watches. */
+    public static List<Json> takeEffects() {
+        try {
+            // The parent watches our system calls, and answers this one itself.
+            Path effects = Files.readSymbolicLink(Paths.get("/.exlong-gen/effects"));
+            return Json.parse("{\"all\":" + effects + "}").list("all");
+        } catch (IOException | RuntimeException unwatched) {
+            return null;
         }
     }
 

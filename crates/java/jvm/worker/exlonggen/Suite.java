@@ -1,9 +1,6 @@
 package exlonggen;
 
-import java.io.IOException;
 import java.lang.reflect.Modifier;
-import java.nio.file.Files;
-import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashSet;
@@ -77,17 +74,13 @@ final class Suite implements Framework.Listener {
 
     /** The first call that containment has refused since this was last asked, or null. */
     private static String takeRefusal() {
-        try {
-            String effects = Files.readSymbolicLink(Paths.get("/.exlong-gen/effects")).toString();
-            List<Json> all = Json.parse("{\"all\": " + effects + "}").list("all");
-            return all.stream()
-                    .filter(effect -> effect.toString().contains("\"is_refused\":true"))
-                    .map(effect -> effect.text("text"))
-                    .findFirst()
-                    .orElse(null);
-        } catch (IOException | RuntimeException unwatched) {
-            return null;
+        List<Json> effects = Channel.takeEffects();
+        for (Json effect : effects == null ? new ArrayList<Json>() : effects) {
+            if (effect.toString().contains("\"is_refused\":true")) {
+                return effect.text("text");
+            }
         }
+        return null;
     }
 
     @Override
