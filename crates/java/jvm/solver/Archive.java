@@ -7,7 +7,7 @@ import java.util.List;
 final class Archive {
     private static final int SLOTS = 8;
 
-    private static final class Shelf {
+    private static final class Bucket {
         float distance = Float.POSITIVE_INFINITY;
         /** A bit for each order of magnitude of the number of times that one run took it. */
         int counts;
@@ -22,12 +22,12 @@ final class Archive {
         final List<Program> others = new ArrayList<>();
     }
 
-    private final Shelf[] shelves;
-    private final Dice dice;
+    private final Bucket[] buckets;
+    private final Randomness random;
 
-    Archive(int edges, Dice dice) {
-        shelves = new Shelf[edges];
-        this.dice = dice;
+    Archive(int edges, Randomness random) {
+        buckets = new Bucket[edges];
+        this.random = random;
     }
 
     /** Files the run that has just ended. True if it took an edge as no run had before. */
@@ -37,36 +37,36 @@ final class Archive {
         boolean isNovel = false;
         for (int i = 0; i < Trace.seenCount; i++) {
             int edge = Trace.seen[i];
-            Shelf shelf = shelves[edge] == null ? shelves[edge] = new Shelf() : shelves[edge];
+            Bucket bucket = buckets[edge] == null ? buckets[edge] = new Bucket() : buckets[edge];
             int hits = Trace.hits[edge];
             int count = hits < 3 ? hits : hits < 8 ? 4 : 8;
-            isNovel |= (shelf.counts | count) != shelf.counts;
-            shelf.counts |= count;
+            isNovel |= (bucket.counts | count) != bucket.counts;
+            bucket.counts |= count;
         }
-        boolean drifts = dice.percent(6) && weight < 40;
+        boolean drifts = random.percent(6) && weight < 40;
         for (int i = 0; i < Trace.seenCount; i++) {
-            Shelf shelf = shelves[Trace.seen[i]];
+            Bucket bucket = buckets[Trace.seen[i]];
             float distance = Trace.distances[Trace.seen[i]];
-            if (distance < shelf.distance) {
+            if (distance < bucket.distance) {
                 // Small steps over a long way are no reason to go on.
-                if (distance < 0.7f * shelf.distance) {
-                    shelf.improvements++;
-                    shelf.picks = 0;
+                if (distance < 0.7f * bucket.distance) {
+                    bucket.improvements++;
+                    bucket.picks = 0;
                 }
                 if (distance == 0) {
-                    shelf.others.clear();
+                    bucket.others.clear();
                 }
-                shelf.distance = distance;
-                shelf.best = program;
-                shelf.weight = weight;
-            } else if (distance == shelf.distance && weight < shelf.weight) {
-                shelf.best = program;
-                shelf.weight = weight;
-            } else if (isNovel && (distance == 0 || shelf.distance > 0) || drifts && distance == shelf.distance) {
-                if (shelf.others.size() < SLOTS) {
-                    shelf.others.add(program);
+                bucket.distance = distance;
+                bucket.best = program;
+                bucket.weight = weight;
+            } else if (distance == bucket.distance && weight < bucket.weight) {
+                bucket.best = program;
+                bucket.weight = weight;
+            } else if (isNovel && (distance == 0 || bucket.distance > 0) || drifts && distance == bucket.distance) {
+                if (bucket.others.size() < SLOTS) {
+                    bucket.others.add(program);
                 } else {
-                    shelf.others.set(isNovel ? dice.nextInt(SLOTS) : dice.nextInt(3), program);
+                    bucket.others.set(isNovel ? random.nextInt(SLOTS) : random.nextInt(3), program);
                 }
             }
         }
@@ -74,24 +74,26 @@ final class Archive {
     }
 
     boolean isSeen(int edge) {
-        return shelves[edge] != null;
+        return buckets[edge] != null;
     }
 
     boolean isTaken(int edge) {
-        return isSeen(edge) && shelves[edge].distance == 0;
+        return isSeen(edge) && buckets[edge].distance == 0;
     }
 
     int improvements(int edge) {
-        return isSeen(edge) ? shelves[edge].improvements : 0;
+        return isSeen(edge) ? buckets[edge].improvements : 0;
     }
 
     /** How often it has been worked on since it last improved. */
     int picks(int edge) {
-        return shelves[edge].picks;
+        return buckets[edge].picks;
     }
 
     Program pick(int edge) {
-        Shelf shelf = shelves[edge];
-        return shelf.picks++ == 0 || shelf.others.isEmpty() || dice.percent(25) ? shelf.best : dice.any(shelf.others);
+        Bucket bucket = buckets[edge];
+        return bucket.picks++ == 0 || bucket.others.isEmpty() || random.percent(25)
+                ? bucket.best
+                : random.any(bucket.others);
     }
 }

@@ -54,19 +54,12 @@ final class Catalog {
                     children.computeIfAbsent(parent, key -> new ArrayList<>()).add(file.name));
             file.fields().forEach(field -> sources.computeIfAbsent(field.descriptor, key -> new ArrayList<>())
                     .add(field));
-            for (Routine method : file.methods()) {
+            for (CompiledMethod method : file.methods()) {
                 String result = method.descriptor.substring(method.descriptor.indexOf(')') + 1);
                 sources.computeIfAbsent(result, key -> new ArrayList<>()).add(method.reference());
             }
         }
         Jdk.makers().forEach(member -> jdkMakers.add(op(member, member.getDeclaringClass())));
-    }
-
-    /** Reflection's own order changes from run to run. */
-    static <T> List<T> sorted(T[] members) {
-        List<T> list = new ArrayList<>(Arrays.asList(members));
-        list.sort(Comparator.comparing(Object::toString));
-        return list;
     }
 
     /** A class may mention another that is not on the class path, and then reflection fails on it. */
@@ -90,7 +83,7 @@ final class Catalog {
                 .orElse(null);
     }
 
-    /** The class of an object from any world, or for a lambda or a stub the type that it implements. */
+    /** The class of an object from any loader, or for a lambda or a stub the type that it implements. */
     Class<?> classOf(Object value) {
         Class<?> type = value instanceof Enum ? ((Enum<?>) value).getDeclaringClass() : value.getClass();
         if (type.isSynthetic()) {
@@ -135,7 +128,7 @@ final class Catalog {
                 : "<init>" + Types.descriptor(void.class, member.getParameterTypes());
     }
 
-    private Routine body(Member member) {
+    private CompiledMethod body(Member member) {
         ClassFile file = code.classes.get(member.getDeclaringClass().getName());
         return file == null || member instanceof Field ? null : file.method(signature((Executable) member));
     }
@@ -227,13 +220,13 @@ final class Catalog {
     }
 
     private List<Op> ownMakers(Class<?> type) {
-        List<Member> found = new ArrayList<>(sorted(type.getDeclaredFields()));
+        List<Member> found = new ArrayList<>(Lists.sorted(type.getDeclaredFields()));
         if (!Types.isJdk(type)) {
-            found.addAll(sorted(type.getDeclaredMethods()));
+            found.addAll(Lists.sorted(type.getDeclaredMethods()));
         }
         found.removeIf(member -> !Modifier.isStatic(member.getModifiers()));
         if (!Types.isJdk(type) || Throwable.class.isAssignableFrom(type)) {
-            found.addAll(sorted(type.getDeclaredConstructors()));
+            found.addAll(Lists.sorted(type.getDeclaredConstructors()));
         }
         List<Op> own = new ArrayList<>();
         found.forEach(member -> own.add(op(member, type)));
@@ -266,7 +259,7 @@ final class Catalog {
                             Set<String> seen = new HashSet<>();
                             Class<?> through = Types.NOWHERE.equals(Types.home(type)) ? null : type;
                             for (Class<?> ancestor : Types.ancestors(type)) {
-                                for (Method method : sorted(ancestor.getDeclaredMethods())) {
+                                for (Method method : Lists.sorted(ancestor.getDeclaredMethods())) {
                                     boolean isWanted = !Modifier.isStatic(method.getModifiers())
                                             && (!Types.isJdk(ancestor) || Jdk.isWorthCalling(method));
                                     Op op = isWanted ? op(method, through == null ? ancestor : through) : null;
@@ -276,7 +269,7 @@ final class Catalog {
                                         found.add(op);
                                     }
                                 }
-                                for (Field field : sorted(
+                                for (Field field : Lists.sorted(
                                         Types.isUnderTest(ancestor) ? ancestor.getDeclaredFields() : new Field[0])) {
                                     if ((field.getModifiers() & (Modifier.STATIC | Modifier.FINAL)) == 0) {
                                         found.add(op(Op.Kind.ASSIGNMENT, field, through == null ? ancestor : through));

@@ -19,7 +19,7 @@ final class ClassFile {
     final int access;
     final List<String> interfaces = new ArrayList<>();
     private final List<Reference> fields = new ArrayList<>();
-    private List<Routine> methods;
+    private List<CompiledMethod> methods;
 
     ClassFile(byte[] bytes) {
         this.bytes = bytes;
@@ -48,7 +48,7 @@ final class ClassFile {
                 return;
             }
             node.fields.forEach(field -> fields.add(new Reference(name, field.name, field.desc)));
-            node.methods.forEach(method -> methods.add(new Routine(this, method)));
+            node.methods.forEach(method -> methods.add(new CompiledMethod(this, method)));
         }
     }
 
@@ -57,7 +57,7 @@ final class ClassFile {
         return fields;
     }
 
-    List<Routine> methods() {
+    List<CompiledMethod> methods() {
         readMembers();
         return methods;
     }
@@ -75,8 +75,8 @@ final class ClassFile {
         return all;
     }
 
-    Routine method(String signature) {
-        for (Routine method : methods()) {
+    CompiledMethod method(String signature) {
+        for (CompiledMethod method : methods()) {
             if (method.signature.equals(signature)) {
                 return method;
             }

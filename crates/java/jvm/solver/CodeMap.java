@@ -24,10 +24,10 @@ import java.util.stream.Stream;
 final class CodeMap {
     /** An instruction, in its method. */
     static final class Place {
-        final Routine method;
+        final CompiledMethod method;
         final int index;
 
-        Place(Routine method, int index) {
+        Place(CompiledMethod method, int index) {
             this.method = method;
             this.index = index;
         }
@@ -43,23 +43,23 @@ final class CodeMap {
 
     final Map<String, ClassFile> classes;
     /** The method that holds each edge. */
-    final List<Routine> owners = new ArrayList<>();
+    final List<CompiledMethod> owners = new ArrayList<>();
     /** By the name and descriptor of the callee. Making a lambda counts as calling it. */
     private final Map<String, List<Place>> calls = new HashMap<>();
     /** By the name of the field alone, so that a builder's field stands for that of its product. */
-    private final Map<String, Set<Routine>> writers = new HashMap<>();
+    private final Map<String, Set<CompiledMethod>> writers = new HashMap<>();
 
     private final Map<Integer, List<Place>> statements = new HashMap<>();
 
-    private final Map<Routine, Boolean> changers = new HashMap<>();
-    private final Map<Routine, Boolean> fileWriters = new HashMap<>();
+    private final Map<CompiledMethod, Boolean> changers = new HashMap<>();
+    private final Map<CompiledMethod, Boolean> fileWriters = new HashMap<>();
     private final Map<String, byte[]> instrumented = new HashMap<>();
 
     CodeMap(Path folder) throws IOException {
         classes = read(folder);
         Map<Integer, int[]> switches = new HashMap<>();
         for (ClassFile file : classes.values()) {
-            for (Routine method : file.methods()) {
+            for (CompiledMethod method : file.methods()) {
                 index(method, switches);
             }
         }
@@ -86,15 +86,15 @@ final class CodeMap {
         return classes;
     }
 
-    private int addEdges(Routine method, int count) {
+    private int addEdges(CompiledMethod method, int count) {
         owners.addAll(Collections.nCopies(count, method));
         return owners.size() - count;
     }
 
-    private void index(Routine method, Map<Integer, int[]> switches) {
+    private void index(CompiledMethod method, Map<Integer, int[]> switches) {
         Instruction[] code = method.code;
         method.edge = addEdges(method, 1);
-        for (Routine.Handler handler : method.handlers) {
+        for (CompiledMethod.Handler handler : method.handlers) {
             handler.edge = addEdges(method, 1);
         }
         String lastRead = null;
@@ -133,7 +133,7 @@ final class CodeMap {
     }
 
     /** Finds the number that a call of `Probe` was given, which is no constant of the project's. */
-    private void markProbe(Routine method, int call) {
+    private void markProbe(CompiledMethod method, int call) {
         Instruction[] code = method.code;
         boolean isThrow = code[call].reference.name.equals("thrown");
         for (int i = call - 1; i >= 0; i--) {
@@ -155,17 +155,17 @@ final class CodeMap {
     }
 
     /** The calls of any method with this one's name and descriptor. */
-    List<Place> callsLike(Routine method) {
+    List<Place> callsLike(CompiledMethod method) {
         return calls.getOrDefault(method.signature, Collections.emptyList());
     }
 
-    Set<Routine> writersOf(String field) {
+    Set<CompiledMethod> writersOf(String field) {
         return writers.getOrDefault(field, Collections.emptySet());
     }
 
-    Routine resolve(String owner, String signature) {
+    CompiledMethod resolve(String owner, String signature) {
         for (ClassFile file = classes.get(owner); file != null; file = classes.get(file.superName)) {
-            Routine method = file.method(signature);
+            CompiledMethod method = file.method(signature);
             if (method != null) {
                 return method;
             }
@@ -173,11 +173,11 @@ final class CodeMap {
         return null;
     }
 
-    List<Routine> callees(Routine method) {
-        List<Routine> found = new ArrayList<>();
+    List<CompiledMethod> callees(CompiledMethod method) {
+        List<CompiledMethod> found = new ArrayList<>();
         for (Instruction instruction : method.code) {
             Reference callee = instruction.callee;
-            Routine body = callee == null ? null : resolve(callee.owner, callee.signature());
+            CompiledMethod body = callee == null ? null : resolve(callee.owner, callee.signature());
             if (body != null) {
                 found.add(body);
             }
@@ -186,7 +186,7 @@ final class CodeMap {
     }
 
     /** Whether a call of it may change an object that already exists. */
-    boolean changesState(Routine method) {
+    boolean changesState(CompiledMethod method) {
         if (changers.putIfAbsent(method, false) == null && !method.isConstructor()) {
             boolean changes = method.code.length == 0;
             for (Instruction instruction : method.code) {
@@ -200,18 +200,18 @@ final class CodeMap {
     }
 
     /** Whether it, or anything that it calls, holds a call that may change files. */
-    boolean mayWrite(Routine start) {
+    boolean mayWrite(CompiledMethod start) {
         return fileWriters.computeIfAbsent(start, key -> {
-            List<Routine> reached = new ArrayList<>(Collections.singleton(start));
-            Set<Routine> seen = new HashSet<>(reached);
+            List<CompiledMethod> reached = new ArrayList<>(Collections.singleton(start));
+            Set<CompiledMethod> seen = new HashSet<>(reached);
             for (int i = 0; i < reached.size(); i++) {
                 callees(reached.get(i)).stream().filter(seen::add).forEach(reached::add);
             }
             return reached.stream()
                     .flatMap(method -> Arrays.stream(method.code))
                     .filter(Instruction::isCall)
-                    .anyMatch(call ->
-                            Hazard.changesFiles(Hazard.of(call.reference, classes.containsKey(call.reference.owner))));
+                    .anyMatch(call -> UnsafeCall.changesFiles(
+                            UnsafeCall.of(call.reference, classes.containsKey(call.reference.owner))));
         });
     }
 

@@ -44,7 +44,7 @@ final class Cost {
         }
     }
 
-    static int of(Entries.Entry entry, Goal goal) {
+    static int of(EntryPoints.Entry entry, Goal goal) {
         return of(entry.op) + FRAME * entry.depth + (goal.givenEntries.contains(entry.op) ? GIVEN_BEFORE : 0);
     }
 

@@ -52,16 +52,16 @@ final class Generator {
     int plainness;
 
     private final Catalog catalog;
-    private final Pool pool;
-    private final Dice dice;
+    private final ObjectPool pool;
+    private final Randomness random;
     /** The steps that have to come before the expressions made so far. */
     private List<Node> before = new ArrayList<>();
 
-    Generator(Catalog catalog, Pool pool, Dice dice) {
+    Generator(Catalog catalog, ObjectPool pool, Randomness random) {
         this.catalog = catalog;
         this.pool = pool;
-        this.dice = dice;
-        literals = new Literals(dice);
+        this.random = random;
+        literals = new Literals(random);
     }
 
     /** Starts on something for a goal, beside a program or none. */
@@ -73,7 +73,7 @@ final class Generator {
             beside.nodes().stream().filter(node -> node.value != null).forEach(node -> literals.nearby.add(node.value));
         }
         before.clear();
-        plainness = 20 + 20 * dice.nextInt(3);
+        plainness = 20 + 20 * random.nextInt(3);
     }
 
     List<Node> takeSteps() {
@@ -83,17 +83,17 @@ final class Generator {
     }
 
     /** Null if no receiver could be made. */
-    Program program(Entries.Entry entry) {
+    Program program(EntryPoints.Entry entry) {
         Node call = call(entry.op, entry.op.hasReceiver ? receiver(entry) : null, null, 0);
         return call == null ? null : Program.of(takeSteps(), call);
     }
 
-    Node receiver(Entries.Entry entry) {
+    Node receiver(EntryPoints.Entry entry) {
         Class<?> type = entry.receiver;
-        Entries.Entry creator = dice.any(
+        EntryPoints.Entry creator = random.any(
                 entry.creators, own -> own.op.type.isAssignableFrom(type) || type.isAssignableFrom(own.op.type));
-        creator = creator == null || dice.percent(8) ? dice.any(entry.creators) : creator;
-        Node node = creator == null ? object(type, 1) : plainness < 100 && dice.percent(50) ? pooled(type) : null;
+        creator = creator == null || random.percent(8) ? random.any(entry.creators) : creator;
+        Node node = creator == null ? object(type, 1) : plainness < 100 && random.percent(50) ? pooled(type) : null;
         if (node == null && creator != null) {
             node = call(creator.op, creator.op.hasReceiver ? receiver(creator) : null, null, 1);
             node = node == null || plainness == 100 ? node : prepared(node, type, 1);
@@ -134,14 +134,14 @@ final class Generator {
     Node value(Type slot, String name, int depth) {
         Type wanted = Types.bound(slot);
         Class<?> type = Types.erase(wanted);
-        boolean isPlain = dice.percent(depth > 1 ? (plainness + 100) / 2 - (plainness < 100 ? 15 : 0) : plainness);
+        boolean isPlain = random.percent(depth > 1 ? (plainness + 100) / 2 - (plainness < 100 ? 15 : 0) : plainness);
         Node date = goal.readsClock ? relativeDate(type, isPlain) : null;
         if (date != null) {
             return date;
-        } else if (!type.isPrimitive() && !isPlain && dice.percent(depth > 1 ? 8 : 18)) {
+        } else if (!type.isPrimitive() && !isPlain && random.percent(depth > 1 ? 8 : 18)) {
             return Node.literal(null);
         } else if (Literals.isLiteral(type)) {
-            if (type == String.class && !isPlain && dice.percent(1)) {
+            if (type == String.class && !isPlain && random.percent(1)) {
                 return Node.call(
                         catalog.op(Jdk.STRING_OF_CHARS, String.class), Node.blankArray(char[].class, length()));
             }
@@ -153,12 +153,13 @@ final class Generator {
         } else if (type == Class.class
                 || type.getName().startsWith("java.lang.reflect.")
                         && type.isAssignableFrom(Class.class)
-                        && (isPlain || dice.percent(60))) {
+                        && (isPlain || random.percent(60))) {
             return classLiteral(wanted, isPlain);
         }
         boolean takesText = type == CharSequence.class || type == Comparable.class || type == Serializable.class;
-        if (type == Object.class || type == Number.class || takesText && (isPlain || dice.percent(85))) {
-            Class<?> chosen = isPlain ? null : dice.percent(35) ? dice.early(goal.hints.classes) : dice.early(ANYTHING);
+        if (type == Object.class || type == Number.class || takesText && (isPlain || random.percent(85))) {
+            Class<?> chosen =
+                    isPlain ? null : random.percent(35) ? random.early(goal.hints.classes) : random.early(ANYTHING);
             if (chosen != Object.class || type != Object.class) {
                 boolean fits = chosen != null && chosen != type && type.isAssignableFrom(chosen) && depth < MAX_DEPTH;
                 return value(fits ? chosen : type == Number.class ? Integer.class : String.class, name, depth);
@@ -170,12 +171,12 @@ final class Generator {
 
     /** Now and then one that can stand for a `type`; else null. */
     private Node relativeDate(Class<?> type, boolean isPlain) {
-        if (!dice.percent(Literals.isLiteral(type) ? 15 : 50)) {
+        if (!random.percent(Literals.isLiteral(type) ? 15 : 50)) {
             return null;
         }
-        Number constant = isPlain || dice.nextBoolean() ? null : dice.early(goal.hints.numbers);
+        Number constant = isPlain || random.nextBoolean() ? null : random.early(goal.hints.numbers);
         long amount = constant == null ? 1 : Math.abs(constant.longValue() % 100_000) + 1;
-        return dice.any(Dates.around(type, amount, catalog));
+        return random.any(Dates.around(type, amount, catalog));
     }
 
     private int length() {
@@ -189,25 +190,25 @@ final class Generator {
             choices.addAll(0, catalog.subtypes(bound));
         }
         if (!isPlain) {
-            choices.addAll(dice.nextBoolean() ? 0 : choices.size(), goal.hints.classes);
-            choices.add(catalog.load(dice.any(goal.neighbours).file.name));
+            choices.addAll(random.nextBoolean() ? 0 : choices.size(), goal.hints.classes);
+            choices.add(catalog.load(random.any(goal.neighbours).file.name));
         }
         choices.removeIf(choice -> choice == null
                 || !Types.allows(Types.home(choice), goal.packageName)
                 || bound != Object.class && !bound.isAssignableFrom(choice));
-        return Node.literal(isPlain && !choices.isEmpty() ? choices.get(0) : dice.any(choices));
+        return Node.literal(isPlain && !choices.isEmpty() ? choices.get(0) : random.any(choices));
     }
 
     private Node array(Type element, boolean isPlain, int depth) {
         Class<?> type = Types.erase(element);
         if (!Types.allows(Types.home(type), goal.packageName)) {
             return Node.literal(null);
-        } else if ((type == byte.class || type == char.class) && dice.percent(isPlain ? 50 : 65)) {
+        } else if ((type == byte.class || type == char.class) && random.percent(isPlain ? 50 : 65)) {
             return characters(type, isPlain ? Literals.PLAIN_TEXT : (String) literals.any(String.class, null));
-        } else if (type.isPrimitive() && isPlain || !isPlain && dice.percent(type.isPrimitive() ? 35 : 4)) {
+        } else if (type.isPrimitive() && isPlain || !isPlain && random.percent(type.isPrimitive() ? 35 : 4)) {
             return Node.blankArray(Types.arrayOf(type), isPlain ? Cost.PLAIN_LENGTH : length());
         }
-        Node[] elements = new Node[isPlain ? 1 : depth > MAX_DEPTH ? 0 : dice.nextInt(4)];
+        Node[] elements = new Node[isPlain ? 1 : depth > MAX_DEPTH ? 0 : random.nextInt(4)];
         Arrays.setAll(elements, i -> value(element, null, depth + (type.isArray() || type == Object.class ? 1 : 0)));
         return Node.array(Types.bound(element), elements);
     }
@@ -241,7 +242,7 @@ final class Generator {
         int reuse = type == Object.class || isPlainest
                 ? 0
                 : depth >= MAX_DEPTH ? 100 : Types.isJdk(type) ? 12 : depth > 1 ? 65 : 45;
-        Node node = dice.percent(reuse) ? pooled(type) : null;
+        Node node = random.percent(reuse) ? pooled(type) : null;
         if (node == null && depth <= MAX_DEPTH + 1) {
             Op maker = maker(type, depth);
             node = maker == null ? null : call(maker, null, wanted, depth);
@@ -253,26 +254,27 @@ final class Generator {
     private Op maker(Class<?> type, int depth) {
         List<Op> makers = catalog.makers(type);
         boolean isAbstract = Modifier.isAbstract(type.getModifiers());
-        if (isAbstract && (makers.isEmpty() || dice.percent(plainness == 100 ? 10 : 25))) {
+        if (isAbstract && (makers.isEmpty() || random.percent(plainness == 100 ? 10 : 25))) {
             List<Op> stubs = catalog.stubs(type);
-            Op stub = stubs.isEmpty() ? null : dice.percent(Math.max(40, plainness)) ? stubs.get(0) : dice.any(stubs);
+            Op stub =
+                    stubs.isEmpty() ? null : random.percent(Math.max(40, plainness)) ? stubs.get(0) : random.any(stubs);
             if (stub != null && stub.isUsable(goal.packageName)) {
                 return stub;
             }
         }
         for (int tries = 0; tries < 6; tries++) {
-            Op maker = depth > 2 || dice.percent(Math.max(50, plainness)) ? dice.early(makers) : dice.any(makers);
+            Op maker = depth > 2 || random.percent(Math.max(50, plainness)) ? random.early(makers) : random.any(makers);
             if (maker != null && maker.isUsable(goal.packageName) && (depth < MAX_DEPTH || !maker.hasReceiver)) {
                 return maker;
             }
         }
-        return dice.any(makers, maker -> maker.isUsable(goal.packageName));
+        return random.any(makers, maker -> maker.isUsable(goal.packageName));
     }
 
     /** The object after a few calls that may change it, or that give a changed one. */
     private Node prepared(Node node, Class<?> type, int depth) {
         boolean isFillable = Types.isJdk(type) && node.is(Op.Kind.CONSTRUCTOR) && node.operands.length == 0;
-        while ((isFillable || !Types.isJdk(type)) && dice.percent(goal.turns < 2 ? 15 : 35)) {
+        while ((isFillable || !Types.isJdk(type)) && random.percent(goal.turns < 2 ? 15 : 35)) {
             Op op = changer(type, node.isConstant());
             Node call = op == null ? null : call(op, node, null, depth);
             if (call == null) {
@@ -288,14 +290,14 @@ final class Generator {
 
     /** A method that may change an object. A shared one is only asked for changed copies. */
     Op changer(Class<?> type, boolean isShared) {
-        Op op = goal.turns < 2 || dice.percent(45)
+        Op op = goal.turns < 2 || random.percent(45)
                 ? null
-                : dice.nextBoolean() ? dice.early(goal.movers.near(type)) : dice.any(goal.movers.near(type));
+                : random.nextBoolean() ? random.early(goal.changers.near(type)) : random.any(goal.changers.near(type));
         if (op == null) {
-            op = dice.any(
+            op = random.any(
                     catalog.methods(type),
                     method -> method.isUsable(goal.packageName)
-                            && (method.isFluent() || catalog.changesState(method) || dice.percent(3)));
+                            && (method.isFluent() || catalog.changesState(method) || random.percent(3)));
         }
         return op == null || !mayChange(op, isShared) ? null : op;
     }

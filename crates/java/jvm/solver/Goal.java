@@ -23,15 +23,15 @@ final class Goal {
     final String packageName;
     final List<CodeMap.Place> places;
     /** Null until `prepare`. */
-    Entries entries;
+    EntryPoints entries;
     /** The constants of the methods on the way, and of those that they call, nearest first. */
     final Hints hints = new Hints();
     /** The methods on the way and those that they call, nearest first. */
-    List<Routine> neighbours;
+    List<CompiledMethod> neighbours;
     /** The fields that its guard names, which are printed in place of their values. */
     final List<Op> namedConstants = new ArrayList<>();
 
-    final Movers movers;
+    final StateChangers changers;
 
     boolean isOpen;
     int turns;
@@ -41,16 +41,16 @@ final class Goal {
     long idleNanos;
     long progress;
     /** How often the search has given it up. Each time doubles its patience. */
-    int surrenders;
+    int timesGivenUp;
 
     boolean wasCaught;
     boolean wasUnsteady;
-    /** Of its runs that entered its method, how many met a hazard, and how many did not. */
-    int hazards;
+    /** Of its runs that entered its method, how many met an unsafe call, and how many did not. */
+    int unsafeRuns;
 
     int entered;
-    /** What the last hazard does, and its call. */
-    String hazard;
+    /** What the last unsafe call does, and its name. */
+    String unsafeCall;
     /** Why a class that one of its runs needed could not be initialised. */
     String failedStart;
 
@@ -66,13 +66,13 @@ final class Goal {
 
     private final Catalog catalog;
     private boolean wasRisky;
-    private Routine required;
+    private CompiledMethod required;
     private Map<Integer, Integer> levels;
 
     Goal(int statement, Catalog catalog) {
         this.statement = statement;
         this.catalog = catalog;
-        movers = new Movers(catalog, this);
+        changers = new StateChangers(catalog, this);
         places = catalog.code.placesOf(statement);
         packageName = places.isEmpty() ? "" : places.get(0).method.file.packageName();
     }
@@ -82,11 +82,11 @@ final class Goal {
         if (entries != null) {
             return;
         }
-        Set<Routine> holders = new LinkedHashSet<>();
+        Set<CompiledMethod> holders = new LinkedHashSet<>();
         places.forEach(place -> holders.add(place.method));
-        entries = new Entries(catalog, packageName, holders, MAX_ENTRIES, 2);
-        Set<Routine> near = new LinkedHashSet<>();
-        for (Routine method : entries.depths.keySet()) {
+        entries = new EntryPoints(catalog, packageName, holders, MAX_ENTRIES, 2);
+        Set<CompiledMethod> near = new LinkedHashSet<>();
+        for (CompiledMethod method : entries.depths.keySet()) {
             if (near.size() < MAX_NEIGHBOURS) {
                 near.addAll(withCallees(withCallees(Arrays.asList(method))));
             }
@@ -94,7 +94,7 @@ final class Goal {
         neighbours = new ArrayList<>(near);
         neighbours.forEach(method -> hints.read(method, catalog));
         readsClock = neighbours.stream().anyMatch(method -> calls(method, Dates::readsClock));
-        for (Routine holder : holders) {
+        for (CompiledMethod holder : holders) {
             readsClock |= holder.file.methods().stream().anyMatch(method -> calls(method, Dates::takesSystemClock));
             holder.file.methods().stream()
                     .filter(method -> method.isInitializer() || method.isConstructor())
@@ -103,17 +103,18 @@ final class Goal {
         wantsRelativeDates = readsClock;
     }
 
-    private static boolean calls(Routine method, Predicate<Reference> isWanted) {
+    private static boolean calls(CompiledMethod method, Predicate<Reference> isWanted) {
         return Arrays.stream(method.code).anyMatch(own -> own.isCall() && isWanted.test(own.reference));
     }
 
     /** From now on only a test that calls this method will do. */
-    void insistOn(Routine method) {
+    void insistOn(CompiledMethod method) {
         prepare();
         required = method;
-        List<Entries.Entry> own = Dice.filtered(entries.list, entry -> entry.op.body == method);
+        List<EntryPoints.Entry> own = Lists.filtered(entries.list, entry -> entry.op.body == method);
         entries.list.clear();
-        entries.list.addAll(own.isEmpty() ? new Entries(catalog, packageName, Arrays.asList(method), 1, 2).list : own);
+        entries.list.addAll(
+                own.isEmpty() ? new EntryPoints(catalog, packageName, Arrays.asList(method), 1, 2).list : own);
         hints.read(method, catalog);
     }
 
@@ -129,8 +130,8 @@ final class Goal {
         return !isRisky;
     }
 
-    private Set<Routine> withCallees(Collection<Routine> methods) {
-        Set<Routine> all = new LinkedHashSet<>(methods);
+    private Set<CompiledMethod> withCallees(Collection<CompiledMethod> methods) {
+        Set<CompiledMethod> all = new LinkedHashSet<>(methods);
         methods.forEach(method -> all.addAll(catalog.code.callees(method)));
         return all;
     }
@@ -139,10 +140,10 @@ final class Goal {
     Map<Integer, Integer> levels() {
         if (levels == null) {
             levels = new LinkedHashMap<>();
-            Map<Routine, List<int[]>> exits = new HashMap<>();
+            Map<CompiledMethod, List<int[]>> exits = new HashMap<>();
             places.forEach(place -> exits.computeIfAbsent(place.method, key -> new ArrayList<>())
                     .add(new int[] {place.index, 0}));
-            for (Routine method : entries.depths.keySet()) {
+            for (CompiledMethod method : entries.depths.keySet()) {
                 int level = measure(method, exits.getOrDefault(method, new ArrayList<>()));
                 for (CodeMap.Place call : entries.callers.get(method)) {
                     exits.computeIfAbsent(call.method, key -> new ArrayList<>()).add(new int[] {call.index, level + 1});
@@ -153,7 +154,7 @@ final class Goal {
     }
 
     /** Spreads levels backwards from some instructions, and gives that of the method's start. */
-    private int measure(Routine method, List<int[]> exits) {
+    private int measure(CompiledMethod method, List<int[]> exits) {
         Instruction[] code = method.code;
         int far = 1 << 20;
         int[] level = new int[code.length + 1];
@@ -167,7 +168,7 @@ final class Goal {
                     next = Math.min(next, level[target]);
                 }
                 next += code[i].edge >= 0 ? 1 : 0;
-                for (Routine.Handler handler : method.handlers) {
+                for (CompiledMethod.Handler handler : method.handlers) {
                     if (handler.start <= i && i < handler.end && code[i].mayThrow()) {
                         next = Math.min(next, level[handler.target] + 1);
                     }
@@ -193,10 +194,10 @@ final class Goal {
 
     /** The calls to the machine that decide the branches and handlers which no run took; empty if there are none. */
     private String outsideCalls(Archive archive, String lead) {
-        MachineCalls outside = new MachineCalls(catalog.code);
+        EnvironmentCalls outside = new EnvironmentCalls(catalog.code);
         Predicate<Integer> isMissed = edge -> levels().containsKey(edge) && !archive.isTaken(edge);
         boolean wasEntered = places.stream().anyMatch(place -> archive.isTaken(place.method.edge));
-        for (Routine method : entries.depths.keySet()) {
+        for (CompiledMethod method : entries.depths.keySet()) {
             if (!archive.isTaken(method.edge) || wasEntered && entries.depths.get(method) > 0) {
                 continue;
             }
@@ -205,7 +206,7 @@ final class Goal {
                 if (code[i].isConditional() && (isMissed.test(code[i].edge) || isMissed.test(code[i].edge + 1))) {
                     outside.behind(method, i);
                 }
-                for (Routine.Handler handler : method.handlers) {
+                for (CompiledMethod.Handler handler : method.handlers) {
                     if (code[i].isCall() && handler.start <= i && i < handler.end && isMissed.test(handler.edge)) {
                         outside.note(method, i);
                     }
@@ -235,15 +236,15 @@ final class Goal {
         } else if (wasCaught) {
             return "it was thrown, but always caught or wrapped before it got to the caller";
         } else if (entries.list.isEmpty()) {
-            return entries.depths.keySet().stream().anyMatch(Routine::isInitializer)
+            return entries.depths.keySet().stream().anyMatch(CompiledMethod::isInitializer)
                     ? "only a class's initialiser leads to it"
                     : "no method that a test can call leads to it";
         } else if (failedStart != null && places.stream().noneMatch(place -> archive.isTaken(place.method.edge))) {
             return failedStart;
-        } else if (hazard != null
-                && (hazards > 20 && hazards > entered
+        } else if (unsafeCall != null
+                && (unsafeRuns > 20 && unsafeRuns > entered
                         || places.stream().noneMatch(place -> archive.isTaken(place.method.edge)))) {
-            return "the code on the way to it " + hazard + ", which the solver does not allow";
+            return "the code on the way to it " + unsafeCall + ", which the solver does not allow";
         } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
             boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream()
                     .anyMatch(handler -> !handler.isFinally
@@ -258,7 +259,7 @@ final class Goal {
             return "its callers ran, but no input that was tried led to its method"
                     + outsideCalls(archive, "; the way there rests on ");
         }
-        Entries.Entry nearest = entries.list.get(0);
+        EntryPoints.Entry nearest = entries.list.get(0);
         String needed = (nearest.receiver == null ? nearest.op.owner : nearest.receiver).getName();
         return !nearest.op.hasReceiver
                 ? "no call that leads to it could be run"

@@ -25,7 +25,7 @@ final class Hints {
         return text.length() <= MAX_TEXT && !ELSEWHERE.matcher(text).matches();
     }
 
-    void read(Routine method, Catalog catalog) {
+    void read(CompiledMethod method, Catalog catalog) {
         for (Instruction instruction : method.code) {
             for (int key : instruction.cases) {
                 add(key);

@@ -25,12 +25,12 @@ final class Instrumenter {
             + "|contains|containsKey|indexOf|lastIndexOf|compareTo|get|split)\\(L[^;]*;\\).*");
     private static final Pattern ITERATES = Pattern.compile("(iterator|stream)\\(\\).*");
 
-    private final Routine method;
+    private final CompiledMethod method;
     private final Set<String> underTest;
     /** What is to come before the instruction at hand. Inserting it empties it. */
     private final InsnList probes = new InsnList();
 
-    private Instrumenter(Routine method, Set<String> underTest) {
+    private Instrumenter(CompiledMethod method, Set<String> underTest) {
         this.method = method;
         this.underTest = underTest;
     }
@@ -40,7 +40,7 @@ final class Instrumenter {
         return file.methods().isEmpty()
                 ? file.bytes
                 : Bytecode.rewrite(file.bytes, (owner, node, wasTooLarge) -> {
-                    Routine method = file.method(node.name + node.desc);
+                    CompiledMethod method = file.method(node.name + node.desc);
                     new Instrumenter(method, underTest).edit(node, !wasTooLarge && !method.isInitializer());
                     return true;
                 });
@@ -93,9 +93,9 @@ final class Instrumenter {
     private void guard(int index) {
         Instruction instruction = method.code[index];
         int opcode = instruction.opcode;
-        Hazard hazard = instruction.reference == null
+        UnsafeCall unsafeCall = instruction.reference == null
                 ? null
-                : Hazard.of(instruction.reference, underTest.contains(instruction.reference.owner));
+                : UnsafeCall.of(instruction.reference, underTest.contains(instruction.reference.owner));
         if (instruction.statement >= 0) {
             // This takes the place of `Probe.thrown`, whose first argument is dropped.
             add(DUP).call("thrown", OBJECT + "I", instruction.statement)
@@ -103,8 +103,8 @@ final class Instrumenter {
                     .add(POP);
         } else if (instruction.isCall() && Initializers.readsVariable(instruction.reference)) {
             add(DUP).call("variable", OBJECT);
-        } else if (hazard != null) {
-            call("hazard", "II", hazard.ordinal(), Trace.numberOf(instruction.reference));
+        } else if (unsafeCall != null) {
+            call("unsafeCall", "II", unsafeCall.ordinal(), Trace.numberOf(instruction.reference));
         } else if (method.isInitializer()) {
             if (opcode == RETURN) {
                 call("endInitializer", "");
@@ -117,7 +117,7 @@ final class Instrumenter {
     }
 
     private void observeHandler(int index) {
-        for (Routine.Handler handler : method.handlers) {
+        for (CompiledMethod.Handler handler : method.handlers) {
             // A `finally` guards itself, and would catch its own probe's `Abort` for ever.
             if (handler.target == index && !handler.isFinally) {
                 call("caught", "I", handler.edge);

@@ -44,10 +44,10 @@ final class JavaText {
     }
 
     /** From now on, the values of these fields are written by their names. */
-    void nameConstants(List<Op> fields, World world) {
+    void nameConstants(List<Op> fields, ProjectLoader loader) {
         for (Op field : fields) {
             try {
-                Object value = field.isUsable(packageName) ? ((Field) world.member(field)).get(null) : null;
+                Object value = field.isUsable(packageName) ? ((Field) loader.member(field)).get(null) : null;
                 // 0 and 1 turn up for many other reasons.
                 if (value != null && Literals.isLiteral(value.getClass()) && Cost.ofLiteral(value) > 1) {
                     constants.put(value, field);

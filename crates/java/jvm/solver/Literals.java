@@ -77,13 +77,13 @@ final class Literals {
         {"locale", "en"}
     };
 
-    private final Dice dice;
+    private final Randomness random;
     Hints hints;
     /** The literals of the program at hand, which new ones may repeat or build on. */
     final List<Object> nearby = new ArrayList<>();
 
-    Literals(Dice dice) {
-        this.dice = dice;
+    Literals(Randomness random) {
+        this.random = random;
     }
 
     static boolean isLiteral(Class<?> type) {
@@ -128,68 +128,68 @@ final class Literals {
     Object any(Class<?> type, String name) {
         if (type == String.class) {
             for (String[] known : BY_NAME) {
-                if (name != null && name.toLowerCase(Locale.ROOT).contains(known[0]) && dice.percent(35)) {
+                if (name != null && name.toLowerCase(Locale.ROOT).contains(known[0]) && random.percent(35)) {
                     return known[1];
                 }
             }
             return text();
         } else if (type == boolean.class) {
-            return dice.nextBoolean();
-        } else if (type == char.class || type == byte.class && dice.percent(60)) {
+            return random.nextBoolean();
+        } else if (type == char.class || type == byte.class && random.percent(60)) {
             return convert(character(), type);
         }
         boolean isFloating = type == double.class || type == float.class;
-        return convert(isFloating && dice.percent(35) ? dice.early(FRACTIONS) : number(), type);
+        return convert(isFloating && random.percent(35) ? random.early(FRACTIONS) : number(), type);
     }
 
     private Number number() {
-        int choice = dice.nextInt(100);
-        Object near = dice.any(nearby);
+        int choice = random.nextInt(100);
+        Object near = random.any(nearby);
         Number base = choice < 25
-                ? dice.early(hints.numbers)
+                ? random.early(hints.numbers)
                 : choice >= 35
                         ? null
                         : near instanceof String
                                 ? (Number) ((String) near).length()
                                 : near instanceof Number ? (Number) near : null;
         if (base instanceof Double || base instanceof Float) {
-            return base.doubleValue() + dice.nextInt(3) - 1;
+            return base.doubleValue() + random.nextInt(3) - 1;
         } else if (base != null) {
-            return base.longValue() + dice.nextInt(3) - 1;
+            return base.longValue() + random.nextInt(3) - 1;
         }
-        return choice < 85 ? dice.early(SMALL) : choice < 95 ? dice.early(EDGES) : dice.nextInt(2100);
+        return choice < 85 ? random.early(SMALL) : choice < 95 ? random.early(EDGES) : random.nextInt(2100);
     }
 
     private char character() {
-        int choice = dice.nextInt(100);
+        int choice = random.nextInt(100);
         Object source = choice < 35
-                ? dice.early(hints.numbers)
-                : choice < 45 ? dice.early(hints.texts) : choice < 60 ? dice.any(nearby) : null;
+                ? random.early(hints.numbers)
+                : choice < 45 ? random.early(hints.texts) : choice < 60 ? random.any(nearby) : null;
         if (source instanceof Integer && (Integer) source > 8 && (Integer) source <= Character.MAX_VALUE) {
             return (char) (int) (Integer) source;
         } else if (source instanceof Character) {
             return (Character) source;
         }
         String from = source instanceof String && !((String) source).isEmpty() ? (String) source : CHARACTERS;
-        return choice >= 92 ? (char) (' ' + dice.nextInt(95)) : from.charAt(dice.nextInt(from.length()));
+        return choice >= 92 ? (char) (' ' + random.nextInt(95)) : from.charAt(random.nextInt(from.length()));
     }
 
     private String token() {
-        int choice = dice.nextInt(100);
+        int choice = random.nextInt(100);
         Object token = choice < 35
-                ? dice.early(hints.texts)
-                : choice < 50 ? dice.any(nearby) : choice < 65 ? dice.early(WORDS) : null;
+                ? random.early(hints.texts)
+                : choice < 50 ? random.any(nearby) : choice < 65 ? random.early(WORDS) : null;
         return token instanceof String
                 ? (String) token
                 : choice >= 97 ? String.valueOf(number()) : String.valueOf(character());
     }
 
     private String text() {
-        if (dice.percent(35)) {
-            return dice.early(WORDS);
+        if (random.percent(35)) {
+            return random.early(WORDS);
         }
         StringBuilder text = new StringBuilder(token());
-        while (dice.percent(45)) {
+        while (random.percent(45)) {
             text.append(token());
         }
         return text.length() > MAX_TEXT ? PLAIN_TEXT : text.toString();
@@ -204,11 +204,11 @@ final class Literals {
             return !(Boolean) value;
         }
         Class<?> type = Types.unboxed(value.getClass());
-        if (dice.percent(55)) {
+        if (random.percent(55)) {
             return any(type, null);
         }
-        long step =
-                (dice.nextBoolean() ? 1 : -1) * (dice.percent(60) ? 1L : 1L << dice.nextInt(dice.percent(70) ? 7 : 40));
+        long step = (random.nextBoolean() ? 1 : -1)
+                * (random.percent(60) ? 1L : 1L << random.nextInt(random.percent(70) ? 7 : 40));
         return add(value, step);
     }
 
@@ -220,10 +220,10 @@ final class Literals {
     }
 
     private String edit(String text) {
-        int start = dice.percent(25) ? text.length() : dice.percent(15) ? 0 : dice.nextInt(text.length() + 1);
-        int end = Math.min(text.length(), start + 1 + (dice.percent(70) ? 0 : dice.nextInt(text.length() + 1)));
+        int start = random.percent(25) ? text.length() : random.percent(15) ? 0 : random.nextInt(text.length() + 1);
+        int end = Math.min(text.length(), start + 1 + (random.percent(70) ? 0 : random.nextInt(text.length() + 1)));
         String before = text.substring(0, start);
-        switch (dice.nextInt(12)) {
+        switch (random.nextInt(12)) {
             case 0:
                 return before;
             case 1:
@@ -237,11 +237,11 @@ final class Literals {
             case 5:
                 return before + token() + text.substring(end);
             case 6:
-                return dice.percent(30) ? text + text : token() + text + (dice.nextBoolean() ? token() : "");
+                return random.percent(30) ? text + text : token() + text + (random.nextBoolean() ? token() : "");
             case 7:
-                return text + text.substring(dice.nextInt(start + 1), end);
+                return text + text.substring(random.nextInt(start + 1), end);
             case 8:
-                return before + text.substring(dice.nextInt(text.length() + 1));
+                return before + text.substring(random.nextInt(text.length() + 1));
             default:
                 return before + token() + text.substring(start);
         }
@@ -249,12 +249,12 @@ final class Literals {
 
     /** A value that may turn a comparison round, on the guess that `value` was one side of it. */
     Object toward(Object value, Trace.Comparison comparison) {
-        boolean swaps = dice.percent(30) && !(comparison.right instanceof RegexSampler);
+        boolean swaps = random.percent(30) && !(comparison.right instanceof RegexSampler);
         Object from = swaps ? comparison.right : comparison.left;
         Object to = swaps ? comparison.left : comparison.right;
         if (value instanceof String) {
             String text =
-                    toward((String) value, from, to instanceof RegexSampler ? ((RegexSampler) to).sample(dice) : to);
+                    toward((String) value, from, to instanceof RegexSampler ? ((RegexSampler) to).sample(random) : to);
             return text.length() > MAX_TEXT ? value : text;
         } else if (value instanceof Boolean || !(from instanceof Number)) {
             return vary(value);
@@ -264,30 +264,31 @@ final class Literals {
                 : (Number) (((Number) to).longValue() - ((Number) from).longValue());
         Object moved = add(
                 value,
-                dice.percent(80)
+                random.percent(80)
                         ? gap
                         : gap instanceof Double ? (Number) (-gap.doubleValue()) : (Number) (-gap.longValue()));
-        return add(moved, dice.percent(50) ? 0 : dice.nextBoolean() ? 1 : -1);
+        return add(moved, random.percent(50) ? 0 : random.nextBoolean() ? 1 : -1);
     }
 
     private String toward(String text, Object from, Object to) {
         if (from instanceof String) {
             String old = (String) from;
             String wanted = (String) to;
-            return replace(text, old, dice.percent(50) ? wanted : dice.nextBoolean() ? wanted + old : old + wanted);
+            return replace(text, old, random.percent(50) ? wanted : random.nextBoolean() ? wanted + old : old + wanted);
         }
         long old = ((Number) from).longValue();
-        long wanted = ((Number) to).longValue() + (dice.percent(70) ? 0 : dice.nextBoolean() ? 1 : -1);
-        if (text.contains(Long.toString(old)) && dice.percent(50)) {
+        long wanted = ((Number) to).longValue() + (random.percent(70) ? 0 : random.nextBoolean() ? 1 : -1);
+        if (text.contains(Long.toString(old)) && random.percent(50)) {
             return replace(text, Long.toString(old), Long.toString(wanted));
         } else if (wanted > 8
                 && wanted <= Character.MAX_VALUE
                 && (isEnd(old) || text.indexOf((int) old) >= 0)
-                && dice.percent(85)) {
+                && random.percent(85)) {
             String character = String.valueOf((char) wanted);
             return isEnd(old)
                     ? text + character
-                    : replace(text, String.valueOf((char) old), dice.percent(70) ? character : character + (char) old);
+                    : replace(
+                            text, String.valueOf((char) old), random.percent(70) ? character : character + (char) old);
         }
         long length = text.length() + wanted - old;
         if (length < 0 || length > MAX_TEXT) {
@@ -307,9 +308,9 @@ final class Literals {
 
     /** Replaces one occurrence, or if there is none, inserts. */
     private String replace(String text, String old, String replacement) {
-        int at = text.indexOf(old, dice.nextInt(text.length() + 1));
+        int at = text.indexOf(old, random.nextInt(text.length() + 1));
         at = at < 0 ? text.lastIndexOf(old) : at;
-        int start = at < 0 ? dice.nextInt(text.length() + 1) : at;
+        int start = at < 0 ? random.nextInt(text.length() + 1) : at;
         return text.substring(0, start) + replacement + text.substring(start + (at < 0 ? 0 : old.length()));
     }
 

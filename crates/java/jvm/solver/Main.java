@@ -23,7 +23,7 @@ public final class Main implements Search.Listener {
     private Main(Json project) throws IOException {
         Types.HIDDEN_PACKAGES.addAll(project.list("hidden"));
         CodeMap code = new CodeMap(Paths.get(project.text("main")));
-        World declarations = new World(code, false);
+        ProjectLoader declarations = new ProjectLoader(code, false);
         catalog = new Catalog(code, declarations, new HashSet<>(project.list("stuck")));
         release = project.number("release");
         search = new Search(
@@ -31,8 +31,8 @@ public final class Main implements Search.Listener {
     }
 
     @Override
-    public void found(Finding finding) {
-        Channel.send(new Json().with("found", finding.toJson(release)));
+    public void found(Solution solution) {
+        Channel.send(new Json().with("found", solution.toJson(release)));
     }
 
     @Override
@@ -59,11 +59,11 @@ public final class Main implements Search.Listener {
     }
 
     /** A constructor may have more parameters than its source says, before those. */
-    private Routine find(Json wanted) {
+    private CompiledMethod find(Json wanted) {
         ClassFile file = catalog.code.classes.get(wanted.text("class"));
         List<String> types = wanted.list("parameters");
         for (int extra = 0; file != null && extra <= 1; extra++) {
-            for (Routine method : file.methods()) {
+            for (CompiledMethod method : file.methods()) {
                 List<String> own = method.simpleParameters();
                 if (method.name.equals(wanted.text("name"))
                         && own.size() == types.size() + extra
@@ -86,7 +86,7 @@ public final class Main implements Search.Listener {
                     goal.namedConstants.add(constant);
                 }
             }
-            Routine entry = problem.has("entry") ? find(problem.object("entry")) : null;
+            CompiledMethod entry = problem.has("entry") ? find(problem.object("entry")) : null;
             if (entry != null) {
                 goal.insistOn(entry);
             }

@@ -14,24 +14,24 @@ final class Mutator {
 
     private final Catalog catalog;
     private final Generator generator;
-    private final Dice dice;
+    private final Randomness random;
     /** Of the parent's run: the class of each object, and what was compared. */
     private final Map<Node, Class<?>> classes = new HashMap<>();
 
     private List<Trace.Comparison> comparisons = Collections.emptyList();
     private Trace.Comparison atFocus;
     /** What changes the fields that the branch in focus tests. */
-    private List<Op> movers = Collections.emptyList();
+    private List<Op> changers = Collections.emptyList();
 
-    Mutator(Catalog catalog, Generator generator, Dice dice) {
+    Mutator(Catalog catalog, Generator generator, Randomness random) {
         this.catalog = catalog;
         this.generator = generator;
-        this.dice = dice;
+        this.random = random;
     }
 
     /** Takes note of the run that has just ended. */
-    void observe(Run run, List<Op> moversOfFocus) {
-        movers = moversOfFocus;
+    void observe(Run run, List<Op> changersOfFocus) {
+        changers = changersOfFocus;
         classes.clear();
         run.values.forEach((node, value) -> classes.put(node, value == null ? null : catalog.classOf(value)));
         comparisons = new ArrayList<>(Trace.comparisons);
@@ -49,7 +49,7 @@ final class Mutator {
         generator.start(goal, parent);
         generator.plainness /= 2;
         Program child = parent;
-        for (int tries = 0; tries < 12 && (child == parent || dice.percent(30)); tries++) {
+        for (int tries = 0; tries < 12 && (child == parent || random.percent(30)); tries++) {
             Program changed = keepsCalls && tries < 6 ? varyLiteral(child) : change(child);
             generator.takeSteps();
             child = changed == null ? child : changed;
@@ -58,10 +58,10 @@ final class Mutator {
     }
 
     private Program change(Program program) {
-        if (!movers.isEmpty() && dice.percent(25)) {
-            return move(program, dice.early(movers));
+        if (!changers.isEmpty() && random.percent(25)) {
+            return move(program, random.early(changers));
         }
-        int choice = dice.nextInt(100);
+        int choice = random.nextInt(100);
         return choice < 38
                 ? varyLiteral(program)
                 : choice < 54
@@ -81,7 +81,7 @@ final class Mutator {
                                                                         : choice < 97
                                                                                 ? enter(
                                                                                         program,
-                                                                                        dice.early(generator
+                                                                                        random.early(generator
                                                                                                 .goal
                                                                                                 .entries
                                                                                                 .list))
@@ -102,20 +102,22 @@ final class Mutator {
     }
 
     private Trace.Comparison comparison() {
-        return atFocus != null && dice.percent(30)
+        return atFocus != null && random.percent(30)
                 ? atFocus
-                : dice.percent(45) ? null : dice.nextBoolean() ? dice.early(comparisons) : dice.any(comparisons);
+                : random.percent(45)
+                        ? null
+                        : random.nextBoolean() ? random.early(comparisons) : random.any(comparisons);
     }
 
     private Program varyLiteral(Program program) {
         Trace.Comparison comparison = comparison();
         List<Node> literals =
-                Dice.filtered(program.nodes(), node -> node.value != null && !(node.value instanceof Class));
+                Lists.filtered(program.nodes(), node -> node.value != null && !(node.value instanceof Class));
         Collections.reverse(literals);
-        Node node = comparison == null || dice.percent(40)
+        Node node = comparison == null || random.percent(40)
                 ? null
-                : dice.any(literals, literal -> resembles(literal.value, comparison.left));
-        node = node != null ? node : dice.nextBoolean() ? dice.early(literals) : dice.any(literals);
+                : random.any(literals, literal -> resembles(literal.value, comparison.left));
+        node = node != null ? node : random.nextBoolean() ? random.early(literals) : random.any(literals);
         if (node == null) {
             return null;
         }
@@ -123,7 +125,7 @@ final class Mutator {
                 ? generator.literals.vary(node.value)
                 : generator.literals.toward(node.value, comparison);
         Program changed = program.replace(node, Node.literal(value));
-        if (dice.percent(15)) {
+        if (random.percent(15)) {
             for (Node twin : literals) {
                 changed = twin.value.equals(node.value) ? changed.replace(twin, Node.literal(value)) : changed;
             }
@@ -145,9 +147,9 @@ final class Mutator {
     }
 
     private Node anyCall(Program program) {
-        return program.last().operands.length > 0 && dice.percent(40)
+        return program.last().operands.length > 0 && random.percent(40)
                 ? program.last()
-                : dice.any(program.nodes(), node -> node.operands.length > 0 && node.kind != Node.Kind.BLANK_ARRAY);
+                : random.any(program.nodes(), node -> node.operands.length > 0 && node.kind != Node.Kind.BLANK_ARRAY);
     }
 
     private Program renewOperand(Program program) {
@@ -155,15 +157,15 @@ final class Mutator {
         if (parent == null) {
             return null;
         }
-        int index = dice.nextInt(parent.operands.length);
+        int index = random.nextInt(parent.operands.length);
         Node old = parent.operands[index];
         Node operand;
         if (index == 0 && parent.op != null && parent.op.hasReceiver) {
-            operand = generator.object(dice.percent(70) ? classOf(old) : parent.slot(0), 1);
+            operand = generator.object(random.percent(70) ? classOf(old) : parent.slot(0), 1);
         } else {
             operand = generator.value(parent.slot(index), parent.op == null ? null : parent.op.parameterName(index), 1);
         }
-        if (operand != null && !operand.isNull() && old.kind != Node.Kind.LITERAL && dice.percent(50)) {
+        if (operand != null && !operand.isNull() && old.kind != Node.Kind.LITERAL && random.percent(50)) {
             return replace(program, old, operand);
         }
         return operand == null ? null : replace(program, parent, parent.with(index, operand));
@@ -175,7 +177,7 @@ final class Mutator {
         if (parent == null) {
             return null;
         }
-        int index = dice.nextInt(parent.operands.length);
+        int index = random.nextInt(parent.operands.length);
         Node other = existing(
                 program.nodes().subList(0, program.nodes().indexOf(parent)),
                 parent.slot(index),
@@ -185,7 +187,7 @@ final class Mutator {
 
     private Node existing(List<Node> nodes, Type slot, List<Node> taken) {
         Class<?> wanted = Types.boxed(Types.erase(slot));
-        Node found = dice.any(
+        Node found = random.any(
                 nodes,
                 node -> !node.isNull()
                         && node.type != void.class
@@ -195,24 +197,24 @@ final class Mutator {
     }
 
     private Program resizeArray(Program program) {
-        Node array = dice.any(program.nodes(), node -> node.kind == Node.Kind.ARRAY);
+        Node array = random.any(program.nodes(), node -> node.kind == Node.Kind.ARRAY);
         if (array == null) {
             return null;
         }
         List<Node> elements = new ArrayList<>(Arrays.asList(array.operands));
-        if (!elements.isEmpty() && dice.percent(35)) {
-            elements.remove(dice.nextInt(elements.size()));
+        if (!elements.isEmpty() && random.percent(35)) {
+            elements.remove(random.nextInt(elements.size()));
         } else {
             Trace.Comparison comparison = comparison();
             boolean isLength = comparison != null
                     && comparison.left.equals(elements.size())
                     && (Integer) comparison.right < MAX_ELEMENTS;
             do {
-                Node twin = dice.percent(35) ? dice.any(elements) : null;
+                Node twin = random.percent(35) ? random.any(elements) : null;
                 Node element = twin == null
                         ? generator.value(array.slot(0), null, 1)
                         : Program.of(Collections.emptyList(), twin).copy().last();
-                elements.add(dice.nextBoolean() ? elements.size() : dice.nextInt(elements.size() + 1), element);
+                elements.add(random.nextBoolean() ? elements.size() : random.nextInt(elements.size() + 1), element);
             } while (isLength && elements.size() < (Integer) comparison.right);
         }
         return replace(program, array, array.with(elements.toArray(new Node[0])));
@@ -221,55 +223,55 @@ final class Mutator {
     /** Calls a method that may change one of the objects, or the static state that the guard reads. */
     private Program addCall(Program program) {
         int end = program.steps.size() - 1;
-        Op mover = dice.percent(12)
-                ? dice.any(generator.goal.movers.near(), op -> !op.hasReceiver && op.kind == Op.Kind.METHOD)
+        Op changer = random.percent(12)
+                ? random.any(generator.goal.changers.near(), op -> !op.hasReceiver && op.kind == Op.Kind.METHOD)
                 : null;
-        if (mover != null) {
-            Node call = generator.call(mover, null, null, 1);
-            return program.insert(dice.nextInt(end + 1), Program.of(generator.takeSteps(), call).steps);
+        if (changer != null) {
+            Node call = generator.call(changer, null, null, 1);
+            return program.insert(random.nextInt(end + 1), Program.of(generator.takeSteps(), call).steps);
         }
-        Node subject = dice.any(
+        Node subject = random.any(
                 program.nodes(),
                 node -> node != program.last()
                         && node.op != null
                         && !node.type.isPrimitive()
                         && !node.type.isArray()
                         && !Literals.isLiteral(node.type)
-                        && (!Types.isJdk(classOf(node)) || dice.percent(40)));
+                        && (!Types.isJdk(classOf(node)) || random.percent(40)));
         Op op = subject == null ? null : generator.changer(classOf(subject), subject.isConstant());
         return op == null ? null : addCall(program, op, subject);
     }
 
-    private Program move(Program program, Op mover) {
-        Node subject = dice.any(
+    private Program move(Program program, Op changer) {
+        Node subject = random.any(
                 program.nodes(),
-                node -> mover.hasReceiver
+                node -> changer.hasReceiver
                         && node != program.last()
                         && node.op != null
-                        && mover.owner.isAssignableFrom(classOf(node))
-                        && generator.mayChange(mover, node.isConstant()));
-        return subject == null ? null : addCall(program, mover, subject);
+                        && changer.owner.isAssignableFrom(classOf(node))
+                        && generator.mayChange(changer, node.isConstant()));
+        return subject == null ? null : addCall(program, changer, subject);
     }
 
     private Program addCall(Program program, Op op, Node subject) {
         int end = program.steps.size() - 1;
         Node call = reusing(program, op, subject, 20);
-        if (op.isFluent() && op.type.isAssignableFrom(subject.type) && (subject.isConstant() || dice.percent(75))) {
+        if (op.isFluent() && op.type.isAssignableFrom(subject.type) && (subject.isConstant() || random.percent(75))) {
             return replace(program, subject, call);
         }
         int first = program.stepOf(subject);
-        int at = dice.nextBoolean()
+        int at = random.nextBoolean()
                 ? first + (program.steps.get(first) == subject ? 1 : 0)
-                : dice.nextBoolean() ? end : first + dice.nextInt(end - first + 1);
+                : random.nextBoolean() ? end : first + random.nextInt(end - first + 1);
         return program.insert(at, Program.of(generator.takeSteps(), call).steps);
     }
 
     /** A new call, of whose arguments so many in a hundred are taken from the program. */
     private Node reusing(Program program, Op op, Node receiver, int share) {
-        Node call = generator.call(op, receiver, null, dice.nextInt(2));
+        Node call = generator.call(op, receiver, null, random.nextInt(2));
         List<Node> nodes = program.nodes().subList(0, program.size() - 1);
         for (int i = op.hasReceiver ? 1 : 0; call != null && i < op.parameters.length; i++) {
-            Node known = dice.percent(share) ? existing(nodes, call.slot(i), Arrays.asList(call.operands)) : null;
+            Node known = random.percent(share) ? existing(nodes, call.slot(i), Arrays.asList(call.operands)) : null;
             call = known == null ? call : call.with(i, known);
         }
         return call;
@@ -279,7 +281,7 @@ final class Mutator {
     Node carryOver(Node old, Op op, Node receiver) {
         List<Node> left = new ArrayList<>(Arrays.asList(old.operands));
         if (receiver == null && op.hasReceiver) {
-            receiver = dice.any(left, operand -> !operand.isNull() && op.owner.isAssignableFrom(operand.type));
+            receiver = random.any(left, operand -> !operand.isNull() && op.owner.isAssignableFrom(operand.type));
         }
         Node call = generator.call(op, receiver, null, 1);
         left.remove(receiver);
@@ -288,7 +290,7 @@ final class Mutator {
                 boolean fits = operand.isNull()
                         ? !op.erased[i].isPrimitive()
                         : Types.boxed(op.erased[i]).isAssignableFrom(Types.boxed(operand.type));
-                if (fits && dice.percent(Math.max(85, generator.plainness))) {
+                if (fits && random.percent(Math.max(85, generator.plainness))) {
                     call = call.with(i, operand);
                     left.remove(operand);
                     break;
@@ -299,27 +301,28 @@ final class Mutator {
     }
 
     private Program changeOverload(Program program) {
-        Node old = dice.any(
+        Node old = random.any(
                 program.nodes(),
                 node -> node.op != null && node != program.last() && !node.type.isPrimitive() && !node.type.isArray());
         if (old == null) {
             return null;
         }
         List<Op> others = old.is(Op.Kind.STUB) ? catalog.stubs(old.type) : catalog.makers(old.type);
-        Op op = dice.any(others, other -> other.isUsable(generator.goal.packageName));
+        Op op = random.any(others, other -> other.isUsable(generator.goal.packageName));
         return op == null ? null : replace(program, old, carryOver(old, op, null));
     }
 
     private Program dropCall(Program program) {
-        if (program.steps.size() > 1 && dice.percent(60)) {
-            return program.without(dice.nextInt(program.steps.size() - 1));
+        if (program.steps.size() > 1 && random.percent(60)) {
+            return program.without(random.nextInt(program.steps.size() - 1));
         }
-        Node link = dice.any(program.nodes(), node -> node != program.last() && node.op != null && node.op.isFluent());
+        Node link =
+                random.any(program.nodes(), node -> node != program.last() && node.op != null && node.op.isFluent());
         return link == null ? null : program.replace(link, link.operands[0]);
     }
 
     private Program repeatCall(Program program) {
-        int index = dice.nextInt(program.steps.size());
+        int index = random.nextInt(program.steps.size());
         Node step = program.steps.get(index);
         List<Node> copies = new ArrayList<>();
         do {
@@ -328,12 +331,12 @@ final class Mutator {
                     operands,
                     i -> operands[i].kind == Node.Kind.LITERAL ? Node.literal(operands[i].value) : operands[i]);
             copies.add(step.with(operands));
-        } while (dice.percent(35));
+        } while (random.percent(35));
         return program.insert(index, copies);
     }
 
     /** Ends with a call of an entry: after the last call, or in its place. */
-    Program enter(Program program, Entries.Entry entry) {
+    Program enter(Program program, EntryPoints.Entry entry) {
         if (entry == null) {
             return null;
         }
@@ -350,10 +353,10 @@ final class Mutator {
                 return null;
             }
         }
-        Node call = dice.percent(65) && receiver != last
+        Node call = random.percent(65) && receiver != last
                 ? carryOver(last, entry.op, receiver)
                 : reusing(program, entry.op, receiver, 65);
-        List<Node> steps = new ArrayList<>(lastReturned && dice.percent(40) ? program.steps : program.setUp());
+        List<Node> steps = new ArrayList<>(lastReturned && random.percent(40) ? program.steps : program.setUp());
         steps.addAll(generator.takeSteps());
         return call == null ? null : Program.of(steps, call);
     }
@@ -364,7 +367,7 @@ final class Mutator {
         Class<?> type = classes.get(last);
         Op op = type == null
                 ? null
-                : dice.any(catalog.methods(type), method -> method.isUsable(generator.goal.packageName));
+                : random.any(catalog.methods(type), method -> method.isUsable(generator.goal.packageName));
         Node call = op == null ? null : generator.call(op, last, null, 0);
         return call == null
                 ? null

@@ -44,7 +44,7 @@ final class Op {
 
     final boolean isDeprecated;
     /** Null outside the code under test. */
-    final Routine body;
+    final CompiledMethod body;
 
     final Stub stub;
     private volatile int stalls;
@@ -53,7 +53,7 @@ final class Op {
 
     private String[] names;
 
-    Op(Kind kind, Member member, Class<?> owner, Routine body) {
+    Op(Kind kind, Member member, Class<?> owner, CompiledMethod body) {
         this.member = member;
         this.owner = owner;
         this.body = body;

@@ -39,14 +39,14 @@ final class Run {
     String failedStart;
 
     long work;
-    private final World world;
+    private final ProjectLoader loader;
     private Node current;
 
-    Run(Program whole, World world, int fuel) {
-        this.world = world;
+    Run(Program whole, ProjectLoader loader, int fuel) {
+        this.loader = loader;
         program = whole;
         Trace.reset(fuel);
-        Thread.currentThread().setContextClassLoader(world);
+        Thread.currentThread().setContextClassLoader(loader);
         int done = 0;
         Watchdog.phase++;
         try {
@@ -70,7 +70,7 @@ final class Run {
         Watchdog.phase++;
         String effect = Trace.fileCall == null ? null : Effects.take();
         if (effect != null) {
-            Trace.hazard = effect + " (" + Trace.fileCall + ")";
+            Trace.unsafeCall = effect + " (" + Trace.fileCall + ")";
             Effects.undo();
         }
         isValid &= !Thread.interrupted() & !Trace.isAborted & effect == null;
@@ -108,7 +108,7 @@ final class Run {
                 // As a literal is, for code that compares with ==.
                 return text.length() < 2 ? text.intern() : text;
             }
-            return node.value instanceof Class ? world.own((Class<?>) node.value) : node.value;
+            return node.value instanceof Class ? loader.own((Class<?>) node.value) : node.value;
         }
         Object value = values.get(node);
         if (value == null && !values.containsKey(node)) {
@@ -128,7 +128,7 @@ final class Run {
         if (length > MAX_ARRAY) {
             throw Trace.abort();
         }
-        Object array = Array.newInstance(world.own(node.type.getComponentType()), length);
+        Object array = Array.newInstance(loader.own(node.type.getComponentType()), length);
         for (int i = 0; node.kind == Node.Kind.ARRAY && i < length; i++) {
             Array.set(array, i, operands[i]);
         }
@@ -141,7 +141,7 @@ final class Run {
             throw Trace.abort();
         }
         Watchdog.current = node;
-        Object member = world.member(op);
+        Object member = loader.member(op);
         Object receiver = op.hasReceiver ? operands[0] : null;
         Trace.firstMethod = -1;
         switch (op.kind) {
@@ -154,7 +154,7 @@ final class Run {
                 return ((Method) member)
                         .invoke(receiver, op.hasReceiver ? Arrays.copyOfRange(operands, 1, operands.length) : operands);
             case STUB:
-                return ((Constructor<?>) member).newInstance(op.stub.arguments(operands, world));
+                return ((Constructor<?>) member).newInstance(op.stub.arguments(operands, loader));
             default:
                 return ((Constructor<?>) member).newInstance(operands);
         }

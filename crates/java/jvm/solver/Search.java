@@ -13,7 +13,7 @@ import java.util.function.BooleanSupplier;
 /** Gives each open goal turns at running programs, until it is reached or has stopped coming nearer. */
 final class Search {
     interface Listener {
-        void found(Finding finding);
+        void found(Solution solution);
 
         void failed(Throwable fault);
     }
@@ -25,7 +25,7 @@ final class Search {
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
     /** After so much work the classes are loaded anew, in case a run has spoilt their static state. */
-    private static final long WORLD_LIFE = 24_000_000;
+    private static final long LOADER_LIFE = 24_000_000;
 
     private static final int CHILDREN = 16;
     private static final int MAX_NODES = 80;
@@ -33,8 +33,8 @@ final class Search {
 
     final Archive archive;
     private final Catalog catalog;
-    private final Dice dice;
-    private final Pool pool;
+    private final Randomness random;
+    private final ObjectPool pool;
     private final Generator generator;
     private final Mutator mutator;
     private final Seeds seeds;
@@ -45,21 +45,21 @@ final class Search {
     private final Map<Goal, Program> reached = new LinkedHashMap<>();
 
     private final Map<Goal, Integer> failedReplays = new HashMap<>();
-    private World world;
+    private ProjectLoader loader;
     private long work;
-    private long worldStart;
+    private long loaderStart;
     private boolean wasNovel;
 
-    Search(Catalog catalog, World world, Path tests, long seed, Listener listener) {
+    Search(Catalog catalog, ProjectLoader loader, Path tests, long seed, Listener listener) {
         this.catalog = catalog;
-        this.world = world;
+        this.loader = loader;
         this.listener = listener;
-        dice = new Dice(seed);
-        archive = new Archive(catalog.code.owners.size(), dice);
-        pool = new Pool(catalog, dice);
-        generator = new Generator(catalog, pool, dice);
-        mutator = new Mutator(catalog, generator, dice);
-        seeds = new Seeds(tests, catalog, generator, dice);
+        random = new Randomness(seed);
+        archive = new Archive(catalog.code.owners.size(), random);
+        pool = new ObjectPool(catalog, random);
+        generator = new Generator(catalog, pool, random);
+        mutator = new Mutator(catalog, generator, random);
+        seeds = new Seeds(tests, catalog, generator, random);
     }
 
     Goal goal(int statement) {
@@ -90,8 +90,8 @@ final class Search {
                 continue;
             }
             queue.add(goal);
-            if (work - worldStart > WORLD_LIFE) {
-                renewWorld();
+            if (work - loaderStart > LOADER_LIFE) {
+                renewLoader();
             }
             long startWork = work;
             long startTime = Watchdog.time();
@@ -109,7 +109,7 @@ final class Search {
             if (goal.isOpen && (!hasEntries || isDry(goal, work - startWork, Watchdog.time() - startTime))) {
                 // It stays open, since a run for another goal may yet reach it.
                 queue.removeLast();
-                goal.surrenders++;
+                goal.timesGivenUp++;
             }
         }
     }
@@ -123,13 +123,13 @@ final class Search {
             work += TURN / 4;
             listener.failed(fault);
         } catch (OutOfMemoryError leak) {
-            renewWorld();
+            renewLoader();
         }
     }
 
-    private void renewWorld() {
-        world = world.fresh();
-        worldStart = work;
+    private void renewLoader() {
+        loader = loader.fresh();
+        loaderStart = work;
     }
 
     private boolean isDry(Goal goal, long spentWork, long spentNanos) {
@@ -140,7 +140,7 @@ final class Search {
         goal.idleWork = progress == goal.progress ? goal.idleWork + spentWork : 0;
         goal.idleNanos = progress == goal.progress ? goal.idleNanos + spentNanos : 0;
         goal.progress = progress;
-        int doublings = Math.min(goal.surrenders, 10);
+        int doublings = Math.min(goal.timesGivenUp, 10);
         return goal.idleWork > PATIENCE << doublings || goal.idleNanos > PATIENCE_NANOS << doublings;
     }
 
@@ -148,9 +148,9 @@ final class Search {
         if (goal.seeds == null && goal.turns >= 3) {
             goal.seeds = seeds.of(goal);
         }
-        int edge = goal.turns == 0 || dice.percent(15)
+        int edge = goal.turns == 0 || random.percent(15)
                 ? -1
-                : dice.percent(20) ? neighbouringEdge(goal) : nearestEdge(goal);
+                : random.percent(20) ? neighbouringEdge(goal) : nearestEdge(goal);
         if (goal.seeds != null && !goal.seeds.isEmpty()) {
             explore(goal, goal.seeds.poll());
         } else if (edge >= 0) {
@@ -161,7 +161,7 @@ final class Search {
                 explore(
                         goal,
                         generator.program(
-                                dice.percent(75) ? dice.early(goal.entries.list) : dice.any(goal.entries.list)));
+                                random.percent(75) ? random.early(goal.entries.list) : random.any(goal.entries.list)));
             }
         }
     }
@@ -176,7 +176,7 @@ final class Search {
                 double score = level.getValue()
                         + (archive.isTaken(edge) ? 1 : 0)
                         + Math.log1p(archive.picks(edge))
-                        + 3 * dice.nextDouble();
+                        + 3 * random.nextDouble();
                 best = score < least ? edge : best;
                 least = Math.min(least, score);
             }
@@ -188,8 +188,8 @@ final class Search {
     private int neighbouringEdge(Goal goal) {
         int found = -1;
         for (int tries = 0; tries < 12 && (found < 0 || archive.isTaken(found)); tries++) {
-            Routine method = dice.early(goal.neighbours);
-            int edge = method.edge + dice.nextInt(method.endEdge - method.edge);
+            CompiledMethod method = random.early(goal.neighbours);
+            int edge = method.edge + random.nextInt(method.endEdge - method.edge);
             found = archive.isSeen(edge) ? edge : found;
         }
         return found;
@@ -198,7 +198,7 @@ final class Search {
     /** Tries changes of a program, and goes on from any that comes nearer to an edge. */
     private void climb(Goal goal, int edge, Program parent) {
         float distance = observe(goal, parent, edge);
-        boolean keepsCalls = dice.percent(40);
+        boolean keepsCalls = random.percent(40);
         long end = work + 2 * TURN;
         for (int left = CHILDREN; left > 0 && work < end && !reached.containsKey(goal); left--) {
             Run run = explore(goal, mutator.mutate(goal, parent, keepsCalls));
@@ -209,7 +209,7 @@ final class Search {
             if (own < distance
                     || own == distance
                             && run.work < TURN / 8
-                            && (wasNovel || run.program.size() < parent.size() + 6 && dice.percent(12))) {
+                            && (wasNovel || run.program.size() < parent.size() + 6 && random.percent(12))) {
                 left = own < distance || wasNovel ? CHILDREN : left;
                 parent = run.program;
                 distance = observe(goal, parent, edge);
@@ -219,15 +219,15 @@ final class Search {
 
     private float observe(Goal goal, Program program, int edge) {
         Trace.focus = edge;
-        Run run = execute(program, world);
+        Run run = execute(program, loader);
         Trace.focus = -1;
-        mutator.observe(run, goal.movers.of(edge));
+        mutator.observe(run, goal.changers.of(edge));
         return Trace.distances[edge];
     }
 
-    private Run execute(Program program, World in) {
-        // Loading a world's classes may run long loops outside their initialisers.
-        int fuel = in == world ? Trace.FUEL : 20 * Trace.FUEL;
+    private Run execute(Program program, ProjectLoader in) {
+        // Loading the project's classes may run long loops outside their initialisers.
+        int fuel = in == loader ? Trace.FUEL : 20 * Trace.FUEL;
         Run run = new Run(program, in, fuel);
         if (Trace.readUnordered && !run.statements.isEmpty()) {
             Trace.reverses = true;
@@ -240,7 +240,7 @@ final class Search {
         work += run.work;
         Runtime heap = Runtime.getRuntime();
         if (run.thrown instanceof OutOfMemoryError && heap.totalMemory() - heap.freeMemory() > heap.maxMemory() / 2) {
-            renewWorld();
+            renewLoader();
         }
         return run;
     }
@@ -250,12 +250,12 @@ final class Search {
         if (program == null || program.size() > MAX_NODES) {
             return null;
         }
-        Run run = execute(program, world);
+        Run run = execute(program, loader);
         boolean hasEntered = Trace.hits[goal.places.get(0).method.edge] > 0;
         goal.failedStart = run.failedStart != null ? run.failedStart : goal.failedStart;
-        if (Trace.hazard != null) {
-            goal.hazard = Trace.hazard;
-            goal.hazards += hasEntered ? 1 : 0;
+        if (Trace.unsafeCall != null) {
+            goal.unsafeCall = Trace.unsafeCall;
+            goal.unsafeRuns += hasEntered ? 1 : 0;
         } else if (hasEntered) {
             goal.entered++;
         }
@@ -271,7 +271,7 @@ final class Search {
                 thrower.wasCaught |= !run.restsOnOrder && !run.statements.contains(statement);
                 if (thrower.isMetBy(run)
                         && (thrower.given.isEmpty() || !thrower.given.contains(run.program.shape()))
-                        && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.surrenders) {
+                        && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.timesGivenUp) {
                     reached.putIfAbsent(thrower, run.program);
                 }
             }
@@ -279,17 +279,17 @@ final class Search {
         return run;
     }
 
-    /** Simplifies a find, and reports it if it works from a fresh start, and again after that. */
+    /** Simplifies a solution, and reports it if it works from a fresh start, and again after that. */
     private void finish(Goal goal, Program found) {
         goal.prepare();
-        Run run = new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world), false)
+        Run run = new Shrinker(goal, catalog, generator, mutator, program -> execute(program, loader), false)
                 .shrink(found);
         if (run == null || !repeats(goal, run.program)) {
-            // Earlier runs have left static state behind, on which the find may rest.
-            renewWorld();
+            // Earlier runs have left static state behind, on which the solution may rest.
+            renewLoader();
             run = !repeats(goal, found)
                     ? null
-                    : new Shrinker(goal, catalog, generator, mutator, program -> execute(program, world.fresh()), true)
+                    : new Shrinker(goal, catalog, generator, mutator, program -> execute(program, loader.fresh()), true)
                             .shrink(found);
             run = run != null && repeats(goal, run.program) ? run : null;
         }
@@ -302,7 +302,7 @@ final class Search {
         failedReplays.merge(goal, 1, Integer::sum);
         generator.start(goal, null);
         generator.plainness = 100;
-        listener.found(new Finding(goal, run, catalog, generator, world, program -> execute(program, world)));
+        listener.found(new Solution(goal, run, catalog, generator, loader, program -> execute(program, loader)));
         failedReplays.remove(goal);
         goal.isOpen = false;
         // If it is asked again, this was refused, and dates of the other kind may do better.
@@ -312,7 +312,7 @@ final class Search {
     }
 
     private boolean repeats(Goal goal, Program program) {
-        World fresh = world.fresh();
+        ProjectLoader fresh = loader.fresh();
         List<Class<?>> thrown = new ArrayList<>();
         for (int i = 0; i < 3; i++) {
             Run run = execute(program, fresh);

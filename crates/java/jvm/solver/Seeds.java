@@ -27,7 +27,7 @@ final class Seeds {
     private final Path folder;
     private final Catalog catalog;
     private final Generator generator;
-    private final Dice dice;
+    private final Randomness random;
     private Map<String, ClassFile> tests;
     /** For each test class, the classes that it uses, and their members. */
     private final Map<ClassFile, Set<String>> uses = new LinkedHashMap<>();
@@ -35,11 +35,11 @@ final class Seeds {
     private final Map<ClassFile, List<Program>> programs = new HashMap<>();
     private final Set<Program> handedOut = new HashSet<>();
 
-    Seeds(Path folder, Catalog catalog, Generator generator, Dice dice) {
+    Seeds(Path folder, Catalog catalog, Generator generator, Randomness random) {
         this.folder = folder;
         this.catalog = catalog;
         this.generator = generator;
-        this.dice = dice;
+        this.random = random;
     }
 
     private void index() {
@@ -61,7 +61,7 @@ final class Seeds {
     private double relevance(ClassFile test, Goal goal) {
         String subject = TEST_NAME.matcher(test.name).replaceAll("");
         double score = 0;
-        for (Map.Entry<Routine, Integer> near : goal.entries.depths.entrySet()) {
+        for (Map.Entry<CompiledMethod, Integer> near : goal.entries.depths.entrySet()) {
             String owner = near.getKey().file.name;
             String simple = owner.substring(owner.lastIndexOf('.') + 1).split("\\$", 2)[0];
             Set<String> own = uses.get(test);
@@ -111,7 +111,7 @@ final class Seeds {
             }
         }
         List<Program> kept = new ArrayList<>();
-        byOperation.values().forEach(seeds -> Collections.shuffle(seeds, dice));
+        byOperation.values().forEach(seeds -> Collections.shuffle(seeds, random));
         for (int rank = 0; rank < PER_OPERATION; rank++) {
             for (List<Program> seeds : byOperation.values()) {
                 kept.addAll(seeds.subList(Math.min(rank, seeds.size()), Math.min(rank + 1, seeds.size())));

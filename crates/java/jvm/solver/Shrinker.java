@@ -54,9 +54,9 @@ final class Shrinker {
         }
         mutator.forget();
         simplify();
-        List<Entries.Entry> entries = new ArrayList<>(goal.entries.list);
+        List<EntryPoints.Entry> entries = new ArrayList<>(goal.entries.list);
         entries.sort(Comparator.comparingInt(entry -> Cost.of(entry, goal)));
-        for (Entries.Entry entry : entries.subList(0, Math.min(ENTRIES_TRIED, entries.size()))) {
+        for (EntryPoints.Entry entry : entries.subList(0, Math.min(ENTRIES_TRIED, entries.size()))) {
             for (int tries = 0, reached = 0;
                     tries < TRIES_PER_ENTRY && reached < 2 && Cost.of(entry, goal) + 8 < cost;
                     tries++) {
@@ -70,7 +70,7 @@ final class Shrinker {
                         : 0;
             }
         }
-        return new Polisher(goal, runner, best).polish();
+        return new ReadableLiterals(goal, runner, best).apply();
     }
 
     /** Simplifies another way to the throw, and keeps the better. False if it is none. */
@@ -141,7 +141,7 @@ final class Shrinker {
 
     /** Tries the entries of the same name on the same receiver. */
     private void simplifyLastCall() {
-        for (Entries.Entry entry : goal.entries.list) {
+        for (EntryPoints.Entry entry : goal.entries.list) {
             Node last = best.program.last();
             if (entry.op != last.op
                     && entry.op.name().equals(last.op.name())
@@ -155,7 +155,7 @@ final class Shrinker {
 
     /** For strings that have to agree, as an option's name does with the argument that uses it. */
     private void simplifyLetters() {
-        List<Node> strings = Dice.filtered(
+        List<Node> strings = Lists.filtered(
                 best.program.nodes(), node -> node.value instanceof String && Cost.ofLiteral(node.value) > 0);
         if (strings.size() < 2) {
             return;
@@ -301,7 +301,7 @@ final class Shrinker {
             }
         }
         if (old.op != null && old.op.hasReceiver) {
-            sources.add(Dice.filtered(
+            sources.add(Lists.filtered(
                     catalog.methods(old.op.owner),
                     op -> op != old.op && op.name().equals(old.op.name())));
         }
@@ -318,7 +318,7 @@ final class Shrinker {
 
     /** For a value that has to be the same in two places. */
     private boolean simplifyTogether(Object value) {
-        List<Node> twins = Dice.filtered(best.program.nodes(), node -> value.equals(node.value));
+        List<Node> twins = Lists.filtered(best.program.nodes(), node -> value.equals(node.value));
         return twins.size() > 1
                 && Literals.simpler(value).stream().limit(4).anyMatch(plainer -> {
                     Program program = best.program;

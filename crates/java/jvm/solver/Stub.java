@@ -113,7 +113,7 @@ final class Stub {
         List<Class<?>> ancestors = new ArrayList<>(Types.ancestors(type));
         ancestors.add(type.isInterface() ? 0 : ancestors.size(), Object.class);
         for (Class<?> ancestor : ancestors) {
-            for (Method method : Catalog.sorted(ancestor.getDeclaredMethods())) {
+            for (Method method : Lists.sorted(ancestor.getDeclaredMethods())) {
                 boolean isInherited =
                         !Modifier.isStatic(method.getModifiers()) && !Modifier.isPrivate(method.getModifiers());
                 if (isInherited && (!type.isInterface() || Modifier.isPublic(method.getModifiers()))) {
@@ -172,7 +172,7 @@ final class Stub {
     }
 
     /** For the constructor that `StubClass` defines. */
-    Object[] arguments(Object[] operands, World world) {
+    Object[] arguments(Object[] operands, ProjectLoader loader) {
         int given = constructor.getParameterCount();
         Object[] results = new Object[methods.size()];
         for (int i = 0, next = given; i < results.length; i++) {
@@ -187,16 +187,16 @@ final class Stub {
             Trace.step();
             return failures.get(method) == null
                     ? results[method]
-                    : Stub.<RuntimeException>raise(failures.get(method), world);
+                    : Stub.<RuntimeException>raise(failures.get(method), loader);
         };
         return arguments;
     }
 
     @SuppressWarnings("unchecked")
-    private static <T extends Throwable> Object raise(Class<?> kind, World world) throws T {
+    private static <T extends Throwable> Object raise(Class<?> kind, ProjectLoader loader) throws T {
         Object exception;
         try {
-            Constructor<?> maker = maker(world.own(kind));
+            Constructor<?> maker = maker(loader.own(kind));
             exception = maker.getParameterCount() == 0 ? maker.newInstance() : maker.newInstance("failed");
         } catch (ReflectiveOperationException unusable) {
             throw Trace.abort();

@@ -16,7 +16,7 @@ final class StubClass {
     private StubClass() {}
 
     /** Defines a subclass whose constructor takes one more argument: the function that its methods ask. */
-    static Constructor<?> define(Stub stub, World world) {
+    static Constructor<?> define(Stub stub, ProjectLoader loader) {
         String name = (Types.isUnderTest(stub.type) ? "" : "stubs.") + stub.type.getName() + "$Stub" + stub.number;
         Type self = Type.getObjectType(name.replace('.', '/'));
         Type parent = Type.getType(stub.constructor.getDeclaringClass());
@@ -50,6 +50,6 @@ final class StubClass {
             code.returnValue();
             code.endMethod();
         }
-        return world.define(name, writer.toByteArray()).getConstructors()[0];
+        return loader.define(name, writer.toByteArray()).getConstructors()[0];
     }
 }

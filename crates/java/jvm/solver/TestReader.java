@@ -49,20 +49,20 @@ final class TestReader {
     /** A program for each test of the class, inherited ones included. */
     static List<Program> read(
             ClassFile test, Map<String, ClassFile> tests, Catalog catalog, Generator generator, Goal goal) {
-        List<Routine> methods = new ArrayList<>();
+        List<CompiledMethod> methods = new ArrayList<>();
         for (ClassFile file = test; file != null; file = tests.get(file.superName)) {
             methods.addAll(0, file.methods());
         }
         generator.start(goal, null);
         generator.plainness = 100;
         TestReader setUp = new TestReader(test, tests, catalog, generator);
-        methods.stream().filter(Routine::isInitializer).forEach(setUp::start);
-        test.methods().stream().filter(Routine::isConstructor).limit(1).forEach(setUp::start);
+        methods.stream().filter(CompiledMethod::isInitializer).forEach(setUp::start);
+        test.methods().stream().filter(CompiledMethod::isConstructor).limit(1).forEach(setUp::start);
         methods.stream()
                 .filter(method -> method.annotation.startsWith("Before") || method.name.equals("setUp"))
                 .forEach(setUp::start);
         List<Program> programs = new ArrayList<>();
-        for (Routine method : methods) {
+        for (CompiledMethod method : methods) {
             if (method.annotation.endsWith("Test") || method.name.startsWith("test")) {
                 TestReader reader = new TestReader(test, tests, catalog, generator);
                 reader.fields.putAll(setUp.fields);
@@ -74,7 +74,7 @@ final class TestReader {
         return programs;
     }
 
-    private void start(Routine method) {
+    private void start(CompiledMethod method) {
         instructionsLeft = MAX_INSTRUCTIONS;
         follow(method, new ArrayList<>(), 0);
     }
@@ -92,7 +92,7 @@ final class TestReader {
     }
 
     /** Gives what the method returns first. */
-    private Cell follow(Routine method, List<Cell> arguments, int depth) {
+    private Cell follow(CompiledMethod method, List<Cell> arguments, int depth) {
         Map<Integer, Cell> locals = new HashMap<>();
         for (int i = 0; i < arguments.size(); i++) {
             locals.put(method.localOf(i), arguments.get(i));
@@ -200,7 +200,7 @@ final class TestReader {
         array.node = at >= 0 && at < old.operands.length ? old.with(at, fitted(element, type)) : old;
     }
 
-    private Routine helper(String owner, String signature) {
+    private CompiledMethod helper(String owner, String signature) {
         for (ClassFile file = tests.get(owner); file != null; file = tests.get(file.superName)) {
             if (file.method(signature) != null) {
                 return file.method(signature);
@@ -216,7 +216,7 @@ final class TestReader {
         Reference body = instruction.callee;
         Cell result = new Cell(null);
         if (body != null && tests.containsKey(body.owner)) {
-            Routine own = instruction.opcode == INVOKEVIRTUAL ? helper(test.name, body.signature()) : null;
+            CompiledMethod own = instruction.opcode == INVOKEVIRTUAL ? helper(test.name, body.signature()) : null;
             own = own != null ? own : helper(body.owner, body.signature());
             Cell returned = own == null || depth >= MAX_DEPTH ? result : follow(own, operands, depth + 1);
             result = instruction.isCall() ? returned : result;

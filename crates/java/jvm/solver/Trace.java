@@ -54,7 +54,7 @@ public final class Trace {
     static int initializers;
 
     /** What the run did, or was about to do, that no test may. */
-    static String hazard;
+    static String unsafeCall;
     /** Its last call on a file that was let through, for {@link Effects} to judge. */
     static String fileCall;
     /** The last variable that an initialiser asked for in vain. */
@@ -105,7 +105,7 @@ public final class Trace {
         fuel = allowance;
         isAborted = madeTemporary = namesPaths = readUnordered = false;
         initializers = 0;
-        hazard = fileCall = unsetVariable = null;
+        unsafeCall = fileCall = unsetVariable = null;
         atFocus = null;
         thrown.clear();
         throwers.clear();
@@ -326,7 +326,7 @@ public final class Trace {
         return reverses && initializers == 0 ? new LinkedHashSet<>(elements) : receiver;
     }
 
-    /** What `hazard` is to be given for a call. */
+    /** What `unsafeCall` is to be given for a call. */
     static synchronized int numberOf(Reference call) {
         if (!CALLS.contains(call.spelling())) {
             CALLS.add(call.spelling());
@@ -334,15 +334,17 @@ public final class Trace {
         return CALLS.indexOf(call.spelling());
     }
 
-    public static void hazard(int ordinal, int call) {
-        Hazard met = Hazard.values()[ordinal];
+    public static void unsafeCall(int ordinal, int call) {
+        UnsafeCall met = UnsafeCall.values()[ordinal];
         madeTemporary |= CALLS.get(call).contains(".createTemp");
-        boolean isJudged = met == Hazard.WRITE || met == Hazard.DATABASE || met == Hazard.REMOVE && madeTemporary;
-        boolean usesFile = !namesPaths && (met == Hazard.READ || isJudged && Effects.ARE_SEEN);
-        if (initializers > 0 && met != Hazard.EXIT || met == Hazard.THREAD && Thread.activeCount() < MAX_THREADS) {
+        boolean isJudged =
+                met == UnsafeCall.WRITE || met == UnsafeCall.DATABASE || met == UnsafeCall.REMOVE && madeTemporary;
+        boolean usesFile = !namesPaths && (met == UnsafeCall.READ || isJudged && Effects.ARE_SEEN);
+        if (initializers > 0 && met != UnsafeCall.EXIT
+                || met == UnsafeCall.THREAD && Thread.activeCount() < MAX_THREADS) {
             return;
         } else if (!usesFile) {
-            hazard = met.description + " (" + CALLS.get(call) + ")";
+            unsafeCall = met.description + " (" + CALLS.get(call) + ")";
             throw abort();
         } else if (fileCall == null) {
             // Those so far are of earlier runs, and of the search itself.

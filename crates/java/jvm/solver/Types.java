@@ -98,7 +98,7 @@ final class Types {
     }
 
     static boolean isUnderTest(Class<?> type) {
-        return type.getClassLoader() instanceof World;
+        return type.getClassLoader() instanceof ProjectLoader;
     }
 
     static String packageOf(Class<?> type) {

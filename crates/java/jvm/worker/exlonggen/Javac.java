@@ -63,7 +63,7 @@ final class Javac {
         InMemory files = managers.get(key);
         files.classes = result.classes;
         run(files, options, Arrays.asList(new Source(request.text("path"), request.text("source"))), result);
-        result.classes.replaceAll((name, bytes) -> Catches.watch(bytes, false));
+        result.classes.replaceAll((name, bytes) -> CatchProbes.watch(bytes, false));
         return result;
     }
 

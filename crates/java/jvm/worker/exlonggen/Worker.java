@@ -53,12 +53,12 @@ public final class Worker {
                 Modules.listHidden(request.text("descriptor"), request.list("class_path"), request.text("output"));
                 break;
             case "watch":
-                Catches.watchFolders(request.list("folders"));
-                Catches.watchAssertions(request.list("class_path"), new File(request.text("output")));
+                CatchProbes.watchFolders(request.list("folders"));
+                CatchProbes.watchAssertions(request.list("class_path"), new File(request.text("output")));
                 Channel.send(new Json().with("errors", Collections.emptyList()));
                 break;
             case "trial":
-                Channel.send(new Trial(project.with(candidate), request).run());
+                Channel.send(new SingleTest(project.with(candidate), request).run());
                 break;
             case "suite":
                 new Suite(project, request).run();

@@ -14,14 +14,14 @@ use super::{Module, Report};
 
 const EXTENSION: [(&str, &str); 12] = [
     ("exlonggen/MavenSpy.java", include_str!("../../../jvm/worker/maven/exlonggen/MavenSpy.java")),
-    ("exlonggen/Describing.java", include_str!("../../../jvm/worker/maven/exlonggen/Describing.java")),
-    ("exlonggen/Description.java", include_str!("../../../jvm/worker/maven/exlonggen/Description.java")),
-    ("exlonggen/Goals.java", include_str!("../../../jvm/worker/maven/exlonggen/Goals.java")),
+    ("exlonggen/DescribeTask.java", include_str!("../../../jvm/worker/maven/exlonggen/DescribeTask.java")),
+    ("exlonggen/ModuleDescription.java", include_str!("../../../jvm/worker/maven/exlonggen/ModuleDescription.java")),
+    ("exlonggen/PluginGoals.java", include_str!("../../../jvm/worker/maven/exlonggen/PluginGoals.java")),
     ("exlonggen/MavenModule.java", include_str!("../../../jvm/worker/maven/exlonggen/MavenModule.java")),
-    ("exlonggen/Reflected.java", include_str!("../../../jvm/worker/maven/exlonggen/Reflected.java")),
+    ("exlonggen/MavenObject.java", include_str!("../../../jvm/worker/maven/exlonggen/MavenObject.java")),
     ("exlonggen/SurefireFilters.java", include_str!("../../../jvm/worker/maven/exlonggen/SurefireFilters.java")),
     ("exlonggen/SurefireRun.java", include_str!("../../../jvm/worker/maven/exlonggen/SurefireRun.java")),
-    ("exlonggen/Verifying.java", include_str!("../../../jvm/worker/maven/exlonggen/Verifying.java")),
+    ("exlonggen/VerifyTask.java", include_str!("../../../jvm/worker/maven/exlonggen/VerifyTask.java")),
     ("exlonggen/Json.java", include_str!("../../../jvm/worker/exlonggen/Json.java")),
     ("META-INF/plexus/components.xml", include_str!("../../../jvm/worker/maven/components.xml")),
     (

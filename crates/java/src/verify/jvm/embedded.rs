@@ -30,15 +30,15 @@ macro_rules! jars {
 type Sources = &'static [(&'static str, &'static str)];
 
 const WORKER: Sources = sources!("worker/exlonggen" as "exlonggen":
-    Agent Bytecode Catches Channel Framework Globals Hooks Javac Json Modules Probe ProjectClasses Redirects Suite
-    Surroundings Throwables Trial Worker);
+    Agent Bytecode CatchProbes Channel Framework Globals Hooks Javac Json Modules Probe ProjectClasses Redirects
+    SingleTest Suite Surroundings Throwables Worker);
 /// Each compiles only with its framework.
 pub(super) const ADAPTERS: Sources = sources!("worker/frameworks/exlonggen" as "exlonggen": Junit4 Junit5 Testng);
 const SOLVER: Sources = sources!("solver" as "exlonggen/solver":
-    Archive CallPrinter Catalog ClassFile CodeMap Cost Dates Dice Effects Entries Finding Generator Goal Hazard Hints
-    Initializers Instruction Instrumenter JavaText Jdk Literals MachineCalls Main Movers Mutator Node Op Overloads
-    Polisher Pool Printer Program Reference RegexSampler Routine Run Search Seeds Shrinker Stub StubClass StubPrinter
-    TestReader Trace Types Watchdog World);
+    Archive CallPrinter Catalog ClassFile CodeMap CompiledMethod Cost Dates Effects EntryPoints EnvironmentCalls
+    Generator Goal Hints Initializers Instruction Instrumenter JavaText Jdk Lists Literals Main Mutator Node ObjectPool
+    Op Overloads Printer Program ProjectLoader Randomness ReadableLiterals Reference RegexSampler Run Search Seeds
+    Shrinker Solution StateChangers Stub StubClass StubPrinter TestReader Trace Types UnsafeCall Watchdog);
 const RELOCATOR: Sources = sources!("relocator" as "exlonggen": Relocator);
 
 const ASM: &[(&str, &[u8])] = jars!("9.11.1": "asm" "asm-tree" "asm-commons");

@@ -9,10 +9,10 @@ import java.util.regex.Pattern;
 class MavenModule {
     private static final Pattern PROPERTY = Pattern.compile("[$@]\\{([^}]+)\\}");
 
-    final Reflected session;
-    final Reflected project;
+    final MavenObject session;
+    final MavenObject project;
 
-    MavenModule(Reflected session, Reflected project) {
+    MavenModule(MavenObject session, MavenObject project) {
         this.session = session;
         this.project = project;
     }
@@ -22,21 +22,21 @@ class MavenModule {
     }
 
     /** The value of an element of a plugin's configuration, else its default; null if both are empty. */
-    String setting(Reflected settings, String name) throws ReflectiveOperationException {
-        Reflected element = settings.call("getChild", name);
+    String setting(MavenObject settings, String name) throws ReflectiveOperationException {
+        MavenObject element = settings.call("getChild", name);
         String value = expand(element.call("getValue").text());
         return value != null ? value : expand(element.call("getAttribute", "default-value").text());
     }
 
     /** For a parameter that a property of the same name may set. */
-    String settingOrProperty(Reflected settings, String name) throws ReflectiveOperationException {
+    String settingOrProperty(MavenObject settings, String name) throws ReflectiveOperationException {
         String value = setting(settings, name);
         return value != null ? value : expand("${" + name + "}");
     }
 
-    List<String> children(Reflected settings, String name) throws ReflectiveOperationException {
+    List<String> children(MavenObject settings, String name) throws ReflectiveOperationException {
         List<String> values = new ArrayList<>();
-        for (Reflected child : settings.call("getChild", name).call("getChildren").items()) {
+        for (MavenObject child : settings.call("getChild", name).call("getChildren").items()) {
             values.add(expand(child.call("getValue").text()));
         }
         values.removeIf(value -> value == null);
@@ -44,9 +44,9 @@ class MavenModule {
     }
 
     /** Each as {@code name=value}. */
-    List<String> pairs(Reflected settings, String name) throws ReflectiveOperationException {
+    List<String> pairs(MavenObject settings, String name) throws ReflectiveOperationException {
         List<String> pairs = new ArrayList<>();
-        for (Reflected child : settings.call("getChild", name).call("getChildren").items()) {
+        for (MavenObject child : settings.call("getChild", name).call("getChildren").items()) {
             String value = expand(child.call("getValue").text());
             pairs.add(child.call("getName").text() + "=" + (value == null ? "" : value));
         }

@@ -10,7 +10,7 @@ import org.apache.maven.eventspy.EventSpy;
 public final class MavenSpy implements EventSpy {
     /** What is done with Maven's events. */
     interface Task {
-        void onEvent(String type, Reflected event) throws ReflectiveOperationException, IOException;
+        void onEvent(String type, MavenObject event) throws ReflectiveOperationException, IOException;
 
         Json answer();
     }
@@ -25,8 +25,9 @@ public final class MavenSpy implements EventSpy {
     public void init(Context context) throws IOException, ReflectiveOperationException {
         String request = System.getenv("EXLONG_GEN_REQUEST");
         task = request == null
-                ? new Describing(new Reflected(context).call("getData").call("get", "plexus"))
-                : new Verifying(Json.parse(new String(Files.readAllBytes(Paths.get(request)), StandardCharsets.UTF_8)));
+                ? new DescribeTask(new MavenObject(context).call("getData").call("get", "plexus"))
+                : new VerifyTask(
+                        Json.parse(new String(Files.readAllBytes(Paths.get(request)), StandardCharsets.UTF_8)));
     }
 
     @Override
@@ -39,11 +40,11 @@ public final class MavenSpy implements EventSpy {
 
     private synchronized void onExecutionEvent(Object anything) {
         try {
-            Reflected event = new Reflected(anything);
+            MavenObject event = new MavenObject(anything);
             task.onEvent(event.call("getType").text(), event);
         } catch (ReflectiveOperationException | IOException | RuntimeException problem) {
             fault = String.valueOf(problem.getCause() == null ? problem : problem.getCause());
-            if (task instanceof Verifying) {
+            if (task instanceof VerifyTask) {
                 // Maven would go on, and start tests that are not contained.
                 close();
                 Runtime.getRuntime().halt(1);

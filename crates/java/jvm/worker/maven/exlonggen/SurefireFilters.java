@@ -11,11 +11,11 @@ final class SurefireFilters {
             Arrays.asList("**/Test*.java", "**/*Test.java", "**/*Tests.java", "**/*TestCase.java");
 
     private final MavenModule module;
-    private final Reflected plugin;
-    private final Reflected settings;
+    private final MavenObject plugin;
+    private final MavenObject settings;
     private final List<String> remedies = new ArrayList<>();
 
-    SurefireFilters(MavenModule module, Reflected plugin, Reflected settings) {
+    SurefireFilters(MavenModule module, MavenObject plugin, MavenObject settings) {
         this.module = module;
         this.plugin = plugin;
         this.settings = settings;
@@ -84,7 +84,7 @@ final class SurefireFilters {
     private Json idleFrameworks(Map<String, String> libraries) throws ReflectiveOperationException {
         Json idle = new Json();
         List<String> own = new ArrayList<>();
-        for (Reflected dependency : plugin.call("getDependencies").items()) {
+        for (MavenObject dependency : plugin.call("getDependencies").items()) {
             own.add(dependency.call("getArtifactId").text());
         }
         String version = String.valueOf(plugin.call("getVersion").text());

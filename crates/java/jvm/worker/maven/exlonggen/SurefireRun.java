@@ -15,11 +15,11 @@ final class SurefireRun {
     private static final String NODE = "org.codehaus.plexus.util.xml.Xpp3Dom";
 
     private final MavenModule module;
-    private final Reflected mojo;
+    private final MavenObject mojo;
     private final Json request;
-    private final Reflected settings;
+    private final MavenObject settings;
 
-    SurefireRun(MavenModule module, Reflected mojo, Json request) throws ReflectiveOperationException {
+    SurefireRun(MavenModule module, MavenObject mojo, Json request) throws ReflectiveOperationException {
         this.module = module;
         this.mojo = mojo;
         this.request = request;
@@ -46,7 +46,7 @@ final class SurefireRun {
 
     /** By more excludes, since {@code -Dtest} would take the place of the build's own filters. */
     private void narrowTo(List<String> classes) throws ReflectiveOperationException, IOException {
-        Reflected excludes = parameter("excludes");
+        MavenObject excludes = parameter("excludes");
         if (excludes.call("getChildren").items().isEmpty()) {
             String own = module.expand(excludes.call("getValue").text());
             excludes.call("setValue", (Object) null);
@@ -82,15 +82,15 @@ final class SurefireRun {
         if (String.valueOf(module.setting(settings, "forkMode")).matches("never|none")) {
             set("forkMode", "once");
         }
-        Reflected line = parameter("argLine");
+        MavenObject line = parameter("argLine");
         String own = module.expand(line.call("getValue").text()) == null ? "" : line.call("getValue").text();
         for (String flag : request.object("flags").<String>list(module.folder())) {
             own += " \"" + flag + "\"";
         }
         line.call("setValue", own);
 
-        Reflected variables = parameter("environmentVariables");
-        Reflected excluded = parameter("excludedEnvironmentVariables");
+        MavenObject variables = parameter("environmentVariables");
+        MavenObject excluded = parameter("excludedEnvironmentVariables");
         for (String name : request.<String>list("private_names")) {
             if (variables.call("getChild", name).value != null) {
                 continue;
@@ -104,7 +104,7 @@ final class SurefireRun {
         }
         for (String pair : request.<String>list("environment")) {
             String[] parts = pair.split("=", 2);
-            Reflected present = variables.call("getChild", parts[0]);
+            MavenObject present = variables.call("getChild", parts[0]);
             if (present.value == null) {
                 add(variables, parts[0], parts[1]);
             } else {
@@ -114,7 +114,7 @@ final class SurefireRun {
     }
 
     /** Takes out what the build has copied from a place that tests must not see. */
-    private void scrub(Reflected element) throws ReflectiveOperationException {
+    private void scrub(MavenObject element) throws ReflectiveOperationException {
         String value = element.call("getValue").text();
         for (String secret : request.<String>list("private_values")) {
             if (value != null && value.contains(secret)) {
@@ -122,13 +122,13 @@ final class SurefireRun {
                 element.call("setValue", value);
             }
         }
-        for (Reflected child : element.call("getChildren").items()) {
+        for (MavenObject child : element.call("getChildren").items()) {
             scrub(child);
         }
     }
 
     /** It holds null if this version of Surefire has no such parameter. */
-    private Reflected parameter(String name) throws ReflectiveOperationException {
+    private MavenObject parameter(String name) throws ReflectiveOperationException {
         boolean isKnown = mojo.call("getMojoDescriptor").call("getParameterMap").call("get", name).value != null;
         if (isKnown && settings.call("getChild", name).value == null) {
             add(settings, name, null);
@@ -141,7 +141,7 @@ final class SurefireRun {
     }
 
     private void remove(String name) throws ReflectiveOperationException {
-        List<Reflected> children = settings.call("getChildren").items();
+        List<MavenObject> children = settings.call("getChildren").items();
         for (int at = children.size() - 1; at >= 0; at--) {
             if (children.get(at).call("getName").text().equals(name)) {
                 settings.call("removeChild", at);
@@ -149,8 +149,8 @@ final class SurefireRun {
         }
     }
 
-    private void add(Reflected parent, String name, String value) throws ReflectiveOperationException {
-        Reflected child = settings.make(NODE, name);
+    private void add(MavenObject parent, String name, String value) throws ReflectiveOperationException {
+        MavenObject child = settings.make(NODE, name);
         child.call("setValue", value);
         parent.call("addChild", child.value);
     }

@@ -1,15 +1,14 @@
 package exlonggen.solver;
 
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
 import java.util.function.Predicate;
 
-/** The search's one source of chance. */
-final class Dice extends Random {
+/** The search's one source of random choices. */
+final class Randomness extends Random {
     private static final long serialVersionUID = 1;
 
-    Dice(long seed) {
+    Randomness(long seed) {
         super(seed);
     }
 
@@ -29,17 +28,11 @@ final class Dice extends Random {
                 return choice;
             }
         }
-        return any(filtered(choices, test));
+        return any(Lists.filtered(choices, test));
     }
 
     /** The earlier, the likelier. */
     <T> T early(List<T> choices) {
         return choices.isEmpty() ? null : choices.get((int) Math.pow(choices.size() + 1, nextDouble()) - 1);
-    }
-
-    static <T> List<T> filtered(List<T> choices, Predicate<T> test) {
-        List<T> kept = new ArrayList<>(choices);
-        kept.removeIf(test.negate());
-        return kept;
     }
 }

@@ -16,7 +16,7 @@ import org.objectweb.asm.tree.MethodNode;
 import org.objectweb.asm.tree.TryCatchBlockNode;
 
 /** A method or a constructor in a class file. */
-final class Routine {
+final class CompiledMethod {
     /** A row of the exception table, with indices of instructions. */
     static final class Handler {
         final int start;
@@ -51,7 +51,7 @@ final class Routine {
     /** By the number of its local. */
     private final Map<Integer, String> parameterNames = new HashMap<>();
 
-    Routine(ClassFile file, MethodNode node) {
+    CompiledMethod(ClassFile file, MethodNode node) {
         this.file = file;
         access = node.access;
         name = node.name;
@@ -86,7 +86,7 @@ final class Routine {
     /** The simple name of each parameter's type. */
     List<String> simpleParameters() {
         return Arrays.stream(Type.getArgumentTypes(descriptor))
-                .map(Routine::simpleName)
+                .map(CompiledMethod::simpleName)
                 .collect(Collectors.toList());
     }
 

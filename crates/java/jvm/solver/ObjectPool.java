@@ -7,19 +7,19 @@ import java.util.List;
 import java.util.Map;
 
 /** Ways to make objects that are known to work, by the class that the object turned out to have. */
-final class Pool {
+final class ObjectPool {
     private static final int PER_CLASS = 32;
     private static final int MAX_NODES = 30;
 
     private final Catalog catalog;
-    private final Dice dice;
+    private final Randomness random;
     private final Map<Class<?>, List<Program>> recipes = new LinkedHashMap<>();
     /** The classes that have recipes, under each of their ancestors. */
     private final Map<Class<?>, List<Class<?>>> kinds = new HashMap<>();
 
-    Pool(Catalog catalog, Dice dice) {
+    ObjectPool(Catalog catalog, Randomness random) {
         this.catalog = catalog;
-        this.dice = dice;
+        this.random = random;
     }
 
     /** Keeps the objects of a run that did something new, and those of a class that is still rare. */
@@ -50,7 +50,7 @@ final class Pool {
             if (known.size() < PER_CLASS) {
                 known.add(recipe);
             } else {
-                known.set(2 + dice.nextInt(PER_CLASS - 2), recipe);
+                known.set(2 + random.nextInt(PER_CLASS - 2), recipe);
             }
         }
     }
@@ -61,7 +61,8 @@ final class Pool {
         if (known == null) {
             return null;
         }
-        Program recipe = dice.any(recipes.get(recipes.containsKey(type) && dice.percent(50) ? type : dice.any(known)));
+        Program recipe =
+                random.any(recipes.get(recipes.containsKey(type) && random.percent(50) ? type : random.any(known)));
         return Types.allows(recipe.home(), packageName) ? recipe.copy() : null;
     }
 }

@@ -10,7 +10,7 @@ import java.util.Map;
 import java.util.Set;
 
 /** The operations that change the fields on which one goal depends. */
-final class Movers {
+final class StateChangers {
     private static final int METHODS_READ = 12;
     /** How many instructions before a branch or a store are taken to give its value. */
     private static final int WINDOW = 4;
@@ -21,7 +21,7 @@ final class Movers {
     private final Map<Class<?>, List<Op>> byClass = new HashMap<>();
     private final Map<Integer, List<Op>> byEdge = new HashMap<>();
 
-    Movers(Catalog catalog, Goal goal) {
+    StateChangers(Catalog catalog, Goal goal) {
         this.catalog = catalog;
         this.goal = goal;
     }
@@ -38,13 +38,13 @@ final class Movers {
 
     List<Op> near(Class<?> type) {
         return byClass.computeIfAbsent(
-                type, key -> Dice.filtered(near(), op -> op.hasReceiver && op.owner.isAssignableFrom(type)));
+                type, key -> Lists.filtered(near(), op -> op.hasReceiver && op.owner.isAssignableFrom(type)));
     }
 
     /** For the fields that one branch tests, be it through getters and local variables. */
     List<Op> of(int edge) {
         return byEdge.computeIfAbsent(edge, key -> {
-            Routine method = catalog.code.owners.get(edge);
+            CompiledMethod method = catalog.code.owners.get(edge);
             Instruction[] code = method.code;
             List<Reference> fields = new ArrayList<>();
             for (int i = 0; i < code.length; i++) {
@@ -63,7 +63,7 @@ final class Movers {
         int window = WINDOW + (user > 1 && code[user - 2].opcode == GOTO ? 4 : 0);
         for (int i = user - 1; i >= Math.max(0, user - window) && !code[i].isStore(); i--) {
             Instruction source = code[i];
-            Routine callee =
+            CompiledMethod callee =
                     source.isCall() ? catalog.code.resolve(source.reference.owner, source.reference.signature()) : null;
             if (source.opcode == GETFIELD || source.opcode == GETSTATIC) {
                 fields.add(source.reference);
@@ -79,7 +79,7 @@ final class Movers {
         }
     }
 
-    private static void addReads(Routine method, List<Reference> fields) {
+    private static void addReads(CompiledMethod method, List<Reference> fields) {
         for (Instruction instruction : method.code) {
             if (instruction.opcode == GETFIELD || instruction.opcode == GETSTATIC) {
                 fields.add(instruction.reference);
@@ -88,22 +88,22 @@ final class Movers {
     }
 
     private List<Op> changing(List<Reference> fields, int limit) {
-        Set<Routine> writers = new LinkedHashSet<>();
+        Set<CompiledMethod> writers = new LinkedHashSet<>();
         Set<Op> assignments = new LinkedHashSet<>();
         for (Reference field : fields) {
             writers.addAll(catalog.code.writersOf(field.name));
             Class<?> owner = catalog.load(field.owner);
             if (owner != null) {
-                assignments.addAll(Dice.filtered(
+                assignments.addAll(Lists.filtered(
                         catalog.methods(owner),
                         op -> op.kind == Op.Kind.ASSIGNMENT && op.name().equals(field.name)));
             }
         }
         // The search tries every constructor anyway, and their many callers would crowd out the rest.
-        writers.removeIf(Routine::isConstructor);
-        List<Op> movers = new ArrayList<>();
-        new Entries(catalog, goal.packageName, writers, limit, 0).list.forEach(entry -> movers.add(entry.op));
-        assignments.stream().filter(op -> op.isUsable(goal.packageName)).forEach(movers::add);
-        return movers;
+        writers.removeIf(CompiledMethod::isConstructor);
+        List<Op> changers = new ArrayList<>();
+        new EntryPoints(catalog, goal.packageName, writers, limit, 0).list.forEach(entry -> changers.add(entry.op));
+        assignments.stream().filter(op -> op.isUsable(goal.packageName)).forEach(changers::add);
+        return changers;
     }
 }

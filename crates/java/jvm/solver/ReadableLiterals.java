@@ -3,8 +3,8 @@ package exlonggen.solver;
 import java.util.function.Function;
 import java.util.regex.Pattern;
 
-/** The last changes to a find, which make it no simpler but tell its reader more. */
-final class Polisher {
+/** The last changes to the literals of a solution, which make it no simpler but tell its reader more. */
+final class ReadableLiterals {
     private static final Pattern VAGUE_NAME =
             Pattern.compile("(?i).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
 
@@ -12,13 +12,13 @@ final class Polisher {
     private final Function<Program, Run> runner;
     private Run best;
 
-    Polisher(Goal goal, Function<Program, Run> runner, Run found) {
+    ReadableLiterals(Goal goal, Function<Program, Run> runner, Run found) {
         this.goal = goal;
         this.runner = runner;
         best = found;
     }
 
-    Run polish() {
+    Run apply() {
         for (int at = 0; at < best.program.size(); at++) {
             Node node = best.program.nodes().get(at);
             if (node.value instanceof Integer || node.value instanceof Long) {

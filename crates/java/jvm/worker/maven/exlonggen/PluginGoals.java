@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.regex.Pattern;
 
 /** What the goals of well-known plugins are for. A pattern matches {@code checkstyle:check} and the like. */
-final class Goals {
+final class PluginGoals {
     /** They judge or measure something that a new test has no part in, or set up the developer's repository. */
     private static final Pattern UNRELATED = Pattern.compile("(enforcer|japicmp|revapi|clirr|dependency-check|sortpom"
             + "|tidy|cobertura|git-build-hook|githook|duplicate-finder|ossindex|pitest):.*|artifact:check-buildplan"
@@ -34,7 +34,7 @@ final class Goals {
         boolean takes(String execution, String goal) throws ReflectiveOperationException;
     }
 
-    private Goals() {}
+    private PluginGoals() {}
 
     /** Whether the goal is known to make nothing that the sources or the tests need. */
     static boolean addsNothing(String plugin, String goal) {
@@ -60,7 +60,7 @@ final class Goals {
     }
 
     /** Null if the plugin is no formatter. */
-    static String formatting(Reflected plugin) throws ReflectiveOperationException {
+    static String formatting(MavenObject plugin) throws ReflectiveOperationException {
         String prefix = nameOf(plugin.call("getArtifactId").text(), "");
         // Two plugins are called license-maven-plugin, and only one has this goal.
         if (prefix.equals("license:") && !plugin.call("getGroupId").text().startsWith("com.mycila")) {
@@ -77,16 +77,16 @@ final class Goals {
         return plugin.replaceAll("^maven-|(-maven)?-plugin$", "") + ":" + goal;
     }
 
-    static List<String> of(Reflected execution) throws ReflectiveOperationException {
+    static List<String> of(MavenObject execution) throws ReflectiveOperationException {
         List<String> goals = new ArrayList<>();
         execution.call("getGoals").items().forEach(goal -> goals.add(goal.text()));
         return goals;
     }
 
     /** An execution that is left with no goal goes too, so that Maven does not download its plugin. */
-    static void remove(Reflected plugin, Choice unwanted) throws ReflectiveOperationException {
+    static void remove(MavenObject plugin, Choice unwanted) throws ReflectiveOperationException {
         List<Object> kept = new ArrayList<>();
-        for (Reflected execution : plugin.call("getExecutions").items()) {
+        for (MavenObject execution : plugin.call("getExecutions").items()) {
             List<String> goals = new ArrayList<>();
             for (String goal : of(execution)) {
                 if (!unwanted.takes(execution.call("getId").text(), goal)) {

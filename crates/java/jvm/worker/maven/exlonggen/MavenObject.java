@@ -7,27 +7,27 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** One of Maven's objects, whose class we do not have at compile time. A call on null gives null. */
-final class Reflected {
+final class MavenObject {
     final Object value;
 
-    Reflected(Object value) {
+    MavenObject(Object value) {
         this.value = value;
     }
 
-    Reflected call(String name, Object... arguments) throws ReflectiveOperationException {
+    MavenObject call(String name, Object... arguments) throws ReflectiveOperationException {
         if (value == null) {
             return this;
         }
         Method method = fitting(value.getClass().getMethods(), name, arguments);
         method.setAccessible(true);
-        return new Reflected(method.invoke(value, arguments));
+        return new MavenObject(method.invoke(value, arguments));
     }
 
     /** A new object of a class that this object's loader knows. */
-    Reflected make(String className, Object... arguments) throws ReflectiveOperationException {
+    MavenObject make(String className, Object... arguments) throws ReflectiveOperationException {
         Class<?> type = value.getClass().getClassLoader().loadClass(className);
         Constructor<?> constructor = fitting(type.getConstructors(), className, arguments);
-        return new Reflected(constructor.newInstance(arguments));
+        return new MavenObject(constructor.newInstance(arguments));
     }
 
     String text() {
@@ -35,14 +35,14 @@ final class Reflected {
     }
 
     /** Of a collection or an array. */
-    List<Reflected> items() {
-        List<Reflected> items = new ArrayList<>();
+    List<MavenObject> items() {
+        List<MavenObject> items = new ArrayList<>();
         if (value instanceof Object[]) {
             for (Object item : (Object[]) value) {
-                items.add(new Reflected(item));
+                items.add(new MavenObject(item));
             }
         } else if (value != null) {
-            ((Iterable<?>) value).forEach(item -> items.add(new Reflected(item)));
+            ((Iterable<?>) value).forEach(item -> items.add(new MavenObject(item)));
         }
         return items;
     }

@@ -9,24 +9,24 @@ import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 
-/** One copy of the classes under test, with static state of its own. */
-final class World extends ClassLoader {
+/** Loads one copy of the classes under test, with static state of its own. */
+final class ProjectLoader extends ClassLoader {
     private final CodeMap code;
     private final boolean isInstrumented;
     private final Set<String> packages = new HashSet<>();
     private final Map<Op, Object> members = new HashMap<>();
     private final Map<Class<?>, Class<?>> classes = new HashMap<>();
 
-    /** A world that is not instrumented serves for looking at declarations, and runs nothing. */
-    World(CodeMap code, boolean isInstrumented) {
-        super(World.class.getClassLoader());
+    /** A loader that is not instrumented serves for looking at declarations, and runs nothing. */
+    ProjectLoader(CodeMap code, boolean isInstrumented) {
+        super(ProjectLoader.class.getClassLoader());
         this.code = code;
         this.isInstrumented = isInstrumented;
         setDefaultAssertionStatus(true);
     }
 
-    World fresh() {
-        return new World(code, true);
+    ProjectLoader fresh() {
+        return new ProjectLoader(code, true);
     }
 
     @Override
@@ -51,12 +51,12 @@ final class World extends ClassLoader {
         } catch (IllegalArgumentException known) {
             // A parent has it.
         }
-        return defineClass(name, bytes, 0, bytes.length, World.class.getProtectionDomain());
+        return defineClass(name, bytes, 0, bytes.length, ProjectLoader.class.getProtectionDomain());
     }
 
-    /** This world's class of the same name. */
+    /** This loader's class of the same name. */
     Class<?> own(Class<?> type) throws ClassNotFoundException {
-        if (!(type.getClassLoader() instanceof World)) {
+        if (!(type.getClassLoader() instanceof ProjectLoader)) {
             return type;
         }
         Class<?> own = classes.get(type);
@@ -77,7 +77,7 @@ final class World extends ClassLoader {
         return own;
     }
 
-    /** This world's constructor, method or field for an operation. */
+    /** This loader's constructor, method or field for an operation. */
     Object member(Op op) throws ReflectiveOperationException {
         Object member = members.get(op);
         if (member == null) {

@@ -8,20 +8,20 @@ import java.util.Locale;
 import java.util.Map;
 
 /** How a module is compiled and how its tests are started, gathered while Maven compiles it. */
-final class Description extends MavenModule {
+final class ModuleDescription extends MavenModule {
     /** It has Maven's components. */
-    private final Reflected container;
+    private final MavenObject container;
     private final Json module = new Json();
     /** Of the tests' libraries, by artifact. */
     private final Map<String, String> versions = new HashMap<>();
     private List<Object> testClassPath = new ArrayList<>();
 
-    Description(Reflected session, Reflected project, Reflected container) {
+    ModuleDescription(MavenObject session, MavenObject project, MavenObject container) {
         super(session, project);
         this.container = container;
     }
 
-    void noteCompilation(Reflected mojo) throws ReflectiveOperationException {
+    void noteCompilation(MavenObject mojo) throws ReflectiveOperationException {
         String goal = mojo.call("getGoal").text();
         if (!mojo.call("getArtifactId").text().equals("maven-compiler-plugin")) {
             return;
@@ -32,10 +32,10 @@ final class Description extends MavenModule {
         if (module.has(isTest ? "test" : "main") && !mojo.call("getExecutionId").text().startsWith("default-")) {
             return;
         }
-        Reflected settings = mojo.call("getConfiguration");
+        MavenObject settings = mojo.call("getConfiguration");
         String kind = isTest ? "Test" : "";
         String output = project.call("getBuild").call("get" + kind + "OutputDirectory").text();
-        Reflected classPath = project.call(isTest ? "getTestClasspathElements" : "getCompileClasspathElements");
+        MavenObject classPath = project.call(isTest ? "getTestClasspathElements" : "getCompileClasspathElements");
         module.with(isTest ? "test" : "main", new Json()
                 .with("roots", copy(project.call("get" + kind + "CompileSourceRoots")))
                 .with("generated", setting(settings, "generated" + kind + "SourcesDirectory"))
@@ -47,13 +47,13 @@ final class Description extends MavenModule {
                 .with("options", options(settings, isTest)));
         if (isTest) {
             testClassPath = copy(classPath);
-            for (Reflected artifact : project.call("getArtifacts").items()) {
+            for (MavenObject artifact : project.call("getArtifacts").items()) {
                 versions.put(artifact.call("getArtifactId").text(), artifact.call("getVersion").text());
             }
         }
     }
 
-    private List<String> options(Reflected settings, boolean isTest) throws ReflectiveOperationException {
+    private List<String> options(MavenObject settings, boolean isTest) throws ReflectiveOperationException {
         List<String> options = new ArrayList<>();
         for (String level : new String[] {"Release", "Source", "Target"}) {
             String own = isTest ? setting(settings, "test" + level) : null;
@@ -96,9 +96,9 @@ final class Description extends MavenModule {
         return options;
     }
 
-    private List<String> processorPath(Reflected settings) throws ReflectiveOperationException {
+    private List<String> processorPath(MavenObject settings) throws ReflectiveOperationException {
         List<String> coordinates = new ArrayList<>();
-        for (Reflected path : settings.call("getChild", "annotationProcessorPaths").call("getChildren").items()) {
+        for (MavenObject path : settings.call("getChild", "annotationProcessorPaths").call("getChildren").items()) {
             String name = setting(path, "groupId") + ":" + setting(path, "artifactId");
             String version = setting(path, "version");
             if (version == null) {
@@ -114,15 +114,15 @@ final class Description extends MavenModule {
         if (!module.has("folder")) {
             return null;
         }
-        Reflected plugin = project.call("getPlugin", "org.apache.maven.plugins:maven-surefire-plugin");
-        Reflected settings = plugin.call("getExecutionsAsMap").call("get", "default-test").call("getConfiguration");
+        MavenObject plugin = project.call("getPlugin", "org.apache.maven.plugins:maven-surefire-plugin");
+        MavenObject settings = plugin.call("getExecutionsAsMap").call("get", "default-test").call("getConfiguration");
         settings = settings.value != null ? settings : plugin.call("getConfiguration");
         List<String> flags = new ArrayList<>(Arrays.asList("-Dbasedir=" + folder()));
         if (!"false".equals(setting(settings, "enableAssertions"))) {
             flags.add("-ea");
         }
         pairs(settings, "systemPropertyVariables").forEach(pair -> flags.add("-D" + pair));
-        for (Reflected property : settings.call("getChild", "systemProperties").call("getChildren").items()) {
+        for (MavenObject property : settings.call("getChild", "systemProperties").call("getChildren").items()) {
             if (setting(property, "name") != null && setting(property, "value") != null) {
                 flags.add("-D" + setting(property, "name") + "=" + setting(property, "value"));
             }
@@ -169,7 +169,7 @@ final class Description extends MavenModule {
         if (!Boolean.TRUE.equals(container.call("hasComponent", role).value)) {
             return null;
         }
-        Reflected manager = container.call("lookup", role);
+        MavenObject manager = container.call("lookup", role);
         return manager.call("getToolchainFromBuildContext", "jdk", session.value).call("findTool", "javac").text();
     }
 
@@ -179,7 +179,7 @@ final class Description extends MavenModule {
         if (coordinates.isEmpty()) {
             return jars;
         }
-        Reflected collect = session.make("org.eclipse.aether.collection.CollectRequest");
+        MavenObject collect = session.make("org.eclipse.aether.collection.CollectRequest");
         collect.call("setRepositories", project.call("getRemoteProjectRepositories").value);
         for (String one : coordinates) {
             Object artifact = session.make("org.eclipse.aether.artifact.DefaultArtifact", one).value;
@@ -187,15 +187,15 @@ final class Description extends MavenModule {
             collect.call("addDependency", dependency);
         }
         Object request = session.make("org.eclipse.aether.resolution.DependencyRequest", collect.value, null).value;
-        Reflected system = container.call("lookup", "org.eclipse.aether.RepositorySystem");
-        Reflected result = system.call("resolveDependencies", session.call("getRepositorySession").value, request);
-        for (Reflected artifact : result.call("getArtifactResults").items()) {
+        MavenObject system = container.call("lookup", "org.eclipse.aether.RepositorySystem");
+        MavenObject result = system.call("resolveDependencies", session.call("getRepositorySession").value, request);
+        for (MavenObject artifact : result.call("getArtifactResults").items()) {
             jars.add(artifact.call("getArtifact").call("getFile").text());
         }
         return jars;
     }
 
-    private static List<Object> copy(Reflected list) {
+    private static List<Object> copy(MavenObject list) {
         return new ArrayList<>((List<?>) list.value);
     }
 }

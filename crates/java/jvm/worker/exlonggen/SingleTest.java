@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.Locale;
 
 /** One run of one test method, under a class loader and in a thread of its own. */
-final class Trial implements Framework.Listener {
+final class SingleTest implements Framework.Listener {
     private static final List<Framework> FRAMEWORKS = Framework.available();
     private static final int MAX_CATCHES = 32;
 
@@ -16,7 +16,7 @@ final class Trial implements Framework.Listener {
     private Framework.Outcome outcome;
     private Throwable failure;
 
-    Trial(ProjectClasses project, Json request) {
+    SingleTest(ProjectClasses project, Json request) {
         this.project = project;
         this.request = request;
         target = request.number("throw");

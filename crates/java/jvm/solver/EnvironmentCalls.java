@@ -10,7 +10,7 @@ import java.util.Set;
 import java.util.regex.Pattern;
 
 /** The calls that make a branch depend on the machine and not on a test's input, which a reason names. */
-final class MachineCalls {
+final class EnvironmentCalls {
     private static final Pattern ASKS_MACHINE = Pattern.compile("java\\.lang\\.(System#(getenv|getProperty|console)"
             + "|Boolean#getBoolean|Integer#getInteger|Long#getLong|Runtime#(availableProcessors|\\w+Memory))"
             + "|java\\.util\\.(Locale|TimeZone)#getDefault|java\\.time\\.ZoneId#systemDefault");
@@ -23,16 +23,16 @@ final class MachineCalls {
     private final CodeMap code;
     private final Set<List<Object>> seen = new HashSet<>();
 
-    MachineCalls(CodeMap code) {
+    EnvironmentCalls(CodeMap code) {
         this.code = code;
     }
 
     /** Follows the value that an instruction takes back through its expression, and to where its parts were set. */
-    void behind(Routine method, int index) {
+    void behind(CompiledMethod method, int index) {
         behind(method, index, 0);
     }
 
-    private void behind(Routine method, int index, int steps) {
+    private void behind(CompiledMethod method, int index, int steps) {
         Instruction[] all = method.code;
         if (steps > MAX_STEPS || !seen.add(Arrays.asList(method, index))) {
             return;
@@ -41,7 +41,7 @@ final class MachineCalls {
             Instruction own = all[i];
             if (own.isCall()) {
                 note(method, i);
-                Routine callee = code.resolve(own.reference.owner, own.reference.signature());
+                CompiledMethod callee = code.resolve(own.reference.owner, own.reference.signature());
                 for (int j = 0; callee != null && j < callee.code.length; j++) {
                     Instruction inner = callee.code[j];
                     if (inner.isConditional() || inner.opcode >= IRETURN && inner.opcode <= ARETURN) {
@@ -60,7 +60,7 @@ final class MachineCalls {
         }
     }
 
-    private void behindField(Reference field, Routine writer, int steps) {
+    private void behindField(Reference field, CompiledMethod writer, int steps) {
         for (int i = 0; i < writer.code.length; i++) {
             Instruction put = writer.code[i];
             if ((put.opcode == PUTFIELD || put.opcode == PUTSTATIC)
@@ -84,10 +84,10 @@ final class MachineCalls {
     }
 
     /** Takes the call at `index`, if it asks the machine. */
-    void note(Routine method, int index) {
+    void note(CompiledMethod method, int index) {
         Reference call = method.code[index].reference;
         boolean takesName = ASKS_MACHINE.matcher(call.owner + "#" + call.name).matches();
-        if (takesName || Dates.readsClock(call) || Hazard.of(call, true) != null) {
+        if (takesName || Dates.readsClock(call) || UnsafeCall.of(call, true) != null) {
             int first = index - (call.descriptor.startsWith("(Ljava/lang/String;Ljava") ? 2 : 1);
             Object name = takesName && first >= 0 ? method.code[first].constant : null;
             calls.add(call.spelling() + (name instanceof String ? "(\"" + name + "\")" : "()"));

@@ -7,29 +7,35 @@ import java.util.List;
 import java.util.function.Function;
 
 /** A program that reaches a goal, and what it is about the program that does so. */
-final class Finding {
+final class Solution {
     private final Goal goal;
     private final Run run;
     private final Catalog catalog;
     private final Generator generator;
-    private final World world;
+    private final ProjectLoader loader;
     private final Function<Program, Run> runner;
 
-    Finding(Goal goal, Run run, Catalog catalog, Generator generator, World world, Function<Program, Run> runner) {
+    Solution(
+            Goal goal,
+            Run run,
+            Catalog catalog,
+            Generator generator,
+            ProjectLoader loader,
+            Function<Program, Run> runner) {
         this.goal = goal;
         this.run = run;
         this.catalog = catalog;
         this.generator = generator;
-        this.world = world;
+        this.loader = loader;
         this.runner = runner;
     }
 
     Json toJson(int release) {
         Node last = run.program.last();
-        Routine entry = run.entered < 0 ? goal.places.get(0).method : catalog.code.owners.get(run.entered);
+        CompiledMethod entry = run.entered < 0 ? goal.places.get(0).method : catalog.code.owners.get(run.entered);
         String packageName = packageName(entry);
         JavaText text = new JavaText(packageName, catalog.code);
-        text.nameConstants(goal.namedConstants, world);
+        text.nameConstants(goal.namedConstants, loader);
         Printer printer = new Printer(run.program, text, release);
         Class<?> exception = catalog.classOf(run.thrown);
         while (!Types.allows(Types.home(exception), packageName)) {
@@ -57,7 +63,7 @@ final class Finding {
     }
 
     /** That of the class which it tests, unless something in it can be named only in another. */
-    private String packageName(Routine entry) {
+    private String packageName(CompiledMethod entry) {
         String home = run.program.home();
         boolean isPublic =
                 Types.home(run.program.last().op.owner) == null && Types.home(catalog.classOf(run.thrown)) == null;

@@ -6,23 +6,23 @@ import java.util.List;
 import java.util.Map;
 
 /** Watches {@code test-compile}, and writes down each module. */
-final class Describing implements MavenSpy.Task {
-    private final Map<String, Description> begun = new HashMap<>();
+final class DescribeTask implements MavenSpy.Task {
+    private final Map<String, ModuleDescription> begun = new HashMap<>();
     private final List<Json> modules = new ArrayList<>();
-    private final Reflected container;
+    private final MavenObject container;
 
-    Describing(Reflected container) {
+    DescribeTask(MavenObject container) {
         this.container = container;
     }
 
     @Override
-    public void onEvent(String type, Reflected event) throws ReflectiveOperationException {
-        Reflected session = event.call("getSession");
+    public void onEvent(String type, MavenObject event) throws ReflectiveOperationException {
+        MavenObject session = event.call("getSession");
         if (type.equals("SessionStarted")) {
-            for (Reflected project : session.call("getProjects").items()) {
-                for (Reflected plugin : project.call("getBuildPlugins").items()) {
+            for (MavenObject project : session.call("getProjects").items()) {
+                for (MavenObject plugin : project.call("getBuildPlugins").items()) {
                     String name = plugin.call("getArtifactId").text();
-                    Goals.remove(plugin, (execution, goal) -> Goals.addsNothing(name, goal));
+                    PluginGoals.remove(plugin, (execution, goal) -> PluginGoals.addsNothing(name, goal));
                 }
             }
         } else if (type.equals("MojoSucceeded")) {
@@ -40,8 +40,8 @@ final class Describing implements MavenSpy.Task {
         return new Json().with("modules", modules);
     }
 
-    private Description descriptionOf(Reflected event) throws ReflectiveOperationException {
-        Description fresh = new Description(event.call("getSession"), event.call("getProject"), container);
+    private ModuleDescription descriptionOf(MavenObject event) throws ReflectiveOperationException {
+        ModuleDescription fresh = new ModuleDescription(event.call("getSession"), event.call("getProject"), container);
         return begun.computeIfAbsent(fresh.folder(), folder -> fresh);
     }
 }

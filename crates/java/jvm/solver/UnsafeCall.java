@@ -3,7 +3,7 @@ package exlonggen.solver;
 import java.util.regex.Pattern;
 
 /** What a test must not do, since it will run uncontained in its owner's build. A run ends just before it. */
-enum Hazard {
+enum UnsafeCall {
     EXIT("ends the JVM", "lang\\.(System|Runtime)#(exit|halt)"),
     PROCESS("starts a process", "lang\\.(Runtime#exec|ProcessBuilder#start.*)|awt\\.Desktop#.*"),
     NETWORK(
@@ -38,23 +38,23 @@ enum Hazard {
             "io\\.(FileInputStream|FileReader)#<init>|io\\.File#(exists|is.*|list.*|length|can.*)"
                     + "|nio\\.file\\.Files#.*|util\\.(zip\\.Zip|jar\\.Jar)File#<init>");
 
-    private static final Hazard[] ALL = values();
+    private static final UnsafeCall[] ALL = values();
     private static final Pattern FILE_PARAMETER = Pattern.compile("\\(.*Ljava/(io/File|nio/file/Path);.*\\).*");
 
     final String description;
     private final Pattern members;
 
-    Hazard(String description, String members) {
+    UnsafeCall(String description, String members) {
         this.description = description;
         this.members = Pattern.compile("java\\.(" + members + ")(\\(.*)?");
     }
 
-    static boolean changesFiles(Hazard hazard) {
-        return hazard == WRITE || hazard == REMOVE;
+    static boolean changesFiles(UnsafeCall unsafeCall) {
+        return unsafeCall == WRITE || unsafeCall == REMOVE;
     }
 
     /** Null if there is none. What a library does with a file cannot be seen, so we take it for the worst. */
-    static Hazard of(Reference member, boolean isUnderTest) {
+    static UnsafeCall of(Reference member, boolean isUnderTest) {
         String owner = member.owner;
         if (!isUnderTest
                 && !owner.isEmpty()
@@ -66,9 +66,9 @@ enum Hazard {
             return null;
         }
         String name = owner + "#" + member.name + (member.descriptor.startsWith("(") ? member.descriptor : "");
-        for (Hazard hazard : ALL) {
-            if (hazard.members.matcher(name).matches()) {
-                return hazard;
+        for (UnsafeCall unsafeCall : ALL) {
+            if (unsafeCall.members.matcher(name).matches()) {
+                return unsafeCall;
             }
         }
         return null;

@@ -15,43 +15,62 @@ import java.util.Set;
  * Steers a run of {@code test}: the formatters come first, then the wanted test classes, and then the checks, those of
  * later phases too. It writes down the steps that fail.
  */
-final class Verifying implements MavenSpy.Task {
+final class VerifyTask implements MavenSpy.Task {
     private static final List<String> EARLY_PHASES = Arrays.asList(
-            "validate", "initialize", "generate-sources", "process-sources", "generate-resources", "process-resources",
-            "compile", "process-classes", "generate-test-sources", "process-test-sources", "generate-test-resources",
-            "process-test-resources", "test-compile", "process-test-classes", "test");
+            "validate",
+            "initialize",
+            "generate-sources",
+            "process-sources",
+            "generate-resources",
+            "process-resources",
+            "compile",
+            "process-classes",
+            "generate-test-sources",
+            "process-test-sources",
+            "generate-test-resources",
+            "process-test-resources",
+            "test-compile",
+            "process-test-classes",
+            "test");
     private static final List<String> LATE_PHASES = Arrays.asList(
-            "prepare-package", "package", "pre-integration-test", "integration-test", "post-integration-test",
+            "prepare-package",
+            "package",
+            "pre-integration-test",
+            "integration-test",
+            "post-integration-test",
             "verify");
     /** Within a phase, Maven runs the executions in the order of their priorities. */
     private static final int LAST = 1000;
+
     private static final String FORMATTING = "exlong-gen-format";
     /** The step in which Maven fetches plugins. To skip it is to do without those that only judge. */
     private static final String RESOLVING = "Maven";
+
     private static final int MOST_OUTPUT_BYTES = 8 << 20;
 
     private final Json request;
     private final File log;
     /** The ids of the checks that were moved, and of all the steps that have started. */
     private final Set<String> checks = new HashSet<>();
+
     private final Set<String> started = new HashSet<>();
     private final List<Json> failures = new ArrayList<>();
     private long stepStart;
     private boolean hasStepFailed;
 
-    Verifying(Json request) {
+    VerifyTask(Json request) {
         this.request = request;
         log = new File(request.text("log"));
     }
 
     @Override
-    public void onEvent(String type, Reflected event) throws ReflectiveOperationException, IOException {
-        Reflected session = event.call("getSession");
+    public void onEvent(String type, MavenObject event) throws ReflectiveOperationException, IOException {
+        MavenObject session = event.call("getSession");
         MavenModule module = new MavenModule(session, event.call("getProject"));
-        Reflected mojo = event.call("getMojoExecution");
+        MavenObject mojo = event.call("getMojoExecution");
         if (type.equals("SessionStarted")) {
-            for (Reflected project : session.call("getProjects").items()) {
-                for (Reflected plugin : project.call("getBuildPlugins").items()) {
+            for (MavenObject project : session.call("getProjects").items()) {
+                for (MavenObject plugin : project.call("getBuildPlugins").items()) {
                     arrange(new MavenModule(session, project), plugin);
                 }
             }
@@ -76,44 +95,49 @@ final class Verifying implements MavenSpy.Task {
         return new Json().with("failures", failures).with("has_checked_all", started.containsAll(checks));
     }
 
-    private String kindOf(MavenModule module, Reflected mojo) throws ReflectiveOperationException {
+    private String kindOf(MavenModule module, MavenObject mojo) throws ReflectiveOperationException {
         if (isSurefire(mojo.call("getArtifactId").text())) {
             return "tests";
         } else if (mojo.call("getExecutionId").text().equals(FORMATTING)) {
             return "format";
         }
         String goal = mojo.call("getGoal").text();
-        return checks.contains(idOfStep(module, mojo)) || Goals.isNamedLikeCheck(goal) ? "check" : "other";
+        return checks.contains(idOfStep(module, mojo)) || PluginGoals.isNamedLikeCheck(goal) ? "check" : "other";
     }
 
-    private void arrange(MavenModule module, Reflected plugin) throws ReflectiveOperationException {
+    private void arrange(MavenModule module, MavenObject plugin) throws ReflectiveOperationException {
         String name = plugin.call("getArtifactId").text();
         boolean isJudged = holdsChanges(module) && !request.list("skip").contains(idOf(module, RESOLVING));
         if (isJudged && request.list("stages").contains("format")) {
             addFormatting(module, plugin);
         }
-        Goals.remove(plugin, (execution, goal) -> Goals.isUnrelated(name, goal));
+        PluginGoals.remove(plugin, (execution, goal) -> PluginGoals.isUnrelated(name, goal));
         if (isJudged) {
             moveChecks(module, plugin);
         }
-        Goals.remove(plugin, (execution, goal) -> request.list("skip").contains(idOf(module, name, goal, execution))
-                || (isSurefire(name) ? classesOf(module).isEmpty() : !isJudged && Goals.isAboutStyle(name, goal)));
+        PluginGoals.remove(
+                plugin,
+                (execution, goal) -> request.list("skip").contains(idOf(module, name, goal, execution))
+                        || (isSurefire(name)
+                                ? classesOf(module).isEmpty()
+                                : !isJudged && PluginGoals.isAboutStyle(name, goal)));
     }
 
     private boolean holdsChanges(MavenModule module) throws ReflectiveOperationException {
         String folder = module.folder();
-        return request.<String>list("files").stream().anyMatch(file -> Paths.get(file).startsWith(folder));
+        return request.<String>list("files").stream()
+                .anyMatch(file -> Paths.get(file).startsWith(folder));
     }
 
     /** With the settings of the execution that checks the format, if there is one. */
-    private void addFormatting(MavenModule module, Reflected plugin) throws ReflectiveOperationException {
-        String goal = Goals.formatting(plugin);
+    private void addFormatting(MavenModule module, MavenObject plugin) throws ReflectiveOperationException {
+        String goal = PluginGoals.formatting(plugin);
         if (goal == null) {
             return;
         }
-        Reflected execution = plugin.make("org.apache.maven.model.PluginExecution");
+        MavenObject execution = plugin.make("org.apache.maven.model.PluginExecution");
         execution.call("setConfiguration", plugin.call("getConfiguration").value);
-        for (Reflected own : plugin.call("getExecutions").items()) {
+        for (MavenObject own : plugin.call("getExecutions").items()) {
             if (own.call("getConfiguration").value != null) {
                 execution.call("setConfiguration", own.call("getConfiguration").value);
             }
@@ -122,16 +146,16 @@ final class Verifying implements MavenSpy.Task {
     }
 
     /** They come after the tests, so that one which fails does not hide how the tests fare. */
-    private void moveChecks(MavenModule module, Reflected plugin) throws ReflectiveOperationException {
+    private void moveChecks(MavenModule module, MavenObject plugin) throws ReflectiveOperationException {
         String name = plugin.call("getArtifactId").text();
-        for (Reflected execution : plugin.call("getExecutions").items()) {
+        for (MavenObject execution : plugin.call("getExecutions").items()) {
             String phase = execution.call("getPhase").text();
             boolean isLate = LATE_PHASES.contains(phase);
             boolean isBound = phase == null || isLate || EARLY_PHASES.contains(phase);
             String id = execution.call("getId").text();
             List<String> staying = new ArrayList<>();
-            for (String goal : Goals.of(execution)) {
-                if (isBound && Goals.isKnownCheck(name, goal) || isLate && Goals.isNamedLikeCheck(goal)) {
+            for (String goal : PluginGoals.of(execution)) {
+                if (isBound && PluginGoals.isKnownCheck(name, goal) || isLate && PluginGoals.isNamedLikeCheck(goal)) {
                     bind(plugin, execution.call("clone"), id + "-" + goal, goal, "test", LAST);
                     checks.add(idOf(module, name, goal, id + "-" + goal));
                 } else {
@@ -142,7 +166,8 @@ final class Verifying implements MavenSpy.Task {
         }
     }
 
-    private static void bind(Reflected plugin, Reflected execution, String id, String goal, String phase, int priority)
+    private static void bind(
+            MavenObject plugin, MavenObject execution, String id, String goal, String phase, int priority)
             throws ReflectiveOperationException {
         execution.call("setId", id);
         execution.call("setGoals", new ArrayList<>(Arrays.asList(goal)));
@@ -152,10 +177,11 @@ final class Verifying implements MavenSpy.Task {
         plugin.call("flushExecutionMap");
     }
 
-    private void noteFailure(String id, String kind, Reflected event, String output)
+    private void noteFailure(String id, String kind, MavenObject event, String output)
             throws ReflectiveOperationException {
         hasStepFailed = true;
-        String message = String.valueOf(event.call("getException").call("getMessage").text());
+        String message =
+                String.valueOf(event.call("getException").call("getMessage").text());
         failures.add(new Json()
                 .with("id", id)
                 .with("kind", kind)
@@ -181,14 +207,18 @@ final class Verifying implements MavenSpy.Task {
         return plugin.equals("maven-surefire-plugin");
     }
 
-    private static String idOfStep(MavenModule module, Reflected mojo) throws ReflectiveOperationException {
+    private static String idOfStep(MavenModule module, MavenObject mojo) throws ReflectiveOperationException {
         String plugin = mojo.call("getArtifactId").text();
-        return idOf(module, plugin, mojo.call("getGoal").text(), mojo.call("getExecutionId").text());
+        return idOf(
+                module,
+                plugin,
+                mojo.call("getGoal").text(),
+                mojo.call("getExecutionId").text());
     }
 
     private static String idOf(MavenModule module, String plugin, String goal, String execution)
             throws ReflectiveOperationException {
-        return idOf(module, Goals.nameOf(plugin, goal) + " " + execution);
+        return idOf(module, PluginGoals.nameOf(plugin, goal) + " " + execution);
     }
 
     /** Its first word is the name by which users know the step. */

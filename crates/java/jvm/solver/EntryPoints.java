@@ -12,7 +12,7 @@ import java.util.PriorityQueue;
 import org.objectweb.asm.Opcodes;
 
 /** The calls that a test in one package can make in order to run some methods, nearest first. */
-final class Entries {
+final class EntryPoints {
     static final class Entry {
         final Op op;
         /** The class that the receiver needs in order to run the right code; null if there is none. */
@@ -31,12 +31,12 @@ final class Entries {
     }
 
     private static final class Visit {
-        final Routine method;
+        final CompiledMethod method;
         final Class<?> receiver;
         final int depth;
         final int order;
 
-        Visit(Routine method, Class<?> receiver, int depth, int order) {
+        Visit(CompiledMethod method, Class<?> receiver, int depth, int order) {
             this.method = method;
             this.receiver = receiver;
             this.depth = depth;
@@ -49,9 +49,9 @@ final class Entries {
 
     final List<Entry> list = new ArrayList<>();
     /** The methods on the way, each with its distance in frames. */
-    final Map<Routine, Integer> depths = new LinkedHashMap<>();
+    final Map<CompiledMethod, Integer> depths = new LinkedHashMap<>();
     /** For each of those, the calls of it. */
-    final Map<Routine, List<CodeMap.Place>> callers = new LinkedHashMap<>();
+    final Map<CompiledMethod, List<CodeMap.Place>> callers = new LinkedHashMap<>();
 
     private final Map<Class<?>, List<Entry>> creatorsByClass = new LinkedHashMap<>();
     private final Catalog catalog;
@@ -59,14 +59,14 @@ final class Entries {
     /** How many creators of creators are still to be looked for. */
     private final int generations;
 
-    Entries(Catalog catalog, String packageName, Collection<Routine> methods, int limit, int generations) {
+    EntryPoints(Catalog catalog, String packageName, Collection<CompiledMethod> methods, int limit, int generations) {
         this.catalog = catalog;
         this.packageName = packageName;
         this.generations = generations;
         PriorityQueue<Visit> pending = new PriorityQueue<>(
                 Comparator.<Visit>comparingInt(visit -> visit.depth).thenComparingInt(visit -> visit.order));
         int order = 0;
-        for (Routine method : methods) {
+        for (CompiledMethod method : methods) {
             pending.add(new Visit(method, null, 0, order++));
         }
         while (!pending.isEmpty() && list.size() < limit && depths.size() < 5 * limit) {
@@ -94,10 +94,10 @@ final class Entries {
     }
 
     /** How far a call is from running `method`; 0 if it never does. */
-    private int frames(CodeMap.Place call, Routine method, Class<?> own) {
+    private int frames(CodeMap.Place call, CompiledMethod method, Class<?> own) {
         Instruction instruction = call.instruction();
         String owner = instruction.callee.owner;
-        Routine named = catalog.code.resolve(owner, method.signature);
+        CompiledMethod named = catalog.code.resolve(owner, method.signature);
         if (named == method || method.isConstructor() || method.isStatic() || Modifier.isPrivate(method.access)) {
             return named == method ? 1 : 0;
         }
@@ -109,7 +109,7 @@ final class Entries {
         return !isInherited && !type.isAssignableFrom(own) ? 0 : Types.isJdk(type) ? VAGUE_CALL : 1;
     }
 
-    private void add(Routine method, Class<?> receiver, int depth) {
+    private void add(CompiledMethod method, Class<?> receiver, int depth) {
         if (method.isInitializer() || Modifier.isPrivate(method.access)) {
             return;
         } else if (method.isConstructor() && Modifier.isAbstract(method.file.access)) {
@@ -132,7 +132,9 @@ final class Entries {
     List<Entry> creators(Class<?> type) {
         return creatorsByClass.computeIfAbsent(type, key -> {
             ClassFile file = catalog.code.classes.get(type.getName());
-            return file == null ? new ArrayList<>() : creators(Dice.filtered(file.methods(), Routine::isConstructor));
+            return file == null
+                    ? new ArrayList<>()
+                    : creators(Lists.filtered(file.methods(), CompiledMethod::isConstructor));
         });
     }
 
@@ -159,15 +161,15 @@ final class Entries {
         }
     }
 
-    private List<Entry> creators(Collection<Routine> makers) {
+    private List<Entry> creators(Collection<CompiledMethod> makers) {
         List<Entry> creators = new ArrayList<>();
         if (generations == 0) {
             return creators;
         }
-        Entries entries = new Entries(catalog, packageName, makers, 10, generations - 1);
+        EntryPoints entries = new EntryPoints(catalog, packageName, makers, 10, generations - 1);
         creators.addAll(entries.list);
         // What an initialiser or a constructor makes is kept in a field.
-        for (Routine method : Dice.filtered(
+        for (CompiledMethod method : Lists.filtered(
                 new ArrayList<>(entries.depths.keySet()), own -> own.isInitializer() || own.isConstructor())) {
             List<Reference> members = new ArrayList<>(method.file.fields());
             method.file.methods().stream()

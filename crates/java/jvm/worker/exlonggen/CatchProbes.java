@@ -29,7 +29,7 @@ import org.objectweb.asm.tree.MethodNode;
 import org.objectweb.asm.tree.TryCatchBlockNode;
 
 /** Makes each catch clause of a class file tell {@link Probe} what it caught. */
-final class Catches implements Bytecode.Editor {
+final class CatchProbes implements Bytecode.Editor {
     /** The classes in which the frameworks catch what a test expects. */
     private static final String[] ASSERTIONS = {
         "org/junit/Assert",
@@ -44,14 +44,14 @@ final class Catches implements Bytecode.Editor {
 
     private final boolean isAssertion;
 
-    private Catches(boolean isAssertion) {
+    private CatchProbes(boolean isAssertion) {
         this.isAssertion = isAssertion;
     }
 
     /** A class that we cannot read, or that would grow too large, stays as it is; its catches then prove nothing. */
     static byte[] watch(byte[] bytes, boolean isAssertion) {
         try {
-            return Bytecode.rewrite(bytes, new Catches(isAssertion));
+            return Bytecode.rewrite(bytes, new CatchProbes(isAssertion));
         } catch (RuntimeException unreadable) {
             return bytes;
         }
