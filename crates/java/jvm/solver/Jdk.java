@@ -1,35 +1,18 @@
 package exlonggen.solver;
 
-import java.io.*;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.lang.reflect.Executable;
 import java.lang.reflect.Member;
 import java.lang.reflect.Method;
-import java.math.BigDecimal;
-import java.math.BigInteger;
-import java.math.MathContext;
-import java.net.URI;
-import java.nio.ByteBuffer;
-import java.nio.CharBuffer;
 import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Paths;
-import java.security.MessageDigest;
-import java.text.DecimalFormat;
-import java.text.DecimalFormatSymbols;
-import java.text.FieldPosition;
-import java.text.ParsePosition;
-import java.text.SimpleDateFormat;
-import java.time.*;
-import java.util.*;
-import java.util.concurrent.ArrayBlockingQueue;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLong;
-import java.util.concurrent.atomic.AtomicReference;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.Formatter;
+import java.util.List;
 import java.util.regex.Pattern;
-import java.util.stream.IntStream;
-import java.util.stream.Stream;
+import java.util.stream.Collectors;
 
 /** The part of the JDK that any test may use. All is in Java 8, and none reads a clock, a file or the network. */
 final class Jdk {
@@ -53,133 +36,55 @@ final class Jdk {
 
     static final Method GET_BYTES = method(String.class, "getBytes", Charset.class);
     static final Method TO_CHAR_ARRAY = method(String.class, "toCharArray");
-    static final Method AS_LIST = method(Arrays.class, "asList", Object[].class);
-    static final Member UTF_8 = member(StandardCharsets.class, "UTF_8");
-    static final Member STRING_OF_CHARS = member(String.class, "new", char[].class);
+    static final Member UTF_8 = parse("java.nio.charset.StandardCharsets.UTF_8");
+    static final Member STRING_OF_CHARS = parse("new java.lang.String(char[])");
 
     private Jdk() {}
 
     static Method method(Class<?> owner, String name, Class<?>... parameters) {
-        return (Method) member(owner, name, parameters);
+        try {
+            return owner.getMethod(name, parameters);
+        } catch (NoSuchMethodException missing) {
+            throw new IllegalStateException(missing);
+        }
     }
 
-    private static Member member(Class<?> owner, String name, Class<?>... parameters) {
+    /** The rows of `jdk-values.txt` that have a rank, the plainest first. */
+    static List<Member> makers() {
+        return new BufferedReader(
+                        new InputStreamReader(Jdk.class.getResourceAsStream("jdk-values.txt"), StandardCharsets.UTF_8))
+                .lines()
+                .filter(row -> !row.isEmpty() && Character.isDigit(row.charAt(0)))
+                .sorted(Comparator.comparing(row -> row.charAt(0)))
+                .map(row -> parse(row.split("\\|")[1].trim()))
+                .collect(Collectors.toList());
+    }
+
+    /** Such as `new java.io.File(String)`, `java.util.List.iterator()` or `java.util.Locale.ROOT`. */
+    private static Member parse(String text) {
+        String path = text.split("\\(")[0];
+        boolean isConstructor = path.startsWith("new ");
+        int dot = path.lastIndexOf('.');
         try {
-            return name.equals("new")
-                    ? owner.getConstructor(parameters)
-                    : Character.isUpperCase(name.charAt(0)) ? owner.getField(name) : owner.getMethod(name, parameters);
+            Class<?> owner = Class.forName(isConstructor ? path.substring("new ".length()) : path.substring(0, dot));
+            if (path.equals(text)) {
+                return owner.getField(path.substring(dot + 1));
+            }
+            for (Executable member : isConstructor ? owner.getConstructors() : owner.getDeclaredMethods()) {
+                if ((isConstructor || path.endsWith("." + member.getName())) && text.endsWith(parameterList(member))) {
+                    return member;
+                }
+            }
+            throw new NoSuchMethodException(text);
         } catch (ReflectiveOperationException missing) {
             throw new IllegalStateException(missing);
         }
     }
 
-    /** For a parameter of a more general type, the earlier ones are the plainer. */
-    static List<Member> makers() {
-        List<Member> all = new ArrayList<>(Arrays.asList(AS_LIST, UTF_8));
-        for (Class<?> type : Arrays.asList(
-                Object.class,
-                ArrayList.class,
-                HashSet.class,
-                HashMap.class,
-                TreeSet.class,
-                TreeMap.class,
-                LinkedList.class,
-                LinkedHashMap.class,
-                LinkedHashSet.class,
-                ConcurrentHashMap.class,
-                Properties.class,
-                Vector.class,
-                BitSet.class,
-                StringWriter.class,
-                StringBuilder.class,
-                StringBuffer.class,
-                ByteArrayOutputStream.class,
-                CharArrayWriter.class,
-                Formatter.class,
-                AtomicInteger.class,
-                AtomicLong.class,
-                AtomicBoolean.class,
-                AtomicReference.class,
-                CompletableFuture.class,
-                DecimalFormatSymbols.class)) {
-            all.add(member(type, "new"));
-        }
-        for (Class<?> type : Arrays.asList(
-                StringReader.class,
-                StringBuilder.class,
-                StringBuffer.class,
-                File.class,
-                SimpleDateFormat.class,
-                DecimalFormat.class,
-                StringTokenizer.class,
-                RuntimeException.class,
-                IOException.class,
-                Error.class,
-                UnsupportedOperationException.class,
-                InterruptedException.class)) {
-            all.add(member(type, "new", String.class));
-        }
-        for (Class<?> type :
-                Arrays.asList(ParsePosition.class, FieldPosition.class, MathContext.class, ArrayBlockingQueue.class)) {
-            all.add(member(type, "new", int.class));
-        }
-        Collections.addAll(
-                all,
-                member(Collections.class, "singleton", Object.class),
-                member(Collections.class, "singletonMap", Object.class, Object.class),
-                member(Collections.class, "emptyIterator"),
-                member(Collections.class, "enumeration", Collection.class),
-                member(List.class, "iterator"),
-                member(ArrayList.class, "new", Collection.class),
-                member(HashSet.class, "new", Collection.class),
-                member(AbstractMap.SimpleEntry.class, "new", Object.class, Object.class),
-                member(Optional.class, "of", Object.class),
-                member(Optional.class, "empty"),
-                member(Stream.class, "of", Object[].class),
-                member(IntStream.class, "of", int[].class),
-                member(CompletableFuture.class, "completedFuture", Object.class),
-                member(BigInteger.class, "valueOf", long.class),
-                member(BigInteger.class, "new", String.class),
-                member(BigDecimal.class, "valueOf", double.class),
-                member(BigDecimal.class, "new", String.class),
-                member(BufferedReader.class, "new", Reader.class),
-                member(BufferedWriter.class, "new", Writer.class),
-                member(PrintWriter.class, "new", Writer.class),
-                member(ByteArrayInputStream.class, "new", byte[].class),
-                member(DataInputStream.class, "new", InputStream.class),
-                member(DataOutputStream.class, "new", OutputStream.class),
-                member(PrintStream.class, "new", OutputStream.class),
-                member(ByteBuffer.class, "wrap", byte[].class),
-                member(CharBuffer.class, "wrap", char[].class),
-                member(Paths.class, "get", String.class, String[].class),
-                member(StandardCharsets.class, "US_ASCII"),
-                member(StandardCharsets.class, "UTF_16"),
-                member(Locale.class, "ROOT"),
-                member(Locale.class, "US"),
-                member(Locale.class, "forLanguageTag", String.class),
-                member(Pattern.class, "compile", String.class),
-                member(Random.class, "new", long.class),
-                member(UUID.class, "new", long.class, long.class),
-                member(URI.class, "create", String.class),
-                member(MessageDigest.class, "getInstance", String.class),
-                member(Date.class, "new", long.class),
-                member(GregorianCalendar.class, "new", int.class, int.class, int.class),
-                member(TimeZone.class, "getTimeZone", String.class),
-                member(Duration.class, "ofSeconds", long.class),
-                member(Period.class, "ofDays", int.class),
-                member(Instant.class, "ofEpochSecond", long.class),
-                member(LocalDate.class, "of", int.class, int.class, int.class),
-                member(LocalTime.class, "of", int.class, int.class),
-                member(LocalDateTime.class, "of", int.class, int.class, int.class, int.class, int.class),
-                member(ZonedDateTime.class, "of", LocalDateTime.class, ZoneId.class),
-                member(OffsetDateTime.class, "of", LocalDateTime.class, ZoneOffset.class),
-                member(ZoneOffset.class, "UTC"),
-                member(Clock.class, "fixed", Instant.class, ZoneId.class),
-                member(Class.class, "getMethod", String.class, Class[].class),
-                member(Class.class, "getConstructor", Class[].class),
-                member(Currency.class, "getInstance", Locale.class),
-                member(ClassLoader.class, "getSystemClassLoader"));
-        return all;
+    private static String parameterList(Executable member) {
+        return Arrays.stream(member.getParameterTypes())
+                .map(Class::getSimpleName)
+                .collect(Collectors.joining(", ", "(", ")"));
     }
 
     /** On an object that a test already has. */

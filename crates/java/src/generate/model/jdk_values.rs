@@ -1,64 +1,21 @@
-//! Ways to make the JDK's common types, none of which throws a checked exception or touches a file.
+//! Ways to make the JDK's common types, from the table that the solver reads too.
 
-/// The type made, and its code. In the code, `#Name` is a class; `$0` and `$1` are values of the
-/// type's arguments; `$s`, `$a`, `$i` and `$n` are a string, one in ASCII, an integer and a small count.
-/// For a parameter of a more general type, the earlier entries are preferred.
-pub(super) const JDK_VALUES: &[(&str, &str)] = &[
-    ("String", "$s"),
-    ("Integer", "$i"),
-    ("Object", "new #Object()"),
-    ("StringBuilder", "new #StringBuilder($s)"),
-    ("ArrayList", "new #ArrayList<>()"),
-    ("List", "#Arrays.asList($0)"),
-    ("List", "#Arrays.asList($0, $0)"),
-    ("HashSet", "new #HashSet<>()"),
-    ("Set", "#Collections.singleton($0)"),
-    ("TreeSet", "new #TreeSet<>()"),
-    ("LinkedList", "new #LinkedList<>()"),
-    ("HashMap", "new #HashMap<>()"),
-    ("Map", "#Collections.singletonMap($0, $1)"),
-    ("TreeMap", "new #TreeMap<>()"),
-    ("ConcurrentHashMap", "new #ConcurrentHashMap<>()"),
-    ("Iterator", "#Collections.emptyIterator()"),
-    ("Optional", "#Optional.empty()"),
-    ("Optional", "#Optional.of($0)"),
-    ("Stream", "#Stream.empty()"),
-    ("Properties", "new #Properties()"),
-    ("BigInteger", "#BigInteger.valueOf($i)"),
-    ("BigDecimal", "#BigDecimal.valueOf($i)"),
-    ("StringReader", "new #StringReader($s)"),
-    // A pipe that is not connected fails at each read or write, which leads into a `catch`.
-    ("PipedReader", "new #PipedReader()"),
-    ("BufferedReader", "new #BufferedReader(new #StringReader($s))"),
-    ("StringWriter", "new #StringWriter()"),
-    ("PipedWriter", "new #PipedWriter()"),
-    ("PrintWriter", "new #PrintWriter(new #StringWriter())"),
-    ("ByteArrayInputStream", "new #ByteArrayInputStream($a.getBytes())"),
-    ("PipedInputStream", "new #PipedInputStream()"),
-    ("DataInputStream", "new #DataInputStream(new #ByteArrayInputStream(new byte[$n]))"),
-    ("ByteArrayOutputStream", "new #ByteArrayOutputStream()"),
-    ("PipedOutputStream", "new #PipedOutputStream()"),
-    ("DataOutputStream", "new #DataOutputStream(new #ByteArrayOutputStream())"),
-    ("PrintStream", "new #PrintStream(new #ByteArrayOutputStream())"),
-    ("ByteBuffer", "#ByteBuffer.allocate($n)"),
-    ("CharBuffer", "#CharBuffer.wrap($s)"),
-    ("StringBuffer", "new #StringBuffer($s)"),
-    ("File", "new #File(\"missing\")"),
-    ("Path", "#Paths.get(\"missing\")"),
-    ("Charset", "#StandardCharsets.UTF_8"),
-    ("Locale", "#Locale.ROOT"),
-    ("Pattern", "#Pattern.compile(\"a+\")"),
-    ("Random", "new #Random(1)"),
-    ("UUID", "new #UUID(0, 0)"),
-    ("URI", "#URI.create(\"file:missing\")"),
-    ("Duration", "#Duration.ofSeconds($i)"),
-    ("Instant", "#Instant.ofEpochSecond($i)"),
-    ("LocalDate", "#LocalDate.ofEpochDay($i)"),
-    ("Date", "new #Date($i)"),
-    ("GregorianCalendar", "new #GregorianCalendar(2000, 0, 1)"),
-    ("TimeZone", "#TimeZone.getTimeZone($s)"),
-    ("ParsePosition", "new #ParsePosition($i)"),
-    ("RuntimeException", "new #RuntimeException($s)"),
-    ("IOException", "new #IOException($s)"),
-    ("Error", "new #Error($s)"),
-];
+use std::sync::LazyLock;
+
+const TABLE: &str = include_str!("../../../jvm/solver/jdk-values.txt");
+
+/// The type made, and its code in the table's notation. For a more general type, the earlier entries are preferred.
+pub(super) static JDK_VALUES: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
+    let literals = [("String", "$s".into()), ("Integer", "$i".into())];
+    literals.into_iter().chain(TABLE.lines().filter(|row| !row.starts_with('#')).filter_map(offered)).collect()
+});
+
+/// `None` for a row that only the solver uses.
+fn offered(row: &str) -> Option<(&str, String)> {
+    let mut columns = row.split('|').skip(1).map(str::trim);
+    let (member, made, arguments) = (columns.next()?, columns.next()?, columns.next().unwrap_or_default());
+    let path = member.split('(').next()?;
+    let without_package = &path[path.find(char::is_uppercase)?..];
+    let keyword = if path.starts_with("new ") { "new " } else { "" };
+    Some((made, format!("{keyword}#{without_package}{arguments}")))
+}

@@ -254,7 +254,7 @@ impl<'a> Values<'a> {
             }
             Some(pattern)
         };
-        let fitting = JDK_VALUES.iter().map(|&(name, code)| (symbols.jdk(name), code)).filter(|(made, _)| {
+        let fitting = JDK_VALUES.iter().map(|(name, code)| (symbols.jdk(name), code)).filter(|(made, _)| {
             let is_generic = made.class().is_some_and(|class| !symbols[class].type_parameters.is_empty());
             symbols.is_subtype(made, ty) && (is_generic || self.suits(made, ty))
         });

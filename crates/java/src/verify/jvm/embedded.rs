@@ -38,7 +38,8 @@ const SOLVER: Sources = sources!("solver" as "exlonggen/solver":
     Archive CallPrinter Catalog ClassFile CodeMap CompiledMethod Cost Dates Effects EntryPoints EnvironmentCalls
     Generator Goal Hints Initializers Instruction Instrumenter JavaText Jdk Lists Literals Main Mutator Node ObjectPool
     Op Overloads Printer Program ProjectLoader Randomness ReadableLiterals Reference RegexSampler Run Search Seeds
-    Shrinker Solution StateChangers Stub StubClass StubPrinter TestReader Trace Types UnsafeCall Watchdog);
+    Shrinker Solution StateChangers Stub StubClass StubPrinter TestReader Trace Types UnsafeCall Watchdog,
+    "jdk-values.txt");
 const RELOCATOR: Sources = sources!("relocator" as "exlonggen": Relocator);
 
 const ASM: &[(&str, &[u8])] = jars!("9.11.1": "asm" "asm-tree" "asm-commons");
