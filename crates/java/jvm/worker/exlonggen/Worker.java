@@ -57,7 +57,7 @@ public final class Worker {
                 CatchProbes.watchAssertions(request.list("class_path"), new File(request.text("output")));
                 Channel.send(new Json().with("errors", Collections.emptyList()));
                 break;
-            case "trial":
+            case "test":
                 Channel.send(new SingleTest(project.with(candidate), request).run());
                 break;
             case "suite":

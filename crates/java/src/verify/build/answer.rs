@@ -35,8 +35,9 @@ pub(super) struct Described {
     main: Option<DescribedSources>,
     test: Option<DescribedSources>,
     run: DescribedRun,
-    lent: Option<String>,
-    /// The jars that the tool adds only when it runs the tests, or that were lent.
+    /// The test framework that we supplied, since the module has none.
+    missing_framework: Option<String>,
+    /// The jars that the tool adds only when it runs the tests, or those of the missing framework.
     extras: Vec<PathBuf>,
 }
 
@@ -66,10 +67,10 @@ impl Described {
         run.flags = usable_flags(run.flags);
         run.folder = run.folder.map(|folder| normalized(&self.folder.join(folder)));
         let for_running = run.class_path.iter().map(|entry| self.folder.join(entry));
-        let lent = self.lent.iter().flat_map(|_| self.extras.iter().cloned());
-        test.class_path = distinct(lent.clone().chain(test.class_path));
-        run.class_path = distinct(lent.chain(for_running).chain(self.extras.iter().cloned()));
-        Ok(Module { folder: self.folder, jdk, main, test, run, lent: self.lent, copy: Default::default() })
+        let supplied = self.missing_framework.iter().flat_map(|_| self.extras.iter().cloned());
+        test.class_path = distinct(supplied.clone().chain(test.class_path));
+        run.class_path = distinct(supplied.chain(for_running).chain(self.extras.iter().cloned()));
+        Ok(Module { folder: self.folder, jdk, main, test, run, lent: self.missing_framework, copy: Default::default() })
     }
 }
 

@@ -218,7 +218,7 @@ impl Jvm {
     fn run_once(&mut self, trial: &Trial, variation: &Variation) -> Result<(Result<Run, Defect>, Option<Effect>)> {
         let limit =
             trial.timeout.min(Duration::from_secs(86_400)) + if self.runs > 0 { Duration::ZERO } else { WARM_UP };
-        let mut request = json!({"do": "trial", "class": trial.class, "method": trial.method, "throw": trial.throw,
+        let mut request = json!({"do": "test", "class": trial.class, "method": trial.method, "throw": trial.throw,
             "millis": limit.as_millis() as u64});
         request.as_object_mut().into_iter().for_each(|fields| fields.extend(variation.fields()));
         let reply = self.ask(&request, limit + GRACE)?;

@@ -141,7 +141,7 @@ final class ModuleDescription extends MavenModule {
         return module;
     }
 
-    /** Surefire brings JUnit's launcher and engine itself. A module with no framework is lent one. */
+    /** Surefire brings JUnit's launcher and engine itself. A module with no framework gets one from us. */
     private void addMissingLibraries(Map<String, String> present) throws ReflectiveOperationException {
         List<String> wanted = new ArrayList<>();
         String jupiter = present.get("junit-jupiter-api");
@@ -150,9 +150,9 @@ final class ModuleDescription extends MavenModule {
             wanted.add("org.junit.jupiter:junit-jupiter-engine:" + jupiter);
             wanted.add("org.junit.platform:junit-platform-launcher:" + present.get("junit-platform-commons"));
         } else if (hasJunit3 || !present.containsKey("junit") && !present.containsKey("testng")) {
-            String lent = System.getenv(hasJunit3 ? "EXLONG_GEN_JUNIT4" : "EXLONG_GEN_JUNIT5");
+            String[] framework = System.getenv(hasJunit3 ? "EXLONG_GEN_JUNIT4" : "EXLONG_GEN_JUNIT5").split(" ");
             try {
-                module.with("extras", resolve(Arrays.asList(lent.split(" ")))).with("lent", lent.split(" ")[0]);
+                module.with("extras", resolve(Arrays.asList(framework))).with("missing_framework", framework[0]);
             } catch (ReflectiveOperationException cannotBeFetched) {
                 // The other modules do without it.
                 module.with("extras", wanted);
