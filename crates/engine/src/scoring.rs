@@ -31,7 +31,11 @@ pub struct Perplexity {
 
 /// The text of a file is cut into windows of `window` tokens, and each is read as a prompt of its own.
 pub fn perplexity(path: &Path, window: usize, options: &ModelOptions, progress: &Progress) -> Result<Perplexity> {
-    let text = text::decode(&text::read_at_most(path, MAX_TEXT_BYTES)?);
+    let bytes = text::read_at_most(path, MAX_TEXT_BYTES)?;
+    let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
+        return Err(Error::input(format!("{} is not UTF-8", path.display())).with_hint("save it as UTF-8"));
+    };
+    let text = text::with_newlines(&text);
     let model = backend::fetch_model(options, progress)?;
     let (start, tokens) = (model.tokenizer.encode_raw(""), model.tokenizer.encode_text(&text));
     let given = start.len().max(1);

@@ -63,6 +63,8 @@ impl Listed {
 struct Begun {
     problem: String,
     has_crashed: bool,
+    /// The module's text, as Python reads it.
+    source: String,
     /// The seconds that finishing will take.
     reserve: f64,
     /// Of the project's code and data, the interpreter and its packages.
@@ -231,7 +233,7 @@ impl Run<'_> {
         let reserve = Duration::from_secs_f64(begun.reserve).min(budget.left().mul_f64(0.4));
         let mut result = ModuleResult::skipped(&module.file, &module.module, String::new());
         let source = text::read_at_most(&self.scope.root.join(&module.file), MOST_FILE_BYTES)?;
-        result.code = text::decode(&source);
+        result.code = begun.source;
         if !self.only_measures {
             result.segments = asking::segments(&mut self.worker, true, budget)?;
             let (root, before) = (self.scope.root.display(), module.before);

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use exlong_base::storage::slashed;
 use exlong_base::{Error, Result};
 
 const PROJECT_FILES: [&str; 5] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
@@ -48,7 +49,7 @@ impl Scope {
                     Error::input(format!("{} is outside the project at {}", file.display(), root.display()))
                         .with_hint("name the folder that holds it with --project")
                 })?;
-                let relative = relative.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
+                let relative = slashed(relative);
                 named.extend((file == *path).then(|| relative.clone()));
                 if !files.contains(&relative) {
                     files.push(relative);

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use exlong_base::storage::write_atomically;
+use exlong_base::storage::{repository_of, write_atomically};
 use exlong_base::{Error, Result};
 use similar::udiff::UnifiedHunkHeader;
 use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
@@ -44,7 +44,7 @@ impl Changes {
     /// A patch for `git apply`, in the files' own encodings. Git reads its paths from the top of the repository, if
     /// the project is in one.
     pub fn diff(&self) -> Vec<u8> {
-        let top = self.root.ancestors().find(|folder| folder.join(".git").exists());
+        let top = repository_of(&self.root);
         let inner = top.and_then(|top| self.root.strip_prefix(top).ok()).unwrap_or(Path::new(""));
         let prefix: String = inner.iter().map(|part| format!("{}/", part.to_string_lossy())).collect();
         let mut patch = Vec::new();

@@ -66,3 +66,18 @@ fn new_tests_keep_to_what_maven_compiles_and_runs() {
         assert_eq!(row["reason"].as_str().is_some_and(|why| why.contains("does not read")), status == "broken");
     }
 }
+
+/// In Shift JIS the second byte of this message is a backslash, so that the file parses in no other encoding.
+#[test]
+fn sources_are_read_in_the_encoding_of_the_build() {
+    let sandbox = Sandbox::new().with_shared_workers();
+    let compiler = plugin("maven-compiler-plugin:3.13.0", "<release>11</release><encoding>Shift_JIS</encoding>");
+    let build = format!("<build><plugins>{compiler}{}</plugins></build>", plugin("maven-surefire-plugin:3.5.2", ""));
+    let table = r#"package core; public class Table { static void open(String name) { if (name.equals("表")) throw new Error(); } }"#;
+    sandbox.write("project/pom.xml", pom("core", &[JUPITER], &build));
+    sandbox.write("project/src/main/java/core/Coin.java", COIN);
+    sandbox.write("project/src/main/java/core/Table.java", encoding_rs::SHIFT_JIS.encode(table).0);
+    let rows = sandbox.run(&["suite", "--project", "project", "--strategy", "solver", "--json"]).success().rows();
+    assert_eq!(outline(&rows), ["2 verified", "1 verified"]);
+    assert_eq!(rows[1]["guard"], r#"name.equals("表")"#);
+}

@@ -13,4 +13,5 @@ pub(crate) mod symbols;
 pub(crate) mod syntax;
 pub(crate) mod target;
 pub(crate) mod testing;
+pub(crate) mod text;
 pub(crate) mod trace;

@@ -13,6 +13,7 @@ use super::source::{PassedOver, SourceFile, read_project};
 use super::symbols::{ClassId, FileId, MethodId, Scope, Symbols, Type};
 use super::syntax::{NodeExt, Position};
 use super::testing::OrdinaryTest;
+use super::text::encoding_of;
 
 /// Enough for `MAX_NESTING` levels of the deepest pass in an unoptimised build. Only what is used takes memory.
 const STACK_BYTES: usize = 128 << 20;
@@ -20,6 +21,10 @@ const STACK_BYTES: usize = 128 << 20;
 /// The sources of a Java project, with every throw statement in them and the calls that lead there.
 pub struct Project {
     pub(crate) root: PathBuf,
+    /// The folder or the file that was opened.
+    opened: PathBuf,
+    /// By path, the build's encoding for each file that reads otherwise in it.
+    pub(crate) encodings: HashMap<String, String>,
     pub(crate) symbols: Symbols,
     pub(crate) passed_over: Vec<PassedOver>,
     pub(crate) constants: Constants,
@@ -53,12 +58,27 @@ pub(crate) struct Throw {
 impl Project {
     /// Reads a folder, or one source file. A file that does not parse is named in a notice and passed over.
     pub fn open(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
+        Self::read(path.as_ref(), HashMap::new(), progress)
+    }
+
+    /// The project as a build reads it, which gives the encoding of each path. `None` if that makes no difference.
+    pub(crate) fn in_encodings<'b>(&self, named: impl Fn(&str) -> Option<&'b str>) -> Result<Option<Self>> {
+        let beyond_ascii = self.symbols.files.iter().filter(|file| !file.syntax.text.is_ascii()).map(|file| &file.path);
+        let other = |path: &String| {
+            let (name, bytes) = (named(path)?, std::fs::read(self.root.join(path)).ok()?);
+            (encoding_of(&bytes, Some(name)) != encoding_of(&bytes, None)).then(|| (path.clone(), name.to_owned()))
+        };
+        let paths = beyond_ascii.chain(self.passed_over.iter().map(|file| &file.path));
+        let encodings: HashMap<_, _> = paths.filter_map(other).collect();
+        (!encodings.is_empty()).then(|| Self::read(&self.opened, encodings, &self.progress)).transpose()
+    }
+
+    fn read(path: &Path, encodings: HashMap<String, String>, progress: &Progress) -> Result<Self> {
         let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
         let pool =
             std::sync::Arc::new(pool.map_err(|error| Error::environment("cannot start threads").with_source(error))?);
-        let path = path.as_ref();
         pool.clone().install(|| {
-            let (root, files, passed_over) = read_project(path, progress)?;
+            let (root, files, passed_over) = read_project(path, &encodings, progress)?;
             let (symbols, constants) = (Symbols::new(files), Constants::default());
             let bind = |method: MethodId| match symbols.is_main(symbols[method].class) {
                 true => bind_method(&symbols, &constants, method),
@@ -69,7 +89,9 @@ impl Project {
             let (throws, callers) = (list_throws(&symbols, &bodies), list_callers(&symbols, &analyses));
             let ordinary_tests = symbols.method_ids().map(|_| OnceLock::new()).collect();
             Ok(Self {
+                opened: path.canonicalize().unwrap_or_else(|_| root.clone()),
                 root,
+                encodings,
                 symbols,
                 passed_over,
                 constants,

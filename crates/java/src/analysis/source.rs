@@ -1,11 +1,14 @@
 //! Finds a project's Java files, and reads them as their authors saved them.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use exlong_base::storage::slashed;
 use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
 
 use super::syntax::{NodeExt, Syntax};
+use super::text::decode;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 pub(crate) const BUILD_FILES: [&str; 3] = ["pom.xml", "build.gradle", "build.gradle.kts"];
@@ -67,12 +70,12 @@ impl SourceFile {
         Ok(Self { path, syntax, package, imports, is_test })
     }
 
-    pub fn read(file: &Path, path: String) -> Result<Self, String> {
+    pub fn read(file: &Path, path: String, encoding: Option<&str>) -> Result<Self, String> {
         let size = file.metadata().map_err(|error| error.to_string())?.len();
         if size > MAX_FILE_BYTES {
             return Err(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20));
         }
-        Self::parse(path, read_text(file).map_err(|error| error.to_string())?)
+        Self::parse(path, read_source(file, encoding).map_err(|error| error.to_string())?)
     }
 
     /// How many leading folders two files share. Those of one module share the most.
@@ -95,19 +98,29 @@ fn is_test(path: &str, package: &str, imports: &[Import]) -> bool {
 }
 
 pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
+    read_source(path, None)
+}
+
+fn read_source(path: &Path, encoding: Option<&str>) -> std::io::Result<String> {
     // Java allows a final Ctrl-Z.
-    Ok(exlong_base::text::decode(&std::fs::read(path)?).trim_end_matches('\u{1a}').to_owned())
+    Ok(decode(&std::fs::read(path)?, encoding).trim_end_matches('\u{1a}').to_owned())
 }
 
 /// A file or a folder that could not be read.
 pub(crate) struct PassedOver {
+    /// Empty for a folder.
+    pub path: String,
     /// Its path, and why.
     pub text: String,
     pub is_test: bool,
 }
 
 /// The project's folder, its files in the order of their paths, and those that cannot be used, each named in a notice.
-pub(crate) fn read_project(path: &Path, progress: &Progress) -> Result<(PathBuf, Vec<SourceFile>, Vec<PassedOver>)> {
+pub(crate) fn read_project(
+    path: &Path,
+    encodings: &HashMap<String, String>,
+    progress: &Progress,
+) -> Result<(PathBuf, Vec<SourceFile>, Vec<PassedOver>)> {
     let mut passed_over = Vec::new();
     let hint = "give --project a folder with Java sources, or one .java file; for Python, use `exlong-gen cover`";
     let absolute = path.canonicalize().map_err(|error| Error::io("open the project", path, error).with_hint(hint))?;
@@ -115,12 +128,13 @@ pub(crate) fn read_project(path: &Path, progress: &Progress) -> Result<(PathBuf,
         Some(folder) if absolute.is_file() => (folder.to_owned(), vec![absolute.clone()]),
         _ => (absolute.clone(), java_files(&absolute, &mut passed_over)),
     };
-    let read = |file: &PathBuf| {
-        let parts = file.strip_prefix(&root).unwrap_or(file).iter().map(|part| part.to_string_lossy());
-        let path = parts.collect::<Vec<_>>().join("/");
-        SourceFile::read(file, path.clone())
-            .map_err(|reason| PassedOver { text: format!("{path}: {reason}"), is_test: is_test(&path, "", &[]) })
-    };
+    let read =
+        |file: &PathBuf| {
+            let path = slashed(file.strip_prefix(&root).unwrap_or(file));
+            SourceFile::read(file, path.clone(), encodings.get(&path).map(String::as_str)).map_err(|reason| {
+                PassedOver { text: format!("{path}: {reason}"), is_test: is_test(&path, "", &[]), path }
+            })
+        };
     let results: Vec<_> = paths.par_iter().map(read).collect();
     let files: Vec<_> =
         results.into_iter().filter_map(|file| file.map_err(|file| passed_over.push(file)).ok()).collect();
@@ -141,7 +155,11 @@ fn java_files(root: &Path, passed_over: &mut Vec<PassedOver>) -> Vec<PathBuf> {
     walk.parents(false).git_global(false).follow_links(true).sort_by_file_name(Ord::cmp);
     let entries = walk.filter_entry(move |entry| !is_build_output(entry)).build();
     let entries = entries.filter_map(|entry| {
-        entry.map_err(|error| passed_over.push(PassedOver { text: error.to_string(), is_test: false })).ok()
+        entry
+            .map_err(|error| {
+                passed_over.push(PassedOver { text: error.to_string(), is_test: false, path: String::new() })
+            })
+            .ok()
     });
     let is_java = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "java") && path.is_file();
     entries.map(ignore::DirEntry::into_path).filter(is_java).collect()

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use exlong_base::digest::Digest;
-use exlong_base::text::{Edit, edited};
 use exlong_base::{Budget, Result};
 use exlong_completion::dataset::{Target, TestClass};
 use exlong_testgen::{RunJournal, RunKey};
@@ -18,6 +17,7 @@ use crate::analysis::source::SourceFile;
 use crate::analysis::symbols::ClassId;
 use crate::analysis::syntax::{NodeExt, Syntax, is_class_declaration};
 use crate::analysis::testing::{expectations, is_test_method};
+use crate::analysis::text::{Edit, edited};
 use crate::generate::edit::ParsedMethod;
 use crate::generate::method_end::method_name;
 use crate::verify::build::Build;
@@ -87,6 +87,8 @@ pub(crate) fn conducts(
     budget: &Budget,
 ) -> Result<Vec<Result<Conduct, String>>> {
     let build = Build::discover(project, class_path, variables, budget)?.ok_or_else(|| Build::why_none(project))?;
+    let reread = project.in_encodings(|file| build.encoding_of(file))?;
+    let project = reread.as_ref().unwrap_or(project);
     let mut conducts =
         vec![Err("the project has no such file with a throw, or does not build it".to_owned()); entries.len()];
     let mut modules = BTreeMap::new();

@@ -96,7 +96,7 @@ pub fn mine(job: &Job, model: &impl ModelSource, cancel: &Cancel, progress: &Pro
         add(&source.display().to_string(), reword::import(source, prompting)?);
     }
     for folder in &job.projects {
-        let (project, budget) = (&Project::open(folder, progress)?, Budget::new(job.time_limit, cancel.clone()));
+        let (project, budget) = (&mut Project::open(folder, progress)?, Budget::new(job.time_limit, cancel.clone()));
         let observe = || Observations::of(project, job.classpath.as_deref(), &job.env, &budget);
         // One project that does not build should not cost the rows of the others.
         let observations = &match (!job.no_verify).then(observe).transpose() {

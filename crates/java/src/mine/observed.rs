@@ -24,7 +24,7 @@ pub(crate) struct Observations {
 impl Observations {
     /// Builds a copy and runs its tests. With no JDK or no build it says so, and sees nothing.
     pub(crate) fn of(
-        project: &Project,
+        project: &mut Project,
         class_path: Option<&str>,
         variables: &Variables,
         budget: &Budget,
@@ -33,6 +33,9 @@ impl Observations {
             project.progress.notice(format!("taking traces from the call graph, since {}", Build::why_none(project)));
             return Ok(Observations::default());
         };
+        if let Some(reread) = project.in_encodings(|file| build.encoding_of(file))? {
+            *project = reread;
+        }
         let (mut observations, mut places) = (Observations::default(), HashMap::new());
         let modules: Vec<_> =
             project.symbols.files.iter().filter_map(|file| Some((file, build.module_of(&file.path)?))).collect();

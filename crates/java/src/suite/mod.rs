@@ -56,19 +56,22 @@ fn no_framework(wanted: &str) -> Error {
 }
 
 pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel, budget: &Budget) -> Result<Suite> {
-    let mut goals: Vec<_> = plan.throws.iter().map(|&throw| Goal::new(throw)).collect();
-    let build = if !plan.job.no_verify && !goals.is_empty() { build_for(project, plan, budget)? } else { None };
-    let Some(build) = build else {
-        let changes = unchecked::write(project, plan, &mut goals, model, budget)?;
-        let changes = Changes::new(&project.root, changes, None);
+    let goals = |plan: &Plan| plan.throws.iter().map(|&throw| Goal::new(throw)).collect::<Vec<_>>();
+    let is_checked = !plan.job.no_verify && !plan.throws.is_empty();
+    let Some(build) = is_checked.then(|| build_for(project, plan, budget)).transpose()?.flatten() else {
+        let mut goals = goals(plan);
+        let changes = Changes::new(&project.root, unchecked::write(project, plan, &mut goals, model, budget)?, None);
         return Ok(Findings::new(project, goals, Vec::new(), model.name()).into_suite(changes, plan.context));
     };
+    let reread = project.in_encodings(|file| build.encoding_of(file))?;
+    let replanned = reread.as_ref().map(|project| Plan::new(project, plan.job, plan.context)).transpose()?;
+    let (project, plan) = (reread.as_ref().unwrap_or(project), replanned.as_ref().unwrap_or(plan));
 
     let (mut by_module, mut done, mut rehearsed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeMap::new());
     let lent = |goal: &Goal| module_of(project, &build, goal.throw).map(|module| build.modules[module].lent.as_ref());
     // One module with no test framework must not keep the others from getting their tests.
-    let skips_bare = plan.places && goals.iter().any(|goal| lent(goal) == Some(None));
-    for mut goal in goals {
+    let skips_bare = plan.places && goals(plan).iter().any(|goal| lent(goal) == Some(None));
+    for mut goal in goals(plan) {
         let excuse = match (module_of(project, &build, goal.throw), lent(&goal).flatten()) {
             (None, _) => NOT_BUILT.into(),
             (_, Some(framework)) if skips_bare => {

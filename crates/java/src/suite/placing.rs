@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use exlong_base::text::{Edit, Editable, edited};
 use exlong_base::{Error, Result};
 use exlong_testgen::FileChange;
 
@@ -14,8 +13,9 @@ use crate::Project;
 use crate::analysis::source::SourceFile;
 use crate::analysis::symbols::ClassId;
 use crate::analysis::syntax::NodeExt;
+use crate::analysis::text::{Edit, Editable, edited};
 use crate::generate::edit::{
-    Draft, LineLimit, ParsedMethod, insert, method_ranges, top_level_class, unicode_escape, with_new_lines_formatted,
+    Draft, LineLimit, ParsedMethod, insert, method_ranges, top_level_class, with_new_lines_formatted,
 };
 use crate::generate::model::Standalone;
 use crate::generate::repair::Proposal;
@@ -221,7 +221,7 @@ impl<'a> Layout<'a> {
         };
         let seats =
             guests.iter().enumerate().map(seat).collect::<Option<_>>().ok_or("its class cannot hold methods")?;
-        Ok((saved.with_edits(&insertion.edits, unicode_escape), seats))
+        Ok((saved.with_edits(&insertion.edits), seats))
     }
 
     /// How to save it and what it starts with: the line ends and the licence header of the class under test.

@@ -122,7 +122,8 @@ class Server:
         self.suite.try_existing_tests(until)
         self.checker = AnswerChecker(self.suite)
         self.checkout.restore()
-        return {"reserve": final_checks.reserve(self.suite), "fingerprint": self.fingerprint + self.suite.libraries}
+        fingerprint, source = self.fingerprint + self.suite.libraries, self.modules[file].source
+        return {"reserve": final_checks.reserve(self.suite), "fingerprint": fingerprint, "source": source}
 
     def restore(
         self,

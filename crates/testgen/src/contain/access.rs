@@ -11,7 +11,7 @@ const SYSTEM: &str = "/lib/ /lib32 /lib64 /usr/lib /usr/share /usr/include /usr/
     /etc/crypto-policies /etc/fonts /etc/alternatives /etc/java /etc/python /etc/mime.types /etc/httpd/mime \
     /etc/httpd/conf/mime /etc/apache/mime /etc/apache2/mime /usr/local/etc/httpd/conf/mime /usr/local/etc/mime";
 const SHARED_MEMORY: &str = "/dev/shm";
-const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".svn", ".jj"];
+pub(super) const VERSION_CONTROL: [&str; 4] = [".git", ".hg", ".svn", ".jj"];
 
 /// What a test's result may rest on.
 #[derive(Clone, Default)]

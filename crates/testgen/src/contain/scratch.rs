@@ -9,6 +9,8 @@ use exlong_base::storage::{SCRATCH_LOCK, SCRATCH_PREFIX, sweep_scratch_folders};
 use exlong_base::{Error, Result, lock};
 use tempfile::TempDir;
 
+use super::access::VERSION_CONTROL;
+
 /// A larger file is linked, not copied.
 const MAX_COPIED_BYTES: u64 = 64 << 20;
 const MAX_FILES: usize = 500_000;
@@ -68,7 +70,7 @@ pub fn project_files(
     // Either may lie within the project.
     let ours = [exlong_base::storage::cache_dir(), std::env::temp_dir()].map(|folder| folder.canonicalize().ok());
     let is_wanted = move |entry: &ignore::DirEntry| {
-        ![".git", ".hg", ".svn", ".jj"].iter().any(|name| entry.file_name() == *name)
+        !VERSION_CONTROL.iter().any(|name| entry.file_name() == *name)
             && !ours.iter().flatten().any(|folder| folder == entry.path())
             && !skip(entry.path())
     };

@@ -92,7 +92,7 @@ impl Project {
                 .with_hint("give --test-file a path such as src/test/java/demo/CountingTest.java")
         })?;
         let read = |file: std::path::PathBuf| {
-            SourceFile::read(&file, String::new())
+            SourceFile::read(&file, String::new(), None)
                 .map_err(|reason| Error::input(format!("cannot use {}: {reason}", path.display())))
         };
         let file =

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use exlong_base::text::Edit;
-
 use crate::analysis::source::{Import, SourceFile};
 use crate::analysis::symbols::{ClassId, Symbols};
+use crate::analysis::text::Edit;
 use crate::generate::edit::{Draft, ParsedMethod};
 
 /// The qualified name of the class that each means.

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use exlong_base::text::{Edit, Editable};
 use exlong_testgen::FileChange;
 
-use super::{top_level_class, unicode_escape};
+use super::top_level_class;
 use crate::analysis::source::SourceFile;
 use crate::analysis::syntax::NodeExt;
+use crate::analysis::text::{Edit, Editable};
 
 /// The bytes of the file, where `formatted` is what the formatter made of the whole of `change.after`.
 pub(crate) fn with_new_lines_formatted(
@@ -25,7 +25,7 @@ pub(crate) fn with_new_lines_formatted(
         return formatted.into();
     }
     let edit = |(range, new): (Range<usize>, Range<usize>)| Edit { range, text: theirs.text[new].into() };
-    ours.with_edits(&own.into_iter().zip(new).map(edit).collect::<Vec<_>>(), unicode_escape)
+    ours.with_edits(&own.into_iter().zip(new).map(edit).collect::<Vec<_>>())
 }
 
 /// Of the methods of these names in the file's class, each with the indentation of its first line.

@@ -83,7 +83,7 @@ impl Habits {
         if let Some(parsed) = ParsedMethod::new(&method).ok().filter(|_| self.has_brace_on_own_line) {
             let brace = parsed.node().field("body").map_or(0, |body| body.start_byte());
             let range = parsed.syntax.text[..brace].trim_end().len()..brace;
-            method = parsed.edited(&[exlong_base::text::Edit { range, text: "\n".into() }]);
+            method = parsed.edited(&[crate::analysis::text::Edit { range, text: "\n".into() }]);
         }
         let mut is_in_text_block = false;
         let lines = method.lines().map(|line| {

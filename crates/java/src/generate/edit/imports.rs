@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use exlong_base::text::Edit;
-
 use super::Draft;
 use super::method::{ParsedMethod, is_simple_name};
 use crate::analysis::source::{Import, SourceFile};
 use crate::analysis::syntax::NodeExt;
+use crate::analysis::text::Edit;
 
 pub(super) struct Merger<'f, F> {
     file: &'f SourceFile,

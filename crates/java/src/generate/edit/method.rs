@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use exlong_base::text::{Edit, edited};
 use tree_sitter::Node;
 
 use crate::analysis::syntax::{NodeExt, Syntax};
+use crate::analysis::text::{Edit, edited};
 
 /// Makes a method a file, and leaves its lines' numbers as they are.
 const WRAPPER: &str = "class $ { ";

@@ -11,12 +11,12 @@ mod wrap;
 
 use std::collections::{BTreeSet, HashSet};
 
-use exlong_base::text::Edit;
 use serde::{Deserialize, Serialize};
 use tree_sitter::Node;
 
 use crate::analysis::source::{Import, SourceFile};
 use crate::analysis::syntax::NodeExt;
+use crate::analysis::text::Edit;
 pub(crate) use formatted::{method_ranges, with_new_lines_formatted};
 pub(crate) use habits::Habits;
 pub(crate) use limit::LineLimit;
@@ -110,9 +110,4 @@ fn at_end_of(class: Node, text: &str, members: &str) -> Edit {
         Some(line_end) => Edit::insert(last + line_end, format!("{gap}{members}")),
         None => Edit::insert(brace, format!("{gap}{members}\n")),
     }
-}
-
-/// Java reads this as the character, wherever it stands.
-pub(crate) fn unicode_escape(c: char) -> String {
-    c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
 }

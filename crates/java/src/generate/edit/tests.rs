@@ -1,6 +1,5 @@
-use exlong_base::text::edited;
-
 use super::*;
+use crate::analysis::text::edited;
 
 const METHOD: &str = "@Test\nvoid fails() {\n    assertThrows(Oops.class, () -> new Date());\n}";
 

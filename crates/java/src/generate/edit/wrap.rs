@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use exlong_base::text::{Edit, edited};
 use tree_sitter::Node;
 
 use super::{LineLimit, ParsedMethod};
 use crate::analysis::syntax::NodeExt;
+use crate::analysis::text::{Edit, edited};
 
 /// No test has so many, and each costs a parse.
 const MOST_BREAKS: usize = 200;

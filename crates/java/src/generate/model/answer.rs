@@ -1,7 +1,5 @@
 //! A test from a model that wrote the whole method itself.
 
-use exlong_base::text::Edit;
-
 use super::Candidate;
 use super::class::draft;
 use super::names::Names;
@@ -9,6 +7,7 @@ use crate::analysis::guard::Prospect;
 use crate::analysis::source::SourceFile;
 use crate::analysis::syntax::{NodeExt, dedented};
 use crate::analysis::testing::Destination;
+use crate::analysis::text::Edit;
 use crate::generate::edit::ParsedMethod;
 use crate::generate::method_end::find_test_method;
 use crate::generate::prompt::Task;

@@ -1,11 +1,10 @@
 //! A test in a class of its own, which compiles without the project's other tests.
 
-use exlong_base::text::edited;
-
 use super::names::Names;
 use crate::analysis::source::SourceFile;
 use crate::analysis::syntax::{NodeExt, Syntax};
 use crate::analysis::testing::Destination;
+use crate::analysis::text::edited;
 use crate::generate::edit::{Draft, Habits, ParsedMethod, insert};
 
 /// `method`, with the imports that it needs.

@@ -1,12 +1,12 @@
 //! Repairs that need no model.
 
-use exlong_base::text::Edit;
 use exlong_testgen::Origin;
 
 use super::{Checked, Proposal};
 use crate::Project;
 use crate::analysis::symbols::MethodId;
 use crate::analysis::syntax::NodeExt;
+use crate::analysis::text::Edit;
 use crate::generate::edit::{Draft, ParsedMethod};
 use crate::generate::prompt::Task;
 use crate::verify::jvm::{CompileError, Defect};

@@ -1,9 +1,8 @@
 //! Years in a test, written so that they move with the clock.
 
-use exlong_base::text::Edit;
-
 use crate::analysis::source::Import;
 use crate::analysis::syntax::NodeExt;
+use crate::analysis::text::Edit;
 use crate::generate::edit::{Draft, ParsedMethod};
 
 /// Further from the present than a lifetime and more, a number is taken for no year.

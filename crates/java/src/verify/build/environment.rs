@@ -8,6 +8,8 @@ use std::process::Command;
 use exlong_base::{storage, text};
 use exlong_testgen::Variables;
 
+use crate::analysis::text::decode;
+
 /// What launch scripts, version managers and Git need.
 const OF_THE_SHELL: &str = "HOME USER LOGNAME SHELL TMPDIR TEMP TMP USERPROFILE USERNAME HOMEDRIVE HOMEPATH APPDATA \
     LOCALAPPDATA PROGRAMDATA PROGRAMFILES OS PROCESSOR_ARCHITECTURE SSH_AUTH_SOCK ANDROID_HOME ANDROID_SDK_ROOT";
@@ -71,7 +73,7 @@ pub(super) fn user_settings() -> Vec<PathBuf> {
 }
 
 pub(super) fn read(file: &std::path::Path) -> String {
-    text::decode(&text::read_at_most(file, 1 << 20).unwrap_or_default())
+    decode(&text::read_at_most(file, 1 << 20).unwrap_or_default(), None)
 }
 
 pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {

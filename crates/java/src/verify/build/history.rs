@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use exlong_base::Result;
+use exlong_base::storage::repository_of;
 use exlong_testgen::contain::copy_project;
 
 use super::environment::read;
@@ -34,7 +35,7 @@ pub(super) fn copy(project: &Path, git: &Path) -> Result<()> {
 
 /// That of the working tree, and the one that it shares with other working trees.
 fn folders(project: &Path) -> Option<(PathBuf, PathBuf)> {
-    let top = project.ancestors().find(|folder| folder.join(".git").exists())?;
+    let top = repository_of(project)?;
     let git = top.join(".git");
     let own = if git.is_dir() { git } else { top.join(read(&git).strip_prefix("gitdir:")?.trim()) };
     let common = own.join(read(&own.join("commondir")).trim()).canonicalize().ok()?;

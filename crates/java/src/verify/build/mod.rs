@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use exlong_base::storage::normalized;
 use exlong_base::{Budget, Result};
 use exlong_testgen::Variables;
 use exlong_testgen::contain::{Protection, Scratch};
@@ -30,6 +31,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::generate::edit::LineLimit;
 use crate::{Framework, Project};
+pub(crate) use exlong_base::storage::slashed;
 pub(crate) use jdk::Jdk;
 pub(crate) use jdk::QUICK_START;
 pub(crate) use patterns::Patterns;
@@ -172,6 +174,14 @@ impl Build {
         depths.max().map(|(_, index)| index)
     }
 
+    /// The encoding in which a file is compiled, if the build names one.
+    pub fn encoding_of(&self, file: &str) -> Option<&str> {
+        let module = &self.modules[self.module_of(file)?];
+        let path = module.copy.in_tree(&self.root.join(file))?;
+        let is_test = module.test.roots.iter().any(|root| path.starts_with(root));
+        if is_test { &module.test } else { &module.main }.encoding.as_deref()
+    }
+
     /// The build in which the module of `caller` can test a throw in `callee`, a file of another module that it depends
     /// on, by taking over that module's main sources. They get its settings, so the encodings must agree.
     pub fn joined(&self, caller: &str, callee: &str) -> Option<Self> {
@@ -289,20 +299,4 @@ impl Sources {
         let level = self.options.windows(2).find(|pair| pair[0] == "--release" || pair[0] == "-source")?;
         level[1].trim_start_matches("1.").parse().ok()
     }
-}
-
-/// Without `.` and `..`.
-fn normalized(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut path, part| {
-        match part {
-            std::path::Component::ParentDir => drop(path.pop()),
-            std::path::Component::CurDir => {}
-            _ => path.push(part),
-        }
-        path
-    })
-}
-
-pub(crate) fn slashed(relative: &Path) -> String {
-    relative.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
 }

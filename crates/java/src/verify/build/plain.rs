@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use aho_corasick::AhoCorasick;
-use exlong_base::{Error, Progress, Result, text};
+use exlong_base::{Error, Progress, Result};
 use exlong_testgen::contain::project_files;
 
 use super::locate::Layout;
 use super::tool::{JUNIT5, Question, does_not_build, write_file};
 use super::{Module, Sources, TestSettings, maven, normalized};
+use crate::analysis::text::decode;
 use crate::verify::jvm::Compiler;
 
 const JUPITER: &str = "org/junit/jupiter/api/Test.class";
@@ -92,7 +93,7 @@ fn recode(tree: &Path) -> Result<()> {
     let files = project_files(tree, |_| false)?;
     for file in files.iter().map(|file| file.path()).filter(|path| path.extension().is_some_and(|end| end == "java")) {
         if let Ok(bytes) = std::fs::read(file) {
-            write_file(file, text::decode(&bytes).as_bytes())?;
+            write_file(file, decode(&bytes, None).as_bytes())?;
         }
     }
     Ok(())

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use exlong_base::text::Edit;
 use tree_sitter::Node;
 
 use crate::Project;
 use crate::analysis::symbols::{FileId, MethodId};
 use crate::analysis::syntax::{NodeExt, Syntax};
+use crate::analysis::text::Edit;
 
 const PROBE: &str = "exlonggen.Probe";
 

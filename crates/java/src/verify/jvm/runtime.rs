@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use exlong_base::text::Editable;
 use exlong_base::{Budget, Error, Progress, Result};
 use exlong_testgen::Variables;
 use exlong_testgen::contain::{Process, Protection, copy_project, key_of, limited, unpack};
@@ -15,6 +14,7 @@ use super::embedded::{ADAPTERS, ASM_JAR, join_class_path, solver_classes, worker
 use super::{Workspace, instrument};
 use crate::Project;
 use crate::analysis::symbols::MethodId;
+use crate::analysis::text::Editable;
 use crate::verify::build::{Build, Module, QUICK_START, Sources, write_file};
 
 /// The project's own flags come later, and so win.
@@ -58,12 +58,13 @@ impl Runtime {
         let mut probed = BTreeMap::new();
         for (file, edits) in edits {
             let path = module.copy.in_tree(&project.root.join(&symbols[file].path)).unwrap_or_default();
-            let saved = Editable::new(&std::fs::read(&path).map_err(|error| Error::io("read", &path, error))?, None);
+            let bytes = std::fs::read(&path).map_err(|error| Error::io("read", &path, error))?;
+            let saved = Editable::new(&bytes, project.encodings.get(&symbols[file].path).map(String::as_str));
             if !saved.text.starts_with(&symbols[file].syntax.text) {
                 return Err(Error::input(format!("{} changed during the run", symbols[file].path))
                     .with_hint("run the command again"));
             }
-            probed.insert(symbols[file].path.as_str(), (path, saved.with_edits(&edits, String::from)));
+            probed.insert(symbols[file].path.as_str(), (path, saved.with_edits(&edits)));
         }
 
         let [worker, asm] = worker_class_path(&module.jdk)?;

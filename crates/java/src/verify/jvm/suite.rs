@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use exlong_base::text::{self, Editable};
 use exlong_base::{Budget, Error, Result, storage};
 use exlong_testgen::contain::{NoReply, project_files};
 use serde_json::json;
@@ -14,6 +13,7 @@ use super::compiler::{Compiled, MAIN_CLASS, compile_request, failed, receive, te
 use super::runner::{Progression, Runner, test_classes};
 use super::{CompileError, Jvm, Outcome, Runtime, StackFrame, TestRun, Workspace, top_level};
 use crate::analysis::symbols::MethodId;
+use crate::analysis::text::decode;
 use crate::verify::build::slashed;
 
 /// The number is the version of its form.
@@ -181,7 +181,7 @@ impl Runtime {
         for &(name, bytes) in changed {
             let path = self.module.copy.in_tree(&self.project_root.join(name));
             let path = path.ok_or_else(|| Error::input(format!("{name} is outside the build")))?;
-            let source = Editable::new(bytes, tests.encoding.as_deref()).text;
+            let source = decode(bytes, tests.encoding.as_deref());
             sites.replace(name, &source);
             let saved = if tests.is_recoded { source.as_bytes() } else { bytes };
             files.insert(workspace.write(&in_workspace(&path), saved)?, (name.to_owned(), source));
@@ -195,7 +195,7 @@ impl Runtime {
                 .map(|file| file.path())
                 .filter(|path| path.extension().is_some_and(|end| end == "java"))
             {
-                let source = text::decode(&std::fs::read(file).unwrap_or_default());
+                let source = decode(&std::fs::read(file).unwrap_or_default(), tests.encoding.as_deref());
                 if parents.iter().any(|words| source.contains(words)) {
                     files.entry(file.into()).or_insert((slashed(file.strip_prefix(&root).unwrap_or(file)), source));
                 }

@@ -1,8 +1,9 @@
 //! What a call does to which file.
 
 use std::io::ErrorKind;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use exlong_base::storage::normalized;
 use nix::errno::Errno;
 use nix::libc;
 
@@ -64,7 +65,7 @@ pub(super) fn note(record: &mut Record, path: &Path, how: Use) -> Result<(), Err
         Some((folder, name)) => resolved(folder, MOST_LINKS).join(name),
         None => resolved(path, MOST_LINKS),
     };
-    record.file(&without_dots(path), how, resolve).map_err(errno)
+    record.file(&normalized(path), how, resolve).map_err(errno)
 }
 
 fn errno(kind: ErrorKind) -> Errno {
@@ -88,17 +89,6 @@ fn resolved(path: &Path, links: usize) -> PathBuf {
     let Some(folder) = path.parent() else { return path.into() };
     match path.read_link() {
         Ok(target) if links > 0 => resolved(&folder.join(target), links - 1),
-        _ => without_dots(&resolved(folder, links).join(path.strip_prefix(folder).unwrap_or(path))),
+        _ => normalized(&resolved(folder, links).join(path.strip_prefix(folder).unwrap_or(path))),
     }
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut path, part| {
-        if part == Component::ParentDir {
-            path.pop();
-        } else {
-            path.push(part);
-        }
-        path
-    })
 }
