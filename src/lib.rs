@@ -28,7 +28,9 @@ pub use exlong_completion::dataset::{Frame, Target};
 pub use exlong_completion::{Decoding, DecodingChoices, Finish, Output, Ticket};
 pub use exlong_engine::{Completion, Device, Engine, ModelOptions, Precision, Statistics};
 #[cfg(feature = "java")]
-pub use exlong_java::{Checking, Context, Framework, GeneratedTest, Generator, Job, Project, Query, Suite, eval, mine};
+pub use exlong_java::{
+    Checking, Context, Framework, GeneratedTest, Generator, Job, Project, Query, ReasonCode, Suite, eval, mine,
+};
 #[cfg(feature = "python")]
 pub use exlong_python as python;
 #[cfg(any(feature = "java", feature = "python"))]

@@ -5,6 +5,7 @@ pub mod eval;
 mod generate;
 mod generator;
 pub mod mine;
+mod reason;
 mod suite;
 #[cfg(feature = "training-rows")]
 pub mod training_rows;
@@ -15,5 +16,6 @@ pub use analysis::query::{Context, Query};
 pub use analysis::testing::Framework;
 pub use generate::method_end::is_method_end;
 pub use generator::{Checking, Generator, Job};
+pub use reason::ReasonCode;
 pub use suite::{GeneratedTest, Suite};
 pub use verify::jvm::run_checks;

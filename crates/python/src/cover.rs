@@ -47,6 +47,7 @@ struct Listed {
     file: String,
     module: String,
     problem: String,
+    reason_code: Option<String>,
     before: Tally,
 }
 
@@ -62,7 +63,7 @@ impl Listed {
 #[serde(default)]
 struct Begun {
     problem: String,
-    has_crashed: bool,
+    reason_code: String,
     /// The module's text, as Python reads it.
     source: String,
     /// The seconds that finishing will take.
@@ -82,6 +83,7 @@ struct Saved {
     cases: Vec<Value>,
     /// By function, why a test of it was not kept.
     reasons: BTreeMap<String, String>,
+    reason_codes: BTreeMap<String, String>,
     /// Whether more time would find no more. Like the reasons, this holds only while the fingerprint does.
     #[serde(default)]
     is_complete: bool,
@@ -118,7 +120,7 @@ fn run(session: &mut Session, job: &Job, only_measures: bool) -> Result<Covered>
         match text::read_at_most(&scope.root.join(file), MOST_FILE_BYTES) {
             Ok(_) => files.push(file.clone()),
             Err(error) if scope.files.len() == 1 => return Err(error),
-            Err(error) => covered.results.push(ModuleResult::skipped(file, "", error.with_causes())),
+            Err(error) => covered.results.push(ModuleResult::skipped(file, "", "unreadable_file", error.with_causes())),
         }
     }
     let mut worker = job.start_worker(scope, &files, &model, budget)?;
@@ -144,16 +146,17 @@ fn run(session: &mut Session, job: &Job, only_measures: bool) -> Result<Covered>
         progress.step("testing modules", index, modules.len());
         let share = module.weight() / modules[index..].iter().map(Listed::weight).sum::<f64>();
         let own = budget.at_most(budget.left().mul_f64(share.min(1.0)).max(LEAST_MODULE_TIME));
-        let skipped = |reason: &str| ModuleResult::skipped(&module.file, &module.module, reason.into());
+        let skipped =
+            |code: &str, reason: &str| ModuleResult::skipped(&module.file, &module.module, code, reason.into());
         let outcome = if !module.problem.is_empty() {
-            Err(Error::input(&module.problem))
+            Err((module.reason_code.clone().unwrap_or_default(), Error::input(&module.problem)))
         } else if budget.is_interrupted() || (index > 0 && budget.left() < LEAST_MODULE_TIME / 2) {
-            Ok(skipped("the run ended first; the same command goes on from here"))
+            Ok(skipped("no_time", "the run ended first; the same command goes on from here"))
         } else {
             run.module(module, &own)?
         };
-        let result = outcome.unwrap_or_else(|error| {
-            let result = skipped(&error.with_causes());
+        let result = outcome.unwrap_or_else(|(code, error)| {
+            let result = skipped(&code, &error.with_causes());
             refusals.push((&module.file, error));
             result
         });
@@ -216,28 +219,30 @@ struct Work {
 }
 
 impl Run<'_> {
-    /// The inner error concerns this module alone.
-    fn module(&mut self, module: &Listed, budget: &Budget) -> Result<Result<ModuleResult>> {
+    /// The inner error, which has a reason code, concerns this module alone.
+    fn module(&mut self, module: &Listed, budget: &Budget) -> Result<Result<ModuleResult, (String, Error)>> {
         let existing =
             if self.only_measures { budget.share(0.9) } else { budget.share(0.25).at_most(MOST_SOLVER_TIME) };
         let begin = json!({"file": module.file, "seconds": seconds(&existing)});
         let begun = match self.worker.ask::<Begun>("begin", begin, budget) {
             Ok(begun) if begun.problem.is_empty() => begun,
-            Ok(begun) if begun.has_crashed => {
+            Ok(begun) if begun.reason_code == "crashed" => {
                 return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &Error::environment(begun.problem))));
             }
-            Ok(begun) => return Ok(Err(Error::environment(begun.problem))),
-            Err(error) if error.kind() == exlong_base::ErrorKind::Interrupted => return Ok(Err(error)),
+            Ok(begun) => return Ok(Err((begun.reason_code, Error::environment(begun.problem)))),
+            Err(error) if error.kind() == exlong_base::ErrorKind::Interrupted => {
+                return Ok(Err(("no_time".into(), error)));
+            }
             Err(error) => return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &error))),
         };
         let reserve = Duration::from_secs_f64(begun.reserve).min(budget.left().mul_f64(0.4));
-        let mut result = ModuleResult::skipped(&module.file, &module.module, String::new());
+        let mut result = ModuleResult::skipped(&module.file, &module.module, "", String::new());
         let source = text::read_at_most(&self.scope.root.join(&module.file), MOST_FILE_BYTES)?;
         result.code = begun.source;
         if !self.only_measures {
             result.segments = asking::segments(&mut self.worker, true, budget)?;
             let (root, before) = (self.scope.root.display(), module.before);
-            let subject = format!("python tests 2 {root} {} {} {before:?}", module.file, key_of([source]));
+            let subject = format!("python tests 3 {root} {} {} {before:?}", module.file, key_of([source]));
             let (journal, mut saved) = RunJournal::open(&self.model.key, &subject)?;
             let mut work = Work { journal, result, fingerprint: begun.fingerprint };
             self.write_tests(&mut work, saved.pop(), &budget.at_most(budget.left().saturating_sub(reserve)))?;
@@ -255,11 +260,12 @@ impl Run<'_> {
     }
 
     fn write_tests(&mut self, work: &mut Work, saved: Option<Saved>, budget: &Budget) -> Result<()> {
-        if let Some(Saved { cases, reasons, is_complete, fingerprint, model }) = saved {
+        if let Some(Saved { cases, reasons, reason_codes, is_complete, fingerprint, model }) = saved {
             self.progress.notice(format!("{}: checking {} cases from an earlier run", work.result.file, cases.len()));
             let is_current = fingerprint == work.fingerprint;
-            let reasons = if is_current { reasons } else { BTreeMap::new() };
-            let request = json!({"cases": cases, "reasons": reasons, "seconds": seconds(budget)});
+            let (reasons, codes) = if is_current { (reasons, reason_codes) } else { Default::default() };
+            let request =
+                json!({"cases": cases, "reasons": reasons, "reason_codes": codes, "seconds": seconds(budget)});
             let all_pass: bool = self.worker.ask_patiently("restore", request, budget)??;
             work.result.model = model;
             if is_complete && is_current && all_pass {

@@ -62,6 +62,7 @@ struct Case {
 struct Withdrawn {
     test: String,
     reason: String,
+    reason_code: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -76,6 +77,7 @@ struct Left {
     subject: String,
     line: u32,
     reason: String,
+    reason_code: String,
     /// The reason is an earlier run's.
     remembered: bool,
 }
@@ -121,6 +123,9 @@ pub struct ModuleResult {
     /// Why it has no new test.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The same, as a word that stays the same from release to release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason_code: Option<String>,
     /// Nothing was searched for, since an earlier run with the same code had found all that it could.
     #[serde(rename = "remembered")]
     pub(crate) is_remembered: bool,
@@ -155,12 +160,13 @@ fn coverage<'a>(tallies: impl Iterator<Item = &'a Tally> + Clone) -> String {
 }
 
 impl ModuleResult {
-    pub(crate) fn skipped(file: &str, module: &str, reason: String) -> Self {
+    pub(crate) fn skipped(file: &str, module: &str, code: &str, reason: String) -> Self {
         Self {
             file: file.into(),
             module: module.into(),
             status: Status::Skipped,
             reason: Some(reason),
+            reason_code: Some(code.into()),
             is_remembered: false,
             crash: None,
             model: None,
@@ -174,7 +180,7 @@ impl ModuleResult {
     }
 
     pub(crate) fn crashed(file: &str, module: &str, error: &Error) -> Self {
-        let mut result = Self { status: Status::Broken, ..Self::skipped(file, module, error.with_causes()) };
+        let mut result = Self { status: Status::Broken, ..Self::skipped(file, module, "crashed", error.with_causes()) };
         result.note_crash(error);
         result
     }
@@ -186,16 +192,20 @@ impl ModuleResult {
 
     pub(crate) fn finish(&mut self, account: Account, only_measured: bool) {
         let is_whole = account.missing_lines.is_empty() && account.missing_branches.is_empty();
-        let cause = account.left.first().map(|left| format!("no test of {} was kept: {}", left.subject, left.reason));
-        let (status, reason) = match &account.test_file {
-            Some(_) => (Status::Verified, None),
-            None if only_measured => (Status::Skipped, Some("it was only measured")),
-            None if is_whole => (Status::Skipped, Some("its tests cover it, and no new test kills more mutants")),
-            None => {
-                (Status::Broken, cause.as_deref().or(Some("no test was found that adds coverage or kills a mutant")))
+        let because = |code: &str, text: &str| Some((code.to_owned(), text.to_owned()));
+        let (status, reason) = match (&account.test_file, account.left.first()) {
+            (Some(_), _) => (Status::Verified, None),
+            _ if only_measured => (Status::Skipped, because("only_measured", "it was only measured")),
+            _ if is_whole => {
+                (Status::Skipped, because("already_tested", "its tests cover it, and no new test kills more mutants"))
             }
+            (_, Some(Left { subject, reason, reason_code, .. })) => {
+                (Status::Broken, because(reason_code, &format!("no test of {subject} was kept: {reason}")))
+            }
+            _ => (Status::Broken, because("no_test_found", "no test was found that adds coverage or kills a mutant")),
         };
-        self.reason = reason.map(|reason| format!("{reason}{}", if self.is_remembered { REMEMBERED } else { "" }));
+        let remark = if self.is_remembered { REMEMBERED } else { "" };
+        (self.reason_code, self.reason) = reason.map(|(code, text)| (code, text + remark)).unzip();
         (self.status, self.source) = (status, String::from_utf8_lossy(&account.file).into());
         self.account = Some(account);
     }
@@ -208,7 +218,7 @@ impl ModuleResult {
             rows.extend(self.crash.is_none().then(|| ("passed over", format!("{}: {reason}", self.file))));
             return rows;
         };
-        rows.extend(account.left.iter().map(|Left { subject, line, reason, remembered }| {
+        rows.extend(account.left.iter().map(|Left { subject, line, reason, remembered, .. }| {
             ("left", format!("{}:{line} {subject}: {reason}{}", self.file, if *remembered { REMEMBERED } else { "" }))
         }));
         rows
@@ -255,7 +265,7 @@ impl ModuleResult {
         sections.extend((!left.is_empty()).then(|| Section::code("What is left, and why", &left)));
         let withdrawn = account.withdrawn.iter();
         sections.extend(
-            withdrawn.map(|Withdrawn { test, reason }| Section::code("Withdrawn", test).with_note(reason).folded()),
+            withdrawn.map(|Withdrawn { test, reason, .. }| Section::code("Withdrawn", test).with_note(reason).folded()),
         );
         sections
     }

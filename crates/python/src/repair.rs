@@ -37,6 +37,8 @@ pub struct Repair {
     /// Why the last repair that was tried was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason_code: Option<String>,
     /// As it now stands.
     pub test: String,
     changed_expectations: Vec<ChangedExpectation>,

@@ -128,7 +128,7 @@ fn the_results_of_a_command_are_scored_alone_or_against_rows() {
     let results = [result("negative", "deposit(-1)"), result("nothing", "deposit(-1)")];
     write_rows(&sandbox, "results.jsonl", results.clone());
     let mut needless = result("closed", "");
-    needless["reason"] = json!("it already has a test: AccountTest.byRule");
+    needless["reason_code"] = json!("already_tested");
     write_rows(&sandbox, "suite.jsonl", results.into_iter().chain([needless]));
     let alone = summary(&run(&sandbox, "eval suite.jsonl --project bank --classpath JUNIT --json").success());
     assert_eq!(alone["view"], "machine");

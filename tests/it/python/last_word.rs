@@ -62,6 +62,7 @@ fn what_fails_with_the_users_options_is_withdrawn_and_the_rest_is_formatted() {
     let row = &ran.rows()[0];
     assert_eq!(row["left"][0]["subject"], "is_distributed", "{row}");
     assert!(row["left"][0]["reason"].as_str().unwrap().contains("your pytest"), "{row}");
+    assert_eq!(row["left"][0]["reason_code"], "rejected_by_pytest");
     assert!(row["source"].as_str().unwrap().contains("'Good morning"), "{row}");
     for check in [&["format", "--check"][..], &["check"]] {
         let mut ruff = Command::new(folder.join("bin/ruff"));

@@ -158,6 +158,7 @@ fn no_test_touches_or_repeats_what_is_the_developers_own() {
         (zone, "on import, where $ZONE is set"),
     ] {
         assert!(row["reason"].as_str().unwrap().contains(cause), "{row}");
+        assert!(row["reason_code"].as_str().is_some_and(|code| code.starts_with("import_") || row == zone), "{row}");
     }
     for row in [
         "passed over         needy.py",

@@ -45,6 +45,7 @@ fn new_tests_keep_to_what_maven_compiles_and_runs() {
     let files: Vec<_> = ran.rows().iter().filter_map(|row| row["test_file"].as_str().map(String::from)).collect();
     assert_eq!(files, ["core/src/test/java/core/CoinExceptionTests.java"], "{}", ran.stderr);
     assert!(ran.rows()[1]["reason"].as_str().unwrap().starts_with("its module has no test framework; add org.junit"));
+    assert_eq!([0, 1].map(|row| ran.rows()[row]["reason_code"].clone()), ["rejected_by_build", "no_framework"]);
     assert!(ran.rows()[0]["reason"].as_str().unwrap().ends_with("2.22 or later, not 2.12.4"), "{}", ran.stdout);
 
     // The throw is in one module, and the method and so its test in the other.

@@ -32,7 +32,9 @@ fn solve(sources: &[(&str, &str)]) -> Vec<Value> {
             let (row, wanted) = (rows.iter().find(is_own).unwrap(), line.split_once(" // ").unwrap().1);
             let holds = |field: &str, part: &str| row[field].as_str().is_some_and(|text| text.contains(part));
             let is_right = match wanted.strip_prefix("left: ") {
-                Some(reason) => row["status"] != "verified" && holds("reason", reason),
+                Some(reason) => {
+                    row["status"] != "verified" && holds("reason", reason) && row["reason_code"].is_string()
+                }
                 None => row["status"] == "verified" && wanted.split(" & ").all(|part| holds("test", part)),
             };
             if !is_right {

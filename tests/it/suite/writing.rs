@@ -43,6 +43,7 @@ fn the_diff_applies_keeps_every_byte_and_leaves_nothing_to_add() {
     git(&sandbox, "checkout -q .");
     let ran = command(&sandbox, "suite --strategy solver --write --json").run().success();
     assert_eq!(outline(&ran.rows()), ["9 verified", "16 verified", "17 skipped", "21 skipped"]);
+    assert_eq!(ran.rows()[2]["reason_code"], "already_tested");
     assert!(ran.stderr.contains("going on with 2 tests"), "{}", ran.stderr);
     assert_eq!(std::fs::read(sandbox.path(TEST_FILE)).unwrap(), patched);
 
@@ -64,6 +65,7 @@ fn a_test_moves_out_of_a_class_that_would_not_run_it_and_one_that_pollutes_is_wi
     let rows = command(&sandbox, "suite --strategy solver --write --json").run().success().rows();
     assert_eq!(outline(&rows), ["9 verified", "16 verified", "17 verified", "21 skipped", "2 passes"]);
     assert!(rows[4]["reason"].as_str().unwrap().ends_with("makes bank.AccountTest.testNothingBroke fail"));
+    assert_eq!([0, 4].map(|row| rows[row]["reason_code"].as_str()), [None, Some("breaks_other_test")]);
 
     assert_eq!(sandbox.list("project/src/test/java/bank"), ["AccountExceptionTest.java", "AccountTest.java"]);
     assert_eq!(std::fs::read_to_string(sandbox.path(TEST_FILE)).unwrap(), junit3);

@@ -10,7 +10,6 @@ use serde_json::Value;
 
 use super::examples::{Example, Examples, throw_id};
 use crate::generate::method_end::test_in_answer;
-use crate::suite::HAS_TEST;
 
 /// The most ids in a message. The summary file has them all.
 const MAX_LISTED: usize = 20;
@@ -37,14 +36,24 @@ pub(super) struct Written {
     pub target: Target,
     test: String,
     source: String,
-    reason: Option<String>,
+    /// A string, so that the codes of later releases can be read.
+    reason_code: Option<String>,
 }
 
 impl Written {
     /// The project had a test for its throw, so none was asked for.
     pub fn was_needless(&self) -> bool {
-        self.reason.as_ref().is_some_and(|reason| reason.starts_with(HAS_TEST))
+        self.reason_code.as_deref() == Some("already_tested")
     }
+}
+
+/// Results that were saved before they had a `reason_code` get the one that counts here.
+fn with_reason_code(mut result: Value) -> Value {
+    let was_tested = result["reason"].as_str().is_some_and(|reason| reason.starts_with("it already has a test"));
+    if was_tested && result["reason_code"].is_null() {
+        result["reason_code"] = "already_tested".into();
+    }
+    result
 }
 
 #[derive(Clone, Default)]
@@ -83,7 +92,7 @@ impl Run {
                 (.., Some(error)) => batch.push((id(&row["id"])?, Err(error.to_owned()))),
                 _ if row["status"].is_string() => {
                     let not_java = |error| format!("it is not the result for a Java throw statement: {error}");
-                    results.push(Written::deserialize(&row).map_err(not_java)?)
+                    results.push(Written::deserialize(with_reason_code(row.clone())).map_err(not_java)?)
                 }
                 _ => return Err("it is not a row of `batch`, an [id, text] pair, or the result of a command".into()),
             }

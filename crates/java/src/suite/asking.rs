@@ -10,9 +10,11 @@ use exlong_testgen::{LazyModel, Origin};
 
 use super::goal::NO_ENTRY;
 use super::work::Work;
+use crate::ReasonCode;
 use crate::generate::edit::Draft;
 use crate::generate::model::{Asker, Form, Variation};
 use crate::generate::repair::{Checked, Examiner, Proposal};
+use crate::reason::Reason;
 
 pub(super) const TASK: &str = "asking the model";
 /// A fix may uncover the next fault, but a long chain of them leads nowhere.
@@ -33,7 +35,7 @@ impl Work<'_> {
         if author.settled < total {
             for goal in self.open_to(Writer::Model) {
                 // This is not journalled, so that a later run asks again.
-                self.goals[goal].exhausted.push((Writer::Model, "the time ran out".into()));
+                self.goals[goal].exhausted.push((Writer::Model, ReasonCode::NoTime.because("the time ran out")));
             }
             self.show(total, total);
         }
@@ -64,7 +66,7 @@ struct Interview {
     /// The failed tests that it has been shown.
     shown: HashSet<String>,
     /// Why it could not be asked, or why an answer was no test.
-    trouble: Option<String>,
+    trouble: Option<Reason>,
 }
 
 impl Asking<'_, '_> {
@@ -89,8 +91,11 @@ impl Author for Asking<'_, '_> {
         let (project, asker, interview) = (self.work.project, self.asker, &mut self.interviews[target]);
         let goal = &self.work.goals[interview.goal];
         let form = match &goal.aim {
-            Some(aim) => asker.form(project, &aim.task).map(|form| (&aim.task, form)),
-            None => Err(NO_ENTRY.into()),
+            Some(aim) => asker
+                .form(project, &aim.task)
+                .map(|form| (&aim.task, form))
+                .map_err(|why| ReasonCode::Unsupported.because(why)),
+            None => Err(ReasonCode::NoEntry.because(NO_ENTRY)),
         };
         let Ok((task, form)) = form.map_err(|reason| interview.trouble = Some(reason)) else { return Ok(Vec::new()) };
 
@@ -119,7 +124,7 @@ impl Author for Asking<'_, '_> {
                 Ok(request) => {
                     requests.push(((form.clone(), if round == 0 { Origin::Model } else { Origin::Repair }), request))
                 }
-                Err(error) => interview.trouble = Some(error.to_string()),
+                Err(error) => interview.trouble = Some(ReasonCode::Unsupported.because(error.to_string())),
             }
         }
         interview.requests += count;
@@ -136,8 +141,9 @@ impl Author for Asking<'_, '_> {
         self.work.goals[interview.goal].was_answered = true;
         let Some(aim) = &self.work.goals[interview.goal].aim else { return Ok(Vec::new()) };
         let attempts = self.asker.attempts(self.work.project, &aim.task, &form, &outputs).into_iter();
-        let candidates =
-            attempts.filter_map(|attempt| attempt.map_err(|(_, reason)| interview.trouble = Some(reason)).ok());
+        let candidates = attempts.filter_map(|attempt| {
+            attempt.map_err(|(_, why)| interview.trouble = Some(ReasonCode::NoTestFound.because(why))).ok()
+        });
         let proposals =
             candidates.map(|own| Proposal { aim: aim.clone(), origin, draft: own.draft, has_fixture: own.has_fixture });
         let proposals = proposals.collect();
@@ -169,9 +175,9 @@ impl Author for Asking<'_, '_> {
         let attempts = self.work.goals[interview.goal].attempts.iter();
         let own: Vec<_> = attempts.filter(|attempt| attempt.proposal.origin != Origin::Solver).collect();
         let reason = match own.iter().rev().max_by_key(|attempt| attempt.nearness()) {
-            Some(nearest) if own.len() == 1 => format!("its test {}", nearest.fault),
-            Some(nearest) => format!("the nearest of its {} tests {}", own.len(), nearest.fault),
-            None => interview.trouble.unwrap_or_else(|| "it gave no answer".into()),
+            Some(nearest) if own.len() == 1 => nearest.code.because(format!("its test {}", nearest.fault)),
+            Some(nearest) => nearest.code.because(format!("the nearest of its {} tests {}", own.len(), nearest.fault)),
+            None => interview.trouble.unwrap_or_else(|| ReasonCode::NoTestFound.because("it gave no answer")),
         };
         self.work.give_up(interview.goal, Writer::Model, reason)
     }

@@ -7,6 +7,7 @@ use exlong_base::{Budget, Result};
 
 use super::goal::Goal;
 use super::placing::{Layout, Seat, Seating};
+use crate::ReasonCode;
 use crate::analysis::symbols::Class;
 use crate::verify::jvm::{Baseline, Jvm, Outcome, SuiteRun, TestRun, top_level};
 
@@ -53,7 +54,7 @@ impl Rehearsal<'_> {
                 faults.into_iter().for_each(|(key, fault)| self.move_or_withdraw(key, fault));
                 is_with_all = false;
             } else if let Some((key, victim)) = self.polluter(&keys, &run, &overtime)? {
-                self.goals[key].withdraw(&format!("makes {victim} fail"));
+                self.goals[key].withdraw(ReasonCode::BreaksOtherTest, &format!("makes {victim} fail"));
             } else if is_with_all || keys.is_empty() {
                 if run.classes_left > 0 || !self.baseline.pending.is_empty() && !keys.is_empty() {
                     progress.notice("the time did not allow running the new tests with all of the existing ones");
@@ -203,7 +204,7 @@ impl Rehearsal<'_> {
             self.goals[key].is_apart = true;
             self.layout.project.progress.detail(format!("a test {fault}, so it goes into a class apart"));
         } else {
-            self.goals[key].withdraw(&fault);
+            self.goals[key].withdraw(ReasonCode::FailsInClass, &fault);
         }
     }
 }

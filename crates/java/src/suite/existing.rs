@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use exlong_base::{Budget, Result};
 use exlong_testgen::contain;
 
-use super::goal::Excuse;
 use super::work::Work;
-use crate::Framework;
 use crate::analysis::symbols::MethodId;
 use crate::verify::build::{Request, Verifier, write_file};
 use crate::verify::jvm::{Baseline, Outcome, TestRun, top_level};
+use crate::{Framework, ReasonCode};
 
 /// So many classes are named in a notice.
 const MOST_NAMED: usize = 8;
@@ -88,9 +87,9 @@ impl Work<'_> {
         };
         for (method, why, throws) in project.pool.install(|| project.expected_throws(why_unrun)) {
             let name = format!("{}.{}", symbols[symbols[method].class].name, symbols[method].name);
-            for goal in self.goals.iter_mut().filter(|goal| goal.excuse.is_none() && throws.contains(&goal.throw)) {
+            for goal in self.goals.iter_mut().filter(|goal| goal.skipped.is_none() && throws.contains(&goal.throw)) {
                 let reason = format!("{name} seems to test it already, but cannot be run here: {why}");
-                goal.excuse = Some(Excuse::Untestable(reason));
+                goal.skipped = Some(ReasonCode::UnrunTest.because(reason));
             }
         }
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::generate::edit::Draft;
 use crate::generate::repair::{Aim, Checked};
+use crate::reason::{Reason, ReasonCode};
 use crate::verify::jvm::StackFrame;
 
 pub(super) const NO_ENTRY: &str = "no method that a test can call was seen to lead to it";
@@ -21,7 +22,7 @@ pub(super) struct Goal {
     /// The way to it that the model is asked about. The solver may find a way where we see none.
     pub aim: Option<Arc<Aim>>,
     /// Why it needs no test from us, or can get none.
-    pub excuse: Option<Excuse>,
+    pub skipped: Option<Reason>,
     pub attempts: Vec<Checked>,
     /// The test that it gets.
     pub kept: Option<Checked>,
@@ -38,13 +39,7 @@ pub(super) struct Goal {
     /// Where that test is put: the file, and `Class#method`.
     pub place: Option<(String, String)>,
     /// The writers that have tried all they had, each with its reason.
-    pub exhausted: Vec<(Writer, String)>,
-}
-
-pub(super) enum Excuse {
-    /// By this existing test.
-    Reached(String),
-    Untestable(String),
+    pub exhausted: Vec<(Writer, Reason)>,
 }
 
 impl Goal {
@@ -53,7 +48,7 @@ impl Goal {
     }
 
     pub fn is_open(&self) -> bool {
-        self.kept.is_none() && self.excuse.is_none()
+        self.kept.is_none() && self.skipped.is_none()
     }
 
     pub fn is_open_to(&self, writer: Writer) -> bool {
@@ -61,9 +56,10 @@ impl Goal {
     }
 
     /// `fault` completes "it ...".
-    pub fn withdraw(&mut self, fault: &str) {
+    pub fn withdraw(&mut self, code: ReasonCode, fault: &str) {
         let Some(mut kept) = self.kept.take() else { return };
-        (kept.status, kept.fault) = (Status::Passes, format!("passes alone, but was withdrawn: it {fault}"));
+        (kept.status, kept.code, kept.fault) =
+            (Status::Passes, code, format!("passes alone, but was withdrawn: it {fault}"));
         self.withdrawn = Some(kept);
     }
 
@@ -79,6 +75,6 @@ impl Goal {
 pub(super) enum Entry {
     /// `entry` is a class and a signature, and `package` that of the test.
     Found { throw: String, entry: (String, String), package: String, origin: Origin, draft: Draft, has_fixture: bool },
-    /// It holds as long as the module's grounds are `code`.
-    GaveUp { throw: String, writer: Writer, reason: String, code: String },
+    /// It holds as long as the module has this fingerprint.
+    GaveUp { throw: String, writer: Writer, reason: Reason, fingerprint: String },
 }

@@ -22,17 +22,16 @@ use exlong_base::{Budget, Error, Result};
 use exlong_testgen::strategy::{self, Turn, Writer, Writers};
 use exlong_testgen::{Changes, FileChange, LazyModel, Strategy};
 
-use crate::Project;
 use crate::generate::repair::Examiner;
 use crate::verify::build::{Build, Verifier};
 use crate::verify::jvm::Jvm;
+use crate::{Project, ReasonCode};
 use acceptance::{Acceptance, Rehearsed};
 use confirm::Rehearsal;
-use goal::{Excuse, Goal};
+use goal::Goal;
 use placing::{Layout, Seating};
 pub(crate) use plan::Plan;
 use results::Findings;
-pub(crate) use results::HAS_TEST;
 pub use results::{GeneratedTest, Suite};
 use work::{Memory, Work};
 
@@ -72,17 +71,18 @@ pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel,
     // One module with no test framework must not keep the others from getting their tests.
     let skips_bare = plan.places && goals(plan).iter().any(|goal| lent(goal) == Some(None));
     for mut goal in goals(plan) {
-        let excuse = match (module_of(project, &build, goal.throw), lent(&goal).flatten()) {
-            (None, _) => NOT_BUILT.into(),
+        let skipped = match (module_of(project, &build, goal.throw), lent(&goal).flatten()) {
+            (None, _) => ReasonCode::NotBuilt.because(NOT_BUILT),
             (_, Some(framework)) if skips_bare => {
-                format!("its module has no test framework; add {framework} to its test dependencies")
+                let remedy = format!("add {framework} to its test dependencies");
+                ReasonCode::NoFramework.because(format!("its module has no test framework; {remedy}"))
             }
             (Some(module), _) => {
                 by_module.entry(module).or_default().push(Goal { module, ..goal });
                 continue;
             }
         };
-        goal.excuse = Some(Excuse::Untestable(excuse));
+        goal.skipped = Some(skipped);
         done.push(goal);
     }
     let mut memory = plan.path.is_none().then(|| Memory::open(project, plan, &model.key)).transpose()?;
@@ -134,7 +134,7 @@ fn accept(
             _ if keys.is_empty() || !module.copy.has_tool() => seating.extend(own.layout.seat_kept(goals, &keys)?),
             Some(framework) => {
                 let fault = format!("cannot be compiled by the build; add {framework} to its test dependencies");
-                keys.iter().for_each(|&key| goals[key].withdraw(&fault));
+                keys.iter().for_each(|&key| goals[key].withdraw(ReasonCode::NoFramework, &fault));
             }
             None => drop(by_build.entry(&module.copy.tree).or_default().insert(index, own)),
         }

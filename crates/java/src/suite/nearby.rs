@@ -5,20 +5,19 @@ use std::sync::Arc;
 use exlong_base::Result;
 use rayon::prelude::*;
 
-use super::goal::Excuse;
 use super::work::Work;
-use crate::Project;
 use crate::analysis::paths::Path;
 use crate::analysis::symbols::MethodId;
 use crate::analysis::syntax::dedented;
 use crate::analysis::testing::{MAX_RELATED, expectations};
 use crate::verify::jvm::{Baseline, StackFrame};
+use crate::{Project, ReasonCode};
 
 /// Of the tests that enter a method, so many with the shortest stacks are looked at.
 const MOST_STACKS: usize = 40;
 
 impl Work<'_> {
-    /// Excuses the goals that a test already has, and gives the others their aims.
+    /// Skips the goals that a test already has, and gives the others their aims.
     pub fn take_aim(&mut self, baseline: &Baseline) -> Result<()> {
         let (project, plan, module) = (self.project, self.plan, &self.build.modules[self.module]);
         let aim_at = |goal: &mut super::Goal| {
@@ -26,11 +25,9 @@ impl Work<'_> {
                 test.throws.iter().any(|run| run.throw == goal.throw && run.asserted)
             };
             if let Some(test) = baseline.passing().find(asserts).filter(|_| plan.path.is_none()) {
-                goal.excuse = Some(Excuse::Reached(format!(
-                    "{}.{}",
-                    test.class.rsplit('.').next().unwrap_or_default(),
-                    test.method
-                )));
+                let class = test.class.rsplit('.').next().unwrap_or_default();
+                goal.skipped =
+                    Some(ReasonCode::AlreadyTested.because(format!("it already has a test: {class}.{}", test.method)));
                 return Ok(());
             }
             let mut seen = project.seen_ways(goal.throw, baseline);

@@ -7,17 +7,16 @@ use exlong_testgen::strategy::Writer;
 use exlong_testgen::{Changes, Item, Origin, Report, Section, Status};
 use serde::Serialize;
 
-use super::goal::{Excuse, Goal};
+use super::goal::Goal;
 use crate::analysis::syntax::NodeExt;
 use crate::generate::prompt::Content;
 use crate::generate::repair::Checked;
 use crate::mine::Placement;
-use crate::{Context, Project};
+use crate::reason::Reason;
+use crate::{Context, Project, ReasonCode};
 
 /// What results call the model of a run that loaded none.
 const NO_MODEL: &str = "none";
-/// How the reason starts for a throw that needs no new test.
-pub(crate) const HAS_TEST: &str = "it already has a test";
 /// The report shows this many lines before a throw, and this many failed tests for it.
 const LINES_BEFORE: usize = 24;
 const MOST_ATTEMPTS: usize = 12;
@@ -42,6 +41,9 @@ pub struct GeneratedTest {
     /// Why it is not verified.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The same, as a word that stays the same from release to release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason_code: Option<ReasonCode>,
 }
 
 /// Tests for the throws of a project, as changes to its files. Nothing has been written yet.
@@ -234,7 +236,7 @@ impl<'a> Findings<'a> {
 
 impl Goal {
     fn was_reached(&self) -> bool {
-        matches!(self.excuse, Some(Excuse::Reached(_)))
+        self.skipped.as_ref().is_some_and(|reason| reason.code == ReasonCode::AlreadyTested)
     }
 
     fn result(&self, project: &Project, model: &str) -> GeneratedTest {
@@ -243,6 +245,7 @@ impl Goal {
         let nearest = || project.target(self.throw, project.nearest_paths(self.throw).first());
         let last_writer =
             if matches!(self.exhausted.last(), Some((Writer::Solver, _))) { Origin::Solver } else { Origin::Model };
+        let (reason_code, reason) = self.reason().map(|Reason { code, text }| (code, text)).unzip();
         GeneratedTest {
             target: aim.map_or_else(nearest, |aim| aim.task.target.clone()),
             status: shown
@@ -252,28 +255,33 @@ impl Goal {
             test: shown.map(|shown| shown.class.test.clone()).unwrap_or_default(),
             source: shown.map(|shown| shown.class.source.clone()).unwrap_or_default(),
             test_file: self.place.as_ref().map(|(file, _)| file.clone()),
-            reason: self.reason(),
+            reason,
+            reason_code,
         }
     }
 
-    fn reason(&self) -> Option<String> {
+    fn reason(&self) -> Option<Reason> {
         let fault = |checked: &Checked| format!("the test {}", checked.fault);
-        let said = |(writer, reason): &(Writer, String)| match (writer, &self.exhausted[..]) {
-            (_, [_]) => reason.clone(),
-            (Writer::Model, _) => format!("model: {reason}"),
-            (Writer::Solver, _) => format!("solver: {reason}"),
+        let said = |(writer, Reason { text, .. }): &(Writer, Reason)| match (writer, &self.exhausted[..]) {
+            (_, [_]) => text.clone(),
+            (Writer::Model, _) => format!("model: {text}"),
+            (Writer::Solver, _) => format!("solver: {text}"),
         };
-        Some(match (&self.kept, &self.withdrawn, &self.excuse) {
+        Some(match (&self.kept, &self.withdrawn, &self.skipped, self.exhausted.last()) {
             (Some(kept), ..) if kept.is_verified() => return None,
-            (Some(unchecked), ..) => format!("it {}", unchecked.fault),
-            (_, Some(withdrawn), _) => fault(withdrawn),
-            (.., Some(Excuse::Reached(test))) => format!("{HAS_TEST}: {test}"),
-            (.., Some(Excuse::Untestable(reason))) => reason.clone(),
-            _ if !self.exhausted.is_empty() => self.exhausted.iter().map(said).collect::<Vec<_>>().join("; "),
-            _ => format!(
-                "the time ran out{}",
-                self.nearest().map(|nearest| format!("; {}", fault(nearest))).unwrap_or_default()
-            ),
+            (Some(unchecked), ..) => unchecked.code.because(format!("it {}", unchecked.fault)),
+            (_, Some(withdrawn), ..) => withdrawn.code.because(fault(withdrawn)),
+            (.., Some(skipped), _) => skipped.clone(),
+            (.., Some((_, last))) => {
+                // More time is the first thing to try; failing that, the code speaks of the test that is shown.
+                let late = self.exhausted.iter().map(|(_, own)| own.code).find(|&code| code == ReasonCode::NoTime);
+                let code = late.or(self.nearest().map(|nearest| nearest.code)).unwrap_or(last.code);
+                code.because(self.exhausted.iter().map(said).collect::<Vec<_>>().join("; "))
+            }
+            _ => {
+                let nearest = self.nearest().map(|nearest| format!("; {}", fault(nearest)));
+                ReasonCode::NoTime.because(format!("the time ran out{}", nearest.unwrap_or_default()))
+            }
         })
     }
 }

@@ -7,10 +7,12 @@ use exlong_testgen::Origin;
 use exlong_testgen::strategy::Writer;
 
 use super::work::Work;
+use crate::ReasonCode;
 use crate::analysis::guard::string_literal;
 use crate::analysis::source::Import;
 use crate::generate::repair::{Examiner, Parts, Proposal};
 use crate::generate::solver::{Solution, Solver};
+use crate::reason::Reason;
 
 const TASK: &str = "solving";
 /// How often the solver is asked for another solution to a throw whose last one failed its check.
@@ -27,7 +29,7 @@ impl Work<'_> {
         // Only now, since the first start compiles the solver.
         let budget = &if plan.path.is_some() { budget.at_most(LONGEST_FOR_ONE) } else { budget.clone() };
         solver.entry = plan.path.as_ref().filter(|_| plan.job.query.method.is_some()).map(|path| path.entry());
-        let mut refusals: Vec<(usize, String)> = Vec::new();
+        let mut refusals: Vec<(usize, Reason)> = Vec::new();
         for pass in 1..=MOST_PASSES {
             let throws: Vec<_> = open.iter().map(|&goal| self.goals[goal].throw).collect();
             let goal_of = |throw: usize| throws.iter().position(|&own| own == throw).map(|at| open[at]);
@@ -35,7 +37,7 @@ impl Work<'_> {
             let unsolved = solver.solve(project, &throws, budget, |solution| {
                 let Some(goal) = goal_of(solution.throw) else { return Ok(()) };
                 match self.try_solution(goal, solution, examiner)? {
-                    Some(fault) => faults.push((goal, format!("its test {fault}"))),
+                    Some(Reason { code, text }) => faults.push((goal, code.because(format!("its test {text}")))),
                     None => {
                         solved += 1;
                         project.progress.step(TASK, solved, total);
@@ -44,7 +46,8 @@ impl Work<'_> {
                 Ok(())
             })?;
             self.crashes.append(&mut solver.crashes);
-            let left = unsolved.into_iter().filter_map(|left| Some((goal_of(left.throw)?, left.reason)));
+            let left =
+                unsolved.into_iter().filter_map(|left| Some((goal_of(left.throw)?, left.code.because(left.reason))));
             // Why its last test was refused says more than that there was no other.
             let refusal = |goal: usize| refusals.iter().find(|(own, _)| *own == goal).map(|(_, fault)| fault.clone());
             let left = left.map(|(goal, reason)| (goal, refusal(goal).unwrap_or(reason)));
@@ -52,7 +55,7 @@ impl Work<'_> {
             for (goal, reason) in left.chain(last_faults).collect::<Vec<_>>() {
                 // With more time it may yet succeed, so a later run should try again.
                 match budget.is_spent() {
-                    true => self.goals[goal].exhausted.push((Writer::Solver, reason)),
+                    true => self.goals[goal].exhausted.push((Writer::Solver, ReasonCode::NoTime.because(reason.text))),
                     false => self.give_up(goal, Writer::Solver, reason)?,
                 }
             }
@@ -69,17 +72,17 @@ impl Work<'_> {
     }
 
     /// What is wrong with its test, if anything.
-    fn try_solution(&mut self, goal: usize, solution: Solution, examiner: &mut Examiner) -> Result<Option<String>> {
+    fn try_solution(&mut self, goal: usize, solution: Solution, examiner: &mut Examiner) -> Result<Option<Reason>> {
         if self
             .plan
             .path
             .as_ref()
             .is_some_and(|path| path.entry() != solution.entry && self.plan.job.query.method.is_some())
         {
-            return Ok(Some(format!(
+            return Ok(Some(ReasonCode::NoTestFound.because(format!(
                 "calls {}, not the method that was asked for",
                 self.project.symbols.signature(solution.entry)
-            )));
+            ))));
         }
         let aim = self.aim_through(goal, solution.entry, &solution.package)?;
         let Solution { name, set_up, call, exception, message, imports, set_up_throws, call_throws, .. } = solution;
@@ -99,7 +102,7 @@ impl Work<'_> {
         // The solver copies what the code compares with. Only a verified test is known to owe nothing to a secret.
         let checked =
             if examiner.jvm.has_secrets() && !checked.is_verified() { checked.without_text() } else { checked };
-        let fault = checked.fault.clone();
+        let fault = checked.code.because(&checked.fault);
         Ok((!self.record(goal, checked)?).then_some(fault))
     }
 }

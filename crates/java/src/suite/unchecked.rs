@@ -10,13 +10,13 @@ use exlong_testgen::{FileChange, LazyModel, Origin, Status};
 
 use super::Plan;
 use super::asking::TASK;
-use super::goal::{Excuse, Goal, NO_ENTRY};
+use super::goal::{Goal, NO_ENTRY};
 use super::placing::{Guest, Layout};
 use crate::analysis::guard::Prospect;
 use crate::generate::model::{Asker, Attempt, Candidate, Form, Variation, promise};
 use crate::generate::prompt::Task;
 use crate::generate::repair::{Checked, Proposal};
-use crate::{Context, Project};
+use crate::{Context, Project, ReasonCode};
 
 pub(super) fn write(
     project: &Project,
@@ -32,7 +32,7 @@ pub(super) fn write(
             Some(path) => {
                 open.push((key, goal.aim.insert(Arc::new(project.aim(path, &plan.job.query, None)?)).clone()))
             }
-            None => goal.excuse = Some(Excuse::Untestable(NO_ENTRY.into())),
+            None => goal.skipped = Some(ReasonCode::NoEntry.because(NO_ENTRY)),
         }
     }
     let tasks: Vec<_> = open.iter().map(|(_, aim)| &aim.task).collect();
@@ -44,10 +44,20 @@ pub(super) fn write(
                 let doubt = (prospect == Prospect::Misses).then_some(", and its values do not seem to reach the throw");
                 let fault = format!("has not been compiled or run{}", doubt.unwrap_or_default());
                 let proposal = Proposal { aim, origin: Origin::Model, draft, has_fixture };
-                goal.kept = Some(Checked { proposal, class, status: Status::Unchecked, fault, verdict: None });
+                goal.kept = Some(Checked {
+                    proposal,
+                    class,
+                    status: Status::Unchecked,
+                    fault,
+                    code: ReasonCode::Unchecked,
+                    verdict: None,
+                });
             }
-            Some(Err((Status::Skipped, reason))) => goal.excuse = Some(Excuse::Untestable(reason)),
-            Some(Err((_, reason))) => (goal.was_answered, goal.exhausted) = (true, vec![(Writer::Model, reason)]),
+            Some(Err((Status::Skipped, reason))) => goal.skipped = Some(ReasonCode::Unsupported.because(reason)),
+            Some(Err((_, reason))) => {
+                (goal.was_answered, goal.exhausted) =
+                    (true, vec![(Writer::Model, ReasonCode::NoTestFound.because(reason))])
+            }
             None => {}
         }
     }

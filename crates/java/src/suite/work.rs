@@ -11,8 +11,9 @@ use super::{Plan, grounds};
 use crate::analysis::paths::Path;
 use crate::analysis::symbols::MethodId;
 use crate::generate::repair::{Aim, Checked, Examiner, Proposal};
+use crate::reason::Reason;
 use crate::verify::build::{Build, Module};
-use crate::verify::jvm::CRASHES;
+use crate::verify::jvm::Defect;
 use crate::{Project, Query};
 
 /// It comes first, since a long reason is cut short.
@@ -40,7 +41,7 @@ pub(super) struct Memory {
 
 impl Memory {
     pub fn open(project: &Project, plan: &Plan, key: &RunKey) -> Result<Self> {
-        let subject = format!("suite 2 {:?} {:?} {:?}", project.root, plan.context, plan.job.query.framework);
+        let subject = format!("suite 3 {:?} {:?} {:?}", project.root, plan.context, plan.job.query.framework);
         let (journal, entries) = RunJournal::open(key, &subject)?;
         Ok(Self { journal, entries, grounds: String::new() })
     }
@@ -80,7 +81,7 @@ impl Work<'_> {
         let (throw, Proposal { aim, origin, draft, has_fixture }) = (project.throw_id(goal.throw), &checked.proposal);
         let fault = if checked.is_verified() { "is verified" } else { &checked.fault };
         project.progress.detail(format!("{throw}: a test from the {} {fault}\n{}", origin.name(), checked.class.test));
-        if checked.fault.contains(CRASHES) {
+        if checked.verdict.as_ref().and_then(|verdict| verdict.defect.as_ref()).is_some_and(Defect::is_crash) {
             self.crashes.push(format!("a test for {throw} {}", checked.fault));
         }
         if !checked.is_verified() {
@@ -104,7 +105,7 @@ impl Work<'_> {
         Ok(true)
     }
 
-    pub fn give_up(&mut self, goal: usize, writer: Writer, reason: String) -> Result<()> {
+    pub fn give_up(&mut self, goal: usize, writer: Writer, reason: Reason) -> Result<()> {
         let goal = &mut self.goals[goal];
         goal.exhausted.push((writer, reason.clone()));
         // With no crash, a later run may get further.
@@ -115,7 +116,7 @@ impl Work<'_> {
             throw: self.project.throw_id(goal.throw),
             writer,
             reason,
-            code: grounds.clone(),
+            fingerprint: grounds.clone(),
         })
     }
 
@@ -133,9 +134,11 @@ impl Work<'_> {
                 continue;
             };
             match entry {
-                Entry::GaveUp { writer, reason, code, .. } => {
-                    if *code == memory.grounds && self.goals[goal].is_open_to(*writer) {
-                        self.goals[goal].exhausted.push((*writer, format!("{REMEMBERED}{reason}")));
+                Entry::GaveUp { writer, reason, fingerprint, .. } => {
+                    if *fingerprint == memory.grounds && self.goals[goal].is_open_to(*writer) {
+                        self.goals[goal]
+                            .exhausted
+                            .push((*writer, reason.code.because(format!("{REMEMBERED}{}", reason.text))));
                     }
                 }
                 Entry::Found { entry: (class, signature), package, origin, draft, has_fixture, .. } => {

@@ -20,7 +20,7 @@ RunCode = Literal["passed", "skipped", "assertion_failed", "test_error", "timeou
 WorthCode = Literal["weak_assertion", "no_gain", "already_tested"]
 SuiteCode = Literal["order_dependent", "breaks_other_test", "environment_dependent", "rejected_by_pytest"]
 ModuleCode = Literal["bad_module_name", "syntax_error", "import_failed", "import_side_effect", "shadowed_module"]
-Code = Literal[ForbiddenCode, RunCode, WorthCode, SuiteCode, ModuleCode, "unknown"]
+Code = Literal[ForbiddenCode, RunCode, WorthCode, SuiteCode, ModuleCode]
 
 
 class Reason(NamedTuple):

@@ -118,7 +118,7 @@ class Server:
             self.suite = Suite(self.project, self.modules[file], self.baseline, self.private)
         except Unusable as error:
             code, problem = error.args
-            return {"problem": problem, "reason_code": code, "has_crashed": code == "crashed"}
+            return {"problem": problem, "reason_code": code}
         self.suite.try_existing_tests(until)
         self.checker = AnswerChecker(self.suite)
         self.checkout.restore()
@@ -129,12 +129,11 @@ class Server:
         self,
         cases: list[dict[str, Any]],
         reasons: dict[str, str],
+        reason_codes: dict[str, Code],
         seconds: float,
-        reason_codes: dict[str, Code] | None = None,
     ) -> bool:
         """Checks the cases of an earlier run again. Whether they all still pass."""
-        codes = reason_codes or {}
-        self.suite.remembered = {name: Reason(codes.get(name, "unknown"), text) for name, text in reasons.items()}
+        self.suite.remembered = {name: Reason(reason_codes[name], text) for name, text in reasons.items()}
         restored = [Case(**{name: case[name] for name in SAVED_FIELDS}) for case in cases]
         for case, saved in zip(restored, cases):
             case.expected_kills = set(saved["kills"])

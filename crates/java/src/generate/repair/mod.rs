@@ -14,6 +14,7 @@ use exlong_testgen::{Origin, Status};
 
 use super::edit::Draft;
 use super::model::Standalone;
+use crate::ReasonCode;
 use crate::verify::jvm::{Defect, Jvm, Trial, Verdict};
 pub(crate) use aim::Aim;
 pub(crate) use parts::Parts;
@@ -41,6 +42,7 @@ pub(crate) struct Checked {
     pub status: Status,
     /// Completes "the test ...". It is empty for a verified test.
     pub fault: String,
+    pub code: ReasonCode,
     pub verdict: Option<Verdict>,
 }
 
@@ -101,7 +103,14 @@ impl Examiner {
     fn check_as_written(&mut self, proposal: Proposal) -> Result<Checked> {
         let task = &proposal.aim.task;
         let refused = |class, fault| {
-            Ok(Checked { proposal: proposal.clone(), class, status: Status::Broken, fault, verdict: None })
+            Ok(Checked {
+                proposal: proposal.clone(),
+                class,
+                status: Status::Broken,
+                fault,
+                code: ReasonCode::NoTestFound,
+                verdict: None,
+            })
         };
         let class = match task.destination.standalone(&proposal.draft, proposal.has_fixture) {
             Ok(class) => class,
@@ -132,6 +141,7 @@ impl Examiner {
             Some(_) => Status::Compiles,
         };
         let fault = verdict.defect.as_ref().map(Defect::to_string).unwrap_or_default();
-        Ok(Checked { proposal, class, status, fault, verdict: Some(verdict) })
+        let code = verdict.defect.as_ref().map(Defect::code).unwrap_or_default();
+        Ok(Checked { proposal, class, status, fault, code, verdict: Some(verdict) })
     }
 }

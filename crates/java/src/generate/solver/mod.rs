@@ -14,11 +14,11 @@ use exlong_testgen::contain::{NoReply, Process};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Project;
 use crate::analysis::code::Op;
 use crate::analysis::symbols::{FieldId, MethodId};
 use crate::verify::build::Build;
 use crate::verify::jvm::{Runtime, Workspace};
+use crate::{Project, ReasonCode};
 pub(crate) use solution::Solution;
 use solution::{Entry, Find};
 
@@ -54,6 +54,8 @@ pub(crate) struct Unsolved {
     pub throw: usize,
     /// For the user; it starts in lower case.
     pub reason: String,
+    #[serde(default)]
+    pub code: ReasonCode,
 }
 
 #[derive(Deserialize)]
@@ -97,17 +99,18 @@ impl Solver {
         let mut left = Vec::new();
         open.retain(|&throw| match &self.runtime.throws[throw] {
             Ok(_) if project.symbols[project.throws[throw].file].syntax.is_compact => {
-                left.push(Unsolved { throw, reason: "it is in a compact source file, which no test can name".into() });
+                let reason = "it is in a compact source file, which no test can name".into();
+                left.push(Unsolved { throw, reason, code: ReasonCode::Unsupported });
                 false
             }
             Ok(_) => true,
             Err(reason) => {
-                left.push(Unsolved { throw, reason: reason.clone() });
+                left.push(Unsolved { throw, reason: reason.clone(), code: ReasonCode::Unsupported });
                 false
             }
         });
         let (mut stalls, mut crashes) = (0, 0);
-        let mut reason = "the time ran out before the solver got to it".to_owned();
+        let mut reason = ReasonCode::NoTime.because("the time ran out before the solver got to it");
         while !open.is_empty() && !budget.is_spent() && stalls <= MAX_STALLS && crashes <= MAX_CRASHES {
             let mut process = match self.process.take() {
                 Some(process) => process,
@@ -120,18 +123,20 @@ impl Solver {
                 }
                 End::Stuck => {
                     stalls += 1;
-                    reason = "too many of the calls that the solver tried never ended".to_owned();
+                    reason = ReasonCode::Timeout.because("too many of the calls that the solver tried never ended");
                 }
-                End::Lost(NoReply::TimedOut) => reason = "the time ran out while the solver was at work".to_owned(),
+                End::Lost(NoReply::TimedOut) => {
+                    reason = ReasonCode::NoTime.because("the time ran out while the solver was at work")
+                }
                 End::Lost(no_reply) => {
                     crashes += 1;
                     project.progress.detail(format!("the solver's JVM failed: {no_reply}\n{}", process.output()));
-                    reason = format!("the solver's JVM failed: {no_reply}");
-                    self.crashes.push(reason.clone());
+                    reason = ReasonCode::Crashed.because(format!("the solver's JVM failed: {no_reply}"));
+                    self.crashes.push(reason.text.clone());
                 }
             }
         }
-        left.extend(open.into_iter().map(|throw| Unsolved { throw, reason: reason.clone() }));
+        left.extend(open.into_iter().map(|throw| Unsolved { throw, reason: reason.text.clone(), code: reason.code }));
         Ok(left)
     }
 

@@ -10,9 +10,9 @@ use exlong_base::{Budget, Result};
 
 use super::goal::Goal;
 use super::placing::{Layout, Seat, Seating};
-use crate::Project;
 use crate::verify::build::{Build, Failure, Report, ReportedTest, Request, StepKind, Verifier};
 use crate::verify::jvm::{Baseline, Outcome, top_level};
+use crate::{Project, ReasonCode};
 use complaints::summary;
 
 /// Where a check names no file, each culprit takes a bisection.
@@ -82,7 +82,7 @@ impl Acceptance<'_> {
                     goal.is_apart = true;
                     self.project.progress.detail(format!("a test {text}, so it goes into a class apart"));
                 } else {
-                    goal.withdraw(&text);
+                    goal.withdraw(ReasonCode::RejectedByBuild, &text);
                 }
             }
             // Where whole files go and no test moves, the run has shown all that another would.

@@ -159,7 +159,7 @@ impl Jvm {
         std::thread::sleep(THREAD_WAIT);
         self.is_spoilt = true;
         let effect = self.process.as_ref().and_then(|process| process.effects().into_iter().next());
-        effect.map_or(Ok(()), |effect| Err(Defect::Unportable(format!("leaves a thread that {}", effect.text))))
+        effect.map_or(Ok(()), |effect| Err(Defect::Effect(format!("leaves a thread that {}", effect.text))))
     }
 
     fn compile(&mut self, trial: &Trial) -> Result<Result<(), Defect>> {
@@ -237,7 +237,7 @@ impl Jvm {
             Ok(Reply::Ran(run)) => Ok(*run),
             Ok(Reply::Stuck { stuck }) => Err(Defect::TimedOut(stuck)),
             Err(NoReply::TimedOut) => Err(Defect::TimedOut(Vec::new())),
-            Err(NoReply::Ended(status)) => Err(Defect::Died(cause_of_death(&output, status))),
+            Err(NoReply::Ended(status)) => Err(cause_of_death(&output, status)),
         };
         Ok((run, effect))
     }
@@ -264,12 +264,12 @@ impl Jvm {
     }
 }
 
-pub(super) fn cause_of_death(output: &str, status: std::process::ExitStatus) -> String {
+pub(super) fn cause_of_death(output: &str, status: std::process::ExitStatus) -> Defect {
     match output.contains("java.lang.OutOfMemoryError") {
-        true => "runs out of memory".into(),
+        true => Defect::Died("runs out of memory".into()),
         // A signal, or `Channel.abort`.
-        false if status.code().is_none_or(|code| code == 70) => format!("{} ({status})", super::CRASHES),
-        false => format!("ends the JVM ({status})"),
+        false if status.code().is_none_or(|code| code == 70) => Defect::Crashed(format!("crashes the JVM ({status})")),
+        false => Defect::Died(format!("ends the JVM ({status})")),
     }
 }
 

@@ -25,6 +25,3 @@ pub use script::run_checks;
 pub(crate) use suite::{Baseline, SuiteRun};
 pub(crate) use verdict::{Defect, Verdict};
 pub(crate) use workspace::Workspace;
-
-/// How `Defect::Died` starts where the JVM was not asked to end.
-pub(crate) const CRASHES: &str = "crashes the JVM";

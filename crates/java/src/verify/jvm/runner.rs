@@ -231,7 +231,7 @@ impl Runner<'_> {
         }
         let (outcome, failure) = match no_reply {
             NoReply::TimedOut => (Outcome::TimedOut, format!("takes more than {} s", TEST_LIMIT.as_secs())),
-            NoReply::Ended(status) => (Outcome::Died, cause_of_death(&process.output(), status)),
+            NoReply::Ended(status) => (Outcome::Died, cause_of_death(&process.output(), status).to_string()),
         };
         runtime.progress.detail(format!("{} {failure}", name(&class, &method).trim_end_matches('#')));
         let at = known.get(&name(&class, &method)).copied();

@@ -156,7 +156,7 @@ fn vary_variable(
         match run(&Variation { variable: Some(name), value, ..Variation::default() })? {
             Ok((None, _)) => has_passed |= value.is_some(),
             Ok((Some(defect), run)) if run.effect.is_some() => {
-                return Ok(Err(Defect::Unportable(format!("{defect}, where the variable {name} is set"))));
+                return Ok(Err(Defect::Effect(format!("{defect}, where the variable {name} is set"))));
             }
             Ok((_, run)) if run.met(is_failed_start) => {}
             Ok((_, run)) if run.met(is_failed_parse) => unparsed = Some(text()),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::asserting::{Sites, WITHOUT_EXCEPTION};
 use super::surroundings::Asked;
 use super::{CompileError, Outcome, StackFrame, Thrown};
+use crate::ReasonCode;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Verdict {
@@ -46,12 +47,16 @@ pub(crate) enum Defect {
     TimedOut(Vec<StackFrame>),
     /// It ended the JVM, or filled its memory.
     Died(String),
+    /// The JVM ended without being asked to.
+    Crashed(String),
     /// It fails at another time than the present, which is in `year`.
     Dated {
         year: i32,
         text: String,
     },
-    /// It would do harm or behave otherwise in a build: it has an effect, or rests on the machine's settings.
+    /// It touches something outside itself.
+    Effect(String),
+    /// It rests on the machine's settings.
     Unportable(String),
     /// No test of this throw can be verified.
     Unobservable(String),
@@ -68,6 +73,30 @@ impl Verdict {
 
     pub fn compiles(&self) -> bool {
         !matches!(self.defect, Some(Defect::DoesNotCompile(_)))
+    }
+}
+
+impl Defect {
+    pub fn code(&self) -> ReasonCode {
+        match self {
+            Self::DoesNotCompile(_) => ReasonCode::DoesNotCompile,
+            Self::NotRun(_) => ReasonCode::NotRun,
+            Self::ThrowsNothing | Self::Swallowed => ReasonCode::ThrowsNothing,
+            Self::ThrowsOther(_) | Self::OtherStatement(_) | Self::Wrapped(_) => ReasonCode::WrongException,
+            Self::Escapes(_) | Self::Fails(_) => ReasonCode::AssertionFailed,
+            Self::NotAsserted(_) => ReasonCode::WeakAssertion,
+            Self::Flaky(_) => ReasonCode::Flaky,
+            Self::TimedOut(_) => ReasonCode::Timeout,
+            Self::Died(_) | Self::Crashed(_) => ReasonCode::Crashed,
+            Self::Effect(_) => ReasonCode::SideEffect,
+            Self::Dated { .. } | Self::Unportable(_) => ReasonCode::EnvironmentDependent,
+            Self::Unobservable(_) => ReasonCode::Unsupported,
+        }
+    }
+
+    /// In any of the test's runs.
+    pub fn is_crash(&self) -> bool {
+        matches!(self, Self::Crashed(_)) || matches!(self, Self::Flaky(later) if later.is_crash())
     }
 }
 
@@ -95,7 +124,8 @@ impl fmt::Display for Defect {
             Self::NotAsserted(reason) => write!(f, "passes, but {reason}"),
             Self::Flaky(defect) => write!(f, "is flaky: in a later run it {defect}"),
             Self::TimedOut(frames) => write!(f, "runs out of time{}", place(frames)),
-            Self::Died(text) | Self::Unportable(text) | Self::Dated { text, .. } => f.write_str(text),
+            Self::Died(text) | Self::Crashed(text) | Self::Effect(text) => f.write_str(text),
+            Self::Unportable(text) | Self::Dated { text, .. } => f.write_str(text),
             Self::Unobservable(reason) => write!(f, "cannot be checked: {reason}"),
         }
     }
@@ -133,8 +163,8 @@ impl Run {
     pub fn judge(&self, throw: usize, declared: &[String], sites: &mut Sites) -> Result<Vec<&Catch>, Defect> {
         let own: Vec<_> = self.catches.iter().filter(|caught| !caught.ordinals.is_empty()).collect();
         match (self.outcome, &self.failure) {
-            _ if self.effect.is_some() => return Err(Defect::Unportable(self.effect.clone().unwrap_or_default())),
-            _ if self.read_input => return Err(Defect::Unportable("reads standard input".into())),
+            _ if self.effect.is_some() => return Err(Defect::Effect(self.effect.clone().unwrap_or_default())),
+            _ if self.read_input => return Err(Defect::Effect("reads standard input".into())),
             (None, _) => return Err(Defect::NotRun("its framework does not take the method for a test".into())),
             (Some(Outcome::Skipped), _) => return Err(Defect::NotRun("it is disabled, or an assumption fails".into())),
             (Some(Outcome::Passed), _) if own.is_empty() => {}
