@@ -13,6 +13,7 @@ mod library;
 mod models;
 mod parity;
 mod python;
+mod released;
 mod suite;
 mod support;
 mod train;

@@ -219,7 +219,7 @@ impl Training {
 }
 
 fn identity(model: &Model, recipe: &Recipe, data: &Data) -> String {
-    let mut digest = Digest::of(model.weights.fingerprint().unwrap_or_default());
+    let mut digest = Digest::of(&model.checkpoint_key);
     digest.add_part(serde_json::to_string(recipe).expect("a recipe is plain data"));
     data.stamp(&mut digest);
     digest.hex()

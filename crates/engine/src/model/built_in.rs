@@ -1,11 +1,11 @@
 //! The adapter of `models/small-java`, which is built into the binary.
 
 use exlong_base::Result;
-use exlong_base::digest::Digest;
 use exlong_completion::Settings;
 
 use super::adapter::{Adapter, AdapterConfig, AdapterFile};
 use super::config::ModelConfig;
+use super::fingerprint::Fingerprint;
 
 pub(super) const NAME: &str = "small-java";
 const CONFIG: &str = include_str!("../../../../models/small-java/adapter_config.json");
@@ -23,7 +23,7 @@ pub(super) fn settings() -> Settings {
     super::preset::embedded_settings(SETTINGS)
 }
 
-pub(super) fn open(base: &ModelConfig, fingerprint: &mut Digest) -> Result<Adapter> {
+pub(super) fn open(base: &ModelConfig, fingerprint: &mut Fingerprint) -> Result<Adapter> {
     fingerprint.add(CONFIG);
     fingerprint.add(TENSORS);
     let file =
@@ -52,7 +52,7 @@ mod tests {
             rope_frequencies: Vec::new(),
         };
         assert!(fits(&small) && !fits(&ModelConfig { layers: 30, ..small.clone() }));
-        let adapter = open(&small, &mut Digest::default()).unwrap();
+        let adapter = open(&small, &mut Fingerprint::default()).unwrap();
         let lora = adapter.lora(TensorId::Projection(31, Projection::Down)).unwrap().unwrap();
         assert!(lora.rank <= 8 && lora.b.iter().any(|&b| b != 0.0) && TENSORS.len() < 10_000_000);
     }

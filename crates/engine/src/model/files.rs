@@ -98,7 +98,7 @@ pub(super) fn stamp(path: &Path, digest: &mut Digest) -> Result<()> {
     Ok(())
 }
 
-fn blob_name(target: &Path) -> Option<&str> {
+pub(super) fn blob_name(target: &Path) -> Option<&str> {
     target.file_name()?.to_str().filter(|_| target.parent().is_some_and(|folder| folder.ends_with("blobs")))
 }
 

@@ -7,6 +7,7 @@ pub mod config;
 mod config_file;
 pub mod export;
 mod files;
+mod fingerprint;
 pub mod hub;
 pub mod identity;
 pub mod inventory;
@@ -43,6 +44,8 @@ pub struct Model {
     pub tokenizer: Arc<Tokenizer>,
     pub eos: Vec<TokenId>,
     pub weights: StoredWeights,
+    /// By which a training checkpoint knows the files that it was made from.
+    pub checkpoint_key: String,
 }
 
 impl Model {

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use exlong_base::Result;
-use exlong_base::digest::Digest;
 use exlong_completion::{PromptFormat, Settings};
 
 use super::adapter::{Adapter, AdapterConfig, AdapterFile};
 use super::checkpoint::{self, Checkpoint};
 use super::config::ModelConfig;
-use super::files::{JsonFile, check_disk, read_text, stamp};
+use super::files::{JsonFile, check_disk, read_text};
+use super::fingerprint::Fingerprint;
 use super::hub::{Hub, RepoFile};
 use super::options::Choice;
 use super::source::{Folder, Source};
@@ -95,13 +95,13 @@ impl FoundAdapter {
         Ok(Self { origin: source.to_string(), folder, config_text, config, file, weights_folder })
     }
 
-    fn open(self, model: &ModelConfig, fingerprint: &mut Digest) -> Result<Adapter> {
+    fn open(self, model: &ModelConfig, fingerprint: &mut Fingerprint) -> Result<Adapter> {
         let path = self.file.fetch()?;
         let weights_folder = self.weights_folder.as_ref().unwrap_or(&self.folder);
         let adapter =
             Adapter::new(AdapterFile::open(&path, &weights_folder.remedy())?, &self.config, model, self.origin)?;
         fingerprint.add(&self.config_text);
-        stamp(&path, fingerprint)?;
+        fingerprint.add_file(&path)?;
         weights_folder.keep()?;
         self.folder.keep()?;
         Ok(adapter)
@@ -127,16 +127,17 @@ pub(super) fn assemble(
     }
     let (tokenizer, settings) = base.read_prompting(choice)?;
 
-    let mut fingerprint = Digest::of(format!("{:?}", base.config));
+    let mut fingerprint = Fingerprint::default();
+    fingerprint.add(format!("{:?}", base.config));
     let adapter = match adapter {
         Some(adapter) => Some(adapter.open(&base.config, &mut fingerprint)?),
         None => choice.has_built_in_adapter.then(|| built_in::open(&base.config, &mut fingerprint)).transpose()?,
     };
     let paths: Vec<PathBuf> = shards.iter().map(RepoFile::fetch).collect::<Result<_>>()?;
     let checkpoint = Checkpoint::open(&paths, &base.config, &choice.base.to_string(), &base.folder.remedy())?;
-    paths.iter().try_for_each(|path| stamp(path, &mut fingerprint))?;
+    paths.iter().try_for_each(|path| fingerprint.add_file(path))?;
     base.folder.keep()?;
-    let weights = StoredWeights::new(base.config.clone(), checkpoint, adapter, fingerprint.hex());
+    let weights = StoredWeights::new(base.config.clone(), checkpoint, adapter, fingerprint.for_caches.hex());
     Ok(Model {
         name: choice.name.clone(),
         base: choice.base.to_string(),
@@ -144,5 +145,6 @@ pub(super) fn assemble(
         eos: tokenizer.eos.clone(),
         tokenizer,
         weights,
+        checkpoint_key: fingerprint.for_checkpoints.hex(),
     })
 }
