@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use exlong_completion::dataset::{Row, Trace};
 use rayon::prelude::*;
 
-use super::found::ExceptionalTest;
+use super::found::{ExceptionalTest, exceptional_tests};
 use super::inferred::Reach;
 use super::leak::Answer;
 use super::{Aim, Mined, Observations, Placement, Prompting, Skip, View};
-use crate::generate::prompt::Task;
+use crate::generate::prompt::{Content, Task};
 use crate::{Project, Query};
 
 /// A row for each related test, and a key that a copy of the test would share.
@@ -39,7 +39,7 @@ impl Miner<'_> {
     }
 
     fn developer_examples(&self) -> Vec<(String, Result<Example, Skip>)> {
-        let (tests, reach) = (self.project.exceptional_tests(), Reach::new(self.project));
+        let (tests, reach) = (exceptional_tests(self.project), Reach::new(self.project));
         let example = |test: &ExceptionalTest| {
             test.check(self.project)?;
             let aim = match self.observations.aim(self.project, test) {
@@ -60,7 +60,7 @@ impl Miner<'_> {
         let name = self.project.symbols[test.method].name.to_string();
         let test_file = Some(self.project.root.join(&test.file.path));
         let query = Query { test_file, test_name: self.prompting.with_name.then_some(name), ..Query::default() };
-        let mut task = self.project.task_on(aim.path, &query).map_err(|_| Skip::Unreadable)?;
+        let mut task = Task::new(self.project, aim.path, &query).map_err(|_| Skip::Unreadable)?;
         task.target.exception = aim.exception;
         let answer = Answer::new(self.project, test, &task);
         answer.hide_in(&mut task)?;
@@ -76,7 +76,7 @@ impl Miner<'_> {
             let nearest = || Some((self.project.nearest_paths(throw).into_iter().next()?, Trace::Static));
             let seen = self.observations.path_to(self.project, throw).map(|path| (path, Trace::Real));
             let (path, trace) = seen.or_else(nearest).ok_or(Skip::NoEntry)?;
-            let task = self.project.task_on(path, &Query::default()).map_err(|_| Skip::Unreadable)?;
+            let task = Task::new(self.project, path, &Query::default()).map_err(|_| Skip::Unreadable)?;
             let rows = self.rows(&task, place, "", trace)?;
             Ok((format!("{}/{place}", self.project.root.display()), rows))
         };
@@ -88,7 +88,7 @@ impl Miner<'_> {
     fn rows(&self, task: &Task, name: &str, test: &str, trace: Trace) -> Result<Vec<Row>, Skip> {
         let related: Vec<_> = task.related.iter().map(|(_, source)| source.clone()).collect();
         let id = format!("{}/{name}", self.project.name());
-        let rows = self.prompting.rows(&id, self.project.content(task, self.prompting.context), &related, test)?;
+        let rows = self.prompting.rows(&id, Content::of(self.project, task, self.prompting.context), &related, test)?;
         Ok(rows.into_iter().map(|row| Placement::new(self.project, task).apply(row, trace)).collect())
     }
 }

@@ -17,21 +17,19 @@ pub(super) struct ExceptionalTest<'a> {
     pub expectations: Vec<Expectation>,
 }
 
-impl Project {
-    /// In the order of files and lines.
-    pub(super) fn exceptional_tests(&self) -> Vec<ExceptionalTest<'_>> {
-        let symbols = &self.symbols;
-        let test = |method: MethodId| {
-            let file = symbols.file_of(symbols[method].class).filter(|file| file.is_test)?;
-            let span = symbols[method].span.clone()?;
-            let node = Some(file.syntax.node(&span)).filter(|&node| is_test_method(&file.syntax, node))?;
-            let expectations = expectations(&file.syntax, node);
-            (!expectations.is_empty()).then_some(ExceptionalTest { method, file, span, expectations })
-        };
-        let mut tests: Vec<_> = symbols.method_ids().filter_map(test).collect();
-        tests.sort_by_key(|test| (&test.file.path, test.span.start));
-        tests
-    }
+/// In the order of files and lines.
+pub(super) fn exceptional_tests(project: &Project) -> Vec<ExceptionalTest<'_>> {
+    let symbols = &project.symbols;
+    let test = |method: MethodId| {
+        let file = symbols.file_of(symbols[method].class).filter(|file| file.is_test)?;
+        let span = symbols[method].span.clone()?;
+        let node = Some(file.syntax.node(&span)).filter(|&node| is_test_method(&file.syntax, node))?;
+        let expectations = expectations(&file.syntax, node);
+        (!expectations.is_empty()).then_some(ExceptionalTest { method, file, span, expectations })
+    };
+    let mut tests: Vec<_> = symbols.method_ids().filter_map(test).collect();
+    tests.sort_by_key(|test| (&test.file.path, test.span.start));
+    tests
 }
 
 impl ExceptionalTest<'_> {

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use exlong_completion::dataset::Trace;
 
-use super::found::ExceptionalTest;
+use super::found::{ExceptionalTest, exceptional_tests};
 use super::{Aim, Skip};
 use crate::Project;
 use crate::analysis::code::{Call, bind_test};
@@ -68,7 +68,7 @@ impl<'a> Reach<'a> {
         for site in sites.iter().filter(|site| expectation.code.contains(&(site.at.offset as usize))) {
             for entry in site.call.iter().flat_map(|(call, _)| self.entries(call)) {
                 for path in self.paths[entry.0].get_or_init(|| project.paths_from(entry)) {
-                    let Some(exception) = project.expected_of(expectation, path.throw) else { continue };
+                    let Some(exception) = expected_of(project, expectation, path.throw) else { continue };
                     let prospect = project.analyses.prospect_at(&project.symbols, site, entry, &path.conditions);
                     if prospect != Prospect::Misses {
                         suspects.push(Suspect {
@@ -116,32 +116,33 @@ fn convicted<'s, 'a>(suspects: &'s [Suspect<'a>]) -> Option<&'s Suspect<'a>> {
     reached.or_else(|| only(|suspect| suspect.is_quoted)).or_else(near)
 }
 
-impl Project {
-    /// The tests that expect an exception and of which `pick` says something, each with the throws that it may be about.
-    pub(crate) fn expected_throws<T>(&self, pick: impl Fn(MethodId) -> Option<T>) -> Vec<(MethodId, T, Vec<usize>)> {
-        let reach = Reach::new(self);
-        let with_throws = |test: &ExceptionalTest| {
-            let picked = pick(test.method)?;
-            let body = bind_test(&self.symbols, &self.constants, (test.file, Some(test.class(self))), test.node());
-            let sites = self.analyses.calls_of_test(&self.symbols, test.method, &body);
-            let throws = test.expectations.iter().flat_map(|expectation| {
-                let suspects = reach.suspects(test, &sites, expectation);
-                let throw = |suspect: &Suspect| suspect.path.throw;
-                convicted(&suspects).map_or_else(|| suspects.iter().map(throw).collect(), |one| vec![throw(one)])
-            });
-            Some((test.method, picked, throws.collect()))
-        };
-        self.exceptional_tests().iter().filter_map(with_throws).collect()
-    }
+/// The tests that expect an exception and of which `pick` says something, each with the throws that it may be about.
+pub(crate) fn expected_throws<T>(
+    project: &Project,
+    pick: impl Fn(MethodId) -> Option<T>,
+) -> Vec<(MethodId, T, Vec<usize>)> {
+    let reach = Reach::new(project);
+    let with_throws = |test: &ExceptionalTest| {
+        let picked = pick(test.method)?;
+        let body = bind_test(&project.symbols, &project.constants, (test.file, Some(test.class(project))), test.node());
+        let sites = project.analyses.calls_of_test(&project.symbols, test.method, &body);
+        let throws = test.expectations.iter().flat_map(|expectation| {
+            let suspects = reach.suspects(test, &sites, expectation);
+            let throw = |suspect: &Suspect| suspect.path.throw;
+            convicted(&suspects).map_or_else(|| suspects.iter().map(throw).collect(), |one| vec![throw(one)])
+        });
+        Some((test.method, picked, throws.collect()))
+    };
+    exceptional_tests(project).iter().filter_map(with_throws).collect()
+}
 
-    /// The expected type that the throw's static type is, or inherits from.
-    pub(super) fn expected_of<'e>(&self, expectation: &'e Expectation, throw: usize) -> Option<&'e str> {
-        let (symbols, thrown) = (&self.symbols, &self.throws[throw]);
-        let is_a = |ty: &Type, name: &str| {
-            let ancestors = ty.class().map_or(&[][..], |class| &symbols[class].ancestors);
-            symbols.simple_name(ty) == name || ancestors.iter().any(|&class| &*symbols[class].name == name)
-        };
-        let fits = |name: &&String| thrown.alternatives.iter().chain([&thrown.exception]).any(|ty| is_a(ty, name));
-        expectation.exceptions.iter().find(fits).map(String::as_str)
-    }
+/// The expected type that the throw's static type is, or inherits from.
+pub(super) fn expected_of<'e>(project: &Project, expectation: &'e Expectation, throw: usize) -> Option<&'e str> {
+    let (symbols, thrown) = (&project.symbols, &project.throws[throw]);
+    let is_a = |ty: &Type, name: &str| {
+        let ancestors = ty.class().map_or(&[][..], |class| &symbols[class].ancestors);
+        symbols.simple_name(ty) == name || ancestors.iter().any(|&class| &*symbols[class].name == name)
+    };
+    let fits = |name: &&String| thrown.alternatives.iter().chain([&thrown.exception]).any(|ty| is_a(ty, name));
+    expectation.exceptions.iter().find(fits).map(String::as_str)
 }

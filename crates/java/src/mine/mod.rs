@@ -22,6 +22,7 @@ use exlong_testgen::Variables;
 use crate::analysis::paths::Path;
 use crate::{Context, Project};
 use examples::Miner;
+pub(crate) use inferred::expected_throws;
 pub use mined::View;
 use mined::{Mined, Skip};
 use observed::Observations;

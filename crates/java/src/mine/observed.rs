@@ -7,6 +7,7 @@ use exlong_completion::dataset::Trace;
 use exlong_testgen::Variables;
 
 use super::found::ExceptionalTest;
+use super::inferred::expected_of;
 use super::{Aim, Skip};
 use crate::Project;
 use crate::analysis::paths::Path;
@@ -67,7 +68,7 @@ impl Observations {
         let aim = |thrown: &ThrowRun| {
             let actual = thrown.exception.rsplit(['.', '$']).next()?;
             let is_named = test.expectations.iter().any(|own| own.exceptions.iter().any(|name| name == actual));
-            let supertype = test.expectations.iter().find_map(|own| project.expected_of(own, thrown.throw));
+            let supertype = test.expectations.iter().find_map(|own| expected_of(project, own, thrown.throw));
             let exception = supertype.filter(|_| !is_named).unwrap_or(actual).to_owned();
             Some(Aim { path: project.path_of_stack(&thrown.stack, thrown.throw)?, exception, trace: Trace::Real })
         };

@@ -13,7 +13,7 @@ use super::work::Work;
 use crate::ReasonCode;
 use crate::generate::edit::Draft;
 use crate::generate::model::{Asker, Form, Variation};
-use crate::generate::repair::{Checked, Examiner, Proposal};
+use crate::generate::repair::{Checked, Examiner, Proposal, mechanical_fixes};
 use crate::reason::Reason;
 
 pub(super) const TASK: &str = "asking the model";
@@ -157,7 +157,7 @@ impl Author for Asking<'_, '_> {
         checked: Checked,
     ) -> Result<Decision<Self::Candidate>> {
         let may_fix = fixes < MOST_FIXES_IN_A_ROW && self.work.plan.job.checking.rounds > 0;
-        let fixed = if may_fix { self.work.project.mechanical_fixes(&checked) } else { Vec::new() };
+        let fixed = if may_fix { mechanical_fixes(self.work.project, &checked) } else { Vec::new() };
         let goal = self.interviews[target].goal;
         if self.work.record(goal, checked)? {
             self.settle();

@@ -7,6 +7,7 @@ use exlong_testgen::contain;
 
 use super::work::Work;
 use crate::analysis::symbols::MethodId;
+use crate::mine::expected_throws;
 use crate::verify::build::{Request, Verifier, write_file};
 use crate::verify::jvm::{Baseline, Outcome, TestRun, top_level};
 use crate::{Framework, ReasonCode};
@@ -85,7 +86,7 @@ impl Work<'_> {
             let needs_docker = file?.imports.iter().any(|import| import.name.starts_with("org.testcontainers."));
             hosts.find_map(|class| baseline.why_unrun(&symbols[class].binary_name, name, needs_docker))
         };
-        for (method, why, throws) in project.pool.install(|| project.expected_throws(why_unrun)) {
+        for (method, why, throws) in project.pool.install(|| expected_throws(project, why_unrun)) {
             let name = format!("{}.{}", symbols[symbols[method].class].name, symbols[method].name);
             for goal in self.goals.iter_mut().filter(|goal| goal.skipped.is_none() && throws.contains(&goal.throw)) {
                 let reason = format!("{name} seems to test it already, but cannot be run here: {why}");

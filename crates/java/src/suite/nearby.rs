@@ -10,6 +10,7 @@ use crate::analysis::paths::Path;
 use crate::analysis::symbols::MethodId;
 use crate::analysis::syntax::dedented;
 use crate::analysis::testing::{MAX_RELATED, expectations};
+use crate::generate::repair::Aim;
 use crate::verify::jvm::{Baseline, StackFrame};
 use crate::{Project, ReasonCode};
 
@@ -30,7 +31,7 @@ impl Work<'_> {
                     Some(ReasonCode::AlreadyTested.because(format!("it already has a test: {class}.{}", test.method)));
                 return Ok(());
             }
-            let mut seen = project.seen_ways(goal.throw, baseline);
+            let mut seen = seen_ways(project, goal.throw, baseline);
             if let Some(wanted) = &plan.path {
                 seen.retain(|(path, _)| path.entry() == wanted.entry());
             }
@@ -38,7 +39,7 @@ impl Work<'_> {
             let path = real.or(plan.path.clone()).or_else(|| project.nearest_paths(goal.throw).into_iter().next());
             let Some(path) = path else { return Ok(()) };
 
-            let mut aim = project.aim(path, &plan.job.query, Some(module))?;
+            let mut aim = Aim::new(project, path, &plan.job.query, Some(module))?;
             seen.sort_by_key(|(path, (_, source))| (path.entry() != aim.task.path.entry(), source.len()));
             let mut related: Vec<(MethodId, String)> = Vec::new();
             for test in seen.into_iter().map(|(_, test)| test).chain(aim.task.related) {
@@ -73,27 +74,24 @@ impl Work<'_> {
     }
 }
 
-impl Project {
-    /// The paths by which ordinary tests entered a method that holds the throw, shortest first, each with its test.
-    fn seen_ways(&self, throw: usize, baseline: &Baseline) -> Vec<(Path, (MethodId, String))> {
-        let holders = self.throws[throw].methods.iter();
-        let mut stacks: Vec<_> =
-            holders.flat_map(|&method| baseline.entering(method)).map(|(_, stack)| stack).collect();
-        stacks.sort_by_key(|stack| stack.len());
-        let way = |stack: &&[StackFrame]| {
-            let path = self.path_of_stack(stack, throw).filter(|path| self.guard(path).is_some());
-            path.zip(self.ordinary_test(stack.first()?))
-        };
-        stacks.iter().take(MOST_STACKS).filter_map(way).collect()
-    }
+/// The paths by which ordinary tests entered a method that holds the throw, shortest first, each with its test.
+fn seen_ways(project: &Project, throw: usize, baseline: &Baseline) -> Vec<(Path, (MethodId, String))> {
+    let holders = project.throws[throw].methods.iter();
+    let mut stacks: Vec<_> = holders.flat_map(|&method| baseline.entering(method)).map(|(_, stack)| stack).collect();
+    stacks.sort_by_key(|stack| stack.len());
+    let way = |stack: &&[StackFrame]| {
+        let path = project.path_of_stack(stack, throw).filter(|path| project.guard(path).is_some());
+        path.zip(ordinary_test(project, stack.first()?))
+    };
+    stacks.iter().take(MOST_STACKS).filter_map(way).collect()
+}
 
-    fn ordinary_test(&self, frame: &StackFrame) -> Option<(MethodId, String)> {
-        let symbols = &self.symbols;
-        let class = symbols.class_ids().find(|&class| symbols[class].binary_name == frame.class)?;
-        let (test, syntax) = (*symbols.declared(class, &frame.method).first()?, &symbols.file_of(class)?.syntax);
-        let span = symbols[test].span.as_ref()?;
-        let is_ordinary = crate::analysis::testing::is_test_method(syntax, syntax.node(span))
-            && expectations(syntax, syntax.node(span)).is_empty();
-        is_ordinary.then(|| (test, dedented(&syntax.text, span)))
-    }
+fn ordinary_test(project: &Project, frame: &StackFrame) -> Option<(MethodId, String)> {
+    let symbols = &project.symbols;
+    let class = symbols.class_ids().find(|&class| symbols[class].binary_name == frame.class)?;
+    let (test, syntax) = (*symbols.declared(class, &frame.method).first()?, &symbols.file_of(class)?.syntax);
+    let span = symbols[test].span.as_ref()?;
+    let is_ordinary = crate::analysis::testing::is_test_method(syntax, syntax.node(span))
+        && expectations(syntax, syntax.node(span)).is_empty();
+    is_ordinary.then(|| (test, dedented(&syntax.text, span)))
 }

@@ -118,7 +118,13 @@ impl<'a> Findings<'a> {
             let kept = goal.kept.as_ref().filter(|kept| kept.is_verified())?;
             let (task, trace) = (&kept.proposal.aim.task, if goal.has_real_path { Trace::Real } else { Trace::Static });
             let id = format!("{}/{}", project.name(), task.target.id);
-            Some((id, project.content(task, context), kept.class.test.clone(), Placement::new(project, task), trace))
+            Some((
+                id,
+                Content::of(project, task, context),
+                kept.class.test.clone(),
+                Placement::new(project, task),
+                trace,
+            ))
         };
         let examples = self.goals.iter().filter_map(example).collect();
         Suite { tests: self.results, changes, summary, report, crashes: self.crashes, examples }

@@ -15,7 +15,7 @@ use super::placing::{Guest, Layout};
 use crate::analysis::guard::Prospect;
 use crate::generate::model::{Asker, Attempt, Candidate, Form, Variation, promise};
 use crate::generate::prompt::Task;
-use crate::generate::repair::{Checked, Proposal};
+use crate::generate::repair::{Aim, Checked, Proposal};
 use crate::{Context, Project, ReasonCode};
 
 pub(super) fn write(
@@ -30,7 +30,7 @@ pub(super) fn write(
         let nearest = || project.pool.install(|| project.nearest_paths(goal.throw)).into_iter().next();
         match plan.path.clone().or_else(nearest) {
             Some(path) => {
-                open.push((key, goal.aim.insert(Arc::new(project.aim(path, &plan.job.query, None)?)).clone()))
+                open.push((key, goal.aim.insert(Arc::new(Aim::new(project, path, &plan.job.query, None)?)).clone()))
             }
             None => goal.skipped = Some(ReasonCode::NoEntry.because(NO_ENTRY)),
         }

@@ -72,7 +72,7 @@ impl Work<'_> {
 
     pub fn aim_along(&self, path: Path, package: &str) -> Result<Arc<Aim>> {
         let query = Query { package: Some(package.into()), ..self.plan.job.query.clone() };
-        Ok(Arc::new(self.project.aim(path, &query, Some(self.module()))?))
+        Ok(Arc::new(Aim::new(self.project, path, &query, Some(self.module()))?))
     }
 
     /// Whether the goal now has its test, which is then on the disk.

@@ -14,6 +14,8 @@ use exlong_testgen::{Origin, RunOptions, Status};
 use serde::Serialize;
 
 use crate::generate::model::Candidate;
+use crate::generate::model::scaffold::Scaffold;
+use crate::generate::prompt::Content;
 use crate::generate::repair::{Aim, Checked, Examiner, Proposal};
 use crate::generator::PURPOSE;
 use crate::suite::best_attempts;
@@ -66,7 +68,7 @@ impl<'a> Sample<'a> {
     fn aim(&self, throw: usize) -> Result<Option<Arc<Aim>>> {
         let (project, query) = (self.project, Query { framework: Some(Framework::Junit4), ..Query::default() });
         let path = project.pool.install(|| project.nearest_paths(throw)).into_iter().next();
-        path.map(|path| project.aim(path, &query, None).map(Arc::new)).transpose()
+        path.map(|path| Aim::new(project, path, &query, None).map(Arc::new)).transpose()
     }
 
     /// A row for each throw that the search reaches.
@@ -75,8 +77,8 @@ impl<'a> Sample<'a> {
         let name = project.root.file_name().unwrap_or_default().to_string_lossy();
         for throw in self.throws.clone() {
             let Some(aim) = self.aim(throw)? else { continue };
-            let Ok(scaffold) = project.scaffold(&aim.task, true) else { continue };
-            let instruction = project.content(&aim.task, Context::Full).brief() + &scaffold.opening;
+            let Ok(scaffold) = Scaffold::new(project, &aim.task, true) else { continue };
+            let instruction = Content::of(project, &aim.task, Context::Full).brief() + &scaffold.opening;
             let Some((output, alternatives)) = search::lesson(&mut self.examiner.jvm, &scaffold, &instruction)? else {
                 continue;
             };

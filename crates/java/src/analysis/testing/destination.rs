@@ -134,6 +134,11 @@ impl Project {
             });
         ranked.min().map(|(_, class)| class)
     }
+
+    /// Whether the destination already has a method of this name.
+    pub(crate) fn is_taken(&self, destination: &Destination, method: &str) -> bool {
+        destination.class.is_some_and(|class| !self.symbols.overloads(class, method).is_empty())
+    }
 }
 
 /// A test class with no member.
@@ -172,11 +177,4 @@ fn context_of(file: &SourceFile) -> String {
         }
     }
     lines.join("\n").trim().to_owned()
-}
-
-impl Project {
-    /// Whether the destination already has a method of this name.
-    pub(crate) fn is_taken(&self, destination: &Destination, method: &str) -> bool {
-        destination.class.is_some_and(|class| !self.symbols.overloads(class, method).is_empty())
-    }
 }

@@ -1,8 +1,8 @@
 //! A test from a model that wrote the whole method itself.
 
-use super::Candidate;
 use super::class::draft;
 use super::names::Names;
+use super::{Candidate, bind_last_method, prospect};
 use crate::analysis::guard::Prospect;
 use crate::analysis::source::SourceFile;
 use crate::analysis::syntax::{NodeExt, dedented};
@@ -13,24 +13,22 @@ use crate::generate::method_end::find_test_method;
 use crate::generate::prompt::Task;
 use crate::{Framework, Project};
 
-impl Project {
-    /// The error says why the answer is of no use.
-    pub(crate) fn candidate_from_answer(&self, task: &Task, answer: &str) -> Result<Candidate, String> {
-        self.pool.install(|| {
-            let (destination, answer) = (&task.destination, answer.replace("\r\n", "\n"));
-            let framework = destination.style.framework;
-            let span = find_test_method(&answer).ok_or("the model's answer holds no complete test method")?;
-            let test = completed(&dedented(&answer, &span), task.test_name.as_deref(), destination)
-                .map_err(|reason| format!("the model's test is not Java: {reason}"))?;
-            let file = SourceFile::parse(String::new(), destination.context.clone())?;
-            let names = Names::new(&self.symbols, file, task.path.entry(), framework);
-            let draft = draft(&names, &test)?;
-            let class = destination.standalone(&draft, true)?;
-            let body = self.bind_last_method(class.source.clone());
-            let prospect = body.map_or(Prospect::Misses, |body| self.prospect(task, &body));
-            Ok(Candidate { draft, has_fixture: true, class, prospect })
-        })
-    }
+/// The error says why the answer is of no use.
+pub(crate) fn candidate_from_answer(project: &Project, task: &Task, answer: &str) -> Result<Candidate, String> {
+    project.pool.install(|| {
+        let (destination, answer) = (&task.destination, answer.replace("\r\n", "\n"));
+        let framework = destination.style.framework;
+        let span = find_test_method(&answer).ok_or("the model's answer holds no complete test method")?;
+        let test = completed(&dedented(&answer, &span), task.test_name.as_deref(), destination)
+            .map_err(|reason| format!("the model's test is not Java: {reason}"))?;
+        let file = SourceFile::parse(String::new(), destination.context.clone())?;
+        let names = Names::new(&project.symbols, file, task.path.entry(), framework);
+        let draft = draft(&names, &test)?;
+        let class = destination.standalone(&draft, true)?;
+        let body = bind_last_method(project, class.source.clone());
+        let prospect = body.map_or(Prospect::Misses, |body| prospect(project, task, &body));
+        Ok(Candidate { draft, has_fixture: true, class, prospect })
+    })
 }
 
 /// Adds what a framework needs in order to run the method, and the `throws` clause that exLong adds.

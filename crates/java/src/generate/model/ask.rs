@@ -5,6 +5,8 @@ use exlong_completion::{Constraint, Decoding, Finish, Output, Prompter, Request}
 use exlong_testgen::{LazyModel, Status};
 
 use super::Candidate;
+use super::answer::candidate_from_answer;
+use crate::generate::model::scaffold::Scaffold;
 use crate::generate::prompt::{Content, Task};
 use crate::{Context, Project, is_method_end};
 
@@ -63,7 +65,7 @@ impl Asker {
         if !self.prompter.settings.scaffold {
             return Ok(Form::Method);
         }
-        let scaffold = project.scaffold(task, self.context.shows_guard())?;
+        let scaffold = Scaffold::new(project, task, self.context.shows_guard())?;
         Ok(Form::Scaffold { opening: scaffold.opening, pattern: scaffold.pattern })
     }
 
@@ -84,7 +86,7 @@ impl Asker {
         let content = Content {
             related_test: task.related.get(variation.related).map(|(_, source)| source.clone()),
             failure: variation.failure.map(|(test, diagnostic)| (test.into(), diagnostic.into())),
-            ..project.content(task, self.context)
+            ..Content::of(project, task, self.context)
         };
         let mut prompt = content.fit(&self.prompter)?.announced(&project.progress, variation.is_watched);
         let mut decoding = self.decoding.clone();
@@ -119,7 +121,7 @@ impl Asker {
         let attempts: Vec<_> = match form {
             Form::Method => {
                 let read = |output: &Output| {
-                    project.candidate_from_answer(task, &output.text).map_err(|reason| match output.finish {
+                    candidate_from_answer(project, task, &output.text).map_err(|reason| match output.finish {
                         Finish::Length => format!("{reason}; {CUT_OFF}"),
                         _ => reason,
                     })
@@ -127,7 +129,7 @@ impl Asker {
                 outputs.map(read).collect()
             }
             Form::Scaffold { .. } => {
-                let scaffold = project.scaffold(task, self.context.shows_guard());
+                let scaffold = Scaffold::new(project, task, self.context.shows_guard());
                 let read = |output: &Output| {
                     scaffold
                         .as_ref()?

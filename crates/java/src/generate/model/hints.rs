@@ -1,5 +1,6 @@
 //! The comments of a scaffold. Our adapter was trained on them, so a change here calls for training again.
 
+use super::scaffold::parameter_list;
 use crate::Project;
 use crate::analysis::code::{Expr, Op, Operator};
 use crate::analysis::guard::{localize, print_guard};
@@ -59,7 +60,7 @@ impl<'a> Hints<'a> {
         });
         let said = said.collect::<Vec<_>>().join(" and");
         let name = if own.is_constructor() { format!("new {}", symbols[own.class].name) } else { own.name.to_string() };
-        (!said.is_empty()).then(|| format!("// {name}{}{said}", self.project.parameter_list(method)))
+        (!said.is_empty()).then(|| format!("// {name}{}{said}", parameter_list(self.project, method)))
     }
 
     /// As many conjuncts as fit. The last are the nearest to the throw, so they come first.

@@ -32,23 +32,21 @@ pub(crate) struct Candidate {
     pub prospect: Prospect,
 }
 
-impl Project {
-    /// The draft, with the imports that the project's files suggest for the names that lack one.
-    pub(crate) fn with_imports(&self, task: &Task, draft: &Draft) -> Option<Draft> {
-        let mut file = SourceFile::parse(String::new(), task.destination.context.clone()).ok()?;
-        file.imports.extend(draft.imports.iter().cloned());
-        let names = names::Names::new(&self.symbols, file, task.path.entry(), task.destination.style.framework);
-        class::draft(&names, &draft.method).ok()
-    }
+/// The draft, with the imports that the project's files suggest for the names that lack one.
+pub(crate) fn with_imports(project: &Project, task: &Task, draft: &Draft) -> Option<Draft> {
+    let mut file = SourceFile::parse(String::new(), task.destination.context.clone()).ok()?;
+    file.imports.extend(draft.imports.iter().cloned());
+    let names = names::Names::new(&project.symbols, file, task.path.entry(), task.destination.style.framework);
+    class::draft(&names, &draft.method).ok()
+}
 
-    /// The code of the last method of the first class in `source`, which is a whole file.
-    fn bind_last_method(&self, source: String) -> Option<Body> {
-        let file = SourceFile::parse(String::new(), source).ok()?;
-        let class = file.syntax.node(file.syntax.classes.first()?);
-        Some(bind_test(&self.symbols, &self.constants, (&file, None), class.members().pop()?))
-    }
+/// The code of the last method of the first class in `source`, which is a whole file.
+fn bind_last_method(project: &Project, source: String) -> Option<Body> {
+    let file = SourceFile::parse(String::new(), source).ok()?;
+    let class = file.syntax.node(file.syntax.classes.first()?);
+    Some(bind_test(&project.symbols, &project.constants, (&file, None), class.members().pop()?))
+}
 
-    fn prospect(&self, task: &Task, test: &Body) -> Prospect {
-        self.analyses.prospect(&self.symbols, test, task.path.entry(), &task.path.conditions)
-    }
+fn prospect(project: &Project, task: &Task, test: &Body) -> Prospect {
+    project.analyses.prospect(&project.symbols, test, task.path.entry(), &task.path.conditions)
 }

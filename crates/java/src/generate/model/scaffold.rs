@@ -2,11 +2,11 @@
 
 use regex_syntax::escape;
 
-use super::Candidate;
 use super::class::draft;
 use super::hints::Hints;
 use super::names::Names;
 use super::values::{Bindings, DEEPEST, Form, Values, any_of, limited};
+use super::{Candidate, bind_last_method, prospect};
 use crate::analysis::code::{Expr, Op};
 use crate::analysis::guard::Prospect;
 use crate::analysis::query::is_identifier;
@@ -46,14 +46,14 @@ struct Way {
     preparing: [Vec<MethodId>; 2],
 }
 
-impl Project {
+impl<'a> Scaffold<'a> {
     /// The error says why no test can be framed.
-    pub(crate) fn scaffold<'a>(&'a self, task: &'a Task, shows_guard: bool) -> Result<Scaffold<'a>, String> {
-        self.pool.install(|| {
-            let (symbols, entry, destination) = (&self.symbols, task.path.entry(), &task.destination);
+    pub(crate) fn new(project: &'a Project, task: &'a Task, shows_guard: bool) -> Result<Self, String> {
+        project.pool.install(|| {
+            let (symbols, entry, destination) = (&project.symbols, task.path.entry(), &task.destination);
             let file = SourceFile::parse(String::new(), destination.bare_context.clone())?;
             let names = Names::new(symbols, file, entry, destination.style.framework);
-            let thrown = &self.throws[task.path.throw];
+            let thrown = &project.throws[task.path.throw];
             let thrown = thrown.alternatives.first().unwrap_or(&thrown.exception).erased();
             let ancestors =
                 thrown.class().into_iter().flat_map(|class| &symbols[class].ancestors).map(|&class| Type::raw(class));
@@ -61,8 +61,9 @@ impl Project {
             let exception = names.of_type(&nameable.unwrap_or_else(|| symbols.jdk("Exception")));
 
             let values = Values::new(symbols, &names, destination.style.has_assert_throws);
-            let hints = Hints::new(self, entry, &self.guard(&task.path).filter(|_| shows_guard).unwrap_or_default());
-            let ways = self.ways_to_call(task, &values, &hints.not_null);
+            let hints =
+                Hints::new(project, entry, &project.guard(&task.path).filter(|_| shows_guard).unwrap_or_default());
+            let ways = ways_to_call(project, task, &values, &hints.not_null);
             if ways.is_empty() {
                 return Err(format!("no way was found for a test to make what {} needs", symbols.signature(entry)));
             }
@@ -81,17 +82,17 @@ impl Project {
                     escape(&format!("{hint}{LINE}{} {name} = ", symbols.simple_name(&ty))) + &format!("{pattern};")
                 };
                 let declarations: String = Vec::into_iter(arguments).enumerate().map(declare).collect();
-                format!("{set_up}{declarations}{assertion}{callee}{}{body}", escape(&self.parameter_list(entry)))
+                format!("{set_up}{declarations}{assertion}{callee}{}{body}", escape(&parameter_list(project, entry)))
             };
             let pattern = any_of(ways.into_iter().map(frame)) + r"\);\n\}";
-            let name = task.test_name.clone().unwrap_or_else(|| self.test_name(task));
+            let name = task.test_name.clone().unwrap_or_else(|| test_name(project, task));
             let comments: String = comments.iter().flat_map(|comment| [LINE, comment]).collect();
             let opening = format!("```java\n@Test\npublic void {name}() {{{comments}");
             Ok(Scaffold {
                 opening,
                 pattern,
                 guard: guard.unwrap_or_default(),
-                project: self,
+                project: project,
                 task,
                 names,
                 name,
@@ -99,120 +100,115 @@ impl Project {
             })
         })
     }
+}
 
-    pub(crate) fn parameter_list(&self, method: MethodId) -> String {
-        let names: Vec<_> = self.symbols[method].parameters.iter().map(|parameter| &*parameter.name).collect();
-        format!("({})", names.join(", "))
-    }
+pub(crate) fn parameter_list(project: &Project, method: MethodId) -> String {
+    let names: Vec<_> = project.symbols[method].parameters.iter().map(|parameter| &*parameter.name).collect();
+    format!("({})", names.join(", "))
+}
 
-    fn test_name(&self, task: &Task) -> String {
-        let entry = &self.symbols[task.path.entry()];
-        let stem = format!(
-            "{}Throws{}",
-            if entry.is_constructor() { "constructor" } else { &entry.name },
-            task.target.exception
-        );
-        let numbered = (2..).map(|number| format!("{stem}{number}"));
-        [stem.clone()]
+fn test_name(project: &Project, task: &Task) -> String {
+    let entry = &project.symbols[task.path.entry()];
+    let stem =
+        format!("{}Throws{}", if entry.is_constructor() { "constructor" } else { &entry.name }, task.target.exception);
+    let numbered = (2..).map(|number| format!("{stem}{number}"));
+    [stem.clone()]
+        .into_iter()
+        .chain(numbered)
+        .find(|name| !project.is_taken(&task.destination, name))
+        .unwrap_or_default()
+}
+
+fn ways_to_call(project: &Project, task: &Task, values: &Values, not_null: &[usize]) -> Vec<Way> {
+    let (symbols, id) = (&project.symbols, task.path.entry());
+    let (entry, own) = (&symbols[id], values.instance(symbols[id].class, Bindings::new()));
+    let bindings = |ty: &Type, method: MethodId| match symbols[method].modifiers.is_static {
+        true => Bindings::new(),
+        false => values.bindings_in(ty, symbols[method].class),
+    };
+    let member = |on: &str, method: MethodId| format!(r"{on}\.{}", escape(&symbols[method].name));
+    let calling = |set_up, callee, ty: &Type, body| {
+        Some(Way {
+            set_up,
+            callee,
+            arguments: values.each_argument(ty, id, bindings(ty, id), DEEPEST, not_null)?,
+            body,
+            preparing: Default::default(),
+        })
+    };
+    if !values.can_call(id) || !values.names.can_name(&own) {
+        return Vec::new();
+    } else if entry.is_constructor() {
+        let is_abstract = symbols[entry.class].modifiers.is_abstract;
+        let body = if is_abstract { values.stub_body(&own) } else { Some(String::new()) };
+        let made = values.new_of(&own, DEEPEST).zip(body).filter(|_| symbols[entry.class].kind != ClassKind::Enum);
+        return made.and_then(|(new, body)| calling(String::new(), new, &own, body)).into_iter().collect();
+    } else if !entry.needs_receiver() {
+        return calling(String::new(), member(&values.name(&own.erased()), id), &own, String::new())
             .into_iter()
-            .chain(numbered)
-            .find(|name| !self.is_taken(&task.destination, name))
-            .unwrap_or_default()
+            .collect();
     }
 
-    fn ways_to_call(&self, task: &Task, values: &Values, not_null: &[usize]) -> Vec<Way> {
-        let (symbols, id) = (&self.symbols, task.path.entry());
-        let (entry, own) = (&symbols[id], values.instance(symbols[id].class, Bindings::new()));
-        let bindings = |ty: &Type, method: MethodId| match symbols[method].modifiers.is_static {
-            true => Bindings::new(),
-            false => values.bindings_in(ty, symbols[method].class),
-        };
-        let member = |on: &str, method: MethodId| format!(r"{on}\.{}", escape(&symbols[method].name));
-        let calling = |set_up, callee, ty: &Type, body| {
-            Some(Way {
-                set_up,
-                callee,
-                arguments: values.each_argument(ty, id, bindings(ty, id), DEEPEST, not_null)?,
-                body,
-                preparing: Default::default(),
-            })
-        };
-        if !values.can_call(id) || !values.names.can_name(&own) {
-            return Vec::new();
-        } else if entry.is_constructor() {
-            let is_abstract = symbols[entry.class].modifiers.is_abstract;
-            let body = if is_abstract { values.stub_body(&own) } else { Some(String::new()) };
-            let made = values.new_of(&own, DEEPEST).zip(body).filter(|_| symbols[entry.class].kind != ClassKind::Enum);
-            return made.and_then(|(new, body)| calling(String::new(), new, &own, body)).into_iter().collect();
-        } else if !entry.needs_receiver() {
-            return calling(String::new(), member(&values.name(&own.erased()), id), &own, String::new())
-                .into_iter()
-                .collect();
-        }
-
-        let way = |ty: Type, makers: Vec<String>| {
-            let class = ty.class().filter(|_| !makers.is_empty())?;
-            let is_free = |name: &String| entry.parameters.iter().all(|parameter| *parameter.name != **name);
-            let variable = escape(&variable_for(&symbols[class].name).filter(is_free).unwrap_or("subject".into()));
-            let set_up_methods = self.set_up_methods(task, &ty, values);
-            let calls: Vec<_> = set_up_methods
-                .iter()
-                .filter_map(|&method| {
-                    Some(member(&variable, method) + &values.arguments(&ty, method, bindings(&ty, method), 1)?)
-                })
-                .collect();
-            let calls = if calls.is_empty() { String::new() } else { format!("(?:{LINE}{};){{0,2}}", any_of(calls)) };
-            let set_up = format!("{LINE}{} {variable} = {};{calls}", values.name(&ty), any_of(makers));
-            let preparing = [values.callable(symbols.overloads(class, CONSTRUCTOR)), set_up_methods];
-            calling(set_up, member(&variable, id), &ty, String::new()).map(|way| Way { preparing, ..way })
-        };
-        let patterns = |forms: &[_]| limited(forms.to_vec(), DEEPEST).into_iter().map(|form| form.pattern).collect();
-        let direct = |ty: Type| {
-            let is_enum = ty.class().is_some_and(|class| symbols[class].kind == ClassKind::Enum);
-            let makers =
-                if is_enum { patterns(&values.forms(&ty, 0)) } else { patterns(&values.objects(&ty, DEEPEST, false)) };
-            way(ty, makers)
-        };
-        // A subclass that overrides the method would not run it.
-        let keeps_method =
-            |heir: &Type| heir.class().is_some_and(|class| symbols.overloads(class, &entry.name).contains(&id));
-        let mut ways: Vec<_> = direct(own.clone()).into_iter().collect();
-        if ways.is_empty() || !entry.overriders.is_empty() {
-            ways.extend(values.heirs(&own.erased()).into_iter().filter(keeps_method).filter_map(direct).take(2));
-        }
-        if ways.is_empty() {
-            let stub = values.stub(&own, DEEPEST).filter(|_| !entry.modifiers.is_abstract);
-            let forms = stub.map_or_else(|| values.objects(&own, DEEPEST, true), |stub| vec![stub]);
-            ways.extend(way(own, patterns(&forms)));
-        }
-        ways
-    }
-
-    /// The methods that change what the guard looks at, or failing those, anything.
-    fn set_up_methods(&self, task: &Task, receiver: &Type, values: &Values) -> Vec<MethodId> {
-        let symbols = &self.symbols;
-        let in_guard = |test: &mut dyn FnMut(&Expr) -> bool| {
-            task.path.conditions.iter().any(|term| term.any(&mut |part| test(part)))
-        };
-        if !in_guard(&mut |part| matches!(part.op, Op::This | Op::Unknown(_))) {
-            return Vec::new();
-        }
-        let members = receiver.class().map(|class| symbols.members(class)).unwrap_or_default().into_iter();
-        let mut ranked: Vec<_> = members
-            .filter(|&method| values.can_call(method) && symbols[method].needs_receiver())
-            .filter_map(|method| {
-                let effects = &self.analyses.summary(method).filter(|summary| !summary.is_pure)?.effects;
-                let changed: Vec<_> =
-                    effects.written.iter().map(|(place, _)| place).chain(&effects.disturbed).collect();
-                let matters = in_guard(&mut |part| matches!(part.op, Op::Field(..)) && changed.contains(&part));
-                Some(((!matters, symbols[method].modifiers.is_deprecated, symbols[method].parameters.len()), method))
+    let way = |ty: Type, makers: Vec<String>| {
+        let class = ty.class().filter(|_| !makers.is_empty())?;
+        let is_free = |name: &String| entry.parameters.iter().all(|parameter| *parameter.name != **name);
+        let variable = escape(&variable_for(&symbols[class].name).filter(is_free).unwrap_or("subject".into()));
+        let set_up_methods = set_up_methods(project, task, &ty, values);
+        let calls: Vec<_> = set_up_methods
+            .iter()
+            .filter_map(|&method| {
+                Some(member(&variable, method) + &values.arguments(&ty, method, bindings(&ty, method), 1)?)
             })
             .collect();
-        ranked.sort();
-        let any_matters = ranked.first().is_some_and(|((matters_not, ..), _)| !matters_not);
-        ranked.retain(|((matters_not, ..), _)| !(any_matters && *matters_not));
-        ranked.into_iter().map(|(_, method)| method).take(MOST_SET_UP_METHODS).collect()
+        let calls = if calls.is_empty() { String::new() } else { format!("(?:{LINE}{};){{0,2}}", any_of(calls)) };
+        let set_up = format!("{LINE}{} {variable} = {};{calls}", values.name(&ty), any_of(makers));
+        let preparing = [values.callable(symbols.overloads(class, CONSTRUCTOR)), set_up_methods];
+        calling(set_up, member(&variable, id), &ty, String::new()).map(|way| Way { preparing, ..way })
+    };
+    let patterns = |forms: &[_]| limited(forms.to_vec(), DEEPEST).into_iter().map(|form| form.pattern).collect();
+    let direct = |ty: Type| {
+        let is_enum = ty.class().is_some_and(|class| symbols[class].kind == ClassKind::Enum);
+        let makers =
+            if is_enum { patterns(&values.forms(&ty, 0)) } else { patterns(&values.objects(&ty, DEEPEST, false)) };
+        way(ty, makers)
+    };
+    // A subclass that overrides the method would not run it.
+    let keeps_method =
+        |heir: &Type| heir.class().is_some_and(|class| symbols.overloads(class, &entry.name).contains(&id));
+    let mut ways: Vec<_> = direct(own.clone()).into_iter().collect();
+    if ways.is_empty() || !entry.overriders.is_empty() {
+        ways.extend(values.heirs(&own.erased()).into_iter().filter(keeps_method).filter_map(direct).take(2));
     }
+    if ways.is_empty() {
+        let stub = values.stub(&own, DEEPEST).filter(|_| !entry.modifiers.is_abstract);
+        let forms = stub.map_or_else(|| values.objects(&own, DEEPEST, true), |stub| vec![stub]);
+        ways.extend(way(own, patterns(&forms)));
+    }
+    ways
+}
+
+/// The methods that change what the guard looks at, or failing those, anything.
+fn set_up_methods(project: &Project, task: &Task, receiver: &Type, values: &Values) -> Vec<MethodId> {
+    let symbols = &project.symbols;
+    let in_guard =
+        |test: &mut dyn FnMut(&Expr) -> bool| task.path.conditions.iter().any(|term| term.any(&mut |part| test(part)));
+    if !in_guard(&mut |part| matches!(part.op, Op::This | Op::Unknown(_))) {
+        return Vec::new();
+    }
+    let members = receiver.class().map(|class| symbols.members(class)).unwrap_or_default().into_iter();
+    let mut ranked: Vec<_> = members
+        .filter(|&method| values.can_call(method) && symbols[method].needs_receiver())
+        .filter_map(|method| {
+            let effects = &project.analyses.summary(method).filter(|summary| !summary.is_pure)?.effects;
+            let changed: Vec<_> = effects.written.iter().map(|(place, _)| place).chain(&effects.disturbed).collect();
+            let matters = in_guard(&mut |part| matches!(part.op, Op::Field(..)) && changed.contains(&part));
+            Some(((!matters, symbols[method].modifiers.is_deprecated, symbols[method].parameters.len()), method))
+        })
+        .collect();
+    ranked.sort();
+    let any_matters = ranked.first().is_some_and(|((matters_not, ..), _)| !matters_not);
+    ranked.retain(|((matters_not, ..), _)| !(any_matters && *matters_not));
+    ranked.into_iter().map(|(_, method)| method).take(MOST_SET_UP_METHODS).collect()
 }
 
 fn assertion_start(exception: &str) -> String {
@@ -239,7 +235,7 @@ impl Scaffold<'_> {
             lines.split_at(lines.len().checked_sub(self.project.symbols[entry].parameters.len())?);
         let values =
             declarations.iter().map(|line| line.split_once(" = ")?.1.strip_suffix(';')).collect::<Option<Vec<_>>>()?;
-        let (callee, body) = call.rsplit_once(&self.project.parameter_list(entry))?;
+        let (callee, body) = call.rsplit_once(&parameter_list(self.project, entry))?;
         Some((set_up.join(LINE), format!("{callee}({}){body}", values.join(", "))))
     }
 
@@ -251,7 +247,7 @@ impl Scaffold<'_> {
         let class = |draft: &_| destination.standalone(draft, false);
         let body_of = |statements: &str| {
             let trial = draft(names, &format!("void trial() {{{statements}\n}}")).ok()?;
-            project.bind_last_method(class(&trial).ok()?.source)
+            bind_last_method(project, class(&trial).ok()?.source)
         };
 
         let (style, plain) = (destination.style, format!("{set_up}{LINE}{call};"));
@@ -279,7 +275,7 @@ impl Scaffold<'_> {
             false => format!(" throws {}", destination.shadows.of_java_lang("Exception")),
         };
         let test = format!("@Test{annotation}\npublic void {name}(){throws} {{{statements}\n}}");
-        let prospect = trial.map_or(Prospect::Misses, |body| project.pool.install(|| project.prospect(task, &body)));
+        let prospect = trial.map_or(Prospect::Misses, |body| project.pool.install(|| prospect(project, task, &body)));
         let draft = destination.shadows.avoided_by(draft(names, &test)?);
         Ok(Candidate { class: class(&draft)?, draft, has_fixture: false, prospect })
     }

@@ -1,7 +1,10 @@
 use exlong_base::Progress;
 
 use super::Candidate;
+use super::answer::candidate_from_answer;
 use crate::analysis::guard::Prospect;
+use crate::generate::model::scaffold::Scaffold;
+use crate::generate::prompt::Task;
 use crate::{Framework, Project, Query};
 
 const ACCOUNT: &str = "package bank;
@@ -45,7 +48,7 @@ fn project_of(files: &[(&str, &str)]) -> (tempfile::TempDir, Project) {
 
 fn from_answer(query: &Query, answer: &str) -> Result<Candidate, String> {
     let (_folder, project) = bank();
-    project.candidate_from_answer(&project.task(query).unwrap(), answer)
+    candidate_from_answer(&project, &Task::picked(&project, query).unwrap(), answer)
 }
 
 #[test]
@@ -96,9 +99,9 @@ fn literals_decide_the_guard_through_constructors_set_up_calls_and_earlier_throw
         ("IllegalStateException", "new Account(5);", "1, \"a\"", Prospect::Misses),
         ("IllegalStateException", "new Account(5);\n    account.close();", "1, \"a\"", Prospect::Reaches),
     ] {
-        let task = project.task(&Query::new("take", exception)).unwrap();
+        let task = Task::picked(&project, &Query::new("take", exception)).unwrap();
         // With no guard shown, a sample has no comments.
-        let scaffold = project.scaffold(&task, false).unwrap();
+        let scaffold = Scaffold::new(&project, &task, false).unwrap();
         let (amount, note) = arguments.split_once(", ").unwrap();
         let sample = format!(
             "\n    Account account = {set_up}\n    int amount = {amount};\n    String note = {note};\n    \
@@ -125,8 +128,8 @@ fn the_assertion_suits_the_framework() {
         (Framework::Junit4, "@Test(expected = IllegalArgumentException.class)"),
     ] {
         let query = Query { framework: Some(framework), ..Query::new("Account", "IllegalArgumentException") };
-        let task = project.task(&query).unwrap();
-        let source = project.scaffold(&task, true).unwrap().candidate(sample).unwrap().class.source;
+        let task = Task::picked(&project, &query).unwrap();
+        let source = Scaffold::new(&project, &task, true).unwrap().candidate(sample).unwrap().class.source;
         assert!(source.contains(expected) && source.contains("new Account(-1)") && !source.contains("//"), "{source}");
     }
 }
@@ -143,8 +146,8 @@ fn comments_give_the_values_of_constants_and_keep_the_end_of_a_long_guard() {
     );
     let (_folder, project) = project_of(&[("Pool.java", &source)]);
     let frame = |method, exception| {
-        let task = project.task(&Query::new(method, exception)).unwrap();
-        let scaffold = project.scaffold(&task, true).unwrap();
+        let task = Task::picked(&project, &Query::new(method, exception)).unwrap();
+        let scaffold = Scaffold::new(&project, &task, true).unwrap();
         scaffold.opening + &scaffold.pattern.replace('\\', "")
     };
     let fill = frame("fill", "IllegalStateException");
@@ -165,8 +168,9 @@ fn comments_give_the_values_of_constants_and_keep_the_end_of_a_long_guard() {
 fn only_text_whose_bytes_are_the_same_everywhere_is_turned_into_bytes() {
     let source = "public class Data { static void read(String name, byte[] bytes, java.io.InputStream in) { throw new Error(); } }";
     let (_folder, project) = project_of(&[("Data.java", source)]);
-    let task = project.task(&Query::new("read", "Error")).unwrap();
-    let pattern = regex_automata::hybrid::regex::Regex::new(&project.scaffold(&task, true).unwrap().pattern).unwrap();
+    let task = Task::picked(&project, &Query::new("read", "Error")).unwrap();
+    let pattern =
+        regex_automata::hybrid::regex::Regex::new(&Scaffold::new(&project, &task, true).unwrap().pattern).unwrap();
     let allows = |[name, bytes, stream]: [&str; 3]| {
         let sample = format!(
             "\n    String name = \"{name}\";\n    byte[] bytes = \"{bytes}\".getBytes();\n    \

@@ -12,6 +12,7 @@ use crate::analysis::paths::Path;
 use crate::analysis::symbols::MethodId;
 use crate::analysis::syntax::{NodeExt, dedented};
 use crate::analysis::testing::Destination;
+use crate::generate::model::scaffold::Scaffold;
 use crate::{Context, Project, Query};
 pub(crate) use wording::{Content, SYSTEM, SourceFrame};
 
@@ -24,54 +25,40 @@ pub(crate) struct Task {
     pub(crate) test_name: Option<String>,
 }
 
-impl Project {
-    /// The target that a query picks, and exactly what a model would be asked for it.
-    pub fn prompt(&self, query: &Query, context: Context, prompter: &Prompter) -> Result<(Target, String)> {
-        let (task, settings) = (self.task(query)?, &prompter.settings);
-        let mut prompt = self.content(&task, context).fit(prompter)?.announced(&self.progress, true);
-        if settings.scaffold && settings.brief {
-            // Its guard is in the frame of the test.
-            prompt.opening.extend(self.scaffold(&task, context.shows_guard()).map(|scaffold| scaffold.opening));
-        }
-        Ok((task.target, prompter.render(&prompt)?.text))
-    }
-
-    pub(crate) fn task(&self, query: &Query) -> Result<Task> {
-        self.pool.install(|| self.task_on(self.select(query)?, query))
+impl Task {
+    pub(crate) fn picked(project: &Project, query: &Query) -> Result<Self> {
+        project.pool.install(|| Self::new(project, project.select(query)?, query))
     }
 
     /// Of the query, only what it says of the test counts.
-    pub(crate) fn task_on(&self, path: Path, query: &Query) -> Result<Task> {
-        let destination = self.destination(path.entry(), query)?;
-        let related = self.related_tests(&path, &destination);
-        let (target, test_name) = (self.target(path.throw, Some(&path)), query.test_name.clone());
-        Ok(Task { target, path, destination, related, test_name })
+    pub(crate) fn new(project: &Project, path: Path, query: &Query) -> Result<Self> {
+        let destination = project.destination(path.entry(), query)?;
+        let related = project.related_tests(&path, &destination);
+        let (target, test_name) = (project.target(path.throw, Some(&path)), query.test_name.clone());
+        Ok(Self { target, path, destination, related, test_name })
     }
+}
 
-    pub(crate) fn content(&self, task: &Task, context: Context) -> Content {
-        Content {
-            context,
-            class: task.target.class.clone(),
-            exception: task.target.exception.clone(),
-            stack: task.path.frames.iter().map(|&(method, line)| self.source_frame(method, line)).collect(),
-            guard: task.target.guard.clone(),
-            related_test: task.related.first().map(|(_, source)| source.clone()),
-            test_name: task.test_name.clone(),
-            test_class: task.destination.qualified_name(),
-            test_context: task.destination.context.clone(),
-            bare_test_context: task.destination.bare_context.clone(),
-            failure: None,
+impl Project {
+    /// The target that a query picks, and exactly what a model would be asked for it.
+    pub fn prompt(&self, query: &Query, context: Context, prompter: &Prompter) -> Result<(Target, String)> {
+        let (task, settings) = (Task::picked(self, query)?, &prompter.settings);
+        let mut prompt = Content::of(self, &task, context).fit(prompter)?.announced(&self.progress, true);
+        if settings.scaffold && settings.brief {
+            // Its guard is in the frame of the test.
+            prompt.opening.extend(Scaffold::new(self, &task, context.shows_guard()).map(|scaffold| scaffold.opening));
         }
+        Ok((task.target, prompter.render(&prompt)?.text))
     }
+}
 
-    fn source_frame(&self, method: MethodId, line: u32) -> SourceFrame {
-        let (own, class) = (&self.symbols[method], self.symbols[method].class);
-        let (source, first_line) = match own.span.as_ref().zip(self.symbols.file_of(class)) {
-            Some((span, file)) => (dedented(&file.syntax.text, span), file.syntax.node(span).position().line),
-            None => (self.symbols.signature(method).replace("<init>", &self.symbols[class].name) + " {\n}", line),
-        };
-        SourceFrame { method: own.name.to_string(), source, line_offset: line.saturating_sub(first_line) as usize }
-    }
+fn source_frame(project: &Project, method: MethodId, line: u32) -> SourceFrame {
+    let (own, class) = (&project.symbols[method], project.symbols[method].class);
+    let (source, first_line) = match own.span.as_ref().zip(project.symbols.file_of(class)) {
+        Some((span, file)) => (dedented(&file.syntax.text, span), file.syntax.node(span).position().line),
+        None => (project.symbols.signature(method).replace("<init>", &project.symbols[class].name) + " {\n}", line),
+    };
+    SourceFrame { method: own.name.to_string(), source, line_offset: line.saturating_sub(first_line) as usize }
 }
 
 /// A prompt within its budget.
@@ -97,6 +84,22 @@ impl Fitted {
 }
 
 impl Content {
+    pub(crate) fn of(project: &Project, task: &Task, context: Context) -> Self {
+        Self {
+            context,
+            class: task.target.class.clone(),
+            exception: task.target.exception.clone(),
+            stack: task.path.frames.iter().map(|&(method, line)| source_frame(project, method, line)).collect(),
+            guard: task.target.guard.clone(),
+            related_test: task.related.first().map(|(_, source)| source.clone()),
+            test_name: task.test_name.clone(),
+            test_class: task.destination.qualified_name(),
+            test_context: task.destination.context.clone(),
+            bare_test_context: task.destination.bare_context.clone(),
+            failure: None,
+        }
+    }
+
     /// Drops the least useful context until the prompt fits.
     pub fn fit(mut self, prompter: &Prompter) -> Result<Fitted> {
         let settings = &prompter.settings;

@@ -20,6 +20,36 @@ pub(crate) struct Aim {
 }
 
 impl Aim {
+    /// Where there is a `module`, its class path overrules what the sources suggest about the framework.
+    pub(crate) fn new(project: &Project, path: Path, query: &Query, module: Option<&Module>) -> Result<Self> {
+        project.pool.install(|| {
+            let mut task = Task::new(project, path, query)?;
+            if let Some(module) = module {
+                let mut offered: Vec<_> =
+                    Framework::ALL.into_iter().filter(|&own| jar_version(module, own).is_some()).collect();
+                if offered.iter().any(|&own| !module.run.is_idle(own)) {
+                    offered.retain(|&own| !module.run.is_idle(own));
+                }
+                if query.framework.is_none()
+                    && !offered.is_empty()
+                    && !offered.contains(&task.destination.style.framework)
+                {
+                    task = Task::new(project, task.path, &Query { framework: Some(offered[0]), ..query.clone() })?;
+                }
+                let style = &mut task.destination.style;
+                let version = jar_version(module, style.framework).filter(|version| !version.is_empty());
+                style.has_assert_throws = version
+                    .map_or(style.has_assert_throws, |version| style.framework.has_assert_throws(&version))
+                    && module.test.release().is_none_or(|release| release >= 8);
+            }
+            let entry = &project.symbols[task.path.entry()];
+            let callee = if entry.is_constructor() { &project.symbols[entry.class].name } else { &entry.name };
+            let (habits, constants) =
+                (habits(project, &task.destination, &task.path), project.constant_arguments(task.path.throw));
+            Ok(Self { task, habits, callee: callee.to_string(), constants })
+        })
+    }
+
     /// In the framework and the habits of its class, unless the user has named the test.
     pub fn phrase(&self, parts: &Parts) -> Draft {
         let name = self.task.test_name.clone().unwrap_or_else(|| self.habits.name(&parts.name));
@@ -31,46 +61,14 @@ impl Aim {
     }
 }
 
-impl Project {
-    /// Where there is a `module`, its class path overrules what the sources suggest about the framework.
-    pub(crate) fn aim(&self, path: Path, query: &Query, module: Option<&Module>) -> Result<Aim> {
-        self.pool.install(|| {
-            let mut task = self.task_on(path, query)?;
-            if let Some(module) = module {
-                let mut offered: Vec<_> =
-                    Framework::ALL.into_iter().filter(|&own| jar_version(module, own).is_some()).collect();
-                if offered.iter().any(|&own| !module.run.is_idle(own)) {
-                    offered.retain(|&own| !module.run.is_idle(own));
-                }
-                if query.framework.is_none()
-                    && !offered.is_empty()
-                    && !offered.contains(&task.destination.style.framework)
-                {
-                    task = self.task_on(task.path, &Query { framework: Some(offered[0]), ..query.clone() })?;
-                }
-                let style = &mut task.destination.style;
-                let version = jar_version(module, style.framework).filter(|version| !version.is_empty());
-                style.has_assert_throws = version
-                    .map_or(style.has_assert_throws, |version| style.framework.has_assert_throws(&version))
-                    && module.test.release().is_none_or(|release| release >= 8);
-            }
-            let entry = &self.symbols[task.path.entry()];
-            let callee = if entry.is_constructor() { &self.symbols[entry.class].name } else { &entry.name };
-            let (habits, constants) =
-                (self.habits(&task.destination, &task.path), self.constant_arguments(task.path.throw));
-            Ok(Aim { task, habits, callee: callee.to_string(), constants })
-        })
-    }
-
-    /// Those of the destination, else of the tests nearest to it, else of the code under test.
-    fn habits(&self, destination: &Destination, path: &Path) -> Habits {
-        let symbols = &self.symbols;
-        let subject = &symbols[self.throws[path.throw].file];
-        let mut tests: Vec<_> = symbols.files.iter().filter(|file| file.is_test).collect();
-        tests.sort_by_cached_key(|file| std::cmp::Reverse((file.nearness(subject), file.package == subject.package)));
-        let own = destination.class.and_then(|class| symbols.file_of(class));
-        Habits::of(own.into_iter().chain(tests).chain([subject]))
-    }
+/// Those of the destination, else of the tests nearest to it, else of the code under test.
+fn habits(project: &Project, destination: &Destination, path: &Path) -> Habits {
+    let symbols = &project.symbols;
+    let subject = &symbols[project.throws[path.throw].file];
+    let mut tests: Vec<_> = symbols.files.iter().filter(|file| file.is_test).collect();
+    tests.sort_by_cached_key(|file| std::cmp::Reverse((file.nearness(subject), file.package == subject.package)));
+    let own = destination.class.and_then(|class| symbols.file_of(class));
+    Habits::of(own.into_iter().chain(tests).chain([subject]))
 }
 
 /// `None` if the module's tests lack the framework; empty if its jar's name tells no version.

@@ -17,6 +17,7 @@ use super::model::Standalone;
 use crate::ReasonCode;
 use crate::verify::jvm::{Defect, Jvm, Trial, Verdict};
 pub(crate) use aim::Aim;
+pub(crate) use fixes::mechanical_fixes;
 pub(crate) use parts::Parts;
 
 const REFLECTION: [&str; 5] =
