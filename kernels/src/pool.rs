@@ -29,7 +29,7 @@ struct Job<'a> {
 
 #[derive(Default)]
 #[repr(align(128))]
-struct Seat {
+struct WorkerSlot {
     /// How many tasks of this thread's run have been taken.
     taken: AtomicUsize,
     asleep: AtomicBool,
@@ -40,7 +40,7 @@ struct Shared {
     state: AtomicU64,
     job: AtomicPtr<()>,
     stop: AtomicBool,
-    seats: Vec<Seat>,
+    slots: Vec<WorkerSlot>,
 }
 
 pub(crate) struct Pool {
@@ -52,18 +52,18 @@ pub(crate) struct Pool {
 impl Pool {
     /// `threads` counts the caller. If the system refuses a thread, the others take its tasks.
     pub fn new(threads: usize) -> Self {
-        let seats = (0..threads.max(1)).map(|_| Seat::default()).collect();
-        let shared = Arc::new(Shared { state: 0.into(), job: AtomicPtr::default(), stop: false.into(), seats });
-        let spawn = |seat| {
+        let slots = (0..threads.max(1)).map(|_| WorkerSlot::default()).collect();
+        let shared = Arc::new(Shared { state: 0.into(), job: AtomicPtr::default(), stop: false.into(), slots });
+        let spawn = |slot| {
             let shared = Arc::clone(&shared);
-            thread::Builder::new().name(format!("kernels-{seat}")).spawn(move || shared.serve(seat)).ok()
+            thread::Builder::new().name(format!("kernels-{slot}")).spawn(move || shared.serve(slot)).ok()
         };
         let workers = Mutex::new((1..threads).map_while(spawn).collect());
         Self { shared, workers }
     }
 
     pub fn threads(&self) -> usize {
-        self.shared.seats.len()
+        self.shared.slots.len()
     }
 
     /// Calls `work` once for each of `0..tasks`. `work` must not use the pool.
@@ -74,11 +74,11 @@ impl Pool {
         let workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
         let shared = &*self.shared;
         let job = Job { tasks, work, panic: Mutex::new(None) };
-        shared.seats.iter().for_each(|seat| seat.taken.store(0, Relaxed));
+        shared.slots.iter().for_each(|slot| slot.taken.store(0, Relaxed));
         shared.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
         shared.state.fetch_add(JOB_NUMBER + OPEN, SeqCst);
-        for (worker, seat) in workers.iter().zip(&shared.seats[1..]).take(tasks - 1) {
-            if seat.asleep.load(SeqCst) {
+        for (worker, slot) in workers.iter().zip(&shared.slots[1..]).take(tasks - 1) {
+            if slot.asleep.load(SeqCst) {
                 worker.thread().unpark();
             }
         }
@@ -106,34 +106,34 @@ impl Drop for Pool {
 }
 
 impl Shared {
-    fn serve(&self, seat: usize) {
+    fn serve(&self, slot: usize) {
         let mut last_job = 0;
         while !self.stop.load(SeqCst) {
             let joinable = |state: u64| state & OPEN != 0 && state / JOB_NUMBER != last_job;
             let called = || joinable(self.state.load(SeqCst)) || self.stop.load(SeqCst);
             if !wait_awake(called) {
-                self.seats[seat].asleep.store(true, SeqCst);
+                self.slots[slot].asleep.store(true, SeqCst);
                 if !called() {
                     thread::park();
                 }
-                self.seats[seat].asleep.store(false, SeqCst);
+                self.slots[slot].asleep.store(false, SeqCst);
             }
             if let Ok(state) = self.state.fetch_update(SeqCst, SeqCst, |state| joinable(state).then_some(state + 1)) {
                 last_job = state / JOB_NUMBER;
                 // SAFETY: the pointer was set before the job opened, and `run` keeps the job alive until
                 // every worker that joined it has left.
-                self.take_tasks(seat, unsafe { &*self.job.load(Relaxed).cast::<Job>() });
+                self.take_tasks(slot, unsafe { &*self.job.load(Relaxed).cast::<Job>() });
                 self.state.fetch_sub(1, Release);
             }
         }
     }
 
     fn take_tasks(&self, own: usize, job: &Job) {
-        let seats = self.seats.len();
+        let slots = self.slots.len();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            for seat in (own..seats).chain(0..own) {
-                let (first, end) = (job.tasks * seat / seats, job.tasks * (seat + 1) / seats);
-                let taken = &self.seats[seat].taken;
+            for slot in (own..slots).chain(0..own) {
+                let (first, end) = (job.tasks * slot / slots, job.tasks * (slot + 1) / slots);
+                let taken = &self.slots[slot].taken;
                 while first + taken.load(Relaxed) < end {
                     let task = first + taken.fetch_add(1, Relaxed);
                     if task < end {
@@ -185,7 +185,7 @@ mod tests {
     #[test]
     fn sleeping_workers_wake_for_a_job() {
         let pool = Pool::new(3);
-        while !pool.shared.seats[1..].iter().all(|seat| seat.asleep.load(SeqCst)) {
+        while !pool.shared.slots[1..].iter().all(|slot| slot.asleep.load(SeqCst)) {
             thread::sleep(STAY_AWAKE);
         }
         let (arrived, start) = (AtomicUsize::new(0), Instant::now());

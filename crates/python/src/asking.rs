@@ -109,7 +109,7 @@ pub(crate) struct Conversation<'a> {
     pub attempts: &'a mut Vec<Attempt>,
 }
 
-struct Debugging<'a, 'c> {
+struct SelfDebugging<'a, 'c> {
     conversation: &'a mut Conversation<'c>,
     asker: &'a Asker,
     segments: Vec<Segment>,
@@ -146,13 +146,14 @@ impl Conversation<'_> {
             });
             worker.ask_patiently("offer", offer, budget)
         };
-        let mut author = Debugging { conversation: self, asker, segments, idle_rounds: vec![0; count], pass, kept: 0 };
+        let mut author =
+            SelfDebugging { conversation: self, asker, segments, idle_rounds: vec![0; count], pass, kept: 0 };
         repair_loop::run(model, &mut author, check, (count, rounds), budget)?;
         Ok(author.kept)
     }
 }
 
-impl Author for Debugging<'_, '_> {
+impl Author for SelfDebugging<'_, '_> {
     /// The round, and the opening of the answer.
     type Question = (usize, String);
     type Candidate = Answers;

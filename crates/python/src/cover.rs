@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::asking::{self, Asker, Conversation};
 use crate::job::{Job, PURPOSE};
-use crate::outcome::{Account, Covered, ModuleResult, Tally};
+use crate::outcome::{Covered, ModuleResult, Summary, Tally};
 use crate::prompt::Failure;
 use crate::scope::{Scope, Wanted};
 use crate::worker::Worker;
@@ -61,7 +61,7 @@ impl Listed {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Begun {
+struct Started {
     problem: String,
     reason_code: String,
     /// The module's text, as Python reads it.
@@ -138,8 +138,8 @@ fn run(session: &mut Session, job: &Job, only_measures: bool) -> Result<Covered>
         return Err(Error::environment("your pytest would not run a new test").with_hint(baseline.obstacle));
     }
     (covered.failing, covered.stopped) = (baseline.failing, baseline.stopped);
-    let last_word = Duration::from_secs_f64(baseline.reserve).min(budget.left().mul_f64(0.2));
-    let (whole, budget) = (budget, &budget.at_most(budget.left().saturating_sub(last_word)));
+    let final_run = Duration::from_secs_f64(baseline.reserve).min(budget.left().mul_f64(0.2));
+    let (whole, budget) = (budget, &budget.at_most(budget.left().saturating_sub(final_run)));
     let mut run = Run { job, scope, only_measures, worker, model, progress };
     let mut refusals = Vec::new();
     for (index, module) in modules.iter().enumerate() {
@@ -224,35 +224,39 @@ impl Run<'_> {
         let existing =
             if self.only_measures { budget.share(0.9) } else { budget.share(0.25).at_most(MOST_SOLVER_TIME) };
         let begin = json!({"file": module.file, "seconds": seconds(&existing)});
-        let begun = match self.worker.ask::<Begun>("begin", begin, budget) {
-            Ok(begun) if begun.problem.is_empty() => begun,
-            Ok(begun) if begun.reason_code == "crashed" => {
-                return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &Error::environment(begun.problem))));
+        let started = match self.worker.ask::<Started>("begin", begin, budget) {
+            Ok(started) if started.problem.is_empty() => started,
+            Ok(started) if started.reason_code == "crashed" => {
+                return Ok(Ok(ModuleResult::crashed(
+                    &module.file,
+                    &module.module,
+                    &Error::environment(started.problem),
+                )));
             }
-            Ok(begun) => return Ok(Err((begun.reason_code, Error::environment(begun.problem)))),
+            Ok(started) => return Ok(Err((started.reason_code, Error::environment(started.problem)))),
             Err(error) if error.kind() == exlong_base::ErrorKind::Interrupted => {
                 return Ok(Err(("no_time".into(), error)));
             }
             Err(error) => return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &error))),
         };
-        let reserve = Duration::from_secs_f64(begun.reserve).min(budget.left().mul_f64(0.4));
+        let reserve = Duration::from_secs_f64(started.reserve).min(budget.left().mul_f64(0.4));
         let mut result = ModuleResult::skipped(&module.file, &module.module, "", String::new());
         let source = text::read_at_most(&self.scope.root.join(&module.file), MOST_FILE_BYTES)?;
-        result.code = begun.source;
+        result.code = started.source;
         if !self.only_measures {
             result.segments = asking::segments(&mut self.worker, true, budget)?;
             let (root, before) = (self.scope.root.display(), module.before);
             let subject = format!("python tests 3 {root} {} {} {before:?}", module.file, key_of([source]));
             let (journal, mut saved) = RunJournal::open(&self.model.key, &subject)?;
-            let mut work = Work { journal, result, fingerprint: begun.fingerprint };
+            let mut work = Work { journal, result, fingerprint: started.fingerprint };
             self.write_tests(&mut work, saved.pop(), &budget.at_most(budget.left().saturating_sub(reserve)))?;
             result = work.result;
         }
         let time = if budget.is_interrupted() { reserve / 2 } else { budget.left() };
-        let account = self.worker.ask_patiently::<Account>("finish", json!({"seconds": time.as_secs_f64()}), budget)?;
-        Ok(Ok(match account {
-            Ok(account) => {
-                result.finish(account, self.only_measures);
+        let summary = self.worker.ask_patiently::<Summary>("finish", json!({"seconds": time.as_secs_f64()}), budget)?;
+        Ok(Ok(match summary {
+            Ok(summary) => {
+                result.finish(summary, self.only_measures);
                 result
             }
             Err(error) => ModuleResult::crashed(&module.file, &module.module, &error),

@@ -85,14 +85,14 @@ struct Left {
 /// What stands after the user's own pytest has run.
 #[derive(Deserialize)]
 pub(crate) struct Confirmed {
-    accounts: BTreeMap<String, Account>,
+    summaries: BTreeMap<String, Summary>,
     conftest: Option<NewFile>,
     advice: Vec<String>,
 }
 
-/// The worker's account of a module.
+/// The worker's summary of a module.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Account {
+pub(crate) struct Summary {
     test_file: Option<String>,
     tests: Vec<Test>,
     before: Tally,
@@ -137,7 +137,7 @@ pub struct ModuleResult {
     /// The new test file.
     pub source: String,
     #[serde(flatten)]
-    account: Option<Account>,
+    summary: Option<Summary>,
     #[serde(skip)]
     pub(crate) code: String,
     /// As they stood at the start.
@@ -171,7 +171,7 @@ impl ModuleResult {
             crash: None,
             model: None,
             source: String::new(),
-            account: None,
+            summary: None,
             code: String::new(),
             segments: Vec::new(),
             attempts: Vec::new(),
@@ -190,10 +190,10 @@ impl ModuleResult {
         self.crash = error.with_causes().lines().last().map(String::from);
     }
 
-    pub(crate) fn finish(&mut self, account: Account, only_measured: bool) {
-        let is_whole = account.missing_lines.is_empty() && account.missing_branches.is_empty();
+    pub(crate) fn finish(&mut self, summary: Summary, only_measured: bool) {
+        let is_whole = summary.missing_lines.is_empty() && summary.missing_branches.is_empty();
         let because = |code: &str, text: &str| Some((code.to_owned(), text.to_owned()));
-        let (status, reason) = match (&account.test_file, account.left.first()) {
+        let (status, reason) = match (&summary.test_file, summary.left.first()) {
             (Some(_), _) => (Status::Verified, None),
             _ if only_measured => (Status::Skipped, because("only_measured", "it was only measured")),
             _ if is_whole => {
@@ -206,19 +206,19 @@ impl ModuleResult {
         };
         let remark = if self.is_remembered { REMEMBERED } else { "" };
         (self.reason_code, self.reason) = reason.map(|(code, text)| (code, text + remark)).unzip();
-        (self.status, self.source) = (status, String::from_utf8_lossy(&account.file).into());
-        self.account = Some(account);
+        (self.status, self.source) = (status, String::from_utf8_lossy(&summary.file).into());
+        self.summary = Some(summary);
     }
 
     /// The rows of the summary that say what of it was not done, each with its label.
     fn shortfalls(&self) -> Vec<(&'static str, String)> {
         let mut rows: Vec<_> = self.crash.iter().map(|crash| ("crashed", format!("{}: {crash}", self.file))).collect();
-        let Some(account) = &self.account else {
+        let Some(summary) = &self.summary else {
             let reason = self.reason.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
             rows.extend(self.crash.is_none().then(|| ("passed over", format!("{}: {reason}", self.file))));
             return rows;
         };
-        rows.extend(account.left.iter().map(|Left { subject, line, reason, remembered, .. }| {
+        rows.extend(summary.left.iter().map(|Left { subject, line, reason, remembered, .. }| {
             ("left", format!("{}:{line} {subject}: {reason}{}", self.file, if *remembered { REMEMBERED } else { "" }))
         }));
         rows
@@ -230,7 +230,7 @@ impl ModuleResult {
 
     fn note(&self) -> String {
         let reason = self.reason.as_deref().unwrap_or_default();
-        let Some(Account { tests, before, after, mutants, .. }) = &self.account else {
+        let Some(Summary { tests, before, after, mutants, .. }) = &self.summary else {
             return format!("{}: {reason}", if self.crash.is_some() { "crashed" } else { "skipped" });
         };
         let [before, after] = [before, after].map(|tally| coverage([tally].into_iter()));
@@ -244,18 +244,18 @@ impl ModuleResult {
         }
     }
 
-    fn sections(&self, account: &Account) -> Vec<Section> {
+    fn sections(&self, summary: &Summary) -> Vec<Section> {
         let uncovered =
-            account.missing_branches.iter().map(|branch| branch.0).chain(account.missing_lines.iter().copied());
+            summary.missing_branches.iter().map(|branch| branch.0).chain(summary.missing_lines.iter().copied());
         let marked: Vec<_> = uncovered.collect();
         let heading = if marked.is_empty() { "Source" } else { "Source, marked where a line or a branch does not run" };
         let mut sections = vec![Section::code(heading, &self.code).numbered(1, &marked).folded()];
-        let survivors = account
+        let survivors = summary
             .survivors
             .iter()
             .map(|Survivor { line, before, after, .. }| format!("line {line}: {before}  →  {after}\n"));
-        if !account.survivors.is_empty() {
-            let heading = format!("{} surviving mutants", account.survivors.len());
+        if !summary.survivors.is_empty() {
+            let heading = format!("{} surviving mutants", summary.survivors.len());
             sections.push(Section::code(heading, &survivors.collect::<String>()).folded());
         }
         sections.extend(self.attempts.iter().map(|Attempt { segment, round, answer, verdict }| {
@@ -263,7 +263,7 @@ impl ModuleResult {
         }));
         let left: String = self.shortfalls().iter().map(|(label, text)| format!("{label}: {text}\n")).collect();
         sections.extend((!left.is_empty()).then(|| Section::code("What is left, and why", &left)));
-        let withdrawn = account.withdrawn.iter();
+        let withdrawn = summary.withdrawn.iter();
         sections.extend(
             withdrawn.map(|Withdrawn { test, reason, .. }| Section::code("Withdrawn", test).with_note(reason).folded()),
         );
@@ -279,10 +279,10 @@ impl ModuleResult {
             note,
             sections,
         };
-        let sections = self.account.as_ref().map(|account| self.sections(account)).unwrap_or_default();
-        let is_good = self.account.is_some() && self.status != Status::Broken;
+        let sections = self.summary.as_ref().map(|summary| self.sections(summary)).unwrap_or_default();
+        let is_good = self.summary.is_some() && self.status != Status::Broken;
         let mut items = vec![item("the module", self.status.name(), is_good, self.note(), sections)];
-        for test in self.account.iter().flat_map(|account| &account.tests) {
+        for test in self.summary.iter().flat_map(|summary| &summary.tests) {
             let values = if test.pinned { "recorded values" } else { "its own values" };
             let origins: Vec<_> = test.cases.iter().map(|case| case.origin.name()).collect();
             let is_mixed = test.cases.iter().any(|case| case.origin != test.origin);
@@ -300,7 +300,7 @@ impl ModuleResult {
     }
 
     fn rows(&self, project: &str, prompter: &Prompter) -> Result<Vec<Row>> {
-        let Some(Account { tests, headers, .. }) = &self.account else { return Ok(Vec::new()) };
+        let Some(Summary { tests, headers, .. }) = &self.summary else { return Ok(Vec::new()) };
         let named = |name: &str| self.segments.iter().find(|segment| segment.name == name);
         let mut rows = Vec::new();
         for (subject, header) in headers {
@@ -340,7 +340,7 @@ impl Covered {
     /// Only now are there changes, since only now is a test verified.
     pub(crate) fn confirm(
         &mut self,
-        Confirmed { mut accounts, conftest, advice }: Confirmed,
+        Confirmed { mut summaries, conftest, advice }: Confirmed,
         root: &Path,
         progress: &Progress,
     ) {
@@ -348,10 +348,10 @@ impl Covered {
         let mut files = Vec::from_iter(conftest.map(|file| new(&file.path, &file.bytes)));
         self.advice = advice;
         for result in &mut self.results {
-            let Some(account) = accounts.remove(&result.file) else { continue };
-            files.extend(account.test_file.as_ref().map(|path| new(path, &account.file)));
+            let Some(summary) = summaries.remove(&result.file) else { continue };
+            files.extend(summary.test_file.as_ref().map(|path| new(path, &summary.file)));
             let before = result.line();
-            result.finish(account, false);
+            result.finish(summary, false);
             if result.line() != before {
                 progress.notice(format!("after your own pytest, {}", result.line()));
             }
@@ -369,8 +369,8 @@ impl Covered {
         })
     }
 
-    fn accounts(&self) -> impl Iterator<Item = &Account> + Clone {
-        self.results.iter().filter_map(|result| result.account.as_ref())
+    fn summaries(&self) -> impl Iterator<Item = &Summary> + Clone {
+        self.results.iter().filter_map(|result| result.summary.as_ref())
     }
 
     fn model(&self) -> &str {
@@ -378,31 +378,31 @@ impl Covered {
     }
 
     fn figures(&self) -> Vec<(String, String)> {
-        let tests = || self.accounts().flat_map(|account| &account.tests);
+        let tests = || self.summaries().flat_map(|summary| &summary.tests);
         let cases = || tests().flat_map(|test| &test.cases);
-        let mutants = |count: fn(&Mutants) -> u32| self.accounts().map(|account| count(&account.mutants)).sum::<u32>();
-        let covered = |tally: fn(&Account) -> &Tally| coverage(self.accounts().map(tally));
+        let mutants = |count: fn(&Mutants) -> u32| self.summaries().map(|summary| count(&summary.mutants)).sum::<u32>();
+        let covered = |tally: fn(&Summary) -> &Tally| coverage(self.summaries().map(tally));
         let origins =
             Origin::ALL.map(|own| format!("{} {}", cases().filter(|case| case.origin == own).count(), own.name()));
         let (total, killed, untried) = (mutants(|m| m.total), mutants(|m| m.killed), mutants(|m| m.untried));
         let untried = if untried > 0 { format!("; no time to try {untried}") } else { String::new() };
         let score = format!("{} ({killed} of {total} in covered code{untried})", percent(killed, total));
         if self.only_measured {
-            return vec![("coverage".into(), covered(|account| &account.before)), ("mutation score".into(), score)];
+            return vec![("coverage".into(), covered(|summary| &summary.before)), ("mutation score".into(), score)];
         }
         let figures = [
             ("tests", format!("{} (cases: {})", tests().count(), cases().count())),
             ("cases by origin", origins.join(", ")),
             ("assertions", tests().map(|test| test.assertions).sum::<u32>().to_string()),
-            ("coverage before", covered(|account| &account.before)),
-            ("coverage after", covered(|account| &account.after)),
+            ("coverage before", covered(|summary| &summary.before)),
+            ("coverage after", covered(|summary| &summary.after)),
             ("mutation score", score),
             ("killed before", mutants(|m| m.killed_before).to_string()),
             (
                 "without the solver",
                 format!(
                     "{} coverage, {} more killed",
-                    covered(|account| &account.by_model),
+                    covered(|summary| &summary.by_model),
                     mutants(|m| m.killed_by_model)
                 ),
             ),
@@ -423,7 +423,7 @@ impl Covered {
         let more = self.stopped.len().saturating_sub(MOST_STOPPED_NAMED);
         lines.extend((more > 0).then(|| format!("{:<20}{more} more, which --report names", "cannot run here")));
         lines.extend(self.advice.iter().cloned());
-        let pins = self.accounts().flat_map(|account| &account.tests).any(|test| test.pinned);
+        let pins = self.summaries().flat_map(|summary| &summary.tests).any(|test| test.pinned);
         lines.extend(pins.then(|| PINNED.into()));
         lines.join("\n")
     }

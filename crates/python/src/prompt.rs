@@ -181,7 +181,7 @@ impl Segment {
 
 /// One of the user's tests that fails.
 #[derive(Debug, Clone, Deserialize)]
-pub(crate) struct Broken {
+pub(crate) struct FailingTest {
     pub name: String,
     test: String,
     imports: Vec<String>,
@@ -189,7 +189,7 @@ pub(crate) struct Broken {
     definitions: Vec<String>,
 }
 
-impl Broken {
+impl FailingTest {
     /// `refusal` says what was wrong with the last answer.
     pub fn turns(&self, refusal: &str, room: usize) -> Turns {
         let Self { test, imports, diagnostic, .. } = self;

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::asking::{Asker, answer};
 use crate::cover::MOST_FILE_BYTES;
 use crate::job::{Job, PURPOSE};
-use crate::prompt::Broken;
+use crate::prompt::FailingTest;
 use crate::scope::{Scope, Wanted};
 use crate::worker::Worker;
 
@@ -54,7 +54,7 @@ pub struct Repaired {
 
 #[derive(Deserialize)]
 struct Questions {
-    questions: Vec<Broken>,
+    questions: Vec<FailingTest>,
 }
 
 #[derive(Deserialize)]
@@ -63,7 +63,7 @@ struct Verdict {
 }
 
 #[derive(Deserialize)]
-struct Account {
+struct Summary {
     file: Vec<u8>,
     tests: Vec<Repair>,
 }
@@ -93,14 +93,20 @@ pub fn repair(session: &mut Session, job: &Job) -> Result<Repaired> {
             ask(&mut model, &mut worker, &questions, job.options.rounds, budget)?;
         }
         let model = model.name().filter(|_| is_asked).map(String::from);
-        let Account { file: after, tests } = worker.ask_patiently("finish_repair", json!({}), budget)??;
+        let Summary { file: after, tests } = worker.ask_patiently("finish_repair", json!({}), budget)??;
         changes.push(FileChange { path: file.clone(), before: Some(original), after });
         results.extend(tests.into_iter().map(|test| Repair { file: file.clone(), model: model.clone(), ..test }));
     }
     Ok(Repaired { results, changes: Changes::new(&scope.root, changes, None), project: scope.name() })
 }
 
-fn ask(model: &mut LazyModel, worker: &mut Worker, tests: &[Broken], rounds: usize, budget: &Budget) -> Result<()> {
+fn ask(
+    model: &mut LazyModel,
+    worker: &mut Worker,
+    tests: &[FailingTest],
+    rounds: usize,
+    budget: &Budget,
+) -> Result<()> {
     let check = |target: usize, answer: &String| {
         worker.ask_patiently::<Verdict>(
             "offer_repair",
@@ -108,18 +114,18 @@ fn ask(model: &mut LazyModel, worker: &mut Worker, tests: &[Broken], rounds: usi
             budget,
         )?
     };
-    let mut author = Mending { asker: &Asker::new(model)?, tests, refusals: vec![String::new(); tests.len()] };
+    let mut author = Repairing { asker: &Asker::new(model)?, tests, refusals: vec![String::new(); tests.len()] };
     repair_loop::run(model.get()?, &mut author, check, (tests.len(), rounds.saturating_sub(1)), budget)
 }
 
-struct Mending<'a> {
+struct Repairing<'a> {
     asker: &'a Asker,
-    tests: &'a [Broken],
+    tests: &'a [FailingTest],
     /// By test, what was wrong with the last answer.
     refusals: Vec<String>,
 }
 
-impl Author for Mending<'_> {
+impl Author for Repairing<'_> {
     /// The opening of the answer.
     type Question = String;
     type Candidate = String;

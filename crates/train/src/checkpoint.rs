@@ -59,7 +59,7 @@ impl State {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct Metadata {
     version: u32,
     /// A digest of the model, the rows and the recipe.
     run: String,
@@ -112,7 +112,7 @@ impl Folder {
             return Err(Error::input(format!("{} is not a checkpoint of version {VERSION}", path.display()))
                 .with_hint("upgrade exlong-gen"));
         }
-        let note: Note = serde_json::from_value(note).map_err(|error| damaged().with_source(error))?;
+        let note: Metadata = serde_json::from_value(note).map_err(|error| damaged().with_source(error))?;
         if note.run != run {
             let folder = self.path.display();
             return Err(Error::input(format!("{folder} holds a run with another model, other rows or another recipe"))
@@ -127,7 +127,8 @@ impl Folder {
     }
 
     pub fn save(&self, run: &str, state: &State) -> Result<()> {
-        let note = Note { version: VERSION, run: run.into(), digest: state.digest(), history: state.history.clone() };
+        let note =
+            Metadata { version: VERSION, run: run.into(), digest: state.digest(), history: state.history.clone() };
         let note = serde_json::to_string(&note).expect("a note is plain data");
         let tensors = TENSORS.into_iter().zip(state.tensors()).map(|(name, values)| (name, vec![values.len()], values));
         write_tensors(&self.path.join(FILE), tensors, (NOTE, note))?;

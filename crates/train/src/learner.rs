@@ -18,14 +18,14 @@ pub(crate) trait Learner {
     /// Also clears the gradient.
     fn set_parameters(&mut self, parameters: &[f32]) -> Result<()>;
 
-    /// The sum over the labels. With a lesson there is dropout, and the gradient is accumulated.
-    fn loss(&mut self, example: &Example, lesson: Option<Lesson>) -> Result<f64>;
+    /// The sum over the labels. With backpropagation there is dropout, and the gradient is accumulated.
+    fn loss(&mut self, example: &Example, backprop: Option<Backprop>) -> Result<f64>;
 
     fn gradient(&mut self) -> Result<&[f32]>;
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Lesson {
+pub(crate) struct Backprop {
     /// Of each label's loss in the gradient.
     pub weight: f32,
     pub dropout_key: u64,

@@ -25,7 +25,7 @@ pub use checkpoint::Record;
 use checkpoint::{Folder, State};
 use examples::{Data, Encoded};
 pub use exlong_base::Budget;
-use learner::{Learner, Lesson, Setup};
+use learner::{Backprop, Learner, Setup};
 use parameters::{Branches, write_file};
 use random::{Dropout, Purpose, draw};
 pub use recipe::Recipe;
@@ -161,7 +161,7 @@ impl Training {
         for (index, example) in batch.iter().enumerate() {
             budget.fail_if_interrupted()?;
             let dropout_key = draw(recipe.seed, Purpose::Dropout, [done, index]);
-            loss += self.learner.loss(example, Some(Lesson { weight: labels.recip() as f32, dropout_key }))? / labels;
+            loss += self.learner.loss(example, Some(Backprop { weight: labels.recip() as f32, dropout_key }))? / labels;
         }
         let gradient = self.learner.gradient()?;
         let gradient_norm = squared_length(gradient).sqrt();

@@ -35,7 +35,7 @@ impl Dropout {
         Self { table: uniform(draw(seed, Purpose::DropoutTable, [])).take(length).map(factor).collect() }
     }
 
-    /// Where the mask starts for the branch whose parameters start at `branch`, in the lesson with this key.
+    /// Where the mask starts for the branch whose parameters start at `branch`, in the pass with this key.
     pub fn start(&self, key: u64, branch: usize) -> Option<usize> {
         (!self.table.is_empty()).then(|| mix(key, branch as u64) as usize % Self::STARTS)
     }

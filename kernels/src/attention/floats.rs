@@ -5,7 +5,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::BLOCK_TOKENS;
 use super::softmax::{self, LARGEST, NO_SCORE, VALUES, WEIGHT};
-use super::window::{Meeting, QUERY_STRIDE, Scores, WINDOW, load_visible};
+use super::window::{QUERY_STRIDE, QueryTile, Scores, WINDOW, load_visible};
 
 use crate::simd::{LANES, Lanes, Simd};
 use crate::tile::{FloatProduct, FloatTile, TILE_COLUMNS, cover};
@@ -25,8 +25,8 @@ pub(super) fn write(key: &[f32], value: &[f32], slot: usize, page: &mut [u8]) {
 }
 
 #[inline(always)]
-pub(super) fn attend<S: Simd>(simd: S, meeting: Meeting) {
-    let Meeting { layout, queries, visible, pages, states, scores, prefetch } = meeting;
+pub(super) fn attend<S: Simd>(simd: S, query_tile: QueryTile) {
+    let QueryTile { layout, queries, visible, pages, states, scores, prefetch } = query_tile;
     let stride = softmax::state_vectors(layout);
     for (index, page) in pages.iter().enumerate() {
         let product = FloatTile::new(queries, QUERY_STRIDE, cast_slice(page), BLOCK_TOKENS, layout.head_dim);

@@ -26,7 +26,7 @@ pub(super) struct Band<'a> {
 }
 
 /// Up to a tile of queries, and the pages of the window that they share.
-pub(super) struct Meeting<'a> {
+pub(super) struct QueryTile<'a> {
     pub layout: KvLayout,
     pub queries: &'a [f32],
     /// How many of the window's positions each query sees, at least one.
@@ -95,7 +95,7 @@ impl<'a> Band<'a> {
                     widest = widest.max(*visible);
                     (place, head) = if head + 1 == group { (place + 1, 0) } else { (place, head + 1) };
                 }
-                let meeting = Meeting {
+                let query_tile = QueryTile {
                     layout,
                     queries: &self.queries[query * QUERY_STRIDE..],
                     visible,
@@ -104,7 +104,7 @@ impl<'a> Band<'a> {
                     scores: &mut scores.0,
                     prefetch,
                 };
-                if layout.exact { floats::attend(simd, meeting) } else { words::attend(simd, meeting) }
+                if layout.exact { floats::attend(simd, query_tile) } else { words::attend(simd, query_tile) }
             }
         }
     }

@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable, cast, cast_slice, cast_slice_mut, from_bytes, from
 
 use super::BLOCK_TOKENS;
 use super::softmax::{self, LARGEST, NO_SCORE, VALUES, WEIGHT};
-use super::window::{Meeting, QUERY_STRIDE, Scores, WINDOW, load_visible};
+use super::window::{QUERY_STRIDE, QueryTile, Scores, WINDOW, load_visible};
 use crate::buffer::Aligned;
 use crate::prefetch::Prefetch;
 use crate::simd::{EXPONENT_BIAS, LANES, Lanes, Simd, vectors, vectors_mut};
@@ -104,8 +104,8 @@ pub(super) fn write<S: Simd>(simd: S, key: &mut [f32], value: &[f32], slot: usiz
 }
 
 #[inline(always)]
-pub(super) fn attend<S: Simd>(simd: S, meeting: Meeting) {
-    let Meeting { layout, queries, visible, pages, states, scores, prefetch } = meeting;
+pub(super) fn attend<S: Simd>(simd: S, query_tile: QueryTile) {
+    let QueryTile { layout, queries, visible, pages, states, scores, prefetch } = query_tile;
     let (stride, squares) = (softmax::state_vectors(layout), layout.padded_dim() / 32);
     let mut inverses = Aligned(Scores::default());
     let mut values: [&[Square]; 2] = [&[]; 2];

@@ -49,7 +49,7 @@ impl Pattern {
     }
 
     pub fn guide(self: &Arc<Self>) -> Box<dyn Guide> {
-        Box::new(Follower { pattern: self.clone(), state: Some(self.start) })
+        Box::new(PatternGuide { pattern: self.clone(), state: Some(self.start) })
     }
 
     /// The text of these tokens, if it is complete. It is not when the token cap cut it short.
@@ -115,12 +115,12 @@ impl Automaton {
     }
 }
 
-struct Follower {
+struct PatternGuide {
     pattern: Arc<Pattern>,
     state: Option<LazyStateID>,
 }
 
-impl Guide for Follower {
+impl Guide for PatternGuide {
     fn advance(&mut self, added: &[TokenId]) -> Next {
         let (tokenizer, mut automaton) = (&self.pattern.tokenizer, self.pattern.automaton());
         for &token in added {

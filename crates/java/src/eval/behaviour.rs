@@ -33,7 +33,7 @@ pub(crate) struct Entry<'a> {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Conduct {
+pub(crate) struct Behaviour {
     pub compiles: bool,
     /// It says that it expects the target's exception.
     pub expects: bool,
@@ -46,12 +46,12 @@ pub(crate) struct Conduct {
 
 /// The tests that have been run, by a digest of each with its project's sources. Samples and runs repeat one another a
 /// great deal, and an interrupted evaluation goes on from here.
-pub(crate) struct Ledger {
-    known: HashMap<String, Result<Conduct, String>>,
-    journal: RunJournal<(String, Result<Conduct, String>)>,
+pub(crate) struct BehaviourCache {
+    known: HashMap<String, Result<Behaviour, String>>,
+    journal: RunJournal<(String, Result<Behaviour, String>)>,
 }
 
-impl Ledger {
+impl BehaviourCache {
     /// `settings` tells one evaluation from another.
     pub fn open(settings: &str) -> Result<Self> {
         let (journal, entries) = RunJournal::open(&RunKey::default(), &format!("eval 1 {settings}"))?;
@@ -76,20 +76,20 @@ struct Placed {
     expected: Vec<String>,
 }
 
-/// For each entry its conduct, or why no test of its target can be run.
-pub(crate) fn conducts(
+/// For each entry its behaviour, or why no test of its target can be run.
+pub(crate) fn behaviours(
     project: &Project,
     entries: &[Entry],
     class_path: Option<&str>,
     variables: &exlong_testgen::Variables,
     timeout: Duration,
-    ledger: &mut Ledger,
+    cache: &mut BehaviourCache,
     budget: &Budget,
-) -> Result<Vec<Result<Conduct, String>>> {
+) -> Result<Vec<Result<Behaviour, String>>> {
     let build = Build::discover(project, class_path, variables, budget)?.ok_or_else(|| Build::why_none(project))?;
     let reread = project.in_encodings(|file| build.encoding_of(file))?;
     let project = reread.as_ref().unwrap_or(project);
-    let mut conducts =
+    let mut behaviours =
         vec![Err("the project has no such file with a throw, or does not build it".to_owned()); entries.len()];
     let mut modules = BTreeMap::new();
     for (number, entry) in entries.iter().enumerate() {
@@ -114,17 +114,17 @@ pub(crate) fn conducts(
             let Entry { target, class, test, source } = entry;
             let key = json!([project.name(), sources, target.id, target.exception, class, test, source]);
             let key = Digest::of(key.to_string()).hex();
-            if !ledger.known.contains_key(&key) {
-                let line = (key.clone(), entry.conduct(&mut jvm, throw, is_exact, timeout)?);
-                ledger.journal.append(&line)?;
-                ledger.known.extend([line]);
+            if !cache.known.contains_key(&key) {
+                let line = (key.clone(), entry.behaviour(&mut jvm, throw, is_exact, timeout)?);
+                cache.journal.append(&line)?;
+                cache.known.extend([line]);
             }
-            conducts[number] = ledger.known[&key].clone();
+            behaviours[number] = cache.known[&key].clone();
             done += 1;
             project.progress.step(&task, done, total);
         }
     }
-    Ok(conducts)
+    Ok(behaviours)
 }
 
 /// A file of the module that the test belongs to, which may depend on that of the throw.
@@ -153,16 +153,16 @@ fn throw_of(project: &Project, target: &Target) -> Option<(usize, bool)> {
 }
 
 impl Entry<'_> {
-    fn conduct(
+    fn behaviour(
         &self,
         jvm: &mut Jvm,
         throw: usize,
         is_exact: bool,
         timeout: Duration,
-    ) -> Result<Result<Conduct, String>> {
+    ) -> Result<Result<Behaviour, String>> {
         let Some(Placed { source, class, method, expected }) = self.placed() else {
             let reason = if self.test.is_empty() { "there is no test" } else { "it is not a Java method" };
-            return Ok(Ok(Conduct { reason: Some(reason.into()), ..Conduct::default() }));
+            return Ok(Ok(Behaviour { reason: Some(reason.into()), ..Behaviour::default() }));
         };
         let verdict =
             jvm.check(&Trial { class: &class, source: &source, method: &method, throw, timeout, is_varied: false })?;
@@ -184,7 +184,7 @@ impl Entry<'_> {
             _ if passes && covers => None,
             defect => Some(defect.as_ref().map_or("it covers another throw".into(), |defect| format!("it {defect}"))),
         };
-        Ok(Ok(Conduct { compiles, expects, passes, covers, reason }))
+        Ok(Ok(Behaviour { compiles, expects, passes, covers, reason }))
     }
 
     fn placed(&self) -> Option<Placed> {

@@ -13,7 +13,7 @@ mod similarity;
 use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
 
-use crate::eval::behaviour::Conduct;
+use crate::eval::behaviour::Behaviour;
 use crate::mine::View;
 use examples::Example;
 use examples::Examples;
@@ -43,9 +43,9 @@ fn score_runs(
         let scored = units.par_iter().map(|(id, places)| {
             let of_example = |&place: &usize| {
                 let example = &examples.all[place];
-                let conduct = |sample| trials.conducts.get(&(number, place, sample));
+                let behaviour = |sample| trials.behaviours.get(&(number, place, sample));
                 let samples = samples[number][place].iter().enumerate();
-                Vec::from_iter(samples.map(|(at, sample)| score(example, examples.view, sample, conduct(at))))
+                Vec::from_iter(samples.map(|(at, sample)| score(example, examples.view, sample, behaviour(at))))
             };
             ScoredExample::new(&run.name, id, places.iter().flat_map(of_example).collect())
         });
@@ -59,21 +59,26 @@ fn score_runs(
     Ok(report)
 }
 
-fn score(example: &Example, view: View, sample: &Sample, conduct: Option<&Result<Conduct, String>>) -> ScoredSample {
+fn score(
+    example: &Example,
+    view: View,
+    sample: &Sample,
+    behaviour: Option<&Result<Behaviour, String>>,
+) -> ScoredSample {
     let mut scores = Scores::new();
     if let Some(reference) = example.reference.as_ref().filter(|_| view == View::Developer) {
         let Similarity { exact, bleu, code_bleu, edit } = Similarity::of(reference, &sample.test);
         let metrics = [Metric::ExactMatch, Metric::Bleu, Metric::CodeBleu, Metric::EditSimilarity];
         scores.extend(metrics.into_iter().zip([exact, bleu, code_bleu, edit]));
     }
-    if let Some(Ok(conduct)) = conduct {
+    if let Some(Ok(behaviour)) = behaviour {
         let percent = |holds: bool| if holds { 100.0 } else { 0.0 };
-        scores.insert(Metric::Compilable, percent(conduct.compiles));
-        scores.extend(conduct.compiles.then_some((Metric::MatchedE, percent(conduct.expects))));
-        scores.insert(Metric::Runnable, percent(conduct.expects && conduct.passes));
-        scores.insert(Metric::ThrowCov, percent(conduct.expects && conduct.passes && conduct.covers));
+        scores.insert(Metric::Compilable, percent(behaviour.compiles));
+        scores.extend(behaviour.compiles.then_some((Metric::MatchedE, percent(behaviour.expects))));
+        scores.insert(Metric::Runnable, percent(behaviour.expects && behaviour.passes));
+        scores.insert(Metric::ThrowCov, percent(behaviour.expects && behaviour.passes && behaviour.covers));
     }
-    let reason =
-        conduct.and_then(|conduct| conduct.as_ref().map_or_else(|why| Some(why.clone()), |own| own.reason.clone()));
+    let reason = behaviour
+        .and_then(|behaviour| behaviour.as_ref().map_or_else(|why| Some(why.clone()), |own| own.reason.clone()));
     ScoredSample { test: sample.test.clone(), scores, reason }
 }

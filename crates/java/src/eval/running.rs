@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use exlong_base::{Budget, Error, ErrorKind, Progress, Result};
 
-use super::behaviour::{Conduct, Entry, Ledger, conducts};
+use super::behaviour::{Behaviour, BehaviourCache, Entry, behaviours};
 use super::examples::{Example, Examples};
 use super::runs::{Sample, listed};
 use crate::Project;
@@ -25,7 +25,7 @@ pub(crate) struct Running {
 #[derive(Default)]
 pub(super) struct Trials {
     /// By run, example and sample; or why it could not be run.
-    pub conducts: HashMap<(usize, usize, usize), Result<Conduct, String>>,
+    pub behaviours: HashMap<(usize, usize, usize), Result<Behaviour, String>>,
     pub problems: Vec<String>,
     /// Why the first project that could not be used could not.
     pub failure: Option<Error>,
@@ -48,10 +48,10 @@ impl Running {
             return Ok(trials);
         }
         let folders: Vec<_> = projects.keys().flatten().map(|folder| std::path::absolute(folder).ok()).collect();
-        let mut ledger =
-            Ledger::open(&format!("{folders:?} {:?} {:?} {:?}", self.classpath, self.variables, self.timeout))?;
-        if ledger.len() > 0 {
-            progress.notice(format!("going on with {} tests from an earlier run", ledger.len()));
+        let mut cache =
+            BehaviourCache::open(&format!("{folders:?} {:?} {:?} {:?}", self.classpath, self.variables, self.timeout))?;
+        if cache.len() > 0 {
+            progress.notice(format!("going on with {} tests from an earlier run", cache.len()));
         }
         for (folder, places) in projects {
             let keys: Vec<_> = (0..runs.len())
@@ -67,8 +67,8 @@ impl Running {
                     source: source.as_deref(),
                 })
             });
-            let conducts = match self.run_in(folder.as_deref(), &entries.collect::<Vec<_>>(), &mut ledger, progress) {
-                Ok(conducts) => conducts,
+            let behaviours = match self.run_in(folder.as_deref(), &entries.collect::<Vec<_>>(), &mut cache, progress) {
+                Ok(behaviours) => behaviours,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {
                     return Err(error.with_hint("what has been run is kept; the same command goes on from here"));
                 }
@@ -78,10 +78,10 @@ impl Running {
                     vec![Err(reason); keys.len()]
                 }
             };
-            trials.conducts.extend(keys.into_iter().zip(conducts));
+            trials.behaviours.extend(keys.into_iter().zip(behaviours));
             trials.name_unscored(examples, &places, runs.len());
         }
-        ledger.close();
+        cache.close();
         Ok(trials)
     }
 
@@ -100,21 +100,21 @@ impl Running {
         &self,
         folder: Option<&Path>,
         entries: &[Entry],
-        ledger: &mut Ledger,
+        cache: &mut BehaviourCache,
         progress: &Progress,
-    ) -> Result<Vec<Result<Conduct, String>>> {
+    ) -> Result<Vec<Result<Behaviour, String>>> {
         let folder = folder.ok_or_else(|| Error::input("the rows lack a project or a target"))?;
         if !folder.exists() {
             return Err(Error::input(format!("there is no project at {}", folder.display()))
                 .with_hint("give --projects the folder of the projects' checkouts"));
         }
-        conducts(
+        behaviours(
             &Project::open(folder, progress)?,
             entries,
             self.classpath.as_deref(),
             &self.variables,
             self.timeout,
-            ledger,
+            cache,
             &self.budget,
         )
     }
@@ -126,11 +126,11 @@ impl Trials {
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         for &place in places {
             let keys = (0..runs).flat_map(|run| {
-                (0..).map(move |sample| (run, place, sample)).take_while(|key| self.conducts.contains_key(key))
+                (0..).map(move |sample| (run, place, sample)).take_while(|key| self.behaviours.contains_key(key))
             });
             let keys: Vec<_> = keys.collect();
-            if let Some(reason) = keys.iter().find_map(|key| self.conducts[key].clone().err()) {
-                self.conducts.extend(keys.into_iter().map(|key| (key, Err(reason.clone()))));
+            if let Some(reason) = keys.iter().find_map(|key| self.behaviours[key].clone().err()) {
+                self.behaviours.extend(keys.into_iter().map(|key| (key, Err(reason.clone()))));
                 by_reason.entry(reason).or_default().push(examples.all[place].id.clone());
             }
         }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::found::{ExceptionalTest, exceptional_tests};
 use super::inferred::Reach;
 use super::leak::Answer;
-use super::{Aim, Mined, Observations, Placement, Prompting, Skip, View};
+use super::{Mined, Observations, Prompting, Route, RowSource, Skip, View};
 use crate::generate::prompt::{Content, Task};
 use crate::{Project, Query};
 
@@ -42,29 +42,29 @@ impl Miner<'_> {
         let (tests, reach) = (exceptional_tests(self.project), Reach::new(self.project));
         let example = |test: &ExceptionalTest| {
             test.check(self.project)?;
-            let aim = match self.observations.aim(self.project, test) {
+            let route = match self.observations.route(self.project, test) {
                 // A run shows only the throws of the test's own module.
                 Some(Err(Skip::NoThrow)) => reach
-                    .aim(test)
+                    .route(test)
                     .ok()
-                    .filter(|aim| self.observations.is_beyond(self.project, test, aim))
+                    .filter(|route| self.observations.is_beyond(self.project, test, route))
                     .ok_or(Skip::NoThrow),
-                seen => seen.unwrap_or_else(|| reach.aim(test)),
+                seen => seen.unwrap_or_else(|| reach.route(test)),
             };
-            self.example(test, aim?)
+            self.example(test, route?)
         };
         tests.par_iter().map(|test| (test.name(self.project), example(test))).collect()
     }
 
-    fn example(&self, test: &ExceptionalTest, aim: Aim) -> Result<Example, Skip> {
+    fn example(&self, test: &ExceptionalTest, route: Route) -> Result<Example, Skip> {
         let name = self.project.symbols[test.method].name.to_string();
         let test_file = Some(self.project.root.join(&test.file.path));
         let query = Query { test_file, test_name: self.prompting.with_name.then_some(name), ..Query::default() };
-        let mut task = Task::new(self.project, aim.path, &query).map_err(|_| Skip::Unreadable)?;
-        task.target.exception = aim.exception;
+        let mut task = Task::new(self.project, route.path, &query).map_err(|_| Skip::Unreadable)?;
+        task.target.exception = route.exception;
         let answer = Answer::new(self.project, test, &task);
         answer.hide_in(&mut task)?;
-        let rows = self.rows(&task, &test.name(self.project), &answer.source, aim.trace)?;
+        let rows = self.rows(&task, &test.name(self.project), &answer.source, route.trace)?;
         if rows.iter().any(|row| answer.is_in(&row.instruction)) {
             return Err(Skip::Leak);
         }
@@ -89,6 +89,6 @@ impl Miner<'_> {
         let related: Vec<_> = task.related.iter().map(|(_, source)| source.clone()).collect();
         let id = format!("{}/{name}", self.project.name());
         let rows = self.prompting.rows(&id, Content::of(self.project, task, self.prompting.context), &related, test)?;
-        Ok(rows.into_iter().map(|row| Placement::new(self.project, task).apply(row, trace)).collect())
+        Ok(rows.into_iter().map(|row| RowSource::new(self.project, task).apply(row, trace)).collect())
     }
 }

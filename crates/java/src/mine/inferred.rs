@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use exlong_completion::dataset::Trace;
 
 use super::found::{ExceptionalTest, exceptional_tests};
-use super::{Aim, Skip};
+use super::{Route, Skip};
 use crate::Project;
 use crate::analysis::code::{Call, bind_test};
-use crate::analysis::guard::{Prospect, Site};
+use crate::analysis::guard::{Reachability, Site};
 use crate::analysis::paths::Path;
 use crate::analysis::symbols::{MethodId, Type};
 use crate::analysis::syntax::NodeExt;
@@ -27,10 +27,10 @@ pub(super) struct Reach<'a> {
     paths: Vec<OnceLock<Vec<Path>>>,
 }
 
-struct Suspect<'a> {
+struct LikelyThrow<'a> {
     path: &'a Path,
     exception: &'a str,
-    prospect: Prospect,
+    reachability: Reachability,
     /// The test quotes the throw's message.
     is_quoted: bool,
 }
@@ -41,16 +41,16 @@ impl<'a> Reach<'a> {
     }
 
     /// That of the first expectation whose throw is beyond doubt.
-    pub fn aim(&self, test: &ExceptionalTest) -> Result<Aim, Skip> {
+    pub fn route(&self, test: &ExceptionalTest) -> Result<Route, Skip> {
         let project = self.project;
         let body = bind_test(&project.symbols, &project.constants, (test.file, Some(test.class(project))), test.node());
         let sites = project.analyses.calls_of_test(&project.symbols, test.method, &body);
         let mut skip = Skip::NoThrow;
         for expectation in &test.expectations {
-            let suspects = self.suspects(test, &sites, expectation);
-            if let Some(Suspect { path, exception, .. }) = convicted(&suspects) {
-                return Ok(Aim { path: (*path).clone(), exception: (*exception).to_owned(), trace: Trace::Static });
-            } else if !suspects.is_empty() {
+            let likely_throws = self.likely_throws(test, &sites, expectation);
+            if let Some(LikelyThrow { path, exception, .. }) = convicted(&likely_throws) {
+                return Ok(Route { path: (*path).clone(), exception: (*exception).to_owned(), trace: Trace::Static });
+            } else if !likely_throws.is_empty() {
                 skip = Skip::Unclear;
             }
         }
@@ -58,30 +58,31 @@ impl<'a> Reach<'a> {
     }
 
     /// The throws of the right type that the expectation's calls may reach, in the order in which they would run.
-    fn suspects<'s>(
+    fn likely_throws<'s>(
         &'s self,
         test: &ExceptionalTest,
         sites: &[Site],
         expectation: &'s Expectation,
-    ) -> Vec<Suspect<'s>> {
-        let (project, mut suspects) = (self.project, Vec::new());
+    ) -> Vec<LikelyThrow<'s>> {
+        let (project, mut likely_throws) = (self.project, Vec::new());
         for site in sites.iter().filter(|site| expectation.code.contains(&(site.at.offset as usize))) {
             for entry in site.call.iter().flat_map(|(call, _)| self.entries(call)) {
                 for path in self.paths[entry.0].get_or_init(|| project.paths_from(entry)) {
                     let Some(exception) = expected_of(project, expectation, path.throw) else { continue };
-                    let prospect = project.analyses.prospect_at(&project.symbols, site, entry, &path.conditions);
-                    if prospect != Prospect::Misses {
-                        suspects.push(Suspect {
+                    let reachability =
+                        project.analyses.reachability_at(&project.symbols, site, entry, &path.conditions);
+                    if reachability != Reachability::Misses {
+                        likely_throws.push(LikelyThrow {
                             path,
                             exception,
-                            prospect,
+                            reachability,
                             is_quoted: self.is_quoted(test, path.throw),
                         });
                     }
                 }
             }
         }
-        suspects
+        likely_throws
     }
 
     fn entries(&self, call: &Call) -> Vec<MethodId> {
@@ -105,15 +106,15 @@ impl<'a> Reach<'a> {
 }
 
 /// One whose guard the test's values satisfy, else the only one quoted, else the only one.
-fn convicted<'s, 'a>(suspects: &'s [Suspect<'a>]) -> Option<&'s Suspect<'a>> {
-    let only = |fits: fn(&Suspect) -> bool| {
-        let mut fitting = suspects.iter().filter(|suspect| fits(suspect));
+fn convicted<'s, 'a>(likely_throws: &'s [LikelyThrow<'a>]) -> Option<&'s LikelyThrow<'a>> {
+    let only = |fits: fn(&LikelyThrow) -> bool| {
+        let mut fitting = likely_throws.iter().filter(|likely| fits(likely));
         let last = fitting.next_back()?;
         fitting.all(|other| other.path.throw == last.path.throw).then_some(last)
     };
-    let reached = suspects.iter().find(|suspect| suspect.prospect == Prospect::Reaches);
-    let near = || only(|_| true).filter(|suspect| suspect.path.frames.len() <= MAX_GUESSED_FRAMES);
-    reached.or_else(|| only(|suspect| suspect.is_quoted)).or_else(near)
+    let reached = likely_throws.iter().find(|likely| likely.reachability == Reachability::Reaches);
+    let near = || only(|_| true).filter(|likely| likely.path.frames.len() <= MAX_GUESSED_FRAMES);
+    reached.or_else(|| only(|likely| likely.is_quoted)).or_else(near)
 }
 
 /// The tests that expect an exception and of which `pick` says something, each with the throws that it may be about.
@@ -127,9 +128,9 @@ pub(crate) fn expected_throws<T>(
         let body = bind_test(&project.symbols, &project.constants, (test.file, Some(test.class(project))), test.node());
         let sites = project.analyses.calls_of_test(&project.symbols, test.method, &body);
         let throws = test.expectations.iter().flat_map(|expectation| {
-            let suspects = reach.suspects(test, &sites, expectation);
-            let throw = |suspect: &Suspect| suspect.path.throw;
-            convicted(&suspects).map_or_else(|| suspects.iter().map(throw).collect(), |one| vec![throw(one)])
+            let likely_throws = reach.likely_throws(test, &sites, expectation);
+            let throw = |likely: &LikelyThrow| likely.path.throw;
+            convicted(&likely_throws).map_or_else(|| likely_throws.iter().map(throw).collect(), |one| vec![throw(one)])
         });
         Some((test.method, picked, throws.collect()))
     };

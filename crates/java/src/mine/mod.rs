@@ -27,8 +27,8 @@ pub use mined::View;
 use mined::{Mined, Skip};
 use observed::Observations;
 pub(crate) use raw::raw_examples;
-pub(crate) use row::Placement;
 use row::Prompting;
+pub(crate) use row::RowSource;
 
 /// What to mine, and how to write the prompts.
 #[derive(Debug, Clone, Default)]
@@ -65,7 +65,7 @@ pub struct Rows {
 }
 
 /// The way from a test to the throw that it is about.
-struct Aim {
+struct Route {
     path: Path,
     /// As the test names it.
     exception: String,

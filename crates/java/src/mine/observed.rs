@@ -8,7 +8,7 @@ use exlong_testgen::Variables;
 
 use super::found::ExceptionalTest;
 use super::inferred::expected_of;
-use super::{Aim, Skip};
+use super::{Route, Skip};
 use crate::Project;
 use crate::analysis::paths::Path;
 use crate::verify::build::Build;
@@ -60,29 +60,29 @@ impl Observations {
 
 impl Observations {
     /// That of the first throw which the test asserts. `None` if the test has not been run.
-    pub(super) fn aim(&self, project: &Project, test: &ExceptionalTest) -> Option<Result<Aim, Skip>> {
+    pub(super) fn route(&self, project: &Project, test: &ExceptionalTest) -> Option<Result<Route, Skip>> {
         let symbols = &project.symbols;
         let (class, method) = (&symbols[test.class(project)].binary_name, &*symbols[test.method].name);
         let baseline = &self.baselines[*self.modules.get(&test.file.path)?];
         let run = baseline.tests.iter().find(|run| run.class == *class && run.method == method)?;
-        let aim = |thrown: &ThrowRun| {
+        let route = |thrown: &ThrowRun| {
             let actual = thrown.exception.rsplit(['.', '$']).next()?;
             let is_named = test.expectations.iter().any(|own| own.exceptions.iter().any(|name| name == actual));
             let supertype = test.expectations.iter().find_map(|own| expected_of(project, own, thrown.throw));
             let exception = supertype.filter(|_| !is_named).unwrap_or(actual).to_owned();
-            Some(Aim { path: project.path_of_stack(&thrown.stack, thrown.throw)?, exception, trace: Trace::Real })
+            Some(Route { path: project.path_of_stack(&thrown.stack, thrown.throw)?, exception, trace: Trace::Real })
         };
         Some(match run.outcome {
-            Outcome::Passed => run.throws.iter().filter(|thrown| thrown.asserted).find_map(aim).ok_or(Skip::NoThrow),
+            Outcome::Passed => run.throws.iter().filter(|thrown| thrown.asserted).find_map(route).ok_or(Skip::NoThrow),
             Outcome::Skipped => Err(Skip::Disabled),
             _ => Err(Skip::Fails),
         })
     }
 
     /// Whether the throw is in another module than the test.
-    pub(super) fn is_beyond(&self, project: &Project, test: &ExceptionalTest, aim: &Aim) -> bool {
+    pub(super) fn is_beyond(&self, project: &Project, test: &ExceptionalTest, route: &Route) -> bool {
         self.modules.get(&test.file.path)
-            != self.modules.get(&project.symbols[project.throws[aim.path.throw].file].path)
+            != self.modules.get(&project.symbols[project.throws[route.path.throw].file].path)
     }
 
     /// The shortest way by which a passing test entered the throw's method, of those that can lead on to the throw.

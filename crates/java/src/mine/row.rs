@@ -41,7 +41,7 @@ impl Prompting {
 
 /// What a row says of a task beside its prompt.
 #[derive(Clone)]
-pub(crate) struct Placement {
+pub(crate) struct RowSource {
     project_name: String,
     project: Option<String>,
     target: Target,
@@ -49,7 +49,7 @@ pub(crate) struct Placement {
     new_class: Option<String>,
 }
 
-impl Placement {
+impl RowSource {
     pub fn new(project: &Project, task: &Task) -> Self {
         let destination = &task.destination;
         let bare = || bare_class(&destination.qualified_name(), destination.style.framework, true);

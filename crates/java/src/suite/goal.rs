@@ -7,7 +7,7 @@ use exlong_testgen::{Origin, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::generate::edit::Draft;
-use crate::generate::repair::{Aim, Checked};
+use crate::generate::repair::{Checked, TestSpec};
 use crate::reason::{Reason, ReasonCode};
 use crate::verify::jvm::StackFrame;
 
@@ -20,7 +20,7 @@ pub(super) struct Goal {
     /// An index into `Build::modules`.
     pub module: usize,
     /// The way to it that the model is asked about. The solver may find a way where we see none.
-    pub aim: Option<Arc<Aim>>,
+    pub spec: Option<Arc<TestSpec>>,
     /// Why it needs no test from us, or can get none.
     pub skipped: Option<Reason>,
     pub attempts: Vec<Checked>,

@@ -1,17 +1,17 @@
 //! Verified tests for many throws or for one: who is asked and when, and what comes of it.
 
-mod acceptance;
-mod asking;
-mod confirm;
+mod build_check;
+mod dry_run;
 mod existing;
+mod fingerprint;
 mod goal;
-mod grounds;
-mod nearby;
-mod placing;
+mod model_stage;
+mod observed;
+mod placement;
 mod plan;
 mod results;
 mod since;
-mod solving;
+mod solver_stage;
 mod unchecked;
 mod work;
 
@@ -22,18 +22,18 @@ use exlong_base::{Budget, Error, Result};
 use exlong_testgen::strategy::{self, Turn, Writer, Writers};
 use exlong_testgen::{Changes, FileChange, LazyModel, Strategy};
 
-use crate::generate::repair::Examiner;
+use crate::generate::repair::Checker;
 use crate::verify::build::{Build, Verifier};
 use crate::verify::jvm::Jvm;
 use crate::{Project, ReasonCode};
-use acceptance::{Acceptance, Rehearsed};
-use confirm::Rehearsal;
+use build_check::{BuildCheck, DryRunResult};
+use dry_run::DryRun;
 use goal::Goal;
-use placing::{Layout, Seating};
+use placement::{Layout, Placement};
 pub(crate) use plan::Plan;
 use results::Findings;
 pub use results::{GeneratedTest, Suite};
-use work::{Memory, Work};
+use work::{EarlierRuns, Work};
 
 #[cfg(feature = "training-rows")]
 pub(crate) use unchecked::best_attempts;
@@ -66,7 +66,7 @@ pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel,
     let replanned = reread.as_ref().map(|project| Plan::new(project, plan.job, plan.context)).transpose()?;
     let (project, plan) = (reread.as_ref().unwrap_or(project), replanned.as_ref().unwrap_or(plan));
 
-    let (mut by_module, mut done, mut rehearsed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeMap::new());
+    let (mut by_module, mut done, mut dry_runs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeMap::new());
     let lent = |goal: &Goal| module_of(project, &build, goal.throw).map(|module| build.modules[module].lent.as_ref());
     // One module with no test framework must not keep the others from getting their tests.
     let skips_bare = plan.places && goals(plan).iter().any(|goal| lent(goal) == Some(None));
@@ -85,10 +85,10 @@ pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel,
         goal.skipped = Some(skipped);
         done.push(goal);
     }
-    let mut memory = plan.path.is_none().then(|| Memory::open(project, plan, &model.key)).transpose()?;
+    let mut earlier = plan.path.is_none().then(|| EarlierRuns::open(project, plan, &model.key)).transpose()?;
     let mut crashes = Vec::new();
     let lacking = by_module.keys().find_map(|&module| build.modules[module].lent.clone());
-    let resumes = memory.is_some();
+    let resumes = earlier.is_some();
     let with_hint = |error| match budget.is_interrupted() && resumes {
         true => Error::interrupted().with_hint("every verified test is kept; the same command goes on from here"),
         false => error,
@@ -104,14 +104,14 @@ pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel,
             build: &build,
             module,
             goals: &mut goals,
-            memory: &mut memory,
+            earlier: &mut earlier,
             crashes: &mut crashes,
         };
         let outcome = work.run(project, model, &budget).and_then(|own| budget.fail_if_interrupted().map(|()| own));
-        rehearsed.extend(outcome.map_err(with_hint)?.map(|own| (module, own)));
+        dry_runs.extend(outcome.map_err(with_hint)?.map(|own| (module, own)));
         done.extend(goals);
     }
-    let changes = accept(project, &build, &rehearsed, &mut done, budget).map_err(with_hint)?;
+    let changes = accept(project, &build, &dry_runs, &mut done, budget).map_err(with_hint)?;
     done.sort_by_key(|goal| goal.throw);
     let changes = Changes::new(&project.root, changes, lacking.as_deref().map(no_framework));
     Ok(Findings::new(project, done, crashes, model.name()).into_suite(changes, plan.context))
@@ -121,17 +121,17 @@ pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel,
 fn accept(
     project: &Project,
     build: &Build,
-    rehearsed: &BTreeMap<usize, Rehearsed>,
+    dry_runs: &BTreeMap<usize, DryRunResult>,
     goals: &mut [Goal],
     budget: &Budget,
 ) -> Result<Vec<FileChange>> {
-    let (mut seating, mut by_build) = (Seating::default(), BTreeMap::<_, BTreeMap<_, _>>::new());
-    for (&index, own) in rehearsed {
+    let (mut placement, mut by_build) = (Placement::default(), BTreeMap::<_, BTreeMap<_, _>>::new());
+    for (&index, own) in dry_runs {
         let module = &build.modules[index];
         let keys = (0..goals.len()).filter(|&key| goals[key].module == index && goals[key].kept.is_some());
         let keys: Vec<_> = keys.collect();
         match &module.lent {
-            _ if keys.is_empty() || !module.copy.has_tool() => seating.extend(own.layout.seat_kept(goals, &keys)?),
+            _ if keys.is_empty() || !module.copy.has_tool() => placement.extend(own.layout.place_kept(goals, &keys)?),
             Some(framework) => {
                 let fault = format!("cannot be compiled by the build; add {framework} to its test dependencies");
                 keys.iter().for_each(|&key| goals[key].withdraw(ReasonCode::NoFramework, &fault));
@@ -144,9 +144,9 @@ fn accept(
         let Some(verifier) = Verifier::new(build, first)? else { continue };
         let overtime = OVERTIME + 4 * build.modules[first].copy.build_time;
         let budget = &budget.extended(overtime);
-        seating.extend(Acceptance { project, build, verifier, modules, goals, budget, runs: 0.into() }.settle()?);
+        placement.extend(BuildCheck { project, build, verifier, modules, goals, budget, runs: 0.into() }.settle()?);
     }
-    Ok(seating.close(goals))
+    Ok(placement.close(goals))
 }
 
 /// `None` where one test is wanted, and can be had unchecked.
@@ -185,7 +185,7 @@ impl Work<'_> {
         project: &'p Project,
         model: &mut LazyModel,
         budget: &Budget,
-    ) -> Result<Option<Rehearsed<'p>>> {
+    ) -> Result<Option<DryRunResult<'p>>> {
         let plan = self.plan;
         if let Some(framework) = &self.module().lent {
             if plan.job.will_write {
@@ -211,28 +211,24 @@ impl Work<'_> {
         if plan.path.is_none() {
             self.discount_idle_tests(&mut baseline, &budget.share(BASELINE_SHARE))?;
         }
-        self.take_aim(&baseline)?;
+        self.choose_paths(&baseline)?;
         if plan.path.is_none() {
             self.respect_unrun_tests(&baseline);
         }
 
-        let mut examiner = Examiner { jvm, timeout: plan.job.checking.test_timeout };
+        let mut checker = Checker { jvm, timeout: plan.job.checking.test_timeout };
         let writing = budget.share(if plan.places { WRITING_SHARE } else { 1.0 });
-        self.resume(&mut examiner, budget)?;
-        strategy::run(
-            plan.job.checking.strategy,
-            &mut Stages { work: self, model, examiner: &mut examiner },
-            &writing,
-        )?;
+        self.resume(&mut checker, budget)?;
+        strategy::run(plan.job.checking.strategy, &mut Stages { work: self, model, checker: &mut checker }, &writing)?;
         budget.fail_if_interrupted()?;
         if !plan.places {
             return Ok(None);
         }
 
         let layout = Layout::new(project, plan, Some((self.build, self.module)));
-        Rehearsal { layout: &layout, jvm: &examiner.jvm, baseline: &baseline, goals: self.goals }.settle(budget)?;
+        DryRun { layout: &layout, jvm: &checker.jvm, baseline: &baseline, goals: self.goals }.settle(budget)?;
         self.take_real_paths()?;
-        Ok(Some(Rehearsed { layout, baseline }))
+        Ok(Some(DryRunResult { layout, baseline }))
     }
 }
 
@@ -240,7 +236,7 @@ impl Work<'_> {
 struct Stages<'s, 'w, 'm> {
     work: &'s mut Work<'w>,
     model: &'s mut LazyModel<'m>,
-    examiner: &'s mut Examiner,
+    checker: &'s mut Checker,
 }
 
 impl Writers for Stages<'_, '_, '_> {
@@ -252,8 +248,8 @@ impl Writers for Stages<'_, '_, '_> {
     fn take_turn(&mut self, writer: Writer, budget: &Budget) -> Result<Turn> {
         match writer {
             _ if budget.is_spent() || self.work.open_to(writer).is_empty() => {}
-            Writer::Solver => self.work.ask_solver(self.model.seed, self.examiner, budget)?,
-            Writer::Model => self.work.ask_model(self.model, self.examiner, budget)?,
+            Writer::Solver => self.work.ask_solver(self.model.seed, self.checker, budget)?,
+            Writer::Model => self.work.ask_model(self.model, self.checker, budget)?,
         }
         Ok(Turn::FINISHED)
     }

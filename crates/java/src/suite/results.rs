@@ -11,7 +11,7 @@ use super::goal::Goal;
 use crate::analysis::syntax::NodeExt;
 use crate::generate::prompt::Content;
 use crate::generate::repair::Checked;
-use crate::mine::Placement;
+use crate::mine::RowSource;
 use crate::reason::Reason;
 use crate::{Context, Project, ReasonCode};
 
@@ -58,7 +58,7 @@ pub struct Suite {
     /// How each JVM of ours ended that crashed.
     crashes: Vec<String>,
     /// The prompt and the answer of each verified test.
-    examples: Vec<(String, Content, String, Placement, Trace)>,
+    examples: Vec<(String, Content, String, RowSource, Trace)>,
 }
 
 impl Suite {
@@ -75,8 +75,8 @@ impl Suite {
 
     /// The verified tests, as rows for training.
     pub fn rows(&self, prompter: &Prompter) -> Result<Vec<Row>> {
-        let rows = self.examples.iter().cloned().map(|(id, content, test, placement, trace)| {
-            Ok(Row { id, ..placement.apply(content.row(&test, prompter)?, trace) })
+        let rows = self.examples.iter().cloned().map(|(id, content, test, source, trace)| {
+            Ok(Row { id, ..source.apply(content.row(&test, prompter)?, trace) })
         });
         rows.collect()
     }
@@ -116,13 +116,14 @@ impl<'a> Findings<'a> {
         let (project, summary, report) = (self.project, self.table(), self.report());
         let example = |goal: &Goal| {
             let kept = goal.kept.as_ref().filter(|kept| kept.is_verified())?;
-            let (task, trace) = (&kept.proposal.aim.task, if goal.has_real_path { Trace::Real } else { Trace::Static });
+            let (task, trace) =
+                (&kept.proposal.spec.task, if goal.has_real_path { Trace::Real } else { Trace::Static });
             let id = format!("{}/{}", project.name(), task.target.id);
             Some((
                 id,
                 Content::of(project, task, context),
                 kept.class.test.clone(),
-                Placement::new(project, task),
+                RowSource::new(project, task),
                 trace,
             ))
         };
@@ -247,13 +248,13 @@ impl Goal {
 
     fn result(&self, project: &Project, model: &str) -> GeneratedTest {
         let shown = self.kept.as_ref().or(self.withdrawn.as_ref()).or(self.nearest());
-        let aim = shown.map(|shown| &shown.proposal.aim).or(self.aim.as_ref());
+        let spec = shown.map(|shown| &shown.proposal.spec).or(self.spec.as_ref());
         let nearest = || project.target(self.throw, project.nearest_paths(self.throw).first());
         let last_writer =
             if matches!(self.exhausted.last(), Some((Writer::Solver, _))) { Origin::Solver } else { Origin::Model };
         let (reason_code, reason) = self.reason().map(|Reason { code, text }| (code, text)).unzip();
         GeneratedTest {
-            target: aim.map_or_else(nearest, |aim| aim.task.target.clone()),
+            target: spec.map_or_else(nearest, |spec| spec.task.target.clone()),
             status: shown
                 .map_or(if self.was_answered { Status::Broken } else { Status::Skipped }, |shown| shown.status),
             origin: shown.map_or(last_writer, |shown| shown.proposal.origin),

@@ -9,13 +9,13 @@ use exlong_testgen::strategy::Writer;
 use exlong_testgen::{FileChange, LazyModel, Origin, Status};
 
 use super::Plan;
-use super::asking::TASK;
 use super::goal::{Goal, NO_ENTRY};
-use super::placing::{Guest, Layout};
-use crate::analysis::guard::Prospect;
-use crate::generate::model::{Asker, Attempt, Candidate, Form, Variation, promise};
+use super::model_stage::TASK;
+use super::placement::{Layout, NewTest};
+use crate::analysis::guard::Reachability;
+use crate::generate::model::{Asker, Attempt, Candidate, Form, Variation, rank};
 use crate::generate::prompt::Task;
-use crate::generate::repair::{Aim, Checked, Proposal};
+use crate::generate::repair::{Checked, Proposal, TestSpec};
 use crate::{Context, Project, ReasonCode};
 
 pub(super) fn write(
@@ -29,21 +29,21 @@ pub(super) fn write(
     for (key, goal) in goals.iter_mut().enumerate() {
         let nearest = || project.pool.install(|| project.nearest_paths(goal.throw)).into_iter().next();
         match plan.path.clone().or_else(nearest) {
-            Some(path) => {
-                open.push((key, goal.aim.insert(Arc::new(Aim::new(project, path, &plan.job.query, None)?)).clone()))
-            }
+            Some(path) => open
+                .push((key, goal.spec.insert(Arc::new(TestSpec::new(project, path, &plan.job.query, None)?)).clone())),
             None => goal.skipped = Some(ReasonCode::NoEntry.because(NO_ENTRY)),
         }
     }
-    let tasks: Vec<_> = open.iter().map(|(_, aim)| &aim.task).collect();
+    let tasks: Vec<_> = open.iter().map(|(_, spec)| &spec.task).collect();
     let best = best_attempts(project, &tasks, plan.context, model, budget)?;
-    for ((key, aim), attempt) in open.into_iter().zip(best) {
+    for ((key, spec), attempt) in open.into_iter().zip(best) {
         let goal = &mut goals[key];
         match attempt {
-            Some(Ok(Candidate { draft, has_fixture, class, prospect })) => {
-                let doubt = (prospect == Prospect::Misses).then_some(", and its values do not seem to reach the throw");
+            Some(Ok(Candidate { draft, has_fixture, class, reachability })) => {
+                let doubt =
+                    (reachability == Reachability::Misses).then_some(", and its values do not seem to reach the throw");
                 let fault = format!("has not been compiled or run{}", doubt.unwrap_or_default());
-                let proposal = Proposal { aim, origin: Origin::Model, draft, has_fixture };
+                let proposal = Proposal { spec, origin: Origin::Model, draft, has_fixture };
                 goal.kept = Some(Checked {
                     proposal,
                     class,
@@ -63,11 +63,11 @@ pub(super) fn write(
     }
     budget.fail_if_interrupted()?;
     let kept = goals.iter().enumerate().filter_map(|(key, goal)| Some((key, goal.kept.as_ref()?)));
-    let guests =
-        kept.filter(|_| plan.places).map(|(key, kept)| Guest { key, proposal: &kept.proposal, is_apart: false });
-    let seating = Layout::new(project, plan, None).seat(&guests.collect::<Vec<_>>())?;
-    seating.refused.iter().for_each(|(_, reason)| project.progress.notice(format!("a test {reason}")));
-    Ok(seating.close(goals))
+    let new_tests =
+        kept.filter(|_| plan.places).map(|(key, kept)| NewTest { key, proposal: &kept.proposal, is_apart: false });
+    let placement = Layout::new(project, plan, None).place(&new_tests.collect::<Vec<_>>())?;
+    placement.refused.iter().for_each(|(_, reason)| project.progress.notice(format!("a test {reason}")));
+    Ok(placement.close(goals))
 }
 
 /// For each task the model's most promising answer, judged by its literals alone; `None` if the time ran out first.
@@ -117,7 +117,7 @@ impl Author for Sampling<'_> {
 
     fn ask(&mut self, target: usize, round: usize) -> Result<Vec<(Form, Request)>> {
         let (task, best) = (self.tasks[target], &mut self.best[target]);
-        if matches!(best, Some(Ok(Candidate { prospect: Prospect::Reaches, .. }))) {
+        if matches!(best, Some(Ok(Candidate { reachability: Reachability::Reaches, .. }))) {
             return Ok(Vec::new());
         }
         let form = self.asker.form(self.project, task).map_err(|reason| *best = Some(Err((Status::Skipped, reason))));
@@ -131,9 +131,9 @@ impl Author for Sampling<'_> {
         let drawn = self.asker.attempts(self.project, self.tasks[target], &form, &outputs);
         for candidate in drawn.iter().flatten() {
             let words: Vec<_> = candidate.class.test.split_whitespace().collect();
-            self.project.progress.detail(format!("{:?}: {}", candidate.prospect, words.join(" ")));
+            self.project.progress.detail(format!("{:?}: {}", candidate.reachability, words.join(" ")));
         }
-        self.best[target] = self.best[target].take().into_iter().chain(drawn).min_by_key(promise);
+        self.best[target] = self.best[target].take().into_iter().chain(drawn).min_by_key(rank);
         Ok(Vec::new())
     }
 

@@ -7,10 +7,10 @@ use exlong_testgen::strategy::Writer;
 use exlong_testgen::{RunJournal, RunKey};
 
 use super::goal::{Entry, Goal};
-use super::{Plan, grounds};
+use super::{Plan, fingerprint};
 use crate::analysis::paths::Path;
 use crate::analysis::symbols::MethodId;
-use crate::generate::repair::{Aim, Checked, Examiner, Proposal};
+use crate::generate::repair::{Checked, Checker, Proposal, TestSpec};
 use crate::reason::Reason;
 use crate::verify::build::{Build, Module};
 use crate::verify::jvm::Defect;
@@ -26,24 +26,24 @@ pub(super) struct Work<'a> {
     pub build: &'a Build,
     pub module: usize,
     pub goals: &'a mut [Goal],
-    pub memory: &'a mut Option<Memory>,
+    pub earlier: &'a mut Option<EarlierRuns>,
     /// How each JVM of ours ended that crashed.
     pub crashes: &'a mut Vec<String>,
 }
 
 /// What earlier runs with the same settings have found.
-pub(super) struct Memory {
+pub(super) struct EarlierRuns {
     pub journal: RunJournal<Entry>,
     pub entries: Vec<Entry>,
-    /// The [`grounds`] of the module that is being worked on.
-    pub grounds: String,
+    /// The fingerprint of the module that is being worked on.
+    pub module_fingerprint: String,
 }
 
-impl Memory {
+impl EarlierRuns {
     pub fn open(project: &Project, plan: &Plan, key: &RunKey) -> Result<Self> {
         let subject = format!("suite 3 {:?} {:?} {:?}", project.root, plan.context, plan.job.query.framework);
         let (journal, entries) = RunJournal::open(key, &subject)?;
-        Ok(Self { journal, entries, grounds: String::new() })
+        Ok(Self { journal, entries, module_fingerprint: String::new() })
     }
 }
 
@@ -56,29 +56,29 @@ impl Work<'_> {
         (0..self.goals.len()).filter(|&goal| self.goals[goal].is_open_to(writer)).collect()
     }
 
-    /// The aim of a test in `package` that calls `entry`, which need not be the goal's own.
-    pub fn aim_through(&self, goal: usize, entry: MethodId, package: &str) -> Result<Arc<Aim>> {
-        let (project, Goal { throw, aim, .. }) = (self.project, &self.goals[goal]);
-        let own = aim.as_ref().filter(|aim| aim.task.path.entry() == entry);
-        if let Some(aim) = own.filter(|aim| aim.task.destination.package == package) {
-            return Ok(aim.clone());
+    /// The spec of a test in `package` that calls `entry`, which need not be the goal's own.
+    pub fn spec_through(&self, goal: usize, entry: MethodId, package: &str) -> Result<Arc<TestSpec>> {
+        let (project, Goal { throw, spec, .. }) = (self.project, &self.goals[goal]);
+        let own = spec.as_ref().filter(|spec| spec.task.path.entry() == entry);
+        if let Some(spec) = own.filter(|spec| spec.task.destination.package == package) {
+            return Ok(spec.clone());
         }
         let path = own
-            .map(|aim| aim.task.path.clone())
+            .map(|spec| spec.task.path.clone())
             .or_else(|| project.pool.install(|| project.path_between(entry, *throw)));
         let frames = vec![(entry, project.symbols[entry].line)];
-        self.aim_along(path.unwrap_or(Path { throw: *throw, frames, conditions: Vec::new() }), package)
+        self.spec_along(path.unwrap_or(Path { throw: *throw, frames, conditions: Vec::new() }), package)
     }
 
-    pub fn aim_along(&self, path: Path, package: &str) -> Result<Arc<Aim>> {
+    pub fn spec_along(&self, path: Path, package: &str) -> Result<Arc<TestSpec>> {
         let query = Query { package: Some(package.into()), ..self.plan.job.query.clone() };
-        Ok(Arc::new(Aim::new(self.project, path, &query, Some(self.module()))?))
+        Ok(Arc::new(TestSpec::new(self.project, path, &query, Some(self.module()))?))
     }
 
     /// Whether the goal now has its test, which is then on the disk.
     pub fn record(&mut self, goal: usize, checked: Checked) -> Result<bool> {
         let (project, goal) = (self.project, &mut self.goals[goal]);
-        let (throw, Proposal { aim, origin, draft, has_fixture }) = (project.throw_id(goal.throw), &checked.proposal);
+        let (throw, Proposal { spec, origin, draft, has_fixture }) = (project.throw_id(goal.throw), &checked.proposal);
         let fault = if checked.is_verified() { "is verified" } else { &checked.fault };
         project.progress.detail(format!("{throw}: a test from the {} {fault}\n{}", origin.name(), checked.class.test));
         if checked.verdict.as_ref().and_then(|verdict| verdict.defect.as_ref()).is_some_and(Defect::is_crash) {
@@ -88,9 +88,9 @@ impl Work<'_> {
             goal.attempts.push(checked);
             return Ok(false);
         }
-        if let Some(memory) = self.memory {
-            let entry = (aim.task.target.class.clone(), aim.task.target.signature.clone().unwrap_or_default());
-            let package = aim.task.destination.package.clone();
+        if let Some(earlier) = self.earlier {
+            let entry = (spec.task.target.class.clone(), spec.task.target.signature.clone().unwrap_or_default());
+            let package = spec.task.destination.package.clone();
             let found = Entry::Found {
                 throw,
                 entry,
@@ -99,7 +99,7 @@ impl Work<'_> {
                 draft: draft.clone(),
                 has_fixture: *has_fixture,
             };
-            memory.journal.append(&found)?;
+            earlier.journal.append(&found)?;
         }
         goal.kept = Some(checked);
         Ok(true)
@@ -109,33 +109,35 @@ impl Work<'_> {
         let goal = &mut self.goals[goal];
         goal.exhausted.push((writer, reason.clone()));
         // With no crash, a later run may get further.
-        let Some(Memory { journal, grounds, .. }) = self.memory.as_mut().filter(|_| self.crashes.is_empty()) else {
+        let Some(EarlierRuns { journal, module_fingerprint, .. }) =
+            self.earlier.as_mut().filter(|_| self.crashes.is_empty())
+        else {
             return Ok(());
         };
         journal.append(&Entry::GaveUp {
             throw: self.project.throw_id(goal.throw),
             writer,
             reason,
-            fingerprint: grounds.clone(),
+            fingerprint: module_fingerprint.clone(),
         })
     }
 
     /// Takes over what earlier runs found, checking each test again.
-    pub fn resume(&mut self, examiner: &mut Examiner, budget: &Budget) -> Result<()> {
-        if let Some(memory) = self.memory {
-            memory.grounds = grounds::of(self.project, &self.build.modules[self.module]);
+    pub fn resume(&mut self, checker: &mut Checker, budget: &Budget) -> Result<()> {
+        if let Some(earlier) = self.earlier {
+            earlier.module_fingerprint = fingerprint::of(self.project, &self.build.modules[self.module]);
         }
-        let (project, Some(memory)) = (self.project, &*self.memory) else { return Ok(()) };
+        let (project, Some(earlier)) = (self.project, &*self.earlier) else { return Ok(()) };
         let ids: Vec<_> = self.goals.iter().map(|goal| project.throw_id(goal.throw)).collect();
         let mut resumed = 0;
-        for entry in memory.entries.iter().rev().take_while(|_| !budget.is_spent()) {
+        for entry in earlier.entries.iter().rev().take_while(|_| !budget.is_spent()) {
             let (Entry::Found { throw, .. } | Entry::GaveUp { throw, .. }) = entry;
             let Some(goal) = ids.iter().position(|id| id == throw).filter(|&goal| self.goals[goal].is_open()) else {
                 continue;
             };
             match entry {
                 Entry::GaveUp { writer, reason, fingerprint, .. } => {
-                    if *fingerprint == memory.grounds && self.goals[goal].is_open_to(*writer) {
+                    if *fingerprint == earlier.module_fingerprint && self.goals[goal].is_open_to(*writer) {
                         self.goals[goal]
                             .exhausted
                             .push((*writer, reason.code.because(format!("{REMEMBERED}{}", reason.text))));
@@ -148,9 +150,9 @@ impl Work<'_> {
                     let Some(&entry) = methods.find(|&&method| symbols.signature(method) == *signature) else {
                         continue;
                     };
-                    let (aim, draft) = (self.aim_through(goal, entry, package)?, draft.clone());
+                    let (spec, draft) = (self.spec_through(goal, entry, package)?, draft.clone());
                     let checked =
-                        examiner.check(Proposal { aim, origin: *origin, draft, has_fixture: *has_fixture })?;
+                        checker.check(Proposal { spec, origin: *origin, draft, has_fixture: *has_fixture })?;
                     self.goals[goal].kept = checked.is_verified().then_some(checked).inspect(|_| resumed += 1);
                 }
             }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use crate::generate::model::Candidate;
 use crate::generate::model::scaffold::Scaffold;
 use crate::generate::prompt::Content;
-use crate::generate::repair::{Aim, Checked, Examiner, Proposal};
+use crate::generate::repair::{Checked, Checker, Proposal, TestSpec};
 use crate::generator::PURPOSE;
 use crate::suite::best_attempts;
 use crate::verify::build::Build;
@@ -38,7 +38,7 @@ pub struct Score {
 /// Some of the throws of a project, and a JVM to try tests for them.
 pub struct Sample<'a> {
     project: &'a Project,
-    examiner: Examiner,
+    checker: Checker,
     /// In a seeded order.
     throws: Vec<usize>,
 }
@@ -57,18 +57,14 @@ impl<'a> Sample<'a> {
         let mut throws: Vec<_> = (0..project.throws.len()).collect();
         throws.sort_by_key(|&throw| mix(0, throw as u64));
         throws.truncate(count);
-        Ok(Self {
-            project,
-            examiner: Examiner { jvm: Jvm::start(&main, &build, 0, budget)?, timeout: TIMEOUT },
-            throws,
-        })
+        Ok(Self { project, checker: Checker { jvm: Jvm::start(&main, &build, 0, budget)?, timeout: TIMEOUT }, throws })
     }
 
     /// From its nearest entry, if it has one.
-    fn aim(&self, throw: usize) -> Result<Option<Arc<Aim>>> {
+    fn spec(&self, throw: usize) -> Result<Option<Arc<TestSpec>>> {
         let (project, query) = (self.project, Query { framework: Some(Framework::Junit4), ..Query::default() });
         let path = project.pool.install(|| project.nearest_paths(throw)).into_iter().next();
-        path.map(|path| Aim::new(project, path, &query, None).map(Arc::new)).transpose()
+        path.map(|path| TestSpec::new(project, path, &query, None).map(Arc::new)).transpose()
     }
 
     /// A row for each throw that the search reaches.
@@ -76,14 +72,14 @@ impl<'a> Sample<'a> {
         let project = self.project;
         let name = project.root.file_name().unwrap_or_default().to_string_lossy();
         for throw in self.throws.clone() {
-            let Some(aim) = self.aim(throw)? else { continue };
-            let Ok(scaffold) = Scaffold::new(project, &aim.task, true) else { continue };
-            let instruction = Content::of(project, &aim.task, Context::Full).brief() + &scaffold.opening;
-            let Some((output, alternatives)) = search::lesson(&mut self.examiner.jvm, &scaffold, &instruction)? else {
+            let Some(spec) = self.spec(throw)? else { continue };
+            let Ok(scaffold) = Scaffold::new(project, &spec.task, true) else { continue };
+            let instruction = Content::of(project, &spec.task, Context::Full).brief() + &scaffold.opening;
+            let Some((output, alternatives)) = search::example(&mut self.checker.jvm, &scaffold, &instruction)? else {
                 continue;
             };
-            if self.check(&aim, scaffold.candidate(&output).map_err(Error::input)?)?.is_verified() {
-                let (id, project_name) = (format!("{name}/{}", aim.task.target.id), name.to_string());
+            if self.check(&spec, scaffold.candidate(&output).map_err(Error::input)?)?.is_verified() {
+                let (id, project_name) = (format!("{name}/{}", spec.task.target.id), name.to_string());
                 let row = Row { version: 1, id, project_name, instruction, output, ..Row::default() };
                 each(Row { pattern: Some(scaffold.pattern), alternatives, ..row })?;
             }
@@ -95,22 +91,22 @@ impl<'a> Sample<'a> {
     pub fn scores(&mut self, generator: &mut Generator, mut each: impl FnMut(Score) -> Result<()>) -> Result<()> {
         let (mut model, budget) = generator.session.start(PURPOSE, &RunOptions::default())?;
         for throw in self.throws.clone() {
-            let Some(aim) = self.aim(throw)? else {
+            let Some(spec) = self.spec(throw)? else {
                 let (target, reason) = (self.project.target(throw, None), "it has no entry".into());
                 each(Score { target, status: Status::Skipped, test: String::new(), reason })?;
                 continue;
             };
-            let best = best_attempts(self.project, &[&aim.task], generator.context, &mut model, &budget)?.remove(0);
+            let best = best_attempts(self.project, &[&spec.task], generator.context, &mut model, &budget)?.remove(0);
             let (status, test, reason) = match best.ok_or_else(Error::interrupted)? {
                 Err((status, reason)) => (status, String::new(), reason),
-                Ok(candidate) => self.check(&aim, candidate).map(|own| (own.status, own.class.test, own.fault))?,
+                Ok(candidate) => self.check(&spec, candidate).map(|own| (own.status, own.class.test, own.fault))?,
             };
-            each(Score { target: aim.task.target.clone(), status, test, reason })?;
+            each(Score { target: spec.task.target.clone(), status, test, reason })?;
         }
         Ok(())
     }
 
-    fn check(&mut self, aim: &Arc<Aim>, Candidate { draft, has_fixture, .. }: Candidate) -> Result<Checked> {
-        self.examiner.check(Proposal { aim: aim.clone(), origin: Origin::Model, draft, has_fixture })
+    fn check(&mut self, spec: &Arc<TestSpec>, Candidate { draft, has_fixture, .. }: Candidate) -> Result<Checked> {
+        self.checker.check(Proposal { spec: spec.clone(), origin: Origin::Model, draft, has_fixture })
     }
 }

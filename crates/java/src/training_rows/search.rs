@@ -20,7 +20,7 @@ const MARKS: &str = "fillings: ";
 
 /// The plainest filling that reaches the throw, and the others that were seen to.
 /// None unless a change of one choice can spoil it, since there is then nothing to learn.
-pub(super) fn lesson(jvm: &mut Jvm, scaffold: &Scaffold, prompt: &str) -> Result<Option<(String, Vec<String>)>> {
+pub(super) fn example(jvm: &mut Jvm, scaffold: &Scaffold, prompt: &str) -> Result<Option<(String, Vec<String>)>> {
     // An exception's message holds no value worth trying.
     let lines = scaffold.guard.lines().chain(prompt.lines().rev());
     let code = lines.filter(|line| !line.starts_with("throw ")).collect::<Vec<_>>().join("\n");

@@ -199,7 +199,7 @@ class Server:
                 advice.append(f"the new tests import code that starts only with {needs}; CI needs that too")
             advice += [f"{name} is not installed, so it has not seen the new tests" for name in self.style.absent]
         return {
-            "accounts": {file: report_of(final) for file, final in self.final_files.items()},
+            "summaries": {file: report_of(final) for file, final in self.final_files.items()},
             "conftest": conftest and {"path": conftest.as_posix(), "bytes": list(self.project.written[conftest])},
             "advice": advice,
         }

@@ -16,7 +16,7 @@ pub(super) struct Pass<'a> {
     pub branches: &'a Branches,
     pub parameters: &'a [f32],
     pub angles: &'a [f32],
-    /// With the lesson's key.
+    /// With the key of this pass.
     pub dropout: Option<(&'a Dropout, u64)>,
     pub tokens: usize,
 }

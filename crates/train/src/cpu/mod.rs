@@ -12,7 +12,7 @@ use exlong_engine::{Precision, memory};
 use exlong_kernels::{Buffer, Format, Layout, Output};
 
 use crate::examples::Example;
-use crate::learner::{Learner, Lesson, Setup, angles};
+use crate::learner::{Backprop, Learner, Setup, angles};
 use crate::parameters::Branches;
 use crate::random::Dropout;
 use frozen::{Frozen, Machine};
@@ -115,14 +115,14 @@ impl Learner for Kernels {
         Ok(())
     }
 
-    fn loss(&mut self, example: &Example, lesson: Option<Lesson>) -> Result<f64> {
+    fn loss(&mut self, example: &Example, backprop: Option<Backprop>) -> Result<f64> {
         let Self { machine, config, branches, layers, kept, .. } = self;
         let pass = Pass {
             config,
             branches,
             parameters: self.parameters.first(branches.parameters()),
             angles: &self.angles,
-            dropout: lesson.map(|lesson| (&self.dropout, lesson.dropout_key)),
+            dropout: backprop.map(|backprop| (&self.dropout, backprop.dropout_key)),
             tokens: example.tokens.len(),
         };
         let hidden = self.hidden.first(pass.tokens * config.hidden);
@@ -133,7 +133,7 @@ impl Learner for Kernels {
         let first_row = |number: usize| if number + 1 == layers.len() { example.labels[0].position } else { 0 };
         let places = kept.len();
         for (number, layer) in layers.iter().enumerate() {
-            let place = number.checked_sub(branches.first_layer).filter(|_| lesson.is_some());
+            let place = number.checked_sub(branches.first_layer).filter(|_| backprop.is_some());
             if let Some(place) = place {
                 self.inputs[place].first(hidden.len()).copy_from_slice(hidden);
             }
@@ -142,8 +142,8 @@ impl Learner for Kernels {
 
         let d_hidden = self.d_hidden.first(hidden.len());
         d_hidden.fill(0.0);
-        let loss = self.head.loss(pass, machine, example, lesson, hidden, (d_hidden, &mut self.spare));
-        for (place, input) in self.inputs.iter_mut().enumerate().rev().filter(|_| lesson.is_some()) {
+        let loss = self.head.loss(pass, machine, example, backprop, hidden, (d_hidden, &mut self.spare));
+        for (place, input) in self.inputs.iter_mut().enumerate().rev().filter(|_| backprop.is_some()) {
             let number = branches.first_layer + place;
             let (kept, input) = (&mut kept[place % places], input.first(hidden.len()));
             if places == 1 && number + 1 < layers.len() {
@@ -167,13 +167,13 @@ struct Head {
 }
 
 impl Head {
-    /// Only the labels' rows get logits, and with a lesson, a gradient.
+    /// Only the labels' rows get logits, and with backpropagation, a gradient.
     fn loss(
         &self,
         pass: Pass,
         machine: &mut Machine,
         example: &Example,
-        lesson: Option<Lesson>,
+        backprop: Option<Backprop>,
         hidden: &[f32],
         (d_hidden, [narrow, wide]): (&mut [f32], &mut [Buffer; 2]),
     ) -> f64 {
@@ -187,11 +187,11 @@ impl Head {
             self.frozen.forward(machine, normed, Output::Store, logits);
             for (label, logits) in labels.iter().zip(logits.chunks_exact_mut(vocab)) {
                 let (allowed, weight) =
-                    (label.allowed.as_ref().map(|mask| mask.words()), lesson.map(|lesson| lesson.weight));
+                    (label.allowed.as_ref().map(|mask| mask.words()), backprop.map(|backprop| backprop.weight));
                 loss +=
                     f64::from(machine.cpu.cross_entropy(logits, label.token as usize, allowed, weight.unwrap_or(0.0)));
             }
-            if lesson.is_some() {
+            if backprop.is_some() {
                 self.frozen.backward(machine, logits, normed);
                 for (row, d_normed) in rows.zip(normed.chunks_exact_mut(width)) {
                     machine.cpu.normalise_backward(norm, &hidden[row.clone()], d_normed, &mut d_hidden[row]);

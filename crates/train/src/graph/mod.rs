@@ -12,7 +12,7 @@ use exlong_engine::model::config::ModelConfig;
 use exlong_engine::model::weights::{Projection, TensorId};
 
 use crate::examples::Example;
-use crate::learner::{Learner, Lesson, Setup, angles};
+use crate::learner::{Backprop, Learner, Setup, angles};
 use crate::parameters::{Branch, Branches};
 use crate::random::Dropout;
 use frozen::Frozen;
@@ -106,8 +106,8 @@ impl Learner for Graph {
         Ok(())
     }
 
-    fn loss(&mut self, example: &Example, lesson: Option<Lesson>) -> Result<f64> {
-        self.run(example, lesson).map_err(failed)
+    fn loss(&mut self, example: &Example, backprop: Option<Backprop>) -> Result<f64> {
+        self.run(example, backprop).map_err(failed)
     }
 
     fn gradient(&mut self) -> Result<&[f32]> {
@@ -120,24 +120,24 @@ impl Learner for Graph {
 }
 
 impl Graph {
-    fn run(&mut self, example: &Example, lesson: Option<Lesson>) -> candle_core::Result<f64> {
+    fn run(&mut self, example: &Example, backprop: Option<Backprop>) -> candle_core::Result<f64> {
         let positions = self.positions(example.tokens.len())?;
         let mut hidden = self.embedding.index_select(&Tensor::new(&example.tokens[..], &self.device)?, 0)?;
         let mut trained = Vec::new();
         for number in 0..self.layers.len() {
             let input = Var::from_tensor(&hidden)?;
-            let output = self.layer(number, &positions, &input, lesson)?;
+            let output = self.layer(number, &positions, &input, backprop)?;
             hidden = output.detach();
-            if lesson.is_some() && number >= self.branches.first_layer {
+            if backprop.is_some() && number >= self.branches.first_layer {
                 trained.push((number, input, Some(output).filter(|_| !self.recomputes)));
             }
         }
         let hidden = Var::from_tensor(&hidden)?;
         let loss = self.head_loss(example, &hidden)?;
-        if let Some(Lesson { weight, .. }) = lesson {
+        if let Some(Backprop { weight, .. }) = backprop {
             let mut d_hidden = taken(&mut (&loss * f64::from(weight))?.backward()?, &hidden)?;
             while let Some((number, input, output)) = trained.pop() {
-                let output = output.map_or_else(|| self.layer(number, &positions, &input, lesson), Ok)?;
+                let output = output.map_or_else(|| self.layer(number, &positions, &input, backprop), Ok)?;
                 let mut gradients = (output * d_hidden)?.sum_all()?.backward()?;
                 d_hidden = taken(&mut gradients, &input)?;
                 for (branch, factors) in self.branches.all.iter().zip(&mut self.factors) {
@@ -169,7 +169,7 @@ impl Graph {
         number: usize,
         positions: &Positions,
         x: &Tensor,
-        lesson: Option<Lesson>,
+        backprop: Option<Backprop>,
     ) -> candle_core::Result<Tensor> {
         self.layers[number].forward(&self.config, positions, x, |projection, x| {
             let mut all = self.branches.all.iter().zip(&self.factors);
@@ -178,7 +178,7 @@ impl Graph {
             else {
                 return Ok(None);
             };
-            let start = lesson.and_then(|lesson| self.dropout.start(lesson.dropout_key, branch.a.start));
+            let start = backprop.and_then(|backprop| self.dropout.start(backprop.dropout_key, branch.a.start));
             let kept = match start.zip(self.dropout_table.as_ref()) {
                 Some((start, table)) => (x * table.narrow(0, start, x.elem_count())?.reshape(x.shape())?)?,
                 None => x.clone(),

@@ -46,13 +46,13 @@ pub(super) fn stages(shape: &Shape, layers: usize) -> Vec<Stage> {
 }
 
 /// A model on a card.
-pub(super) struct Resident {
+pub(super) struct DeviceModel {
     pub weights: DeviceWeights,
     pub scratch: Scratch,
     pub capacity: Capacity,
 }
 
-impl Resident {
+impl DeviceModel {
     pub fn cache(&self, layer: usize) -> Address {
         self.scratch.cache.address + (layer * self.capacity.blocks * block_bytes(&self.weights.config)) as u64
     }
@@ -61,7 +61,7 @@ impl Resident {
 /// One step on its way through the stages.
 pub(super) struct Pass<'a> {
     kernels: &'a Kernels,
-    model: &'a Resident,
+    model: &'a DeviceModel,
     shape: Shape,
     plan: Address,
     /// These three change at `Gather`.
@@ -73,7 +73,7 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(kernels: &'a Kernels, model: &'a Resident, shape: Shape, plan: Address) -> Self {
+    pub fn new(kernels: &'a Kernels, model: &'a DeviceModel, shape: Shape, plan: Address) -> Self {
         let (residual, attended) = (model.scratch.residual.address, model.scratch.attended.address);
         Self { kernels, model, shape, plan, rows: shape.rows, residual, attended, squares: 0 }
     }
@@ -83,7 +83,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn run(&mut self, stage: Stage) -> Result<()> {
-        let Resident { weights, scratch, capacity } = self.model;
+        let DeviceModel { weights, scratch, capacity } = self.model;
         let (kernels, config, shape) = (self.kernels, &weights.config, self.shape);
         match stage {
             Stage::CopyBlocks => kernels.launch(
@@ -169,7 +169,7 @@ impl<'a> Pass<'a> {
     }
 
     fn add_norm(&mut self, change: Address, norm: usize) -> Result<()> {
-        let Resident { weights, scratch, .. } = self.model;
+        let DeviceModel { weights, scratch, .. } = self.model;
         let (normed, config) = (scratch.normed.address, &weights.config);
         self.squares = 0;
         self.kernels.launch(
@@ -181,7 +181,7 @@ impl<'a> Pass<'a> {
 
     /// Adds a product to the residual, and applies the next norm.
     fn add_product(&mut self, id: MatrixId, input: Address, norm: usize) -> Result<()> {
-        let Resident { weights, scratch, .. } = self.model;
+        let DeviceModel { weights, scratch, .. } = self.model;
         if self.is_fused() {
             self.squares = scratch.squares.address;
             let ending = arguments![self.residual, scratch.normed.address, self.squares, weights.gains(norm)];
@@ -193,7 +193,7 @@ impl<'a> Pass<'a> {
     }
 
     fn qkv(&self, layer: usize) -> Result<()> {
-        let Resident { weights, scratch, .. } = self.model;
+        let DeviceModel { weights, scratch, .. } = self.model;
         let (matrix, input) = (weights.matrix(MatrixId::Qkv(layer)), scratch.normed.address);
         let ending = arguments![
             scratch.queries.address,
@@ -217,7 +217,7 @@ impl<'a> Pass<'a> {
     }
 
     fn attention(&self, layer: usize) -> Result<()> {
-        let Resident { weights: DeviceWeights { config, .. }, scratch, .. } = self.model;
+        let DeviceModel { weights: DeviceWeights { config, .. }, scratch, .. } = self.model;
         let (queries, cache, tables) =
             (scratch.queries.address, self.model.cache(layer), self.section(Section::Tables));
         let (partials, log_totals) = (scratch.partials.address, scratch.log_totals.address);
@@ -248,7 +248,7 @@ impl<'a> Pass<'a> {
     }
 
     fn gather(&mut self) -> Result<()> {
-        let Resident { weights: DeviceWeights { config, .. }, scratch, .. } = self.model;
+        let DeviceModel { weights: DeviceWeights { config, .. }, scratch, .. } = self.model;
         let kept = self.section(Section::Outputs);
         self.rows = self.shape.outputs;
         for (buffer, to, row_bytes) in [
@@ -262,7 +262,7 @@ impl<'a> Pass<'a> {
     }
 
     fn gate_up(&self, layer: usize) -> Result<()> {
-        let Resident { weights, scratch, .. } = self.model;
+        let DeviceModel { weights, scratch, .. } = self.model;
         let (matrix, input) = (weights.matrix(MatrixId::GateUp(layer)), scratch.normed.address);
         let (activated, ffn) = (scratch.activated.address, weights.config.ffn);
         if self.is_fused() {
@@ -275,7 +275,7 @@ impl<'a> Pass<'a> {
     }
 
     fn head(&self) -> Result<()> {
-        let Resident { weights, scratch, .. } = self.model;
+        let DeviceModel { weights, scratch, .. } = self.model;
         let (matrix, input, logits) = (weights.matrix(MatrixId::Head), scratch.normed.address, scratch.logits.address);
         if self.is_fused() {
             let choices = [Kernel::ProductLogits8, Kernel::ProductLogits16];

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use exlong_base::{Progress, Result};
 
 use super::driver::{Address, Buffer, Graph, Pinned};
-use super::forward::{Pass, Resident};
+use super::forward::{DeviceModel, Pass};
 use super::kernels::Kernels;
 use super::memory::{Capacity, Scratch};
 use super::plan::{NONE, PARTIALS_PER_ROW, Planner, SPLIT_QUERIES, Shape};
@@ -27,7 +27,7 @@ struct History {
 
 pub(super) struct Runner {
     shapes: HashMap<Shape, History>,
-    pub model: Resident,
+    pub model: DeviceModel,
     planner: Planner,
     plan: Buffer,
     outgoing: Pinned,
@@ -47,7 +47,7 @@ impl Runner {
         };
         Ok(Self {
             shapes: HashMap::new(),
-            model: Resident { weights, scratch, capacity },
+            model: DeviceModel { weights, scratch, capacity },
             planner,
             plan: gpu.allocate(4 * FIRST_PLAN_WORDS)?,
             outgoing: gpu.allocate_pinned(FIRST_PLAN_WORDS)?,

@@ -14,9 +14,9 @@ use crate::engine::{Guide, Next, Request, Statistics};
 use crate::model::TokenId;
 
 /// Masks, forces and stops by a hash of all that it has been told, so a lost or repeated call changes the text.
-struct Whimsical(u64);
+struct HashedGuide(u64);
 
-impl Guide for Whimsical {
+impl Guide for HashedGuide {
     fn advance(&mut self, added: &[TokenId]) -> Next {
         self.0 = added.iter().fold(mix(self.0, 99), |hash, &token| mix(hash, token.into()));
         let mut random = Random(self.0);
@@ -42,7 +42,7 @@ struct Case {
 impl Case {
     fn request(&self, techniques: Techniques) -> Request {
         let mut request = Request::new(&*self.id, self.prompt.clone(), &Decoding { techniques, ..self.decoding });
-        request.guides = self.guides.iter().map(|&seed| Box::new(Whimsical(seed)) as _).collect();
+        request.guides = self.guides.iter().map(|&seed| Box::new(HashedGuide(seed)) as _).collect();
         request
     }
 
@@ -54,7 +54,7 @@ impl Case {
     fn expected_sample(&self, sample: usize, context: usize) -> (Vec<TokenId>, Finish) {
         let (start, mut tokens) = (self.prompt.len(), self.prompt.clone());
         let end = context.min(start + self.decoding.max_new_tokens);
-        let mut guide = self.guides.get(sample).map(|&seed| Whimsical(seed));
+        let mut guide = self.guides.get(sample).map(|&seed| HashedGuide(seed));
         let mut told = start;
         let finish = loop {
             let next = guide.as_mut().map_or(Next::Free, |guide| guide.advance(&tokens[told..]));

@@ -59,7 +59,7 @@ impl Flow<'_> {
 
     fn apply(&mut self, summary: &Summary, substitution: &Substitution) {
         self.blind_calls += usize::from(summary.may_fail);
-        if !self.is_rehearsal {
+        if !self.is_dry_run {
             summary
                 .throws
                 .iter()

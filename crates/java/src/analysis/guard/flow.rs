@@ -29,7 +29,7 @@ pub(super) struct Flow<'a> {
     pub exits: Vec<Exit>,
     pub sites: Vec<Site>,
     /// A loop's body is being run only to see what it changes.
-    pub is_rehearsal: bool,
+    pub is_dry_run: bool,
     /// How many calls of code that we cannot see have been passed.
     pub blind_calls: usize,
     method: MethodId,
@@ -48,7 +48,7 @@ pub(super) fn analyse(symbols: &Symbols, analyses: &Analyses, method: MethodId, 
         state: State { is_live: true, locals, ..State::default() },
         exits: Vec::new(),
         sites: Vec::new(),
-        is_rehearsal: false,
+        is_dry_run: false,
         blind_calls: 0,
         method,
         caught: Vec::new(),
@@ -99,8 +99,8 @@ impl Flow<'_> {
 
     /// Goes on where `test` holds, and gives the state where it does not.
     pub fn split(&mut self, test: &Expr) -> State {
-        // A rehearsal must see every branch that a later iteration might take.
-        let test = if self.is_rehearsal { self.unknown(&Type::BOOLEAN) } else { test.clone() };
+        // A dry run must see every branch that a later iteration might take.
+        let test = if self.is_dry_run { self.unknown(&Type::BOOLEAN) } else { test.clone() };
         let mut otherwise = self.state.clone();
         otherwise.assume(&test.not());
         self.state.assume(&test);
@@ -108,7 +108,7 @@ impl Flow<'_> {
     }
 
     pub fn record(&mut self, at: Position, call: Option<(Call, Vec<Expr>)>) {
-        if self.state.is_live && !self.is_rehearsal {
+        if self.state.is_live && !self.is_dry_run {
             let (reach, heap) = (self.state.reach.clone(), self.state.heap.clone());
             self.sites.push(Site { at, call, caught: self.caught.clone(), reach, loops: Vec::new(), heap });
         }

@@ -92,18 +92,18 @@ impl Flow<'_> {
         if !matches!(test.operands[0].op, Op::Local(local) if local == counter) {
             return None;
         }
-        let limit = self.rehearse(|flow| flow.value(&test.operands[1])).0;
+        let limit = self.dry_run(|flow| flow.value(&test.operands[1])).0;
         let range =
             Expr::new(Op::Range { closed: operator == Operator::LessOrEqual }, vec![start, limit], Type::INT.array());
         (range.operands[1].ty == Type::INT && !range.has_unknown).then_some(range)
     }
 
     /// Runs code and then undoes it, giving its result and the states in which it ended.
-    fn rehearse<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> (T, Vec<State>) {
+    fn dry_run<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> (T, Vec<State>) {
         let (before, mark) = (self.state.clone(), self.exits.len());
-        let was_rehearsal = std::mem::replace(&mut self.is_rehearsal, true);
+        let was_dry_run = std::mem::replace(&mut self.is_dry_run, true);
         let result = run(self);
-        self.is_rehearsal = was_rehearsal;
+        self.is_dry_run = was_dry_run;
         let ends = self.exits.drain(mark..).filter(|exit| !matches!(exit.jump, Jump::Throw(_))).map(|exit| exit.state);
         (result, ends.chain([std::mem::replace(&mut self.state, before)]).collect())
     }
@@ -118,13 +118,13 @@ impl Flow<'_> {
             flow.state = start;
             repetition.between.iter().for_each(|code| drop(flow.value(code)));
         };
-        for end in self.rehearse(once).1 {
+        for end in self.dry_run(once).1 {
             self.forget_changes(&end.heap);
         }
     }
 
     fn iterate(&mut self, repetition: &Repetition, enters: &Expr, domain: Option<(LocalId, Expr)>, is_endless: bool) {
-        if self.is_rehearsal || !self.state.is_live {
+        if self.is_dry_run || !self.state.is_live {
             return;
         }
         let (before, mark, first_site) = (self.state.clone(), self.exits.len(), self.sites.len());

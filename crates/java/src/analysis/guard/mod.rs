@@ -9,16 +9,16 @@ mod library;
 mod localize;
 mod loops;
 mod print;
+mod reachability;
 mod simplify;
 mod state;
-mod trial;
 mod values;
 
 pub(crate) use localize::localize;
 pub(crate) use print::{print_guard, string_literal, type_name};
+pub(crate) use reachability::Reachability;
 pub(crate) use simplify::simplify;
 pub(crate) use state::Heap;
-pub(crate) use trial::Prospect;
 
 use super::code::{Body, Call, Expr, Op, Operator};
 use super::symbols::{MethodId, Symbols, Type};

@@ -1,7 +1,7 @@
 //! Puts test methods into a class as its authors would have, and changes nothing that is there.
 
+mod code_style;
 mod formatted;
-mod habits;
 mod imports;
 mod limit;
 mod method;
@@ -17,8 +17,8 @@ use tree_sitter::Node;
 use crate::analysis::source::{Import, SourceFile};
 use crate::analysis::syntax::NodeExt;
 use crate::analysis::text::Edit;
+pub(crate) use code_style::CodeStyle;
 pub(crate) use formatted::{method_ranges, with_new_lines_formatted};
-pub(crate) use habits::Habits;
 pub(crate) use limit::LineLimit;
 pub(crate) use method::ParsedMethod;
 
@@ -73,7 +73,7 @@ pub(crate) fn insert(
     file: &SourceFile,
     class: &str,
     drafts: &[&Draft],
-    habits: &Habits,
+    code_style: &CodeStyle,
     is_inherited: impl Fn(&str) -> bool,
 ) -> Result<Insertion, String> {
     let (syntax, class) = (&file.syntax, top_level_class(file, class).ok_or("the test file has no class")?);
@@ -81,7 +81,7 @@ pub(crate) fn insert(
         class.members().into_iter().map(|member| syntax.field_text(member, "name").to_owned()).collect();
     let mut imports = imports::Merger::new(file, |name| taken.contains(name) || is_inherited(name));
     let qualified: Vec<_> = drafts.iter().map(|draft| imports.admit(draft)).collect::<Result<_, _>>()?;
-    let mut edits = imports.edits(habits.has_static_imports_last);
+    let mut edits = imports.edits(code_style.has_static_imports_last);
 
     let mut methods = Vec::new();
     for method in qualified {
@@ -91,7 +91,7 @@ pub(crate) fn insert(
         let name = names.find(|name| !is_inherited(name) && taken.insert(name.clone())).unwrap_or_default();
         methods.push((name.clone(), method.renamed(&name)));
     }
-    let block: Vec<_> = methods.iter().map(|(_, method)| habits.laid_out(method)).collect();
+    let block: Vec<_> = methods.iter().map(|(_, method)| code_style.laid_out(method)).collect();
     edits.extend((!block.is_empty()).then(|| at_end_of(class, &syntax.text, &block.join("\n\n"))));
     Ok(Insertion { edits, methods })
 }

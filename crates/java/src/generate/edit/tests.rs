@@ -10,7 +10,7 @@ fn draft(date: &str) -> Draft {
 
 fn with(text: &str, drafts: &[&Draft]) -> String {
     let file = SourceFile::parse(String::new(), text.into()).unwrap();
-    let insertion = insert(&file, "T", drafts, &Habits::of([&file]), |name| name == "fails2").unwrap();
+    let insertion = insert(&file, "T", drafts, &CodeStyle::of([&file]), |name| name == "fails2").unwrap();
     assert!(insertion.edits.iter().all(|edit| edit.range.is_empty()), "nothing that was there may change");
     edited(text, &insertion.edits)
 }
@@ -35,9 +35,9 @@ fn fills_an_empty_class_on_one_line() {
 #[test]
 fn static_imports_come_last_where_the_neighbours_have_them_so() {
     let parsed = |text: &str| SourceFile::parse(String::new(), text.into()).unwrap();
-    let habits = Habits::of([&parsed("import a.A;\nimport static b.B.c;\nclass Old {}")]);
+    let code_style = CodeStyle::of([&parsed("import a.A;\nimport static b.B.c;\nclass Old {}")]);
     let text = "package p;\n\nclass T {\n}";
-    let insertion = insert(&parsed(text), "T", &[&draft("x.Date")], &habits, |_| false).unwrap();
+    let insertion = insert(&parsed(text), "T", &[&draft("x.Date")], &code_style, |_| false).unwrap();
     let after = edited(text, &insertion.edits);
     assert!(after.contains("import x.Date;\n\nimport static j.Assert.assertThrows;\n\nclass T"), "{after}");
 }
@@ -69,7 +69,7 @@ fn a_text_block_keeps_its_value() {
     let file = SourceFile::parse(String::new(), "class T {\n  T() {}\n}".into()).unwrap();
     let method = "void t() {\n    f(\"\"\"\n        a\n            b\n        \"\"\");\n}";
     let expected = "  void t() {\n    f(\"\"\"\n          a\n              b\n          \"\"\");\n  }";
-    assert_eq!(Habits::of([&file]).laid_out(method), expected);
+    assert_eq!(CodeStyle::of([&file]).laid_out(method), expected);
 }
 
 #[test]

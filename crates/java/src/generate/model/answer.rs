@@ -2,8 +2,8 @@
 
 use super::class::draft;
 use super::names::Names;
-use super::{Candidate, bind_last_method, prospect};
-use crate::analysis::guard::Prospect;
+use super::{Candidate, bind_last_method, reachability};
+use crate::analysis::guard::Reachability;
 use crate::analysis::source::SourceFile;
 use crate::analysis::syntax::{NodeExt, dedented};
 use crate::analysis::testing::Destination;
@@ -26,8 +26,8 @@ pub(crate) fn candidate_from_answer(project: &Project, task: &Task, answer: &str
         let draft = draft(&names, &test)?;
         let class = destination.standalone(&draft, true)?;
         let body = bind_last_method(project, class.source.clone());
-        let prospect = body.map_or(Prospect::Misses, |body| prospect(project, task, &body));
-        Ok(Candidate { draft, has_fixture: true, class, prospect })
+        let reachability = body.map_or(Reachability::Misses, |body| reachability(project, task, &body));
+        Ok(Candidate { draft, has_fixture: true, class, reachability })
     })
 }
 

@@ -140,7 +140,7 @@ impl Asker {
         };
         let mut attempts: Vec<Attempt> =
             attempts.into_iter().map(|attempt| attempt.map_err(|reason| (Status::Broken, reason))).collect();
-        attempts.sort_by_key(promise);
+        attempts.sort_by_key(rank);
         attempts
     }
 }
@@ -161,6 +161,6 @@ impl Drop for Shown {
 }
 
 /// Less is better.
-pub(crate) fn promise(attempt: &Attempt) -> impl Ord + use<> {
-    attempt.as_ref().map(|candidate| candidate.prospect).map_err(drop)
+pub(crate) fn rank(attempt: &Attempt) -> impl Ord + use<> {
+    attempt.as_ref().map(|candidate| candidate.reachability).map_err(drop)
 }

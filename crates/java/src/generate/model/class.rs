@@ -5,7 +5,7 @@ use crate::analysis::source::SourceFile;
 use crate::analysis::syntax::{NodeExt, Syntax};
 use crate::analysis::testing::Destination;
 use crate::analysis::text::edited;
-use crate::generate::edit::{Draft, Habits, ParsedMethod, insert};
+use crate::generate::edit::{CodeStyle, Draft, ParsedMethod, insert};
 
 /// `method`, with the imports that it needs.
 pub(super) fn draft(names: &Names, method: &str) -> Result<Draft, String> {
@@ -26,7 +26,7 @@ impl Destination {
     pub fn standalone(&self, draft: &Draft, has_fixture: bool) -> Result<Standalone, String> {
         let context = if has_fixture { &self.context } else { &self.bare_context };
         let file = SourceFile::parse(String::new(), context.clone())?;
-        let mut insertion = insert(&file, &self.name, &[draft], &Habits::of([&file]), |_| false)?;
+        let mut insertion = insert(&file, &self.name, &[draft], &CodeStyle::of([&file]), |_| false)?;
         let source = renamed(&Syntax::parse(edited(context, &insertion.edits))?, &self.name, &self.free_name) + "\n";
         let (name, test) = insertion.methods.remove(0);
         Ok(Standalone { name, test, source })

@@ -3,9 +3,9 @@
 mod answer;
 mod ask;
 mod class;
+mod factories;
 mod hints;
 mod jdk_values;
-mod makers;
 pub(crate) mod names;
 pub(crate) mod scaffold;
 #[cfg(test)]
@@ -16,10 +16,10 @@ use super::edit::Draft;
 use super::prompt::Task;
 use crate::Project;
 use crate::analysis::code::{Body, bind_test};
-use crate::analysis::guard::Prospect;
+use crate::analysis::guard::Reachability;
 use crate::analysis::source::SourceFile;
 use crate::analysis::syntax::NodeExt;
-pub(crate) use ask::{Asker, Attempt, Form, Variation, promise};
+pub(crate) use ask::{Asker, Attempt, Form, Variation, rank};
 pub(crate) use class::Standalone;
 
 /// A test, ready to print.
@@ -29,7 +29,7 @@ pub(crate) struct Candidate {
     pub has_fixture: bool,
     pub class: Standalone,
     /// What its literals say about reaching the throw.
-    pub prospect: Prospect,
+    pub reachability: Reachability,
 }
 
 /// The draft, with the imports that the project's files suggest for the names that lack one.
@@ -47,6 +47,6 @@ fn bind_last_method(project: &Project, source: String) -> Option<Body> {
     Some(bind_test(&project.symbols, &project.constants, (&file, None), class.members().pop()?))
 }
 
-fn prospect(project: &Project, task: &Task, test: &Body) -> Prospect {
-    project.analyses.prospect(&project.symbols, test, task.path.entry(), &task.path.conditions)
+fn reachability(project: &Project, task: &Task, test: &Body) -> Reachability {
+    project.analyses.reachability(&project.symbols, test, task.path.entry(), &task.path.conditions)
 }

@@ -6,9 +6,9 @@ use super::class::draft;
 use super::hints::Hints;
 use super::names::Names;
 use super::values::{Bindings, DEEPEST, Form, Values, any_of, limited};
-use super::{Candidate, bind_last_method, prospect};
+use super::{Candidate, bind_last_method, reachability};
 use crate::analysis::code::{Expr, Op};
-use crate::analysis::guard::Prospect;
+use crate::analysis::guard::Reachability;
 use crate::analysis::query::is_identifier;
 use crate::analysis::source::SourceFile;
 use crate::analysis::symbols::{CONSTRUCTOR, ClassKind, MethodId, Type};
@@ -275,8 +275,9 @@ impl Scaffold<'_> {
             false => format!(" throws {}", destination.shadows.of_java_lang("Exception")),
         };
         let test = format!("@Test{annotation}\npublic void {name}(){throws} {{{statements}\n}}");
-        let prospect = trial.map_or(Prospect::Misses, |body| project.pool.install(|| prospect(project, task, &body)));
+        let reachability =
+            trial.map_or(Reachability::Misses, |body| project.pool.install(|| reachability(project, task, &body)));
         let draft = destination.shadows.avoided_by(draft(names, &test)?);
-        Ok(Candidate { class: class(&draft)?, draft, has_fixture: false, prospect })
+        Ok(Candidate { class: class(&draft)?, draft, has_fixture: false, reachability })
     }
 }

@@ -2,7 +2,7 @@ use exlong_base::Progress;
 
 use super::Candidate;
 use super::answer::candidate_from_answer;
-use crate::analysis::guard::Prospect;
+use crate::analysis::guard::Reachability;
 use crate::generate::model::scaffold::Scaffold;
 use crate::generate::prompt::Task;
 use crate::{Framework, Project, Query};
@@ -92,12 +92,12 @@ fn an_answer_without_a_whole_test_says_so() {
 fn literals_decide_the_guard_through_constructors_set_up_calls_and_earlier_throws() {
     let (_folder, project) = bank();
     for (exception, set_up, arguments, expected) in [
-        ("ArithmeticException", "new Account(5);", "6, \"a\"", Prospect::Reaches),
-        ("ArithmeticException", "new Account(5);", "5, \"a\"", Prospect::Misses),
-        ("ArithmeticException", "new Account(5);", "6, \" \"", Prospect::Misses),
-        ("ArithmeticException", "new Account(-1);", "6, \"a\"", Prospect::Misses),
-        ("IllegalStateException", "new Account(5);", "1, \"a\"", Prospect::Misses),
-        ("IllegalStateException", "new Account(5);\n    account.close();", "1, \"a\"", Prospect::Reaches),
+        ("ArithmeticException", "new Account(5);", "6, \"a\"", Reachability::Reaches),
+        ("ArithmeticException", "new Account(5);", "5, \"a\"", Reachability::Misses),
+        ("ArithmeticException", "new Account(5);", "6, \" \"", Reachability::Misses),
+        ("ArithmeticException", "new Account(-1);", "6, \"a\"", Reachability::Misses),
+        ("IllegalStateException", "new Account(5);", "1, \"a\"", Reachability::Misses),
+        ("IllegalStateException", "new Account(5);\n    account.close();", "1, \"a\"", Reachability::Reaches),
     ] {
         let task = Task::picked(&project, &Query::new("take", exception)).unwrap();
         // With no guard shown, a sample has no comments.
@@ -109,7 +109,7 @@ fn literals_decide_the_guard_through_constructors_set_up_calls_and_earlier_throw
         );
         let pattern = regex_automata::hybrid::regex::Regex::new(&format!("^(?:{})$", scaffold.pattern)).unwrap();
         assert!(pattern.is_match(&mut pattern.create_cache(), &sample), "{sample}");
-        assert_eq!(scaffold.candidate(&sample).unwrap().prospect, expected, "{sample}");
+        assert_eq!(scaffold.candidate(&sample).unwrap().reachability, expected, "{sample}");
     }
 }
 

@@ -17,19 +17,19 @@ const LEAST_LIKENESS: f64 = 0.85;
 
 /// The likeliest first.
 pub(crate) fn mechanical_fixes(project: &Project, failed: &Checked) -> Vec<Proposal> {
-    let (Proposal { aim, draft, .. }, Some(verdict)) = (&failed.proposal, &failed.verdict) else {
+    let (Proposal { spec, draft, .. }, Some(verdict)) = (&failed.proposal, &failed.verdict) else {
         return Vec::new();
     };
     let drafts: Vec<_> = match (&verdict.defect, &verdict.thrown) {
         (Some(Defect::DoesNotCompile(errors)), _) => {
-            let mended = project.pool.install(|| mended(project, &aim.task, draft, errors));
+            let mended = project.pool.install(|| mended(project, &spec.task, draft, errors));
             // The error may be in an assertion, which we can write ourselves.
-            let readings = super::Parts::around_calls(draft, &aim.callee, &aim.task.target.exception);
-            let rephrased = readings.first().and_then(|parts| with_imports(project, &aim.task, &aim.phrase(parts)));
+            let readings = super::Parts::around_calls(draft, &spec.callee, &spec.task.target.exception);
+            let rephrased = readings.first().and_then(|parts| with_imports(project, &spec.task, &spec.phrase(parts)));
             mended.into_iter().chain(rephrased).collect()
         }
         // The values are right, so only the assertion is wrong: its type, its message or its place.
-        (Some(_), Some(thrown)) => failed.readings(thrown).iter().map(|parts| aim.phrase(parts)).collect(),
+        (Some(_), Some(thrown)) => failed.readings(thrown).iter().map(|parts| spec.phrase(parts)).collect(),
         _ => Vec::new(),
     };
     let changed = drafts.into_iter().filter(|fixed| fixed != draft);

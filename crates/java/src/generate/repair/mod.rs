@@ -1,9 +1,9 @@
 //! From a draft to a verdict: checking it, mending it by rule, and tidying it once it is verified.
 
-mod aim;
 mod fixes;
 mod parts;
 mod polish;
+mod spec;
 mod years;
 
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use super::edit::Draft;
 use super::model::Standalone;
 use crate::ReasonCode;
 use crate::verify::jvm::{Defect, Jvm, Trial, Verdict};
-pub(crate) use aim::Aim;
 pub(crate) use fixes::mechanical_fixes;
 pub(crate) use parts::Parts;
+pub(crate) use spec::TestSpec;
 
 const REFLECTION: [&str; 5] =
     [".setAccessible(", ".getDeclaredField", ".getDeclaredMethod", ".getDeclaredConstructor", "Unsafe.class"];
@@ -28,7 +28,7 @@ const MOST_ERRORS: usize = 3;
 /// A test for a throw, and who wrote it.
 #[derive(Clone)]
 pub(crate) struct Proposal {
-    pub aim: Arc<Aim>,
+    pub spec: Arc<TestSpec>,
     pub origin: Origin,
     pub draft: Draft,
     /// It may use the fields and helpers of its test class.
@@ -82,19 +82,19 @@ impl Checked {
     }
 }
 
-pub(crate) struct Examiner {
+pub(crate) struct Checker {
     pub jvm: Jvm,
     pub timeout: Duration,
 }
 
-impl Examiner {
+impl Checker {
     /// A test that holds only in the present year gets a second chance, with its years counted from the clock.
     pub fn check(&mut self, proposal: Proposal) -> Result<Checked> {
         let checked = self.check_as_written(proposal)?;
         if let Some(Verdict { defect: Some(Defect::Dated { year, .. }), .. }) = &checked.verdict
             && let Some(draft) = years::made_relative(&checked.proposal.draft, *year)
         {
-            let draft = checked.proposal.aim.task.destination.shadows.avoided_by(draft);
+            let draft = checked.proposal.spec.task.destination.shadows.avoided_by(draft);
             let relative = self.check_as_written(Proposal { draft, ..checked.proposal.clone() })?;
             return Ok(if relative.is_verified() { relative } else { checked });
         }
@@ -102,7 +102,7 @@ impl Examiner {
     }
 
     fn check_as_written(&mut self, proposal: Proposal) -> Result<Checked> {
-        let task = &proposal.aim.task;
+        let task = &proposal.spec.task;
         let refused = |class, fault| {
             Ok(Checked {
                 proposal: proposal.clone(),

@@ -2,7 +2,7 @@
 
 use exlong_base::Result;
 
-use super::{Checked, Examiner, Parts, Proposal};
+use super::{Checked, Checker, Parts, Proposal};
 use crate::analysis::guard::string_literal;
 use crate::analysis::source::Import;
 use crate::verify::jvm::Thrown;
@@ -10,10 +10,10 @@ use crate::verify::jvm::Thrown;
 /// Each costs a check, and a set-up longer than this is rarely mere clutter.
 const MOST_REMOVALS: usize = 8;
 
-impl Examiner {
+impl Checker {
     pub fn check_and_polish(&mut self, proposal: Proposal) -> Result<Checked> {
         let first = self.check(proposal)?;
-        let Proposal { aim, draft, .. } = &first.proposal;
+        let Proposal { spec, draft, .. } = &first.proposal;
         let thrown = first.verdict.as_ref().and_then(|verdict| verdict.thrown.as_ref());
         let Some(thrown) = thrown.filter(|_| first.is_verified()) else { return Ok(first) };
         // Our phrasing must not check less than the model's did.
@@ -22,7 +22,7 @@ impl Examiner {
         readings.retain(|parts| !is_message_lost(parts) && !draft.method.contains("Cause("));
 
         let mut verified = |parts: &Parts, has_fixture: bool| {
-            let proposal = Proposal { draft: aim.phrase(parts), has_fixture, ..first.proposal.clone() };
+            let proposal = Proposal { draft: spec.phrase(parts), has_fixture, ..first.proposal.clone() };
             let is_same = (&proposal.draft, has_fixture) == (draft, first.proposal.has_fixture);
             let checked = if is_same { Ok(first.clone()) } else { self.check(proposal) };
             checked.map(|checked| checked.is_verified().then_some(checked))
@@ -54,15 +54,15 @@ impl Checked {
     /// The test, cut after each call of the entry and asserting what the target was seen to throw.
     pub(super) fn readings(&self, thrown: &Thrown) -> Vec<Parts> {
         const MOST_READINGS: usize = 3;
-        let Proposal { aim, draft, .. } = &self.proposal;
+        let Proposal { spec, draft, .. } = &self.proposal;
         let (top_level, nested) = thrown.class.split_at(thrown.class.find('$').unwrap_or(thrown.class.len()));
         let import = Import::single(top_level, false);
         let exception = format!("{}{}", import.simple_name(), nested.replace('$', "."));
-        let mut readings = Parts::around_calls(draft, &aim.callee, &exception);
+        let mut readings = Parts::around_calls(draft, &spec.callee, &exception);
         readings.truncate(MOST_READINGS);
         for parts in &mut readings {
             parts.message =
-                thrown.message.as_ref().filter(|own| aim.constants.contains(own)).map(|own| string_literal(own));
+                thrown.message.as_ref().filter(|own| spec.constants.contains(own)).map(|own| string_literal(own));
             parts.imports.retain(|other| !other.names(import.simple_name()));
             parts.imports.push(import.clone());
         }

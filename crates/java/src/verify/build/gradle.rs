@@ -5,36 +5,36 @@ use std::process::Command;
 use exlong_base::{Error, Result};
 use exlong_testgen::contain::unpack;
 
-use super::answer::Described;
-use super::tool::{Ended, JVM_OPTIONS, Question, REQUEST, does_not_build};
+use super::description::Described;
+use super::tool::{BuildQuery, Ended, JVM_OPTIONS, REQUEST, does_not_build};
 use super::{Module, Report};
 
 const DESCRIBE: (&str, &str) = ("describe.gradle", include_str!("../../../jvm/worker/gradle/describe.gradle"));
 const VERIFY: (&str, &str) = ("verify.gradle", include_str!("../../../jvm/worker/gradle/verify.gradle"));
 
 /// Builds the project where the tool starts, those below it, and those that they need.
-pub(super) fn ask(question: &Question) -> Result<Vec<Module>> {
-    let ended = run(question, DESCRIBE, |command| {
-        command.args(["--quiet", "exlongGenDescribe"]).env("EXLONG_GEN_ANSWER", question.desk);
+pub(super) fn ask(query: &BuildQuery) -> Result<Vec<Module>> {
+    let ended = run(query, DESCRIBE, |command| {
+        command.args(["--quiet", "exlongGenDescribe"]).env("EXLONG_GEN_ANSWER", query.desk);
     })?;
-    if ended.succeeded { read(question) } else { Err(failed(&ended.output)) }
+    if ended.succeeded { read(query) } else { Err(failed(&ended.output)) }
 }
 
 /// Runs tests and checks, as the request on the desk says.
-pub(super) fn verify(question: &Question) -> Result<Report> {
-    let file = question.desk.join("answer.json");
-    let ended = run(question, VERIFY, |command| {
+pub(super) fn verify(query: &BuildQuery) -> Result<Report> {
+    let file = query.desk.join("answer.json");
+    let ended = run(query, VERIFY, |command| {
         // With one worker, what is printed during a task is that task's.
         command.args(["--continue", "--max-workers=1", ":exlongGenVerify"]);
-        command.env("EXLONG_GEN_ANSWER", &file).env("EXLONG_GEN_REQUEST", question.desk.join(REQUEST));
+        command.env("EXLONG_GEN_ANSWER", &file).env("EXLONG_GEN_REQUEST", query.desk.join(REQUEST));
     })?;
     let answer = std::fs::read(&file).ok().and_then(|answer| serde_json::from_slice(&answer).ok());
     answer.ok_or_else(|| failed(&ended.output))
 }
 
-fn run(question: &Question, script: (&str, &str), task: impl Fn(&mut Command)) -> Result<Ended> {
+fn run(query: &BuildQuery, script: (&str, &str), task: impl Fn(&mut Command)) -> Result<Ended> {
     let (script, mut ended) = (unpack("gradle-script", &[script])?.join(script.0), Ended::default());
-    for mut command in question.commands("gradlew", "gradle")? {
+    for mut command in query.commands("gradlew", "gradle")? {
         // A daemon would be killed with its process group, and a cache would skip our tasks or keep what they made.
         command.args(["--no-daemon", "--no-build-cache", "-Dorg.gradle.configuration-cache=false"]);
         command.args(["-Dorg.gradle.unsafe.isolated-projects=false", "-Dorg.gradle.parallel=false"]);
@@ -44,7 +44,7 @@ fn run(question: &Question, script: (&str, &str), task: impl Fn(&mut Command)) -
             command.env("JAVA_TOOL_OPTIONS", JVM_OPTIONS);
         }
         task(command.arg(&script));
-        ended = question.run(command)?;
+        ended = query.run(command)?;
         // Otherwise Gradle itself never started.
         if ended.succeeded || ended.output.contains("FAILURE: Build") {
             break;
@@ -59,16 +59,15 @@ fn failed(output: &str) -> Error {
     does_not_build("Gradle", lines, "mend it until `gradle testClasses` passes, or give --classpath")
 }
 
-fn read(question: &Question) -> Result<Vec<Module>> {
+fn read(query: &BuildQuery) -> Result<Vec<Module>> {
     let read_module = |file: std::io::Result<std::fs::DirEntry>| {
-        let text = file
-            .and_then(|file| std::fs::read(file.path()))
-            .map_err(|error| Error::io("read", question.desk, error))?;
+        let text =
+            file.and_then(|file| std::fs::read(file.path())).map_err(|error| Error::io("read", query.desk, error))?;
         let unclear =
             |error| Error::environment("Gradle built the project, but could not describe it").with_source(error);
-        serde_json::from_slice::<Described>(&text).map_err(unclear)?.into_module(question.jdk)
+        serde_json::from_slice::<Described>(&text).map_err(unclear)?.into_module(query.jdk)
     };
-    let files = question.desk.read_dir().map_err(|error| Error::io("read", question.desk, error))?;
+    let files = query.desk.read_dir().map_err(|error| Error::io("read", query.desk, error))?;
     let mut modules = files.map(read_module).collect::<Result<Vec<_>>>()?;
     modules.sort_by(|a, b| a.folder.cmp(&b.folder));
     Ok(modules)

@@ -8,8 +8,8 @@ use std::process::Command;
 use exlong_base::{Error, Result, text};
 use serde::Deserialize;
 
-use super::answer::Described;
-use super::tool::{Ended, JVM_OPTIONS, Question, REQUEST, does_not_build, write_file};
+use super::description::Described;
+use super::tool::{BuildQuery, Ended, JVM_OPTIONS, REQUEST, does_not_build, write_file};
 use super::{Module, Report};
 
 const EXTENSION: [(&str, &str); 12] = [
@@ -41,23 +41,23 @@ struct Answer {
 }
 
 /// Builds the `wanted` modules and those that they need, or else all.
-pub(super) fn ask(question: &Question, wanted: &BTreeSet<String>) -> Result<Vec<Module>> {
-    match run(question, wanted, |command| {
+pub(super) fn ask(query: &BuildQuery, wanted: &BTreeSet<String>) -> Result<Vec<Module>> {
+    match run(query, wanted, |command| {
         command.args(["--quiet", "test-compile"]);
     })? {
-        (Ended { succeeded: true, .. }, Some(answer)) => read(&answer, question),
+        (Ended { succeeded: true, .. }, Some(answer)) => read(&answer, query),
         (Ended { output, .. }, _) => Err(failed(&output)),
     }
 }
 
 /// Runs `test` in the `wanted` modules, as the request on the desk says.
-pub(super) fn verify(question: &Question, wanted: &BTreeSet<String>) -> Result<Report> {
-    let log = question.desk.join(LOG);
-    let (ended, answer) = run(question, wanted, |command| {
+pub(super) fn verify(query: &BuildQuery, wanted: &BTreeSet<String>) -> Result<Report> {
+    let log = query.desk.join(LOG);
+    let (ended, answer) = run(query, wanted, |command| {
         // With one thread, what the log gains during a step is that step's.
         command.args(["--fail-never", "--threads", "1", "--log-file"]).arg(&log).arg("test");
         command.arg("-Dorg.slf4j.simpleLogger.log.org.apache.maven.cli.transfer.Slf4jMavenTransferListener=warn");
-        command.env("EXLONG_GEN_REQUEST", question.desk.join(REQUEST));
+        command.env("EXLONG_GEN_REQUEST", query.desk.join(REQUEST));
     })?;
     match answer.and_then(|answer| serde_json::from_slice::<Report>(&answer).ok()) {
         Some(Report { fault: Some(fault), .. }) => Err(Error::environment(format!("it could not be steered: {fault}"))),
@@ -71,17 +71,13 @@ pub(super) fn verify(question: &Question, wanted: &BTreeSet<String>) -> Result<R
 }
 
 /// With our extension, whose answer is `None` if Maven itself never started.
-fn run(
-    question: &Question,
-    wanted: &BTreeSet<String>,
-    task: impl Fn(&mut Command),
-) -> Result<(Ended, Option<Vec<u8>>)> {
+fn run(query: &BuildQuery, wanted: &BTreeSet<String>, task: impl Fn(&mut Command)) -> Result<(Ended, Option<Vec<u8>>)> {
     // ~/.mavenrc may run Maven on an older JDK than ours.
     let level = ["-source", "8", "-target", "8"].map(OsStr::new);
     let mut extension = OsString::from("-Dmaven.ext.class.path=");
-    extension.push(question.jdk.compile("maven-extension", &EXTENSION, &level)?);
-    let (file, mut ended) = (question.desk.join("answer.json"), Ended::default());
-    for mut command in question.commands("mvnw", "mvn")? {
+    extension.push(query.jdk.compile("maven-extension", &EXTENSION, &level)?);
+    let (file, mut ended) = (query.desk.join("answer.json"), Ended::default());
+    for mut command in query.commands("mvnw", "mvn")? {
         command.args(["--batch-mode", "-Dstyle.color=never", "-Dmaven.build.cache.enabled=false"]);
         command.arg(&extension).env("EXLONG_GEN_ANSWER", &file);
         if !wanted.is_empty() {
@@ -91,7 +87,7 @@ fn run(
             command.env("MAVEN_OPTS", JVM_OPTIONS);
         }
         task(&mut command);
-        ended = question.run(command)?;
+        ended = query.run(command)?;
         if let Ok(answer) = std::fs::read(&file) {
             return Ok((ended, Some(answer)));
         }
@@ -108,7 +104,7 @@ fn failed(output: &str) -> Error {
     does_not_build("Maven", lines, "mend it until `mvn test-compile` passes, or give --classpath")
 }
 
-fn read(answer: &[u8], question: &Question) -> Result<Vec<Module>> {
+fn read(answer: &[u8], query: &BuildQuery) -> Result<Vec<Module>> {
     let unclear = |reason: String| {
         Error::environment(format!("Maven built the project, but could not describe it: {reason}"))
             .with_hint("give --classpath the project's libraries and its test framework")
@@ -118,11 +114,11 @@ fn read(answer: &[u8], question: &Question) -> Result<Vec<Module>> {
         return Err(unclear(fault));
     }
     let described = answer.modules.into_iter().map(serde_json::from_value::<Described>);
-    described.map(|module| module.map_err(|error| unclear(error.to_string()))?.into_module(question.jdk)).collect()
+    described.map(|module| module.map_err(|error| unclear(error.to_string()))?.into_module(query.jdk)).collect()
 }
 
 /// The jars that the tests of a project with these dependencies (`group:artifact:version ...`) run with.
-pub(super) fn fetch(question: &Question, coordinates: &str) -> Result<Vec<PathBuf>> {
+pub(super) fn fetch(query: &BuildQuery, coordinates: &str) -> Result<Vec<PathBuf>> {
     let element = |(name, value): (&str, &str)| format!("<{name}>{value}</{name}>");
     let named = |one: &str| {
         ["groupId", "artifactId", "version"].into_iter().zip(one.split(':')).map(element).collect::<String>()
@@ -133,8 +129,8 @@ pub(super) fn fetch(question: &Question, coordinates: &str) -> Result<Vec<PathBu
     let pom = format!(
         "<project><modelVersion>4.0.0</modelVersion>{own}<dependencies>{dependencies}</dependencies></project>"
     );
-    write_file(&question.desk.join("pom.xml"), pom.as_bytes())?;
-    let modules = ask(&Question { tree: question.desk, start: question.desk, ..*question }, &BTreeSet::new())?;
+    write_file(&query.desk.join("pom.xml"), pom.as_bytes())?;
+    let modules = ask(&BuildQuery { tree: query.desk, start: query.desk, ..*query }, &BTreeSet::new())?;
     let entries = modules.into_iter().flat_map(|module| module.run.class_path);
     Ok(entries.filter(|entry| entry.is_file()).collect())
 }

@@ -1,7 +1,8 @@
 //! How a project is compiled and how its tests are run, as its build tool says. The tool works on a copy in our cache.
 
-mod answer;
+mod class_path;
 mod contents;
+mod description;
 mod environment;
 mod gradle;
 mod history;
@@ -9,7 +10,6 @@ mod jdk;
 mod locate;
 mod maven;
 mod patterns;
-mod plain;
 mod private;
 mod reports;
 mod stamps;
@@ -138,7 +138,7 @@ impl Build {
     ) -> Result<Option<Self>> {
         let Some(jdk) = Jdk::find().ok() else { return Ok(None) };
         let sites = match class_path {
-            Some(class_path) => vec![locate::plain(project, plain::expand(class_path, &project.progress)?)],
+            Some(class_path) => vec![locate::plain(project, class_path::expand(class_path, &project.progress)?)],
             None => locate::sites(project),
         };
         if sites.is_empty() {

@@ -16,8 +16,8 @@ use super::environment::{Environment, words};
 use super::locate::{Site, Tool};
 use super::private::PrivateValues;
 use super::stamps::{self, Stamps};
-use super::tool::{Question, out_of_time, write_file};
-use super::{BuiltCopy, Jdk, Module, Source, Sources, gradle, maven, plain};
+use super::tool::{BuildQuery, out_of_time, write_file};
+use super::{BuiltCopy, Jdk, Module, Source, Sources, class_path, gradle, maven};
 use crate::verify::jvm::Compiler;
 
 /// Raised whenever the state's form, or what the tools are asked, changes.
@@ -244,11 +244,11 @@ impl Slot<'_> {
         copy_project(original, tree, contents.left_out())?;
         std::fs::create_dir(desk).map_err(|error| Error::io("create", desk, error))?;
         let (start, jdk, budget) = (&super::normalized(&tree.join(&self.site.start)), self.jdk, self.budget);
-        let question = Question { tree, start, desk, jdk, environment, containment: None, budget };
+        let query = BuildQuery { tree, start, desk, jdk, environment, containment: None, budget };
         let answer = match &self.site.tool {
-            Tool::Javac(layout) => return plain::build(&question, layout),
-            Tool::Maven(wanted) => contents.supply(tree).and_then(|_supplied| maven::ask(&question, wanted)),
-            Tool::Gradle => contents.supply(tree).and_then(|_supplied| gradle::ask(&question)),
+            Tool::Javac(layout) => return class_path::build(&query, layout),
+            Tool::Maven(wanted) => contents.supply(tree).and_then(|_supplied| maven::ask(&query, wanted)),
+            Tool::Gradle => contents.supply(tree).and_then(|_supplied| gradle::ask(&query)),
         };
         // The raw answer, and what a failed build has made, may hold private values.
         std::fs::remove_dir_all(if answer.is_ok() { desk } else { &self.folder }).ok();

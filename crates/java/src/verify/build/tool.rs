@@ -20,7 +20,7 @@ pub(super) const REQUEST: &str = "request.json";
 const MAX_ERROR_LINES: usize = 40;
 
 /// What a tool is asked about.
-pub(super) struct Question<'a> {
+pub(super) struct BuildQuery<'a> {
     /// The copy of the project, and the folder in it where the tool starts.
     pub tree: &'a Path,
     pub start: &'a Path,
@@ -39,7 +39,7 @@ pub(super) struct Ended {
     pub output: String,
 }
 
-impl Question<'_> {
+impl BuildQuery<'_> {
     /// The project's wrapper, and then the installed tool, which serves if the wrapper cannot fetch its own.
     pub fn commands(&self, wrapper: &str, installed: &str) -> Result<Vec<Command>> {
         let names =

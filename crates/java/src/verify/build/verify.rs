@@ -12,7 +12,7 @@ use super::environment::Environment;
 use super::locate::Tool;
 use super::private::PrivateValues;
 use super::reports::{self, Report};
-use super::tool::{Question, REQUEST};
+use super::tool::{BuildQuery, REQUEST};
 use super::{Build, BuiltCopy, Jdk, Source, gradle, maven, normalized, slashed, write_file};
 
 /// A run that takes this much longer than the first build has met a test that hangs.
@@ -76,7 +76,7 @@ impl<'a> Verifier<'a> {
 
         let (access, start) = (self.access(), normalized(&self.tree.join(&self.source.site.start)));
         let limit = budget.at_most(PATIENCE + 4 * self.built.build_time);
-        let question = Question {
+        let query = BuildQuery {
             tree: &self.tree,
             start: &start,
             desk: &desk,
@@ -86,8 +86,8 @@ impl<'a> Verifier<'a> {
             budget: &limit,
         };
         let answer = match &self.source.site.tool {
-            Tool::Gradle => gradle::verify(&question),
-            _ => maven::verify(&question, &self.wanted_modules(request, &start)),
+            Tool::Gradle => gradle::verify(&query),
+            _ => maven::verify(&query, &self.wanted_modules(request, &start)),
         };
         budget.fail_if_interrupted()?;
         let clean = |text: &str| {

@@ -9,7 +9,7 @@ use exlong_kernels::cuda::reference::{self, product, rms_norm, worst_error};
 use super::stored::{StoredWeights, read, read_bf16};
 use super::{Findings, STAGE_TOLERANCE};
 use crate::backend::cuda::driver::{Address, Gpu};
-use crate::backend::cuda::forward::{Pass, Resident, Stage, stages};
+use crate::backend::cuda::forward::{DeviceModel, Pass, Stage, stages};
 use crate::backend::cuda::kernels::Kernels;
 use crate::backend::cuda::plan::NONE;
 use crate::backend::cuda::runner::Runner;
@@ -51,7 +51,7 @@ pub(super) fn check(
 struct Checker<'a> {
     pass: Pass<'a>,
     gpu: &'a Gpu,
-    model: &'a Resident,
+    model: &'a DeviceModel,
     config: &'a ModelConfig,
     stored: &'a StoredWeights,
     step: &'a Step,

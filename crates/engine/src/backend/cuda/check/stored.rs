@@ -8,7 +8,7 @@ use exlong_kernels::cuda::reference::{merge, unpack, widen_bf16, worst_error};
 
 use super::Findings;
 use crate::backend::cuda::driver::{Address, Gpu};
-use crate::backend::cuda::forward::Resident;
+use crate::backend::cuda::forward::DeviceModel;
 use crate::backend::cuda::kernels::{Kernel, Kernels, arguments};
 use crate::backend::cuda::weights::{Matrix, MatrixId, norm_ids};
 use crate::model::config::ModelConfig;
@@ -32,7 +32,7 @@ pub(super) struct StoredWeights {
 }
 
 impl StoredWeights {
-    pub fn read(kernels: &Kernels, model: &Resident, source: &dyn Weights, findings: &mut Findings) -> Result<Self> {
+    pub fn read(kernels: &Kernels, model: &DeviceModel, source: &dyn Weights, findings: &mut Findings) -> Result<Self> {
         let (gpu, config) = (&kernels.gpu, source.config());
         let mut stored = Self { config: config.clone(), matrices: HashMap::new(), tensors: HashMap::new() };
         for id in norm_ids(config) {

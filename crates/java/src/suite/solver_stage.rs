@@ -10,7 +10,7 @@ use super::work::Work;
 use crate::ReasonCode;
 use crate::analysis::guard::string_literal;
 use crate::analysis::source::Import;
-use crate::generate::repair::{Examiner, Parts, Proposal};
+use crate::generate::repair::{Checker, Parts, Proposal};
 use crate::generate::solver::{Solution, Solver};
 use crate::reason::Reason;
 
@@ -21,7 +21,7 @@ const MOST_PASSES: usize = 4;
 const LONGEST_FOR_ONE: Duration = Duration::from_secs(30);
 
 impl Work<'_> {
-    pub fn ask_solver(&mut self, seed: u64, examiner: &mut Examiner, budget: &Budget) -> Result<()> {
+    pub fn ask_solver(&mut self, seed: u64, checker: &mut Checker, budget: &Budget) -> Result<()> {
         let (project, plan, mut open) = (self.project, self.plan, self.open_to(Writer::Solver));
         let (total, mut solved) = (open.len(), 0);
         project.progress.step(TASK, 0, total);
@@ -36,7 +36,7 @@ impl Work<'_> {
             let mut faults = Vec::new();
             let unsolved = solver.solve(project, &throws, budget, |solution| {
                 let Some(goal) = goal_of(solution.throw) else { return Ok(()) };
-                match self.try_solution(goal, solution, examiner)? {
+                match self.try_solution(goal, solution, checker)? {
                     Some(Reason { code, text }) => faults.push((goal, code.because(format!("its test {text}")))),
                     None => {
                         solved += 1;
@@ -72,7 +72,7 @@ impl Work<'_> {
     }
 
     /// What is wrong with its test, if anything.
-    fn try_solution(&mut self, goal: usize, solution: Solution, examiner: &mut Examiner) -> Result<Option<Reason>> {
+    fn try_solution(&mut self, goal: usize, solution: Solution, checker: &mut Checker) -> Result<Option<Reason>> {
         if self
             .plan
             .path
@@ -84,9 +84,9 @@ impl Work<'_> {
                 self.project.symbols.signature(solution.entry)
             ))));
         }
-        let aim = self.aim_through(goal, solution.entry, &solution.package)?;
+        let spec = self.spec_through(goal, solution.entry, &solution.package)?;
         let Solution { name, set_up, call, exception, message, imports, set_up_throws, call_throws, .. } = solution;
-        let outside_lambda = call_throws.filter(|_| !aim.task.destination.style.has_assert_throws);
+        let outside_lambda = call_throws.filter(|_| !spec.task.destination.style.has_assert_throws);
         let parts = Parts {
             name,
             set_up,
@@ -98,10 +98,10 @@ impl Work<'_> {
             imports: imports.into_iter().map(|name| Import::single(name, false)).collect(),
         };
         let checked =
-            examiner.check(Proposal { draft: aim.phrase(&parts), aim, origin: Origin::Solver, has_fixture: false })?;
+            checker.check(Proposal { draft: spec.phrase(&parts), spec, origin: Origin::Solver, has_fixture: false })?;
         // The solver copies what the code compares with. Only a verified test is known to owe nothing to a secret.
         let checked =
-            if examiner.jvm.has_secrets() && !checked.is_verified() { checked.without_text() } else { checked };
+            if checker.jvm.has_secrets() && !checked.is_verified() { checked.without_text() } else { checked };
         let fault = checked.code.because(&checked.fault);
         Ok((!self.record(goal, checked)?).then_some(fault))
     }

@@ -7,7 +7,7 @@ use exlong_base::{Error, Progress, Result};
 use exlong_testgen::contain::project_files;
 
 use super::locate::Layout;
-use super::tool::{JUNIT5, Question, does_not_build, write_file};
+use super::tool::{BuildQuery, JUNIT5, does_not_build, write_file};
 use super::{Module, Sources, TestSettings, maven, normalized};
 use crate::analysis::text::decode;
 use crate::verify::jvm::Compiler;
@@ -48,15 +48,15 @@ pub(super) fn expand(class_path: &str, progress: &Progress) -> Result<Vec<PathBu
     Ok(entries)
 }
 
-pub(super) fn build(question: &Question, layout: &Layout) -> Result<Vec<Module>> {
-    let (jdk, tree) = (question.jdk, question.tree);
-    let (lent, extras) = missing_libraries(question, &layout.class_path)?;
+pub(super) fn build(query: &BuildQuery, layout: &Layout) -> Result<Vec<Module>> {
+    let (jdk, tree) = (query.jdk, query.tree);
+    let (lent, extras) = missing_libraries(query, &layout.class_path)?;
     let libraries = [layout.class_path.clone(), extras].concat();
     let in_tree =
         |paths: &mut dyn Iterator<Item = &PathBuf>| paths.map(|path| normalized(&tree.join(path))).collect::<Vec<_>>();
     let sources = |name: &str, roots: Vec<PathBuf>, class_path| {
         let resources = roots.iter().filter(|root| root.ends_with("java")).map(|root| root.with_file_name("resources"));
-        let outputs = [question.desk.join(name)].into_iter().chain(resources).collect();
+        let outputs = [query.desk.join(name)].into_iter().chain(resources).collect();
         // From JDK 23 processors run only on request.
         let options = Vec::from_iter((jdk.feature() >= 23).then(|| "-proc:full".into()));
         Sources { roots, outputs, class_path, is_recoded: true, options, ..Sources::default() }
@@ -66,7 +66,7 @@ pub(super) fn build(question: &Question, layout: &Layout) -> Result<Vec<Module>>
         sources("test-classes", in_tree(&mut layout.test_roots.iter()), [main.outputs.clone(), libraries].concat());
     let files = [&layout.main_files, &layout.test_files].map(|files| in_tree(&mut files.iter()));
     recode(tree)?;
-    let mut compiler = Compiler::start(jdk, question.budget)?;
+    let mut compiler = Compiler::start(jdk, query.budget)?;
     for (sources, files) in [&main, &test].into_iter().zip(&files) {
         // The project may be one file, which needs its neighbours.
         let mut with_neighbours = sources.clone();
@@ -100,7 +100,7 @@ fn recode(tree: &Path) -> Result<()> {
 }
 
 /// The framework that is lent, if any, and the jars that Maven fetched for it or for JUnit's launcher.
-fn missing_libraries(question: &Question, class_path: &[PathBuf]) -> Result<(Option<String>, Vec<PathBuf>)> {
+fn missing_libraries(query: &BuildQuery, class_path: &[PathBuf]) -> Result<(Option<String>, Vec<PathBuf>)> {
     let holder = |class| class_path.iter().find(|entry| holds(entry, class));
     let (lent, wanted) = match holder(JUPITER) {
         Some(_) if holder(LAUNCHER).and(holder(ENGINE)).is_some() => return Ok((None, Vec::new())),
@@ -116,8 +116,8 @@ fn missing_libraries(question: &Question, class_path: &[PathBuf]) -> Result<(Opt
         Error::environment(format!("--classpath has {what}, and Maven could not fetch it"))
             .with_hint("add junit-platform-console-standalone, JUnit 4 with Hamcrest, or TestNG to --classpath")
     };
-    match maven::fetch(question, &wanted.ok_or_else(lacking)?) {
-        Err(error) if !question.budget.is_spent() => Err(lacking().with_source(error)),
+    match maven::fetch(query, &wanted.ok_or_else(lacking)?) {
+        Err(error) if !query.budget.is_spent() => Err(lacking().with_source(error)),
         jars => Ok((lent, jars?)),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use exlong_base::{Budget, Result};
 
 use super::goal::Goal;
-use super::placing::{Layout, Seat, Seating};
+use super::placement::{Layout, Placement, Slot};
 use crate::ReasonCode;
 use crate::analysis::symbols::Class;
 use crate::verify::jvm::{Baseline, Jvm, Outcome, SuiteRun, TestRun, top_level};
@@ -16,14 +16,14 @@ const OVERTIME: Duration = Duration::from_secs(120);
 /// A new test is blamed only if an old one fails this often with it, and passes as often without it.
 pub(super) const REPEATS: usize = 3;
 
-pub(super) struct Rehearsal<'a> {
+pub(super) struct DryRun<'a> {
     pub layout: &'a Layout<'a>,
     pub jvm: &'a Jvm,
     pub baseline: &'a Baseline,
     pub goals: &'a mut [Goal],
 }
 
-impl Rehearsal<'_> {
+impl DryRun<'_> {
     pub fn settle(&mut self, budget: &Budget) -> Result<()> {
         let progress = &self.layout.project.progress;
         let old: BTreeSet<_> = self.baseline.tests.iter().map(|test| top_level(&test.class)).collect();
@@ -32,21 +32,21 @@ impl Rehearsal<'_> {
         let mut is_with_all = false;
         loop {
             let keys = self.kept();
-            let seating = self.seating(&keys)?;
+            let placement = self.placement(&keys)?;
             let overtime = budget.extended(OVERTIME);
             let run = match is_with_all {
-                _ if seating.seats.is_empty() => SuiteRun::default(),
-                true => self.run(&seating, &old, budget)?,
-                false => self.run(&seating, &BTreeSet::new(), &overtime)?,
+                _ if placement.slots.is_empty() => SuiteRun::default(),
+                true => self.run(&placement, &old, budget)?,
+                false => self.run(&placement, &BTreeSet::new(), &overtime)?,
             };
-            let mut faults = self.faults(&seating, &run, is_with_all);
+            let mut faults = self.faults(&placement, &run, is_with_all);
             if !faults.is_empty() && run.tests.iter().any(|test| test.outcome == Outcome::TimedOut) {
                 // The machine may have been busy.
-                let again = self.faults(&seating, &self.run(&seating, &BTreeSet::new(), &overtime)?, is_with_all);
+                let again = self.faults(&placement, &self.run(&placement, &BTreeSet::new(), &overtime)?, is_with_all);
                 let is_slow = |key: usize| {
-                    let mut seats = seating.seats.iter().filter(|seat| seat.key == key);
-                    seats
-                        .any(|seat| run.tests.iter().any(|test| test.outcome == Outcome::TimedOut && is_of(test, seat)))
+                    let mut slots = placement.slots.iter().filter(|slot| slot.key == key);
+                    slots
+                        .any(|slot| run.tests.iter().any(|test| test.outcome == Outcome::TimedOut && is_of(test, slot)))
                 };
                 faults.retain(|(key, _)| !is_slow(*key) || again.iter().any(|(other, _)| other == key));
             }
@@ -61,10 +61,10 @@ impl Rehearsal<'_> {
                 }
                 return Ok(());
             } else {
-                for seat in &seating.seats {
-                    let goal = &mut self.goals[seat.key];
+                for slot in &placement.slots {
+                    let goal = &mut self.goals[slot.key];
                     let own =
-                        run.tests.iter().filter(|test| (&test.class, &test.method) == (&seat.class, &seat.method));
+                        run.tests.iter().filter(|test| (&test.class, &test.method) == (&slot.class, &slot.method));
                     let seen = own.flat_map(|test| &test.throws).find(|run| run.throw == goal.throw && run.asserted);
                     goal.stack = seen.map(|run| run.stack.clone()).unwrap_or_default();
                 }
@@ -78,18 +78,18 @@ impl Rehearsal<'_> {
         let patterns = self.jvm.runtime.module.run.patterns();
         // A suite class may run it.
         let is_in_suite =
-            |seat: &Seat| self.baseline.tests.iter().any(|test| test.class == seat.class && test.suite.is_some());
-        let idle = |seating: Seating| {
-            let seats = seating.seats.into_iter();
-            seats
-                .filter(|seat| !patterns.suits(&seat.class) && !is_in_suite(seat))
-                .map(|seat| seat.key)
+            |slot: &Slot| self.baseline.tests.iter().any(|test| test.class == slot.class && test.suite.is_some());
+        let idle = |placement: Placement| {
+            let slots = placement.slots.into_iter();
+            slots
+                .filter(|slot| !patterns.suits(&slot.class) && !is_in_suite(slot))
+                .map(|slot| slot.key)
                 .collect::<Vec<_>>()
         };
-        let mut moving = idle(self.seating(&self.kept())?);
+        let mut moving = idle(self.placement(&self.kept())?);
         moving.retain(|&key| self.layout.can_move(&self.goals[key]));
         moving.iter().for_each(|&key| self.goals[key].is_apart = true);
-        idle(self.seating(&moving)?).into_iter().for_each(|key| self.goals[key].is_apart = false);
+        idle(self.placement(&moving)?).into_iter().for_each(|key| self.goals[key].is_apart = false);
         Ok(())
     }
 
@@ -97,35 +97,35 @@ impl Rehearsal<'_> {
         (0..self.goals.len()).filter(|&key| self.goals[key].kept.is_some()).collect()
     }
 
-    fn seating(&self, keys: &[usize]) -> Result<Seating> {
-        self.layout.seat_kept(self.goals, keys)
+    fn placement(&self, keys: &[usize]) -> Result<Placement> {
+        self.layout.place_kept(self.goals, keys)
     }
 
     /// The changed classes run before the others and after them, since a build may choose either order.
-    fn run(&self, seating: &Seating, others: &BTreeSet<&str>, budget: &Budget) -> Result<SuiteRun> {
-        let changed: BTreeSet<_> = seating.seats.iter().map(|seat| seat.class.as_str()).collect();
+    fn run(&self, placement: &Placement, others: &BTreeSet<&str>, budget: &Budget) -> Result<SuiteRun> {
+        let changed: BTreeSet<_> = placement.slots.iter().map(|slot| slot.class.as_str()).collect();
         let again = changed.iter().filter(|_| !others.is_empty());
         let classes = changed.iter().chain(others.difference(&changed)).chain(again).map(|&class| class.to_owned());
         let files: Vec<_> =
-            seating.changes.iter().map(|change| (change.path.as_str(), change.after.as_slice())).collect();
+            placement.changes.iter().map(|change| (change.path.as_str(), change.after.as_slice())).collect();
         self.jvm.run_suite(&files, Some(&classes.collect::<Vec<_>>()), budget)
     }
 
     /// The new tests that are not verified where they stand. Each fault completes "the test ...".
-    fn faults(&self, seating: &Seating, run: &SuiteRun, has_run_before: bool) -> Vec<(usize, String)> {
+    fn faults(&self, placement: &Placement, run: &SuiteRun, has_run_before: bool) -> Vec<(usize, String)> {
         let error_in =
-            |seat: &Seat| run.errors.iter().find(|error| error.file == seat.file && seat.lines.contains(&error.line));
-        let is_any_within = seating.seats.iter().any(|seat| error_in(seat).is_some());
-        let is_any_beside = |seat: &Seat| run.errors.iter().any(|error| error.file == seat.file);
-        let is_elsewhere = !seating.seats.iter().any(is_any_beside);
-        let fault = |seat: &Seat| {
+            |slot: &Slot| run.errors.iter().find(|error| error.file == slot.file && slot.lines.contains(&error.line));
+        let is_any_within = placement.slots.iter().any(|slot| error_in(slot).is_some());
+        let is_any_beside = |slot: &Slot| run.errors.iter().any(|error| error.file == slot.file);
+        let is_elsewhere = !placement.slots.iter().any(is_any_beside);
+        let fault = |slot: &Slot| {
             if let Some(first) = run.errors.first() {
                 // An error outside every new method is put down to all that may have caused it.
-                let blamed = !is_any_within && (is_elsewhere || is_any_beside(seat));
-                let message = &error_in(seat).or(blamed.then_some(first))?.message;
+                let blamed = !is_any_within && (is_elsewhere || is_any_beside(slot));
+                let message = &error_in(slot).or(blamed.then_some(first))?.message;
                 return Some(format!(
                     "does not compile in {}: {}",
-                    seat.file,
+                    slot.file,
                     message.lines().next().unwrap_or_default()
                 ));
             }
@@ -133,8 +133,8 @@ impl Rehearsal<'_> {
             let runs = run
                 .tests
                 .iter()
-                .filter(|test| test.method == seat.method && test.class == seat.class || self.inherits(test, seat));
-            let throw = self.goals[seat.key].throw;
+                .filter(|test| test.method == slot.method && test.class == slot.class || self.inherits(test, slot));
+            let throw = self.goals[slot.key].throw;
             let mut faults = runs.map(|test| match (test.outcome, &test.failure) {
                 (Outcome::Passed, _) if test.throws.iter().any(|run| run.throw == throw && run.asserted) => None,
                 (Outcome::Passed, _) => Some(format!("gets its exception from another statement in {}", test.class)),
@@ -144,21 +144,21 @@ impl Rehearsal<'_> {
             });
             match faults.next() {
                 // A set-up that is slow says nothing against the test.
-                None if run.tests.iter().any(|test| test.outcome == Outcome::TimedOut && is_of(test, seat)) => None,
-                None => (!has_run_before).then(|| format!("is not run in {}", seat.class)),
+                None if run.tests.iter().any(|test| test.outcome == Outcome::TimedOut && is_of(test, slot)) => None,
+                None => (!has_run_before).then(|| format!("is not run in {}", slot.class)),
                 Some(first) => first.or_else(|| faults.flatten().next()),
             }
         };
-        let faults = seating.seats.iter().filter_map(|seat| Some((seat.key, fault(seat)?)));
-        faults.chain(seating.refused.iter().cloned()).collect()
+        let faults = placement.slots.iter().filter_map(|slot| Some((slot.key, fault(slot)?)));
+        faults.chain(placement.refused.iter().cloned()).collect()
     }
 
-    fn inherits(&self, test: &TestRun, seat: &Seat) -> bool {
+    fn inherits(&self, test: &TestRun, slot: &Slot) -> bool {
         let symbols = &self.layout.project.symbols;
         let is_heir = |class: &Class| {
-            class.binary_name == test.class && class.ancestors.iter().any(|&own| symbols[own].binary_name == seat.class)
+            class.binary_name == test.class && class.ancestors.iter().any(|&own| symbols[own].binary_name == slot.class)
         };
-        test.method == seat.method && symbols.classes.iter().any(is_heir)
+        test.method == slot.method && symbols.classes.iter().any(is_heir)
     }
 
     /// A new test that makes an old one fail, and that old one.
@@ -170,12 +170,12 @@ impl Rehearsal<'_> {
             return Ok(None);
         }
         // The classes stay the same however few tests are added, so that only those tests make the difference.
-        let seating = self.seating(keys)?;
+        let placement = self.placement(keys)?;
         let is_old = |class: &&str| self.baseline.tests.iter().any(|test| top_level(&test.class) == *class);
-        let hosts = seating.seats.iter().map(|seat| seat.class.as_str()).filter(is_old);
+        let hosts = placement.slots.iter().map(|slot| slot.class.as_str()).filter(is_old);
         let classes: BTreeSet<_> = hosts.chain(classes).collect();
         let victims = |count: usize| -> Result<BTreeSet<String>> {
-            let run = self.run(&self.seating(&keys[..count])?, &classes, budget)?;
+            let run = self.run(&self.placement(&keys[..count])?, &classes, budget)?;
             Ok(run.regressions(self.baseline).into_iter().map(name).collect())
         };
         let is_cause = |count: usize, victim: &String| -> Result<bool> {
@@ -209,9 +209,9 @@ impl Rehearsal<'_> {
     }
 }
 
-/// Whether it is the seat's test, or the set-up of its class.
-fn is_of(test: &TestRun, seat: &Seat) -> bool {
-    test.class == seat.class && (test.method.is_empty() || test.method == seat.method)
+/// Whether it is the slot's test, or the set-up of its class.
+fn is_of(test: &TestRun, slot: &Slot) -> bool {
+    test.class == slot.class && (test.method.is_empty() || test.method == slot.method)
 }
 
 /// The least number of tests, from the first on, that does the harm which all `count` do and none does not.

@@ -10,7 +10,7 @@ use crate::analysis::paths::Path;
 use crate::analysis::symbols::MethodId;
 use crate::analysis::syntax::dedented;
 use crate::analysis::testing::{MAX_RELATED, expectations};
-use crate::generate::repair::Aim;
+use crate::generate::repair::TestSpec;
 use crate::verify::jvm::{Baseline, StackFrame};
 use crate::{Project, ReasonCode};
 
@@ -18,10 +18,10 @@ use crate::{Project, ReasonCode};
 const MOST_STACKS: usize = 40;
 
 impl Work<'_> {
-    /// Skips the goals that a test already has, and gives the others their aims.
-    pub fn take_aim(&mut self, baseline: &Baseline) -> Result<()> {
+    /// Skips the goals that a test already has, and gives the others their specs.
+    pub fn choose_paths(&mut self, baseline: &Baseline) -> Result<()> {
         let (project, plan, module) = (self.project, self.plan, &self.build.modules[self.module]);
-        let aim_at = |goal: &mut super::Goal| {
+        let choose_path = |goal: &mut super::Goal| {
             let asserts = |test: &&crate::verify::jvm::TestRun| {
                 test.throws.iter().any(|run| run.throw == goal.throw && run.asserted)
             };
@@ -39,19 +39,19 @@ impl Work<'_> {
             let path = real.or(plan.path.clone()).or_else(|| project.nearest_paths(goal.throw).into_iter().next());
             let Some(path) = path else { return Ok(()) };
 
-            let mut aim = Aim::new(project, path, &plan.job.query, Some(module))?;
-            seen.sort_by_key(|(path, (_, source))| (path.entry() != aim.task.path.entry(), source.len()));
+            let mut spec = TestSpec::new(project, path, &plan.job.query, Some(module))?;
+            seen.sort_by_key(|(path, (_, source))| (path.entry() != spec.task.path.entry(), source.len()));
             let mut related: Vec<(MethodId, String)> = Vec::new();
-            for test in seen.into_iter().map(|(_, test)| test).chain(aim.task.related) {
+            for test in seen.into_iter().map(|(_, test)| test).chain(spec.task.related) {
                 if related.len() < MAX_RELATED && related.iter().all(|(other, _)| *other != test.0) {
                     related.push(test);
                 }
             }
-            aim.task.related = related;
-            goal.aim = Some(Arc::new(aim));
+            spec.task.related = related;
+            goal.spec = Some(Arc::new(spec));
             Ok(())
         };
-        project.pool.install(|| self.goals.par_iter_mut().try_for_each(aim_at))
+        project.pool.install(|| self.goals.par_iter_mut().try_for_each(choose_path))
     }
 
     /// Describes each kept test by the way that it was seen to take.
@@ -59,15 +59,15 @@ impl Work<'_> {
         let project = self.project;
         for at in 0..self.goals.len() {
             let goal = &self.goals[at];
-            let Some(task) = goal.kept.as_ref().map(|kept| &kept.proposal.aim.task) else { continue };
+            let Some(task) = goal.kept.as_ref().map(|kept| &kept.proposal.spec.task) else { continue };
             let path = project.pool.install(|| project.path_of_stack(&goal.stack, goal.throw));
             let Some(path) = path.filter(|path| path.entry() == task.path.entry()) else { continue };
-            let aim = (path.frames != task.path.frames)
-                .then(|| self.aim_along(path, &task.destination.package))
+            let spec = (path.frames != task.path.frames)
+                .then(|| self.spec_along(path, &task.destination.package))
                 .transpose()?;
             self.goals[at].has_real_path = true;
-            if let Some((kept, aim)) = self.goals[at].kept.as_mut().zip(aim) {
-                kept.proposal.aim = aim;
+            if let Some((kept, spec)) = self.goals[at].kept.as_mut().zip(spec) {
+                kept.proposal.spec = spec;
             }
         }
         Ok(())

@@ -36,7 +36,7 @@ pub(super) struct Layout<'a> {
 
 /// A test on its way into a file.
 #[derive(Clone, Copy)]
-pub(super) struct Guest<'a> {
+pub(super) struct NewTest<'a> {
     /// The caller's own number for it.
     pub key: usize,
     pub proposal: &'a Proposal,
@@ -44,7 +44,7 @@ pub(super) struct Guest<'a> {
     pub is_apart: bool,
 }
 
-pub(super) struct Seat {
+pub(super) struct Slot {
     pub key: usize,
     pub file: String,
     /// Qualified.
@@ -56,29 +56,29 @@ pub(super) struct Seat {
 }
 
 #[derive(Default)]
-pub(super) struct Seating {
+pub(super) struct Placement {
     pub changes: Vec<FileChange>,
-    pub seats: Vec<Seat>,
+    pub slots: Vec<Slot>,
     /// Each with the reason why its file cannot take it.
     pub refused: Vec<(usize, String)>,
 }
 
-impl Seating {
+impl Placement {
     pub fn extend(&mut self, other: Self) {
         self.changes.extend(other.changes);
-        self.seats.extend(other.seats);
+        self.slots.extend(other.slots);
         self.refused.extend(other.refused);
     }
 
     /// Tells each goal where its test is, and under which name.
     pub fn close(self, goals: &mut [Goal]) -> Vec<FileChange> {
-        for Seat { key, file, class, method, text, .. } in self.seats {
+        for Slot { key, file, class, method, text, .. } in self.slots {
             goals[key].place = Some((file, format!("{}.{method}", class.rsplit('.').next().unwrap_or_default())));
             let Some(kept) = &mut goals[key].kept else { continue };
             let named = ParsedMethod::new(&kept.proposal.draft.method)
                 .map(|own| kept.proposal.draft.with_method(own.renamed(&method)));
             let alone = named
-                .and_then(|draft| kept.proposal.aim.task.destination.standalone(&draft, kept.proposal.has_fixture));
+                .and_then(|draft| kept.proposal.spec.task.destination.standalone(&draft, kept.proposal.has_fixture));
             kept.class = alone.unwrap_or_else(|_| Standalone { name: method, test: text, ..kept.class.clone() });
         }
         self.changes
@@ -112,17 +112,17 @@ impl<'a> Layout<'a> {
     }
 
     /// Places the tests of the goals that have these indices.
-    pub fn seat_kept(&self, goals: &[Goal], keys: &[usize]) -> Result<Seating> {
-        let guest = |&key: &usize| {
-            Some(Guest { key, proposal: &goals[key].kept.as_ref()?.proposal, is_apart: goals[key].is_apart })
+    pub fn place_kept(&self, goals: &[Goal], keys: &[usize]) -> Result<Placement> {
+        let new_test = |&key: &usize| {
+            Some(NewTest { key, proposal: &goals[key].kept.as_ref()?.proposal, is_apart: goals[key].is_apart })
         };
-        self.seat(&keys.iter().filter_map(guest).collect::<Vec<_>>())
+        self.place(&keys.iter().filter_map(new_test).collect::<Vec<_>>())
     }
 
     /// Gives the new lines of a file the form that they have in `formatted`.
-    pub fn reformat(&self, change: &mut FileChange, seats: &mut [Seat], formatted: &[u8]) {
+    pub fn reformat(&self, change: &mut FileChange, slots: &mut [Slot], formatted: &[u8]) {
         let mut methods: Vec<_> =
-            seats.iter().filter(|seat| seat.file == change.path).map(|seat| seat.method.clone()).collect();
+            slots.iter().filter(|slot| slot.file == change.path).map(|slot| slot.method.clone()).collect();
         methods.sort();
         methods.dedup();
         let (methods, encoding) = (Vec::from_iter(methods.iter().map(String::as_str)), self.encoding.as_deref());
@@ -130,37 +130,37 @@ impl<'a> Layout<'a> {
         let text = Editable::new(&change.after, encoding).text;
         let line = |offset: usize| text[..offset].matches('\n').count() as u32 + 1;
         for (method, range) in methods.iter().zip(method_ranges(&change.path, &text, &methods).unwrap_or_default()) {
-            let own = seats.iter_mut().filter(|seat| seat.file == change.path && seat.method == *method);
-            own.for_each(|seat| seat.lines = line(range.start)..=line(range.end));
+            let own = slots.iter_mut().filter(|slot| slot.file == change.path && slot.method == *method);
+            own.for_each(|slot| slot.lines = line(range.start)..=line(range.end));
         }
     }
 
-    pub fn seat(&self, guests: &[Guest]) -> Result<Seating> {
+    pub fn place(&self, new_tests: &[NewTest]) -> Result<Placement> {
         let mut by_file: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        guests.iter().for_each(|guest| by_file.entry(self.home(guest)).or_default().push(*guest));
-        let mut seating = Seating::default();
-        for (path, guests) in by_file {
+        new_tests.iter().for_each(|new_test| by_file.entry(self.home(new_test)).or_default().push(*new_test));
+        let mut placement = Placement::default();
+        for (path, new_tests) in by_file {
             let file = self.project.root.join(&path);
             let before = file
                 .exists()
                 .then(|| std::fs::read(&file))
                 .transpose()
                 .map_err(|error| Error::io("read", &file, error))?;
-            match self.fill(&path, before.as_deref(), &guests) {
-                Ok((after, seats)) => {
-                    seating.seats.extend(seats);
-                    seating.changes.push(FileChange { path, before, after });
+            match self.fill(&path, before.as_deref(), &new_tests) {
+                Ok((after, slots)) => {
+                    placement.slots.extend(slots);
+                    placement.changes.push(FileChange { path, before, after });
                 }
-                Err(reason) => seating
-                    .refused
-                    .extend(guests.iter().map(|guest| (guest.key, format!("cannot go into {path}: {reason}")))),
+                Err(reason) => placement.refused.extend(
+                    new_tests.iter().map(|new_test| (new_test.key, format!("cannot go into {path}: {reason}"))),
+                ),
             }
         }
-        Ok(seating)
+        Ok(placement)
     }
 
-    fn home(&self, guest: &Guest) -> String {
-        let (symbols, task) = (&self.project.symbols, &guest.proposal.aim.task);
+    fn home(&self, new_test: &NewTest) -> String {
+        let (symbols, task) = (&self.project.symbols, &new_test.proposal.spec.task);
         let destination = &task.destination;
         let test_root = self.test_root.clone().unwrap_or_else(|| {
             let module = task.target.file.split_once("src/main/").map(|(module, _)| format!("{module}src/test/java"));
@@ -172,7 +172,7 @@ impl<'a> Layout<'a> {
             parts.map(|part| format!("{part}/")).collect::<String>() + &name + ".java"
         };
         let existing = destination.class.and_then(|class| symbols.file_of(class)).map(|file| file.path.clone());
-        match (&self.named, guest.is_apart) {
+        match (&self.named, new_test.is_apart) {
             (Some(path), _) => path.clone(),
             (None, true) => new(&format!("{}ExceptionTest", destination.subject)),
             (None, false) => existing.unwrap_or_else(|| new(&destination.name)),
@@ -180,32 +180,32 @@ impl<'a> Layout<'a> {
     }
 
     /// The error says why the file cannot take tests.
-    fn fill(&self, path: &str, before: Option<&[u8]>, guests: &[Guest]) -> Result<(Vec<u8>, Vec<Seat>), String> {
-        let (symbols, aim) = (&self.project.symbols, &guests[0].proposal.aim);
+    fn fill(&self, path: &str, before: Option<&[u8]>, new_tests: &[NewTest]) -> Result<(Vec<u8>, Vec<Slot>), String> {
+        let (symbols, spec) = (&self.project.symbols, &new_tests[0].proposal.spec);
         let name = path.rsplit('/').next().unwrap_or(path).trim_end_matches(".java");
         let saved = before.map(|bytes| Editable::new(bytes, self.encoding.as_deref()));
         let (saved, text) = match saved.filter(|saved| !saved.text.is_empty()) {
             Some(saved) => (saved.clone(), saved.text),
-            None => self.new_file(name, guests[0].proposal),
+            None => self.new_file(name, new_tests[0].proposal),
         };
         let file = SourceFile::parse(path.into(), text.trim_end_matches('\u{1a}').into())?;
         let class = format!("{}.{name}", file.package).trim_start_matches('.').to_owned();
 
         // Where one exception passes several throw statements, one test serves them all.
         let unnamed = |draft: &Draft| ParsedMethod::new(&draft.method).map(|method| method.renamed("test"));
-        let bodies: Vec<_> = guests.iter().map(|guest| unnamed(&guest.proposal.draft)).collect();
+        let bodies: Vec<_> = new_tests.iter().map(|new_test| unnamed(&new_test.proposal.draft)).collect();
         let first_like = |at: usize| bodies.iter().position(|body| *body == bodies[at]).unwrap_or(at);
-        let distinct: Vec<_> = (0..guests.len()).filter(|&at| first_like(at) == at).collect();
-        let drafts: Vec<_> = distinct.iter().map(|&at| &guests[at].proposal.draft).collect();
+        let distinct: Vec<_> = (0..new_tests.len()).filter(|&at| first_like(at) == at).collect();
+        let drafts: Vec<_> = distinct.iter().map(|&at| &new_tests[at].proposal.draft).collect();
 
         let known = symbols.find_qualified(&class, &file);
         let is_kin = |other: ClassId| known.is_some_and(|own| symbols[other].ancestors.contains(&own));
         let kin: Vec<_> = symbols.class_ids().filter(|&other| is_kin(other)).collect();
         let is_inherited = |method: &str| kin.iter().any(|&class| !symbols.overloads(class, method).is_empty());
-        let mut habits = aim.habits.clone();
+        let mut code_style = spec.code_style.clone();
         let limits = [self.line_limit.get(), LineLimit::of_editorconfig(&self.project.root.join(path))];
-        habits.line_limit = LineLimit::strictest(limits.into_iter().flatten());
-        let mut insertion = insert(&file, name, &drafts, &habits, is_inherited)?;
+        code_style.line_limit = LineLimit::strictest(limits.into_iter().flatten());
+        let mut insertion = insert(&file, name, &drafts, &code_style, is_inherited)?;
         let after = SourceFile::parse(path.into(), edited(&file.syntax.text, &insertion.edits))?;
         if saved.text.is_empty() {
             insertion.edits = vec![Edit::insert(0, &after.syntax.text)];
@@ -213,20 +213,20 @@ impl<'a> Layout<'a> {
 
         let members = top_level_class(&after, name).map(NodeExt::members).unwrap_or_default();
         let added = &members[members.len().saturating_sub(drafts.len())..];
-        let seat = |(at, guest): (usize, &Guest)| {
+        let slot = |(at, new_test): (usize, &NewTest)| {
             let at = distinct.binary_search(&first_like(at)).ok()?;
             let ((method, text), node) = (insertion.methods[at].clone(), added.get(at)?);
             let lines = node.position().line..=node.end_position().row as u32 + 1;
-            Some(Seat { key: guest.key, file: path.into(), class: class.clone(), method, text, lines })
+            Some(Slot { key: new_test.key, file: path.into(), class: class.clone(), method, text, lines })
         };
-        let seats =
-            guests.iter().enumerate().map(seat).collect::<Option<_>>().ok_or("its class cannot hold methods")?;
-        Ok((saved.with_edits(&insertion.edits), seats))
+        let slots =
+            new_tests.iter().enumerate().map(slot).collect::<Option<_>>().ok_or("its class cannot hold methods")?;
+        Ok((saved.with_edits(&insertion.edits), slots))
     }
 
     /// How to save it and what it starts with: the line ends and the licence header of the class under test.
     fn new_file(&self, name: &str, first: &Proposal) -> (Editable, String) {
-        let (project, task) = (self.project, &first.aim.task);
+        let (project, task) = (self.project, &first.spec.task);
         let subject = &project.symbols[project.throws[task.path.throw].file];
         let bytes = std::fs::read(project.root.join(&subject.path)).unwrap_or_default();
         let code = subject.syntax.root().parts().first().map_or(0, |node| node.start_byte());

@@ -5,21 +5,21 @@ use exlong_base::Result;
 use super::Parts;
 use crate::analysis::paths::Path;
 use crate::analysis::testing::Destination;
-use crate::generate::edit::{Draft, Habits};
+use crate::generate::edit::{CodeStyle, Draft};
 use crate::generate::prompt::Task;
 use crate::verify::build::Module;
 use crate::{Framework, Project, Query};
 
-pub(crate) struct Aim {
+pub(crate) struct TestSpec {
     pub task: Task,
-    pub habits: Habits,
+    pub code_style: CodeStyle,
     /// How code spells a call of the entry: a constructor by the name of its class.
     pub callee: String,
     /// The constant strings in the throw statement.
     pub constants: Vec<String>,
 }
 
-impl Aim {
+impl TestSpec {
     /// Where there is a `module`, its class path overrules what the sources suggest about the framework.
     pub(crate) fn new(project: &Project, path: Path, query: &Query, module: Option<&Module>) -> Result<Self> {
         project.pool.install(|| {
@@ -44,31 +44,31 @@ impl Aim {
             }
             let entry = &project.symbols[task.path.entry()];
             let callee = if entry.is_constructor() { &project.symbols[entry.class].name } else { &entry.name };
-            let (habits, constants) =
-                (habits(project, &task.destination, &task.path), project.constant_arguments(task.path.throw));
-            Ok(Self { task, habits, callee: callee.to_string(), constants })
+            let (code_style, constants) =
+                (code_style(project, &task.destination, &task.path), project.constant_arguments(task.path.throw));
+            Ok(Self { task, code_style, callee: callee.to_string(), constants })
         })
     }
 
-    /// In the framework and the habits of its class, unless the user has named the test.
+    /// In the framework and the style of its class, unless the user has named the test.
     pub fn phrase(&self, parts: &Parts) -> Draft {
-        let name = self.task.test_name.clone().unwrap_or_else(|| self.habits.name(&parts.name));
+        let name = self.task.test_name.clone().unwrap_or_else(|| self.code_style.name(&parts.name));
         let Destination { style, shadows, .. } = &self.task.destination;
         let is_general = |name: &str| matches!(name, "Exception" | "Throwable");
         let throws = parts.throws.clone().map(|own| if is_general(&own) { shadows.of_java_lang(&own) } else { own });
         let parts = Parts { name, throws, ..parts.clone() };
-        shadows.avoided_by(parts.draft(*style, self.habits.is_public.unwrap_or(false)))
+        shadows.avoided_by(parts.draft(*style, self.code_style.is_public.unwrap_or(false)))
     }
 }
 
 /// Those of the destination, else of the tests nearest to it, else of the code under test.
-fn habits(project: &Project, destination: &Destination, path: &Path) -> Habits {
+fn code_style(project: &Project, destination: &Destination, path: &Path) -> CodeStyle {
     let symbols = &project.symbols;
     let subject = &symbols[project.throws[path.throw].file];
     let mut tests: Vec<_> = symbols.files.iter().filter(|file| file.is_test).collect();
     tests.sort_by_cached_key(|file| std::cmp::Reverse((file.nearness(subject), file.package == subject.package)));
     let own = destination.class.and_then(|class| symbols.file_of(class));
-    Habits::of(own.into_iter().chain(tests).chain([subject]))
+    CodeStyle::of(own.into_iter().chain(tests).chain([subject]))
 }
 
 /// `None` if the module's tests lack the framework; empty if its jar's name tells no version.

@@ -10,7 +10,7 @@ const MAX_INLINING: usize = 4;
 
 /// What can be said of a test without running it. The better comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Prospect {
+pub(crate) enum Reachability {
     /// Its set-up completes and the guard holds.
     Reaches,
     /// So many conditions cannot be worked out.
@@ -20,7 +20,7 @@ pub(crate) enum Prospect {
 
 impl Analyses {
     /// Judges the last call of `entry` in `test`; `conditions` are those of a path from `entry`.
-    pub fn prospect(&self, symbols: &Symbols, test: &Body, entry: MethodId, conditions: &[Expr]) -> Prospect {
+    pub fn reachability(&self, symbols: &Symbols, test: &Body, entry: MethodId, conditions: &[Expr]) -> Reachability {
         let sites = flow::analyse(symbols, self, entry, test).sites;
         let calls_entry = |method: MethodId| method == entry || symbols[entry].overrides.contains(&method);
         let last_call = test.calls.iter().filter(|call| call.method.is_some_and(calls_entry)).map(|call| call.at).max();
@@ -29,7 +29,7 @@ impl Analyses {
             Some(site.at) == last_call
                 && site.call.as_ref().is_some_and(|(call, _)| call.method.is_some_and(calls_entry))
         });
-        site.map_or(Prospect::Misses, |site| self.prospect_at(symbols, site, entry, conditions))
+        site.map_or(Reachability::Misses, |site| self.reachability_at(symbols, site, entry, conditions))
     }
 
     /// The calls that a passing test makes, in the order in which they run. Each is taken to be reached.
@@ -39,13 +39,19 @@ impl Analyses {
     }
 
     /// Judges one call of a test.
-    pub fn prospect_at(&self, symbols: &Symbols, site: &Site, entry: MethodId, conditions: &[Expr]) -> Prospect {
-        let Some(left) = self.through_call(symbols, site, entry, conditions) else { return Prospect::Misses };
+    pub fn reachability_at(
+        &self,
+        symbols: &Symbols,
+        site: &Site,
+        entry: MethodId,
+        conditions: &[Expr],
+    ) -> Reachability {
+        let Some(left) = self.through_call(symbols, site, entry, conditions) else { return Reachability::Misses };
         let left = self.settle(symbols, &Expr::all(&left), 0);
         match left.truth() {
-            Some(true) => Prospect::Reaches,
-            Some(false) => Prospect::Misses,
-            None => Prospect::Open(left.chain(Operator::And).len()),
+            Some(true) => Reachability::Reaches,
+            Some(false) => Reachability::Misses,
+            None => Reachability::Open(left.chain(Operator::And).len()),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 
-use crate::suite::placing::Seating;
+use crate::suite::placement::Placement;
 use crate::verify::build::Failure;
 
 /// A path or a class, and perhaps a line: `a/T.java:[3,4]`, `T.java:3:`, `a.T:3` and `T.java:[line 3]`.
@@ -25,10 +25,10 @@ pub(super) struct Complaint {
 }
 
 /// Warnings count only if the step reports no error in any source file.
-pub(super) fn complaints(failure: &Failure, seating: &Seating) -> Vec<Complaint> {
+pub(super) fn complaints(failure: &Failure, placement: &Placement) -> Vec<Complaint> {
     let lines = || failure.output.lines().chain(failure.message.lines()).filter(|line| !line.starts_with("[DEBUG]"));
     let is_error = |line: &str| line.contains("[ERROR]") || line.contains(": error:");
-    let names: Vec<_> = seating.seats.iter().filter_map(|seat| seat.class.rsplit('.').next()).collect();
+    let names: Vec<_> = placement.slots.iter().filter_map(|slot| slot.class.rsplit('.').next()).collect();
     let complaint = |line: &str| {
         let mut places = PLACE.captures_iter(line).flatten();
         places.find_map(|place| {
@@ -36,13 +36,13 @@ pub(super) fn complaints(failure: &Failure, seating: &Seating) -> Vec<Complaint>
             let is_path = |file: &str| {
                 named.ends_with(".java") && [(file, &*named), (&named, file)].iter().any(|(a, b)| ends_with_path(a, b))
             };
-            let seat =
-                seating.seats.iter().find(|seat| is_path(&seat.file) || number.is_some() && named == seat.class)?;
+            let slot =
+                placement.slots.iter().find(|slot| is_path(&slot.file) || number.is_some() && named == slot.class)?;
             let whole = place.get(0)?;
             let rest = line[whole.end()..].trim_matches([' ', ')']);
             let text = if rest.len() > 8 { rest } else { line[..whole.start()].rsplit("] ").next()?.trim() };
             let number = number.and_then(|number| number.as_str().parse().ok());
-            Some(Complaint { file: seat.file.clone(), line: number, text: text.into(), is_error: is_error(line) })
+            Some(Complaint { file: slot.file.clone(), line: number, text: text.into(), is_error: is_error(line) })
         })
     };
     let has_errors = lines().any(|line| is_error(line) && line.contains(".java:"));
@@ -76,15 +76,15 @@ fn ends_with_path(path: &str, end: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::suite::placing::Seat;
+    use crate::suite::placement::Slot;
     use crate::verify::build::StepKind;
 
     fn found(output: &str) -> Vec<Complaint> {
         let (file, class) = ("app/src/test/java/a/FooTest.java".into(), "a.FooTest".into());
-        let seat = Seat { key: 0, file, class, method: String::new(), text: String::new(), lines: 1..=2 };
+        let slot = Slot { key: 0, file, class, method: String::new(), text: String::new(), lines: 1..=2 };
         let failure =
             Failure { id: String::new(), kind: StepKind::Check, message: String::new(), output: output.into() };
-        complaints(&failure, &Seating { seats: vec![seat], ..Seating::default() })
+        complaints(&failure, &Placement { slots: vec![slot], ..Placement::default() })
     }
 
     #[test]

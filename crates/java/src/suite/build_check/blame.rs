@@ -5,48 +5,48 @@ use std::collections::{BTreeMap, BTreeSet};
 use exlong_base::Result;
 
 use super::complaints::{Complaint, added, complaints, summary};
-use super::{Acceptance, Fault, Objection, object};
+use super::{BuildCheck, Fault, Rejection, reject};
 use crate::generate::edit::LineLimit;
-use crate::suite::confirm::{REPEATS, first_harmful};
-use crate::suite::placing::{Seat, Seating};
+use crate::suite::dry_run::{REPEATS, first_harmful};
+use crate::suite::placement::{Placement, Slot};
 use crate::verify::build::{Failure, Report, Request, StepKind};
 use crate::verify::jvm::Outcome;
 
-impl Acceptance<'_> {
+impl BuildCheck<'_> {
     /// A new test that fails, or whose lines a step complains of.
-    pub(super) fn object_to_own_faults(&self, seating: &Seating, report: &Report) -> Result<(), Objection> {
+    pub(super) fn reject_own_faults(&self, placement: &Placement, report: &Report) -> Result<(), Rejection> {
         let mut faults = Vec::new();
         for failure in report.failures.iter().filter(|failure| failure.kind != StepKind::Tests) {
-            for complaint in complaints(failure, seating) {
-                let is_within = |seat: &&Seat| {
-                    seat.file == complaint.file && complaint.line.is_some_and(|line| seat.lines.contains(&line))
+            for complaint in complaints(failure, placement) {
+                let is_within = |slot: &&Slot| {
+                    slot.file == complaint.file && complaint.line.is_some_and(|line| slot.lines.contains(&line))
                 };
-                for seat in seating.seats.iter().filter(is_within) {
-                    let layout = &self.modules[&self.goals[seat.key].module].layout;
+                for slot in placement.slots.iter().filter(is_within) {
+                    let layout = &self.modules[&self.goals[slot.key].module].layout;
                     if LineLimit::of_complaint(&complaint.text).is_some_and(|limit| layout.keep_within(limit)) {
-                        return Err(Objection::LineLimit);
+                        return Err(Rejection::LineLimit);
                     }
-                    faults.push(rejected(seat, failure, &complaint.text, false));
+                    faults.push(rejected(slot, failure, &complaint.text, false));
                 }
             }
         }
-        for seat in &seating.seats {
-            let failed = self.runs_of(seat, &report.tests).find(|test| test.outcome == Outcome::Failed);
+        for slot in &placement.slots {
+            let failed = self.runs_of(slot, &report.tests).find(|test| test.outcome == Outcome::Failed);
             faults.extend(failed.map(|test| {
                 let (tool, failure) = (self.verifier.tool(), test.failure.as_deref().unwrap_or_default());
-                Fault { key: seat.key, text: format!("fails under {tool}: {failure}"), is_of_class: false }
+                Fault { key: slot.key, text: format!("fails under {tool}: {failure}"), is_of_class: false }
             }));
         }
-        object(faults)
+        reject(faults)
     }
 
     /// A step or an old test that fails only with our changes.
-    pub(super) fn object_to_harm(
+    pub(super) fn reject_harm(
         &self,
-        seating: &Seating,
+        placement: &Placement,
         request: &Request,
         report: &Report,
-    ) -> Result<(), Objection> {
+    ) -> Result<(), Rejection> {
         let victims = failed_tests(report);
         if report.failures.is_empty() && victims.is_empty() {
             return Ok(());
@@ -54,9 +54,9 @@ impl Acceptance<'_> {
         let needs_tests = !victims.is_empty() || report.failures.iter().any(|own| own.kind == StepKind::Tests);
         let classes = if needs_tests { request.classes.clone() } else { BTreeMap::new() };
         let request = Request { classes, ..request.clone() };
-        let keys: Vec<_> = seating.seats.iter().map(|seat| seat.key).collect();
-        let with_first = |count: usize| -> Result<Report, Objection> {
-            let part = self.seating(&keys[..count])?;
+        let keys: Vec<_> = placement.slots.iter().map(|slot| slot.key).collect();
+        let with_first = |count: usize| -> Result<Report, Rejection> {
+            let part = self.placement(&keys[..count])?;
             let bytes = |path: &str| part.changes.iter().find(|own| own.path == path).map(|own| &own.after[..]);
             let files = request.files.iter().map(|&(path, _)| (path, bytes(path))).collect();
             self.run(&Request { files, ..request.clone() })
@@ -69,10 +69,12 @@ impl Acceptance<'_> {
         let before = with_first(0)?;
         for failure in &report.failures {
             let old = before.failures.iter().find(|own| own.id == failure.id);
-            let known = old.map(|old| complaints(old, seating)).unwrap_or_default();
+            let known = old.map(|old| complaints(old, placement)).unwrap_or_default();
             if failure.kind != StepKind::Tests {
-                object(
-                    added(complaints(failure, seating), &known).iter().flat_map(|own| blamed(seating, failure, own)),
+                reject(
+                    added(complaints(failure, placement), &known)
+                        .iter()
+                        .flat_map(|own| blamed(placement, failure, own)),
                 )?;
             }
             let is_worse = |new: &Failure| {
@@ -81,8 +83,8 @@ impl Acceptance<'_> {
             };
             let shows = |report: &Report| report.failures.iter().any(is_worse);
             if is_worse(failure) && (failure.kind == StepKind::Check || shows(&self.run(&request)?)) {
-                let seat = &seating.seats[culprit(&shows)? - 1];
-                return object([rejected(seat, failure, &summary(failure), false)]);
+                let slot = &placement.slots[culprit(&shows)? - 1];
+                return reject([rejected(slot, failure, &summary(failure), false)]);
             }
         }
         'victims: for victim in victims.difference(&failed_tests(&before)) {
@@ -97,30 +99,33 @@ impl Acceptance<'_> {
                 }
             }
             let text = format!("makes {victim} fail under {}", self.verifier.tool());
-            return object([Fault { key: keys[count - 1], text, is_of_class: true }]);
+            return reject([Fault { key: keys[count - 1], text, is_of_class: true }]);
         }
         Ok(())
     }
 }
 
-fn rejected(seat: &Seat, failure: &Failure, why: &str, is_of_class: bool) -> Fault {
+fn rejected(slot: &Slot, failure: &Failure, why: &str, is_of_class: bool) -> Fault {
     let why = if why.is_empty() { summary(failure) } else { why.into() };
-    Fault { key: seat.key, text: format!("is rejected by {}: {why}", failure.step()), is_of_class }
+    Fault { key: slot.key, text: format!("is rejected by {}: {why}", failure.step()), is_of_class }
 }
 
 /// For a complaint outside the new methods: the tests that use the import on its line, or else all in the file.
-fn blamed(seating: &Seating, failure: &Failure, complaint: &Complaint) -> Vec<Fault> {
-    let text =
-        seating.changes.iter().find(|own| own.path == complaint.file).map(|own| exlong_base::text::decode(&own.after));
+fn blamed(placement: &Placement, failure: &Failure, complaint: &Complaint) -> Vec<Fault> {
+    let text = placement
+        .changes
+        .iter()
+        .find(|own| own.path == complaint.file)
+        .map(|own| exlong_base::text::decode(&own.after));
     let line =
         text.as_ref().zip(complaint.line).and_then(|(text, line)| text.lines().nth((line as usize).checked_sub(1)?));
     let import =
         line.filter(|line| line.starts_with("import ")).and_then(|line| line.split(';').next()?.rsplit('.').next());
-    let within = seating.seats.iter().filter(|seat| seat.file == complaint.file);
-    let uses = |seat: &&Seat| seat.text.split(|c: char| !c.is_alphanumeric()).any(|word| Some(word) == import);
+    let within = placement.slots.iter().filter(|slot| slot.file == complaint.file);
+    let uses = |slot: &&Slot| slot.text.split(|c: char| !c.is_alphanumeric()).any(|word| Some(word) == import);
     let users: Vec<_> = within.clone().filter(uses).collect();
-    let seats = if users.is_empty() { within.collect() } else { users };
-    seats.into_iter().map(|seat| rejected(seat, failure, &complaint.text, true)).collect()
+    let slots = if users.is_empty() { within.collect() } else { users };
+    slots.into_iter().map(|slot| rejected(slot, failure, &complaint.text, true)).collect()
 }
 
 /// A time-out is no failure, since the machine may be busy.

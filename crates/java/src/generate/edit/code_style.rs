@@ -10,7 +10,7 @@ use crate::analysis::testing::is_test_method;
 const MOST_FILES: usize = 12;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Habits {
+pub(crate) struct CodeStyle {
     indent: String,
     has_brace_on_own_line: bool,
     /// `None` if there is no test to tell by.
@@ -21,7 +21,7 @@ pub(crate) struct Habits {
     pub line_limit: Option<LineLimit>,
 }
 
-impl Default for Habits {
+impl Default for CodeStyle {
     fn default() -> Self {
         Self {
             indent: "    ".into(),
@@ -34,8 +34,8 @@ impl Default for Habits {
     }
 }
 
-impl Habits {
-    /// By the first of `files` that shows each habit.
+impl CodeStyle {
+    /// By the first of `files` that shows each part of it.
     pub fn of<'f>(files: impl IntoIterator<Item = &'f SourceFile>) -> Self {
         let (mut layout, mut naming, mut static_last) = (None, None, None);
         for SourceFile { syntax, imports, .. } in files.into_iter().take(MOST_FILES) {
