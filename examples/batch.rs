@@ -4,8 +4,7 @@ use exlong_gen::{Decoding, Engine, ModelOptions, Progress, Result};
 
 fn main() -> Result<()> {
     let mut engine = Engine::load(&ModelOptions::new("tiny"), &Progress::default())?;
-    let mut decoding = Decoding::default();
-    decoding.max_new_tokens = 48;
+    let decoding = Decoding { max_new_tokens: 48, ..Decoding::default() };
 
     let prompts = ["gcd", "max", "min"].map(|name| (name, format!("public static int {name}(int a, int b) {{")));
     let tickets = engine.submit_all(prompts, &decoding).into_iter().collect::<Result<Vec<_>>>()?;

@@ -42,6 +42,8 @@ impl Default for Capabilities {
     }
 }
 
+type Stream = Box<dyn FnMut(&str) + Send>;
+
 /// A prompt, and how to continue it.
 #[non_exhaustive]
 pub struct Request {
@@ -51,7 +53,7 @@ pub struct Request {
     pub decoding: Decoding,
     pub constraint: Constraint,
     /// Gets the text of the first sample as it is written, from any thread.
-    pub stream: Option<Box<dyn FnMut(&str) + Send>>,
+    pub stream: Option<Stream>,
 }
 
 impl Request {

@@ -3,13 +3,13 @@
 //! hf-hub brings the bytes and links the snapshot. Left to fill the cache by itself, it would check nothing, not even
 //! the status of the answer that it saves, and would start a broken download again.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use exlong_base::digest::Digest;
-use exlong_base::{Error, Result};
+use exlong_base::{Error, Result, lock};
 use futures_util::StreamExt;
 use hf_hub::{HFError, HFResult};
 
@@ -101,15 +101,10 @@ impl Download {
 
     fn take_lock(&self, path: &Path) -> io::Result<File> {
         let file = File::options().append(true).create(true).open(path)?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                self.client.progress.notice(format!("waiting for another process that is downloading {}", self.name));
-                file.lock()?;
-            }
-            // Some cluster file systems have no locks. The checksum still keeps a mixed-up file out of the cache.
-            Err(TryLockError::Error(error)) => self.client.progress.detail(format!("downloading unlocked: {error}")),
-            Ok(()) => {}
-        }
+        let progress = &self.client.progress;
+        let announce = || progress.notice(format!("waiting for another process that is downloading {}", self.name));
+        // The checksum still keeps a mixed-up file out of the cache.
+        lock::wait(&file, announce).unwrap_or_else(|error| progress.detail(format!("downloading unlocked: {error}")));
         Ok(file)
     }
 
