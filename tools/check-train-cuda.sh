@@ -10,7 +10,7 @@ if [ $# = 0 ]; then
     # No real build may find the empty kernels.
     trap 'rm -rf target/debug/{build,.fingerprint}/candle-kernels-*' EXIT
     NVCC=$PWD/tools/check-train-cuda.sh CUDA_COMPUTE_CAP=80 \
-        cargo check --locked --no-default-features --features train-cuda --target-dir target
+        cargo check --locked --all-targets --features train-cuda --target-dir target
     exit
 fi
 source=${*: -1}

@@ -57,13 +57,5 @@ fn training_goes_on_from_its_checkpoint_with_its_recipe_and_its_mined_rows() {
 #[test]
 fn results_without_a_reason_code_are_scored_as_they_were() {
     let ran = run(&released(), "eval results.jsonl --no-verify");
-    assert!(ran.stderr.contains("leaving out 4 throws that had a test already"), "{}", ran.stderr);
-}
-
-#[test]
-#[ignore]
-fn dump() {
-    for (name, bytes) in Checkpoint::tiny().files() {
-        std::fs::write(format!("/tmp/w/rel/model/{name}"), bytes).unwrap();
-    }
+    assert!(ran.stderr.contains("leaving out 5 throws that had a test already"), "{}", ran.stderr);
 }

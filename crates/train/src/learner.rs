@@ -53,9 +53,8 @@ pub(crate) fn open(setup: Setup, progress: &Progress) -> Result<Box<dyn Learner>
 pub(crate) fn card(device: Device, progress: &Progress) -> Result<Option<candle_core::Device>> {
     let open = |ordinal| {
         if !cfg!(feature = "cuda") {
-            return Err(Error::environment("this build trains on the CPU only").with_hint(
-                "for a GPU, install with `--no-default-features --features train-cuda`, as docs/training.md says",
-            ));
+            return Err(Error::environment("this build trains on the CPU only")
+                .with_hint("for a GPU, install with `--features train-cuda`, as docs/training.md says"));
         }
         candle_core::Device::new_cuda(ordinal).map_err(|error| {
             Error::environment(format!("cannot open cuda:{ordinal}")).with_source(error).with_hint("use --device cpu")

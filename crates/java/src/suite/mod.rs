@@ -67,11 +67,13 @@ pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel,
     let (project, plan) = (reread.as_ref().unwrap_or(project), replanned.as_ref().unwrap_or(plan));
 
     let (mut by_module, mut done, mut dry_runs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeMap::new());
-    let lent = |goal: &Goal| module_of(project, &build, goal.throw).map(|module| build.modules[module].lent.as_ref());
+    let missing_framework = |goal: &Goal| {
+        module_of(project, &build, goal.throw).map(|module| build.modules[module].missing_framework.as_ref())
+    };
     // One module with no test framework must not keep the others from getting their tests.
-    let skips_bare = plan.places && goals(plan).iter().any(|goal| lent(goal) == Some(None));
+    let skips_bare = plan.places && goals(plan).iter().any(|goal| missing_framework(goal) == Some(None));
     for mut goal in goals(plan) {
-        let skipped = match (module_of(project, &build, goal.throw), lent(&goal).flatten()) {
+        let skipped = match (module_of(project, &build, goal.throw), missing_framework(&goal).flatten()) {
             (None, _) => ReasonCode::NotBuilt.because(NOT_BUILT),
             (_, Some(framework)) if skips_bare => {
                 let remedy = format!("add {framework} to its test dependencies");
@@ -87,7 +89,7 @@ pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel,
     }
     let mut earlier = plan.path.is_none().then(|| EarlierRuns::open(project, plan, &model.key)).transpose()?;
     let mut crashes = Vec::new();
-    let lacking = by_module.keys().find_map(|&module| build.modules[module].lent.clone());
+    let lacking = by_module.keys().find_map(|&module| build.modules[module].missing_framework.clone());
     let resumes = earlier.is_some();
     let with_hint = |error| match budget.is_interrupted() && resumes {
         true => Error::interrupted().with_hint("every verified test is kept; the same command goes on from here"),
@@ -130,7 +132,7 @@ fn accept(
         let module = &build.modules[index];
         let keys = (0..goals.len()).filter(|&key| goals[key].module == index && goals[key].kept.is_some());
         let keys: Vec<_> = keys.collect();
-        match &module.lent {
+        match &module.missing_framework {
             _ if keys.is_empty() || !module.copy.has_tool() => placement.extend(own.layout.place_kept(goals, &keys)?),
             Some(framework) => {
                 let fault = format!("cannot be compiled by the build; add {framework} to its test dependencies");
@@ -187,7 +189,7 @@ impl Work<'_> {
         budget: &Budget,
     ) -> Result<Option<DryRunResult<'p>>> {
         let plan = self.plan;
-        if let Some(framework) = &self.module().lent {
+        if let Some(framework) = &self.module().missing_framework {
             if plan.job.will_write {
                 return Err(no_framework(framework));
             }

@@ -82,6 +82,7 @@ mod tests {
 
     #[test]
     fn scores_agree_with_those_of_exlong() {
+        // Scored by exLong's commit be2e41b, with NLTK 3.6.7, fuzzywuzzy 0.18 on Levenshtein and tree-sitter-java 0.23.5.
         let lines = include_str!("../../../../../tests/data/metrics/pairs.jsonl").lines();
         let pairs: Vec<Pair> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
         assert!(pairs.len() >= 30);

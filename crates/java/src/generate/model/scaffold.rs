@@ -27,6 +27,7 @@ pub(crate) struct Scaffold<'a> {
     /// What it may write after that, as a regular expression.
     pub pattern: String,
     /// The comment with the whole guard, shown or not.
+    #[cfg_attr(not(feature = "training-rows"), expect(dead_code))]
     pub(crate) guard: String,
     pub(crate) project: &'a Project,
     pub(crate) task: &'a Task,
@@ -92,7 +93,7 @@ impl<'a> Scaffold<'a> {
                 opening,
                 pattern,
                 guard: guard.unwrap_or_default(),
-                project: project,
+                project,
                 task,
                 names,
                 name,

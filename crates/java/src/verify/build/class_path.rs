@@ -50,7 +50,7 @@ pub(super) fn expand(class_path: &str, progress: &Progress) -> Result<Vec<PathBu
 
 pub(super) fn build(query: &BuildQuery, layout: &Layout) -> Result<Vec<Module>> {
     let (jdk, tree) = (query.jdk, query.tree);
-    let (lent, extras) = missing_libraries(query, &layout.class_path)?;
+    let (missing_framework, extras) = missing_libraries(query, &layout.class_path)?;
     let libraries = [layout.class_path.clone(), extras].concat();
     let in_tree =
         |paths: &mut dyn Iterator<Item = &PathBuf>| paths.map(|path| normalized(&tree.join(path))).collect::<Vec<_>>();
@@ -85,7 +85,15 @@ pub(super) fn build(query: &BuildQuery, layout: &Layout) -> Result<Vec<Module>> 
         test.roots.push(tree.join("src/test/java"));
     }
     let run = TestSettings { flags: vec!["-ea".into()], class_path, ..TestSettings::default() };
-    Ok(vec![Module { folder: tree.into(), jdk: jdk.clone(), main, test, run, lent, copy: Default::default() }])
+    Ok(vec![Module {
+        folder: tree.into(),
+        jdk: jdk.clone(),
+        main,
+        test,
+        run,
+        missing_framework,
+        copy: Default::default(),
+    }])
 }
 
 /// javac takes one encoding for all files, and refuses a BOM.
@@ -99,10 +107,10 @@ fn recode(tree: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The framework that is lent, if any, and the jars that Maven fetched for it or for JUnit's launcher.
+/// The framework that is missing, if any, and the jars that Maven fetched for it or for JUnit's launcher.
 fn missing_libraries(query: &BuildQuery, class_path: &[PathBuf]) -> Result<(Option<String>, Vec<PathBuf>)> {
     let holder = |class| class_path.iter().find(|entry| holds(entry, class));
-    let (lent, wanted) = match holder(JUPITER) {
+    let (missing_framework, wanted) = match holder(JUPITER) {
         Some(_) if holder(LAUNCHER).and(holder(ENGINE)).is_some() => return Ok((None, Vec::new())),
         Some(api) => {
             let version = api.file_stem().and_then(|name| name.to_str()?.strip_prefix("junit-jupiter-api-"));
@@ -111,14 +119,15 @@ fn missing_libraries(query: &BuildQuery, class_path: &[PathBuf]) -> Result<(Opti
         None if FRAMEWORKS.into_iter().any(|class| holder(class).is_some()) => return Ok((None, Vec::new())),
         None => (JUNIT5.split(' ').next().map(String::from), Some(JUNIT5.into())),
     };
-    let what = if lent.is_some() { "no test framework" } else { "JUnit 5 without its launcher or its engine" };
+    let what =
+        if missing_framework.is_some() { "no test framework" } else { "JUnit 5 without its launcher or its engine" };
     let lacking = || {
         Error::environment(format!("--classpath has {what}, and Maven could not fetch it"))
             .with_hint("add junit-platform-console-standalone, JUnit 4 with Hamcrest, or TestNG to --classpath")
     };
     match maven::fetch(query, &wanted.ok_or_else(lacking)?) {
         Err(error) if !query.budget.is_spent() => Err(lacking().with_source(error)),
-        jars => Ok((lent, jars?)),
+        jars => Ok((missing_framework, jars?)),
     }
 }
 

@@ -70,7 +70,15 @@ impl Described {
         let supplied = self.missing_framework.iter().flat_map(|_| self.extras.iter().cloned());
         test.class_path = distinct(supplied.clone().chain(test.class_path));
         run.class_path = distinct(supplied.chain(for_running).chain(self.extras.iter().cloned()));
-        Ok(Module { folder: self.folder, jdk, main, test, run, lent: self.missing_framework, copy: Default::default() })
+        Ok(Module {
+            folder: self.folder,
+            jdk,
+            main,
+            test,
+            run,
+            missing_framework: self.missing_framework,
+            copy: Default::default(),
+        })
     }
 }
 

@@ -57,7 +57,7 @@ pub(crate) struct Module {
     pub run: TestSettings,
     /// The build has no test framework that we can write for, so this one was put on the class path:
     /// `group:artifact:version`. The user has to add it before the build can compile a test of ours.
-    pub lent: Option<String>,
+    pub missing_framework: Option<String>,
     #[serde(skip)]
     pub copy: Arc<BuiltCopy>,
 }

@@ -21,7 +21,7 @@ use super::{BuiltCopy, Jdk, Module, Source, Sources, class_path, gradle, maven};
 use crate::verify::jvm::Compiler;
 
 /// Raised whenever the state's form, or what the tools are asked, changes.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 /// Reports, logs and our own output. Outside `src` they are taken to have no part in a build.
 const INCIDENTAL: [&str; 11] = ["md", "html", "svg", "log", "diff", "patch", "jsonl", "out", "iml", "part", "swp"];
 
