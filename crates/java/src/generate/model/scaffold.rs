@@ -89,16 +89,7 @@ impl<'a> Scaffold<'a> {
             let name = task.test_name.clone().unwrap_or_else(|| test_name(project, task));
             let comments: String = comments.iter().flat_map(|comment| [LINE, comment]).collect();
             let opening = format!("```java\n@Test\npublic void {name}() {{{comments}");
-            Ok(Scaffold {
-                opening,
-                pattern,
-                guard: guard.unwrap_or_default(),
-                project,
-                task,
-                names,
-                name,
-                exception,
-            })
+            Ok(Scaffold { opening, pattern, guard: guard.unwrap_or_default(), project, task, names, name, exception })
         })
     }
 }
