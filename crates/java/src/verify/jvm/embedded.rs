@@ -17,9 +17,11 @@ macro_rules! sources {
         ]
     };
     ($folder:literal, $package:literal, $file:expr) => {
-        (concat!($package, "/", $file), include_str!(concat!("../../../jvm/", $folder, "/", $file)))
+        (concat!($package, "/", $file), include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/jvm/", $folder, "/", $file)))
     };
 }
+
+mod solver;
 
 macro_rules! jars {
     ($version:literal: $($name:literal)*) => {
@@ -34,12 +36,6 @@ const WORKER: Sources = sources!("worker/exlonggen" as "exlonggen":
     SingleTest Suite Surroundings Throwables Worker);
 /// Each compiles only with its framework.
 pub(super) const ADAPTERS: Sources = sources!("worker/frameworks/exlonggen" as "exlonggen": Junit4 Junit5 Testng);
-const SOLVER: Sources = sources!("solver" as "exlonggen/solver":
-    Archive CallPrinter Catalog ClassFile CodeMap CompiledMethod Cost Dates Effects EntryPoints EnvironmentCalls
-    Generator Goal Hints Initializers Instruction Instrumenter JavaText Jdk Lists Literals Main Mutator Node ObjectPool
-    Op Overloads Printer Program ProjectLoader Randomness ReadableLiterals Reference RegexSampler Run Search Seeds
-    Shrinker Solution StateChangers Stub StubClass StubPrinter TestReader Trace Types UnsafeCall Watchdog,
-    "jdk-values.txt");
 const RELOCATOR: Sources = sources!("relocator" as "exlonggen": Relocator);
 
 const ASM: &[(&str, &[u8])] = jars!("9.11.1": "asm" "asm-tree" "asm-commons");
@@ -55,7 +51,7 @@ pub(super) fn worker_class_path(jdk: &Jdk) -> Result<[PathBuf; 2]> {
 
 /// The solver's folder of classes, which need the worker's class path.
 pub(super) fn solver_classes(jdk: &Jdk) -> Result<PathBuf> {
-    compile(jdk, "java-solver", SOLVER, &worker_class_path(jdk)?)
+    compile(jdk, "java-solver", solver::SOURCES, &worker_class_path(jdk)?)
 }
 
 pub(super) fn join_class_path<'a>(entries: impl IntoIterator<Item = &'a PathBuf>) -> Result<std::ffi::OsString> {
