@@ -1,16 +1,15 @@
 //! What this machine has of the things that exlong-gen can use.
 
-use std::ffi::OsString;
-use std::io::{Read, Seek};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
 
-use exlong_base::{Error, size, storage};
+use exlong_base::{Budget, Error, size, storage};
 use exlong_engine::model::inventory;
 use exlong_engine::model::preset::{self, Preset};
 use exlong_engine::{backend, memory};
 use exlong_kernels::{Cpu, Isa};
-use exlong_testgen::contain::Protection;
+use exlong_testgen::contain::{Process, Protection, find_program};
 use serde::Serialize;
 
 /// Gradle and Maven each start a JVM.
@@ -112,19 +111,19 @@ fn containment() -> Check {
 }
 
 fn jdk() -> Check {
-    let of_java_home = storage::path_from_env("JAVA_HOME").map(|home| home.join("bin").join("javac").into());
+    let of_java_home = storage::path_from_env("JAVA_HOME").map(|home| home.join("bin").join("javac"));
     let remedy = "install a JDK to compile and run the tests (a JRE has no javac), and put it on PATH or in JAVA_HOME";
-    tool("JDK", &[of_java_home.unwrap_or_else(|| "javac".into())], "-version", "javac ", remedy)
+    tool("JDK", &of_java_home.unwrap_or("javac".into()), "-version", "javac ", remedy)
 }
 
 fn maven() -> Check {
     let remedy = "for Maven projects without ./mvnw, install Maven and put mvn on PATH";
-    tool("Maven", &["mvn", "mvn.cmd"].map(Into::into), "--version", "Apache Maven ", remedy)
+    tool("Maven", "mvn".as_ref(), "--version", "Apache Maven ", remedy)
 }
 
 fn gradle() -> Check {
     let remedy = "for Gradle projects without ./gradlew, install Gradle and put gradle on PATH";
-    tool("Gradle", &["gradle", "gradle.bat"].map(Into::into), "--version", "Gradle ", remedy)
+    tool("Gradle", "gradle".as_ref(), "--version", "Gradle ", remedy)
 }
 
 fn python() -> Check {
@@ -137,42 +136,21 @@ fn python() -> Check {
     }
 }
 
-/// Asks the first of these programs that exists for its version, which is the line that holds `marker`.
-fn tool(name: &'static str, programs: &[OsString], flag: &str, marker: &str, remedy: &str) -> Check {
-    for program in programs {
-        let problem = match output_of(Command::new(program).arg(flag)) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
-            Err(error) => error.to_string(),
-            Ok(output) => match output.find(marker) {
-                // Maven colours its version, and adds a commit.
-                Some(start) => {
-                    return Check::usable(
-                        name,
-                        output[start..].split(['\n', '\u{1b}', '(']).next().unwrap_or_default().trim().into(),
-                    );
-                }
-                None => output.trim().lines().next().unwrap_or("it gave no version").to_owned(),
-            },
-        };
+/// Asks a program for its version, which is the line that holds `marker`.
+fn tool(name: &'static str, program: &Path, flag: &str, marker: &str, remedy: &str) -> Check {
+    let Some(found) = find_program(&program.to_string_lossy()) else {
+        return Check::unusable(name, format!("{} was not found", program.display()), remedy);
+    };
+    let mut command = Command::new(found);
+    command.arg(flag);
+    let output = match Process::trusted(command) {
+        Ok(mut process) => process.wait(&Budget::of(TOOL_TIME_LIMIT)).map_or("timed out".into(), |_| process.output()),
+        Err(error) => error.with_causes(),
+    };
+    let Some(start) = output.find(marker) else {
+        let problem = output.trim().lines().next().unwrap_or("it gave no version");
         return Check::unusable(name, format!("{} does not work: {problem}", program.display()), remedy);
-    }
-    Check::unusable(name, format!("{} was not found", programs[0].display()), remedy)
-}
-
-/// Both streams together. They go to a file, which unlike a pipe cannot be held open by a child's children.
-fn output_of(command: &mut Command) -> std::io::Result<String> {
-    let mut file = tempfile::tempfile()?;
-    let mut child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?).spawn()?;
-    let start = Instant::now();
-    while child.try_wait()?.is_none() {
-        if start.elapsed() > TOOL_TIME_LIMIT {
-            child.kill().and_then(|()| child.wait())?;
-            return Err(std::io::ErrorKind::TimedOut.into());
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    let mut output = Vec::new();
-    file.rewind()?;
-    file.take(1 << 16).read_to_end(&mut output)?;
-    Ok(String::from_utf8_lossy(&output).into_owned())
+    };
+    // Maven colours its version, and adds a commit.
+    Check::usable(name, output[start..].split(['\n', '\u{1b}', '(']).next().unwrap_or_default().trim().into())
 }

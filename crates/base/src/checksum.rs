@@ -1,7 +1,7 @@
 //! Tells large contents apart at the speed of memory: a CRC-32 of each piece. It notices accidents, not forgeries.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -68,14 +68,10 @@ pub fn of_file(path: &Path) -> io::Result<[u8; 32]> {
         }
         return Ok(digest.bytes());
     }
-    let (mut running, mut buffer) = (Running::default(), vec![0; 1 << 16]);
-    loop {
-        match file.read(&mut buffer) {
-            Ok(0) => break,
-            Ok(count) => running.add(&buffer[..count]),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
+    let (mut running, mut reader) = (Running::default(), BufReader::with_capacity(1 << 16, file));
+    while let count @ 1.. = reader.fill_buf()?.len() {
+        running.add(reader.buffer());
+        reader.consume(count);
     }
     digest.add(running.finish());
     Ok(digest.bytes())

@@ -1,7 +1,7 @@
 //! Where our caches live, how a file is written so that no reader sees half of it, and what becomes of half of it.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result, lock};
@@ -66,6 +66,11 @@ pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>)
     file.as_file().sync_all().map_err(failed)?;
     file.persist(path).map_err(|error| failed(error.error))?;
     Ok(())
+}
+
+/// The same, for content that is at hand.
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_atomically(path, |file| file.write_all(bytes.as_ref()).map_err(|error| Error::io("write", path, error)))
 }
 
 /// Names what is still being written. Lock it meanwhile, or [`sweep_parts`] takes it for a killed run's.

@@ -51,7 +51,7 @@ impl Completer for LocalModel {
             (self.last_pattern, pattern) = (Some((expression, own.clone())), Some(own));
         }
         request.stream = stream.map(|mut show| {
-            let mut text = TextStream::default();
+            let mut text = TextStream::new();
             Box::new(move |sample: usize, tokens: &[TokenId]| {
                 tokens.iter().filter(|_| sample == 0).for_each(|&token| show(&text.push(tokenizer.token_bytes(token))));
             }) as _

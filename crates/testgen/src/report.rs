@@ -1,10 +1,8 @@
 //! One HTML page about a run, which needs no other file and no script.
 
-use std::io::Write;
 use std::path::Path;
 
-use exlong_base::storage::write_atomically;
-use exlong_base::{Error, Result};
+use exlong_base::{Result, storage};
 use serde::Serialize;
 
 /// A page with each target, its test and the attempts that failed.
@@ -75,9 +73,7 @@ impl Section {
 
 impl Report {
     pub fn write(&self, path: &Path) -> Result<()> {
-        write_atomically(path, |file| {
-            file.write_all(self.html().as_bytes()).map_err(|error| Error::io("write", path, error))
-        })
+        storage::write(path, self.html())
     }
 
     pub fn html(&self) -> String {

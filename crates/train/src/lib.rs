@@ -13,7 +13,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use exlong_base::digest::Digest;
-use exlong_base::{Error, Progress, Result};
+use exlong_base::{Error, Progress, Result, storage};
 use exlong_completion::{Settings, dataset};
 use exlong_engine::ModelOptions;
 use exlong_engine::model::Model;
@@ -26,7 +26,7 @@ use checkpoint::{Folder, State};
 use examples::{Data, Encoded};
 pub use exlong_base::Budget;
 use learner::{Backprop, Learner, Setup};
-use parameters::{Branches, write_file};
+use parameters::Branches;
 use random::{Dropout, Purpose, draw};
 pub use recipe::Recipe;
 
@@ -213,7 +213,7 @@ impl Training {
         self.folder.save(&self.identity, &self.state)?;
         let scaffold = self.data.all().all(Encoded::is_scaffold);
         let settings = Settings { scaffold, brief: scaffold, ..self.model.settings.clone() };
-        write_file(&self.folder.path.join(SETTINGS_FILE), preset::settings_file(&settings).as_bytes())?;
+        storage::write(&self.folder.path.join(SETTINGS_FILE), preset::settings_file(&settings).as_bytes())?;
         self.branches.save(&self.state.parameters, &self.recipe, &self.model, &self.folder.path)
     }
 }

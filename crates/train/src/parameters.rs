@@ -1,11 +1,9 @@
 //! What is trained: one flat vector of every A and B, and its form as a PEFT adapter.
 
-use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use exlong_base::storage::write_atomically;
-use exlong_base::{Error, Result};
+use exlong_base::{Error, Result, storage};
 use exlong_engine::model::Model;
 use exlong_engine::model::config::ModelConfig;
 use exlong_engine::model::weights::{Projection, TensorId, Weights};
@@ -122,12 +120,8 @@ impl Branches {
             "target_modules": recipe.targets, "inference_mode": true,
             "layers_to_transform": (self.first_layer > 0).then(|| layers.collect::<Vec<_>>()),
         });
-        write_file(&folder.join("adapter_config.json"), format!("{config:#}\n").as_bytes())
+        storage::write(&folder.join("adapter_config.json"), format!("{config:#}\n").as_bytes())
     }
-}
-
-pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_atomically(path, |file| file.write_all(bytes).map_err(|error| Error::io("write", path, error)))
 }
 
 /// Each tensor has a name, a shape and values.
@@ -142,5 +136,5 @@ pub(crate) fn write_tensors<'a>(
         .collect::<Result<Vec<_>, _>>()
         .and_then(|views| safetensors::serialize(views, Some([(key.to_owned(), note)].into())))
         .map_err(|error| Error::environment(format!("cannot write {}", path.display())).with_source(error))?;
-    write_file(path, &bytes)
+    storage::write(path, &bytes)
 }

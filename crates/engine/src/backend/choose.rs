@@ -14,15 +14,6 @@ pub(crate) fn open(weights: &dyn Weights, options: &BackendOptions, progress: &P
     Ok(open_up_to(1, weights, options, progress)?.remove(0))
 }
 
-/// A back end on every usable card, or one on the CPU.
-pub(crate) fn open_replicas(
-    weights: &dyn Weights,
-    options: &BackendOptions,
-    progress: &Progress,
-) -> Result<Vec<Box<dyn Backend>>> {
-    open_up_to(usize::MAX, weights, options, progress)
-}
-
 /// Fails as [`open`] would on a model of this shape, so that its weights need not be downloaded to find out.
 fn check_fit(config: &ModelConfig, options: &BackendOptions) -> Result<()> {
     let on_card = || usable_cards(1, config, options, &Progress::default()).map(drop);
@@ -33,7 +24,8 @@ fn check_fit(config: &ModelConfig, options: &BackendOptions) -> Result<()> {
     }
 }
 
-fn open_up_to(
+/// A back end on each usable card, or one on the CPU.
+pub(crate) fn open_up_to(
     most: usize,
     weights: &dyn Weights,
     options: &BackendOptions,

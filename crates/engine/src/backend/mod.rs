@@ -11,8 +11,7 @@ use exlong_base::Result;
 use crate::model::TokenId;
 use crate::{Device, ModelOptions, Precision};
 pub use choose::fetch_model;
-pub(crate) use choose::open;
-pub(crate) use choose::open_replicas;
+pub(crate) use choose::{open, open_up_to};
 pub use step::{BlockId, Draw, Sampling, Span, Step, TokenMask};
 
 /// What a back end is opened with.

@@ -38,7 +38,7 @@ pub struct Stop {
 impl Stop {
     /// One for each sample.
     pub fn guides(rule: StopRule, tokenizer: &Arc<Tokenizer>, samples: usize) -> Vec<Box<dyn Guide>> {
-        let guide = || Self { rule, tokenizer: tokenizer.clone(), stream: TextStream::default(), text: String::new() };
+        let guide = || Self { rule, tokenizer: tokenizer.clone(), stream: TextStream::new(), text: String::new() };
         (0..samples).map(|_| Box::new(guide()) as _).collect()
     }
 }

@@ -16,7 +16,6 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,9 +24,9 @@ use exlong_base::{Error, Progress, Result};
 use exlong_completion::{Decoding, Output, Settings, Ticket};
 
 use crate::ModelOptions;
-use crate::backend::{self, Backend, Description};
+use crate::backend::{self, Description};
+use crate::model::Tokenizer;
 use crate::model::identity::model_digest;
-use crate::model::{Model, Tokenizer};
 pub use guide::{Guide, Next, Stop};
 pub use job::Request;
 pub use pattern::Pattern;
@@ -59,30 +58,28 @@ pub struct Engine {
     pub digest: String,
     pub settings: Settings,
     tokenizer: Arc<Tokenizer>,
-    ids: HashMap<Ticket, String>,
 }
 
 impl Engine {
     /// Loads the model, downloading it if need be. With several GPUs and none named, each gets a replica.
     pub fn load(options: &ModelOptions, progress: &Progress) -> Result<Self> {
-        let model = backend::fetch_model(options, progress)?;
-        Self::on_backends(&model, backend::open_replicas(&model.weights, &options.into(), progress)?)
+        Self::load_on(usize::MAX, options, progress)
     }
 
     /// As [`load`](Self::load), but on one card at the most.
     pub fn load_on_one_device(options: &ModelOptions, progress: &Progress) -> Result<Self> {
-        let model = backend::fetch_model(options, progress)?;
-        Self::on_backends(&model, vec![backend::open(&model.weights, &options.into(), progress)?])
+        Self::load_on(1, options, progress)
     }
 
-    fn on_backends(model: &Model, backends: Vec<Box<dyn Backend>>) -> Result<Self> {
+    fn load_on(most_cards: usize, options: &ModelOptions, progress: &Progress) -> Result<Self> {
+        let model = &backend::fetch_model(options, progress)?;
+        let backends = backend::open_up_to(most_cards, &model.weights, &options.into(), progress)?;
         Ok(Self {
             runner: Runner::new(backends, &model.eos)?,
             name: model.name.clone(),
             digest: model_digest(model)?,
             settings: model.settings.clone(),
             tokenizer: Arc::clone(&model.tokenizer),
-            ids: HashMap::new(),
         })
     }
 
@@ -122,18 +119,16 @@ impl Engine {
 
     /// How many prompts have been neither returned nor cancelled.
     pub fn unfinished(&self) -> usize {
-        self.ids.len()
+        self.runner.unfinished.len()
     }
 
     /// Stops work on a prompt, which then gives no result.
     pub fn cancel(&mut self, ticket: Ticket) {
-        self.ids.remove(&ticket);
         self.runner.cancel(ticket);
     }
 
     /// Cancels every unfinished prompt.
     pub fn cancel_all(&mut self) {
-        self.ids.clear();
         self.runner.cancel_all();
     }
 
@@ -157,11 +152,7 @@ impl Engine {
     }
 
     pub(crate) fn submit_requests(&mut self, requests: Vec<Result<Request>>) -> Vec<Result<Ticket>> {
-        let ids: Vec<_> =
-            requests.iter().map(|request| request.as_ref().ok().map(|request| request.id.clone())).collect();
-        let tickets = self.runner.submit(requests);
-        self.ids.extend(tickets.iter().zip(ids).filter_map(|(ticket, id)| Some((*ticket.as_ref().ok()?, id?))));
-        tickets
+        self.runner.submit(requests)
     }
 
     pub fn tokenizer(&self) -> &Arc<Tokenizer> {
@@ -179,12 +170,12 @@ impl Engine {
     }
 
     fn receive(&mut self, patience: Option<Duration>) -> Result<Option<Completion>> {
-        let Some(finished) = self.runner.next(patience).inspect_err(|_| self.ids.clear())? else { return Ok(None) };
+        let Some((id, finished)) = self.runner.next(patience)? else { return Ok(None) };
         let output = |(tokens, finish): (Vec<u32>, _)| Output::new(self.tokenizer.decode(&tokens), tokens, finish);
         Ok(Some(Completion {
             ticket: finished.ticket,
             outputs: finished.outputs.into_iter().map(output).collect(),
-            id: self.ids.remove(&finished.ticket).unwrap_or_default(),
+            id,
             prompt_tokens: finished.prompt_tokens,
         }))
     }

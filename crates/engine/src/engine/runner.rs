@@ -1,6 +1,6 @@
 //! The engine below the tokenizer: requests go to whichever replica has room, and results come back as they finish.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
@@ -23,7 +23,8 @@ pub(super) struct Runner {
     pub limits: Limits,
     pub description: Description,
     next_ticket: Ticket,
-    unfinished: HashSet<Ticket>,
+    /// Each with the id of its request.
+    pub unfinished: HashMap<Ticket, String>,
     has_failed: bool,
 }
 
@@ -35,7 +36,7 @@ impl Runner {
         let (shared, (sender, results)) = (Arc::<Shared>::default(), channel());
         let start = |backend| Replica::start(backend, eos, Arc::clone(&shared), sender.clone());
         let replicas = backends.into_iter().map(start).collect::<Result<_>>()?;
-        let (next_ticket, unfinished) = (Ticket(0), HashSet::new());
+        let (next_ticket, unfinished) = (Ticket(0), HashMap::new());
         Ok(Self { replicas, shared, results, limits, description, next_ticket, unfinished, has_failed: false })
     }
 
@@ -50,7 +51,7 @@ impl Runner {
             let (request, ticket) = (request?, self.next_ticket);
             self.check(&request)?;
             self.next_ticket.0 += 1;
-            self.unfinished.insert(ticket);
+            self.unfinished.insert(ticket, request.id.clone());
             jobs.push(Job { ticket, request });
             Ok(ticket)
         };
@@ -80,7 +81,7 @@ impl Runner {
     }
 
     /// `None` when nothing is unfinished, or when `patience` has run out.
-    pub fn next(&mut self, patience: Option<Duration>) -> Result<Option<Finished>> {
+    pub fn next(&mut self, patience: Option<Duration>) -> Result<Option<(String, Finished)>> {
         let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
         while !self.unfinished.is_empty() {
             let received = match deadline {
@@ -89,8 +90,10 @@ impl Runner {
                 None => self.results.recv().map_err(RecvTimeoutError::from),
             };
             let error = match received {
-                Ok(Ok(finished)) if self.unfinished.remove(&finished.ticket) => return Ok(Some(finished)),
-                Ok(Ok(_cancelled)) => continue,
+                Ok(Ok(finished)) => match self.unfinished.remove(&finished.ticket) {
+                    Some(id) => return Ok(Some((id, finished))),
+                    None => continue,
+                },
                 Err(RecvTimeoutError::Timeout) => break,
                 Ok(Err(error)) => error,
                 Err(RecvTimeoutError::Disconnected) => Error::environment("the engine stopped after an earlier error"),
@@ -103,7 +106,7 @@ impl Runner {
     }
 
     pub fn cancel(&mut self, ticket: Ticket) {
-        if self.unfinished.remove(&ticket) {
+        if self.unfinished.remove(&ticket).is_some() {
             self.shared.backlog.cancel(ticket);
             self.tell_all(Command::Cancel(ticket));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use exlong_base::{Error, Result};
+use exlong_base::{Error, Result, text};
 use exlong_completion::{PromptFormat, Settings};
 use serde::{Deserialize, Serialize};
 
@@ -86,10 +86,7 @@ impl Overrides {
         }
         let invalid = || Error::input(format!("{} is not a settings file of version {VERSION}", path.display()));
         let file: SettingsFile<Self> =
-            toml::from_str(&read_text(&path)?).map_err(|error| invalid().with_source(error))?;
-        if file.version != VERSION {
-            return Err(invalid().with_hint("upgrade exlong-gen"));
-        }
+            text::versioned_toml(&read_text(&path)?, VERSION.into()).map_err(|cause| invalid().with_source(cause))?;
         Ok(Some(file.settings))
     }
 

@@ -1,7 +1,6 @@
 //! Compiles the kernels with NVRTC, for one card and one kind of model, and caches the result.
 
 use std::ffi::{CString, c_char};
-use std::io::Write;
 use std::ptr::null_mut;
 
 use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
@@ -88,10 +87,7 @@ fn cached(source: &Source, options: &[String], nvrtc_version: i32) -> Result<Vec
     }
     let cubin = compile(source, options)?;
     // A cache that cannot be written only costs the next start some time.
-    let _ = storage::write_atomically(&path, |file| {
-        let written = file.write_all(&cubin).and_then(|()| file.write_all(&Digest::of(&cubin).bytes()));
-        written.map_err(|error| Error::io("write", &path, error))
-    });
+    let _ = storage::write(&path, [&cubin[..], &Digest::of(&cubin).bytes()].concat());
     Ok(cubin)
 }
 

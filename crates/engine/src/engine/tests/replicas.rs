@@ -17,7 +17,7 @@ fn requests(count: usize) -> impl Iterator<Item = Request> {
 
 fn drain(runner: &mut Runner) -> Vec<(Ticket, super::Outputs)> {
     let mut finished: Vec<_> =
-        std::iter::from_fn(|| runner.next(None).unwrap()).map(|job| (job.ticket, job.outputs)).collect();
+        std::iter::from_fn(|| runner.next(None).unwrap()).map(|(_, job)| (job.ticket, job.outputs)).collect();
     finished.sort_by_key(|job| job.0);
     finished
 }

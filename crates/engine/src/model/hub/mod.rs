@@ -12,12 +12,10 @@ mod lookup;
 mod xet;
 
 use std::cell::OnceCell;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use exlong_base::storage::write_atomically;
-use exlong_base::{Error, ErrorKind, Progress, Result};
+use exlong_base::{Error, ErrorKind, Progress, Result, storage};
 
 use client::{Client, RateLimited};
 use download::Download;
@@ -147,7 +145,7 @@ impl Repo {
         if std::fs::read_to_string(&path).is_ok_and(|kept| kept.trim() == commit) {
             return Ok(());
         }
-        write_atomically(&path, |file| file.write_all(commit.as_bytes()).map_err(|e| Error::io("write", &path, e)))
+        storage::write(&path, commit)
     }
 
     fn of_commit(&self, part: &str) -> Option<PathBuf> {

@@ -21,7 +21,6 @@ use chat::ChatTemplate;
 pub use marked::MarkedText;
 use spacing::Spacing;
 pub use vocabulary::TextStream;
-use vocabulary::Vocabulary;
 
 pub type TokenId = u32;
 
@@ -42,7 +41,8 @@ pub struct Tokenizer {
     /// Adds no space and no token of its own, and reads control tokens as text.
     plain: tokenizers::Tokenizer,
     spacing: Spacing,
-    vocabulary: Vocabulary,
+    /// The bytes of each token.
+    vocabulary: Vec<Vec<u8>>,
     /// Finds the spelling of `control_ids[n]` as its pattern `n`.
     controls: AhoCorasick,
     control_ids: Vec<TokenId>,
@@ -99,7 +99,7 @@ impl Tokenizer {
         let spellings = controls.iter().map(|(_, token)| &token.content);
         Ok(Self {
             spacing: Spacing::take_from(&mut plain)?,
-            vocabulary: Vocabulary::new(&plain, setup.vocab, &control_ids)?,
+            vocabulary: vocabulary::token_bytes(&plain, setup.vocab, &control_ids)?,
             controls: AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings)?,
             control_ids,
             plain,
@@ -187,12 +187,12 @@ impl Tokenizer {
 
     /// What a token adds to a text: nothing for a control token. It may be part of a character.
     pub fn token_bytes(&self, id: TokenId) -> &[u8] {
-        self.vocabulary.bytes(id)
+        self.vocabulary.get(id as usize).map_or(&[], Vec::as_slice)
     }
 
     /// The text that transformers gives, without control tokens. SentencePiece drops one leading space.
     pub fn decode(&self, ids: &[TokenId]) -> String {
-        self.vocabulary.decode(ids)
+        self.plain.decode(ids, true).expect("the decoders of BPE tokenizers do not fail")
     }
 
     fn is_control(&self, id: TokenId) -> bool {

@@ -132,10 +132,9 @@ fn a_template_that_refuses_a_system_turn_gets_it_in_the_users() {
 
 #[test]
 fn a_stream_holds_back_only_an_unfinished_character() {
-    let mut stream = TextStream::default();
+    let mut stream = TextStream::new();
     let pieces: [&[u8]; 5] = [b"a\xF0\x9F", b"\x98", b"\x80b", b"\xFF", b"c\xC3"];
     assert_eq!(pieces.map(|bytes| stream.push(bytes)), ["a", "", "😀b", "\u{FFFD}", "c"]);
-    assert_eq!([stream.flush(), stream.flush()], ["\u{FFFD}", ""]);
 }
 
 #[test]
