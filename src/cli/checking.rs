@@ -15,7 +15,7 @@ use super::{Console, choices};
 #[command(next_help_heading = "Checking")]
 pub(super) struct CheckArgs {
     /// Who writes the tests
-    #[arg(long, value_parser = choices::strategy(), default_value = "best")]
+    #[arg(long, value_parser = choices::strategy(), default_value = "auto")]
     strategy: Strategy,
 
     /// The most times that the model repairs its tests for one target

@@ -17,6 +17,7 @@ fn one_of<T: Copy + Send + Sync>(all: &'static [(&str, T, &str)]) -> impl TypedV
 
 pub(super) fn strategy() -> impl TypedValueParser<Value = Strategy> {
     one_of(&[
+        ("auto", Strategy::Auto, "fast for suite and cover where the model would run on a CPU, else best"),
         ("best", Strategy::Best, "The model, with repairs; then the solver"),
         ("fast", Strategy::Fast, "The solver; then the model, for what is left"),
         ("model", Strategy::Model, "The model alone"),

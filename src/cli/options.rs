@@ -9,7 +9,8 @@ use exlong_gen::{Device, ModelOptions, Precision};
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub(super) struct WeightsArgs {
-    /// A preset (exlong-7b, exlong-13b, tiny, small, medium), a hub id, or a folder [default: exlong-7b]
+    /// A preset (exlong-7b, exlong-13b, tiny, small, medium), a hub id, or a folder [default: exlong-7b; for
+    /// suite and cover, small unless exlong-7b is cached]
     #[arg(long, value_name = "PRESET|HUB_ID[@REV]|DIR")]
     model: Option<String>,
 

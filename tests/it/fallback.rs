@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::checkpoint::Checkpoint;
 use crate::support::hub::{CODE_LLAMA, EXLONG, Fault, MockHub};
+use crate::support::jars::JUNIT4;
 use crate::support::{Ran, Run, Sandbox};
 
 const SOURCE: &str = "public class Root { public static int of(int n) { \
@@ -96,4 +97,30 @@ fn what_the_user_named_is_never_swapped_and_batch_and_merge_never_swap() {
     sandbox.greedy_command(&["a"], &[]).run().failure(3, &[CODE_LLAMA]);
     sandbox.run(&["merge", "-o", "merged"]).failure(3, &[CODE_LLAMA]);
     assert!(!hub.take_requests().iter().any(|request| request.path.contains("SmolLM2")));
+}
+
+#[test]
+fn a_suite_starts_with_the_solver_never_downloads_the_default_and_can_do_without_a_model() {
+    let (hub, sandbox) = hub_and_sandbox();
+    let sandbox = sandbox.with_shared_workers();
+    let out_of_reach = "public static void stop() { if (Root.class.getName().isEmpty()) throw new Error(); } }";
+    sandbox.write("project/src/main/java/Root.java", format!("{}\n{out_of_reach}", &SOURCE[..SOURCE.len() - 1]));
+    let suite = |flags: &str, offline| {
+        let line =
+            format!("suite --project project --json --device cpu --samples 1 --max-new-tokens 2 --rounds 0{flags}");
+        let mut command = sandbox.command(&line.split(' ').collect::<Vec<_>>());
+        let ran = command.args(["--classpath", &JUNIT4]).env("HF_HUB_OFFLINE", offline).run().success();
+        (ran.rows().remove(0), ran.stderr)
+    };
+    let (row, _) = suite(" --exception IllegalArgumentException", "0");
+    assert!(row["origin"] == "solver" && hub.take_requests().is_empty(), "{row}");
+    let (row, said) = suite("", "1");
+    assert!(row["status"] == "verified" && said.contains("going on without a model"), "{row} {said}");
+
+    let (row, said) = suite("", "0");
+    assert!(row["model"] == "small" && said.contains("using small, since exlong-7b is not cached"), "{row} {said}");
+    assert!(hub.take_requests().iter().all(|request| request.path.contains("SmolLM2")));
+    sandbox.run(&["models", "pull", "exlong-7b"]).success();
+    let (row, said) = suite(" --no-verify", "1");
+    assert!(row["model"] == "exlong-7b" && said.contains("using exlong-7b, which is cached"), "{row} {said}");
 }

@@ -82,6 +82,8 @@ pub struct Purpose {
     pub task: &'static str,
     /// Prompts name the test to write.
     pub names_test: bool,
+    /// Many tests are wanted, most of which the solver will write. That does not justify a large download.
+    pub is_bulk: bool,
 }
 
 /// A model that has not been loaded.
@@ -97,6 +99,16 @@ pub trait ModelSource: Send + Sync + 'static {
     fn outline(&self, purpose: Purpose, progress: &Progress) -> Result<Outline>;
 
     fn load(&self, purpose: Purpose, progress: &Progress) -> Result<Box<dyn Completer>>;
+
+    /// The user has named no model, so a run that has the solver can do without this one.
+    fn is_default(&self) -> bool {
+        false
+    }
+
+    /// Then it is slow, and by default the solver goes first.
+    fn runs_on_cpu(&self) -> bool {
+        false
+    }
 }
 
 /// Enough of a model to write its prompts.

@@ -10,6 +10,7 @@ use exlong_completion::{
 };
 
 use crate::engine::{self, Pattern, Stop};
+use crate::model::preset::{DEFAULT, FALLBACK};
 use crate::model::{Model, TextStream, TokenId, inventory};
 use crate::{Device, Engine, ModelOptions, backend};
 
@@ -81,15 +82,22 @@ impl Completer for LocalModel {
 }
 
 impl ModelOptions {
-    fn with_purpose(&self, Purpose { task, names_test }: Purpose) -> Self {
+    fn with_purpose(&self, Purpose { task, names_test, .. }: Purpose) -> Self {
         Self { task, named_test: self.named_test || names_test, ..self.clone() }
+    }
+
+    /// The small preset, where a bulk run would otherwise download the default.
+    fn stand_in(&self, purpose: Purpose) -> Option<Self> {
+        let options = self.with_purpose(purpose);
+        options.fallback().filter(|_| purpose.is_bulk && inventory::cached_bytes_of(&options).is_none())
     }
 }
 
 impl ModelSource for ModelOptions {
     fn identity(&self, purpose: Purpose) -> Result<String> {
         let has_card = self.device != Device::Cpu && backend::cuda::has_driver();
-        Ok(format!("{}{} {} {has_card}", Model::identity(&self.with_purpose(purpose))?, self.device, self.precision))
+        let options = self.stand_in(purpose).unwrap_or_else(|| self.with_purpose(purpose));
+        Ok(format!("{}{} {} {has_card}", Model::identity(&options)?, self.device, self.precision))
     }
 
     fn stamp(&self, purpose: Purpose) -> String {
@@ -102,7 +110,24 @@ impl ModelSource for ModelOptions {
 
     fn load(&self, purpose: Purpose, progress: &Progress) -> Result<Box<dyn Completer>> {
         let start = |options: &Self| Engine::load_on_one_device(options, progress);
-        let engine = Model::start_or_fall_back(&self.with_purpose(purpose), progress, start)?;
+        let stand_in = self.stand_in(purpose);
+        if stand_in.is_some() {
+            progress.notice(format!("using {FALLBACK}, since {DEFAULT} is not cached; --model {DEFAULT} downloads it"));
+        } else if purpose.is_bulk && self.is_default() {
+            progress.notice(format!("using {DEFAULT}, which is cached; --model {FALLBACK} is quicker"));
+        }
+        let options = stand_in.unwrap_or_else(|| self.with_purpose(purpose));
+        let engine = Model::start_or_fall_back(&options, progress, start)?;
         Ok(Box::new(LocalModel { engine, patterns: HashMap::new(), last_pattern: None }))
+    }
+
+    fn is_default(&self) -> bool {
+        self.fallback().is_some()
+    }
+
+    fn runs_on_cpu(&self) -> bool {
+        let is_usable = |card| backend::cuda::describe(card).is_ok();
+        self.device == Device::Cpu
+            || self.device == Device::Auto && !(0..backend::cuda::count_cards().unwrap_or(0)).any(is_usable)
     }
 }

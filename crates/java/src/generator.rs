@@ -10,7 +10,7 @@ use crate::generate::model::Asker;
 use crate::suite::{self, Plan};
 use crate::{Context, GeneratedTest, Project, Query, Suite};
 
-pub(crate) const PURPOSE: Purpose = Purpose { task: "java", names_test: false };
+pub(crate) const PURPOSE: Purpose = Purpose { task: "java", names_test: false, is_bulk: false };
 
 /// How Java tests are checked and repaired. The fields of [`RunOptions`] are its own too.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -115,7 +115,7 @@ impl Generator {
         if let Some(decoding) = &self.decoding {
             self.session.decoding = decoding.into();
         }
-        let purpose = Purpose { names_test: job.query.test_name.is_some(), ..PURPOSE };
+        let purpose = Purpose { names_test: job.query.test_name.is_some(), is_bulk: !job.single, ..PURPOSE };
         let (mut model, budget) = self.session.start(purpose, &job.checking)?;
         suite::write_tests(project, &Plan::new(project, job, self.context)?, &mut model, &budget)
     }

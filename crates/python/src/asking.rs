@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use exlong_base::{Budget, Progress, Result};
-use exlong_completion::{Completer, Constraint, Decoding, Output, Prompt, Prompter, Request, Turns};
+use exlong_completion::{Constraint, Decoding, Output, Prompt, Prompter, Request, Turns};
 use exlong_testgen::repair_loop::{self, Author, Decision};
 use exlong_testgen::{LazyModel, Origin};
 use serde::Deserialize;
@@ -124,7 +124,7 @@ impl Conversation<'_> {
     /// How many tests were kept.
     pub fn hold(
         &mut self,
-        model: &mut dyn Completer,
+        model: &mut LazyModel,
         asker: &Asker,
         worker: &mut Worker,
         budget: &Budget,
@@ -148,7 +148,7 @@ impl Conversation<'_> {
         };
         let mut author =
             SelfDebugging { conversation: self, asker, segments, idle_rounds: vec![0; count], pass, kept: 0 };
-        repair_loop::run(model, &mut author, check, (count, rounds), budget)?;
+        repair_loop::run(model.with_patience()?, &mut author, check, (count, rounds), budget)?;
         Ok(author.kept)
     }
 }
@@ -208,6 +208,10 @@ impl Author for SelfDebugging<'_, '_> {
         self.idle_rounds[target] = if kept == 0 { self.idle_rounds[target] + 1 } else { 0 };
         self.segments[target] = segment;
         Ok(if self.segments[target].state == State::Done { Decision::Done } else { Decision::GoOn(Vec::new()) })
+    }
+
+    fn gains(&self) -> usize {
+        self.kept
     }
 }
 

@@ -278,7 +278,7 @@ impl Run<'_> {
             }
         }
         let mut stages = Stages { run: self, work, is_warm_up: false };
-        let is_complete = strategy::run(stages.run.job.options.strategy, &mut stages, budget)?;
+        let is_complete = strategy::run(stages.run.model.strategy, &mut stages, budget)?;
         self.save(work, is_complete && !budget.is_interrupted(), budget)
     }
 
@@ -287,16 +287,17 @@ impl Run<'_> {
         if asking::segments(&mut self.worker, false, budget)?.is_empty() {
             return Ok((0, true));
         }
-        if budget.is_spent() {
+        if budget.is_spent() || !self.model.is_available()? {
             return Ok((0, false));
         }
         let (asker, ModuleResult { file, attempts, model, .. }) = (Asker::new(&mut self.model)?, &mut work.result);
-        let (completer, RunOptions { rounds, test_timeout, .. }) = (self.model.get()?, &self.job.options);
-        let name = model.insert(completer.model_name().to_owned());
+        let RunOptions { rounds, test_timeout, .. } = &self.job.options;
+        let name = model.insert(self.model.get()?.model_name().to_owned());
         self.progress.detail(format!("{file}: asking {name}"));
         let mut conversation =
             Conversation { file, rounds: *rounds, test_timeout: *test_timeout, progress: self.progress, attempts };
-        let (kept, is_through) = (conversation.hold(completer, &asker, &mut self.worker, budget)?, !budget.is_spent());
+        let (kept, is_through) =
+            (conversation.hold(&mut self.model, &asker, &mut self.worker, budget)?, !budget.is_spent());
         self.save(work, false, budget).map(|()| (kept, is_through))
     }
 
@@ -341,7 +342,9 @@ impl Writers for Stages<'_, '_> {
             (Writer::Solver, false) => 1.0,
             (Writer::Model, false) => 0.6,
             (Writer::Model, true) => {
-                self.is_warm_up = budget.is_spent() || self.run.model.get()?.prompter().settings.scaffold;
+                let Run { worker, model, .. } = self.run;
+                let is_idle = budget.is_spent() || asking::segments(worker, false, budget)?.is_empty();
+                self.is_warm_up = is_idle || model.is_available()? && model.get()?.prompter().settings.scaffold;
                 if self.is_warm_up { 0.25 } else { 0.65 }
             }
         })

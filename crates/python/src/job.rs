@@ -11,7 +11,7 @@ use crate::interpreter;
 use crate::scope::Scope;
 use crate::worker::Worker;
 
-pub(crate) const PURPOSE: Purpose = Purpose { task: "python", names_test: false };
+pub(crate) const PURPOSE: Purpose = Purpose { task: "python", names_test: false, is_bulk: true };
 
 /// Which Python code to work on, and how.
 #[derive(Debug, Clone, Default)]

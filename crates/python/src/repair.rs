@@ -88,7 +88,8 @@ pub fn repair(session: &mut Session, job: &Job) -> Result<Repaired> {
         let (strategy, seconds) = (job.options.strategy, budget.left().as_secs_f64());
         let begin = json!({"file": file, "mechanically": strategy.uses(Writer::Solver), "seconds": seconds});
         let Questions { questions } = worker.ask_patiently("begin_repair", begin, budget)??;
-        let is_asked = strategy.uses(Writer::Model) && !questions.is_empty() && !budget.is_spent();
+        let is_asked =
+            strategy.uses(Writer::Model) && !questions.is_empty() && !budget.is_spent() && model.is_available()?;
         if is_asked {
             ask(&mut model, &mut worker, &questions, job.options.rounds, budget)?;
         }
@@ -115,7 +116,7 @@ fn ask(
         )?
     };
     let mut author = Repairing { asker: &Asker::new(model)?, tests, refusals: vec![String::new(); tests.len()] };
-    repair_loop::run(model.get()?, &mut author, check, (tests.len(), rounds.saturating_sub(1)), budget)
+    repair_loop::run((model.get()?, None), &mut author, check, (tests.len(), rounds.saturating_sub(1)), budget)
 }
 
 struct Repairing<'a> {

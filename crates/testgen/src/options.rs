@@ -24,6 +24,6 @@ pub struct RunOptions {
 impl Default for RunOptions {
     fn default() -> Self {
         let (test_timeout, env) = (Duration::from_secs(10), Variables::default());
-        Self { strategy: Strategy::Best, rounds: 5, time_limit: None, test_timeout, env, fresh: false }
+        Self { strategy: Strategy::Auto, rounds: 5, time_limit: None, test_timeout, env, fresh: false }
     }
 }

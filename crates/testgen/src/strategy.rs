@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// The model, with repairs; then the solver.
+    /// `Fast` for many tests where the model would run on a CPU, and otherwise `Best`.
     #[default]
+    Auto,
+    /// The model, with repairs; then the solver.
     Best,
     /// The solver; then the model, for what is left.
     Fast,
@@ -28,7 +30,7 @@ pub enum Writer {
 impl Strategy {
     fn order(self) -> (Writer, Option<Writer>) {
         match self {
-            Self::Best => (Writer::Model, Some(Writer::Solver)),
+            Self::Auto | Self::Best => (Writer::Model, Some(Writer::Solver)),
             Self::Fast => (Writer::Solver, Some(Writer::Model)),
             Self::Model => (Writer::Model, None),
             Self::Solver => (Writer::Solver, None),

@@ -40,7 +40,7 @@ fn a_diff_changes_nothing_and_a_second_run_writes_the_same_tests() {
 #[test]
 fn the_network_files_the_clock_and_randomness_are_replaced_and_coverage_py_agrees() {
     let sandbox = with_shop();
-    let ran = cover(&sandbox, &["shop/src/shop/outside.py", "--strategy", "solver", "--write", "--json"]).success();
+    let ran = cover(&sandbox, &["shop/src/shop/outside.py", "--write", "--json"]).success();
     let text = ran.rows()[0]["source"].as_str().unwrap().to_owned();
     let replaced =
         ["\"shop.outside.urlopen\"", "OSError(", "tmp_path", "FrozenDatetime)", "\"random.choice\"", "SHOP_NAME"];

@@ -18,7 +18,11 @@ pub fn download_dir() -> std::path::PathBuf {
 
 /// The size of a preset's weights in the hub's cache, if it can run without the hub.
 pub fn cached_bytes(preset: &Preset) -> Option<u64> {
-    let (choice, hub) = (Choice::new(&ModelOptions::new(preset.name)).ok()?, Hub::offline());
+    cached_bytes_of(&ModelOptions::new(preset.name))
+}
+
+pub(crate) fn cached_bytes_of(options: &ModelOptions) -> Option<u64> {
+    let (choice, hub) = (Choice::new(options).ok()?, Hub::offline());
     let base = Base::open(&choice.base, &hub).ok()?.folder;
     base.require(&["tokenizer.json"]).ok()?;
     let mut files = checkpoint::locate(&base).ok()?;

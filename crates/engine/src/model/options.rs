@@ -11,7 +11,8 @@ use super::preset::{self, Overrides, Preset};
 use super::source::Source;
 use crate::{Device, Precision};
 
-/// Which model to run, and how. The default is exLong on CodeLlama-7B, on the best device.
+/// Which model to run, and how. The default is exLong on CodeLlama-7B, on the best device. A suite or a `cover` run
+/// takes that only if it is cached, and otherwise `small`.
 #[derive(Debug, Clone, Default)]
 pub struct ModelOptions {
     /// A preset such as `small`, a hub id as `ORG/NAME[@REVISION]`, or a folder.
@@ -36,7 +37,7 @@ impl ModelOptions {
     }
 
     /// The model that may stand in for this one. An adapter fits one base only, so naming it names the model.
-    pub(super) fn fallback(&self) -> Option<Self> {
+    pub(crate) fn fallback(&self) -> Option<Self> {
         let is_default = self.model.is_none() && self.adapter.as_deref().is_none_or(|adapter| adapter == NO_ADAPTER);
         is_default.then(|| Self { model: Some(preset::FALLBACK.into()), ..self.clone() })
     }

@@ -221,7 +221,7 @@ impl Work<'_> {
         let mut checker = Checker { jvm, timeout: plan.job.checking.test_timeout };
         let writing = budget.share(if plan.places { WRITING_SHARE } else { 1.0 });
         self.resume(&mut checker, budget)?;
-        strategy::run(plan.job.checking.strategy, &mut Stages { work: self, model, checker: &mut checker }, &writing)?;
+        strategy::run(model.strategy, &mut Stages { work: self, model, checker: &mut checker }, &writing)?;
         budget.fail_if_interrupted()?;
         if !plan.places {
             return Ok(None);

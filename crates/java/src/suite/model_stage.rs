@@ -17,6 +17,7 @@ use crate::generate::repair::{Checked, Checker, Proposal, mechanical_fixes};
 use crate::reason::Reason;
 
 pub(super) const TASK: &str = "asking the model";
+const STOPPED: &str = "it was not asked, since it had stopped gaining; --strategy model asks about every target";
 /// A fix may uncover the next fault, but a long chain of them leads nowhere.
 const MOST_FIXES_IN_A_ROW: usize = 3;
 /// Where the code loops for ever on most inputs, more candidates would take the time of all the other throws.
@@ -24,14 +25,23 @@ const MOST_HANGS: usize = 2;
 
 impl Work<'_> {
     pub fn ask_model(&mut self, model: &mut LazyModel, checker: &mut Checker, budget: &Budget) -> Result<()> {
+        // These are no reason to load a model.
+        for goal in self.open_to(Writer::Model) {
+            if self.goals[goal].spec.is_none() {
+                self.give_up(goal, Writer::Model, ReasonCode::NoEntry.because(NO_ENTRY))?;
+            }
+        }
+        if self.open_to(Writer::Model).is_empty() || !model.is_available()? {
+            return Ok(());
+        }
         let asker = &Asker::new(model, self.plan.context)?;
         let states: Vec<_> =
             self.open_to(Writer::Model).into_iter().map(|goal| ModelState { goal, ..ModelState::default() }).collect();
         let (total, rounds) = (states.len(), self.plan.job.checking.rounds);
         self.show(0, total);
         let check = |_, (proposal, _): &(Proposal, usize)| checker.check_and_polish(proposal.clone());
-        let mut author = ModelStage { work: self, asker, states, settled: 0 };
-        let outcome = repair_loop::run(model.get()?, &mut author, check, (total, rounds), budget);
+        let mut author = ModelStage { work: self, asker, states, settled: 0, verified: 0 };
+        let outcome = repair_loop::run(model.with_patience()?, &mut author, check, (total, rounds), budget);
         if author.settled < total {
             for goal in self.open_to(Writer::Model) {
                 // This is not journalled, so that a later run asks again.
@@ -55,6 +65,7 @@ struct ModelStage<'w, 'a> {
     asker: &'w Asker,
     states: Vec<ModelState>,
     settled: usize,
+    verified: usize,
 }
 
 /// The model's dealings with one goal.
@@ -90,15 +101,9 @@ impl Author for ModelStage<'_, '_> {
     fn ask(&mut self, target: usize, round: usize) -> Result<Vec<(Self::Question, Request)>> {
         let (project, asker, state) = (self.work.project, self.asker, &mut self.states[target]);
         let goal = &self.work.goals[state.goal];
-        let form = match &goal.spec {
-            Some(spec) => asker
-                .form(project, &spec.task)
-                .map(|form| (&spec.task, form))
-                .map_err(|why| ReasonCode::Unsupported.because(why)),
-            None => Err(ReasonCode::NoEntry.because(NO_ENTRY)),
-        };
-        let Ok((task, form)) = form.map_err(|reason| state.trouble = Some(reason)) else { return Ok(Vec::new()) };
-
+        let Some(task) = goal.spec.as_ref().map(|spec| &spec.task) else { return Ok(Vec::new()) };
+        let form = asker.form(project, task).map_err(|why| state.trouble = Some(ReasonCode::Unsupported.because(why)));
+        let Ok(form) = form else { return Ok(Vec::new()) };
         let prompts = asker.prompts(task);
         let is_new = |attempt: &&Checked| {
             attempt.proposal.origin != Origin::Solver && !state.shown.contains(&attempt.class.test)
@@ -164,6 +169,7 @@ impl Author for ModelStage<'_, '_> {
         let fixed = if may_fix { mechanical_fixes(self.work.project, &checked) } else { Vec::new() };
         let goal = self.states[target].goal;
         if self.work.record(goal, checked)? {
+            self.verified += 1;
             self.settle();
         } else if self.work.goals[goal].attempts.iter().filter(|attempt| attempt.hung()).count() >= MOST_HANGS {
             self.give_up(target)?;
@@ -171,6 +177,10 @@ impl Author for ModelStage<'_, '_> {
             return Ok(Decision::GoOn(self.unseen(target, fixed, fixes + 1)));
         }
         Ok(Decision::Done)
+    }
+
+    fn gains(&self) -> usize {
+        self.verified
     }
 
     fn give_up(&mut self, target: usize) -> Result<()> {
@@ -181,7 +191,9 @@ impl Author for ModelStage<'_, '_> {
         let reason = match own.iter().rev().max_by_key(|attempt| attempt.nearness()) {
             Some(nearest) if own.len() == 1 => nearest.code.because(format!("its test {}", nearest.fault)),
             Some(nearest) => nearest.code.because(format!("the nearest of its {} tests {}", own.len(), nearest.fault)),
-            None => state.trouble.unwrap_or_else(|| ReasonCode::NoTestFound.because("it gave no answer")),
+            None => state.trouble.unwrap_or_else(|| {
+                ReasonCode::NoTestFound.because(if state.requests == 0 { STOPPED } else { "it gave no answer" })
+            }),
         };
         self.work.give_up(state.goal, Writer::Model, reason)
     }
