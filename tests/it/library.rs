@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
-use exlong_gen::completer::{Capabilities, Completer, Prompter, Request};
+use exlong_gen::completer::{Capabilities, Completer, ModelSource, Prompt, Prompter, Purpose, Request};
 use exlong_gen::{
     Checking, ErrorKind, Finish, Generator, ModelOptions, Origin, Output, Progress, Project, Query, Result, Session,
     Status, Strategy, Ticket,
@@ -111,4 +111,20 @@ fn a_completer_of_the_callers_own_is_asked_and_shown_its_failures() {
 
     generator.session.cancel.cancel();
     assert_eq!(generator.write_suite(&project, &all, &checking).unwrap_err().kind(), ErrorKind::Interrupted);
+}
+
+#[test]
+fn texts_score_together_as_they_do_alone_and_natural_code_scores_best() {
+    if !Sandbox::enter(Sandbox::with_real_hub) {
+        return;
+    }
+    let options = ModelOptions { device: exlong_gen::Device::Cpu, ..ModelOptions::new("tiny") };
+    let mut model = options.load(Purpose::default(), &Progress::default()).unwrap();
+    let prompt = Prompt { turns: None, opening: "int sum = 0;\n".repeat(12) + "for (int i = 0; i < n;" };
+    let texts = [" zq7 )( optional4 sum sum sum ;;", " i++) {", " i--) {", ""];
+    let mut score = |texts: &[&str]| model.log_probabilities(&prompt, texts).unwrap().unwrap();
+    let together = score(&texts);
+    assert_eq!(together, texts.map(|text| score(&[text])[0]));
+    assert!(together[0] < together[2] && together[2] < together[1] && together[1] < 0.0, "{together:?}");
+    assert_eq!((together[3], score(&[]).len()), (0.0, 0));
 }

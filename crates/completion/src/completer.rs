@@ -24,6 +24,11 @@ pub trait Completer: Send {
 
     /// Stops work on a request, which then gives no outputs.
     fn cancel(&mut self, ticket: Ticket);
+
+    /// For each text, the natural logarithm of the probability that the answer goes on with it. `None` if it cannot tell.
+    fn log_probabilities(&mut self, _prompt: &Prompt, _texts: &[&str]) -> Result<Option<Vec<f64>>> {
+        Ok(None)
+    }
 }
 
 /// What a [`Completer`] can do. The default claims the least.

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use exlong_base::{Progress, Result};
 use exlong_completion::{
-    Capabilities, Completer, Constraint, Finish, ModelSource, Outline, Output, Prompter, Purpose, Request, Ticket,
+    Capabilities, Completer, Constraint, Finish, ModelSource, Outline, Output, Prompt, Prompter, Purpose, Request,
+    Ticket,
 };
 
 use crate::engine::{self, Pattern, Stop};
@@ -78,6 +79,17 @@ impl Completer for LocalModel {
     fn cancel(&mut self, ticket: Ticket) {
         self.patterns.remove(&ticket);
         self.engine.cancel(ticket);
+    }
+
+    fn log_probabilities(&mut self, prompt: &Prompt, texts: &[&str]) -> Result<Option<Vec<f64>>> {
+        let tokenizer = self.engine.tokenizer();
+        let prompt = tokenizer.marked(prompt, self.engine.settings.prompt_format)?;
+        let sequences: Vec<_> = texts.iter().map(|text| tokenizer.encode(prompt.clone().push_text(text))).collect();
+        // A text may merge with the prompt's last token, which is then scored for all of them.
+        let start = tokenizer.encode(&prompt);
+        let shared = |sequence: &Vec<TokenId>| start.iter().zip(sequence).take_while(|(a, b)| a == b).count();
+        let given = sequences.iter().map(shared).min().unwrap_or(0).max(1);
+        self.engine.log_probabilities(sequences, given).map(Some)
     }
 }
 

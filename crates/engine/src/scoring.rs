@@ -7,7 +7,7 @@ use exlong_kernels::log_probability;
 use serde::Serialize;
 
 use crate::ModelOptions;
-use crate::backend::{self, Backend, BlockId, Description, Draw, Sampling, Span, Step};
+use crate::backend::{self, Backend, BlockId, Description, Draw, Limits, Sampling, Span, Step};
 use crate::model::TokenId;
 
 /// Bounds the memory that logits take.
@@ -49,8 +49,13 @@ pub fn perplexity(path: &Path, window: usize, options: &ModelOptions, progress: 
     let mut backend = backend::open(&model.weights, &options.into(), progress)?;
     let tokens: usize = windows.iter().map(|window| window.len() - given).sum();
     let (length, count) = (text.len() as u64, windows.len() as u64);
+    let (blocks, longest) = all_blocks(backend.limits());
+    if let Some(length) = windows.iter().map(Vec::len).find(|&length| length > longest) {
+        return Err(Error::input(format!("{length} tokens do not fit: the context and memory here allow {longest}"))
+            .with_hint("lower --prompt-tokens"));
+    }
     let score = |(done, window): (u64, &Vec<_>)| {
-        surprise(&mut *backend, window, given)
+        surprise(&mut *backend, &blocks, window, 0, given)
             .inspect(|_| progress.bytes("scoring the text", length * done / count, length))
     };
     let windows = (1..).zip(&windows).map(score).collect::<Result<Vec<_>>>()?;
@@ -64,7 +69,7 @@ pub fn perplexity(path: &Path, window: usize, options: &ModelOptions, progress: 
 pub fn logits(tokens: &[TokenId], decoded: usize, options: &ModelOptions, progress: &Progress) -> Result<Vec<f32>> {
     let mut backend = backend::open(&backend::fetch_model(options, progress)?.weights, &options.into(), progress)?;
     let (limits, length) = (backend.limits(), tokens.len());
-    let (longest, vocab) = (limits.context.min(limits.blocks * limits.block_tokens), limits.vocab);
+    let ((blocks, longest), vocab) = (all_blocks(limits), limits.vocab);
     if decoded >= length || length > longest || tokens.iter().any(|&token| token as usize >= vocab) {
         return Err(Error::input(format!("give more tokens than --decode, at most {longest}, each below {vocab}")));
     }
@@ -72,39 +77,46 @@ pub fn logits(tokens: &[TokenId], decoded: usize, options: &ModelOptions, progre
     while start < length {
         let end = prompt.min(start + limits.step_rows).max(start + 1);
         let wanted = (end >= prompt).then_some(end - start - 1);
-        logits.extend(backend.logits(&step(&tokens[start..end], start, limits.block_tokens, wanted))?);
+        logits.extend(backend.logits(&step(
+            &tokens[start..end],
+            start,
+            &blocks[..end.div_ceil(limits.block_tokens)],
+            wanted,
+        ))?);
         start = end;
     }
     Ok(logits)
 }
 
-/// Of a single sequence, which has all the blocks to itself.
-fn step(tokens: &[TokenId], start: usize, block_tokens: usize, wanted: impl IntoIterator<Item = usize>) -> Step {
-    let blocks = (0..(start + tokens.len()).div_ceil(block_tokens) as BlockId).collect();
+/// For a single sequence that has the cache to itself, with the most tokens that it may then have.
+fn all_blocks(limits: Limits) -> (Vec<BlockId>, usize) {
+    ((0..limits.blocks as BlockId).collect(), limits.context.min(limits.blocks * limits.block_tokens))
+}
+
+/// Of a single sequence.
+fn step(tokens: &[TokenId], start: usize, blocks: &[BlockId], wanted: impl IntoIterator<Item = usize>) -> Step {
     let draw = |row| Draw { row, sampling: Sampling::GREEDY, key: 0, mask: None, after_draft: false };
     Step {
         copies: Vec::new(),
         tokens: tokens.to_vec(),
-        spans: vec![Span { rows: 0..tokens.len(), start, blocks }],
+        spans: vec![Span { rows: 0..tokens.len(), start, blocks: blocks.to_vec() }],
         draws: wanted.into_iter().map(draw).collect(),
     }
 }
 
 /// The negative log-likelihood, in nats, of all of `tokens` after the first `given`, which is at least 1.
-fn surprise(backend: &mut dyn Backend, tokens: &[TokenId], given: usize) -> Result<f64> {
-    let limits = backend.limits();
-    let longest = limits.context.min(limits.blocks * limits.block_tokens);
-    if tokens.len() > longest {
-        return Err(Error::input(format!(
-            "{} tokens do not fit: the context and memory here allow {longest}",
-            tokens.len()
-        ))
-        .with_hint("lower --prompt-tokens"));
-    }
-    let (mut start, mut total) = (0, 0.0);
-    for inputs in tokens[..tokens.len() - 1].chunks(ROWS_AT_ONCE.min(limits.step_rows).min(limits.step_draws)) {
+/// `blocks` hold the first `start` tokens already.
+pub(crate) fn surprise(
+    backend: &mut dyn Backend,
+    blocks: &[BlockId],
+    tokens: &[TokenId],
+    mut start: usize,
+    given: usize,
+) -> Result<f64> {
+    let (limits, mut total) = (backend.limits(), 0.0);
+    for inputs in tokens[start..tokens.len() - 1].chunks(ROWS_AT_ONCE.min(limits.step_rows).min(limits.step_draws)) {
         let scored = (0..inputs.len()).filter(|row| start + row + 1 >= given);
-        let step = step(inputs, start, limits.block_tokens, scored);
+        let step = step(inputs, start, &blocks[..(start + inputs.len()).div_ceil(limits.block_tokens)], scored);
         for (draw, logits) in step.draws.iter().zip(backend.logits(&step)?.chunks_exact(limits.vocab)) {
             total -= log_probability(logits, tokens[start + draw.row + 1]);
         }

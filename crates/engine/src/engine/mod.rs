@@ -25,8 +25,8 @@ use exlong_completion::{Decoding, Output, Settings, Ticket};
 
 use crate::ModelOptions;
 use crate::backend::{self, Description};
-use crate::model::Tokenizer;
 use crate::model::identity::model_digest;
+use crate::model::{TokenId, Tokenizer};
 pub use guide::{Guide, Next, Stop};
 pub use job::Request;
 pub use pattern::Pattern;
@@ -153,6 +153,11 @@ impl Engine {
 
     pub(crate) fn submit_requests(&mut self, requests: Vec<Result<Request>>) -> Vec<Result<Ticket>> {
         self.runner.submit(requests)
+    }
+
+    /// Of each sequence after its first `given` tokens, which all have in common and which are read once.
+    pub(crate) fn log_probabilities(&self, sequences: Vec<Vec<TokenId>>, given: usize) -> Result<Vec<f64>> {
+        self.runner.log_probabilities(sequences, given)
     }
 
     pub fn tokenizer(&self) -> &Arc<Tokenizer> {

@@ -21,12 +21,17 @@ pub(super) struct Shared {
     pub statistics: Mutex<Statistics>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum Command {
     /// The backlog has grown.
     Wake,
     Cancel(Ticket),
     CancelBefore(Ticket),
+    Score {
+        sequences: Vec<Vec<TokenId>>,
+        given: usize,
+        reply: Sender<Result<Vec<f64>>>,
+    },
     Quit,
 }
 
@@ -94,6 +99,9 @@ fn serve(
                 Ok(Command::Wake) => {}
                 Ok(Command::Cancel(cancelled)) => scheduler.cancel(|ticket| ticket == cancelled),
                 Ok(Command::CancelBefore(next)) => scheduler.cancel(|ticket| ticket < next),
+                Ok(Command::Score { sequences, given, reply }) => {
+                    let _ = reply.send(scheduler.log_probabilities(backend, &sequences, given));
+                }
                 Ok(Command::Quit) | Err(TryRecvError::Disconnected) => return Ok(()),
                 Err(TryRecvError::Empty) => break,
             }

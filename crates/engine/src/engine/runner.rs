@@ -118,11 +118,18 @@ impl Runner {
         self.tell_all(Command::CancelBefore(self.next_ticket));
     }
 
+    pub fn log_probabilities(&self, sequences: Vec<Vec<TokenId>>, given: usize) -> Result<Vec<f64>> {
+        sequences.iter().try_for_each(|tokens| self.check(&Request::new("", tokens.clone(), &Default::default())))?;
+        let (reply, scores) = channel();
+        self.replicas[0].send(Command::Score { sequences, given, reply });
+        scores.recv().unwrap_or_else(|_| Err(Error::environment("the engine stopped after an earlier error")))
+    }
+
     pub fn statistics(&self) -> Statistics {
         self.shared.statistics.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn tell_all(&self, command: Command) {
-        self.replicas.iter().for_each(|replica| replica.send(command));
+        self.replicas.iter().for_each(|replica| replica.send(command.clone()));
     }
 }

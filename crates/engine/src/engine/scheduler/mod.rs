@@ -6,7 +6,7 @@ mod plan;
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
-use exlong_base::Result;
+use exlong_base::{Error, Result};
 use exlong_completion::{Decoding, Finish, Ticket};
 
 use super::blocks::Pool;
@@ -19,6 +19,7 @@ use super::statistics::Statistics;
 use crate::Device;
 use crate::backend::{Backend, Limits, Sampling, Step};
 use crate::model::TokenId;
+use crate::scoring::surprise;
 
 /// On the CPU a block costs memory from its first use, so only this much is kept for prefixes that nobody holds.
 const IDLE_TOKENS_ON_CPU: usize = 8192;
@@ -104,6 +105,26 @@ impl Scheduler {
         for mut branch in self.running.extract_if(.., |branch| is_cancelled(branch.terms.ticket)) {
             branch.release(&mut self.pool);
         }
+    }
+
+    /// Between two steps, on borrowed blocks. Each sequence overwrites the last one's tokens after the first `given`.
+    pub fn log_probabilities(
+        &mut self,
+        backend: &mut dyn Backend,
+        sequences: &[Vec<TokenId>],
+        given: usize,
+    ) -> Result<Vec<f64>> {
+        let needed = sequences.iter().map(Vec::len).max().unwrap_or(0).div_ceil(self.limits.block_tokens);
+        if needed > self.pool.available() {
+            return Err(Error::environment("the running prompts leave no memory to score a text"));
+        }
+        let blocks: Vec<_> = (0..needed).map(|_| self.pool.allocate()).collect();
+        let score = |(index, tokens): (usize, &Vec<TokenId>)| {
+            surprise(backend, &blocks, tokens, if index == 0 { 0 } else { given - 1 }, given).map(|nats| -nats)
+        };
+        let scores = sequences.iter().enumerate().map(score).collect();
+        self.pool.release(&blocks);
+        scores
     }
 
     #[cfg(test)]
