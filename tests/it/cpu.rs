@@ -80,10 +80,12 @@ fn perplexity_reads_text_however_it_was_saved() {
     let expected = report(sandbox.run(&SCORE));
     let windows = format!("\u{feff}{}", TEXT.replace('\n', "\r\n"));
     let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [TEXT.chars().map(|letter| letter as u8).collect(), utf16, windows.into_bytes()] {
+    for bytes in [utf16, windows.into_bytes()] {
         sandbox.write("text", bytes);
         assert_eq!(report(sandbox.run(&SCORE)), expected);
     }
+    sandbox.write("text", TEXT.chars().map(|letter| letter as u8).collect::<Vec<_>>());
+    sandbox.run(&SCORE).failure(2, &["is not UTF-8", "save it as UTF-8"]);
     sandbox.write("text", "");
     sandbox.run(&SCORE).failure(2, &["text leaves no token to predict"]);
     sandbox.write("text", vec![b' '; 16_000_001]);

@@ -217,7 +217,7 @@ impl RepoFile {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader};
+    use std::io::{BufRead, BufReader, Write};
 
     use super::*;
 
