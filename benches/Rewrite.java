@@ -22,8 +22,8 @@ import javax.tools.StandardJavaFileManager;
 import javax.tools.ToolProvider;
 
 /**
- * Changes the Java files of a folder for suite.py, and prints how many places it changed. They are read as Latin-1,
- * which makes each offset that of a byte whatever the encoding is.
+ * Changes the Java files of a folder for the benchmarks, and prints how many places it changed. They are read as
+ * Latin-1, which makes each offset that of a byte whatever the encoding is.
  *
  * <p>{@code remove-tests FOLDER [Class.method...]} removes those tests, and each that expects an exception by itself or
  * through a helper. {@code mark-throws FOLDER} makes each throw statement tell {@code Witness} what it throws.
@@ -31,6 +31,7 @@ import javax.tools.ToolProvider;
 public final class Rewrite {
     private static final Pattern EXPECTS = Pattern.compile(
         "assertThrows|expectThrows|ThrownBy|catchThrowable|assertThat\\w*Exception|expected\\w* = |\\.expect\\("
+            + "|\\bintercept\\(|status\\(\\)\\.is(BadRequest|NotFound|Conflict|Forbidden|Unauthorized|[45]xx|Internal)"
             + "|try \\{(?s:(?!catch).)*\\bfail\\((?s:.)*catch \\("
             // A catch that neither fails nor throws accepts the exception.
             + "|catch \\([^)]*\\) \\{(?![^}]*\\b(fail\\(|throw ))");

@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("--candidates", type=int, default=100)
     parser.add_argument("--maven-runs", type=int, default=5)
     arguments = parser.parse_args()
-    root = stripped.project(LIBRARY, arguments.work.resolve())
+    root = stripped.project(stripped.Source(LIBRARY), arguments.work.resolve())
     checks = ours(arguments.binary or peers.build_ours(), root, arguments.candidates)
     median = statistics.median(checks)
     print(f"{peers.processor()}, {peers.cores()} cores")

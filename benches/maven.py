@@ -6,13 +6,12 @@ from pathlib import Path
 from peers import run
 
 
-def jar(coordinates: str, work: Path, classifier: str = "") -> Path:
-    """The jar of `group:artifact:version`, fetched unless `work` has it."""
+def jar(coordinates: str, work: Path, classifier: str = "", packaging: str = "jar") -> Path:
+    """The jar or the POM of `group:artifact:version`, fetched unless `work` has it."""
     _, artifact, version = coordinates.split(":")
-    path = work / "-".join(filter(None, [artifact, version, classifier]))
-    path = path.with_name(path.name + ".jar")
+    path = work / f"{'-'.join(filter(None, [artifact, version, classifier]))}.{packaging}"
     if not path.exists():
-        wanted = f"{coordinates}:jar:{classifier}".rstrip(":")
+        wanted = f"{coordinates}:{packaging}:{classifier}".rstrip(":")
         run("mvn", "-q", "-B", "dependency:copy", f"-Dartifact={wanted}", f"-DoutputDirectory={work}")
     return path
 

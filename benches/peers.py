@@ -12,8 +12,6 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
-
 ROOT = Path(__file__).resolve().parent.parent
 # This source package holds the whole llama.cpp tree.
 LLAMA_PACKAGE_VERSION = "0.3.38"
@@ -56,6 +54,9 @@ def processor() -> str:
 
 def checkpoint(preset: str) -> Path:
     """The folder of a preset's weights, in the cache that exlong-gen uses too."""
+    # The benchmarks that need no weights need no package either.
+    from huggingface_hub import snapshot_download
+
     return Path(snapshot_download(MODELS[preset], allow_patterns=["*.json", "merges.txt", "model.safetensors"]))
 
 

@@ -1,22 +1,20 @@
 """How many of a library's throw statements `suite` gives a verified test, once its own exceptional tests are removed.
 
 Maven's own test run confirms each result, on a copy in which every new test also checks where its exception was
-thrown. Needs Linux, Git, a JDK of at least 17, and Maven.
+thrown. Only plain throws are counted, as exLong counts them. Needs Linux, Git, a JDK of at least 17, and
+Maven.
 """
 
 import argparse
-import json
 import re
 import shutil
-import subprocess
 import sys
-import time
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
 import peers
 import stripped
+from stripped import Result, Source
 
 LIBRARIES = [
     "commons-cli:commons-cli:1.9.0",
@@ -24,23 +22,28 @@ LIBRARIES = [
     "commons-codec:commons-codec:1.17.1",
     "org.apache.commons:commons-text:1.12.0",
 ]
-SECONDS_PER_THROW = 10
+# Gson publishes no jar of test sources.
+NAMED = {"gson": Source("com.google.code.gson:gson:2.11.0", ("module-info.java",), pom=stripped.HERE / "gson.xml")}
+SECONDS_PER_TARGET = 10
+# Up to the lambda, in JUnit's, TestNG's and AssertJ's assertions. Truth has none of its own, and uses JUnit's.
+ASSERTION = r"(?:(?:assert|expect)Throws\w*\(\s*[\w.]+,|(?:\w*ThrownBy|catchThrowable\w*|assertThatCode)\()\s*"
+BRACKET = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[()]""")
 COLUMNS = ["throws", "tested before", "solver", "model", "repair", "verified", "false", "failing tests", "seconds"]
-
-Result = dict[str, Any]
-
-
-def count_throws(binary: Path, root: Path) -> int:
-    """By the product's count, which `confirm` compares with javac's."""
-    rows = subprocess.check_output([binary, "targets", "--json", "--project", root], text=True).splitlines()
-    return len({json.loads(row)["id"].split("@")[0] for row in rows})
 
 
 def with_witness(text: str, test: str, places: list[str]) -> str:
-    """The file, with the assertion of one test replaced by Witness's."""
+    """The file, with the asserted call of one test made through Witness."""
     name = re.findall(r"void (\w+)\(", test)[0]
-    start = rf"(void {name}\(\).*?)(?:\w+\.)*assertThrows\("
-    return re.sub(start, rf'\1witness.Witness.assertThrows("{" ".join(places)}", ', text, count=1, flags=re.DOTALL)
+    found = re.search(rf"void {name}\((?:(?!@Test).)*?{ASSERTION}", text, flags=re.DOTALL)
+    if not found:
+        return text
+    depth = 0
+    for bracket in BRACKET.finditer(text, found.end()):
+        depth += {"(": 1, ")": -1}.get(bracket[0], 0)
+        if depth < 0:
+            start, end = found.end(), bracket.start()
+            return f'{text[:start]}() -> witness.Witness.run("{" ".join(places)}", {text[start:end]}){text[end:]}'
+    return text
 
 
 def confirm(root: Path, verified: list[Result], throws: int) -> tuple[int, int]:
@@ -75,26 +78,20 @@ def confirm(root: Path, verified: list[Result], throws: int) -> tuple[int, int]:
 
 
 def measure(binary: Path, pristine: Path, arguments: argparse.Namespace) -> Counter[str]:
-    """Runs `suite --write` on a clone, and keeps its results and its report beside that."""
     root = pristine.parent.parent / arguments.strategy / pristine.name
-    throws = count_throws(binary, pristine)
+    targets = stripped.targets(binary, pristine)
     if not arguments.only_confirm:
-        shutil.rmtree(root, ignore_errors=True)
-        peers.run("git", "clone", "-q", pristine, root)
         flags = ["--model", arguments.model, "--strategy", arguments.strategy, "--shard", arguments.shard]
-        flags += ["--time-limit", str(SECONDS_PER_THROW * throws), "--report", str(root.with_suffix(".html"))]
-        start = time.monotonic()
-        output = subprocess.check_output([binary, "suite", "--write", "--json", "--fresh", *flags], cwd=root)
-        record = {"seconds": round(time.monotonic() - start), "rows": list(map(json.loads, output.splitlines()))}
-        root.with_suffix(".json").write_text(json.dumps(record, indent=1))
-    record = json.loads(root.with_suffix(".json").read_text())
+        stripped.write_suite(binary, pristine, root, *flags, "--time-limit", str(SECONDS_PER_TARGET * len(targets)))
+    rows, seconds = stripped.results(root)
+    rows = [row for row in rows if row["kind"] == "throw"]
 
-    verified = [row for row in record["rows"] if row["status"] == "verified"]
+    verified = [row for row in rows if row["status"] == "verified"]
     counts = Counter(row["origin"] for row in verified)
-    counts.update(throws=len(record["rows"]), verified=len(verified), seconds=record["seconds"])
-    counts["tested before"] = sum("already has a test" in row.get("reason", "") for row in record["rows"])
+    counts.update(throws=len(rows), verified=len(verified), seconds=seconds)
+    counts["tested before"] = sum(row.get("reason_code") == "already_tested" for row in rows)
     if verified and not arguments.no_confirm:
-        counts["false"], counts["failing tests"] = confirm(root, verified, throws)
+        counts["false"], counts["failing tests"] = confirm(root, verified, sum(row["kind"] == "throw" for row in targets))
     return counts
 
 
@@ -113,7 +110,7 @@ def main() -> None:
     parser.add_argument("--model", default="small")
     parser.add_argument("--strategy", choices=["fast", "best", "model", "solver"], default="fast")
     parser.add_argument("--shard", default="0/1", metavar="I/N", help="a fixed sample of the source files")
-    parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION")
+    parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION|gson")
     stages = parser.add_mutually_exclusive_group()
     stages.add_argument("--no-confirm", action="store_true", help="stop before Maven's run")
     stages.add_argument("--only-confirm", action="store_true", help="go on from a run that stopped there")
@@ -124,8 +121,9 @@ def main() -> None:
     print("|---" * (1 + len(COLUMNS)) + "|")
     total: Counter[str] = Counter()
     for library in arguments.libraries:
-        counts = measure(binary, stripped.project(library, work), arguments)
-        print_row(library.split(":", 1)[1].replace(":", " "), counts, not arguments.no_confirm)
+        source = NAMED.get(library) or Source(library)
+        counts = measure(binary, stripped.project(source, work), arguments)
+        print_row(source.origin.split(":", 1)[1].replace(":", " "), counts, not arguments.no_confirm)
         total.update(counts)
     print_row("all", total, not arguments.no_confirm)
     sys.exit(1 if total["false"] or total["failing tests"] else 0)
