@@ -73,7 +73,7 @@ impl<'a> Sample<'a> {
         let name = project.root.file_name().unwrap_or_default().to_string_lossy();
         for throw in self.throws.clone() {
             let Some(spec) = self.spec(throw)? else { continue };
-            let Ok(scaffold) = Scaffold::new(project, &spec.task, true) else { continue };
+            let Ok(scaffold) = Scaffold::with_fixture(project, &spec.task, true, Default::default()) else { continue };
             let instruction = Content::of(project, &spec.task, Context::Full).brief() + &scaffold.opening;
             let Some((output, alternatives)) = search::example(&mut self.checker.jvm, &scaffold, &instruction)? else {
                 continue;

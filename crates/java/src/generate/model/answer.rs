@@ -25,7 +25,7 @@ pub(crate) fn candidate_from_answer(project: &Project, task: &Task, answer: &str
         let names = Names::new(&project.symbols, file, task.path.entry(), framework);
         let draft = draft(&names, &test)?;
         let class = destination.standalone(&draft, true)?;
-        let body = bind_last_method(project, class.source.clone());
+        let body = bind_last_method(project, class.source.clone(), None);
         let reachability = body.map_or(Reachability::Misses, |body| reachability(project, task, &body));
         Ok(Candidate { draft, has_fixture: true, class, reachability })
     })

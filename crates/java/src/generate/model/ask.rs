@@ -1,11 +1,12 @@
 //! What the model is asked for a test, and the candidates in its answers.
 
 use exlong_base::{Event, Progress, Result};
-use exlong_completion::{Constraint, Decoding, Finish, Output, Prompter, Request};
+use exlong_completion::{Constraint, Decoding, Finish, Output, Prompt, PromptFormat, Prompter, Rendered, Request};
 use exlong_testgen::{LazyModel, Status};
 
 use super::Candidate;
 use super::answer::candidate_from_answer;
+use super::fixture::preface;
 use crate::generate::model::scaffold::Scaffold;
 use crate::generate::prompt::{Content, Task};
 use crate::{Context, Project, is_method_end};
@@ -88,7 +89,7 @@ impl Asker {
             failure: variation.failure.map(|(test, diagnostic)| (test.into(), diagnostic.into())),
             ..Content::of(project, task, self.context)
         };
-        let mut prompt = content.fit(&self.prompter)?.announced(&project.progress, variation.is_watched);
+        let mut prompt = fitted_prompt(project, task, content, &self.prompter, variation.is_watched)?;
         let mut decoding = self.decoding.clone();
         decoding.temperature *= 1.0 + WARMING * variation.repeats.min(MOST_WARMINGS) as f32;
         let mut id = task.target.id.clone();
@@ -143,6 +144,24 @@ impl Asker {
         attempts.sort_by_key(rank);
         attempts
     }
+}
+
+/// An instruct model also learns the collaborators' signatures. A wording that an adapter was trained on stays as it is.
+pub(crate) fn fitted_prompt(
+    project: &Project,
+    task: &Task,
+    content: Content,
+    prompter: &Prompter,
+    is_watched: bool,
+) -> Result<Prompt> {
+    let (mut prompter, settings) = (prompter.clone(), &prompter.settings);
+    let is_free = settings.prompt_format == PromptFormat::Chat && !settings.scaffold && content.context.shows_guard();
+    let preface = if is_free { preface(project, task) } else { String::new() };
+    let length = Rendered { text: preface.clone(), tokens: None }.length();
+    prompter.settings.prompt_tokens = settings.prompt_tokens.saturating_sub(length);
+    let mut prompt = content.fit(&prompter)?.announced(&project.progress, is_watched);
+    prompt.turns.iter_mut().for_each(|turns| turns.request.insert_str(0, &preface));
+    Ok(prompt)
 }
 
 /// A sample on its way to the terminal. It ends its line however it ends.

@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod class;
 mod factories;
+mod fixture;
 mod hints;
 mod jdk_values;
 pub(crate) mod names;
@@ -18,8 +19,9 @@ use crate::Project;
 use crate::analysis::code::{Body, bind_test};
 use crate::analysis::guard::Reachability;
 use crate::analysis::source::SourceFile;
+use crate::analysis::symbols::ClassId;
 use crate::analysis::syntax::NodeExt;
-pub(crate) use ask::{Asker, Attempt, Form, Variation, rank};
+pub(crate) use ask::{Asker, Attempt, Form, Variation, fitted_prompt, rank};
 pub(crate) use class::Standalone;
 
 /// A test, ready to print.
@@ -40,11 +42,11 @@ pub(crate) fn with_imports(project: &Project, task: &Task, draft: &Draft) -> Opt
     class::draft(&names, &draft.method).ok()
 }
 
-/// The code of the last method of the first class in `source`, which is a whole file.
-fn bind_last_method(project: &Project, source: String) -> Option<Body> {
+/// The code of the last method of the first class in `source`, which is a whole file. It sees the fields of `owner`.
+fn bind_last_method(project: &Project, source: String, owner: Option<ClassId>) -> Option<Body> {
     let file = SourceFile::parse(String::new(), source).ok()?;
     let class = file.syntax.node(file.syntax.classes.first()?);
-    Some(bind_test(&project.symbols, &project.constants, (&file, None), class.members().pop()?))
+    Some(bind_test(&project.symbols, &project.constants, (&file, owner), class.members().pop()?))
 }
 
 fn reachability(project: &Project, task: &Task, test: &Body) -> Reachability {

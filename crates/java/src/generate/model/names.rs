@@ -9,6 +9,13 @@ use crate::analysis::source::{Import, SourceFile};
 use crate::analysis::symbols::{ClassId, MethodId, Scope, Symbols, Type};
 use crate::analysis::syntax::{NodeExt, Syntax};
 
+/// A project may have other functions of these names, such as Hamcrest's `any`.
+const MOCKITO: [(&str, &str); 3] = [
+    ("Mockito", "mock when doThrow"),
+    ("BDDMockito", "given willThrow"),
+    ("ArgumentMatchers", "any anyBoolean anyByte anyChar anyShort anyInt anyLong anyFloat anyDouble anyString"),
+];
+
 pub(crate) struct Names<'a> {
     symbols: &'a Symbols,
     /// The file that the test goes into.
@@ -131,7 +138,14 @@ impl<'a> Names<'a> {
         if symbols.declared(class, name).iter().any(is_static) && !symbols[class].package.is_empty() {
             return Some(of(&symbols.qualified_name(class)));
         }
-        self.as_imported(name, symbols.files.iter().filter(|file| file.is_test))
+        let tests = || symbols.files.iter().filter(|file| file.is_test);
+        let uses_mockito =
+            || tests().flat_map(|file| &file.imports).any(|import| import.name.starts_with("org.mockito"));
+        let of_mockito = MOCKITO.iter().find(|(_, members)| members.split(' ').any(|member| member == name));
+        match of_mockito.filter(|_| uses_mockito()) {
+            Some((class, _)) => Some(of(&format!("org.mockito.{class}"))),
+            None => self.as_imported(name, tests()),
+        }
     }
 
     fn as_imported<'f>(&self, name: &str, files: impl IntoIterator<Item = &'f SourceFile>) -> Option<Import> {

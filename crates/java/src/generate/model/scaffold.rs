@@ -3,6 +3,7 @@
 use regex_syntax::escape;
 
 use super::class::draft;
+use super::fixture::Fixture;
 use super::hints::Hints;
 use super::names::Names;
 use super::values::{Bindings, DEEPEST, Form, Values, any_of, limited};
@@ -32,6 +33,7 @@ pub(crate) struct Scaffold<'a> {
     pub(crate) project: &'a Project,
     pub(crate) task: &'a Task,
     pub(crate) names: Names<'a>,
+    fixture: Fixture,
     name: String,
     exception: String,
 }
@@ -50,6 +52,15 @@ struct Way {
 impl<'a> Scaffold<'a> {
     /// The error says why no test can be framed.
     pub(crate) fn new(project: &'a Project, task: &'a Task, shows_guard: bool) -> Result<Self, String> {
+        Self::with_fixture(project, task, shows_guard, Fixture::of(project, task))
+    }
+
+    pub(crate) fn with_fixture(
+        project: &'a Project,
+        task: &'a Task,
+        shows_guard: bool,
+        fixture: Fixture,
+    ) -> Result<Self, String> {
         project.pool.install(|| {
             let (symbols, entry, destination) = (&project.symbols, task.path.entry(), &task.destination);
             let file = SourceFile::parse(String::new(), destination.bare_context.clone())?;
@@ -61,10 +72,13 @@ impl<'a> Scaffold<'a> {
             let nameable = [thrown.clone()].into_iter().chain(ancestors).find(|ty| names.can_name(ty));
             let exception = names.of_type(&nameable.unwrap_or_else(|| symbols.jdk("Exception")));
 
-            let values = Values::new(symbols, &names, destination.style.has_assert_throws);
+            let values = Values::new(symbols, &names, destination.style.has_assert_throws, &fixture);
             let hints =
                 Hints::new(project, entry, &project.guard(&task.path).filter(|_| shows_guard).unwrap_or_default());
-            let ways = ways_to_call(project, task, &values, &hints.not_null);
+            let calls = fixture.calls(project, task);
+            let (stubbed, stubs): (Vec<_>, String) =
+                calls.iter().filter_map(|call| Some((call, fixture.stub(call, &values, LINE)?))).unzip();
+            let ways = ways_to_call(project, task, &values, &hints.not_null, !stubs.is_empty());
             if ways.is_empty() {
                 return Err(format!("no way was found for a test to make what {} needs", symbols.signature(entry)));
             }
@@ -75,6 +89,7 @@ impl<'a> Scaffold<'a> {
                 let notes = methods.iter().filter_map(|&method| hints.on_call(method, &task.path.conditions));
                 comments.extend(notes.take(MOST_NOTES));
             }
+            comments.extend(stubbed.iter().map(|call| format!("// mocked: {}", call.signature(symbols))));
             let assertion = escape(&assertion_start(&exception));
             let frame = |Way { set_up, callee, arguments, body, .. }| {
                 let declare = |(index, Form { pattern, ty })| {
@@ -83,13 +98,26 @@ impl<'a> Scaffold<'a> {
                     escape(&format!("{hint}{LINE}{} {name} = ", symbols.simple_name(&ty))) + &format!("{pattern};")
                 };
                 let declarations: String = Vec::into_iter(arguments).enumerate().map(declare).collect();
-                format!("{set_up}{declarations}{assertion}{callee}{}{body}", escape(&parameter_list(project, entry)))
+                format!(
+                    "{set_up}{stubs}{declarations}{assertion}{callee}{}{body}",
+                    escape(&parameter_list(project, entry))
+                )
             };
             let pattern = any_of(ways.into_iter().map(frame)) + r"\);\n\}";
             let name = task.test_name.clone().unwrap_or_else(|| test_name(project, task));
             let comments: String = comments.iter().flat_map(|comment| [LINE, comment]).collect();
             let opening = format!("```java\n@Test\npublic void {name}() {{{comments}");
-            Ok(Scaffold { opening, pattern, guard: guard.unwrap_or_default(), project, task, names, name, exception })
+            Ok(Scaffold {
+                opening,
+                pattern,
+                guard: guard.unwrap_or_default(),
+                project,
+                task,
+                names,
+                fixture,
+                name,
+                exception,
+            })
         })
     }
 }
@@ -111,7 +139,7 @@ fn test_name(project: &Project, task: &Task) -> String {
         .unwrap_or_default()
 }
 
-fn ways_to_call(project: &Project, task: &Task, values: &Values, not_null: &[usize]) -> Vec<Way> {
+fn ways_to_call(project: &Project, task: &Task, values: &Values, not_null: &[usize], has_stubs: bool) -> Vec<Way> {
     let (symbols, id) = (&project.symbols, task.path.entry());
     let (entry, own) = (&symbols[id], values.instance(symbols[id].class, Bindings::new()));
     let bindings = |ty: &Type, method: MethodId| match symbols[method].modifiers.is_static {
@@ -141,10 +169,8 @@ fn ways_to_call(project: &Project, task: &Task, values: &Values, not_null: &[usi
             .collect();
     }
 
-    let way = |ty: Type, makers: Vec<String>| {
-        let class = ty.class().filter(|_| !makers.is_empty())?;
-        let is_free = |name: &String| entry.parameters.iter().all(|parameter| *parameter.name != **name);
-        let variable = escape(&variable_for(&symbols[class].name).filter(is_free).unwrap_or("subject".into()));
+    let way_on = |ty: Type, variable: String, declaration: String| {
+        let class = ty.class()?;
         let set_up_methods = set_up_methods(project, task, &ty, values);
         let calls: Vec<_> = set_up_methods
             .iter()
@@ -153,10 +179,25 @@ fn ways_to_call(project: &Project, task: &Task, values: &Values, not_null: &[usi
             })
             .collect();
         let calls = if calls.is_empty() { String::new() } else { format!("(?:{LINE}{};){{0,2}}", any_of(calls)) };
-        let set_up = format!("{LINE}{} {variable} = {};{calls}", values.name(&ty), any_of(makers));
-        let preparing = [values.callable(symbols.overloads(class, CONSTRUCTOR)), set_up_methods];
-        calling(set_up, member(&variable, id), &ty, String::new()).map(|way| Way { preparing, ..way })
+        let constructors = if declaration.is_empty() { Vec::new() } else { symbols.overloads(class, CONSTRUCTOR) };
+        let preparing = [values.callable(constructors), set_up_methods];
+        calling(declaration + &calls, member(&variable, id), &ty, String::new()).map(|way| Way { preparing, ..way })
     };
+    let way = |ty: Type, makers: Vec<String>| {
+        let class = ty.class().filter(|_| !makers.is_empty())?;
+        let fields = values.fixture.fields.iter().map(|&field| &symbols[field].name);
+        let is_free =
+            |name: &String| entry.parameters.iter().map(|own| &own.name).chain(fields).all(|own| **own != **name);
+        let variable = escape(&variable_for(&symbols[class].name).filter(is_free).unwrap_or("subject".into()));
+        let declaration = format!("{LINE}{} {variable} = {};", values.name(&ty), any_of(makers));
+        way_on(ty, variable, declaration)
+    };
+    let subject = values.fixture.subject(symbols, task).map(|field| &symbols[field]);
+    let on_field = subject.and_then(|field| way_on(field.ty.clone(), escape(&field.name), String::new()));
+    // Only the class's own object is sure to hold its mocks.
+    if has_stubs && on_field.is_some() {
+        return on_field.into_iter().collect();
+    }
     let patterns = |forms: &[_]| limited(forms.to_vec(), DEEPEST).into_iter().map(|form| form.pattern).collect();
     let direct = |ty: Type| {
         let is_enum = ty.class().is_some_and(|class| symbols[class].kind == ClassKind::Enum);
@@ -171,6 +212,7 @@ fn ways_to_call(project: &Project, task: &Task, values: &Values, not_null: &[usi
     if ways.is_empty() || !entry.overriders.is_empty() {
         ways.extend(values.heirs(&own.erased()).into_iter().filter(keeps_method).filter_map(direct).take(2));
     }
+    ways.extend(on_field);
     if ways.is_empty() {
         let stub = values.stub(&own, DEEPEST).filter(|_| !entry.modifiers.is_abstract);
         let forms = stub.map_or_else(|| values.objects(&own, DEEPEST, true), |stub| vec![stub]);
@@ -236,10 +278,11 @@ impl Scaffold<'_> {
         let Self { project, task, names, name, exception, .. } = self;
         let (set_up, call) = &self.inlined(sample).ok_or("the sample does not fit its frame")?;
         let destination = &task.destination;
-        let class = |draft: &_| destination.standalone(draft, false);
+        let has_fixture = self.fixture.is_used_by(&project.symbols, &format!("{set_up} {call}"));
+        let class = |draft: &_| destination.standalone(draft, has_fixture);
         let body_of = |statements: &str| {
             let trial = draft(names, &format!("void trial() {{{statements}\n}}")).ok()?;
-            bind_last_method(project, class(&trial).ok()?.source)
+            bind_last_method(project, class(&trial).ok()?.source, destination.class.filter(|_| has_fixture))
         };
 
         let (style, plain) = (destination.style, format!("{set_up}{LINE}{call};"));
@@ -270,6 +313,6 @@ impl Scaffold<'_> {
         let reachability =
             trial.map_or(Reachability::Misses, |body| project.pool.install(|| reachability(project, task, &body)));
         let draft = destination.shadows.avoided_by(draft(names, &test)?);
-        Ok(Candidate { class: class(&draft)?, draft, has_fixture: false, reachability })
+        Ok(Candidate { class: class(&draft)?, draft, has_fixture, reachability })
     }
 }

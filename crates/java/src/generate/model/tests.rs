@@ -1,11 +1,12 @@
 use exlong_base::Progress;
+use exlong_completion::{PromptFormat, Prompter};
 
 use super::Candidate;
 use super::answer::candidate_from_answer;
 use crate::analysis::guard::Reachability;
 use crate::generate::model::scaffold::Scaffold;
 use crate::generate::prompt::Task;
-use crate::{Framework, Project, Query};
+use crate::{Context, Framework, Project, Query};
 
 const ACCOUNT: &str = "package bank;
 import java.math.BigDecimal;
@@ -97,15 +98,15 @@ fn literals_decide_the_guard_through_constructors_set_up_calls_and_earlier_throw
         ("ArithmeticException", "new Account(5);", "6, \" \"", Reachability::Misses),
         ("ArithmeticException", "new Account(-1);", "6, \"a\"", Reachability::Misses),
         ("IllegalStateException", "new Account(5);", "1, \"a\"", Reachability::Misses),
-        ("IllegalStateException", "new Account(5);\n    account.close();", "1, \"a\"", Reachability::Reaches),
+        ("IllegalStateException", "new Account(5);\n    subject.close();", "1, \"a\"", Reachability::Reaches),
     ] {
         let task = Task::picked(&project, &Query::new("take", exception)).unwrap();
-        // With no guard shown, a sample has no comments.
+        // With no guard shown, a sample has no comments. `account` is taken by a field.
         let scaffold = Scaffold::new(&project, &task, false).unwrap();
         let (amount, note) = arguments.split_once(", ").unwrap();
         let sample = format!(
-            "\n    Account account = {set_up}\n    int amount = {amount};\n    String note = {note};\n    \
-             assertThrows({exception}.class, () -> account.take(amount, note));\n}}"
+            "\n    Account subject = {set_up}\n    int amount = {amount};\n    String note = {note};\n    \
+             assertThrows({exception}.class, () -> subject.take(amount, note));\n}}"
         );
         let pattern = regex_automata::hybrid::regex::Regex::new(&format!("^(?:{})$", scaffold.pattern)).unwrap();
         assert!(pattern.is_match(&mut pattern.create_cache(), &sample), "{sample}");
@@ -181,4 +182,44 @@ fn only_text_whose_bytes_are_the_same_everywhere_is_turned_into_bytes() {
     };
     assert!(allows([r"\u4e00", "a", "a"]));
     assert!(!allows(["a", r"\u4e00", "a"]) && !allows(["a", "a", r"\u4e00"]) && !allows([r"\u0022", "a", "a"]));
+}
+
+#[test]
+fn a_scaffold_uses_the_fields_of_the_test_class_and_stubs_the_calls_on_the_way() {
+    let shop = "import java.util.*;
+        interface Stock { boolean has(String item, int count); Optional<String> note(String item); void save(String item); }
+        class Shop { private Stock stock; private List<String> sold = new ArrayList<>();
+            void sell(String item) {
+                if (sold.isEmpty()) stock.note(item);
+                if (!stock.has(item, 1)) throw new IllegalStateException();
+                try { stock.save(item); } catch (SecurityException e) { throw new ArithmeticException(); } } }";
+    let test = "import org.junit.jupiter.api.Test; import org.mockito.*;
+        class ShopTest { static final String PEN = \"pen\"; @Mock Stock shelf; @InjectMocks Shop shop; }";
+    let (_folder, project) = project_of(&[("src/main/java/Shop.java", shop), ("src/test/java/ShopTest.java", test)]);
+    let has = "\n    when(shelf.has(any(), anyInt())).thenReturn(true);";
+    let note = "\n    when(shelf.note(any())).thenReturn(Optional.empty());";
+    let save = "\n    doThrow(SecurityException.class).when(shelf).save(any());";
+    for (exception, stubs, fits) in [
+        ("IllegalStateException", has.to_owned(), true),
+        ("IllegalStateException", format!("{note}{has}"), true),
+        ("IllegalStateException", String::new(), false),
+        ("IllegalStateException", format!("{has}{save}"), false),
+        ("ArithmeticException", format!("{has}{save}"), true),
+    ] {
+        let task = Task::picked(&project, &Query::new("sell", exception)).unwrap();
+        let scaffold = Scaffold::new(&project, &task, false).unwrap();
+        let sample =
+            format!("{stubs}\n    String item = PEN;\n    assertThrows({exception}.class, () -> shop.sell(item));\n}}");
+        let pattern = regex_automata::hybrid::regex::Regex::new(&format!("^(?:{})$", scaffold.pattern)).unwrap();
+        assert_eq!(pattern.is_match(&mut pattern.create_cache(), &sample), fits, "{sample}\n{}", scaffold.pattern);
+        let source = scaffold.candidate(&sample).unwrap().class.source;
+        assert!(source.contains("shop.sell(PEN)") && source.contains("@InjectMocks"), "{source}");
+        assert!(!fits || source.contains("import static org.mockito.ArgumentMatchers.anyInt;"), "{source}");
+    }
+
+    let (query, mut prompter) = (Query::new("sell", "IllegalStateException"), Prompter::chat(2000));
+    let signature = "Optional<String> shelf.note(String); // a Mockito mock";
+    assert!(project.prompt(&query, Context::Full, &prompter).unwrap().1.contains(signature));
+    prompter.settings.prompt_format = PromptFormat::Exlong;
+    assert!(!project.prompt(&query, Context::Full, &prompter).unwrap().1.contains("collaborators"));
 }

@@ -6,9 +6,10 @@ use std::rc::Rc;
 
 use regex_syntax::escape;
 
+use super::fixture::Fixture;
 use super::jdk_values::JDK_VALUES;
 use super::names::Names;
-use crate::analysis::symbols::{ClassKind, MethodId, Name, Primitive, Symbols, Type};
+use crate::analysis::symbols::{ClassKind, FieldId, MethodId, Name, Primitive, Symbols, Type};
 
 /// For `getBytes()`, which gives other bytes for other text on another machine.
 pub(crate) const ASCII: &str = r#""(?:[ !#-\[\]-~]|\\[nt"\\]){0,24}""#;
@@ -24,6 +25,9 @@ pub(crate) const DECIMAL: &str = r"-?(?:0|[1-9][0-9]{0,5})\.[0-9]{1,3}";
 pub(crate) const DEEPEST: usize = 2;
 /// By depth: the most forms of a value, and the length past which no more are added.
 const MOST_FORMS: [(usize, usize); DEEPEST + 1] = [(3, 1000), (4, 5000), (8, 25_000)];
+
+/// Of the test class, for one value.
+const MOST_FIELDS: usize = 3;
 
 /// What each type variable stands for.
 pub(crate) type Bindings = Vec<(Name, Type)>;
@@ -45,12 +49,13 @@ pub(crate) struct Values<'a> {
     pub symbols: &'a Symbols,
     pub names: &'a Names<'a>,
     pub has_lambdas: bool,
+    pub fixture: &'a Fixture,
     known: RefCell<FormsByTypeAndDepth>,
 }
 
 impl<'a> Values<'a> {
-    pub fn new(symbols: &'a Symbols, names: &'a Names<'a>, has_lambdas: bool) -> Self {
-        Self { symbols, names, has_lambdas, known: RefCell::default() }
+    pub fn new(symbols: &'a Symbols, names: &'a Names<'a>, has_lambdas: bool, fixture: &'a Fixture) -> Self {
+        Self { symbols, names, has_lambdas, fixture, known: RefCell::default() }
     }
 
     pub fn name(&self, ty: &Type) -> String {
@@ -110,7 +115,7 @@ impl<'a> Values<'a> {
     }
 
     /// Any value of a type. Where one of `rivals`, the types that other overloads take here, could win, it gets a cast.
-    fn value(&self, ty: &Type, rivals: &[Type], depth: usize, nullable: bool) -> Option<String> {
+    pub fn value(&self, ty: &Type, rivals: &[Type], depth: usize, nullable: bool) -> Option<String> {
         let symbols = self.symbols;
         let ty = &ty.clone().without_wildcard();
         let exact = |form: &Form| {
@@ -157,9 +162,25 @@ impl<'a> Values<'a> {
             return known.clone();
         }
         self.known.borrow_mut().insert(key.clone(), Rc::default());
-        let forms: Rc<[Form]> = limited(self.all_forms(ty, depth), depth).into();
+        let fits = |field: &&FieldId| self.stands_for(&self.symbols[**field].ty, ty);
+        let named =
+            |&field: &FieldId| Form { pattern: escape(&self.symbols[field].name), ty: self.symbols[field].ty.clone() };
+        // A stub is of use only if the code gets that very mock.
+        let mut forms: Vec<_> = self.fixture.mocks.iter().filter(fits).take(MOST_FIELDS).map(named).collect();
+        if forms.is_empty() {
+            forms = limited(self.all_forms(ty, depth), depth);
+            forms.extend(self.fixture.fields.iter().filter(fits).take(MOST_FIELDS).map(named));
+        }
+        let forms: Rc<[Form]> = forms.into();
         self.known.borrow_mut().insert(key, forms.clone());
         forms
+    }
+
+    /// Any object would do for an `Object`, and a mock is no good choice there.
+    fn stands_for(&self, given: &Type, wanted: &Type) -> bool {
+        let symbols = self.symbols;
+        let is_specific = wanted.class().is_some() && symbols.jdk_name(wanted) != Some("Object");
+        given == wanted || is_specific && symbols.is_subtype(given, wanted) && self.suits(given, wanted)
     }
 
     fn all_forms(&self, ty: &Type, depth: usize) -> Vec<Form> {

@@ -12,6 +12,7 @@ use crate::analysis::paths::Path;
 use crate::analysis::symbols::MethodId;
 use crate::analysis::syntax::{NodeExt, dedented};
 use crate::analysis::testing::Destination;
+use crate::generate::model::fitted_prompt;
 use crate::generate::model::scaffold::Scaffold;
 use crate::{Context, Project, Query};
 pub(crate) use wording::{Content, SYSTEM, SourceFrame};
@@ -43,7 +44,7 @@ impl Project {
     /// The target that a query picks, and exactly what a model would be asked for it.
     pub fn prompt(&self, query: &Query, context: Context, prompter: &Prompter) -> Result<(Target, String)> {
         let (task, settings) = (Task::picked(self, query)?, &prompter.settings);
-        let mut prompt = Content::of(self, &task, context).fit(prompter)?.announced(&self.progress, true);
+        let mut prompt = fitted_prompt(self, &task, Content::of(self, &task, context), prompter, true)?;
         if settings.scaffold && settings.brief {
             // Its guard is in the frame of the test.
             prompt.opening.extend(Scaffold::new(self, &task, context.shows_guard()).map(|scaffold| scaffold.opening));
