@@ -24,7 +24,7 @@ pub mod doctor;
 #[cfg(feature = "java")]
 pub use config::Config;
 pub use exlong_base::{Cancel, Error, ErrorKind, Event, Progress, Result, Shard};
-pub use exlong_completion::dataset::{Frame, Target};
+pub use exlong_completion::dataset::{Frame, Target, TargetKind};
 pub use exlong_completion::{Decoding, DecodingChoices, Finish, Output, Ticket};
 pub use exlong_engine::{Completion, Device, Engine, ModelOptions, Precision, Statistics};
 #[cfg(feature = "java")]

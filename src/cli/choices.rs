@@ -41,7 +41,7 @@ pub(super) fn framework() -> impl TypedValueParser<Value = Framework> {
 pub(super) fn view() -> impl TypedValueParser<Value = View> {
     one_of(&[
         ("developer", View::Developer, "Each exceptional test that the project has, with that test as the answer"),
-        ("machine", View::Machine, "Each throw statement, with no answer"),
+        ("machine", View::Machine, "Each target, with no answer"),
     ])
 }
 

@@ -1,7 +1,7 @@
-//! `targets`: every throw statement, with its entry methods, stacks and guards.
+//! `targets`: every place where the project decides to fail, with its entry methods, stacks and guards.
 
 use clap::Args;
-use exlong_gen::{Result, Target};
+use exlong_gen::{Result, Target, TargetKind};
 
 use super::query::TargetArgs;
 use super::{Console, Outcome};
@@ -11,7 +11,7 @@ pub(super) struct TargetsArgs {
     #[command(flatten)]
     target: TargetArgs,
 
-    /// Print a JSON line for each pair of entry method and throw
+    /// Print a JSON line for each pair of entry method and target
     #[arg(long, help_heading = "Output")]
     json: bool,
 }
@@ -29,7 +29,11 @@ pub(super) fn run(args: &TargetsArgs, console: &Console) -> Result<Outcome> {
         let unreachable = targets.iter().filter(|target| target.method.is_none()).count();
         let unread = Some(project.files_passed_over()).filter(|&count| count > 0);
         let unread = unread.map(|count| format!("; files passed over: {count}")).unwrap_or_default();
-        console.notice(&format!("throw statements: {}; with no entry: {unreachable}{unread}", throws.len()));
+        let count = |kind| throws.iter().filter(|rows| rows[0].kind == kind).count();
+        let others = TargetKind::ALL[1..].iter().filter(|&&kind| count(kind) > 0);
+        let others: String = others.map(|&kind| format!("; {}: {}", kind.name(), count(kind))).collect();
+        let plain = count(TargetKind::Throw);
+        console.notice(&format!("throw statements: {plain}{others}; with no entry: {unreachable}{unread}"));
     }
     Ok(Outcome::Done)
 }
@@ -37,7 +41,9 @@ pub(super) fn run(args: &TargetsArgs, console: &Console) -> Result<Outcome> {
 /// The rows of one throw.
 fn describe(rows: &[Target]) -> String {
     let simple = |class: &str| class.rsplit('.').next().unwrap_or_default().to_owned();
-    let mut text = format!("{}:{}  {}\n", rows[0].file, rows[0].line, rows[0].exception);
+    let Target { file, line, exception, kind, .. } = &rows[0];
+    let kind = if *kind == TargetKind::Throw { String::new() } else { format!("  ({})", kind.name()) };
+    let mut text = format!("{file}:{line}  {exception}{kind}\n");
     for row in rows {
         let Some(signature) = &row.signature else { return text + "  no method that a test can call leads here\n" };
         text += &format!("  {}.{signature}", simple(&row.class));

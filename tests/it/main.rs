@@ -9,6 +9,7 @@ mod dataset;
 mod fallback;
 mod hub;
 mod java;
+mod kinds;
 mod library;
 mod models;
 mod parity;

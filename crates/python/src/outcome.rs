@@ -440,6 +440,7 @@ impl Covered {
             sections: vec![Section::code("Diagnostic", diagnostic)],
         });
         Report {
+            table: Vec::new(),
             title: format!("Python tests for {}", self.project),
             about: format!("Model: {}. Coverage counts lines and branches. {PINNED}", self.model()),
             figures: self.figures(),

@@ -223,6 +223,7 @@ impl Repaired {
             ],
         };
         Report {
+            table: Vec::new(),
             title: format!("Repaired tests of {}", self.project),
             about: "The code under test is unchanged.".into(),
             figures: self.figures(),

@@ -13,6 +13,8 @@ pub struct Report {
     pub about: String,
     /// Each a label and its figure.
     pub figures: Vec<(String, String)>,
+    /// The figures by kind of target, if there are several: a row of headings, then rows that start with a label.
+    pub table: Vec<Vec<String>>,
     pub items: Vec<Item>,
 }
 
@@ -92,8 +94,9 @@ mod tests {
         let text = || "</pre><script>\"x\"".to_owned();
         let sections = vec![Section::code(text(), &text()).numbered(1, &[1]).with_note(text())];
         let item = Item { group: text(), title: text(), badge: text(), is_good: true, note: text(), sections };
-        let html = Report { title: text(), about: text(), figures: vec![(text(), text())], items: vec![item] }.html();
+        let (figures, table) = (vec![(text(), text())], vec![vec![text()]]);
+        let html = Report { title: text(), about: text(), figures, table, items: vec![item] }.html();
         assert!(!html.contains("<script"), "{html}");
-        assert_eq!(html.matches("&lt;script&gt;&quot;x&quot;").count(), 12);
+        assert_eq!(html.matches("&lt;script&gt;&quot;x&quot;").count(), 13);
     }
 }

@@ -71,7 +71,7 @@ fn a_file_that_cannot_be_used_is_named_and_passed_over() {
         ("N.java", &noise),
     ]);
     let ran = run(&sandbox, "targets --json").success();
-    assert_eq!(ran.rows().len(), 3);
+    assert_eq!(ran.rows().len(), 4);
     for notice in [
         "B.java: syntax error on line 2",
         "D.java: line 1 is nested more than 2000",

@@ -11,7 +11,8 @@ const FILES: [&str; 5] = ["flow/Flow.java", "flow/Account.java", "parts/Limits.j
 #[test]
 fn a_guard_holds_just_when_its_throw_is_reached() {
     let sandbox = Sandbox::new();
-    let rows = sandbox.run(&["targets", "--json", "--project", FIXTURES]).success().rows();
+    let mut rows = sandbox.run(&["targets", "--json", "--project", FIXTURES]).success().rows();
+    rows.retain(|row| row["kind"] == "throw");
     let read =
         |file| std::fs::read_to_string(format!("{FIXTURES}/{file}")).unwrap().lines().map(String::from).collect();
     let mut sources: BTreeMap<_, Vec<_>> = FILES.into_iter().map(|file| (file, read(file))).collect();

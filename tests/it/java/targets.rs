@@ -1,6 +1,12 @@
 //! Which throws are found, and by which paths.
 
 use super::{FACTORIAL, project, run, stack, text};
+use crate::support::Ran;
+
+/// The rows of `throw` statements.
+fn plain(ran: &Ran) -> Vec<serde_json::Value> {
+    ran.rows().into_iter().filter(|row| row["kind"] == "throw").collect()
+}
 
 /// Each row as `line exception stack [guard]`.
 #[track_caller]
@@ -10,20 +16,18 @@ fn assert_targets(source: &str, expected: &[&str]) {
         let path = if row["method"].is_null() { "-".to_owned() } else { stack(row, "method").join(">") };
         format!("{} {} {path} [{}]", row["line"], text(row, "exception"), text(row, "guard"))
     };
-    assert_eq!(ran.rows().iter().map(describe).collect::<Vec<_>>(), expected, "{}", ran.stderr);
+    assert_eq!(plain(&ran).iter().map(describe).collect::<Vec<_>>(), expected, "{}", ran.stderr);
 }
 
 #[test]
 fn a_row_has_the_documented_fields() {
-    let rows = project(&[])
-        .run(&["targets", "--json", "--project", FACTORIAL, "--exception", "ArithmeticException"])
-        .success()
-        .rows();
+    let rows = project(&[]).run(&["targets", "--json", "--project", FACTORIAL, "--exception", "ArithmeticException"]);
+    let rows = plain(&rows.success());
     let file = "src/main/java/demo/Counting.java";
     let frame =
         |method, line| serde_json::json!({"class": "demo.Counting", "method": method, "file": file, "line": line});
     let expected = serde_json::json!({
-        "id": format!("{file}:23@demo.Counting.arrangements(int, int)"), "file": file, "line": 23,
+        "id": format!("{file}:23@demo.Counting.arrangements(int, int)"), "kind": "throw", "file": file, "line": 23,
         "exception": "ArithmeticException", "class": "demo.Counting", "method": "arrangements",
         "signature": "arrangements(int, int)", "stack": [frame("arrangements", 17), frame("checkFits", 23)], "guard": "n > 20",
     });
@@ -159,7 +163,7 @@ fn modules_may_repeat_a_class_and_tests_are_no_targets() {
         ("b/pom.xml", ""),
         ("b/target/generated/p/H.java", helper),
     ]);
-    let rows = run(&sandbox, "targets --json").success().rows();
+    let rows = plain(&run(&sandbox, "targets --json").success());
     let found: Vec<_> = rows.iter().map(|row| (&text(row, "file")[..1], text(row, "method"))).collect();
     assert_eq!(found, [("a", "f"), ("b", "f"), ("b", "g")]);
 }
@@ -171,6 +175,6 @@ fn a_named_method_is_found_beyond_the_cap_on_entries() {
         "A.java",
         &format!("class A {{ private void f(int n) {{ if (n < 0) throw new E(); }}\n{callers}}}"),
     )]);
-    assert_eq!(run(&sandbox, "targets --json").success().rows().len(), 8);
-    assert_eq!(stack(&run(&sandbox, "targets --json --method m29").success().rows()[0], "method"), ["m29", "f"]);
+    assert_eq!(plain(&run(&sandbox, "targets --json").success()).len(), 8);
+    assert_eq!(stack(&plain(&run(&sandbox, "targets --json --method m29").success())[0], "method"), ["m29", "f"]);
 }

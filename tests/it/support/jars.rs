@@ -10,6 +10,10 @@ use super::Run;
 pub static JUNIT4: LazyLock<String> =
     LazyLock::new(|| fetch("jars", &["junit:junit:4.13.2", "org.hamcrest:hamcrest-core:1.3"]));
 
+/// Lombok, and a library with checks.
+pub static CHECKS: LazyLock<String> =
+    LazyLock::new(|| fetch("checks", &["org.projectlombok:lombok:1.18.42", "org.apache.commons:commons-lang3:3.17.0"]));
+
 /// A version of ASM with which ours could not share a package.
 pub static OLD_ASM: LazyLock<String> = LazyLock::new(|| fetch("old-asm", &["asm:asm:3.3.1"]));
 

@@ -8,4 +8,4 @@ mod target;
 pub use file::read;
 pub use row::{Language, PythonExample, Row, TestClass, Trace, id_of};
 pub use split::Split;
-pub use target::{Frame, Target};
+pub use target::{Frame, Target, TargetKind};

@@ -2,6 +2,7 @@ package exlonggen.solver;
 
 import static org.objectweb.asm.Opcodes.*;
 
+import exlonggen.CheckProbes;
 import exlonggen.Probe;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -94,11 +95,12 @@ final class CodeMap {
     private void index(CompiledMethod method, Map<Integer, int[]> switches) {
         Instruction[] code = method.code;
         method.edge = addEdges(method, 1);
+        int end = placeChecks(method);
         for (CompiledMethod.Handler handler : method.handlers) {
             handler.edge = addEdges(method, 1);
         }
         String lastRead = null;
-        for (int i = 0; i < code.length; i++) {
+        for (int i = 0; i < end; i++) {
             Instruction instruction = code[i];
             Reference callee = instruction.callee;
             if (instruction.isConditional()) {
@@ -125,6 +127,37 @@ final class CodeMap {
         method.endEdge = owners.size();
     }
 
+    /**
+     * Takes the handlers that `CheckProbes` has added out of the method's own, and gives the index at which their code
+     * starts. A check's place is its call, or the push of the boolean at which it fails, to which a branch leads.
+     */
+    private int placeChecks(CompiledMethod method) {
+        Instruction[] code = method.code;
+        int end = code.length;
+        for (CompiledMethod.Handler handler : method.handlers) {
+            int start = handler.target;
+            if (start + CheckProbes.THROWN >= code.length || !code[start + CheckProbes.FAILURE].callsProbe("failure")) {
+                continue;
+            }
+            end = Math.min(end, start);
+            Object mark = code[start + CheckProbes.FAILURE + 1].constant;
+            int place = handler.start;
+            for (int i = 0; i < handler.start; i++) {
+                if (mark.equals(code[i].constant) && code[i + 1].opcode == POP) {
+                    code[i].constant = null;
+                    place = i;
+                }
+            }
+            int number = (Integer) mark - Probe.MARK;
+            code[start + CheckProbes.THROWN].statement = number;
+            statements.computeIfAbsent(number, key -> new ArrayList<>()).add(new Place(method, place));
+        }
+        int ownEnd = end;
+        method.handlers.removeIf(handler -> handler.target >= ownEnd || handler.start >= ownEnd);
+        Arrays.stream(code, end, code.length).forEach(instruction -> instruction.constant = null);
+        return end;
+    }
+
     private static boolean changesJdkObject(Instruction call) {
         return call.isCall()
                 && call.opcode != INVOKESTATIC
@@ -149,7 +182,7 @@ final class CodeMap {
         }
     }
 
-    /** Where a throw statement is: nowhere if it is dead code, and twice in a `finally`. */
+    /** Where a target is: nowhere if it is dead code, and twice in a `finally`. */
     List<Place> placesOf(int statement) {
         return statements.getOrDefault(statement, Collections.emptyList());
     }

@@ -2,6 +2,7 @@ package exlonggen.solver;
 
 import static org.objectweb.asm.Opcodes.*;
 
+import exlonggen.Probe;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.ToIntFunction;
@@ -34,7 +35,7 @@ final class Instruction {
     List<Object> bootstrapArguments;
     /** The first of its edges, if it chooses: falling through and then jumping, or those of `targets`. */
     int edge = -1;
-    /** Of a call of `Probe.thrown`, the number of the throw statement. */
+    /** Of a call of `Probe.thrown`, the number of the target. */
     int statement = -1;
 
     Instruction(AbstractInsnNode node, ToIntFunction<LabelNode> indexOf) {
@@ -112,6 +113,10 @@ final class Instruction {
 
     boolean isCall() {
         return opcode >= INVOKEVIRTUAL && opcode <= INVOKEINTERFACE;
+    }
+
+    boolean callsProbe(String name) {
+        return isCall() && reference.name.equals(name) && reference.owner.equals(Probe.class.getName());
     }
 
     boolean fallsThrough() {

@@ -63,6 +63,8 @@ final class Instrumenter {
             Bytecode.insertProbe(node, own, probes);
             if (instruction.statement >= 0 || withBranches && instruction.isComparison()) {
                 node.instructions.remove(own);
+            } else if (instruction.callsProbe("failure")) {
+                ((MethodInsnNode) own).owner = TRACE;
             }
             index++;
         }

@@ -1,5 +1,6 @@
 package exlonggen.solver;
 
+import exlonggen.Probe;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
@@ -299,10 +300,17 @@ public final class Trace {
     }
 
     public static void thrown(Object exception, int statement) {
-        if (counts() && thrown.size() < 256) {
+        if (counts() && exception != null && thrown.size() < 256) {
             thrown.add(exception);
             throwers.add(statement);
         }
+    }
+
+    /** Takes the place of `Probe.failure`. */
+    public static Throwable failure(Throwable exception, String types, String probed) {
+        boolean isOwn = Thread.currentThread() == runner;
+        boolean wasReported = isOwn && thrown.stream().anyMatch(earlier -> earlier == exception);
+        return Probe.isFailure(exception, types, probed, wasReported) ? exception : null;
     }
 
     public static void allocate(int length) {

@@ -1,5 +1,6 @@
 //! Reads sources, and finds each throw, the calls that lead to it and the conditions on the way. It runs nothing.
 
+pub(crate) mod checks;
 pub(crate) mod code;
 pub(crate) mod frames;
 pub(crate) mod guard;
@@ -14,4 +15,6 @@ pub(crate) mod syntax;
 pub(crate) mod target;
 pub(crate) mod testing;
 pub(crate) mod text;
+pub(crate) mod throws;
 pub(crate) mod trace;
+pub(crate) mod web;

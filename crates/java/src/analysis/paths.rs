@@ -93,10 +93,32 @@ impl Project {
 
     /// The throw as seen from a method that holds it.
     pub(crate) fn start_of_path(&self, throw: usize, method: MethodId) -> Option<Path> {
-        let at = self.throws[throw].at;
-        let site = self.analyses.sites(method).iter().find(|site| site.at == at && site.call.is_none())?;
-        let conditions = site.conditions(Vec::new()).filter(|_| self.escapes(throw, site))?;
-        Some(Path { throw, frames: vec![(method, at.line)], conditions })
+        let (own, at) = (&self.throws[throw], self.throws[throw].at);
+        let path = |conditions| Path { throw, frames: vec![(method, at.line)], conditions };
+        if self.validated_parameter(throw).is_some() {
+            return Some(path(Vec::new()));
+        }
+        let mut sites = self.analyses.sites(method).iter().filter(|site| site.at == at && self.escapes(throw, site));
+        let conditions = match own.helper() {
+            Some(helper) => {
+                let summary = self.analyses.summary(helper).filter(|summary| !summary.throws.is_empty());
+                let fails = Vec::from_iter(summary.map(|summary| summary.completes.not()));
+                self.analyses.through_call(&self.symbols, sites.find(|site| site.call.is_some())?, helper, &fails)
+            }
+            None => sites.find(|site| site.call.is_none())?.conditions(Vec::new()),
+        };
+        conditions.map(path)
+    }
+
+    /// The calls of the project's own checks that a path passes, which fail with its throw.
+    pub(crate) fn checks_along(&self, path: &Path) -> Vec<usize> {
+        let is_passed = |&throw: &usize| {
+            let own = &self.throws[throw];
+            path.frames.windows(2).any(|pair| {
+                own.helper() == Some(pair[1].0) && own.at.line == pair[0].1 && own.methods.contains(&pair[0].0)
+            })
+        };
+        (0..self.throws.len()).filter(is_passed).collect()
     }
 
     /// One path for each method from which the throw can be reached and is not caught, shortest first.
@@ -110,6 +132,10 @@ impl Project {
         let methods = &self.throws[throw].methods;
         let starts: Vec<_> = methods.iter().filter_map(|&method| self.start_of_path(throw, method)).collect();
         let mut queue: VecDeque<_> = starts.iter().map(|path| (path.clone(), self.calls_of(path.entry()))).collect();
+        if self.validated_parameter(throw).is_some() {
+            // Spring validates a request, and no call.
+            queue.clear();
+        }
         let mut seen: HashSet<_> = methods.iter().copied().collect();
         starts.into_iter().chain(std::iter::from_fn(move || {
             while work_left > 0 {

@@ -9,16 +9,16 @@ use rayon::prelude::*;
 
 use super::code::{Body, Constants, bind_method};
 use super::guard::Analyses;
-use super::source::{PassedOver, SourceFile, read_project};
-use super::symbols::{ClassId, FileId, MethodId, Scope, Symbols, Type};
-use super::syntax::{NodeExt, Position};
+use super::source::{PassedOver, read_project};
+use super::symbols::{MethodId, Symbols};
 use super::testing::OrdinaryTest;
 use super::text::encoding_of;
+use super::throws::{Throw, list_throws};
 
 /// Enough for `MAX_NESTING` levels of the deepest pass in an unoptimised build. Only what is used takes memory.
 const STACK_BYTES: usize = 128 << 20;
 
-/// The sources of a Java project, with every throw statement in them and the calls that lead there.
+/// The sources of a Java project, with every target in them and the calls that lead there.
 pub struct Project {
     pub(crate) root: PathBuf,
     /// The folder or the file that was opened.
@@ -31,7 +31,7 @@ pub struct Project {
     /// By method. It is empty outside the code under test.
     pub(crate) bodies: Vec<Body>,
     pub(crate) analyses: Analyses,
-    /// In the order of files and lines.
+    /// The targets of every kind, in the order of files and lines.
     pub(crate) throws: Vec<Throw>,
     /// The calls of each method, each as its caller and the index of its site there.
     pub(crate) callers: HashMap<MethodId, Vec<(MethodId, usize)>>,
@@ -40,19 +40,6 @@ pub struct Project {
     pub(crate) progress: Progress,
     /// Threads with deep stacks, on which every recursive pass runs.
     pub(crate) pool: std::sync::Arc<rayon::ThreadPool>,
-}
-
-/// A `throw` statement.
-pub(crate) struct Throw {
-    pub file: FileId,
-    pub at: Position,
-    /// The innermost class around it.
-    pub class: Option<ClassId>,
-    /// Its static type, and the alternatives of a multi-catch that it rethrows.
-    pub exception: Type,
-    pub alternatives: Vec<Type>,
-    /// The methods that hold it: several constructors share an initialiser.
-    pub methods: Vec<MethodId>,
 }
 
 impl Project {
@@ -86,7 +73,8 @@ impl Project {
             };
             let bodies: Vec<_> = (0..symbols.methods.len()).into_par_iter().map(MethodId).map(bind).collect();
             let analyses = Analyses::new(&symbols, &bodies);
-            let (throws, callers) = (list_throws(&symbols, &bodies), list_callers(&symbols, &analyses));
+            let callers = list_callers(&symbols, &analyses);
+            let throws = list_throws(&symbols, &bodies, &analyses, &callers);
             let ordinary_tests = symbols.method_ids().map(|_| OnceLock::new()).collect();
             Ok(Self {
                 opened: path.canonicalize().unwrap_or_else(|_| root.clone()),
@@ -128,46 +116,6 @@ impl std::fmt::Debug for Project {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Project").field("root", &self.root).finish_non_exhaustive()
     }
-}
-
-fn list_throws(symbols: &Symbols, bodies: &[Body]) -> Vec<Throw> {
-    let mut bound: HashMap<_, (Vec<Type>, Vec<MethodId>)> = HashMap::new();
-    for method in symbols.method_ids() {
-        for (at, types) in &bodies[method.0].throws {
-            bound
-                .entry((symbols[symbols[method].class].file, *at))
-                .or_insert((types.clone(), Vec::new()))
-                .1
-                .push(method);
-        }
-    }
-    let mut throws = Vec::new();
-    for file in (0..symbols.files.len()).map(FileId).filter(|&file| !symbols[file].is_test) {
-        for &at in &symbols[file].syntax.throws {
-            let unbound = || (Vec::from_iter(created_at(symbols, &symbols[file], at)), Vec::new());
-            let (alternatives, methods) = bound.remove(&(Some(file), at)).unwrap_or_else(unbound);
-            let class = methods
-                .first()
-                .map(|&method| symbols[method].class)
-                .or(symbols.classes_by_file[file.0].first().copied());
-            throws.push(Throw {
-                file,
-                at,
-                class,
-                exception: symbols.common_exception(&alternatives),
-                alternatives,
-                methods,
-            });
-        }
-    }
-    throws
-}
-
-/// What `throw new` makes, outside the methods of classes.
-fn created_at(symbols: &Symbols, file: &SourceFile, throw: Position) -> Option<Type> {
-    let keyword = throw.offset as usize..throw.offset as usize + "throw".len();
-    let ty = file.syntax.node(&keyword).parent()?.part("object_creation_expression")?.field("type")?;
-    Some(symbols.resolve(&Type::read(&file.syntax, ty), Scope::outside(file)))
 }
 
 fn list_callers(symbols: &Symbols, analyses: &Analyses) -> HashMap<MethodId, Vec<(MethodId, usize)>> {

@@ -5,8 +5,8 @@ use exlong_completion::dataset::Target;
 use rayon::prelude::*;
 
 use super::paths::Path;
-use super::project::Throw;
 use super::symbols::{ClassId, MethodId, STATIC_INITIALIZER};
+use super::throws::Throw;
 use crate::{Project, Query};
 
 /// The most lines of a list in an error.
@@ -66,9 +66,13 @@ impl Project {
             return Err(Error::input(message)
                 .with_hint(format!("say which, as in --method '{example}', or add --class or --throw FILE:LINE")));
         }
-        let path = paths.remove(0);
+        // A check's own throw is the same failure as its call, and the path to it shows more.
+        let through_check = paths.iter().position(|other| self.checks_along(other).contains(&paths[0].throw));
+        let path = paths.remove(through_check.unwrap_or(0));
+        let passed = self.checks_along(&path);
+        let is_same = |other: &Path| other.throw == path.throw || passed.contains(&other.throw);
         let others: Vec<_> =
-            paths.iter().filter(|other| other.throw != path.throw).map(|other| self.place(other.throw)).collect();
+            paths.iter().filter(|other| !is_same(other)).map(|other| self.place(other.throw)).collect();
         if !others.is_empty() {
             let more = if others.len() > 3 { ", …" } else { "" };
             let others = others[..others.len().min(3)].join(", ");
@@ -159,10 +163,10 @@ impl Project {
         let listed = |throws: &[usize]| listing(throws.iter().map(|&throw| self.describe(throw)));
         match here.as_slice() {
             [] if in_file.is_empty() => {
-                Err(Error::input(format!("the project has no file {file} with a throw statement"))
+                Err(Error::input(format!("the project has no file {file} with a throw or a check"))
                     .with_hint("`exlong-gen targets` lists them"))
             }
-            [] => Err(Error::input(format!("{place} has no such throw statement; that file has:{}", listed(&in_file)))),
+            [] => Err(Error::input(format!("{place} has no such throw or check; that file has:{}", listed(&in_file)))),
             [first, .., last] if self.throws[*first].file != self.throws[*last].file => {
                 Err(Error::input(format!("{place} is ambiguous; it may be:{}", listed(&here)))
                     .with_hint("give more of the path"))
@@ -263,7 +267,7 @@ impl Project {
     fn cannot_throw(&self, method: &str, query: &Query, can_reach: &[Path]) -> Error {
         if can_reach.is_empty() {
             return Error::input(format!(
-                "`{method}` reaches no throw statement of this project that it does not catch"
+                "`{method}` reaches no throw or check of this project that it does not catch"
             ))
             .with_hint("`exlong-gen targets` lists the methods that do");
         }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use exlong_base::storage::slashed;
 use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
+use tree_sitter::Node;
 
+use super::symbols::LombokConfig;
 use super::syntax::{NodeExt, Syntax};
 use super::text::decode;
 
@@ -20,6 +22,8 @@ pub(crate) struct SourceFile {
     pub package: String,
     pub imports: Vec<Import>,
     pub is_test: bool,
+    pub uses_lombok: bool,
+    pub lombok: LombokConfig,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -67,7 +71,8 @@ impl SourceFile {
             }
         }
         let is_test = is_test(&path, &package, &imports);
-        Ok(Self { path, syntax, package, imports, is_test })
+        let uses_lombok = syntax.text.contains("lombok");
+        Ok(Self { path, syntax, package, imports, is_test, uses_lombok, lombok: LombokConfig::default() })
     }
 
     pub fn read(file: &Path, path: String, encoding: Option<&str>) -> Result<Self, String> {
@@ -75,7 +80,21 @@ impl SourceFile {
         if size > MAX_FILE_BYTES {
             return Err(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20));
         }
-        Self::parse(path, read_source(file, encoding).map_err(|error| error.to_string())?)
+        let source = Self::parse(path, read_source(file, encoding).map_err(|error| error.to_string())?)?;
+        Ok(if source.uses_lombok { Self { lombok: LombokConfig::above(file), ..source } } else { source })
+    }
+
+    /// The annotation of a declaration that has this package and this name.
+    pub fn annotation<'t>(&self, declaration: Node<'t>, package: &str, name: &str) -> Option<Node<'t>> {
+        let is_it = |qualified: &str| qualified.rsplit_once('.') == Some((package, name));
+        let is_imported = || match self.imports.iter().find(|import| import.names(name)) {
+            Some(import) => is_it(&import.name),
+            None => self.imports.iter().any(|import| import.on_demand && import.name == package),
+        };
+        declaration.part("modifiers")?.parts().into_iter().find(|&annotation| {
+            let written = self.syntax.field_text(annotation, "name");
+            is_it(written) || written == name && is_imported()
+        })
     }
 
     /// How many leading folders two files share. Those of one module share the most.

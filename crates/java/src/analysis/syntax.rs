@@ -62,6 +62,12 @@ impl Syntax {
         self.root().descendant_for_byte_range(span.start, span.end).unwrap_or(self.root())
     }
 
+    /// The method call whose name starts here.
+    pub fn invocation_at(&self, at: Position) -> Option<Node<'_>> {
+        let name = self.node(&(at.offset as usize..at.offset as usize + 1));
+        name.parent().filter(|call| call.kind() == "method_invocation" && call.field("name") == Some(name))
+    }
+
     pub fn text_of(&self, node: Node) -> &str {
         &self.text[node.byte_range()]
     }

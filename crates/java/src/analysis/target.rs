@@ -1,4 +1,4 @@
-//! A throw statement and a way to it, as callers and JSON see it.
+//! A target and a way to it, as callers and JSON see it.
 
 use exlong_completion::dataset::{Frame, Target};
 
@@ -23,6 +23,7 @@ impl Project {
         );
         Target {
             id,
+            kind: own.kind(),
             file,
             line: own.at.line,
             exception: symbols.simple_name(&own.exception),

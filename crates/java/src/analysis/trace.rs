@@ -95,6 +95,8 @@ impl Project {
             node.is_some_and(|node| {
                 (node.start_position().row..=node.end_position().row).contains(&(frame.line as usize).wrapping_sub(1))
             }) || self.analyses.sites(method).iter().any(|site| site.at.line == frame.line)
+                // Lombok gives its code the line of any of its annotations.
+                || node.is_none() && !symbols[method].null_checks.is_empty()
         };
         methods.filter(holds_line).last().copied()
     }

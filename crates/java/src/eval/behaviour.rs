@@ -145,9 +145,10 @@ fn throw_of(project: &Project, target: &Target) -> Option<(usize, bool)> {
     let in_file = |&throw: &usize| Path::new(path(throw)).ends_with(&target.file);
     let mut throws: Vec<_> = (0..project.throws.len()).filter(in_file).collect();
     throws.sort_by_key(|&throw| *path(throw) != target.file);
-    let on_line = throws.iter().copied().filter(|&throw| project.lines(throw).contains(&target.line));
+    let of_kind = throws.iter().copied().filter(|&throw| project.throws[throw].kind() == target.kind);
+    let on_line = of_kind.filter(|&throw| project.lines(throw).contains(&target.line));
     // Two on one line differ in their ids.
-    let is_named = |&throw: &usize| target.id.starts_with(&format!("{}@", project.target(throw, None).id));
+    let is_named = |&throw: &usize| target.id.starts_with(&format!("{}@", project.throw_id(throw)));
     let exact = on_line.clone().find(is_named).or_else(|| on_line.clone().next());
     exact.map(|throw| (throw, true)).or(throws.first().map(|&throw| (throw, false)))
 }

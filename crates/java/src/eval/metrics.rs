@@ -1,4 +1,4 @@
-//! The eight metrics, the four ways to sum up an example's samples, and intervals for their means.
+//! The metrics, the four ways to sum up an example's samples, and intervals for their means.
 
 use exlong_base::digest::mix;
 use serde::Serialize;
@@ -15,11 +15,14 @@ pub(super) enum Metric {
     Compilable,
     MatchedE,
     Runnable,
+    /// Of `throw` statements only, as in exLong.
     ThrowCov,
+    /// The same, of the other kinds of target.
+    CheckCov,
 }
 
 impl Metric {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::ExactMatch,
         Self::Bleu,
         Self::CodeBleu,
@@ -28,6 +31,7 @@ impl Metric {
         Self::MatchedE,
         Self::Runnable,
         Self::ThrowCov,
+        Self::CheckCov,
     ];
 
     pub fn title(self) -> &'static str {
@@ -40,6 +44,7 @@ impl Metric {
             Self::MatchedE => "Matched-E",
             Self::Runnable => "Runnable",
             Self::ThrowCov => "ThrowCov",
+            Self::CheckCov => "CheckCov",
         }
     }
 }

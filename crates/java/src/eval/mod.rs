@@ -11,6 +11,7 @@ mod runs;
 mod similarity;
 
 use exlong_base::{Error, Progress, Result};
+use exlong_completion::dataset::TargetKind;
 use rayon::prelude::*;
 
 use crate::eval::behaviour::Behaviour;
@@ -76,7 +77,9 @@ fn score(
         scores.insert(Metric::Compilable, percent(behaviour.compiles));
         scores.extend(behaviour.compiles.then_some((Metric::MatchedE, percent(behaviour.expects))));
         scores.insert(Metric::Runnable, percent(behaviour.expects && behaviour.passes));
-        scores.insert(Metric::ThrowCov, percent(behaviour.expects && behaviour.passes && behaviour.covers));
+        let is_plain = example.target.as_ref().is_none_or(|target| target.kind == TargetKind::Throw);
+        let coverage = if is_plain { Metric::ThrowCov } else { Metric::CheckCov };
+        scores.insert(coverage, percent(behaviour.expects && behaviour.passes && behaviour.covers));
     }
     let reason = behaviour
         .and_then(|behaviour| behaviour.as_ref().map_or_else(|why| Some(why.clone()), |own| own.reason.clone()));

@@ -68,6 +68,10 @@ impl<'a> Reach<'a> {
         for site in sites.iter().filter(|site| expectation.code.contains(&(site.at.offset as usize))) {
             for entry in site.call.iter().flat_map(|(call, _)| self.entries(call)) {
                 for path in self.paths[entry.0].get_or_init(|| project.paths_from(entry)) {
+                    // The path through a check to its own throw says more than that to its call.
+                    if project.throws[path.throw].helper().is_some() {
+                        continue;
+                    }
                     let Some(exception) = expected_of(project, expectation, path.throw) else { continue };
                     let reachability =
                         project.analyses.reachability_at(&project.symbols, site, entry, &path.conditions);
@@ -129,8 +133,10 @@ pub(crate) fn expected_throws<T>(
         let sites = project.analyses.calls_of_test(&project.symbols, test.method, &body);
         let throws = test.expectations.iter().flat_map(|expectation| {
             let likely_throws = reach.likely_throws(test, &sites, expectation);
-            let throw = |likely: &LikelyThrow| likely.path.throw;
-            convicted(&likely_throws).map_or_else(|| likely_throws.iter().map(throw).collect(), |one| vec![throw(one)])
+            let chosen = convicted(&likely_throws).map_or(&likely_throws[..], std::slice::from_ref);
+            let with_checks =
+                |likely: &LikelyThrow| [vec![likely.path.throw], project.checks_along(likely.path)].concat();
+            chosen.iter().flat_map(with_checks).collect::<Vec<_>>()
         });
         Some((test.method, picked, throws.collect()))
     };

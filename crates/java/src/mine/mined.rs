@@ -37,7 +37,7 @@ pub(crate) enum Skip {
 impl Skip {
     pub fn reason(self) -> &'static str {
         match self {
-            Self::NoThrow => "no throw statement of the project is seen to raise the exception",
+            Self::NoThrow => "no throw or check of the project is seen to raise the exception",
             Self::Unclear => "the sources do not tell which throw is meant",
             Self::NoEntry => "no method that a test can call leads there",
             Self::Parameters => "the test takes parameters",

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use exlong_base::text::{decode, read_at_most};
 use exlong_base::{Error, Result};
-use exlong_completion::dataset::{Frame, Row, Target, TestClass, Trace, id_of};
+use exlong_completion::dataset::{Frame, Row, Target, TargetKind, TestClass, Trace, id_of};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -207,6 +207,7 @@ impl Raw {
         let (stack, (class, method)) =
             (Vec::from_iter(self.stack().iter().map(frame)), class_and_method(&self.mut_key));
         let target = stack.last().cloned().map(|Frame { file, line, .. }| Target {
+            kind: TargetKind::Throw,
             id: format!("{file}:{line}"),
             file,
             line,

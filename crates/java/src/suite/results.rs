@@ -2,7 +2,7 @@
 
 use exlong_base::{Error, Result};
 use exlong_completion::Prompter;
-use exlong_completion::dataset::{Row, Target, Trace};
+use exlong_completion::dataset::{Row, Target, TargetKind, Trace};
 use exlong_testgen::strategy::Writer;
 use exlong_testgen::{Changes, Item, Origin, Report, Section, Status};
 use serde::Serialize;
@@ -21,7 +21,7 @@ const NO_MODEL: &str = "none";
 const LINES_BEFORE: usize = 24;
 const MOST_ATTEMPTS: usize = 12;
 
-/// The outcome for one throw statement.
+/// The outcome for one target.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct GeneratedTest {
@@ -49,7 +49,7 @@ pub struct GeneratedTest {
 /// Tests for the throws of a project, as changes to its files. Nothing has been written yet.
 #[derive(Clone)]
 pub struct Suite {
-    /// One for each throw statement. A throw that already had a test is `Skipped`.
+    /// One for each target. One that already had a test is `Skipped`.
     pub tests: Vec<GeneratedTest>,
     pub changes: Changes,
     /// Each throw that is left with its reason, and then the figures.
@@ -131,19 +131,23 @@ impl<'a> Findings<'a> {
         Suite { tests: self.results, changes, summary, report, crashes: self.crashes, examples }
     }
 
-    fn figures(&self) -> Vec<(String, String)> {
-        let total = self.goals.len();
+    /// Of the targets of one kind, or of all.
+    fn counts(&self, kind: Option<TargetKind>) -> Vec<(String, String)> {
+        let own = self.goals.iter().zip(&self.results);
+        let own = own.filter(|(_, result)| kind.is_none_or(|kind| result.target.kind == kind));
+        let total = own.clone().count();
         // A file that could not be read may hold any number of throws.
         let is_whole = self.project.passed_over.iter().all(|file| file.is_test);
         let share = |count: usize| match is_whole {
             true => format!("{count} ({}%)", (100 * count).checked_div(total).unwrap_or(0)),
             false => count.to_string(),
         };
-        let before = self.goals.iter().filter(|goal| goal.was_reached()).count();
-        let with = |status| self.results.iter().filter(move |result| result.status == status);
+        let before = own.clone().filter(|(goal, _)| goal.was_reached()).count();
+        let with = |status| own.clone().map(|(_, result)| result).filter(move |result| result.status == status);
         let (verified, unchecked) = (with(Status::Verified).count(), with(Status::Unchecked).count());
-        let mut figures = vec![("throw statements".to_owned(), total.to_string())];
-        if unchecked > 0 {
+        let label = if self.kinds().is_empty() { "throw statements" } else { "targets" };
+        let mut figures = vec![(label.to_owned(), total.to_string())];
+        if self.results.iter().any(|result| result.status == Status::Unchecked) {
             figures.push(("unchecked tests".into(), unchecked.to_string()));
         } else {
             figures.push(("reached before".into(), share(before)));
@@ -152,10 +156,32 @@ impl<'a> Findings<'a> {
             figures.push(("reached after".into(), share(before + verified)));
         }
         figures.push(("left".into(), (total - before - verified - unchecked).to_string()));
+        figures
+    }
+
+    /// Those that get a column: none if there are only `throw` statements.
+    fn kinds(&self) -> Vec<TargetKind> {
+        let occurs = |kind| self.results.iter().any(|result| result.target.kind == kind);
+        let kinds = TargetKind::ALL.into_iter().filter(|&kind| kind == TargetKind::Throw || occurs(kind));
+        Some(kinds.collect::<Vec<_>>()).filter(|kinds| kinds.len() > 1).unwrap_or_default()
+    }
+
+    /// A row for each count, with a column for all targets. If there are columns for kinds, headings come first.
+    fn counts_by_kind(&self) -> Vec<Vec<String>> {
+        let mut rows: Vec<_> = self.counts(None).into_iter().map(|(label, figure)| vec![label, figure]).collect();
+        for kind in self.kinds() {
+            rows.iter_mut().zip(self.counts(Some(kind))).for_each(|(row, (_, figure))| row.push(figure));
+        }
+        if !self.kinds().is_empty() {
+            let headings = ["", "all"].into_iter().chain(self.kinds().into_iter().map(TargetKind::name));
+            rows.insert(0, headings.map(String::from).collect());
+        }
+        rows
+    }
+
+    fn troubles(&self) -> impl Iterator<Item = (String, String)> {
         let troubles = [("files passed over", self.project.passed_over.len()), ("crashes", self.crashes.len())];
-        figures
-            .extend(troubles.iter().filter(|(_, count)| *count > 0).map(|&(label, n)| (label.into(), n.to_string())));
-        figures
+        troubles.into_iter().filter(|&(_, count)| count > 0).map(|(label, count)| (label.into(), count.to_string()))
     }
 
     fn table(&self) -> String {
@@ -165,13 +191,18 @@ impl<'a> Findings<'a> {
                 "{}:{} {}\n    {}\n",
                 target.file,
                 target.line,
-                target.exception,
+                described(target),
                 one_line(reason.as_deref().unwrap_or_default())
             )
         });
         let left: String = left.collect();
         let heading = if left.is_empty() { "" } else { "Left without a test:\n" };
-        let figures: String = self.figures().iter().map(|(label, figure)| format!("\n{label:<18}{figure}")).collect();
+        let rows = self.counts_by_kind().into_iter().chain(self.troubles().map(|(label, count)| vec![label, count]));
+        let line = |row: Vec<String>| {
+            let cells: String = row[1..].iter().map(|cell| format!("{cell:<13}")).collect();
+            format!("\n{:<18}{}", row[0], cells.trim_end())
+        };
+        let figures: String = rows.map(line).collect();
         let unread = listed("Passed over:", self.project.passed_over.iter().map(|file| &*file.text));
         let crashes = listed("Crashed:", self.crashes.iter().map(String::as_str));
         format!("{heading}{left}{unread}{crashes}{figures}\n{:<18}{}", "model", self.model)
@@ -183,7 +214,7 @@ impl<'a> Findings<'a> {
             let place = goal.place.as_ref().map(|(_, test)| format!(": {test}")).unwrap_or_default();
             Item {
                 group: target.file.clone(),
-                title: format!("line {}, {}", target.line, target.exception),
+                title: format!("line {}, {}", target.line, described(target)),
                 badge: if goal.was_reached() { "tested" } else { result.status.name() }.into(),
                 is_good: goal.was_reached() || result.status == Status::Verified,
                 note: result.reason.as_deref().map_or_else(|| format!("by {}{place}", result.origin.name()), one_line),
@@ -193,7 +224,8 @@ impl<'a> Findings<'a> {
         Report {
             title: format!("Exceptional tests for {}", self.project.name()),
             about: format!("exlong-gen {}; model: {}", env!("CARGO_PKG_VERSION"), self.model),
-            figures: self.figures(),
+            figures: self.counts(None).into_iter().chain(self.troubles()).collect(),
+            table: if self.kinds().is_empty() { Vec::new() } else { self.counts_by_kind() },
             items: self.goals.iter().zip(&self.results).map(item).collect(),
         }
     }
@@ -290,6 +322,14 @@ impl Goal {
                 ReasonCode::NoTime.because(format!("the time ran out{}", nearest.unwrap_or_default()))
             }
         })
+    }
+}
+
+/// Its exception, and its kind unless it is a `throw`.
+fn described(target: &Target) -> String {
+    match target.kind {
+        TargetKind::Throw => target.exception.clone(),
+        kind => format!("{} ({})", target.exception, kind.name()),
     }
 }
 

@@ -38,12 +38,17 @@ public final class Bytecode {
 
     /** Gives {@code bytes} itself if nothing changed. A method or a class that would grow too large stays as it is. */
     public static byte[] rewrite(byte[] bytes, Editor editor) {
+        return rewrite(bytes, 0, editor);
+    }
+
+    /** The options are those of {@link ClassReader#accept}. */
+    static byte[] rewrite(byte[] bytes, int options, Editor editor) {
         ClassReader reader = reader(bytes);
         Set<String> tooLarge = new HashSet<>();
         Set<String> skipped = new HashSet<>();
         while (true) {
             ClassNode owner = new ClassNode();
-            reader.accept(owner, 0);
+            reader.accept(owner, options);
             boolean isChanged = false;
             for (MethodNode method : owner.methods) {
                 String signature = method.name + method.desc;

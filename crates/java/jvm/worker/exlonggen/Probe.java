@@ -86,6 +86,35 @@ public final class Probe {
         return object;
     }
 
+    /** What left a check's call, if that is the check failing; else null. */
+    public static synchronized Throwable failure(Throwable object, String types, String probed) {
+        return isFailure(object, types, probed, !record.hitsOf(object).isEmpty()) ? object : null;
+    }
+
+    /**
+     * Whether an exception is of one of the types that a check throws, and is not the JVM's own for a null in one of
+     * the {@code probed} classes, all of whose throws report. Both are lists of names, parted by spaces.
+     */
+    public static boolean isFailure(Throwable object, String types, String probed, boolean wasReported) {
+        if (object.getClass() == NullPointerException.class && !wasReported) {
+            StackTraceElement[] stack = object.getStackTrace();
+            if (stack.length > 0 && lists(probed, stack[0].getClassName())) {
+                return false;
+            }
+        }
+        for (Class<?> type = object.getClass(); type != null; type = type.getSuperclass()) {
+            String name = type.getName();
+            if (lists(types, name.substring(Math.max(name.lastIndexOf('.'), name.lastIndexOf('$')) + 1))) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    private static boolean lists(String names, String name) {
+        return (" " + names + " ").contains(" " + name + " ");
+    }
+
     /** The first statement of each method that holds a throw. */
     public static void entered(int method) {
         boolean[] seen = entered;

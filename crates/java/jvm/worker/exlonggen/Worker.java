@@ -52,6 +52,10 @@ public final class Worker {
             case "hidden":
                 Modules.listHidden(request.text("descriptor"), request.list("class_path"), request.text("output"));
                 break;
+            case "checks":
+                CheckProbes.probeFolder(request.text("folder"), request.list("files"));
+                Channel.send(new Json().with("errors", Collections.emptyList()));
+                break;
             case "watch":
                 CatchProbes.watchFolders(request.list("folders"));
                 CatchProbes.watchAssertions(request.list("class_path"), new File(request.text("output")));

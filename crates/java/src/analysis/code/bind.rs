@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use tree_sitter::Node;
 
-use super::{Body, Constant, Expr, Local, LocalId, Op, Statement};
+use super::{Body, Constant, Expr, Local, LocalId, Op, Operator, Statement};
 use crate::analysis::source::SourceFile;
 use crate::analysis::symbols::{
     ClassId, ClassKind, FieldId, MethodId, Name, Parameter, STATIC_INITIALIZER, Scope, Symbols, Type, read_parameters,
@@ -52,10 +52,17 @@ pub(crate) fn bind_method(symbols: &Symbols, constants: &Constants, id: MethodId
     } else if &*method.name == STATIC_INITIALIZER {
         binder.initializers(method.class, true)
     } else if let Some(node) = node {
-        node.field("body").map(|body| binder.statement(body)).into_iter().collect()
-    } else {
+        let mut statements = binder.null_checks(id, &parameters);
+        statements.extend(node.field("body").map(|body| binder.statement(body)));
+        statements
+    } else if parameters.is_empty() {
         let component = symbols.find_field(method.class, &method.name).filter(|_| method.needs_receiver());
-        component.map(|field| Statement::Return(Some(binder.own_field(field)))).into_iter().collect()
+        let field = method.fields.first().copied().or(component);
+        field.map(|field| Statement::Return(Some(binder.own_field(field)))).into_iter().collect()
+    } else {
+        let mut statements = binder.null_checks(id, &parameters);
+        statements.extend(binder.keep(&method.fields, &parameters));
+        statements
     };
     Body { statements, ..binder.body }
 }
@@ -184,13 +191,32 @@ impl<'a> Binder<'a> {
             statements.extend(self.initializers(class, false));
             self.visible.extend(hidden);
         }
+        statements.extend(self.null_checks(id, parameters));
         statements.extend(parts.into_iter().map(|part| self.statement(part)));
-        if symbols[class].kind == ClassKind::Record && node.is_none_or(|node| node.field("parameters").is_none()) {
-            for (&field, parameter) in fields.iter().zip(parameters) {
-                statements.push(self.initialize(self.own_field(field), parameter.clone()));
-            }
-        }
+        let is_canonical =
+            symbols[class].kind == ClassKind::Record && node.is_none_or(|node| node.field("parameters").is_none());
+        statements.extend(self.keep(if is_canonical { &fields } else { &symbols[id].fields }, parameters));
         statements
+    }
+
+    /// Assigns each parameter to its field.
+    fn keep(&mut self, fields: &[FieldId], parameters: &[Expr]) -> Vec<Statement> {
+        let pairs = fields.iter().zip(parameters);
+        pairs.map(|(&field, parameter)| self.initialize(self.own_field(field), parameter.clone())).collect()
+    }
+
+    /// What Lombok writes for `@NonNull`: a throw, at the place of the annotation.
+    fn null_checks(&mut self, id: MethodId, parameters: &[Expr]) -> Vec<Statement> {
+        let symbols = self.symbols;
+        let exception = self.scope.file.map_or(Type::Unknown, |file| symbols.jdk(file.lombok.exception()));
+        let check = |&(index, at): &(usize, Position)| {
+            self.body.throws.push((at, vec![exception.clone()]));
+            let null = Expr::literal(Constant::Null, &Type::Null);
+            let is_null = self.binary(Operator::Equal, parameters[index].clone(), null);
+            let throw = Statement::Throw(Expr::unknown(at, exception.clone()), at);
+            Statement::If(is_null, throw.into(), Statement::Block(Vec::new()).into())
+        };
+        symbols[id].null_checks.iter().map(check).collect()
     }
 
     fn initializers(&mut self, class: ClassId, of_class: bool) -> Vec<Statement> {

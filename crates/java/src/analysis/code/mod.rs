@@ -7,10 +7,12 @@ mod bind_statement;
 mod constant;
 mod expr;
 mod logic;
+mod walk;
 
 pub(crate) use bind::{Constants, bind_method, bind_test};
 pub(crate) use constant::Constant;
 pub(crate) use expr::{Call, Expr, Op, Operator};
+pub(crate) use walk::Part;
 
 use super::symbols::{Name, Type};
 use super::syntax::Position;

@@ -1,8 +1,8 @@
 //! What a call does to the state, and how a callee's terms are said in its caller's.
 
 use super::flow::{Exit, Flow, Jump};
-use super::library::{self, Check};
-use super::{Analyses, Heap, Summary};
+use super::{Analyses, Heap, Summary, library};
+use crate::analysis::checks::{library_check, unwraps};
 use crate::analysis::code::{Call, Expr, Op, Operator};
 use crate::analysis::symbols::{Symbols, Type};
 
@@ -21,21 +21,17 @@ impl Flow<'_> {
             self.for_each(source, lambda);
             return self.unknown(&code.ty);
         }
+        if unwraps(call, code) && exact_summary(symbols, self.analyses, call).is_none() {
+            return self.unwrap(call, code);
+        }
         let operands = code
             .operands
             .iter()
             .map(|operand| if call.creates { self.stored_value(operand) } else { self.value(operand) });
         let made = Expr::new(code.op.clone(), operands.collect(), code.ty.clone());
-        if let Some(check) = library::check(symbols, call, code) {
-            let subject = made.call_parts().1[0].uncast();
-            let (holds, exception) = match check {
-                Check::NotNull => (subject.not_null(), "NullPointerException"),
-                Check::True if call.name.ends_with("State") => (subject.clone(), "IllegalStateException"),
-                Check::True => (subject.clone(), "IllegalArgumentException"),
-            };
-            self.throw_if(symbols.jdk(exception), &holds.not());
-            self.state.assume(&holds);
-            return subject.clone();
+        let file = symbols.file_of(symbols[self.method].class);
+        if let Some(check) = file.and_then(|file| library_check(symbols, file, call, code)) {
+            return self.check(&check, call, &made);
         }
         if call.method.is_some_and(|method| symbols.is_main(symbols[method].class)) {
             self.record(call.at, Some((call.clone(), made.operands.clone())));
@@ -100,7 +96,7 @@ impl Flow<'_> {
 /// The summary of the code that the call is sure to run.
 pub(super) fn exact_summary<'a>(symbols: &Symbols, analyses: &'a Analyses, call: &Call) -> Option<&'a Summary> {
     let method = &symbols[call.method?];
-    let has_code = method.span.is_some() || !method.modifiers.is_static;
+    let has_code = method.span.is_some() || !method.modifiers.is_static || !method.null_checks.is_empty();
     let is_sure = has_code && !method.modifiers.is_abstract && (!call.is_virtual || method.overriders.is_empty());
     analyses.summary(call.method?).filter(|_| is_sure)
 }

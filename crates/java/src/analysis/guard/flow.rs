@@ -32,7 +32,7 @@ pub(super) struct Flow<'a> {
     pub is_dry_run: bool,
     /// How many calls of code that we cannot see have been passed.
     pub blind_calls: usize,
-    method: MethodId,
+    pub method: MethodId,
     caught: Vec<Type>,
     unknowns: usize,
 }

@@ -10,8 +10,9 @@ const VALUE_CLASSES: &str = "String Character Boolean Number Byte Short Integer 
 const READERS: &str = "size length equals equalsIgnoreCase compareTo compare indexOf lastIndexOf charAt codePointAt \
     startsWith endsWith matches peek peekFirst peekLast first last firstKey lastKey empty exists before after name \
     ordinal hashCode keySet values entrySet substring subSequence subList remaining capacity available signum clone \
-    stream markSupported valueOf of";
-const READER_PREFIXES: [&str; 6] = ["get", "is", "has", "can", "contains", "to"];
+    stream markSupported ofNullable findOne valueOf of";
+const READER_PREFIXES: [&str; 10] =
+    ["get", "is", "has", "can", "contains", "to", "findBy", "findAll", "existsBy", "countBy"];
 /// Their result differs from call to call.
 const UNSTABLE: &str = "random now randomUUID currentTimeMillis nanoTime iterator listIterator matcher";
 /// Each with the argument that it changes.
@@ -33,27 +34,6 @@ fn lists(list: &str, name: &str) -> bool {
     list.contains(name) && list.match_indices(name).any(is_whole)
 }
 
-/// A well-known helper that throws unless its first argument is in order.
-#[derive(Clone, Copy)]
-pub(super) enum Check {
-    /// It gives the argument back.
-    NotNull,
-    True,
-}
-
-pub(super) fn check(symbols: &Symbols, call: &Call, code: &Expr) -> Option<Check> {
-    if call.method.is_some_and(|method| symbols[symbols[method].class].file.is_some()) {
-        return None;
-    }
-    let (receiver, [first, ..]) = code.call_parts() else { return None };
-    match &*call.name {
-        _ if receiver.is_some_and(|receiver| !matches!(receiver.op, Op::TypeName | Op::Unknown(_))) => None,
-        "requireNonNull" | "checkNotNull" | "notNull" => Some(Check::NotNull),
-        "checkArgument" | "checkState" | "isTrue" | "validState" if first.ty == Type::BOOLEAN => Some(Check::True),
-        _ => None,
-    }
-}
-
 pub(super) fn is_immutable(symbols: &Symbols, ty: &Type) -> bool {
     let is_value_class = |name| lists(VALUE_CLASSES, name) && !matches!(name, "List" | "Set" | "Map");
     ty.primitive().is_some() || symbols.jdk_name(ty).is_some_and(is_value_class) || symbols.is_a(ty, "Enum")
@@ -69,7 +49,7 @@ pub(super) fn is_reader(name: &str) -> bool {
 }
 
 /// Whether it changes nothing and gives the same result each time.
-pub(super) fn is_pure(symbols: &Symbols, call: &Call, made: &Expr) -> bool {
+pub(crate) fn is_pure(symbols: &Symbols, call: &Call, made: &Expr) -> bool {
     let of_values = match made.call_parts().0 {
         _ if call.creates => true,
         Some(class) if matches!(class.op, Op::TypeName) => lists(VALUE_CLASSES, &symbols.simple_name(&class.ty)),

@@ -4,6 +4,7 @@
 //! conditions on unknowns are left out at the very end, so that a guard stays true whenever its throw is reached.
 
 mod calls;
+mod failure;
 mod flow;
 mod library;
 mod localize;
@@ -14,6 +15,7 @@ mod simplify;
 mod state;
 mod values;
 
+pub(crate) use library::is_pure as only_reads;
 pub(crate) use localize::localize;
 pub(crate) use print::{print_guard, string_literal, type_name};
 pub(crate) use reachability::Reachability;
@@ -42,7 +44,7 @@ pub(crate) struct Summary {
 /// A call or a throw, and the way to it from the start of its method.
 pub(crate) struct Site {
     pub at: Position,
-    /// With its operands as terms; `None` for a throw.
+    /// With its operands as terms; `None` for a throw, and for the failure of a library's check.
     pub call: Option<(Call, Vec<Expr>)>,
     /// What the `try` statements around it catch for good.
     pub caught: Vec<Type>,
@@ -100,6 +102,11 @@ impl Analyses {
     /// `None` outside the code under test, and during a recursive call.
     pub fn summary(&self, method: MethodId) -> Option<&Summary> {
         self.0[method.0].as_ref().map(|analysis| &analysis.summary)
+    }
+
+    /// The method of the project that a call is sure to run.
+    pub fn sure_callee(&self, symbols: &Symbols, call: &Call) -> Option<MethodId> {
+        calls::exact_summary(symbols, self, call).and(call.method)
     }
 
     pub fn sites(&self, method: MethodId) -> &[Site] {

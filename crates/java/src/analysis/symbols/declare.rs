@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use tree_sitter::Node;
 
+use super::lombok::{Generator, marked_parameters, null_checks};
 use super::{
     Access, CONSTRUCTOR, Class, ClassId, ClassKind, Field, FileId, Method, Modifiers, Parameter, STATIC_INITIALIZER,
     Symbols, Type,
 };
 use crate::analysis::source::SourceFile;
-use crate::analysis::syntax::{NodeExt, Syntax, is_class_declaration};
+use crate::analysis::syntax::{NodeExt, Position, Syntax, is_class_declaration};
 
 impl Symbols {
     pub(super) fn declare_file(&mut self, id: FileId, file: &SourceFile) {
@@ -31,7 +32,7 @@ impl Symbols {
                 None => format!("{}.{}", file.package, class.name),
             };
             let class = self.add_class(class);
-            self.declare_members(&file.syntax, node, class);
+            self.declare_members(file, node, class);
             all.push(class);
             around.push(class);
         }
@@ -84,8 +85,10 @@ impl Symbols {
         }
     }
 
-    fn declare_members(&mut self, syntax: &Syntax, node: Node, class: ClassId) {
+    fn declare_members(&mut self, file: &SourceFile, node: Node, class: ClassId) {
+        let syntax = &file.syntax;
         let (components, is_varargs) = read_parameters(syntax, node);
+        let (uses_lombok, marked) = (file.uses_lombok && !file.is_test, marked_parameters(file, node, &components));
         for Parameter { name, ty } in components.iter().cloned() {
             let modifiers = Modifiers { access: Access::Private, is_final: true, ..Modifiers::default() };
             self.add_field(Field { name, class, modifiers, ty, initializer: None, is_enum_constant: false });
@@ -102,25 +105,33 @@ impl Symbols {
                     is_enum_constant: true,
                 }),
                 "method_declaration" | "constructor_declaration" => {
-                    self.add_method(self.read_method(syntax, member, class))
+                    let method = self.read_method(syntax, member, class);
+                    let checked = uses_lombok.then(|| null_checks(file, member, &method.parameters));
+                    self.add_method(Method { null_checks: checked.unwrap_or_default(), ..method })
                 }
                 "compact_constructor_declaration" => self.add_method(Method {
                     parameters: components.clone(),
                     is_varargs,
+                    null_checks: marked.clone(),
                     ..self.read_method(syntax, member, class)
                 }),
                 _ => {}
             }
         }
-        self.declare_implicit_members(
-            class,
-            node.field("name").unwrap_or(node).position().line,
-            components,
-            is_varargs,
-        );
+        if uses_lombok {
+            Generator { symbols: self, file, node, class }.declare();
+        }
+        let line = node.field("name").unwrap_or(node).position().line;
+        self.declare_implicit_members(class, line, (components, is_varargs), marked);
     }
 
-    fn declare_implicit_members(&mut self, class: ClassId, line: u32, components: Vec<Parameter>, is_varargs: bool) {
+    fn declare_implicit_members(
+        &mut self,
+        class: ClassId,
+        line: u32,
+        (components, is_varargs): (Vec<Parameter>, bool),
+        null_checks: Vec<(usize, Position)>,
+    ) {
         let implicit = |name: &str, access, is_static, result| Method {
             line,
             ..Method::new(name, class, Modifiers { access, is_static, ..Modifiers::default() }, result)
@@ -140,6 +151,7 @@ impl Symbols {
             self.add_method(Method {
                 parameters: components,
                 is_varargs,
+                null_checks,
                 ..implicit(CONSTRUCTOR, access, false, Type::Void)
             });
         }

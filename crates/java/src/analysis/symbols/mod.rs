@@ -3,6 +3,7 @@
 mod declare;
 mod hierarchy;
 mod jdk;
+mod lombok;
 mod names;
 mod overloads;
 mod types;
@@ -12,11 +13,13 @@ use std::ops::{Index, Range};
 use std::sync::Arc;
 
 pub(crate) use declare::read_parameters;
+pub(crate) use lombok::LombokConfig;
 pub(crate) use names::Scope;
 pub(crate) use overloads::Resolved;
 pub(crate) use types::{Primitive, Type};
 
 use super::source::SourceFile;
+use super::syntax::Position;
 
 pub(crate) type Name = Arc<str>;
 
@@ -131,6 +134,10 @@ pub(crate) struct Method {
     /// The project's methods that this one overrides, and those that override it.
     pub overrides: Vec<MethodId>,
     pub overriders: Vec<MethodId>,
+    /// The index of each parameter that Lombok checks for null, with the place of the annotation that asks for it.
+    pub null_checks: Vec<(usize, Position)>,
+    /// Where Lombok supplies the method: the field that it gives, or those in which it keeps its parameters.
+    pub fields: Vec<FieldId>,
 }
 
 impl Method {
@@ -148,6 +155,8 @@ impl Method {
             line: 0,
             overrides: Vec::new(),
             overriders: Vec::new(),
+            null_checks: Vec::new(),
+            fields: Vec::new(),
         }
     }
 

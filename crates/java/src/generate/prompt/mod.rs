@@ -57,9 +57,28 @@ fn source_frame(project: &Project, method: MethodId, line: u32) -> SourceFrame {
     let (own, class) = (&project.symbols[method], project.symbols[method].class);
     let (source, first_line) = match own.span.as_ref().zip(project.symbols.file_of(class)) {
         Some((span, file)) => (dedented(&file.syntax.text, span), file.syntax.node(span).position().line),
+        None if !own.null_checks.is_empty() => return generated_frame(project, method, line),
         None => (project.symbols.signature(method).replace("<init>", &project.symbols[class].name) + " {\n}", line),
     };
     SourceFrame { method: own.name.to_string(), source, line_offset: line.saturating_sub(first_line) as usize }
+}
+
+/// A method of Lombok's, with its null checks written out. `line` is that of the annotation whose check fails.
+fn generated_frame(project: &Project, method: MethodId, line: u32) -> SourceFrame {
+    let (symbols, own) = (&project.symbols, &project.symbols[method]);
+    let exception = symbols.file_of(own.class).map_or("", |file| file.lombok.exception());
+    let parameters = own.parameters.iter().map(|p| format!("{} {}", symbols.simple_name(&p.ty), p.name));
+    let head = match own.is_constructor() {
+        true => symbols[own.class].name.to_string(),
+        false => format!("{} {}", symbols.simple_name(&own.result), own.name),
+    };
+    let mut source = format!("{head}({}) {{\n", parameters.collect::<Vec<_>>().join(", "));
+    for name in own.null_checks.iter().map(|&(index, _)| &own.parameters[index].name) {
+        source +=
+            &format!("    if ({name} == null) throw new {exception}(\"{name} is marked non-null but is null\");\n");
+    }
+    let line_offset = own.null_checks.iter().position(|(_, at)| at.line == line).map_or(0, |index| index + 1);
+    SourceFrame { method: own.name.to_string(), source: source + "}", line_offset }
 }
 
 /// A prompt within its budget.
@@ -86,11 +105,17 @@ impl Fitted {
 
 impl Content {
     pub(crate) fn of(project: &Project, task: &Task, context: Context) -> Self {
+        // The call of a project's own check says little without that check's code.
+        let helper = project.throws[task.path.throw].helper().map(|helper| {
+            let inner = project.throws.iter().find(|inner| inner.methods.contains(&helper));
+            (helper, inner.map_or(project.symbols[helper].line, |inner| inner.at.line))
+        });
+        let frames = task.path.frames.iter().copied().chain(helper);
         Self {
             context,
             class: task.target.class.clone(),
             exception: task.target.exception.clone(),
-            stack: task.path.frames.iter().map(|&(method, line)| source_frame(project, method, line)).collect(),
+            stack: frames.map(|(method, line)| source_frame(project, method, line)).collect(),
             guard: task.target.guard.clone(),
             related_test: task.related.first().map(|(_, source)| source.clone()),
             test_name: task.test_name.clone(),

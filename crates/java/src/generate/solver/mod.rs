@@ -103,6 +103,11 @@ impl Solver {
                 left.push(Unsolved { throw, reason, code: ReasonCode::Unsupported });
                 false
             }
+            Ok(_) if project.validated_parameter(throw).is_some() => {
+                let reason = "only a request reaches it, and the solver writes none".into();
+                left.push(Unsolved { throw, reason, code: ReasonCode::Unsupported });
+                false
+            }
             Ok(_) => true,
             Err(reason) => {
                 left.push(Unsolved { throw, reason: reason.clone(), code: ReasonCode::Unsupported });

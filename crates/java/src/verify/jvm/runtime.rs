@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::compiler::{Compiler, texts};
 use super::embedded::{ADAPTERS, ASM_JAR, join_class_path, solver_classes, worker_class_path};
+use super::instrument::Probes;
 use super::{Workspace, instrument};
 use crate::Project;
 use crate::analysis::symbols::MethodId;
@@ -54,9 +55,10 @@ impl Runtime {
         let with_throws: BTreeSet<_> = project.throws.iter().map(|throw| throw.file).collect();
         let own: BTreeSet<_> =
             with_throws.into_iter().filter(|&file| build.module_of(&symbols[file].path) == Some(index)).collect();
-        let (edits, holders) = instrument::probes(project, |file| own.contains(&file));
-        let mut probed = BTreeMap::new();
-        for (file, edits) in edits {
+        let (files, holders) = instrument::probes(project, |file| own.contains(&file));
+        let (mut probed, mut marked) = (BTreeMap::new(), Vec::new());
+        for (file, Probes { edits, marks }) in files {
+            marked.extend(marks);
             let path = module.copy.in_tree(&project.root.join(&symbols[file].path)).unwrap_or_default();
             let bytes = std::fs::read(&path).map_err(|error| Error::io("read", &path, error))?;
             let saved = Editable::new(&bytes, project.encodings.get(&symbols[file].path).map(String::as_str));
@@ -72,6 +74,9 @@ impl Runtime {
         let ours = ADAPTERS.iter().map(|(_, text)| text.as_bytes()).chain(probed.keys().map(|path| path.as_bytes()));
         // The run of the existing tests is kept there.
         let ours = ours.chain(build.variables.names().map(str::as_bytes));
+        let marks = json!({"do": "checks", "files": marked});
+        let marks_text = marks.to_string();
+        let ours = ours.chain([marks_text.as_bytes()]);
         let folder = module
             .copy
             .derived
@@ -80,7 +85,7 @@ impl Runtime {
             project.progress.detail(format!("instrumenting {} files", probed.len()));
             // The agent's manifest can name it only beside itself.
             std::fs::copy(&asm, part.join(ASM_JAR)).map_err(|error| Error::io("copy", &asm, error))?;
-            fill(part, module, &worker, probed, budget)
+            fill(part, module, &worker, probed, marks, budget)
         })?;
 
         let unprobed = std::fs::read(folder.join(UNPROBED)).map_err(|error| Error::io("read", &folder, error))?;
@@ -88,7 +93,7 @@ impl Runtime {
         let throws = project.throws.iter().map(|throw| match unprobed.get(&symbols[throw.file].path) {
             Some(reason) => Err(format!("its file does not compile with our probes: {reason}")),
             None if !own.contains(&throw.file) => Err("the throw is not in this module".into()),
-            None => Ok(throw.alternatives.iter().chain([&throw.exception]).map(|ty| symbols.simple_name(ty)).collect()),
+            None => Ok(throw.types().map(|ty| symbols.simple_name(ty)).collect()),
         });
         let (project_root, progress) = (project.root.clone(), project.progress.clone());
         let (module, holders, throws) = (Arc::new(module.clone()), holders.into(), throws.collect());
@@ -178,6 +183,7 @@ fn fill(
     module: &Module,
     worker: &Path,
     probed: BTreeMap<&str, (PathBuf, Vec<u8>)>,
+    mut marks: serde_json::Value,
     budget: &Budget,
 ) -> Result<()> {
     let mut compiler = Compiler::start(&module.jdk, budget)?;
@@ -206,6 +212,8 @@ fn fill(
     set.options.retain(|option| option != "-Werror");
     set.class_path.push(worker.into());
     let unprobed = compile_all_that_can_be(&mut compiler, &mut set, files, &folder.join("probed"))?;
+    marks["folder"] = folder.join("probed").to_string_lossy().into();
+    compiler.ask(&marks)?;
     // A processor that saw only these files has written registries that lack the others, so only classes are taken.
     copy_project(&folder.join("probed"), &main, |path| {
         path.is_file() && path.extension().is_none_or(|end| end != "class")

@@ -1,0 +1,129 @@
+//! The targets that have no `throw` keyword: checks, `orElseThrow` and annotations.
+
+use serde_json::{Value, json};
+
+use crate::support::jars::{CHECKS, JUNIT4};
+use crate::support::{Ran, Sandbox};
+
+const SHOP: &str = include_str!("../data/kinds/Shop.java");
+const SHOP_FILE: &str = "src/main/java/demo/Shop.java";
+
+fn shop() -> Sandbox {
+    let sandbox = Sandbox::new().with_shared_workers();
+    sandbox.write(&format!("project/{SHOP_FILE}"), SHOP);
+    sandbox
+}
+
+fn built(sandbox: &Sandbox, arguments: &[&str]) -> Ran {
+    let class_path = format!("{}:{}", *JUNIT4, *CHECKS);
+    sandbox.run(&[arguments, &["--project", "project", "--classpath", &class_path]].concat()).success()
+}
+
+/// The comment that ends a row's line, and `.2` for the second target there.
+fn name(source: &str, row: &Value) -> String {
+    let line = source.lines().nth(row["line"].as_u64().unwrap() as usize - 1).unwrap();
+    let is_second = row["id"].as_str().unwrap().split('@').next().unwrap().ends_with(".2");
+    format!("{}{}", line.rsplit("// ").next().unwrap(), if is_second { ".2" } else { "" })
+}
+
+/// The id of the target with such a name.
+fn id(file: &str, source: &str, name: &str) -> String {
+    let (name, which) = name.split_at(name.find('.').unwrap_or(name.len()));
+    format!("{file}:{}{which}", source.lines().position(|line| line.ends_with(&format!("// {name}"))).unwrap() + 1)
+}
+
+/// The first row of each target, as `name kind exception entry [guard]`.
+fn listing(sandbox: &Sandbox, source: &str) -> Vec<String> {
+    let mut rows = sandbox.run(&["targets", "--json", "--project", "project"]).success().rows();
+    rows.dedup_by_key(|row| name(source, row));
+    let describe = |row: &Value| {
+        let [kind, exception, method, guard] =
+            ["kind", "exception", "method", "guard"].map(|key| row[key].as_str().unwrap_or("-"));
+        format!("{} {kind} {exception} {method} [{guard}]", name(source, row))
+    };
+    rows.iter().map(describe).collect()
+}
+
+#[test]
+fn each_decision_to_fail_is_listed_once_with_its_guard() {
+    let sandbox = shop();
+    let expected = [
+        "prologue check NullPointerException <init> [name == null]",
+        "lambda absent NoSuchElementException item [items.get(id) == null]",
+        "reference absent IllegalStateException first []",
+        "bare absent NoSuchElementException only [!s.isPresent()]",
+        "once throw Error once [!s.isPresent()]",
+        "pair check NullPointerException pair [a == null]",
+        "pair.2 check NullPointerException pair [a != null && b == null]",
+        "argument check NullPointerException trimmed [a.trim() == null]",
+        "blank check IllegalArgumentException label [text == null || text.trim().isEmpty()]",
+        "count check IllegalArgumentException count [n != 4711]",
+        "code check NullPointerException code [code.isEmpty()]",
+        "state check IllegalStateException close [!open]",
+        "fail check IllegalArgumentException quit [n > 3]",
+        "thrown throw Error parse [s.isEmpty()]",
+        "caught check NullPointerException - []",
+        "wrapper throw IllegalArgumentException wrapped []",
+        "parameter annotation NullPointerException remove [id == null]",
+        "closed throw IllegalStateException close [!open]",
+        "store throw ArithmeticException work [n < 0]",
+        "error throw Error parse [s.isEmpty()]",
+        "helper throw IllegalArgumentException fail []",
+        "own throw NullPointerException code [code.isEmpty()]",
+        "field annotation NullPointerException setTitle [title == null]",
+    ];
+    assert_eq!(listing(&sandbox, SHOP), expected);
+    let prompt = |method| sandbox.run(&["prompt", "--project", "project", "--method", method]).success().stdout;
+    assert!(prompt("item").contains("id.trim())); // lambda  // this line is executed"));
+    assert!(prompt("setTitle").contains("is marked non-null but is null\");  // this line is executed"));
+}
+
+#[test]
+fn only_the_failure_of_that_very_call_verifies_it() {
+    let cases = [
+        ("pair", "NullPointerException", r#"shop.pair(null, "b")"#, "verified"),
+        ("pair", "NullPointerException", r#"shop.pair("a", null)"#, "another statement"),
+        ("pair.2", "NullPointerException", r#"shop.pair("a", null)"#, "verified"),
+        ("pair.2", "RuntimeException", r#"shop.pair("a", null)"#, "only the supertype"),
+        ("argument", "NullPointerException", "shop.trimmed(null)", "at demo.Shop.trimmed(Shop.java:27)"),
+        ("code", "NullPointerException", "shop.code(null)", "another statement"),
+        ("lambda", "NullPointerException", "shop.item(null)", "another exception"),
+        ("blank", "NullPointerException", "shop.label(null)", "verified"),
+        ("caught", "IllegalArgumentException", "shop.wrapped(1, null)", "another exception"),
+        ("field", "NullPointerException", "new Shop.Item(null)", "verified"),
+        ("field", "NullPointerException", r#"new Shop.Item("a").setTitle(null)"#, "verified"),
+    ];
+    let step = |(target, exception, call, _): &(&str, &str, &str, &str)| {
+        let source = format!(
+            "package demo; public class T {{ Shop shop = new Shop(); @org.junit.Test public void t() {{
+                org.junit.Assert.assertThrows({exception}.class, () -> {call}); }} }}"
+        );
+        json!({"check": {"throw": id(SHOP_FILE, SHOP, target), "class": "demo.T", "method": "t", "source": source}})
+    };
+    let sandbox = shop();
+    sandbox.write("steps.jsonl", cases.iter().map(|case| format!("{}\n", step(case))).collect::<String>());
+    let rows = built(&sandbox, &["check-tests", "steps.jsonl"]).rows();
+    assert_eq!(rows.len(), cases.len());
+    for (row, case) in rows.iter().zip(cases) {
+        assert!(row["defect"].as_str().unwrap_or("verified").contains(case.3), "{case:?}: {row}");
+    }
+}
+
+#[test]
+fn every_kind_gets_a_test_and_a_helpers_test_stands_for_one_caller() {
+    let sandbox = shop();
+    sandbox.write(
+        "project/src/test/java/demo/ShopTest.java",
+        "package demo;\n\npublic class ShopTest {\n    @org.junit.Test(expected = IllegalArgumentException.class)\n    \
+         public void quits() {\n        new Shop().quit(4);\n    }\n}\n",
+    );
+    let ran = built(&sandbox, &["suite", "--strategy", "solver", "--json", "--time-limit", "120"]);
+    let left = ran.rows().into_iter().filter(|row| row["status"] != "verified");
+    let left: Vec<_> = left.map(|row| (name(SHOP, &row), row["reason_code"] == "already_tested")).collect();
+    let expected = [("argument", false), ("fail", true), ("caught", false), ("helper", true)];
+    assert_eq!(left, expected.map(|(name, is_tested)| (name.to_owned(), is_tested)), "{}", ran.stderr);
+    let words =
+        |label| Vec::from_iter(ran.stderr.lines().find(|line| line.contains(label)).unwrap().split_whitespace());
+    assert_eq!(words("annotation"), ["all", "throw", "check", "absent", "annotation"]);
+    assert_eq!(words("targets  "), ["targets", "23", "8", "10", "3", "2"]);
+}
