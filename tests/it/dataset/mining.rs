@@ -45,7 +45,7 @@ fn each_style_of_test_gives_a_row_and_a_run_settles_what_the_sources_cannot() {
     assert!(text(&rows[1], "output").ends_with("}\n```\n</s>"));
 
     let throws = run(&sandbox, "mine bank --model model --classpath JUNIT --view machine").success().rows();
-    assert_eq!(throws.len(), 7);
+    assert_eq!(throws.len(), 9);
     assert!(throws.iter().all(|row| row["output"] == "" && row["trace"] == "real"), "{:?}", aims(&throws));
 }
 
