@@ -215,8 +215,11 @@ final class CallPrinter {
 
     private String spell(Type result) {
         String all = Printer.join(arguments);
-        if (op.kind != Op.Kind.CONSTRUCTOR) {
-            String member = (receiver == null ? words.type(op.owner) : receiver.text) + "." + op.name();
+        if (op.isSetting()) {
+            return words.type(Op.SETTER) + ".setField(" + receiver.text + ", \"" + op.name() + "\", " + all + ")";
+        } else if (op.kind != Op.Kind.CONSTRUCTOR) {
+            String owner = op.fixture != null ? "" : (receiver == null ? words.type(op.owner) : receiver.text) + ".";
+            String member = owner + op.name();
             return member
                     + (op.kind == Op.Kind.FIELD ? "" : op.kind == Op.Kind.ASSIGNMENT ? " = " + all : "(" + all + ")");
         }

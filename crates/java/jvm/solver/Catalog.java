@@ -8,7 +8,9 @@ import java.lang.reflect.MalformedParameterizedTypeException;
 import java.lang.reflect.Member;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
+import java.lang.reflect.Type;
 import java.nio.file.Path;
+import java.security.CodeSource;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -20,13 +22,19 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.TreeMap;
 import java.util.function.Supplier;
+import java.util.regex.Pattern;
 
 /** The operations that tests have: the ways to make each type, and what can be done to an object. */
 final class Catalog {
     private static final int MAX_SUBTYPES = 60;
+    private static final Pattern TEST_OUTPUT =
+            Pattern.compile("(-tests|-test-fixtures)\\.jar$|/(test-classes|test|testFixtures)/$");
 
     final CodeMap code;
+    final TestClasses tests;
+    final Collaborators collaborators = new Collaborators(this);
     private final ClassLoader declarations;
     /** The operations that never ended in earlier processes. */
     private final Set<String> stuck;
@@ -44,11 +52,16 @@ final class Catalog {
     private final Map<Class<?>, List<Class<?>>> subtypes = new HashMap<>();
     private final List<Op> jdkMakers = new ArrayList<>();
 
-    Catalog(CodeMap code, ClassLoader declarations, Set<String> stuck) {
+    private List<Class<?>> controllerAdvice;
+
+    Catalog(CodeMap code, TestClasses tests, ClassLoader declarations, Set<String> stuck) {
         this.stuck = stuck;
         this.code = code;
+        this.tests = tests;
         this.declarations = declarations;
-        for (ClassFile file : code.classes.values()) {
+        List<ClassFile> files = new ArrayList<>(code.classes.values());
+        files.addAll(tests.helpers());
+        for (ClassFile file : files) {
             children.computeIfAbsent(file.superName, key -> new ArrayList<>()).add(file.name);
             file.interfaces.forEach(parent ->
                     children.computeIfAbsent(parent, key -> new ArrayList<>()).add(file.name));
@@ -60,10 +73,74 @@ final class Catalog {
             }
         }
         Jdk.makers().forEach(member -> jdkMakers.add(op(member, member.getDeclaringClass())));
+        for (Reference helper : helpersInJars()) {
+            sources.computeIfAbsent(helper.descriptor.replaceFirst(".*\\)", ""), key -> new ArrayList<>())
+                    .add(helper);
+        }
+    }
+
+    /** The factories and constants that the tests take from the tests of other modules. */
+    private List<Reference> helpersInJars() {
+        Map<String, Reference> found = new TreeMap<>();
+        for (ClassFile test : tests.classes.values()) {
+            String organisation = test.name.replaceFirst("^(\\w+\\.\\w+\\.).*", "$1");
+            for (Reference used : test.references()) {
+                boolean isElsewhere = used.owner.startsWith(organisation)
+                        && !code.classes.containsKey(used.owner)
+                        && !tests.classes.containsKey(used.owner);
+                Class<?> owner = isElsewhere && !used.name.equals("<init>") ? load(used.owner) : null;
+                CodeSource place = owner == null ? null : owner.getProtectionDomain().getCodeSource();
+                if (place != null && TEST_OUTPUT.matcher(place.getLocation().getPath()).find()) {
+                    found.put(used.owner + used.signature(), used);
+                }
+            }
+        }
+        return new ArrayList<>(found.values());
+    }
+
+    boolean isStuck(Op op) {
+        return !stuck.isEmpty() && stuck.contains(op.toString());
+    }
+
+    /** A new one. */
+    Node mock(Type type) {
+        Op op = ops.computeIfAbsent(Arrays.asList(Op.Kind.MOCK, Types.erase(type)), key -> Op.mock(Types.erase(type)));
+        return Node.call(op, new Type[] {type}, new Node[0]);
+    }
+
+    /** Null if no test can stub it. */
+    Op stubbing(Method method, Class<?> mocked, boolean fails) {
+        Op op = method == null
+                ? null
+                : ops.computeIfAbsent(Arrays.asList(method, mocked, fails), key -> Op.stubbing(method, mocked, fails));
+        return op == null || Types.NOWHERE.equals(op.home) ? null : op;
+    }
+
+    /** The expression for a class or an enum's constant from any loader. Null for other values. */
+    Node constant(Object value, String packageName) {
+        Class<?> type = value instanceof Class ? load(((Class<?>) value).getName()) : classOf(value);
+        if (type == null || !Types.allows(Types.home(type), packageName)) {
+            return null;
+        }
+        return value instanceof Enum
+                ? Node.call(op(declared(type, ((Enum<?>) value).name(), ""), type))
+                : value instanceof Class ? Node.literal(type) : null;
+    }
+
+    List<Class<?>> controllerAdvice() {
+        if (controllerAdvice == null) {
+            controllerAdvice = new ArrayList<>();
+            code.classes.values().stream()
+                    .filter(file -> file.mentions("ControllerAdvice;"))
+                    .map(file -> load(file.name))
+                    .filter(type -> type != null && Annotations.has(type, "ControllerAdvice", "RestControllerAdvice"))
+                    .forEach(controllerAdvice::add);
+        }
+        return controllerAdvice;
     }
 
     /** A class may mention another that is not on the class path, and then reflection fails on it. */
-    private static <T> T orElse(Supplier<T> reflect, T otherwise) {
+    static <T> T orElse(Supplier<T> reflect, T otherwise) {
         try {
             return reflect.get();
         } catch (LinkageError | TypeNotPresentException | MalformedParameterizedTypeException incomplete) {
@@ -83,10 +160,12 @@ final class Catalog {
                 .orElse(null);
     }
 
-    /** The class of an object from any loader, or for a lambda or a stub the type that it implements. */
+    /** The class of an object from any loader, or for a lambda, a stub or a mock the type that it implements. */
     Class<?> classOf(Object value) {
         Class<?> type = value instanceof Enum ? ((Enum<?>) value).getDeclaringClass() : value.getClass();
-        if (type.isSynthetic()) {
+        if (type.getName().contains("$MockitoMock$")) {
+            type = type.getSuperclass() == Object.class ? type.getInterfaces()[0] : type.getSuperclass();
+        } else if (type.isSynthetic()) {
             type = type.getInterfaces().length > 0 ? type.getInterfaces()[0] : type.getSuperclass();
         }
         Class<?> declared = Types.isUnderTest(type) ? load(type.getName()) : type;
@@ -111,18 +190,22 @@ final class Catalog {
         boolean isAbstract =
                 member instanceof Constructor && (Modifier.isAbstract(declaring.getModifiers()) || declaring.isEnum());
         Class<?> owner = Types.home(declaring) == null ? declaring : through;
+        CompiledMethod helper = member instanceof Field || !tests.classes.containsKey(declaring.getName())
+                ? null
+                : tests.resolve(declaring.getName(), signature((Executable) member));
         Op op = ops.computeIfAbsent(
                 Arrays.asList(kind, member, owner),
-                key -> orElse(() -> new Op(kind, member, owner, body(member)), null));
+                key -> orElse(() -> new Op(kind, member, owner, body(member)).namedAs(helper), null));
         return op == null
                         || isAbstract
                         || Types.NOWHERE.equals(op.home)
-                        || !stuck.isEmpty() && stuck.contains(op.toString())
+                        || isStuck(op)
+                        || helper != null && !tests.onlyMakes(helper)
                 ? null
                 : op;
     }
 
-    private static String signature(Executable member) {
+    static String signature(Executable member) {
         return member instanceof Method
                 ? member.getName() + Types.descriptor(((Method) member).getReturnType(), member.getParameterTypes())
                 : "<init>" + Types.descriptor(void.class, member.getParameterTypes());
@@ -213,7 +296,9 @@ final class Catalog {
             }
             List<Op> usable = new ArrayList<>(found);
             usable.removeIf(op ->
-                    op == null || !type.isAssignableFrom(op.type) || op.hasReceiver && type.isAssignableFrom(op.owner));
+                    op == null
+                            || !type.isAssignableFrom(op.type)
+                            || op.hasReceiver && (type.isAssignableFrom(op.owner) || Collaborators.isBean(op.owner)));
             usable.sort(Comparator.comparingInt(op -> Types.isJdk(op.owner) ? 0 : Cost.of(op) + 4 * op.erased.length));
             return usable;
         });
@@ -284,6 +369,7 @@ final class Catalog {
 
     boolean changesState(Op op) {
         return op.kind == Op.Kind.ASSIGNMENT
+                || op.kind == Op.Kind.STUBBING
                 || op.kind == Op.Kind.METHOD
                         && (op.body == null
                                 ? CodeMap.CHANGES.matcher(op.name()).matches()

@@ -1,6 +1,7 @@
 package exlonggen.solver;
 
 import exlonggen.Bytecode;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import org.objectweb.asm.ClassReader;
@@ -82,6 +83,11 @@ final class ClassFile {
             }
         }
         return null;
+    }
+
+    /** Whether this is in its constant pool, as a part of a name. */
+    boolean mentions(String text) {
+        return new String(bytes, StandardCharsets.ISO_8859_1).contains(text.replace('.', '/'));
     }
 
     String packageName() {

@@ -23,6 +23,9 @@ final class CompiledMethod {
         final int end;
         final int target;
         final boolean isFinally;
+        /** What it catches; null for a `finally`. */
+        final String type;
+
         int edge;
 
         Handler(TryCatchBlockNode block, Map<LabelNode, Integer> indices) {
@@ -30,6 +33,7 @@ final class CompiledMethod {
             end = indices.get(block.end);
             target = indices.get(block.handler);
             isFinally = block.type == null;
+            type = isFinally ? null : ClassFile.dotted(block.type);
         }
     }
 
@@ -38,8 +42,8 @@ final class CompiledMethod {
     final String name;
     final String descriptor;
     final String signature;
-    /** The simple name of its first annotation, or "". */
-    final String annotation;
+    /** The simple names of its annotations. */
+    final List<String> annotations = new ArrayList<>();
     /** Empty if it is abstract or native. */
     final Instruction[] code;
 
@@ -57,8 +61,9 @@ final class CompiledMethod {
         name = node.name;
         descriptor = node.desc;
         signature = name + descriptor;
-        annotation =
-                node.visibleAnnotations == null ? "" : simpleName(Type.getType(node.visibleAnnotations.get(0).desc));
+        if (node.visibleAnnotations != null) {
+            node.visibleAnnotations.forEach(own -> annotations.add(simpleName(Type.getType(own.desc))));
+        }
         List<AbstractInsnNode> instructions = new ArrayList<>();
         Map<LabelNode, Integer> indices = new HashMap<>();
         for (AbstractInsnNode part : node.instructions) {

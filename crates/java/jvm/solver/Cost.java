@@ -1,5 +1,7 @@
 package exlonggen.solver;
 
+import java.lang.reflect.Member;
+import java.lang.reflect.Modifier;
 import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
@@ -23,14 +25,24 @@ final class Cost {
     private static final List<String> USUAL =
             Arrays.asList("DEFAULT", "INSTANCE", "ROOT", "UTC", "Object", "ArrayList", "HashMap", "HashSet");
 
+    private static final List<Member> TEXT_OPERATIONS =
+            Arrays.asList(Jdk.GET_BYTES, Jdk.TO_CHAR_ARRAY, Jdk.UTF_8, Jdk.CONCAT);
+
     private Cost() {}
 
     static int of(Op op) {
-        if (op.member.equals(Jdk.GET_BYTES) || op.member.equals(Jdk.TO_CHAR_ARRAY) || op.member.equals(Jdk.UTF_8)) {
+        if (op.member != null && TEXT_OPERATIONS.contains(op.member)) {
             return op.kind == Op.Kind.FIELD ? 1 : 5;
+        } else if (op.fixture != null) {
+            boolean isOwn = !Types.isJdk(op.type) || op.fixture.mocks.contains(op) || Literals.isLiteral(op.type);
+            return op.kind == Op.Kind.METHOD ? CALL - 1 + 2 * op.parameters.length : isOwn ? 3 : CALL + 2;
         }
         int cost = CALL + 2 * op.parameters.length + (op.home != null ? 20 : 0) + (op.isDeprecated ? 8 : 0);
         switch (op.kind) {
+            case MOCK:
+                return Modifier.isAbstract(op.type.getModifiers()) || Collaborators.isBean(op.type) ? CALL + 6 : 4 * CALL;
+            case STUBBING:
+                return CALL;
             case FIELD:
                 return cost + (USUAL.contains(op.name()) ? -2 : 1);
             case STUB:
@@ -67,7 +79,8 @@ final class Cost {
         for (Node node : program.nodes()) {
             for (int i = 0; i < node.operands.length; i++) {
                 boolean isArgument = i > 0 || node.op == null || !node.op.hasReceiver;
-                cost += !used.add(node.operands[i]) && isArgument && !node.operands[i].isConstant() ? REUSE : 0;
+                boolean isObject = !node.operands[i].isName() && !node.operands[i].isMock();
+                cost += !used.add(node.operands[i]) && isArgument && isObject ? REUSE : 0;
             }
         }
         for (Node step : program.setUp()) {
@@ -79,10 +92,11 @@ final class Cost {
     }
 
     /** Of a run that reached the goal, beyond that of its program: the farther its last call is, the more. */
-    static int of(Run run, Goal goal, CodeMap code) {
+    static int of(Run run, Goal goal, Catalog catalog) {
+        CodeMap code = catalog.code;
         int depth = run.entered < 0 ? 0 : goal.entries.depths.getOrDefault(code.owners.get(run.entered), 6);
         String home = run.program.home();
-        int casts = new Printer(run.program, new JavaText(home == null ? goal.packageName : home, code), 8).casts;
+        int casts = new Printer(run, catalog, new JavaText(home == null ? goal.packageName : home, code), 8).casts;
         return FRAME * depth
                 + CAST * casts
                 + Dates.cost(run.program, goal.wantsRelativeDates)

@@ -34,7 +34,7 @@ final class Effects {
         return Arrays.asList(names == null ? new String[0] : names);
     }
 
-    private static void remove(File file) {
+    static void remove(File file) {
         File[] children = Files.isSymbolicLink(file.toPath()) ? null : file.listFiles();
         Arrays.stream(children == null ? new File[0] : children).forEach(Effects::remove);
         file.delete();

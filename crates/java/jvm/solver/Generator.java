@@ -48,6 +48,8 @@ final class Generator {
 
     final Literals literals;
     Goal goal;
+    /** The one whose members may be used, or null. */
+    Fixture fixture;
     /** Out of a hundred values, how many are the plain one for their type. */
     int plainness;
 
@@ -67,6 +69,7 @@ final class Generator {
     /** Starts on something for a goal, beside a program or none. */
     void start(Goal next, Program beside) {
         goal = next;
+        fixture = beside == null ? null : beside.fixture();
         literals.hints = next.hints;
         literals.nearby.clear();
         if (beside != null) {
@@ -84,6 +87,11 @@ final class Generator {
 
     /** Null if no receiver could be made. */
     Program program(EntryPoints.Entry entry) {
+        fixture = goal.fixtureFor(entry);
+        // Setting it up makes each run slower, so it is left to the end unless it has the collaborators.
+        if (fixture != null && plainness < 100 && !random.percent(fixture.mocks.isEmpty() ? 10 : 90)) {
+            fixture = null;
+        }
         Node call = call(entry.op, entry.op.hasReceiver ? receiver(entry) : null, null, 0);
         return call == null ? null : Program.of(takeSteps(), call);
     }
@@ -138,6 +146,8 @@ final class Generator {
         Node date = goal.readsClock ? relativeDate(type, isPlain) : null;
         if (date != null) {
             return date;
+        } else if (goal.usesFiles && plainness < 100 && TempFiles.fits(type, name) && random.percent(50)) {
+            return TempFiles.any(type, this, catalog, random);
         } else if (!type.isPrimitive() && !isPlain && random.percent(depth > 1 ? 8 : 18)) {
             return Node.literal(null);
         } else if (Literals.isLiteral(type)) {
@@ -165,8 +175,29 @@ final class Generator {
                 return value(fits ? chosen : type == Number.class ? Integer.class : String.class, name, depth);
             }
         }
-        Node node = object(wanted, depth);
+        Node node = mock(wanted, false);
+        node = node != null ? node : object(wanted, depth);
+        node = node != null ? node : mock(wanted, true);
         return node == null ? Node.literal(null) : node;
+    }
+
+    /** The fixture's mock of a type or a new one, as often as a person would take one; else null. */
+    private Node mock(Type wanted, boolean isLastResort) {
+        Class<?> type = Types.erase(wanted);
+        Op own = fixture == null ? null : random.any(fixture.giving(wanted, true));
+        if (own != null && (plainness == 100 || random.percent(90))) {
+            return Node.call(own);
+        } else if (!Collaborators.canMock(type) || goal.isAbout(type)) {
+            return null;
+        }
+        boolean isLong = Modifier.isAbstract(type.getModifiers()) && !Stub.isFunction(type);
+        // A library's class has no probes, which would lead the search to arguments that its constructor takes.
+        boolean isOpaque = !Types.isUnderTest(type) && goal.turns > TURNS_BEFORE_INTRUDING / 4;
+        int chance = catalog.collaborators.isUsuallyMocked(type) && (isLong || !Types.isJdk(type))
+                ? Math.max(80, plainness)
+                : plainness < 100 && (isLong || isOpaque) ? 12 : 0;
+        Node node = isLastResort || random.percent(chance) ? catalog.mock(wanted) : null;
+        return node != null && node.op.isUsable(goal.packageName) ? node : null;
     }
 
     /** Now and then one that can stand for a `type`; else null. */
@@ -224,7 +255,7 @@ final class Generator {
     }
 
     private Node pooled(Class<?> type) {
-        Program recipe = pool.any(type, goal.packageName);
+        Program recipe = pool.any(type, goal.packageName, fixture);
         if (recipe == null) {
             return null;
         }
@@ -242,7 +273,11 @@ final class Generator {
         int reuse = type == Object.class || isPlainest
                 ? 0
                 : depth >= MAX_DEPTH ? 100 : Types.isJdk(type) ? 12 : depth > 1 ? 65 : 45;
-        Node node = random.percent(reuse) ? pooled(type) : null;
+        Op member = fixture == null ? null : random.any(fixture.giving(wanted, false));
+        boolean takesMember = member != null
+                && (isPlainest && !Types.isJdk(type) || random.percent(fixture.serves(type) ? 85 : 35))
+                && (depth < MAX_DEPTH || member.parameters.length == 0);
+        Node node = takesMember ? call(member, null, wanted, depth) : random.percent(reuse) ? pooled(type) : null;
         if (node == null && depth <= MAX_DEPTH + 1) {
             Op maker = maker(type, depth);
             node = maker == null ? null : call(maker, null, wanted, depth);

@@ -56,6 +56,7 @@ final class Goal {
 
     boolean wasUnordered;
     boolean readsClock;
+    boolean usesFiles;
     boolean wantsRelativeDates;
     /** Existing tests that have yet to be tried; null until they are read. */
     Deque<Program> seeds;
@@ -63,13 +64,28 @@ final class Goal {
     final Set<String> given = new HashSet<>();
 
     final Set<Op> givenEntries = new HashSet<>();
+    boolean isGiven;
+
+    /** The fixtures on which a solution failed its check, and whether a request did. */
+    final Set<Fixture> refused = new HashSet<>();
+
+    boolean avoidsRequests;
+    /** The last solution, as it was before it was moved to a test class, and after. */
+    Program found;
+
+    Program placed;
+    final Obstacles obstacles = new Obstacles();
+    /** The condition under which it throws, as Java; null if that is not known. */
+    String guard;
 
     private final Catalog catalog;
+    private final Fixtures fixtures;
     private boolean wasRisky;
     private CompiledMethod required;
     private Map<Integer, Integer> levels;
 
-    Goal(int statement, Catalog catalog) {
+    Goal(int statement, Catalog catalog, Fixtures fixtures) {
+        this.fixtures = fixtures;
         this.statement = statement;
         this.catalog = catalog;
         changers = new StateChangers(catalog, this);
@@ -94,6 +110,7 @@ final class Goal {
         neighbours = new ArrayList<>(near);
         neighbours.forEach(method -> hints.read(method, catalog));
         readsClock = neighbours.stream().anyMatch(method -> calls(method, Dates::readsClock));
+        usesFiles = neighbours.stream().anyMatch(method -> calls(method, UnsafeCall::usesFile));
         for (CompiledMethod holder : holders) {
             readsClock |= holder.file.methods().stream().anyMatch(method -> calls(method, Dates::takesSystemClock));
             holder.file.methods().stream()
@@ -118,8 +135,46 @@ final class Goal {
         hints.read(method, catalog);
     }
 
+    /** The one to search with, or null. */
+    Fixture fixtureFor(EntryPoints.Entry entry) {
+        Class<?> subject = Types.topLevel(entry.receiver != null ? entry.receiver : entry.op.owner);
+        return Types.isUnderTest(subject) ? fixtures.forSearch(subject, this) : null;
+    }
+
+    /** The top-level class that a solution tests. */
+    Class<?> subjectOf(Run run) {
+        Node last = run.program.last();
+        Object receiver = last.op.hasReceiver ? run.values.get(last.operands[0]) : null;
+        Class<?> own = receiver == null ? last.op.owner : catalog.classOf(receiver);
+        boolean isOwn = catalog.code.classes.containsKey(own.getName()) || run.entered < 0;
+        return Types.topLevel(isOwn ? own : catalog.load(catalog.code.owners.get(run.entered).file.name));
+    }
+
+    /** Whether a class holds the throw, and so must not be mocked. */
+    boolean isAbout(Class<?> type) {
+        return places.stream().anyMatch(place -> place.method.file.name.equals(type.getName()));
+    }
+
+    /** The last solution failed its check, so the next one leans on less. */
+    void refuse() {
+        if (placed != null && placed.last().is(Op.Kind.REQUEST)) {
+            avoidsRequests = true;
+        } else if (placed != null && placed.fixture() instanceof ExistingFixture) {
+            refused.add(placed.fixture());
+        } else {
+            found = null;
+        }
+        placed = null;
+    }
+
     boolean isMetBy(Run run) {
         if (!run.statements.contains(statement) || required != null && run.entered != required.edge) {
+            return false;
+        }
+        Fixture fixture = run.program.fixture();
+        Class<?> subject = fixture == null && run.mocks.isUnused() ? null : subjectOf(run);
+        if (fixture != null && (refused.contains(fixture) || !fixture.serves(subject))
+                || subject != null && run.program.nodes().stream().anyMatch(own -> own.isMock() && own.type == subject)) {
             return false;
         }
         // If its guard were ever lost, such a test would change its owner's files.
@@ -217,11 +272,22 @@ final class Goal {
         return calls.isEmpty() ? "" : lead + String.join(", ", calls.subList(0, Math.min(calls.size(), MAX_NAMED)));
     }
 
+    private String unmetGuard(Archive archive) {
+        boolean wasDecided = levels().entrySet().stream()
+                .anyMatch(level -> level.getValue() == 0
+                        && archive.isSeen(level.getKey())
+                        && places.stream().noneMatch(place -> place.method.edge == level.getKey()));
+        return !wasDecided && obstacles.commonest() != null
+                ? obstacles.commonest()
+                : "its method ran, but no input that was tried "
+                        + (guard == null ? "led to it" : "made `" + guard + "` true");
+    }
+
     /** Why it has no solution, in words for the user. */
     String reason(Archive archive) {
         if (places.isEmpty()) {
             return "the compiler removes it as dead code";
-        } else if (!given.isEmpty()) {
+        } else if (isGiven) {
             return "the solver found no other way to it";
         } else if (entries == null && turns > 0) {
             return "the solver cannot read the classes around it";
@@ -253,8 +319,10 @@ final class Goal {
             return isInCatch
                     ? "nothing that was tried made its try block fail" + outsideCalls(archive, "; it calls ")
                     : outsideCalls(archive, "").isEmpty()
-                            ? "its method ran, but no input that was tried met its guard"
+                            ? unmetGuard(archive)
                             : outsideCalls(archive, "its guard rests on ") + ", which a test's input did not decide";
+        } else if (obstacles.commonest() != null) {
+            return obstacles.commonest();
         } else if (entries.depths.keySet().stream().anyMatch(method -> archive.isTaken(method.edge))) {
             return "its callers ran, but no input that was tried led to its method"
                     + outsideCalls(archive, "; the way there rests on ");

@@ -26,11 +26,12 @@ final class JavaText {
                     + " double else enum extends false final finally float for goto if implements import"
                     + " instanceof int interface long native new null package private protected public record"
                     + " return short static strictfp super switch synchronized this throw throws transient true"
-                    + " try var void volatile while yield java javax org com e exception thrown";
+                    + " try var void volatile while yield java javax org com e exception thrown tempDir";
     private static final Pattern WORD = Pattern.compile("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*");
 
     final String packageName;
     final Set<String> imports = new TreeSet<>();
+    final Set<String> staticImports = new TreeSet<>();
     private final CodeMap code;
     private final Map<String, String> meanings = new HashMap<>();
     private final Set<String> variables = new HashSet<>(Arrays.asList(KEYWORDS.split(" ")));
@@ -56,6 +57,31 @@ final class JavaText {
                 // Its value will do.
             }
         }
+    }
+
+    /** No variable gets one of these names. */
+    void reserve(List<String> names) {
+        variables.addAll(names);
+    }
+
+    /** A static method, by its simple name. */
+    String member(String owner, String name) {
+        staticImports.add(owner + "." + name);
+        return name;
+    }
+
+    /** `ownerId` and `OWNER_ID` both give `OwnerId`. */
+    static String capitalised(String name) {
+        StringBuilder text = new StringBuilder();
+        for (Matcher word = WORD.matcher(name); word.find(); ) {
+            text.append(Character.toUpperCase(word.group().charAt(0)))
+                    .append(word.group().substring(1).toLowerCase(Locale.ROOT));
+        }
+        return text.toString();
+    }
+
+    static String uncapitalised(String name) {
+        return Character.toLowerCase(name.charAt(0)) + name.substring(1);
     }
 
     boolean canName(Type type) {
@@ -112,14 +138,15 @@ final class JavaText {
             String name =
                     words.get(from).toLowerCase(Locale.ROOT) + String.join("", words.subList(from + 1, words.size()));
             choices.add(
-                    simple.length() <= 12 && words.size() > 1 && from == 0 && role == null ? 0 : choices.size(), name);
+                    simple.length() <= 20 && words.size() > 1 && from == 0 && role == null ? 0 : choices.size(), name);
         }
         choices.removeIf(name -> name.length() < 3 || name.matches("impl|base|utils?"));
         if (choices.isEmpty()) {
             choices.add("value");
         }
-        choices.add("other" + Character.toUpperCase(choices.get(0).charAt(0))
-                + choices.get(0).substring(1));
+        for (String prefix : Arrays.asList("other", "third", "fourth")) {
+            choices.add(prefix + capitalised(choices.get(0)));
+        }
         for (int number = 2; ; number++) {
             for (String name : choices) {
                 if (variables.add(name)) {

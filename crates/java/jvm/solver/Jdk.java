@@ -8,6 +8,7 @@ import java.lang.reflect.Method;
 import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.Formatter;
 import java.util.List;
@@ -36,6 +37,8 @@ final class Jdk {
 
     static final Method GET_BYTES = method(String.class, "getBytes", Charset.class);
     static final Method TO_CHAR_ARRAY = method(String.class, "toCharArray");
+    static final Method CONCAT = method(String.class, "concat", String.class);
+    static final Method EMPTY_LIST = method(Collections.class, "emptyList");
     static final Member UTF_8 = parse("java.nio.charset.StandardCharsets.UTF_8");
     static final Member STRING_OF_CHARS = parse("new java.lang.String(char[])");
 

@@ -23,11 +23,12 @@ public final class Main implements Search.Listener {
     private Main(Json project) throws IOException {
         Types.HIDDEN_PACKAGES.addAll(project.list("hidden"));
         CodeMap code = new CodeMap(Paths.get(project.text("main")));
-        ProjectLoader declarations = new ProjectLoader(code, false);
-        catalog = new Catalog(code, declarations, new HashSet<>(project.list("stuck")));
+        TestClasses tests = new TestClasses(Paths.get(project.text("tests")), code);
+        ProjectLoader declarations = new ProjectLoader(code, tests, false);
+        catalog = new Catalog(code, tests, declarations, new HashSet<>(project.list("stuck")));
         release = project.number("release");
-        search = new Search(
-                catalog, declarations.fresh(), Paths.get(project.text("tests")), project.number("seed"), this);
+        List<String> hosts = project.list("hosts");
+        search = new Search(catalog, declarations.fresh(), hosts, project.has("may_create"), project.number("seed"), this);
     }
 
     @Override
@@ -79,6 +80,7 @@ public final class Main implements Search.Listener {
         List<Goal> goals = new ArrayList<>();
         for (Json problem : wanted) {
             Goal goal = search.goal(problem.number("throw"));
+            goal.guard = problem.text("guard");
             goal.namedConstants.clear();
             for (Json field : problem.<Json>list("constants")) {
                 Op constant = catalog.op(new Reference(field.text("class"), field.text("name"), ""));

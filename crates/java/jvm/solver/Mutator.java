@@ -14,6 +14,7 @@ final class Mutator {
 
     private final Catalog catalog;
     private final Generator generator;
+    private final Stubbings stubbings;
     private final Randomness random;
     /** Of the parent's run: the class of each object, and what was compared. */
     private final Map<Node, Class<?>> classes = new HashMap<>();
@@ -23,7 +24,10 @@ final class Mutator {
     /** What changes the fields that the branch in focus tests. */
     private List<Op> changers = Collections.emptyList();
 
-    Mutator(Catalog catalog, Generator generator, Randomness random) {
+    private List<MockCall> mockCalls = Collections.emptyList();
+
+    Mutator(Catalog catalog, Generator generator, Stubbings stubbings, Randomness random) {
+        this.stubbings = stubbings;
         this.catalog = catalog;
         this.generator = generator;
         this.random = random;
@@ -38,6 +42,8 @@ final class Mutator {
         // The latest tell where the input was refused.
         Collections.reverse(comparisons);
         atFocus = Trace.atFocus;
+        mockCalls = new ArrayList<>(run.mocks.calls);
+        Collections.reverse(mockCalls);
     }
 
     void forget() {
@@ -61,31 +67,29 @@ final class Mutator {
         if (!changers.isEmpty() && random.percent(25)) {
             return move(program, random.early(changers));
         }
+        if (!mockCalls.isEmpty() && random.percent(30)) {
+            return stubbings.withAny(program, random.early(mockCalls));
+        }
         int choice = random.nextInt(100);
-        return choice < 38
-                ? varyLiteral(program)
-                : choice < 54
-                        ? renewOperand(program)
-                        : choice < 66
-                                ? addCall(program)
-                                : choice < 73
-                                        ? resizeArray(program)
-                                        : choice < 78
-                                                ? shareOperand(program)
-                                                : choice < 83
-                                                        ? changeOverload(program)
-                                                        : choice < 87
-                                                                ? dropCall(program)
-                                                                : choice < 90
-                                                                        ? repeatCall(program)
-                                                                        : choice < 97
-                                                                                ? enter(
-                                                                                        program,
-                                                                                        random.early(generator
-                                                                                                .goal
-                                                                                                .entries
-                                                                                                .list))
-                                                                                : callResult(program);
+        if (choice < 38) {
+            return choice == 0 ? passProduced(program) : varyLiteral(program);
+        } else if (choice < 66) {
+            return choice < 54 ? renewOperand(program) : addCall(program);
+        } else if (choice < 78) {
+            return choice < 73 ? resizeArray(program) : shareOperand(program);
+        } else if (choice < 90) {
+            return choice < 83 ? changeOverload(program) : choice < 87 ? dropCall(program) : repeatCall(program);
+        }
+        return choice < 97 ? enter(program, random.early(generator.goal.entries.list)) : callResult(program);
+    }
+
+    private Program passProduced(Program program) {
+        Node last = program.last();
+        Node old = random.any(Arrays.asList(last.operands), operand -> operand.type == String.class);
+        Node produced = old == null ? null : random.any(Producers.beside(last, catalog, generator));
+        return produced == null || last.op.hasReceiver && old == last.operands[0]
+                ? null
+                : replace(program, old, random.nextBoolean() ? produced : Producers.spoilt(produced, catalog));
     }
 
     private Class<?> classOf(Node node) {
@@ -157,7 +161,7 @@ final class Mutator {
         if (parent == null) {
             return null;
         }
-        int index = random.nextInt(parent.operands.length);
+        int index = parent.is(Op.Kind.STUBBING) ? 1 : random.nextInt(parent.operands.length);
         Node old = parent.operands[index];
         Node operand;
         if (index == 0 && parent.op != null && parent.op.hasReceiver) {
@@ -231,7 +235,7 @@ final class Mutator {
             return program.insert(random.nextInt(end + 1), Program.of(generator.takeSteps(), call).steps);
         }
         Node subject = random.any(
-                program.nodes(),
+                objects(program),
                 node -> node != program.last()
                         && node.op != null
                         && !node.type.isPrimitive()
@@ -242,9 +246,21 @@ final class Mutator {
         return op == null ? null : addCall(program, op, subject);
     }
 
+    /** Those that a call could change. The fixture's may matter unnamed, since its mocks return them. */
+    private List<Node> objects(Program program) {
+        List<Node> objects = new ArrayList<>(program.nodes());
+        for (Op member : program.fixture() == null ? Collections.<Op>emptyList() : program.fixture().members) {
+            if (member.kind == Op.Kind.FIELD && !member.isShared() && !Types.isJdk(member.type)) {
+                objects.add(Node.call(member));
+            }
+        }
+        objects.removeIf(Node::isMock);
+        return objects;
+    }
+
     private Program move(Program program, Op changer) {
         Node subject = random.any(
-                program.nodes(),
+                objects(program),
                 node -> changer.hasReceiver
                         && node != program.last()
                         && node.op != null
@@ -256,7 +272,9 @@ final class Mutator {
     private Program addCall(Program program, Op op, Node subject) {
         int end = program.steps.size() - 1;
         Node call = reusing(program, op, subject, 20);
-        if (op.isFluent() && op.type.isAssignableFrom(subject.type) && (subject.isConstant() || random.percent(75))) {
+        if (!program.nodes().contains(subject)) {
+            return program.insert(0, Program.of(generator.takeSteps(), call).steps);
+        } else if (op.isFluent() && op.type.isAssignableFrom(subject.type) && (subject.isConstant() || random.percent(75))) {
             return replace(program, subject, call);
         }
         int first = program.stepOf(subject);
@@ -303,7 +321,11 @@ final class Mutator {
     private Program changeOverload(Program program) {
         Node old = random.any(
                 program.nodes(),
-                node -> node.op != null && node != program.last() && !node.type.isPrimitive() && !node.type.isArray());
+                node -> node.op != null
+                        && node != program.last()
+                        && !node.isMock()
+                        && !node.type.isPrimitive()
+                        && !node.type.isArray());
         if (old == null) {
             return null;
         }

@@ -24,7 +24,7 @@ final class Node {
     final Class<?> type;
 
     final Node[] operands;
-    /** What may stand in each operand's place. An array has one type for all. */
+    /** What may stand in each operand's place. An array has one type for all, and a mock has its own. */
     private final Type[] slots;
 
     private Node(Kind kind, Object value, Op op, Class<?> type, Node[] operands, Type[] slots) {
@@ -62,7 +62,7 @@ final class Node {
 
     /** Its static type, with such arguments as its declaration gives. */
     Type generic() {
-        return op == null ? type : op.result;
+        return op == null ? type : is(Op.Kind.MOCK) ? slots[0] : op.result;
     }
 
     boolean isNull() {
@@ -73,9 +73,22 @@ final class Node {
         return op != null && op.kind == wanted;
     }
 
-    /** Whether it is the same every time, so that it needs no variable. */
+    /** Whether it is the same in every test. */
     boolean isConstant() {
-        return kind == Kind.LITERAL || is(Op.Kind.FIELD) && !op.hasReceiver;
+        return kind == Kind.LITERAL || op != null && op.isShared();
+    }
+
+    /** Whether it is the same throughout a test, so that it needs no variable. */
+    boolean isName() {
+        return kind == Kind.LITERAL || is(Op.Kind.FIELD) && !op.hasReceiver || is(Op.Kind.FOLDER);
+    }
+
+    boolean isSameAs(Node other) {
+        return this == other || op != null && op == other.op && isName();
+    }
+
+    boolean isMock() {
+        return is(Op.Kind.MOCK) || op != null && op.fixture != null && op.fixture.mocks.contains(op);
     }
 
     Node with(Node... others) {

@@ -26,7 +26,7 @@ final class ObjectPool {
     void learn(Run run, boolean isNovel) {
         Program program = run.program;
         for (Node node : program.nodes()) {
-            Object value = node.op == null ? null : run.values.get(node);
+            Object value = node.op == null || node.isMock() ? null : run.values.get(node);
             if (value == null
                     || Literals.isLiteral(value.getClass())
                     || value.getClass().isArray()) {
@@ -55,14 +55,15 @@ final class ObjectPool {
         }
     }
 
-    /** A copy of a recipe that can be used in a package, or null. Its last step is the object. */
-    Program any(Class<?> type, String packageName) {
+    /** A copy of a recipe that can be used in a package and with a fixture, or null. Its last step is the object. */
+    Program any(Class<?> type, String packageName, Fixture fixture) {
         List<Class<?>> known = kinds.get(type);
         if (known == null) {
             return null;
         }
         Program recipe =
                 random.any(recipes.get(recipes.containsKey(type) && random.percent(50) ? type : random.any(known)));
-        return Types.allows(recipe.home(), packageName) ? recipe.copy() : null;
+        boolean fits = recipe.fixture() == null ? Types.allows(recipe.home(), packageName) : recipe.fixture() == fixture;
+        return fits ? recipe.copy() : null;
     }
 }

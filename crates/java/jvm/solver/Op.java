@@ -6,7 +6,9 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Member;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
+import java.lang.reflect.Parameter;
 import java.lang.reflect.Type;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -15,20 +17,28 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Collectors;
 
-/** Something that a test can do: call a constructor or a method, read or assign a field, or make a stub. */
+/** Something that a test can do: call a constructor or a method, read or assign a field, or use a test double. */
 final class Op {
     enum Kind {
         CONSTRUCTOR,
         METHOD,
         FIELD,
         ASSIGNMENT,
-        STUB
+        STUB,
+        MOCK,
+        /** Takes a mock, and what one of its methods is to give or throw. */
+        STUBBING,
+        /** Gives the test's temporary folder. */
+        FOLDER,
+        REQUEST
     }
 
+    static final Class<?> SETTER = Library.find("org.springframework.test.util.ReflectionTestUtils");
     /** An operation that has blocked so often is given up. */
     private static final int MAX_STALLS = 8;
 
     final Kind kind;
+    /** Null if no declaration stands for it. */
     final Member member;
     /** The class through which source code reaches it. */
     final Class<?> owner;
@@ -47,6 +57,17 @@ final class Op {
     final CompiledMethod body;
 
     final Stub stub;
+    /** The fixture whose field or helper it is, or through which it is sent. */
+    Fixture fixture;
+
+    Request request;
+    /** A stubbing makes its method throw. */
+    boolean fails;
+
+    private String label;
+    /** Has the names of its parameters. */
+    private CompiledMethod compiled;
+
     private volatile int stalls;
     /** The literal arguments with which it has blocked. */
     private final Set<List<Object>> stalled = ConcurrentHashMap.newKeySet();
@@ -56,7 +77,7 @@ final class Op {
     Op(Kind kind, Member member, Class<?> owner, CompiledMethod body) {
         this.member = member;
         this.owner = owner;
-        this.body = body;
+        this.body = compiled = body;
         stub = null;
         this.kind = kind;
         hasReceiver = kind != Kind.CONSTRUCTOR && !Modifier.isStatic(member.getModifiers());
@@ -75,7 +96,8 @@ final class Op {
         parameters = all.toArray(new Type[0]);
         erased = all.stream().map(Types::erase).toArray(Class<?>[]::new);
         type = Types.erase(result);
-        home = Types.both(Types.home(owner), Types.home(member.getModifiers(), member.getDeclaringClass()));
+        home = Types.both(
+                Types.home(owner), isSetting() ? null : Types.home(member.getModifiers(), member.getDeclaringClass()));
         isDeprecated = body != null && body.isDeprecated()
                 || owner.isAnnotationPresent(Deprecated.class)
                 || member instanceof Field && ((Field) member).isAnnotationPresent(Deprecated.class);
@@ -94,6 +116,83 @@ final class Op {
         home = stub.home();
     }
 
+    private Op(Kind kind, Member member, Class<?> owner, Type result, Type... parameters) {
+        this.kind = kind;
+        this.member = member;
+        this.owner = owner;
+        this.result = result;
+        this.parameters = parameters;
+        type = Types.erase(result);
+        erased = Arrays.stream(parameters).map(Types::erase).toArray(Class<?>[]::new);
+        hasReceiver = kind == Kind.STUBBING;
+        home = kind == Kind.MOCK
+                ? Types.home(owner)
+                : hasReceiver ? Types.home(member.getModifiers(), member.getDeclaringClass()) : null;
+        isDeprecated = false;
+        body = null;
+        stub = null;
+    }
+
+    /** `declared` is null for one that is still to be written. */
+    static Op field(Fixture fixture, String name, Type type, Field declared) {
+        Op op = new Op(Kind.FIELD, declared, fixture.subject, type);
+        op.fixture = fixture;
+        op.label = name;
+        return op;
+    }
+
+    static Op helper(Fixture fixture, Method method, CompiledMethod compiled) {
+        Op op = new Op(
+                Kind.METHOD, method, method.getDeclaringClass(), method.getGenericReturnType(), parametersOf(method));
+        op.fixture = fixture;
+        return op.namedAs(compiled);
+    }
+
+    static Op mock(Class<?> type) {
+        Op op = new Op(Kind.MOCK, null, type, type);
+        op.label = "mock of " + type.getName();
+        return op;
+    }
+
+    static Op stubbing(Method method, Class<?> mocked, boolean fails) {
+        Op op = new Op(Kind.STUBBING, method, mocked, void.class, mocked, Object.class);
+        op.fails = fails;
+        return op;
+    }
+
+    static Op folder() {
+        Op op = new Op(Kind.FOLDER, null, Path.class, Path.class);
+        op.label = "tempDir";
+        return op;
+    }
+
+    static Op request(Fixture fixture, Request request, int variables) {
+        Type[] parameters = Collections.nCopies(variables, Object.class).toArray(new Type[0]);
+        Op op = new Op(Kind.REQUEST, null, fixture.subject, void.class, parameters);
+        op.fixture = fixture;
+        op.request = request;
+        op.label = request.toString();
+        return op;
+    }
+
+    Op namedAs(CompiledMethod method) {
+        compiled = method != null ? method : compiled;
+        return this;
+    }
+
+    /** Whether it gives a private `@Value` field its value, as Spring's tests do with `ReflectionTestUtils`. */
+    boolean isSetting() {
+        return kind == Kind.ASSIGNMENT
+                && Modifier.isPrivate(member.getModifiers())
+                && Annotations.has((Field) member, "Value")
+                && SETTER != null;
+    }
+
+    /** Whether it reads a static field, whose object other tests see too. */
+    boolean isShared() {
+        return kind == Kind.FIELD && member != null && Modifier.isStatic(member.getModifiers());
+    }
+
     /** The generic signature of an inner class's constructor leaves out the outer object. */
     static Type[] parametersOf(Executable member) {
         Type[] generic = member.getGenericParameterTypes();
@@ -101,23 +200,36 @@ final class Op {
     }
 
     String name() {
-        return member instanceof Constructor ? "<init>" : member.getName();
+        return label != null ? label : member instanceof Constructor ? "<init>" : member.getName();
     }
 
     /** Of an operand, counting the receiver. Null if it is not known. */
     String parameterName(int index) {
         if (names == null) {
             names = new String[parameters.length];
-            for (int i = hasReceiver ? 1 : 0; body != null && i < names.length; i++) {
-                names[i] = body.parameterName(i - (hasReceiver ? 1 : 0));
+            for (int first = hasReceiver ? 1 : 0, i = first; i < names.length; i++) {
+                names[i] = compiled != null ? compiled.parameterName(i - first) : reflectedName(i - first);
             }
         }
         return names[index];
     }
 
+    private String reflectedName(int index) {
+        if (kind == Kind.ASSIGNMENT) {
+            return name();
+        } else if (kind != Kind.METHOD && kind != Kind.CONSTRUCTOR || Types.isJdk(owner)) {
+            return null;
+        }
+        Parameter[] all = ((Executable) member).getParameters();
+        boolean isSetter = all.length == 1 && name().matches("set[A-Z].*");
+        return all[index].isNamePresent()
+                ? all[index].getName()
+                : isSetter ? JavaText.uncapitalised(name().substring("set".length())) : null;
+    }
+
     /** Whether it gives an object like its receiver, as a builder's methods do. */
     boolean isFluent() {
-        return hasReceiver && type != Object.class && (owner.isAssignableFrom(type) || type.isAssignableFrom(owner));
+        return kind != Kind.STUBBING && hasReceiver && type != Object.class && (owner.isAssignableFrom(type) || type.isAssignableFrom(owner));
     }
 
     private static List<Object> literals(Node call) {
@@ -131,6 +243,10 @@ final class Op {
         stalls++;
     }
 
+    void giveUp() {
+        stalls = MAX_STALLS;
+    }
+
     boolean wouldStall(Node call) {
         return stalls > 0 && (stalls >= MAX_STALLS || stalled.contains(literals(call)));
     }
@@ -141,6 +257,6 @@ final class Op {
 
     @Override
     public String toString() {
-        return stub != null ? stub.toString() : kind + " " + member;
+        return stub != null ? stub.toString() : kind + " " + (label != null ? label : member) + (fails ? " fails" : "");
     }
 }

@@ -41,16 +41,31 @@ final class Printer {
 
     final JavaText words;
     final int release;
+    final Catalog catalog;
+    /** Null if the program uses none. */
+    final Fixture fixture;
+
+    private final Map<Node, StubbingPrinter> stubbings = new HashMap<>();
     private final Map<Node, Integer> uses = new HashMap<>();
     private final Map<Node, Code> variables = new HashMap<>();
     private final Map<Node, String> roles = new HashMap<>();
     private final Node last;
 
-    Printer(Program program, JavaText words, int release) {
+    Printer(Run run, Catalog catalog, JavaText words, int release) {
+        this.catalog = catalog;
         this.words = words;
         this.release = release;
+        Program program = run.program;
         last = program.last();
+        fixture = program.fixture();
+        if (fixture != null) {
+            words.reserve(fixture.fieldNames());
+        }
         for (Node node : program.nodes()) {
+            if (node.is(Op.Kind.STUBBING)) {
+                stubbings.put(node, new StubbingPrinter(node, run, this));
+                Arrays.stream(stubbings.get(node).arguments).forEach(own -> uses.merge(own, 1, Integer::sum));
+            }
             for (int i = 0; i < node.operands.length; i++) {
                 uses.merge(node.operands[i], 1, Integer::sum);
                 if (node.op != null && node.op.parameterName(i) != null) {
@@ -101,10 +116,11 @@ final class Printer {
 
     /** Whether it is data, which may stand inside the assertion: nothing of the project runs for it. */
     static boolean isData(Node node) {
-        return node.isConstant()
+        return node.isName()
                 || (node.op == null
                                 || Types.isJdk(node.op.owner)
                                         && !node.is(Op.Kind.STUB)
+                                        && !node.is(Op.Kind.MOCK)
                                         && checked(node.op, null) == null)
                         && Arrays.stream(node.operands).allMatch(Printer::isData);
     }
@@ -115,7 +131,7 @@ final class Printer {
             return code;
         }
         code = expression(node, wanted);
-        if (node.isConstant()
+        if (node.isName()
                 || !needsVariable
                         && uses.get(node) == 1
                         && code.text.length() <= MAX_INLINE
@@ -128,6 +144,7 @@ final class Printer {
                 && Types.erase(wanted).isInterface()
                 && Types.isJdk(Types.erase(type))
                 && !node.is(Op.Kind.STUB)
+                && !node.is(Op.Kind.MOCK)
                 && uses.get(node) == 1
                 && Types.isAssignable(type, wanted)
                 && Types.arguments(wanted).length > 0;
@@ -168,7 +185,7 @@ final class Printer {
     }
 
     Code fitted(Node node, Type wanted) {
-        Code code = operand(node, wanted, !node.isConstant());
+        Code code = operand(node, wanted, !isData(node));
         return fits(code, wanted) ? code : cast(code, Types.erase(wanted));
     }
 
@@ -185,6 +202,19 @@ final class Printer {
                     node.type);
         } else if (node.kind == Node.Kind.ARRAY) {
             return array(node, elements(node, node.type.getComponentType()));
+        } else if (node.is(Op.Kind.STUBBING)) {
+            return new Code(stubbings.get(node).print(), void.class);
+        } else if (node.is(Op.Kind.REQUEST)) {
+            callThrows = "Exception";
+            return new Code(node.op.request.print(node, this), void.class);
+        } else if (node.is(Op.Kind.MOCK)) {
+            Type type = words.canName(node.generic()) ? node.generic() : node.type;
+            return new Code(words.member("org.mockito.Mockito", "mock") + "(" + words.literal(node.type, false) + ")", type);
+        } else if (node.is(Op.Kind.FOLDER) || node.is(Op.Kind.FIELD) && node.op.fixture != null) {
+            return new Code(node.op.name(), node.op.result);
+        } else if (Jdk.CONCAT.equals(node.op.member)) {
+            String start = operand(node.operands[0], String.class, true).text;
+            return new Code(start + " + " + operand(node.operands[1], String.class, false).text, String.class);
         }
         return new CallPrinter(node, this).print(wanted);
     }

@@ -56,11 +56,24 @@ final class Program {
         return nodes().size();
     }
 
+    /** The fixture that it uses, or null. */
+    Fixture fixture() {
+        for (Node node : nodes()) {
+            if (node.op != null && node.op.fixture != null) {
+                return node.op.fixture;
+            }
+        }
+        return null;
+    }
+
     /** See `Types.home`. */
     String home() {
-        String home = null;
+        Fixture fixture = fixture();
+        String home = fixture == null ? null : fixture.packageName;
         for (Node node : nodes()) {
-            if (node.op != null) {
+            if (node.op != null && node.op.fixture != null && node.op.fixture != fixture) {
+                return Types.NOWHERE;
+            } else if (node.op != null) {
                 home = Types.both(home, node.op.home);
             } else if (node.kind != Node.Kind.LITERAL || node.value instanceof Class) {
                 home = Types.both(home, Types.home(node.value == null ? node.type : (Class<?>) node.value));

@@ -3,41 +3,48 @@ package exlonggen.solver;
 import java.lang.reflect.AccessibleObject;
 import java.lang.reflect.Array;
 import java.lang.reflect.Constructor;
+import java.lang.reflect.Executable;
+import java.lang.reflect.Field;
+import java.lang.reflect.Member;
 import java.lang.reflect.Method;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 
-/** Loads one copy of the classes under test, with static state of its own. */
+/** Loads one copy of the classes under test and of their tests, with static state of its own. */
 final class ProjectLoader extends ClassLoader {
     private final CodeMap code;
+    private final TestClasses tests;
     private final boolean isInstrumented;
     private final Set<String> packages = new HashSet<>();
     private final Map<Op, Object> members = new HashMap<>();
+    private final Map<Member, AccessibleObject> declarations = new HashMap<>();
     private final Map<Class<?>, Class<?>> classes = new HashMap<>();
 
     /** A loader that is not instrumented serves for looking at declarations, and runs nothing. */
-    ProjectLoader(CodeMap code, boolean isInstrumented) {
+    ProjectLoader(CodeMap code, TestClasses tests, boolean isInstrumented) {
         super(ProjectLoader.class.getClassLoader());
         this.code = code;
+        this.tests = tests;
         this.isInstrumented = isInstrumented;
         setDefaultAssertionStatus(true);
     }
 
     ProjectLoader fresh() {
-        return new ProjectLoader(code, true);
+        return new ProjectLoader(code, tests, true);
     }
 
     @Override
     protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
-        ClassFile file = code.classes.get(name);
+        ClassFile file = code.classes.getOrDefault(name, tests.classes.get(name));
         if (file == null) {
             return super.loadClass(name, resolve);
         }
         synchronized (getClassLoadingLock(name)) {
             Class<?> loaded = findLoadedClass(name);
-            return loaded != null ? loaded : define(name, isInstrumented ? code.instrumented(name) : file.bytes);
+            boolean hasProbes = isInstrumented && code.classes.containsKey(name);
+            return loaded != null ? loaded : define(name, hasProbes ? code.instrumented(name) : file.bytes);
         }
     }
 
@@ -77,25 +84,37 @@ final class ProjectLoader extends ClassLoader {
         return own;
     }
 
-    /** This loader's constructor, method or field for an operation. */
+    /** This loader's constructor, method or field that is declared as another loader's is. */
+    @SuppressWarnings("unchecked")
+    <T extends AccessibleObject & Member> T own(T member) throws ReflectiveOperationException {
+        AccessibleObject found = declarations.get(member);
+        if (found == null) {
+            Class<?> owner = own(member.getDeclaringClass());
+            if (member instanceof Constructor) {
+                found = owner.getDeclaredConstructor(own(((Constructor<?>) member).getParameterTypes()));
+            } else if (member instanceof Method) {
+                found = owner.getDeclaredMethod(member.getName(), own(((Method) member).getParameterTypes()));
+            } else {
+                found = owner.getDeclaredField(member.getName());
+            }
+            if (!Types.isJdk(owner)) {
+                found.setAccessible(true);
+            }
+            declarations.put(member, found);
+        }
+        return (T) found;
+    }
+
+    /** Likewise for an operation. */
     Object member(Op op) throws ReflectiveOperationException {
         Object member = members.get(op);
         if (member == null) {
-            Class<?> owner = own(op.member.getDeclaringClass());
-            AccessibleObject found;
             if (op.kind == Op.Kind.STUB) {
-                found = StubClass.define(op.stub, this);
-            } else if (op.kind == Op.Kind.CONSTRUCTOR) {
-                found = owner.getDeclaredConstructor(own(((Constructor<?>) op.member).getParameterTypes()));
-            } else if (op.kind == Op.Kind.METHOD) {
-                found = owner.getDeclaredMethod(op.name(), own(((Method) op.member).getParameterTypes()));
+                member = StubClass.define(op.stub, this);
+                ((AccessibleObject) member).setAccessible(true);
             } else {
-                found = owner.getDeclaredField(op.name());
+                member = op.member instanceof Field ? own((Field) op.member) : own((Executable) op.member);
             }
-            if (op.kind == Op.Kind.STUB || !Types.isJdk(owner)) {
-                found.setAccessible(true);
-            }
-            member = found;
             members.put(op, member);
         }
         return member;

@@ -1,51 +1,130 @@
 package exlonggen.solver;
 
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
 import java.util.function.Function;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /** The last changes to the literals of a solution, which make it no simpler but tell its reader more. */
 final class ReadableLiterals {
     private static final Pattern VAGUE_NAME =
-            Pattern.compile("(?i).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
+            Pattern.compile("(?i)(?!id$).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
+
+    private static final Pattern QUALIFIER = Pattern.compile("^(Test|Default|Valid|Some|Sample|Example|Existing)");
+    private static final Pattern SPECIAL = Pattern.compile(".*(Invalid|Bad|Wrong|Empty|Blank|Max|Min|Expected).*");
 
     private final Goal goal;
+    private final Catalog catalog;
     private final Function<Program, Run> runner;
+    /** The test class that it goes into, or null. */
+    private final Fixture home;
+    /** What the existing tests pass, by the name of the parameter. */
+    private final Map<String, String> words;
+
     private Run best;
 
-    ReadableLiterals(Goal goal, Function<Program, Run> runner, Run found) {
+    ReadableLiterals(
+            Goal goal,
+            Catalog catalog,
+            Function<Program, Run> runner,
+            Fixture home,
+            Map<String, String> words,
+            Run found) {
         this.goal = goal;
+        this.catalog = catalog;
         this.runner = runner;
+        this.home = home;
+        this.words = words;
         best = found;
     }
 
     Run apply() {
-        for (int at = 0; at < best.program.size(); at++) {
-            Node node = best.program.nodes().get(at);
+        for (int fromEnd = best.program.size(); fromEnd > 0; fromEnd--) {
+            Node node = at(fromEnd);
             if (node.value instanceof Integer || node.value instanceof Long) {
                 moveToBoundary(node);
             }
+            Node usual = UsualValues.instead(node, catalog);
+            if (usual != null) {
+                take(best.program.replace(node, usual));
+            }
             for (int i = 0; node.op != null && i < node.operands.length; i++) {
-                nameString(best.program.nodes().get(at), i);
+                if (node.is(Op.Kind.STUB) && !Printer.isData(node.operands[i]) && !node.op.erased[i].isPrimitive()) {
+                    // An answer that nobody asks for.
+                    take(best.program.replace(at(fromEnd), at(fromEnd).with(i, Node.literal(null))));
+                } else if (node.operands[i].value != null) {
+                    name(at(fromEnd), i);
+                }
             }
         }
         return best;
     }
 
-    /** Null if the program no longer reaches the throw. */
-    private Run with(Node old, Node replacement) {
-        Run run = runner.apply(best.program.replace(old, replacement));
-        return goal.isMetBy(run) && run.program.size() == best.program.size() ? run : null;
+    /** A change leaves the nodes after it in their places. */
+    private Node at(int fromEnd) {
+        return best.program.nodes().get(Math.max(0, best.program.size() - fromEnd));
     }
 
-    /** A string whose value does not matter becomes the name of its parameter. */
-    private void nameString(Node call, int index) {
-        String name = call.op.parameterName(index);
-        if (Literals.PLAIN_TEXT.equals(call.operands[index].value)
-                && name != null
-                && !VAGUE_NAME.matcher(name).matches()) {
-            Run run = with(call, call.with(index, Node.literal(name)));
-            best = run == null ? best : run;
+    /** Null if the program no longer reaches the throw. */
+    private Run met(Program program) {
+        Run run = runner.apply(program);
+        boolean isWhole = run.program == program && !Types.NOWHERE.equals(program.home());
+        return goal.isMetBy(run) && isWhole ? run : null;
+    }
+
+    private Run with(Node old, Node replacement) {
+        return met(best.program.replace(old, replacement));
+    }
+
+    private boolean take(Program program) {
+        Run run = met(program);
+        best = run == null ? best : run;
+        return run != null;
+    }
+
+    /** A value that does not matter becomes the test class's constant, the tests' usual word, or its own name. */
+    private void name(Node call, int index) {
+        Node old = call.operands[index];
+        String name = call.is(Op.Kind.REQUEST)
+                ? call.op.request.variable(index)
+                : call.op.owner == Path.class ? "data.txt" : call.op.parameterName(index);
+        if (name == null || old.value == null || old.value instanceof Boolean || Cost.ofLiteral(old.value) > 0) {
+            return;
         }
+        List<Node> choices = new ArrayList<>();
+        constantsFor(name, old.type).forEach(constant -> choices.add(Node.call(constant)));
+        if (old.value instanceof String && !VAGUE_NAME.matcher(name).matches()) {
+            Stream.of(words.get(name), UsualValues.text(name))
+                    .filter(word -> word != null)
+                    .forEach(word -> choices.add(Node.literal(word)));
+        }
+        for (Node choice : choices) {
+            // It may have to agree with the same value elsewhere.
+            Program together = best.program;
+            for (Node twin : Lists.filtered(together.nodes(), node -> old.value.equals(node.value))) {
+                together = together.replace(twin, choice.with());
+            }
+            if (take(best.program.replace(call, call.with(index, choice))) || take(together)) {
+                return;
+            }
+        }
+    }
+
+    /** The one that is named as the parameter is, or else the only one whose name ends so. */
+    private List<Op> constantsFor(String parameter, Class<?> type) {
+        String wanted = JavaText.capitalised(parameter);
+        Function<Op, String> name =
+                constant -> QUALIFIER.matcher(JavaText.capitalised(constant.name())).replaceFirst("");
+        List<Op> near = Lists.filtered(
+                home == null ? new ArrayList<>() : home.members,
+                member -> member.kind == Op.Kind.FIELD
+                        && Types.unboxed(member.type) == type
+                        && name.apply(member).endsWith(wanted)
+                        && !SPECIAL.matcher(name.apply(member)).matches());
+        return near.size() == 1 ? near : Lists.filtered(near, member -> name.apply(member).equals(wanted));
     }
 
     /** A number becomes the first that is refused, if the code has a constant for that. */

@@ -6,18 +6,25 @@ import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashSet;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.Callable;
 
 /** One execution of a program, by reflection. `Trace` holds the rest of what it did, until the next one. */
 final class Run {
     private static final int MAX_ARRAY = 1 << 17;
     /** What a run costs before any probe, in units of fuel. */
     static final int OVERHEAD = 400;
+
+    private static final int FIXTURE_OVERHEAD = 1600;
 
     /** Of each node that was evaluated without an exception. */
     final Map<Node, Object> values = new IdentityHashMap<>();
@@ -38,9 +45,20 @@ final class Run {
     /** Why a class could not be initialised, if that ended it. */
     String failedStart;
 
+    final Mocks mocks = new Mocks();
+    /** Null if the program uses none. */
+    Fixture.Instance fixture;
+    /** The fields of the fixture that hold mocks. */
+    final Set<Op> fixtureMocks = new HashSet<>();
+    /** Of a request: Spring's answer, or else the exception in which it let the handler's own escape. */
+    Request.Response response;
+
+    Class<?> wrapper;
+
     long work;
-    private final ProjectLoader loader;
+    final ProjectLoader loader;
     private Node current;
+    private Path folder;
 
     Run(Program whole, ProjectLoader loader, int fuel) {
         this.loader = loader;
@@ -50,7 +68,11 @@ final class Run {
         int done = 0;
         Watchdog.phase++;
         try {
+            if (whole.fixture() != null) {
+                open(whole.fixture());
+            }
             for (; done < whole.steps.size(); done++) {
+                mocks.step = done;
                 evaluate(whole.steps.get(done));
             }
         } catch (InvocationTargetException failure) {
@@ -67,6 +89,7 @@ final class Run {
         if (Thread.currentThread() != Trace.runner) {
             throw Trace.ABORT;
         }
+        close();
         Watchdog.phase++;
         String effect = Trace.fileCall == null ? null : Effects.take();
         if (effect != null) {
@@ -74,8 +97,8 @@ final class Run {
             Effects.undo();
         }
         isValid &= !Thread.interrupted() & !Trace.isAborted & effect == null;
-        entered = Trace.firstMethod;
-        work = OVERHEAD + fuel - Math.max(0, Trace.fuel);
+        entered = whole.last().is(Op.Kind.REQUEST) ? whole.last().op.request.handler.edge : Trace.firstMethod;
+        work = OVERHEAD + (fixture == null ? 0 : FIXTURE_OVERHEAD) + fuel - Math.max(0, Trace.fuel);
         for (int i = 0; isValid && i < Trace.thrown.size(); i++) {
             if (Trace.thrown.get(i) == thrown && thrown != null) {
                 statements.add(Trace.throwers.get(i));
@@ -88,6 +111,62 @@ final class Run {
         if (thrown != null && current != whole.last()) {
             program = Program.of(whole.steps.subList(0, done), current);
         }
+    }
+
+    /** For set-up, which may take long the first time, and tells nothing of the way to a throw. */
+    static <T> T unrecorded(Callable<T> action) {
+        int before = Trace.initializers++;
+        try {
+            return action.call();
+        } catch (Exception | LinkageError failure) {
+            throw Trace.abort();
+        } finally {
+            Trace.initializers = before;
+        }
+    }
+
+    private void open(Fixture wanted) {
+        Watchdog.current = wanted.start;
+        if (wanted.start.op.wouldStall(wanted.start)) {
+            throw Trace.abort();
+        }
+        fixture = new Fixture.Instance();
+        unrecorded(() -> {
+            wanted.open(fixture, this);
+            for (Op member : wanted.members) {
+                boolean isKnown = program.last() != wanted.start;
+                if (isKnown ? wanted.mocks.contains(member) : Mocks.isMock(fixture.values.get(member))) {
+                    fixtureMocks.add(member);
+                    if (!member.isShared()) {
+                        mocks.watch(Node.call(member), fixture.values.get(member));
+                    }
+                }
+            }
+            return null;
+        });
+    }
+
+    private void close() {
+        Watchdog.isPatient = false;
+        Trace.initializers = 1;
+        for (AutoCloseable resource : fixture == null ? Collections.<AutoCloseable>emptyList() : fixture.resources) {
+            try {
+                resource.close();
+            } catch (Exception | LinkageError failed) {
+                // If the class's clean-up objects to the test, its check will say so.
+            }
+        }
+        Trace.initializers = 0;
+        mocks.release();
+        if (folder != null) {
+            Effects.remove(folder.toFile());
+        }
+    }
+
+    /** A temporary one, which lasts as long as the run. */
+    Path folder() {
+        folder = folder != null ? folder : unrecorded(() -> Files.createTempDirectory("test"));
+        return folder;
     }
 
     /** Whether it has a `File`, a `Path` or a string for something that exists, as the working folder does. */
@@ -141,12 +220,27 @@ final class Run {
             throw Trace.abort();
         }
         Watchdog.current = node;
-        Object member = loader.member(op);
-        Object receiver = op.hasReceiver ? operands[0] : null;
+        Object member = op.member == null ? null : loader.member(op);
+        Object receiver = op.hasReceiver ? operands[0] : op.fixture != null ? fixture.test : null;
         Trace.firstMethod = -1;
+        if (op.owner == Files.class && (folder == null || !((Path) operands[0]).normalize().startsWith(folder))) {
+            throw Trace.abort();
+        }
         switch (op.kind) {
+            case MOCK:
+                return mock(node);
+            case STUBBING:
+                mocks.stub(receiver, (Method) member, operands[1], op.fails);
+                return null;
+            case FOLDER:
+                return folder();
+            case REQUEST:
+                Object mockMvc = unrecorded(() -> op.fixture.mockMvc(fixture, loader));
+                Watchdog.isPatient = true;
+                op.request.send(mockMvc, operands, this);
+                return null;
             case FIELD:
-                return ((Field) member).get(receiver);
+                return op.fixture != null ? fixture.values.get(op) : ((Field) member).get(receiver);
             case ASSIGNMENT:
                 ((Field) member).set(receiver, operands[1]);
                 return null;
@@ -158,5 +252,18 @@ final class Run {
             default:
                 return ((Constructor<?>) member).newInstance(operands);
         }
+    }
+
+    private Object mock(Node node) throws ReflectiveOperationException {
+        Object mock = null;
+        try {
+            mock = Mocks.create(loader.own(node.type));
+        } finally {
+            if (mock == null) {
+                node.op.giveUp();
+            }
+        }
+        mocks.watch(node, mock);
+        return mock;
     }
 }

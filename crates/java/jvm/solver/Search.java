@@ -1,6 +1,5 @@
 package exlonggen.solver;
 
-import java.nio.file.Path;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
@@ -9,6 +8,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.BooleanSupplier;
+import java.util.function.Function;
 
 /** Gives each open goal turns at running programs, until it is reached or has stopped coming nearer. */
 final class Search {
@@ -29,6 +29,7 @@ final class Search {
 
     private static final int CHILDREN = 16;
     private static final int MAX_NODES = 80;
+    private static final int MAX_GAPS = 6;
     private static final int MAX_SEARCH_REPLAYS = 6;
 
     final Archive archive;
@@ -37,6 +38,9 @@ final class Search {
     private final ObjectPool pool;
     private final Generator generator;
     private final Mutator mutator;
+    private final Stubbings stubbings;
+    private final Gaps gaps;
+    private final Fixtures fixtures;
     private final Seeds seeds;
     private final Listener listener;
     private final Map<Integer, Goal> goals = new HashMap<>();
@@ -50,7 +54,7 @@ final class Search {
     private long loaderStart;
     private boolean wasNovel;
 
-    Search(Catalog catalog, ProjectLoader loader, Path tests, long seed, Listener listener) {
+    Search(Catalog catalog, ProjectLoader loader, List<String> hosts, boolean mayCreate, long seed, Listener listener) {
         this.catalog = catalog;
         this.loader = loader;
         this.listener = listener;
@@ -58,12 +62,15 @@ final class Search {
         archive = new Archive(catalog.code.owners.size(), random);
         pool = new ObjectPool(catalog, random);
         generator = new Generator(catalog, pool, random);
-        mutator = new Mutator(catalog, generator, random);
-        seeds = new Seeds(tests, catalog, generator, random);
+        stubbings = new Stubbings(catalog, generator, random);
+        gaps = new Gaps(catalog, generator, stubbings, random);
+        mutator = new Mutator(catalog, generator, stubbings, random);
+        fixtures = new Fixtures(catalog, hosts, mayCreate, this::execute);
+        seeds = new Seeds(catalog, generator, random);
     }
 
     Goal goal(int statement) {
-        return goals.computeIfAbsent(statement, key -> new Goal(statement, catalog));
+        return goals.computeIfAbsent(statement, key -> new Goal(statement, catalog, fixtures));
     }
 
     void open(List<Goal> wanted) {
@@ -72,6 +79,7 @@ final class Search {
         reached.clear();
         for (Goal goal : wanted) {
             goal.isOpen = true;
+            goal.refuse();
             goal.idleWork = goal.idleNanos = 0;
             queue.add(goal);
         }
@@ -145,6 +153,13 @@ final class Search {
     }
 
     private void attempt(Goal goal) {
+        if (goal.found != null) {
+            // What failed its check was its form, so it may do in another.
+            Program earlier = goal.found;
+            goal.found = null;
+            explore(goal, usable(goal, earlier));
+            return;
+        }
         if (goal.seeds == null && goal.turns >= 3) {
             goal.seeds = seeds.of(goal);
         }
@@ -154,7 +169,7 @@ final class Search {
         if (goal.seeds != null && !goal.seeds.isEmpty()) {
             explore(goal, goal.seeds.poll());
         } else if (edge >= 0) {
-            climb(goal, edge, archive.pick(edge));
+            climb(goal, edge, usable(goal, archive.pick(edge)));
         } else {
             for (int i = 0; i < CHILDREN && !reached.containsKey(goal); i++) {
                 generator.start(goal, null);
@@ -164,6 +179,18 @@ final class Search {
                                 random.percent(75) ? random.early(goal.entries.list) : random.any(goal.entries.list)));
             }
         }
+    }
+
+    private Placement placement(Goal goal, Function<Program, Run> runner) {
+        return new Placement(goal, catalog, fixtures, generator, stubbings, runner);
+    }
+
+    /** The program, on another fixture if the goal can no longer use its own. */
+    private Program usable(Goal goal, Program program) {
+        Fixture own = program.fixture();
+        return goal.refused.contains(own)
+                ? placement(goal, this::execute).moved(program, fixtures.forSearch(own.subject, goal))
+                : program;
     }
 
     /** An edge on the way that some run has come to: near the throw, and not yet worked on too often. */
@@ -219,10 +246,14 @@ final class Search {
 
     private float observe(Goal goal, Program program, int edge) {
         Trace.focus = edge;
-        Run run = execute(program, loader);
+        Run run = execute(program);
         Trace.focus = -1;
         mutator.observe(run, goal.changers.of(edge));
         return Trace.distances[edge];
+    }
+
+    private Run execute(Program program) {
+        return execute(program, loader);
     }
 
     private Run execute(Program program, ProjectLoader in) {
@@ -245,12 +276,24 @@ final class Search {
         return run;
     }
 
-    /** Runs a program and learns from it. Null if it came to nothing. */
+    /** Runs a program, and again with what it was seen to lack. Gives the last run; null if that came to nothing. */
     private Run explore(Goal goal, Program program) {
+        Run run = learnFrom(goal, program);
+        for (int left = MAX_GAPS; left > 0 && run != null && !reached.containsKey(goal); left--) {
+            Program filled = gaps.filled(goal, run);
+            if (filled == null || random.percent(15)) {
+                break;
+            }
+            run = learnFrom(goal, filled);
+        }
+        return run;
+    }
+
+    private Run learnFrom(Goal goal, Program program) {
         if (program == null || program.size() > MAX_NODES) {
             return null;
         }
-        Run run = execute(program, loader);
+        Run run = execute(program);
         boolean hasEntered = Trace.hits[goal.places.get(0).method.edge] > 0;
         goal.failedStart = run.failedStart != null ? run.failedStart : goal.failedStart;
         if (Trace.unsafeCall != null) {
@@ -261,6 +304,9 @@ final class Search {
         }
         if (!run.isValid || Types.NOWHERE.equals(run.program.home())) {
             return null;
+        }
+        if ((hasEntered || goal.entered == 0) && random.percent(goal.turns < 2 ? 100 : 3)) {
+            goal.obstacles.add(run, catalog.code);
         }
         wasNovel = archive.add(run);
         pool.learn(run, wasNovel && run.work < TURN / 4);
@@ -282,33 +328,51 @@ final class Search {
     /** Simplifies a solution, and reports it if it works from a fresh start, and again after that. */
     private void finish(Goal goal, Program found) {
         goal.prepare();
-        Run run = new Shrinker(goal, catalog, generator, mutator, program -> execute(program, loader), false)
-                .shrink(found);
+        // If it cannot be printed, that is not tried for ever.
+        failedReplays.merge(goal, 1, Integer::sum);
+        Function<Program, Run> runner = this::execute;
+        Run run = new Shrinker(goal, catalog, generator, mutator, gaps, runner, false).shrink(found);
         if (run == null || !repeats(goal, run.program)) {
             // Earlier runs have left static state behind, on which the solution may rest.
             renewLoader();
-            run = !repeats(goal, found)
-                    ? null
-                    : new Shrinker(goal, catalog, generator, mutator, program -> execute(program, loader.fresh()), true)
-                            .shrink(found);
-            run = run != null && repeats(goal, run.program) ? run : null;
+            runner = program -> execute(program, loader.fresh());
+            boolean isSteady = repeats(goal, found);
+            Program start = isSteady ? found : Program.of(found.steps, found.last().with(found.last().operands));
+            run = new Shrinker(goal, catalog, generator, mutator, gaps, runner, true).shrink(start);
+            run = run != null && (isSteady ? repeats(goal, run.program) : callsTwice(run.program)) ? run : null;
         }
         if (run == null) {
             goal.wasUnsteady = true;
-            failedReplays.merge(goal, 1, Integer::sum);
             return;
         }
-        // If it cannot be printed, that is not tried for ever.
-        failedReplays.merge(goal, 1, Integer::sum);
-        generator.start(goal, null);
+        Run placed = placement(goal, runner).apply(run);
+        Fixture home = placed.program.fixture() != null
+                ? placed.program.fixture()
+                : fixtures.existing(goal.subjectOf(placed)).stream()
+                        .filter(own -> !goal.refused.contains(own))
+                        .findFirst()
+                        .orElse(null);
+        placed = new ReadableLiterals(goal, catalog, runner, home, seeds.words(goal), placed).apply();
+        generator.start(goal, placed.program);
         generator.plainness = 100;
-        listener.found(new Solution(goal, run, catalog, generator, loader, program -> execute(program, loader)));
+        listener.found(new Solution(goal, placed, catalog, generator, loader, runner));
         failedReplays.remove(goal);
         goal.isOpen = false;
-        // If it is asked again, this was refused, and dates of the other kind may do better.
-        goal.wantsRelativeDates = goal.readsClock && !Dates.isRelative(run.program);
-        goal.given.add(run.program.shape());
-        goal.givenEntries.add(run.program.last().op);
+        goal.found = run.program;
+        goal.placed = placed.program;
+        goal.isGiven = true;
+        if (!(placed.program.fixture() instanceof ExistingFixture) && !placed.program.last().is(Op.Kind.REQUEST)) {
+            // If it is asked again, this was refused, and dates of the other kind may do better.
+            goal.wantsRelativeDates = goal.readsClock && !Dates.isRelative(run.program);
+            goal.given.add(run.program.shape());
+            goal.givenEntries.add(run.program.last().op);
+        }
+    }
+
+    /** As a test of a static registry does. It works once in a JVM, which is all that a build asks of it. */
+    private static boolean callsTwice(Program program) {
+        Op called = program.last().op;
+        return program.setUp().stream().anyMatch(step -> step.op == called);
     }
 
     private boolean repeats(Goal goal, Program program) {

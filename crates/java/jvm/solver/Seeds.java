@@ -1,8 +1,5 @@
 package exlonggen.solver;
 
-import java.io.IOException;
-import java.io.UncheckedIOException;
-import java.nio.file.Path;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -14,6 +11,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.TreeMap;
 import java.util.regex.Pattern;
 
 /** The calls that the existing tests make, with their set-up, as programs to start from. No test is run. */
@@ -22,33 +20,29 @@ final class Seeds {
     private static final int PER_OPERATION = 48;
     private static final int PER_GOAL = 240;
     private static final int MAX_NODES = 60;
+    /** A value that reads as an ordinary one, and is not one that the reader made up. */
+    private static final Pattern WORD =
+            Pattern.compile("(?!abc$)(?!(?i).*(invalid|bad|wrong|unknown|null))[A-Za-z][\\w@. -]{2,24}");
+
     private static final Pattern TEST_NAME = Pattern.compile(".*\\.(Test)?|(Tests?|TestCase)$");
 
-    private final Path folder;
     private final Catalog catalog;
     private final Generator generator;
     private final Randomness random;
-    private Map<String, ClassFile> tests;
     /** For each test class, the classes that it uses, and their members. */
     private final Map<ClassFile, Set<String>> uses = new LinkedHashMap<>();
 
     private final Map<ClassFile, List<Program>> programs = new HashMap<>();
     private final Set<Program> handedOut = new HashSet<>();
 
-    Seeds(Path folder, Catalog catalog, Generator generator, Randomness random) {
-        this.folder = folder;
+    Seeds(Catalog catalog, Generator generator, Randomness random) {
         this.catalog = catalog;
         this.generator = generator;
         this.random = random;
     }
 
     private void index() {
-        try {
-            tests = CodeMap.read(folder);
-        } catch (IOException unreadable) {
-            throw new UncheckedIOException(unreadable);
-        }
-        for (ClassFile test : tests.values()) {
+        for (ClassFile test : catalog.tests.classes.values()) {
             Set<String> own = new HashSet<>();
             for (Reference used : test.references()) {
                 own.add(used.owner + "." + used.name);
@@ -72,9 +66,9 @@ final class Seeds {
         return score;
     }
 
-    /** Those that no other goal has been given, the most promising first. Their literals become hints. */
-    Deque<Program> of(Goal goal) {
-        if (tests == null) {
+    /** Those of the test classes that are nearest to a goal. */
+    private List<Program> near(Goal goal) {
+        if (uses.isEmpty()) {
             index();
         }
         Map<ClassFile, Double> scores = new LinkedHashMap<>();
@@ -85,6 +79,31 @@ final class Seeds {
                 .sorted(Comparator.comparing(test -> -scores.get(test)))
                 .limit(CLASSES_PER_GOAL)
                 .forEach(test -> found.addAll(programs.computeIfAbsent(test, key -> read(test, goal))));
+        return found;
+    }
+
+    /** By the name of a parameter, the word that the nearest tests pass for it most often. */
+    Map<String, String> words(Goal goal) {
+        Map<String, Map<String, Integer>> counts = new HashMap<>();
+        Set<Node> seen = new HashSet<>();
+        near(goal).forEach(seed -> seed.nodes().stream().filter(seen::add).forEach(call -> {
+            for (int i = 0; call.op != null && i < call.operands.length; i++) {
+                Object value = call.operands[i].value;
+                if (value instanceof String && WORD.matcher((String) value).matches()) {
+                    counts.computeIfAbsent(call.op.parameterName(i), key -> new TreeMap<>())
+                            .merge((String) value, 1, Integer::sum);
+                }
+            }
+        }));
+        Map<String, String> words = new HashMap<>();
+        counts.forEach((name, own) -> words.put(
+                name, Collections.max(own.entrySet(), Map.Entry.comparingByValue()).getKey()));
+        return words;
+    }
+
+    /** Those that no other goal has been given, the most promising first. Their literals become hints. */
+    Deque<Program> of(Goal goal) {
+        List<Program> found = near(goal);
         Map<String, Integer> depths = new HashMap<>();
         goal.entries.list.forEach(entry -> depths.putIfAbsent(entry.op.name() + entry.op.erased.length, entry.depth));
         found.sort(Comparator.comparingInt(
@@ -97,7 +116,7 @@ final class Seeds {
 
     private List<Program> read(ClassFile test, Goal goal) {
         Map<Op, List<Program>> byOperation = new LinkedHashMap<>();
-        for (Program whole : TestReader.read(test, tests, catalog, generator, goal)) {
+        for (Program whole : TestReader.read(test, catalog, generator, goal)) {
             for (int i = 0; i < whole.steps.size(); i++) {
                 Node call = whole.steps.get(i);
                 Program seed = call.op.body == null && !call.op.hasReceiver ? null : whole.slice(call, i, catalog);

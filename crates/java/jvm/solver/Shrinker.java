@@ -1,5 +1,6 @@
 package exlonggen.solver;
 
+import java.lang.reflect.Type;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -20,12 +21,15 @@ final class Shrinker {
     private static final int MAKERS_TRIED = 5;
     private static final int ENTRIES_TRIED = 6;
     private static final int TRIES_PER_ENTRY = 24;
+    private static final int TRIES_PER_MOCK = 3;
+    private static final int ODD_TEXT = 20;
     private static final long[] DAYS_TRIED = {1, 100, 1000, 10_000};
 
     private final Goal goal;
     private final Catalog catalog;
     private final Generator generator;
     private final Mutator mutator;
+    private final Gaps gaps;
     private final Function<Program, Run> runner;
     private int runsLeft;
     private long workLeft = MAX_WORK;
@@ -37,12 +41,14 @@ final class Shrinker {
             Catalog catalog,
             Generator generator,
             Mutator mutator,
+            Gaps gaps,
             Function<Program, Run> runner,
             boolean isQuick) {
         this.goal = goal;
         this.catalog = catalog;
         this.generator = generator;
         this.mutator = mutator;
+        this.gaps = gaps;
         this.runner = runner;
         runsLeft = isQuick ? MAX_RUNS / 40 : MAX_RUNS;
     }
@@ -70,7 +76,7 @@ final class Shrinker {
                         : 0;
             }
         }
-        return new ReadableLiterals(goal, runner, best).apply();
+        return best;
     }
 
     /** Simplifies another way to the throw, and keeps the better. False if it is none. */
@@ -100,7 +106,7 @@ final class Shrinker {
         if (!goal.isMetBy(run) || Types.NOWHERE.equals(run.program.home())) {
             return false;
         }
-        int own = Cost.of(run.program) + Cost.of(run, goal, catalog.code);
+        int own = Cost.of(run.program) + Cost.of(run, goal, catalog);
         if (own >= cost || !goal.given.isEmpty() && goal.given.contains(run.program.shape())) {
             return false;
         }
@@ -202,6 +208,18 @@ final class Shrinker {
         Node old = parent.operands[index];
         Class<?> slot = Types.boxed(Types.erase(parent.slot(index)));
         boolean isReceiver = index == 0 && parent.op != null && parent.op.hasReceiver;
+        Fixture fixture = best.program.fixture();
+        for (Op member : fixture == null ? new ArrayList<Op>() : fixture.giving(parent.slot(index), old.isMock())) {
+            if (member.kind == Op.Kind.FIELD && offer(best.program.replace(old, Node.call(member)))) {
+                return true;
+            }
+        }
+        // A real service would bring its own collaborators into the test.
+        if (old.isMock() && (isReceiver || catalog.collaborators.isUsuallyMocked(old.type))) {
+            return false;
+        } else if (old.value instanceof String && parent == best.program.last() && !isReceiver && tryProduced(old)) {
+            return true;
+        }
         for (long days : goal.wantsRelativeDates ? DAYS_TRIED : new long[0]) {
             for (Node date : Dates.around(slot, days, catalog)) {
                 if (!isReceiver && offer(best.program.replace(parent, parent.with(index, date)))) {
@@ -248,6 +266,9 @@ final class Shrinker {
         }
         generator.start(goal, best.program);
         generator.plainness = 100;
+        if (old.is(Op.Kind.STUB) && Collaborators.canMock(old.type) && tryMock(old, parent.slot(index))) {
+            return true;
+        }
         for (Op maker : plainMakers(slot, old, value)) {
             boolean mayBeCheaper = Cost.of(maker) < Cost.of(new Program(Collections.singletonList(old)));
             if (mayBeCheaper
@@ -258,6 +279,33 @@ final class Shrinker {
         }
         Node plain = isReceiver ? old : generator.value(parent.slot(index), null, 1);
         return !isReceiver && (offerInstead(old, plain) || offerInstead(parent, parent.with(index, plain)));
+    }
+
+    /** For a string that only a search would think of. */
+    private boolean tryProduced(Node text) {
+        generator.start(goal, best.program);
+        generator.plainness = 100;
+        List<Node> produced = Cost.ofLiteral(text.value) < ODD_TEXT
+                ? new ArrayList<>()
+                : Producers.beside(best.program.last(), catalog, generator);
+        return generator.takeSteps().isEmpty()
+                && produced.stream()
+                        .flatMap(own -> Stream.of(own, Producers.spoilt(own, catalog)))
+                        .anyMatch(own -> offer(best.program.replace(text, own)));
+    }
+
+    /** In place of an anonymous class, with such answers as the code then lacks. */
+    private boolean tryMock(Node stub, Type slot) {
+        Program program = Stub.isFunction(stub.type) || goal.isAbout(stub.type)
+                ? null
+                : best.program.replace(stub, catalog.mock(Types.erase(slot) == stub.type ? slot : stub.type));
+        for (int tries = 0; program != null && tries < TRIES_PER_MOCK; tries++) {
+            if (offer(program)) {
+                return true;
+            }
+            program = gaps.filled(goal, runner.apply(program));
+        }
+        return false;
     }
 
     private boolean offerInstead(Node old, Node plain) {
@@ -304,6 +352,9 @@ final class Shrinker {
             sources.add(Lists.filtered(
                     catalog.methods(old.op.owner),
                     op -> op != old.op && op.name().equals(old.op.name())));
+        }
+        if (best.program.fixture() != null) {
+            sources.add(0, best.program.fixture().giving(slot, false));
         }
         sources.add(catalog.stubs(slot));
         Set<Op> makers = new LinkedHashSet<>();

@@ -3,7 +3,9 @@ package exlonggen.solver;
 import exlonggen.Json;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collection;
 import java.util.List;
+import java.util.Optional;
 import java.util.function.Function;
 
 /** A program that reaches a goal, and what it is about the program that does so. */
@@ -36,30 +38,64 @@ final class Solution {
         String packageName = packageName(entry);
         JavaText text = new JavaText(packageName, catalog.code);
         text.nameConstants(goal.namedConstants, loader);
-        Printer printer = new Printer(run.program, text, release);
+        Printer printer = new Printer(run, catalog, text, release);
         Class<?> exception = catalog.classOf(run.thrown);
         while (!Types.allows(Types.home(exception), packageName)) {
             exception = exception.getSuperclass();
         }
-        return new Json()
+        Evidence evidence = new Evidence(goal, run, catalog);
+        Class<?> cause = evidence.cause(text);
+        Fixture fixture = run.program.fixture();
+        boolean isRequest = last.is(Op.Kind.REQUEST);
+        Json json = new Json()
                 .with("throw", goal.statement)
                 .with("package", packageName)
                 .with("set_up", printer.statements)
                 .with("call", printer.call)
                 .with("exception", text.type(exception))
-                .with("imports", text.imports)
                 .with("set_up_throws", printer.setUpThrows)
                 .with("call_throws", printer.callThrows)
-                .with("message", message())
+                .with("message", evidence.whole)
+                .with("message_part", evidence.part)
+                .with("properties", evidence.properties(exception, text))
+                .with("cause", cause == null ? null : text.type(cause))
+                .with("wrapper", run.wrapper == null ? null : text.type(run.wrapper))
+                .with("test_class", fixture == null ? null : fixture.testClass())
+                .with("fixture", fixture instanceof NewFixture ? ((NewFixture) fixture).toJson(text, isRequest) : null)
+                .with("uses_folder", run.program.nodes().stream().anyMatch(node -> node.is(Op.Kind.FOLDER)))
                 .with(
                         "entry",
                         new Json()
                                 .with("class", entry.file.name)
                                 .with("name", entry.name)
                                 .with("parameters", entry.simpleParameters()))
-                .with("called", last.is(Op.Kind.METHOD) ? last.op.name() : "<init>")
-                .with("causes", causes())
+                .with("called", isRequest ? entry.name : last.is(Op.Kind.METHOD) ? last.op.name() : "<init>")
+                .with("causes", isRequest ? new ArrayList<>() : causes())
+                .with("stubbed", stubbed())
                 .with("after", after());
+        if (run.response != null) {
+            String message = evidence.whole != null ? evidence.whole : evidence.part;
+            json.with("matchers", Request.expectations(run.response, message, text))
+                    .with("status", Request.statusName(run.response.status));
+        }
+        return json.with("imports", text.imports).with("static_imports", text.staticImports);
+    }
+
+    /** The stubbed call that came last before the throw, and what it did. Null if there is none. */
+    private Json stubbed() {
+        List<MockCall> calls = run.mocks.calls;
+        MockCall call = calls.isEmpty() ? null : calls.get(calls.size() - 1);
+        for (Node step : call == null ? new ArrayList<Node>() : run.program.setUp()) {
+            if (step.is(Op.Kind.STUBBING) && step.op.name().equals(call.method.getName())) {
+                Object result = call.result;
+                boolean isEmpty = result == null
+                        || Optional.empty().equals(result)
+                        || result instanceof Collection && ((Collection<?>) result).isEmpty();
+                Object outcome = step.op.fails ? "fails" : isEmpty ? "empty" : result instanceof Boolean ? result : "other";
+                return new Json().with("method", step.op.name()).with("outcome", outcome.toString());
+            }
+        }
+        return null;
     }
 
     /** That of the class which it tests, unless something in it can be named only in another. */
@@ -68,14 +104,6 @@ final class Solution {
         boolean isPublic =
                 Types.home(run.program.last().op.owner) == null && Types.home(catalog.classOf(run.thrown)) == null;
         return home != null ? home : isPublic ? entry.file.packageName() : goal.packageName;
-    }
-
-    private String message() {
-        try {
-            return run.thrown.getMessage();
-        } catch (RuntimeException | Trace.Abort broken) {
-            return null;
-        }
     }
 
     /** The arguments of the last call in whose place a plain value would not do. */
@@ -123,7 +151,7 @@ final class Solution {
             boolean isOnReceiver = last.op.hasReceiver
                     && step.op != null
                     && step.op.hasReceiver
-                    && step.operands[0] == last.operands[0];
+                    && step.operands[0].isSameAs(last.operands[0]);
             name = isOnReceiver ? step.op.name() : name;
         }
         return name;

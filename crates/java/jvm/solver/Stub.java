@@ -22,6 +22,13 @@ final class Stub {
     /** A longer one is no test that a person would want. */
     private static final int MAX_METHODS = 6;
 
+    private static final ClassValue<Boolean> FUNCTIONS = new ClassValue<Boolean>() {
+        @Override
+        protected Boolean computeValue(Class<?> type) {
+            return abstractMethods(type).size() == 1;
+        }
+    };
+
     final Class<?> type;
     final Constructor<?> constructor;
     final List<Method> methods;
@@ -84,7 +91,12 @@ final class Stub {
         return stubs;
     }
 
-    private static boolean isSealed(Class<?> type) {
+    /** Whether a lambda can stand for it. */
+    static boolean isFunction(Class<?> type) {
+        return type.isInterface() && FUNCTIONS.get(type);
+    }
+
+    static boolean isSealed(Class<?> type) {
         try {
             return (Boolean) Class.class.getMethod("isSealed").invoke(type);
         } catch (ReflectiveOperationException olderJdk) {

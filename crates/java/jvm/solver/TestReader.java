@@ -39,32 +39,32 @@ final class TestReader {
     private final List<Node> steps = new ArrayList<>();
     private int instructionsLeft;
 
-    private TestReader(ClassFile test, Map<String, ClassFile> tests, Catalog catalog, Generator generator) {
+    private TestReader(ClassFile test, Catalog catalog, Generator generator) {
         this.test = test;
-        this.tests = tests;
+        tests = catalog.tests.classes;
         this.catalog = catalog;
         this.generator = generator;
     }
 
     /** A program for each test of the class, inherited ones included. */
-    static List<Program> read(
-            ClassFile test, Map<String, ClassFile> tests, Catalog catalog, Generator generator, Goal goal) {
+    static List<Program> read(ClassFile test, Catalog catalog, Generator generator, Goal goal) {
         List<CompiledMethod> methods = new ArrayList<>();
-        for (ClassFile file = test; file != null; file = tests.get(file.superName)) {
+        for (ClassFile file = test; file != null; file = catalog.tests.classes.get(file.superName)) {
             methods.addAll(0, file.methods());
         }
         generator.start(goal, null);
         generator.plainness = 100;
-        TestReader setUp = new TestReader(test, tests, catalog, generator);
+        TestReader setUp = new TestReader(test, catalog, generator);
         methods.stream().filter(CompiledMethod::isInitializer).forEach(setUp::start);
         test.methods().stream().filter(CompiledMethod::isConstructor).limit(1).forEach(setUp::start);
         methods.stream()
-                .filter(method -> method.annotation.startsWith("Before") || method.name.equals("setUp"))
+                .filter(method -> method.annotations.stream().anyMatch(name -> name.startsWith("Before"))
+                        || method.name.equals("setUp"))
                 .forEach(setUp::start);
         List<Program> programs = new ArrayList<>();
         for (CompiledMethod method : methods) {
-            if (method.annotation.endsWith("Test") || method.name.startsWith("test")) {
-                TestReader reader = new TestReader(test, tests, catalog, generator);
+            if (TestClasses.isTest(method)) {
+                TestReader reader = new TestReader(test, catalog, generator);
                 reader.fields.putAll(setUp.fields);
                 reader.steps.addAll(setUp.steps.subList(0, Math.min(setUp.steps.size(), MAX_STEPS / 2)));
                 reader.start(method);
@@ -200,15 +200,6 @@ final class TestReader {
         array.node = at >= 0 && at < old.operands.length ? old.with(at, fitted(element, type)) : old;
     }
 
-    private CompiledMethod helper(String owner, String signature) {
-        for (ClassFile file = tests.get(owner); file != null; file = tests.get(file.superName)) {
-            if (file.method(signature) != null) {
-                return file.method(signature);
-            }
-        }
-        return null;
-    }
-
     private void call(Instruction instruction, List<Cell> stack, int depth) {
         Reference callee = instruction.reference;
         boolean hasReceiver = instruction.opcode != INVOKESTATIC && instruction.opcode != INVOKEDYNAMIC;
@@ -216,8 +207,8 @@ final class TestReader {
         Reference body = instruction.callee;
         Cell result = new Cell(null);
         if (body != null && tests.containsKey(body.owner)) {
-            CompiledMethod own = instruction.opcode == INVOKEVIRTUAL ? helper(test.name, body.signature()) : null;
-            own = own != null ? own : helper(body.owner, body.signature());
+            CompiledMethod own = instruction.opcode == INVOKEVIRTUAL ? catalog.tests.resolve(test.name, body.signature()) : null;
+            own = own != null ? own : catalog.tests.resolve(body.owner, body.signature());
             Cell returned = own == null || depth >= MAX_DEPTH ? result : follow(own, operands, depth + 1);
             result = instruction.isCall() ? returned : result;
         } else if (instruction.opcode == INVOKEDYNAMIC) {

@@ -101,6 +101,10 @@ final class Types {
         return type.getClassLoader() instanceof ProjectLoader;
     }
 
+    static Class<?> topLevel(Class<?> type) {
+        return type.getEnclosingClass() == null ? type : topLevel(type.getEnclosingClass());
+    }
+
     static String packageOf(Class<?> type) {
         return type.getName().substring(0, Math.max(0, type.getName().lastIndexOf('.')));
     }

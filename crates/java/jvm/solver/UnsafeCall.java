@@ -53,6 +53,11 @@ enum UnsafeCall {
         return unsafeCall == WRITE || unsafeCall == REMOVE;
     }
 
+    static boolean usesFile(Reference call) {
+        UnsafeCall met = of(call, true);
+        return met == READ || met == WRITE;
+    }
+
     /** Null if there is none. What a library does with a file cannot be seen, so we take it for the worst. */
     static UnsafeCall of(Reference member, boolean isUnderTest) {
         String owner = member.owner;

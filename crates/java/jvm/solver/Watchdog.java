@@ -21,6 +21,9 @@ final class Watchdog {
     private static final long TICK_MILLIS = 10;
     private static final int TICKS_TO_INTERRUPT = 5;
     private static final int TICKS_TO_ABANDON = 30;
+    /** How much longer an initialiser or a fixture may wait. */
+    private static final int TICKS_TO_START = 1000;
+
     private static final long MAX_RUN_NANOS = 1_000_000_000L;
     private static final long MAX_INITIALIZER_NANOS = 15_000_000_000L;
     private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
@@ -29,6 +32,8 @@ final class Watchdog {
     static volatile long phase;
     /** The call that is being made, which is blamed if it never ends. */
     static Node current;
+    /** The call is into a framework, which is slow the first time. */
+    static volatile boolean isPatient;
 
     private Watchdog() {}
 
@@ -78,19 +83,20 @@ final class Watchdog {
                 watched = now;
                 since = time;
                 idle = 0;
-            } else if (time - since > (Trace.initializers > 0 ? MAX_INITIALIZER_NANOS : MAX_RUN_NANOS)) {
+            } else if (time - since > (Trace.initializers > 0 || isPatient ? MAX_INITIALIZER_NANOS : MAX_RUN_NANOS)) {
                 // The second time, it has outlived being stopped.
                 if (Trace.isAborted && idle < 0 || !stop(thread)) {
                     throw new Stuck();
                 }
                 since = time;
                 idle = -1;
-            } else if (thread.getState() != Thread.State.RUNNABLE && Trace.initializers == 0) {
-                if (++idle == TICKS_TO_INTERRUPT) {
+            } else if (thread.getState() != Thread.State.RUNNABLE) {
+                int grace = Trace.initializers > 0 || isPatient ? TICKS_TO_START : 0;
+                if (++idle == grace + TICKS_TO_INTERRUPT) {
                     Trace.abort();
                     current.op.stall(current);
                     thread.interrupt();
-                } else if (idle == TICKS_TO_ABANDON) {
+                } else if (idle >= grace + TICKS_TO_ABANDON) {
                     current.op.stall(current);
                     return false;
                 }

@@ -1,0 +1,173 @@
+package exlonggen.solver;
+
+import static org.objectweb.asm.Opcodes.GETSTATIC;
+
+import exlonggen.Json;
+import java.lang.reflect.Field;
+import java.lang.reflect.Member;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.regex.Pattern;
+
+/** What tells one failure from its neighbours. Only the code's own constants and the test's values are ever quoted. */
+final class Evidence {
+    private static final Pattern PLACEHOLDER =
+            Pattern.compile("[\u0001\u0002\r\n]|%(\\d+\\$)?[-#+ 0,(]*\\d*(\\.\\d+)?[a-zA-Z]|\\{\\w*}");
+    private static final Pattern TELLING = Pattern.compile(
+            "(?i)(get)?(http|raw)?(status(code)?|(error|exit|response|result)?(code|type|kind|key)|error|reason)");
+    private static final int MAX_WHOLE = 100;
+    private static final int ENOUGH_LETTERS = 8;
+    private static final int MAX_PROPERTIES = 2;
+
+    private final Run run;
+    private final Catalog catalog;
+    private final Set<String> constants = new LinkedHashSet<>();
+    /** The message, if nothing in it can vary; else null. */
+    final String whole;
+    /** A constant part of the message, or null. */
+    final String part;
+
+    Evidence(Goal goal, Run run, Catalog catalog) {
+        this.run = run;
+        this.catalog = catalog;
+        readConstants(goal);
+        String message = message();
+        List<String> parts = new ArrayList<>();
+        constants.forEach(constant -> parts.addAll(Arrays.asList(PLACEHOLDER.split(constant))));
+        parts.removeIf(own -> message == null || letters(own) < 2 || !message.contains(own));
+        parts.sort(Comparator.comparingInt(own -> -own.length()));
+        String longest = parts.isEmpty() || letters(parts.get(0)) < 4 ? null : parts.get(0);
+        String first = parts.stream()
+                .filter(own -> letters(own) >= ENOUGH_LETTERS)
+                .min(Comparator.comparingInt(own -> message.indexOf(own)))
+                .orElse(longest);
+        boolean isWhole = message != null && !message.isEmpty() && constants.contains(message);
+        whole = isWhole || longest != null && isMadeOf(message, parts) ? message : null;
+        part = isWhole || first == null ? null : first.replaceAll("^[^\\p{L}\\p{N}]+|[\\s:='\"\\[(<,]+$", "");
+    }
+
+    private static long letters(String text) {
+        return text.chars().filter(Character::isLetter).count();
+    }
+
+    private String message() {
+        try {
+            return run.thrown.getMessage();
+        } catch (RuntimeException | Trace.Abort broken) {
+            return null;
+        }
+    }
+
+    /** Of the methods that hold the throw, those that they call, and the classes whose constants they use. */
+    private void readConstants(Goal goal) {
+        Set<CompiledMethod> methods = new LinkedHashSet<>();
+        goal.places.forEach(place -> methods.add(place.method));
+        for (int depth = 0; depth < 3; depth++) {
+            new ArrayList<>(methods).forEach(method -> methods.addAll(catalog.code.callees(method)));
+        }
+        methods.addAll(goal.entries.depths.keySet());
+        for (CompiledMethod method : new ArrayList<>(methods)) {
+            for (Instruction instruction : method.code) {
+                if (instruction.opcode == GETSTATIC) {
+                    methods.add(catalog.code.resolve(instruction.reference.owner, "<clinit>()V"));
+                }
+            }
+        }
+        methods.add(catalog.code.resolve(run.thrown.getClass().getName(), "getMessage()Ljava/lang/String;"));
+        methods.remove(null);
+        for (CompiledMethod method : methods) {
+            for (Instruction instruction : method.code) {
+                boolean joins = instruction.bootstrapArguments != null && instruction.reference.name.startsWith("make");
+                for (Object constant : joins ? instruction.bootstrapArguments : Arrays.asList(instruction.constant)) {
+                    if (constant instanceof String) {
+                        constants.add((String) constant);
+                    }
+                }
+            }
+        }
+    }
+
+    private boolean isMadeOf(String message, List<String> parts) {
+        List<String> known = new ArrayList<>(parts);
+        for (Node node : run.program.nodes()) {
+            Object value = node.kind == Node.Kind.LITERAL ? node.value : run.values.get(node);
+            if (value instanceof Enum || value != null && Literals.isLiteral(value.getClass()) && node.isName()) {
+                known.add(Payload.scalar(value));
+            }
+        }
+        known.removeIf(String::isEmpty);
+        known.sort(Comparator.comparingInt(own -> -own.length()));
+        String rest = message;
+        for (String own : known) {
+            rest = rest.replace(own, " ");
+        }
+        return message.length() <= MAX_WHOLE && message.matches("[ -~]*") && rest.matches("[ \\p{Punct}]*");
+    }
+
+    /** Its status or error code, each as an access and the Java for its value. `type` is what the test calls it. */
+    List<Json> properties(Class<?> type, JavaText text) {
+        List<Json> found = new ArrayList<>();
+        Set<Object> seen = new HashSet<>(Arrays.asList(whole));
+        List<Member> members = new ArrayList<>(Lists.sorted(type.getMethods()));
+        members.addAll(Lists.sorted(type.getFields()));
+        members.sort(Comparator.comparingInt(member -> member.getName().length()));
+        for (Member member : members) {
+            boolean isMethod = member instanceof Method;
+            boolean isUsable = !Modifier.isStatic(member.getModifiers())
+                    && !Types.isJdk(member.getDeclaringClass())
+                    && (!isMethod
+                            || ((Method) member).getParameterCount() == 0
+                                    && !Annotations.has((Method) member, "Deprecated"));
+            // JAX-RS keeps the status in a response.
+            boolean isResponse = isMethod && member.getName().equals("getResponse");
+            Object value = isUsable && (isResponse || TELLING.matcher(member.getName()).matches())
+                    ? read(member, isResponse)
+                    : null;
+            Node constant = value instanceof Enum ? catalog.constant(value, text.packageName) : null;
+            boolean isKnown = constant != null || value instanceof Integer || constants.contains(value);
+            if (isKnown && found.size() < MAX_PROPERTIES && seen.add(value) && !isRepeated(value, seen)) {
+                Class<?> declared = isMethod ? ((Method) member).getReturnType() : ((Field) member).getType();
+                found.add(new Json()
+                        .with("access", member.getName() + (isResponse ? "().getStatus()" : isMethod ? "()" : ""))
+                        .with(
+                                "value",
+                                constant != null
+                                        ? text.type(constant.op.owner) + "." + constant.op.name()
+                                        : declared == Integer.class
+                                                ? "Integer.valueOf(" + value + ")"
+                                                : text.literal(value, false)));
+            }
+        }
+        return found;
+    }
+
+    /** A number beside the constant that stands for it says nothing more. */
+    private static boolean isRepeated(Object value, Set<Object> seen) {
+        return value instanceof Integer && seen.stream().anyMatch(other -> other instanceof Enum);
+    }
+
+    private Object read(Member member, boolean isResponse) {
+        try {
+            Object value = member instanceof Method
+                    ? run.loader.own((Method) member).invoke(run.thrown)
+                    : run.loader.own((Field) member).get(run.thrown);
+            return isResponse && value != null ? Library.call(value, "getStatus") : value;
+        } catch (ReflectiveOperationException | RuntimeException | Trace.Abort unreadable) {
+            return null;
+        }
+    }
+
+    /** The class of the cause, if the test made that or nothing else tells the failure. Else null. */
+    Class<?> cause(JavaText text) {
+        Throwable cause = run.thrown.getCause();
+        boolean isTelling = cause != null && (whole == null && part == null || run.values.containsValue(cause));
+        return isTelling && text.canName(catalog.classOf(cause)) ? catalog.classOf(cause) : null;
+    }
+}

@@ -1,0 +1,163 @@
+package exlonggen.solver;
+
+import java.lang.reflect.Constructor;
+import java.lang.reflect.Field;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+
+/** Moves a solution into the test class where it belongs, and into the form that the tests there have. */
+final class Placement {
+    private static final int MAX_GAPS = 4;
+
+    private final Goal goal;
+    private final Catalog catalog;
+    private final Fixtures fixtures;
+    private final Generator generator;
+    private final Stubbings stubbings;
+    private final Function<Program, Run> runner;
+
+    Placement(
+            Goal goal,
+            Catalog catalog,
+            Fixtures fixtures,
+            Generator generator,
+            Stubbings stubbings,
+            Function<Program, Run> runner) {
+        this.goal = goal;
+        this.catalog = catalog;
+        this.fixtures = fixtures;
+        this.generator = generator;
+        this.stubbings = stubbings;
+        this.runner = runner;
+    }
+
+    /** The first that works of: a request, a call on the class's own fixture, and a call that needs no fixture. */
+    Run apply(Run found) {
+        Run run = withDefaultsSpelt(found);
+        Class<?> subject = goal.subjectOf(run);
+        boolean isInNew = run.program.fixture() instanceof NewFixture;
+        boolean hasClass = fixtures.hasTestClass(subject);
+        List<Fixture> homes = Lists.filtered(fixtures.existing(subject), own -> !goal.refused.contains(own));
+        if (!hasClass && fixtures.created(subject) != null) {
+            homes.add(fixtures.created(subject));
+        }
+        for (Fixture home : homes) {
+            Run request = home.mockMvc == null || goal.avoidsRequests ? null : asRequest(run, home);
+            Run call = request != null ? request : tidied(met(moved(run.program, home)));
+            if (call != null && (request != null || isInNew || Cost.of(call.program) <= Cost.of(run.program))) {
+                return call;
+            }
+        }
+        Run alone = isInNew && hasClass ? tidied(met(moved(run.program, null))) : null;
+        return alone != null ? alone : run;
+    }
+
+    /** Null if it does not reach the goal. */
+    private Run met(Program program) {
+        Run run = program == null ? null : runner.apply(program);
+        return run != null && goal.isMetBy(run) && !Types.NOWHERE.equals(run.program.home()) ? run : null;
+    }
+
+    private Run asRequest(Run call, Fixture home) {
+        Program moved = moved(call.program, home);
+        for (Node request : new Requests(catalog, home).standingFor(moved.last(), call)) {
+            Program program = Program.of(moved.setUp(), request);
+            // The controller's `@ModelAttribute` methods run first, and may need answers of their own.
+            for (int gaps = 0; program != null && gaps <= MAX_GAPS; gaps++) {
+                Run run = runner.apply(program);
+                if (goal.isMetBy(run)) {
+                    return tidied(run);
+                }
+                List<MockCall> open = Lists.filtered(run.mocks.calls, MockCall::gaveNothing);
+                plain(program);
+                program = open.isEmpty() ? null : stubbings.withSomething(program, open.get(open.size() - 1));
+            }
+        }
+        return null;
+    }
+
+    private void plain(Program beside) {
+        generator.start(goal, beside);
+        generator.plainness = 100;
+    }
+
+    /** Without the steps that the fixture makes needless. Null for null. */
+    private Run tidied(Run run) {
+        for (int i = run == null ? -1 : run.program.steps.size() - 2; i >= 0; i--) {
+            Run shorter = met(run.program.without(i));
+            run = shorter != null && shorter.program.steps.size() == run.program.steps.size() - 1 ? shorter : run;
+        }
+        return run == null ? null : withDefaultsSpelt(run);
+    }
+
+    /** A reader should see that the repository finds nothing, and not have to know Mockito's defaults. */
+    private Run withDefaultsSpelt(Run run) {
+        for (int i = 0; i < Math.min(run.mocks.calls.size(), 2 * MAX_GAPS); i++) {
+            MockCall call = run.mocks.calls.get(i);
+            plain(run.program);
+            if (call.isUnanswered() && met(stubbings.withSomething(run.program, call)) == null) {
+                Run spelt = met(stubbings.withDefault(run.program, call));
+                run = spelt != null ? spelt : run;
+            }
+        }
+        return run;
+    }
+
+    /** With the mocks and the object under test of another fixture, or of none. */
+    Program moved(Program program, Fixture home) {
+        plain(null);
+        generator.fixture = home;
+        Node last = program.last();
+        Map<Node, Node> done = new IdentityHashMap<>();
+        Map<Class<?>, Node> mocks = new HashMap<>();
+        Map<Op, Node> members = new HashMap<>();
+        for (Node node : Lists.filtered(program.nodes(), Node::isMock)) {
+            List<Op> own = home == null ? new ArrayList<>() : home.giving(node.type, true);
+            own.sort((a, b) -> Boolean.compare(b.name().equals(node.op.name()), a.name().equals(node.op.name())));
+            Node other = node.op.fixture == home || own.isEmpty() && node.op.fixture == null
+                    ? node
+                    : members.computeIfAbsent(
+                            node.op, key -> own.isEmpty() ? catalog.mock(node.generic()) : Node.call(own.get(0)));
+            done.put(node, other);
+            mocks.putIfAbsent(node.type, other);
+        }
+        for (Node node : program.nodes()) {
+            boolean isForeign = node.op != null && node.op.fixture != null && node.op.fixture != home;
+            boolean isTested = last.op.hasReceiver && node.isSameAs(last.operands[0]);
+            List<Op> own = home == null || node.op == null ? new ArrayList<>() : home.giving(node.type, false);
+            own.removeIf(member -> member.kind != Op.Kind.FIELD || member.isShared());
+            if (node.is(Op.Kind.FOLDER)) {
+                own.removeIf(member -> !Annotations.has((Field) member.member, "TempDir"));
+            }
+            if (done.containsKey(node) || node.op != null && node.op.fixture == home && home != null) {
+                continue;
+            } else if (!own.isEmpty() && (isTested || isForeign || node.type == Path.class && node.isName())) {
+                done.put(node, Node.call(own.get(0)));
+            } else if (isForeign) {
+                done.put(
+                        node,
+                        members.computeIfAbsent(
+                                node.op, key -> isTested ? built(node, mocks) : generator.value(key.result, null, 2)));
+            }
+        }
+        List<Node> steps = generator.takeSteps();
+        program.steps.forEach(step -> steps.add(step.rewritten(done, false)));
+        return new Program(steps);
+    }
+
+    /** The object under test, from its constructor and these mocks. */
+    private Node built(Node tested, Map<Class<?>, Node> mocks) {
+        Constructor<?> constructor = Collaborators.largestConstructor(tested.type);
+        Op op = constructor == null ? null : catalog.op(constructor, tested.type);
+        Node call = op == null ? generator.value(tested.type, null, 2) : generator.call(op, null, null, 1);
+        for (int i = 0; op != null && i < op.erased.length; i++) {
+            call = mocks.containsKey(op.erased[i]) ? call.with(i, mocks.get(op.erased[i])) : call;
+        }
+        return call;
+    }
+}

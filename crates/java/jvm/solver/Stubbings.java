@@ -1,0 +1,153 @@
+package exlonggen.solver;
+
+import java.lang.reflect.Method;
+import java.lang.reflect.Type;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+
+/** Gives answers to the calls that a program's mocks were seen to get, so that no other call is ever stubbed. */
+final class Stubbings {
+    /** A library's abstract exceptions, each with the subclass that tests throw for it. */
+    private static final String[][] CONCRETE = {
+        {"org.springframework.dao.DataAccessException", "org.springframework.dao.DataAccessResourceFailureException"},
+        {
+            "org.springframework.security.core.AuthenticationException",
+            "org.springframework.security.authentication.BadCredentialsException"
+        },
+        {"org.springframework.mail.MailException", "org.springframework.mail.MailSendException"},
+        {"java.lang.Exception", "java.lang.RuntimeException"},
+        {"java.lang.Throwable", "java.lang.RuntimeException"}
+    };
+
+    private final Catalog catalog;
+    private final Generator generator;
+    private final Randomness random;
+
+    Stubbings(Catalog catalog, Generator generator, Randomness random) {
+        this.catalog = catalog;
+        this.generator = generator;
+        this.random = random;
+    }
+
+    /** With any answer to the call, or a failure that the code on the way catches. Null if there is none. */
+    Program withAny(Program program, MockCall call) {
+        List<Class<?>> failures = failures(call);
+        boolean isVoid = call.method.getReturnType() == void.class;
+        if (!failures.isEmpty() && (isVoid || random.percent(35))) {
+            Class<?> kind = random.early(failures);
+            return with(program, call, kind, generator.value(kind, null, 2), true);
+        }
+        Type result = resultOf(call);
+        return isVoid ? null : with(program, call, result, generator.value(result, null, 1), false);
+    }
+
+    /** With an answer that is not the default: an object for null, a full `Optional`, true for false. */
+    Program withSomething(Program program, MockCall call) {
+        Type result = resultOf(call);
+        Node answer;
+        if (Types.erase(result) == Optional.class) {
+            Type[] element = Types.arguments(result).length > 0 ? Types.arguments(result) : new Type[] {Object.class};
+            Node content = generator.value(element[0], null, 2);
+            answer = Node.call(optional("of", Object.class), element, new Node[] {content});
+        } else {
+            answer = call.result instanceof Boolean ? Node.literal(true) : generator.value(result, null, 2);
+        }
+        return with(program, call, result, answer, false);
+    }
+
+    /** With the default answer spelt out. Null if it has no plain spelling. */
+    Program withDefault(Program program, MockCall call) {
+        Object value = call.result;
+        Node answer = value == null || Literals.isLiteral(value.getClass())
+                ? Node.literal(value)
+                : value instanceof Optional
+                        ? Node.call(optional("empty"))
+                        : call.method.getReturnType() == List.class ? Node.call(catalog.op(Jdk.EMPTY_LIST, null)) : null;
+        return answer == null ? null : with(program, call, resultOf(call), answer, false);
+    }
+
+    private Op optional(String name, Class<?>... parameters) {
+        return catalog.op(Jdk.method(Optional.class, name, parameters), Optional.class);
+    }
+
+    private Program with(Program program, MockCall call, Type slot, Node answer, boolean fails) {
+        List<Node> added = generator.takeSteps();
+        Op op = catalog.stubbing(declared(call), call.mock.type, fails);
+        if (op == null) {
+            return null;
+        }
+        // A mock of the fixture need not be in the program yet. Any other is, unless a change has dropped it.
+        if (call.mock.op.fixture == null && !program.nodes().contains(call.mock)) {
+            return null;
+        }
+        added.add(Node.call(op, new Type[] {call.mock.type, slot}, new Node[] {call.mock, answer}));
+        List<Node> steps = new ArrayList<>(program.insert(Math.min(call.step, program.steps.size() - 1), added).steps);
+        steps.removeIf(step -> !added.contains(step)
+                && step.is(Op.Kind.STUBBING)
+                && step.op.member.equals(op.member)
+                && step.operands[0].isSameAs(call.mock));
+        return new Program(steps);
+    }
+
+    private Method declared(MockCall call) {
+        Class<?> owner = catalog.load(call.method.getDeclaringClass().getName());
+        String name = call.method.getName();
+        return owner == null
+                ? null
+                : (Method) catalog.declared(owner, name, call.signature().substring(name.length()));
+    }
+
+    /** As the mock's type and the call's arguments decide it. */
+    private Type resultOf(MockCall call) {
+        Method method = declared(call);
+        if (method == null) {
+            return Object.class;
+        }
+        Map<Type, Type> bindings = new HashMap<>();
+        Type[] parameters = method.getGenericParameterTypes();
+        for (int i = 0; i < parameters.length && method.getTypeParameters().length > 0; i++) {
+            Object argument = call.arguments[i];
+            if (argument instanceof Class) {
+                Class<?> named = catalog.load(((Class<?>) argument).getName());
+                Types.unify(parameters[i], Types.applied(Class.class, named == null ? Object.class : named), bindings);
+            } else if (argument != null) {
+                Types.unify(parameters[i], catalog.classOf(argument), bindings);
+            }
+        }
+        bindings.putAll(Types.bindings(Types.as(call.mock.generic(), method.getDeclaringClass())));
+        return Types.bound(Types.substitute(method.getGenericReturnType(), bindings));
+    }
+
+    /** What the call can throw that a handler on the way to the goal catches. */
+    private List<Class<?>> failures(MockCall call) {
+        Method method = declared(call);
+        List<Class<?>> declared = Arrays.asList(method == null ? new Class<?>[0] : method.getExceptionTypes());
+        List<Class<?>> kinds = new ArrayList<>();
+        for (CompiledMethod own : generator.goal.entries.depths.keySet()) {
+            for (CompiledMethod.Handler handler : own.handlers) {
+                Class<?> kind = handler.isFinally ? null : catalog.load(concrete(handler.type));
+                boolean isOnTheWay = kind != null && generator.goal.levels().containsKey(handler.edge);
+                if (isOnTheWay
+                        && (RuntimeException.class.isAssignableFrom(kind)
+                                || declared.stream().anyMatch(checked -> checked.isAssignableFrom(kind)))) {
+                    kinds.add(kind);
+                } else if (isOnTheWay) {
+                    kinds.addAll(Lists.filtered(declared, kind::isAssignableFrom));
+                }
+            }
+        }
+        return kinds;
+    }
+
+    private static String concrete(String exception) {
+        return Arrays.stream(CONCRETE)
+                .filter(pair -> pair[0].equals(exception))
+                .map(pair -> pair[1])
+                .findFirst()
+                .orElse(exception);
+    }
+}
