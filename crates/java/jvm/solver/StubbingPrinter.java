@@ -14,6 +14,7 @@ import java.util.Set;
 
 /** Writes the stubbing of a mock, with the arguments that the call was seen to get where the test has them. */
 final class StubbingPrinter {
+    private static final int MAX_LINE = 100;
     private static final List<Class<?>> WITH_OWN_MATCHER =
             Arrays.asList(String.class, List.class, Set.class, Map.class, Collection.class);
 
@@ -88,8 +89,9 @@ final class StubbingPrinter {
             return words.member(owner, (isBehavioural ? "will" : "do") + verb) + "(" + answer.text + ")." + start + "("
                     + mock + ")" + call;
         }
-        return words.member(owner, start) + "(" + mock + call + ")." + (isBehavioural ? "will" : "then") + verb + "("
-                + answer.text + ")";
+        String condition = words.member(owner, start) + "(" + mock + call + ")";
+        String outcome = "." + (isBehavioural ? "will" : "then") + verb + "(" + answer.text + ")";
+        return condition + (condition.length() + outcome.length() > MAX_LINE ? "\n        " : "") + outcome;
     }
 
     /** Whether the compiler would take the answer for the call's result. */

@@ -63,7 +63,7 @@ impl Work<'_> {
             let path = project.pool.install(|| project.path_of_stack(&goal.stack, goal.throw));
             let Some(path) = path.filter(|path| path.entry() == task.path.entry()) else { continue };
             let spec = (path.frames != task.path.frames)
-                .then(|| self.spec_along(path, &task.destination.package))
+                .then(|| self.spec_along(path, &task.destination.package, task.destination.class))
                 .transpose()?;
             self.goals[at].has_real_path = true;
             if let Some((kept, spec)) = self.goals[at].kept.as_mut().zip(spec) {

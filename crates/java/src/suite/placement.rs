@@ -172,7 +172,8 @@ impl<'a> Layout<'a> {
             parts.map(|part| format!("{part}/")).collect::<String>() + &name + ".java"
         };
         let existing = destination.class.and_then(|class| symbols.file_of(class)).map(|file| file.path.clone());
-        match (&self.named, new_test.is_apart) {
+        let needs_own_class = new_test.proposal.draft.needs.is_fixture && existing.is_some();
+        match (&self.named, new_test.is_apart || needs_own_class) {
             (Some(path), _) => path.clone(),
             (None, true) => new(&format!("{}ExceptionTest", destination.subject)),
             (None, false) => existing.unwrap_or_else(|| new(&destination.name)),

@@ -8,9 +8,7 @@ use exlong_testgen::strategy::Writer;
 
 use super::work::Work;
 use crate::ReasonCode;
-use crate::analysis::guard::string_literal;
-use crate::analysis::source::Import;
-use crate::generate::repair::{Checker, Parts, Proposal};
+use crate::generate::repair::{Checker, Proposal};
 use crate::generate::solver::{Solution, Solver};
 use crate::reason::Reason;
 
@@ -19,13 +17,16 @@ const TASK: &str = "solving";
 const MOST_PASSES: usize = 4;
 /// Whoever asks for one test is waiting for it.
 const LONGEST_FOR_ONE: Duration = Duration::from_secs(30);
+/// The faults that a test may lose by asserting less.
+const MAY_ASSERT_TOO_MUCH: [ReasonCode; 4] =
+    [ReasonCode::AssertionFailed, ReasonCode::DoesNotCompile, ReasonCode::Flaky, ReasonCode::EnvironmentDependent];
 
 impl Work<'_> {
     pub fn ask_solver(&mut self, seed: u64, checker: &mut Checker, budget: &Budget) -> Result<()> {
         let (project, plan, mut open) = (self.project, self.plan, self.open_to(Writer::Solver));
         let (total, mut solved) = (open.len(), 0);
         project.progress.step(TASK, 0, total);
-        let mut solver = Solver::start(project, self.build, self.module, seed, budget)?;
+        let mut solver = Solver::start(project, self.build, self.module, &plan.job.query, seed, budget)?;
         // Only now, since the first start compiles the solver.
         let budget = &if plan.path.is_some() { budget.at_most(LONGEST_FOR_ONE) } else { budget.clone() };
         solver.entry = plan.path.as_ref().filter(|_| plan.job.query.method.is_some()).map(|path| path.entry());
@@ -35,7 +36,7 @@ impl Work<'_> {
             let goal_of = |throw: usize| throws.iter().position(|&own| own == throw).map(|at| open[at]);
             let mut faults = Vec::new();
             let unsolved = solver.solve(project, &throws, budget, |solution| {
-                let Some(goal) = goal_of(solution.throw) else { return Ok(()) };
+                let Some(goal) = goal_of(solution.find.throw) else { return Ok(()) };
                 match self.try_solution(goal, solution, checker)? {
                     Some(Reason { code, text }) => faults.push((goal, code.because(format!("its test {text}")))),
                     None => {
@@ -84,21 +85,17 @@ impl Work<'_> {
                 self.project.symbols.signature(solution.entry)
             ))));
         }
-        let spec = self.spec_through(goal, solution.entry, &solution.package)?;
-        let Solution { name, set_up, call, exception, message, imports, set_up_throws, call_throws, .. } = solution;
-        let outside_lambda = call_throws.filter(|_| !spec.task.destination.style.has_assert_throws);
-        let parts = Parts {
-            name,
-            set_up,
-            call,
-            exception,
-            message: message.as_deref().map(string_literal),
-            // Throwable is later in the alphabet than Exception, and covers it.
-            throws: set_up_throws.max(outside_lambda),
-            imports: imports.into_iter().map(|name| Import::single(name, false)).collect(),
+        let class = solution.find.test_class.as_deref();
+        let spec = self.spec_through(goal, solution.entry, &solution.find.package, class)?;
+        let mut drafts = solution.drafts(self.project, &spec, self.module()).into_iter().peekable();
+        let checked = loop {
+            let draft = drafts.next().expect("there is one, or one more");
+            let proposal = Proposal { draft, spec: spec.clone(), origin: Origin::Solver, has_fixture: class.is_some() };
+            let checked = checker.check(proposal)?;
+            if checked.is_verified() || drafts.peek().is_none() || !MAY_ASSERT_TOO_MUCH.contains(&checked.code) {
+                break checked;
+            }
         };
-        let checked =
-            checker.check(Proposal { draft: spec.phrase(&parts), spec, origin: Origin::Solver, has_fixture: false })?;
         // The solver copies what the code compares with. Only a verified test is known to owe nothing to a secret.
         let checked =
             if checker.jvm.has_secrets() && !checked.is_verified() { checked.without_text() } else { checked };

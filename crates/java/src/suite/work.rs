@@ -9,7 +9,8 @@ use exlong_testgen::{RunJournal, RunKey};
 use super::goal::{Entry, Goal};
 use super::{Plan, fingerprint};
 use crate::analysis::paths::Path;
-use crate::analysis::symbols::MethodId;
+use crate::analysis::symbols::{ClassId, MethodId};
+use crate::analysis::testing::Destination;
 use crate::generate::repair::{Checked, Checker, Proposal, TestSpec};
 use crate::reason::Reason;
 use crate::verify::build::{Build, Module};
@@ -56,22 +57,29 @@ impl Work<'_> {
         (0..self.goals.len()).filter(|&goal| self.goals[goal].is_open_to(writer)).collect()
     }
 
-    /// The spec of a test in `package` that calls `entry`, which need not be the goal's own.
-    pub fn spec_through(&self, goal: usize, entry: MethodId, package: &str) -> Result<Arc<TestSpec>> {
+    /// The spec of a test in `package` that calls `entry`, which need not be the goal's own. It goes into the test
+    /// class of that binary name, or else into the usual one.
+    pub fn spec_through(&self, goal: usize, entry: MethodId, package: &str, class: Option<&str>) -> Result<Arc<TestSpec>> {
         let (project, Goal { throw, spec, .. }) = (self.project, &self.goals[goal]);
+        let class = class.and_then(|name| project.symbols.class_ids().find(|&own| project.symbols[own].binary_name == name));
         let own = spec.as_ref().filter(|spec| spec.task.path.entry() == entry);
-        if let Some(spec) = own.filter(|spec| spec.task.destination.package == package) {
+        let fits = |own: &Destination| own.package == package && class.is_none_or(|class| own.class == Some(class));
+        if let Some(spec) = own.filter(|spec| fits(&spec.task.destination)) {
             return Ok(spec.clone());
         }
         let path = own
             .map(|spec| spec.task.path.clone())
             .or_else(|| project.pool.install(|| project.path_between(entry, *throw)));
         let frames = vec![(entry, project.symbols[entry].line)];
-        self.spec_along(path.unwrap_or(Path { throw: *throw, frames, conditions: Vec::new() }), package)
+        self.spec_along(path.unwrap_or(Path { throw: *throw, frames, conditions: Vec::new() }), package, class)
     }
 
-    pub fn spec_along(&self, path: Path, package: &str) -> Result<Arc<TestSpec>> {
-        let query = Query { package: Some(package.into()), ..self.plan.job.query.clone() };
+    pub fn spec_along(&self, path: Path, package: &str, class: Option<ClassId>) -> Result<Arc<TestSpec>> {
+        let mut query = Query { package: Some(package.into()), ..self.plan.job.query.clone() };
+        if class.is_some() && self.project.destination(path.entry(), &query)?.class != class {
+            let file = class.and_then(|class| self.project.symbols.file_of(class));
+            query.test_file = file.map(|file| self.project.root.join(&file.path));
+        }
         Ok(Arc::new(TestSpec::new(self.project, path, &query, Some(self.module()))?))
     }
 
@@ -95,6 +103,7 @@ impl Work<'_> {
                 throw,
                 entry,
                 package,
+                test_class: spec.task.destination.class.map(|class| project.symbols[class].binary_name.clone()),
                 origin: *origin,
                 draft: draft.clone(),
                 has_fixture: *has_fixture,
@@ -143,14 +152,14 @@ impl Work<'_> {
                             .push((*writer, reason.code.because(format!("{REMEMBERED}{}", reason.text))));
                     }
                 }
-                Entry::Found { entry: (class, signature), package, origin, draft, has_fixture, .. } => {
+                Entry::Found { entry: (class, signature), package, test_class, origin, draft, has_fixture, .. } => {
                     let symbols = &project.symbols;
                     let methods = symbols.class_ids().filter(|&own| symbols[own].binary_name == *class);
                     let mut methods = methods.flat_map(|class| &symbols[class].methods);
                     let Some(&entry) = methods.find(|&&method| symbols.signature(method) == *signature) else {
                         continue;
                     };
-                    let (spec, draft) = (self.spec_through(goal, entry, package)?, draft.clone());
+                    let (spec, draft) = (self.spec_through(goal, entry, package, test_class.as_deref())?, draft.clone());
                     let checked =
                         checker.check(Proposal { spec, origin: *origin, draft, has_fixture: *has_fixture })?;
                     self.goals[goal].kept = checked.is_verified().then_some(checked).inspect(|_| resumed += 1);

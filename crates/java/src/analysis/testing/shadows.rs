@@ -46,6 +46,7 @@ impl Shadows {
             let import = shadowed.iter().find(|import| import.names(method.syntax.text_of(node)))?;
             Some(Edit { range: node.byte_range(), text: import.name.clone() })
         });
-        Draft::new(method.edited(&edits.collect::<Vec<_>>()), kept.into_iter().cloned())
+        let method = method.edited(&edits.collect::<Vec<_>>());
+        Draft { needs: draft.needs.clone(), ..Draft::new(method, kept.into_iter().cloned()) }
     }
 }

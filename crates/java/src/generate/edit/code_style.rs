@@ -1,7 +1,8 @@
 //! How the authors of some files lay out and name their tests.
 
+use super::naming::{Naming, TestName};
 use super::wrap::wrapped;
-use super::{LineLimit, ParsedMethod};
+use super::{Assertions, LineLimit, ParsedMethod};
 use crate::analysis::source::SourceFile;
 use crate::analysis::syntax::NodeExt;
 use crate::analysis::testing::is_test_method;
@@ -15,8 +16,11 @@ pub(crate) struct CodeStyle {
     has_brace_on_own_line: bool,
     /// `None` if there is no test to tell by.
     pub is_public: Option<bool>,
-    /// Names start with `test`.
-    has_prefix: bool,
+    naming: Naming,
+    pub has_display_names: bool,
+    /// A blank line ends a test's set-up.
+    pub has_paragraphs: bool,
+    pub assertions: Assertions,
     pub(super) has_static_imports_last: bool,
     pub line_limit: Option<LineLimit>,
 }
@@ -27,7 +31,10 @@ impl Default for CodeStyle {
             indent: "    ".into(),
             has_brace_on_own_line: false,
             is_public: None,
-            has_prefix: false,
+            naming: Naming::default(),
+            has_display_names: false,
+            has_paragraphs: false,
+            assertions: Assertions::default(),
             has_static_imports_last: false,
             line_limit: None,
         }
@@ -38,7 +45,8 @@ impl CodeStyle {
     /// By the first of `files` that shows each part of it.
     pub fn of<'f>(files: impl IntoIterator<Item = &'f SourceFile>) -> Self {
         let (mut layout, mut naming, mut static_last) = (None, None, None);
-        for SourceFile { syntax, imports, .. } in files.into_iter().take(MOST_FILES) {
+        let (files, mut habits): (Vec<_>, _) = (files.into_iter().take(MOST_FILES).collect(), None);
+        for SourceFile { syntax, imports, .. } in &files {
             let ends = imports.first().zip(imports.last()).filter(|(first, last)| first.is_static != last.is_static);
             static_last = static_last.or(ends.map(|(_, last)| last.is_static));
             let members = syntax.root().parts().into_iter().flat_map(NodeExt::members);
@@ -55,26 +63,33 @@ impl CodeStyle {
             let is_public = tests
                 .clone()
                 .map(|test| test.part("modifiers").and_then(|all| all.part("visibility")?.part("public")).is_some());
-            let has_prefix = tests.map(|&test| syntax.field_text(test, "name").starts_with("test"));
-            naming = naming.or(most(is_public).zip(most(has_prefix)));
+            let names: Vec<_> = tests.clone().map(|&test| syntax.field_text(test, "name")).collect();
+            naming = naming.or_else(|| most(is_public).zip(Naming::of(&names)));
+            let is_described = most(tests.clone().map(|&test| syntax.annotations(test).contains(&"DisplayName")));
+            let has_gap = |&test: &tree_sitter::Node| syntax.text_of(test).lines().any(|line| line.trim().is_empty());
+            habits = habits.or(is_described.zip(most(tests.map(has_gap))));
         }
         Self {
             indent: layout.map_or(Self::default().indent, |(indent, _)| indent.into()),
             has_brace_on_own_line: layout.is_some_and(|(_, braces)| braces == Some(true)),
-            is_public: naming.map(|(is_public, _)| is_public),
-            has_prefix: naming.is_some_and(|(_, has_prefix)| has_prefix),
+            is_public: naming.as_ref().map(|&(is_public, _)| is_public),
+            naming: naming.map(|(_, naming)| naming).unwrap_or_default(),
+            has_display_names: habits.is_some_and(|(is_described, _)| is_described),
+            has_paragraphs: habits.is_some_and(|(_, has_gaps)| has_gaps),
+            assertions: Assertions::of(&files),
             has_static_imports_last: static_last.unwrap_or(false),
             line_limit: None,
         }
     }
 
-    /// A name such as `takeRejectsZero`, as these authors would have it.
-    pub fn name(&self, name: &str) -> String {
-        let mut letters = name.chars();
-        match letters.next().filter(|_| self.has_prefix && !name.starts_with("test")) {
-            Some(first) => format!("test{}{}", first.to_uppercase(), letters.as_str()),
-            None => name.into(),
-        }
+    /// As these authors would have it.
+    pub fn name(&self, name: &TestName) -> String {
+        self.naming.name(name)
+    }
+
+    /// With `test` before it, if their names have that.
+    pub fn prefixed(&self, name: &str) -> String {
+        self.naming.prefixed(name)
     }
 
     /// A method from column 0, as a member of a top-level class.

@@ -2,11 +2,23 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use tree_sitter::Node;
+
 use super::Draft;
 use super::method::{ParsedMethod, is_simple_name};
 use crate::analysis::source::{Import, SourceFile};
-use crate::analysis::syntax::NodeExt;
-use crate::analysis::text::Edit;
+use crate::analysis::syntax::{NodeExt, Syntax};
+use crate::analysis::text::{Edit, edited};
+
+/// Classes, each with others through which a file may import its static methods.
+const ALSO_THROUGH: [(&str, &[&str]); 6] = [
+    ("org.mockito.ArgumentMatchers", &["org.mockito.Mockito", "org.mockito.BDDMockito"]),
+    ("org.mockito.Mockito", &["org.mockito.BDDMockito"]),
+    ("org.assertj.core.api.Assertions", &["org.assertj.core.api.AssertionsForClassTypes"]),
+    ("org.hamcrest.CoreMatchers", &["org.hamcrest.Matchers", "org.hamcrest.core.Is"]),
+    ("org.hamcrest.Matchers", &["org.hamcrest.CoreMatchers", "org.hamcrest.core.StringContains"]),
+    ("org.hamcrest.MatcherAssert", &["org.junit.Assert"]),
+];
 
 pub(super) struct Merger<'f, F> {
     file: &'f SourceFile,
@@ -27,17 +39,28 @@ impl<'f, F: Fn(&str) -> bool> Merger<'f, F> {
 
     /// The draft's method, with names that mean in this file what they did in the draft.
     pub fn admit(&mut self, draft: &Draft) -> Result<String, String> {
-        let (method, mut edits) = (ParsedMethod::new(&draft.method)?, Vec::new());
-        for import in &draft.imports {
-            let is_use = |node: &tree_sitter::Node| method.syntax.text_of(*node) == import.simple_name();
-            let uses: Vec<_> = method.simple_names().filter(is_use).collect();
+        let method = ParsedMethod::new(&draft.method)?;
+        let edits = self.respelt(&method.syntax, method.simple_names().collect(), &draft.imports);
+        Ok(method.edited(&edits))
+    }
+
+    /// Likewise for the whole of some text.
+    pub fn admit_all(&mut self, syntax: &Syntax, imports: &BTreeSet<Import>) -> String {
+        let names = syntax.root().descendants().map(|(node, _)| node).filter(|&node| is_simple_name(node));
+        edited(&syntax.text, &self.respelt(syntax, names.collect(), imports))
+    }
+
+    fn respelt(&mut self, syntax: &Syntax, names: Vec<Node>, imports: &BTreeSet<Import>) -> Vec<Edit> {
+        let mut edits = Vec::new();
+        for import in imports {
+            let uses: Vec<_> = names.iter().filter(|&&node| syntax.text_of(node) == import.simple_name()).collect();
             if !uses.is_empty() {
                 let spelling = self.spelling(import);
                 edits.extend(uses.iter().map(|node| Edit { range: node.byte_range(), text: spelling.clone() }));
             }
         }
-        self.used.extend(method.simple_names().map(|node| method.syntax.text_of(node).to_owned()));
-        Ok(method.edited(&edits))
+        self.used.extend(names.iter().map(|&node| syntax.text_of(node).to_owned()));
+        edits
     }
 
     fn all(&self) -> impl Iterator<Item = &Import> {
@@ -48,6 +71,15 @@ impl<'f, F: Fn(&str) -> bool> Merger<'f, F> {
     fn spelling(&mut self, import: &Import) -> String {
         let (owner, simple) = import.name.rsplit_once('.').unwrap_or(("", &import.name));
         let is_hidden = import.is_static && (self.is_member)(simple);
+        let others = ALSO_THROUGH.iter().filter(|(class, _)| *class == owner).flat_map(|(_, others)| *others);
+        let is_through = |class: &&str| {
+            let by_name = format!("{class}.{simple}");
+            let has_all = |other: &Import| other.on_demand && other.name == *class && !class.contains(".core.");
+            self.all().any(|other| other.is_static && (other.name == by_name || has_all(other)))
+        };
+        if import.is_static && !is_hidden && others.clone().any(is_through) {
+            return simple.into();
+        }
         let has_rival = self.all().any(|other| other.names(simple) && other != import);
         let is_covered = |other: &Import| other.on_demand && other.name == owner && other.is_static >= import.is_static;
         let is_implicit = !import.is_static && ["java.lang", &*self.file.package].contains(&owner);
@@ -77,7 +109,7 @@ impl<'f, F: Fn(&str) -> bool> Merger<'f, F> {
         let nodes = top.iter().filter(|node| node.kind() == "import_declaration");
         let present: Vec<_> = nodes.zip(&self.file.imports).collect();
         // A comment after a statement stays on its line.
-        let after = |node: &tree_sitter::Node| {
+        let after = |node: &Node| {
             let rest = syntax.text[node.end_byte()..].split('\n').next().unwrap_or_default();
             node.end_byte() + if rest.trim().is_empty() || rest.trim().starts_with("//") { rest.len() } else { 0 }
         };

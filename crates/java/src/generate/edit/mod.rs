@@ -1,10 +1,13 @@
 //! Puts test methods into a class as its authors would have, and changes nothing that is there.
 
+mod assertions;
 mod code_style;
 mod formatted;
 mod imports;
 mod limit;
 mod method;
+mod naming;
+mod needs;
 #[cfg(test)]
 mod tests;
 mod wrap;
@@ -17,10 +20,13 @@ use tree_sitter::Node;
 use crate::analysis::source::{Import, SourceFile};
 use crate::analysis::syntax::NodeExt;
 use crate::analysis::text::Edit;
+pub(crate) use assertions::{AssertJForm, Assertions};
 pub(crate) use code_style::CodeStyle;
 pub(crate) use formatted::{method_ranges, with_new_lines_formatted};
 pub(crate) use limit::LineLimit;
 pub(crate) use method::ParsedMethod;
+pub(crate) use naming::{Outcome, TestName};
+pub(crate) use needs::ClassNeeds;
 
 /// A test method that belongs to no file yet.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -29,6 +35,8 @@ pub(crate) struct Draft {
     pub method: String,
     /// What its simple names mean, unless that is a class of its package or of `java.lang`.
     pub(crate) imports: BTreeSet<Import>,
+    #[serde(default)]
+    pub needs: ClassNeeds,
 }
 
 impl Draft {
@@ -36,7 +44,7 @@ impl Draft {
     pub(crate) fn new(method: String, imports: impl IntoIterator<Item = Import>) -> Self {
         let words: HashSet<_> = method.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '$')).collect();
         let imports = imports.into_iter().filter(|import| !import.on_demand && words.contains(import.simple_name()));
-        Self { imports: imports.collect(), method }
+        Self { imports: imports.collect(), method, needs: ClassNeeds::default() }
     }
 
     /// Whether it imports a class of the package, or spells one out.
@@ -57,7 +65,7 @@ impl Draft {
     }
 
     pub(crate) fn with_method(&self, method: String) -> Self {
-        Self::new(method, self.imports.iter().cloned())
+        Self { needs: self.needs.clone(), ..Self::new(method, self.imports.iter().cloned()) }
     }
 }
 
@@ -81,7 +89,9 @@ pub(crate) fn insert(
         class.members().into_iter().map(|member| syntax.field_text(member, "name").to_owned()).collect();
     let mut imports = imports::Merger::new(file, |name| taken.contains(name) || is_inherited(name));
     let qualified: Vec<_> = drafts.iter().map(|draft| imports.admit(draft)).collect::<Result<_, _>>()?;
+    let (needed, annotation) = needs::missing(syntax, class, drafts, &mut imports)?;
     let mut edits = imports.edits(code_style.has_static_imports_last);
+    edits.extend(annotation);
 
     let mut methods = Vec::new();
     for method in qualified {
@@ -91,7 +101,8 @@ pub(crate) fn insert(
         let name = names.find(|name| !is_inherited(name) && taken.insert(name.clone())).unwrap_or_default();
         methods.push((name.clone(), method.renamed(&name)));
     }
-    let block: Vec<_> = methods.iter().map(|(_, method)| code_style.laid_out(method)).collect();
+    let all = needed.iter().chain(methods.iter().map(|(_, method)| method));
+    let block: Vec<_> = all.map(|member| code_style.laid_out(member)).collect();
     edits.extend((!block.is_empty()).then(|| at_end_of(class, &syntax.text, &block.join("\n\n"))));
     Ok(Insertion { edits, methods })
 }

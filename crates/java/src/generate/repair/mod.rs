@@ -1,5 +1,6 @@
 //! From a draft to a verdict: checking it, mending it by rule, and tidying it once it is verified.
 
+mod expected;
 mod fixes;
 mod parts;
 mod polish;
@@ -16,9 +17,10 @@ use super::edit::Draft;
 use super::model::Standalone;
 use crate::ReasonCode;
 use crate::verify::jvm::{Defect, Jvm, Trial, Verdict};
+pub(crate) use expected::Expected;
 pub(crate) use fixes::mechanical_fixes;
 pub(crate) use parts::Parts;
-pub(crate) use spec::TestSpec;
+pub(crate) use spec::{TestSpec, has_jar, version_of};
 
 const REFLECTION: [&str; 5] =
     [".setAccessible(", ".getDeclaredField", ".getDeclaredMethod", ".getDeclaredConstructor", "Unsafe.class"];

@@ -2,26 +2,24 @@
 
 use tree_sitter::Node;
 
+use super::expected::{Dialect, Expected, indented};
 use crate::Framework;
 use crate::analysis::source::Import;
 use crate::analysis::syntax::{NodeExt, dedented};
-use crate::analysis::testing::{Style, expectations};
-use crate::generate::edit::{Draft, ParsedMethod};
+use crate::analysis::testing::expectations;
+use crate::generate::edit::{CodeStyle, Draft, ParsedMethod};
 
-/// With the class's indent, a line of 120.
-const WIDEST_LINE: usize = 112;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Parts {
     pub name: String,
+    /// Those beside `@Test`.
+    pub annotations: Vec<String>,
+    pub parameters: String,
     /// Statements, each from column 0.
     pub set_up: Vec<String>,
     /// An expression that can stand as a statement.
     pub call: String,
-    /// As the test spells it.
-    pub exception: String,
-    /// A Java expression.
-    pub message: Option<String>,
+    pub expected: Expected,
     /// What the method declares.
     pub throws: Option<String>,
     pub imports: Vec<Import>,
@@ -49,10 +47,10 @@ impl Parts {
                 name: method.name().into(),
                 set_up: set_up.clone(),
                 call: code(call),
-                exception: exception.into(),
-                message: None,
+                expected: Expected { exception: exception.into(), ..Expected::default() },
                 throws: declared.map(|types| types.trim().into()),
                 imports: draft.imports.iter().cloned().collect(),
+                ..Self::default()
             }));
             if !is_assertion(syntax.text_of(step)) {
                 set_up.push(
@@ -76,43 +74,23 @@ impl Parts {
             .is_some_and(|(_, name)| self.set_up[at + 1..].iter().chain([&self.call]).any(|code| mentions(code, name)))
     }
 
-    pub fn draft(&self, style: Style, is_public: bool) -> Draft {
-        let Self { name, set_up, call, exception, message, .. } = self;
+    pub fn draft(&self, dialect: Dialect, style: &CodeStyle) -> Draft {
+        let Self { name, parameters, set_up, call, .. } = self;
         let is_free = |name: &&str| !set_up.iter().chain([call]).any(|code| mentions(code, name));
         let variable = ["e", "thrown", "expected"].into_iter().find(is_free).unwrap_or("$thrown");
-        let is_testng = style.framework == Framework::Testng;
-        let actual = format!("{variable}.getMessage()");
-        let check = message.as_ref().map(|message| match is_testng {
-            true => wrapped("assertEquals(", &actual, message),
-            false => wrapped("assertEquals(", message, &actual),
-        });
-        let assertion = if style.has_assert_throws || style.framework == Framework::Junit5 {
-            let start = match (&check, is_testng) {
-                (None, _) => "assertThrows(".into(),
-                (Some(_), false) => format!("{exception} {variable} = assertThrows("),
-                (Some(_), true) => format!("{exception} {variable} = expectThrows("),
-            };
-            let check = check.map(|check| format!("\n{check}")).unwrap_or_default();
-            wrapped(&start, &format!("{exception}.class"), &format!("() -> {call}")) + &check
-        } else {
-            let (call, check) = (indented(call), indented(&check.unwrap_or_else(|| "// expected".into())));
-            format!(
-                "try {{\n{call};\n    fail(\"Expected {exception}\");\n}} catch ({exception} {variable}) {{\n{check}\n}}"
-            )
-        };
-        let body: String = set_up.iter().chain([&assertion]).map(|statement| indented(statement) + "\n").collect();
+        let mut body: String = set_up.iter().map(|statement| indented(statement) + "\n").collect();
+        body += if style.has_paragraphs && !set_up.is_empty() { "\n" } else { "" };
+        body += &indented(&self.expected.statements(call, variable, dialect));
         let throws = self.throws.as_ref().map(|types| format!(" throws {types}")).unwrap_or_default();
-        let modifier = if is_public || style.framework != Framework::Junit5 { "public " } else { "" };
+        let is_public = style.is_public == Some(true) || dialect.framework != Framework::Junit5;
+        let modifier = if is_public { "public " } else { "" };
+        let annotations: String = self.annotations.iter().map(|own| format!("{own}\n")).collect();
 
-        let functions = ["assertThrows", "expectThrows", "assertEquals", "fail"];
-        let functions =
-            functions.map(|function| Import::single(format!("{}.{function}", style.framework.assertions()), true));
-        let ours: Vec<_> = functions
-            .into_iter()
-            .chain([Import::single(format!("{}.Test", style.framework.package()), false)])
-            .collect();
+        let mut ours = dialect.imports();
+        ours.push(Import::single(format!("{}.Test", dialect.framework.package()), false));
         let theirs = self.imports.iter().filter(|import| !ours.iter().any(|own| own.names(import.simple_name())));
-        Draft::new(format!("@Test\n{modifier}void {name}(){throws} {{\n{body}}}"), theirs.chain(&ours).cloned())
+        let method = format!("@Test\n{annotations}{modifier}void {name}({parameters}){throws} {{\n{body}\n}}");
+        Draft::new(method, theirs.chain(&ours).cloned())
     }
 }
 
@@ -139,19 +117,6 @@ fn is_assertion(statement: &str) -> bool {
     callee == "fail" || (callee.starts_with("assert") && !callee.contains(' '))
 }
 
-/// A call with two arguments, on two lines if one would be too long.
-fn wrapped(start: &str, first: &str, second: &str) -> String {
-    let line = format!("{start}{first}, {second});");
-    match line.lines().next().is_some_and(|line| line.len() > WIDEST_LINE) {
-        true => format!("{start}{first},\n{});", indented(&indented(second))),
-        false => line,
-    }
-}
-
-fn indented(code: &str) -> String {
-    code.lines().map(|line| format!("    {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -173,28 +138,5 @@ mod tests {
             let [Parts { set_up, call, .. }] = &parts(form)[..] else { panic!("{form}") };
             assert_eq!((set_up.join(" ").as_str(), call.as_str()), ("A a = new A(); a.open();", "a.take(1)"), "{form}");
         }
-    }
-
-    #[test]
-    fn each_framework_gets_its_own_idiom() {
-        let parts = Parts { message: Some("\"no\"".into()), ..parts("int e = 1; take(e);").remove(0) };
-        let body = |framework, has_assert_throws| {
-            let method = parts.draft(Style { framework, has_assert_throws }, false).method;
-            method.split_whitespace().collect::<Vec<_>>().join(" ")
-        };
-        assert_eq!(
-            body(Framework::Junit5, true),
-            "@Test void t() { int e = 1; Oops thrown = assertThrows(Oops.class, () -> take(e)); \
-             assertEquals(\"no\", thrown.getMessage()); }"
-        );
-        assert!(
-            body(Framework::Testng, true)
-                .ends_with("expectThrows(Oops.class, () -> take(e)); assertEquals(thrown.getMessage(), \"no\"); }")
-        );
-        assert_eq!(
-            body(Framework::Junit4, false),
-            "@Test public void t() { int e = 1; try { take(e); fail(\"Expected Oops\"); } catch (Oops thrown) { \
-             assertEquals(\"no\", thrown.getMessage()); } }"
-        );
     }
 }

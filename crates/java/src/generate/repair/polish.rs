@@ -17,7 +17,7 @@ impl Checker {
         let thrown = first.verdict.as_ref().and_then(|verdict| verdict.thrown.as_ref());
         let Some(thrown) = thrown.filter(|_| first.is_verified()) else { return Ok(first) };
         // Our phrasing must not check less than the model's did.
-        let is_message_lost = |parts: &Parts| parts.message.is_none() && draft.method.contains("Message(");
+        let is_message_lost = |parts: &Parts| parts.expected.message.is_none() && draft.method.contains("Message(");
         let mut readings = first.readings(thrown);
         readings.retain(|parts| !is_message_lost(parts) && !draft.method.contains("Cause("));
 
@@ -61,7 +61,7 @@ impl Checked {
         let mut readings = Parts::around_calls(draft, &spec.callee, &exception);
         readings.truncate(MOST_READINGS);
         for parts in &mut readings {
-            parts.message =
+            parts.expected.message =
                 thrown.message.as_ref().filter(|own| spec.constants.contains(own)).map(|own| string_literal(own));
             parts.imports.retain(|other| !other.names(import.simple_name()));
             parts.imports.push(import.clone());

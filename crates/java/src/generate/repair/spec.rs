@@ -3,9 +3,10 @@
 use exlong_base::Result;
 
 use super::Parts;
+use super::expected::Dialect;
 use crate::analysis::paths::Path;
-use crate::analysis::testing::Destination;
-use crate::generate::edit::{CodeStyle, Draft};
+use crate::analysis::testing::{Destination, Style};
+use crate::generate::edit::{Assertions, CodeStyle, Draft};
 use crate::generate::prompt::Task;
 use crate::verify::build::Module;
 use crate::{Framework, Project, Query};
@@ -13,6 +14,7 @@ use crate::{Framework, Project, Query};
 pub(crate) struct TestSpec {
     pub task: Task,
     pub code_style: CodeStyle,
+    pub dialect: Dialect,
     /// How code spells a call of the entry: a constructor by the name of its class.
     pub callee: String,
     /// The constant strings in the throw statement.
@@ -46,18 +48,28 @@ impl TestSpec {
             let callee = if entry.is_constructor() { &project.symbols[entry.class].name } else { &entry.name };
             let (code_style, constants) =
                 (code_style(project, &task.destination, &task.path), project.constant_arguments(task.path.throw));
-            Ok(Self { task, code_style, callee: callee.to_string(), constants })
+            let Style { framework, has_assert_throws } = task.destination.style;
+            // The nearest tests may be those of another module.
+            let is_there = |artifact: &str| module.is_none_or(|module| has_jar(module, artifact));
+            let assertions = match code_style.assertions.artifact().is_none_or(is_there) {
+                true => code_style.assertions,
+                false => Assertions::Framework,
+            };
+            let version = module.and_then(|module| jar_version(module, framework)).unwrap_or_default();
+            let has_instance_of = framework == Framework::Junit5 && version[..] >= [5, 8][..];
+            let dialect = Dialect { framework, has_assert_throws, has_instance_of, assertions };
+            Ok(Self { task, code_style, dialect, callee: callee.to_string(), constants })
         })
     }
 
     /// In the framework and the style of its class, unless the user has named the test.
     pub fn phrase(&self, parts: &Parts) -> Draft {
-        let name = self.task.test_name.clone().unwrap_or_else(|| self.code_style.name(&parts.name));
-        let Destination { style, shadows, .. } = &self.task.destination;
+        let name = self.task.test_name.clone().unwrap_or_else(|| self.code_style.prefixed(&parts.name));
+        let shadows = &self.task.destination.shadows;
         let is_general = |name: &str| matches!(name, "Exception" | "Throwable");
         let throws = parts.throws.clone().map(|own| if is_general(&own) { shadows.of_java_lang(&own) } else { own });
         let parts = Parts { name, throws, ..parts.clone() };
-        shadows.avoided_by(parts.draft(*style, self.code_style.is_public.unwrap_or(false)))
+        shadows.avoided_by(parts.draft(self.dialect, &self.code_style))
     }
 }
 
@@ -78,6 +90,16 @@ fn jar_version(module: &Module, framework: Framework) -> Option<Vec<u32>> {
         Framework::Junit4 => &["junit", "junit4"],
         Framework::Testng => &["testng"],
     };
+    version_of(module, artifacts)
+}
+
+/// Whether the module's tests have a jar whose name starts so.
+pub(crate) fn has_jar(module: &Module, artifact: &str) -> bool {
+    let mut names = module.test.class_path.iter().filter_map(|jar| jar.file_name()?.to_str());
+    names.any(|name| name.starts_with(artifact))
+}
+
+pub(crate) fn version_of(module: &Module, artifacts: &[&str]) -> Option<Vec<u32>> {
     let names = module.test.class_path.iter().filter_map(|jar| jar.file_name()?.to_str()?.strip_suffix(".jar"));
     let versions = names.flat_map(|name| artifacts.iter().filter_map(|artifact| name.strip_prefix(artifact)));
     versions.map(|rest| (rest, crate::analysis::testing::version_numbers(rest.trim_start_matches('-')))).find_map(

@@ -1,7 +1,8 @@
 //! Tests without a model: a search over calls and values, run by reflection in a contained JVM.
 //!
-//! The search, in `java/solver`, reads the compiled classes. What takes the sources is done here: names and messages.
+//! The search, in `jvm/solver`, reads the compiled classes. What takes the sources is done here: names and style.
 
+mod drafts;
 mod name;
 mod solution;
 
@@ -15,10 +16,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::analysis::code::Op;
-use crate::analysis::symbols::{FieldId, MethodId};
+use crate::analysis::guard::print_guard;
+use crate::analysis::symbols::{ClassId, FieldId, MethodId};
 use crate::verify::build::Build;
 use crate::verify::jvm::{Runtime, Workspace};
-use crate::{Project, ReasonCode};
+use crate::{Framework, Project, Query, ReasonCode};
 pub(crate) use solution::Solution;
 use solution::{Entry, Find};
 
@@ -30,6 +32,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How often one search may lose its process to a call that never ends, and to anything else.
 const MAX_STALLS: usize = 12;
 const MAX_CRASHES: usize = 2;
+/// A reason quotes no longer one.
+const LONGEST_GUARD: usize = 160;
 
 /// Solves the throws of one module. It keeps what it has learnt from one search to the next.
 pub(crate) struct Solver {
@@ -40,12 +44,15 @@ pub(crate) struct Solver {
     seed: u64,
     /// The method that every test has to call, if the user named one.
     pub entry: Option<MethodId>,
+    /// The test classes whose fixtures it may use, and whether a new class may be given one.
+    hosts: Vec<String>,
+    may_create: bool,
     /// How each process ended that we did not end.
     pub crashes: Vec<String>,
     starts: u64,
     /// The calls that never ended, which later processes leave alone.
     stuck: Vec<String>,
-    given: HashSet<(usize, Vec<String>, String)>,
+    given: HashSet<(usize, Option<String>, Vec<String>, String)>,
 }
 
 /// A throw that a search ended without.
@@ -76,12 +83,13 @@ enum End {
 
 impl Solver {
     /// The budget limits only the instrumenting, which is cached.
-    pub fn start(project: &Project, build: &Build, module: usize, seed: u64, budget: &Budget) -> Result<Self> {
+    pub fn start(project: &Project, build: &Build, module: usize, query: &Query, seed: u64, budget: &Budget) -> Result<Self> {
         let runtime = Runtime::prepare(project, build, module, budget)?;
         let classes = runtime.solver_classes()?;
         let workspace = Workspace::new(&runtime)?;
         let (stuck, given, crashes) = Default::default();
-        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, crashes, starts: 0, stuck, given })
+        let (hosts, may_create) = (hosts(project, build, module, query), query.test_file.is_none());
+        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, hosts, may_create, crashes, starts: 0, stuck, given })
     }
 
     /// Searches until each throw is solved or has stopped coming nearer, or the budget is spent; Ctrl-C is no error.
@@ -154,6 +162,8 @@ impl Solver {
             "release": self.runtime.module.test.release().unwrap_or(8),
             "seed": self.seed.wrapping_add(self.starts) as u32,
             "stuck": self.stuck,
+            "hosts": self.hosts,
+            "may_create": self.may_create.then_some(true),
             "hidden": &*self.runtime.hidden_packages,
         }));
         self.starts += 1;
@@ -176,8 +186,9 @@ impl Solver {
             match process.receive(&patience) {
                 Ok(Reply::Found(find)) => {
                     let solution = project.pool.install(|| find.solution(project));
-                    if self.given.insert((solution.throw, solution.set_up.clone(), solution.call.clone())) {
-                        open.remove(&solution.throw);
+                    let Find { throw, test_class, set_up, call, .. } = &solution.find;
+                    if self.given.insert((*throw, test_class.clone(), set_up.clone(), call.clone())) {
+                        open.remove(throw);
                         found(solution)?;
                     }
                 }
@@ -194,11 +205,29 @@ impl Solver {
     }
 }
 
-/// A throw, with the constants that its guard names.
+/// The module's test classes that its build runs, and that the user's choices allow.
+fn hosts(project: &Project, build: &Build, module: usize, query: &Query) -> Vec<String> {
+    let (symbols, patterns) = (&project.symbols, build.modules[module].run.patterns());
+    let is_host = |&class: &ClassId| {
+        let file = symbols.file_of(class).filter(|file| file.is_test && build.module_of(&file.path) == Some(module));
+        file.is_some_and(|file| {
+            symbols[class].outer.is_none()
+                && !symbols[class].modifiers.is_abstract
+                && patterns.suits(&symbols[class].binary_name)
+                && query.test_file.as_ref().is_none_or(|named| named.file_stem() == Some((*symbols[class].name).as_ref()))
+                && query.framework.is_none_or(|wanted| Framework::of_file(file) == Some(wanted))
+                && !file.imports.iter().any(|import| import.name.starts_with("org.testcontainers."))
+        })
+    };
+    symbols.class_ids().filter(is_host).map(|class| symbols[class].binary_name.clone()).collect()
+}
+
+/// A throw, with its guard and the constants that this names.
 fn problem(project: &Project, throw: usize, entry: Option<MethodId>) -> Value {
     let (symbols, mut fields) = (&project.symbols, BTreeSet::new());
-    project.pool.install(|| {
-        for condition in solution::conditions(project, throw).map(|(_, conditions)| conditions).unwrap_or_default() {
+    let guard = project.pool.install(|| {
+        let (method, conditions) = solution::conditions(project, throw)?;
+        for condition in &conditions {
             condition.any(&mut |part| {
                 if let Op::Field(field, Some(_)) = part.op {
                     fields.insert(field);
@@ -206,8 +235,10 @@ fn problem(project: &Project, throw: usize, entry: Option<MethodId>) -> Value {
                 false
             });
         }
+        Some(print_guard(symbols, method, &conditions)).filter(|text| (1..=LONGEST_GUARD).contains(&text.len()))
     });
     let named =
         |field: FieldId| json!({"class": symbols[symbols[field].class].binary_name, "name": &*symbols[field].name});
-    json!({"throw": throw, "entry": entry.map(|entry| Entry::of(project, entry)), "constants": fields.into_iter().map(named).collect::<Vec<_>>()})
+    let (entry, constants) = (entry.map(|entry| Entry::of(project, entry)), Vec::from_iter(fields.into_iter().map(named)));
+    json!({"throw": throw, "entry": entry, "guard": guard, "constants": constants})
 }

@@ -1,16 +1,33 @@
 //! A name for a test that says the behaviour: from the values that it passes, the guard, or the message.
 
-use super::solution::{Cause, Find, Flaw, conditions};
+use super::solution::{Answer, Cause, Find, Flaw, Stubbed, conditions};
 use crate::Project;
 use crate::analysis::code::{Constant, Expr, Op, Operator};
 use crate::analysis::symbols::{CONSTRUCTOR, MethodId, Primitive};
 use crate::analysis::syntax::NodeExt;
+use crate::generate::edit::{Outcome, TestName};
 
 /// A longer message makes no name.
 const MAX_WORDS: usize = 8;
 
+/// What a test shows, as words that follow its subject and as words that follow "when".
+struct Behaviour {
+    phrase: String,
+    condition: Option<String>,
+}
+
+impl Behaviour {
+    fn new(phrase: String, condition: String) -> Self {
+        Self { phrase, condition: Some(condition) }
+    }
+
+    fn when(condition: String) -> Self {
+        Self::new(format!("ThrowsWhen{condition}"), condition)
+    }
+}
+
 /// `entry` is `None` if the method is not in the sources.
-pub(super) fn name(project: &Project, find: &Find, entry: Option<MethodId>) -> String {
+pub(super) fn name(project: &Project, find: &Find, entry: Option<MethodId>) -> TestName {
     let parameter = |cause: &Cause| {
         let name = &project.symbols[entry?].parameters.get(cause.parameter)?.name;
         Some(if name.len() > 1 { capitalised(name) } else { "Argument".to_owned() })
@@ -23,16 +40,58 @@ pub(super) fn name(project: &Project, find: &Find, entry: Option<MethodId>) -> S
         Flaw::Empty | Flaw::Blank => only.is_some(),
         _ => true,
     });
-    let behaviour = of_bare_throw(project, find)
+    let exception = find.exception.rsplit('.').next().unwrap_or_default();
+    let of_failure = || find.stubbed.as_ref().filter(|own| own.outcome == Answer::Fails).and_then(of_stubbing);
+    // A message that states a rule does not say what is wrong.
+    let by_message = || {
+        let own = of_message(project, find)?;
+        let is_rule = ["Must", "Should", "Cannot", "Cant"].iter().any(|word| own.phrase.contains(word));
+        let condition = of_guard(project, find.throw).or_else(|| by_value(only)).filter(|_| is_rule);
+        Some(Behaviour { condition: condition.and_then(|other| other.condition).or(own.condition), ..own })
+    };
+    // A mock's answer reaches the guard through variables whose names tell little.
+    let by_mock = || by_message().or_else(|| of_exception(exception)).or_else(|| of_stubbing(find.stubbed.as_ref()?));
+    let Behaviour { mut phrase, condition } = of_bare_throw(project, find)
         .or_else(|| by_value(telling))
+        .or_else(of_failure)
+        .or_else(|| find.stubbed.as_ref().and_then(|_| by_mock()))
         .or_else(|| of_guard(project, find.throw))
-        .or_else(|| of_message(project, find))
+        .or_else(by_message)
         .or_else(|| by_value(only))
         .or_else(|| of_catch(project, find.throw))
-        .or_else(|| find.after.as_ref().map(|method| format!("ThrowsAfter{}", capitalised(method))))
-        .unwrap_or_else(|| format!("Throws{}", find.exception.rsplit('.').next().unwrap_or_default()));
-    let subject = if find.called == CONSTRUCTOR { "constructor" } else { &find.called };
-    format!("{subject}{behaviour}")
+        .or_else(|| find.after.as_deref().map(capitalised).map(of_sequence))
+        .unwrap_or_else(|| Behaviour { phrase: format!("Throws{exception}"), condition: None });
+    if let Some(status) = &find.status {
+        phrase = format!("Returns{status}{}", condition.as_ref().map(|own| format!("When{own}")).unwrap_or_default());
+    }
+    TestName {
+        subject: if find.called == CONSTRUCTOR { "Constructor".into() } else { capitalised(&find.called) },
+        behaviour: phrase,
+        condition,
+        outcome: find.status.clone().map_or_else(|| Outcome::Exception(exception.into()), Outcome::Status),
+    }
+}
+
+fn of_sequence(method: String) -> Behaviour {
+    Behaviour::new(format!("ThrowsAfter{method}"), format!("CalledAfter{method}"))
+}
+
+fn of_stubbing(Stubbed { method, outcome }: &Stubbed) -> Option<Behaviour> {
+    let outcome = match outcome {
+        Answer::Fails => "Fails",
+        Answer::Empty => "GivesNothing",
+        Answer::True => "IsTrue",
+        Answer::False => "IsFalse",
+        Answer::Other => return None,
+    };
+    Some(Behaviour::when(capitalised(method) + outcome))
+}
+
+/// For a class that is named after what went wrong, as `OrderNotFoundException` is.
+fn of_exception(class: &str) -> Option<Behaviour> {
+    let stem = class.strip_suffix("Exception")?;
+    let is_clause = ["NotFound", "Exists", "Already"].iter().any(|word| stem.find(word).is_some_and(|at| at > 0));
+    is_clause.then(|| Behaviour::when(stem.into()))
 }
 
 /// `max_size`, `MAX_SIZE` and `maxSize` all give `MaxSize`.
@@ -48,11 +107,11 @@ fn capitalised(name: &str) -> String {
     letters.map(cased).collect()
 }
 
-fn of_value(flaw: Flaw, parameter: &str) -> String {
+fn of_value(flaw: Flaw, parameter: &str) -> Behaviour {
     let adjective = match flaw {
-        Flaw::Failing => return format!("ThrowsWhen{parameter}Fails"),
+        Flaw::Failing => return Behaviour::when(format!("{parameter}Fails")),
         Flaw::Null => "Null",
-        Flaw::NullElement => "NullIn",
+        Flaw::NullElement => return Behaviour::new(format!("RejectsNullIn{parameter}"), format!("{parameter}HoldsNull")),
         Flaw::Empty => "Empty",
         Flaw::Blank => "Blank",
         Flaw::Nan => "NaN",
@@ -61,19 +120,20 @@ fn of_value(flaw: Flaw, parameter: &str) -> String {
         Flaw::Zero => "Zero",
         Flaw::Large | Flaw::Other => "Invalid",
     };
-    format!("Rejects{adjective}{parameter}")
+    Behaviour::new(format!("Rejects{adjective}{parameter}"), format!("{parameter}Is{adjective}"))
 }
 
 /// For a method that does nothing else.
-fn of_bare_throw(project: &Project, find: &Find) -> Option<String> {
+fn of_bare_throw(project: &Project, find: &Find) -> Option<Behaviour> {
     let body = project.statement(find.throw).parent().filter(|body| body.parts().len() == 1)?;
     let syntax = &project.symbols[project.throws[find.throw].file].syntax;
     let is_unsupported = find.exception.ends_with("UnsupportedOperationException");
-    (syntax.field_text(body.parent()?, "name") == find.called)
-        .then(|| if is_unsupported { "IsUnsupported" } else { "AlwaysThrows" }.to_owned())
+    let phrase = if is_unsupported { "IsUnsupported" } else { "AlwaysThrows" }.to_owned();
+    let is_throw = project.statement(find.throw).kind() == "throw_statement";
+    (is_throw && syntax.field_text(body.parent()?, "name") == find.called).then_some(Behaviour { phrase, condition: None })
 }
 
-fn of_guard(project: &Project, throw: usize) -> Option<String> {
+fn of_guard(project: &Project, throw: usize) -> Option<Behaviour> {
     let (method, conditions) = conditions(project, throw)?;
     let last = conditions.last()?;
     let syntax = &project.symbols[project.throws[throw].file].syntax;
@@ -95,21 +155,20 @@ struct Phrases<'a> {
 }
 
 impl Phrases<'_> {
-    fn condition(&self, condition: &Expr) -> Option<String> {
+    fn condition(&self, condition: &Expr) -> Option<Behaviour> {
         let (holds, term) =
             if matches!(condition.op, Op::Not) { (false, &condition.operands[0]) } else { (true, condition) };
         let not = if holds { "" } else { "Not" };
-        Some(match &term.op {
+        Some(Behaviour::when(match &term.op {
             Op::InstanceOf(ty) => {
-                let class = self.project.symbols.simple_name(ty).replace("[]", "Array");
-                format!("Rejects{}{}", if holds { "" } else { "Non" }, capitalised(&class))
+                let class = capitalised(&self.project.symbols.simple_name(ty).replace("[]", "Array"));
+                let phrase = format!("Rejects{}{class}", if holds { "" } else { "Non" });
+                return Some(Behaviour::new(phrase, format!("ValueIs{not}{class}")));
             }
-            Op::Binary(operator) if holds => {
-                format!("ThrowsWhen{}", self.comparison(*operator, &term.operands[0], &term.operands[1])?)
-            }
+            Op::Binary(operator) if holds => self.comparison(*operator, &term.operands[0], &term.operands[1])?,
             Op::Field(..) | Op::Local(_) => {
                 let flag = self.noun(term)?;
-                format!("ThrowsWhen{not}{}", after_word(&flag, "Is").unwrap_or(&flag))
+                format!("{not}{}", after_word(&flag, "Is").unwrap_or(&flag))
             }
             Op::Call(call) => {
                 let (receiver, arguments) = term.call_parts();
@@ -122,14 +181,14 @@ impl Phrases<'_> {
                         _ => return None,
                     };
                 match (after_word(&call.name, "is"), after_word(&call.name, "has")) {
-                    (Some(quality), _) if subject.is_empty() => format!("ThrowsWhen{not}{quality}"),
-                    (Some(quality), _) => format!("ThrowsWhen{subject}Is{not}{quality}"),
-                    (_, Some(thing)) => format!("ThrowsWhenThereIs{}{thing}", if holds { "" } else { "No" }),
+                    (Some(quality), _) if subject.is_empty() => format!("{not}{quality}"),
+                    (Some(quality), _) => format!("{subject}Is{not}{quality}"),
+                    (_, Some(thing)) => format!("ThereIs{}{thing}", if holds { "" } else { "No" }),
                     _ => return None,
                 }
             }
             _ => return None,
-        })
+        }))
     }
 
     fn comparison(&self, operator: Operator, left: &Expr, right: &Expr) -> Option<String> {
@@ -183,12 +242,15 @@ fn after_word<'a>(name: &'a str, word: &str) -> Option<&'a str> {
 }
 
 /// From the first clause of the message, without its placeholders, brackets and articles.
-fn of_message(project: &Project, find: &Find) -> Option<String> {
+fn of_message(project: &Project, find: &Find) -> Option<Behaviour> {
     let throw = find.throw;
     let syntax = &project.symbols[project.throws[throw].file].syntax;
     let literals = project.statement(throw).descendants().filter(|(node, _)| node.kind() == "string_literal");
     let literals: Vec<_> = literals.map(|(node, _)| syntax.text_of(node).trim_matches('"').to_owned()).collect();
-    let message = find.message.clone().unwrap_or_else(|| literals.join(" "));
+    // A message with a constant part also holds the test's values, which are no part of a name.
+    let seen = find.message_part.as_ref().filter(|_| literals.is_empty() || find.stubbed.is_some());
+    let constant = find.message.as_ref().filter(|_| find.message_part.is_none());
+    let message = constant.or(seen).cloned().unwrap_or_else(|| literals.join(" "));
     let mut depth = 0;
     let is_outside = |letter: &char| {
         depth += i32::from("([{".contains(*letter)) - i32::from(")]}".contains(*letter));
@@ -208,11 +270,11 @@ fn of_message(project: &Project, find: &Find) -> Option<String> {
         first
     };
     let is_usable = (2..=MAX_WORDS).contains(&words.len()) && words.iter().all(|word| word.is_ascii());
-    is_usable.then(|| format!("Reports{}", words.concat()))
+    is_usable.then(|| Behaviour::new(format!("Reports{}", words.concat()), words.concat()))
 }
 
 fn words_of(clause: &str) -> Vec<String> {
-    const DANGLING: [&str; 12] = ["Of", "For", "In", "At", "To", "With", "Is", "Be", "Named", "But", "Was", "Got"];
+    const DANGLING: [&str; 14] = ["Id", "By", "Of", "For", "In", "At", "To", "With", "Is", "Be", "Named", "But", "Was", "Got"];
     let words = clause.split_whitespace().filter(|word| !word.contains('%'));
     let mut words: Vec<_> = words.map(|word| capitalised(&word.replace('\'', ""))).collect();
     words.retain(|word| !["", "A", "An", "The"].contains(&word.as_str()));
@@ -220,9 +282,9 @@ fn words_of(clause: &str) -> Vec<String> {
     words
 }
 
-fn of_catch(project: &Project, throw: usize) -> Option<String> {
+fn of_catch(project: &Project, throw: usize) -> Option<Behaviour> {
     let caught = caught_type(project, throw).filter(|name| !matches!(*name, "Exception" | "Throwable"))?;
-    Some(format!("ThrowsOn{caught}"))
+    Some(Behaviour::new(format!("ThrowsOn{caught}"), format!("{caught}Occurs")))
 }
 
 /// The first type of the `catch` that a throw stands directly in.

@@ -6,49 +6,89 @@ use super::name::name;
 use crate::Project;
 use crate::analysis::code::Expr;
 use crate::analysis::symbols::MethodId;
+use crate::generate::edit::TestName;
 
-/// The parts of a test, as Java that compiles in any class of `package`.
-#[derive(Debug, Clone)]
+/// What the search found for a throw, and what the sources add to that.
 pub(crate) struct Solution {
-    pub throw: usize,
-    /// The first method of the project that `call` runs.
+    pub find: Find,
+    /// The first method of the project that its call runs.
     pub entry: MethodId,
+    /// Two solutions may share one.
+    pub name: TestName,
+}
+
+/// The parts of a test, as Java that compiles in `test_class`, or else in any class of `package`.
+#[derive(Deserialize)]
+pub(crate) struct Find {
+    pub throw: usize,
     pub package: String,
-    /// Says the behaviour, as `parseRejectsNullOptions` does. Two solutions may share one.
-    pub name: String,
-    /// Statements. One with a stub has several lines, with four spaces for each level of indentation.
-    pub set_up: Vec<String>,
-    /// The expression that throws, on one line. It can stand as a statement.
-    pub call: String,
+    /// The class whose fields and helpers it uses.
+    pub test_class: Option<String>,
+    /// The fields that it needs a new class to have.
+    pub(super) fixture: Option<NewFixture>,
+    /// It names a temporary folder `tempDir`.
+    pub(super) uses_folder: bool,
+    /// Statements. One may have several lines, with four spaces for each level of indentation.
+    pub(super) set_up: Vec<String>,
+    /// The expression that throws. It can stand as a statement.
+    pub(super) call: String,
     /// The class of what is thrown, as the test names it.
-    pub exception: String,
-    /// The message itself, not a literal, if the statement gives a constant one.
-    pub message: Option<String>,
-    /// The qualified names of top-level classes.
-    pub imports: Vec<String>,
+    pub(super) exception: String,
+    /// Qualified names, of top-level classes and of static methods.
+    pub(super) imports: Vec<String>,
+    pub(super) static_imports: Vec<String>,
     /// What a method has to declare to hold `set_up`, and to hold `call`: `Exception` or `Throwable`.
-    pub set_up_throws: Option<String>,
-    pub call_throws: Option<String>,
+    pub(super) set_up_throws: Option<String>,
+    pub(super) call_throws: Option<String>,
+    /// The message itself, not a literal, if nothing in it can vary; and a constant part of it.
+    pub(super) message: Option<String>,
+    pub(super) message_part: Option<String>,
+    pub(super) properties: Vec<Property>,
+    pub(super) cause: Option<String>,
+    /// Of a request: the exception in which the throw's escapes, or else what to expect of the response.
+    pub(super) wrapper: Option<String>,
+    #[serde(default)]
+    pub(super) matchers: Vec<String>,
+    pub(super) status: Option<String>,
+    entry: Entry,
+    /// The name of the method that `call` calls.
+    pub(super) called: String,
+    /// The arguments of `call` in whose place a plain value would not do.
+    pub(super) causes: Vec<Cause>,
+    /// The last call that a mock got, if the set-up stubs it.
+    pub(super) stubbed: Option<Stubbed>,
+    /// The last method that the set-up calls on the receiver.
+    pub(super) after: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Find {
-    pub throw: usize,
-    package: String,
-    set_up: Vec<String>,
-    call: String,
-    pub exception: String,
-    imports: Vec<String>,
-    set_up_throws: Option<String>,
-    call_throws: Option<String>,
-    pub message: Option<String>,
-    entry: Entry,
-    /// The name of the method that `call` calls.
-    pub called: String,
-    /// The arguments of `call` in whose place a plain value would not do.
-    pub causes: Vec<Cause>,
-    /// The last method that the set-up calls on the receiver.
-    pub after: Option<String>,
+pub(super) struct NewFixture {
+    pub fields: Vec<String>,
+    /// The statements that have to run before each test.
+    pub before: Vec<String>,
+    pub has_mocks: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Property {
+    pub access: String,
+    pub value: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Stubbed {
+    pub method: String,
+    pub outcome: Answer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Answer {
+    Fails,
+    Empty,
+    True,
+    False,
+    Other,
 }
 
 /// A method, as both sides can name it.
@@ -84,14 +124,12 @@ pub(super) enum Flaw {
 }
 
 impl Find {
-    pub fn solution(mut self, project: &Project) -> Solution {
-        self.message.take_if(|message| !project.constant_arguments(self.throw).contains(message));
+    pub(super) fn solution(self, project: &Project) -> Solution {
         let entry = self.entry.find(project);
         let name = name(project, &self, entry);
-        let Self { throw, package, set_up, call, exception, imports, set_up_throws, call_throws, message, .. } = self;
         // A method that is not in the sources, as Lombok's are not, still has to be told by some method.
-        let entry = entry.or(project.throws[throw].methods.first().copied()).unwrap_or(MethodId(0));
-        Solution { throw, entry, package, name, set_up, call, exception, message, imports, set_up_throws, call_throws }
+        let entry = entry.or(project.throws[self.throw].methods.first().copied()).unwrap_or(MethodId(0));
+        Solution { find: self, entry, name }
     }
 }
 

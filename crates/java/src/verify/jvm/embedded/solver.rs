@@ -3,8 +3,10 @@
 use super::Sources;
 
 pub(super) const SOURCES: Sources = sources!("solver" as "exlonggen/solver":
-    Archive CallPrinter Catalog ClassFile CodeMap CompiledMethod Cost Dates Effects EntryPoints EnvironmentCalls
-    Generator Goal Hints Initializers Instruction Instrumenter JavaText Jdk Lists Literals Main Mutator Node ObjectPool
-    Op Overloads Printer Program ProjectLoader Randomness ReadableLiterals Reference RegexSampler Run Search Seeds
-    Shrinker Solution StateChangers Stub StubClass StubPrinter TestReader Trace Types UnsafeCall Watchdog,
+    Annotations Archive Beans CallPrinter Catalog ClassFile CodeMap Collaborators CompiledMethod Cost Dates Effects
+    EntryPoints EnvironmentCalls Evidence ExistingFixture Fixture Fixtures Gaps Generator Goal Hints Initializers
+    Instruction Instrumenter JavaText Jdk Library Lists Literals Main MockCall Mocks Mutator NewFixture Node ObjectPool
+    Obstacles Op Overloads Payload Placement Printer Producers Program ProjectLoader Randomness ReadableLiterals
+    Reference RegexSampler Request Requests Run Search Seeds Shrinker Solution StateChangers Stub StubClass StubPrinter
+    StubbingPrinter Stubbings TempFiles TestClasses TestReader Trace Types UnsafeCall UsualValues Watchdog,
     "jdk-values.txt");
