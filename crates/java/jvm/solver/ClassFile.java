@@ -86,8 +86,12 @@ final class ClassFile {
     }
 
     /** Whether this is in its constant pool, as a part of a name. */
-    boolean mentions(String text) {
-        return new String(bytes, StandardCharsets.ISO_8859_1).contains(text.replace('.', '/'));
+    boolean mentions(String name) {
+        return holds(name.replace('.', '/'));
+    }
+
+    boolean holds(String text) {
+        return new String(bytes, StandardCharsets.ISO_8859_1).contains(text);
     }
 
     String packageName() {

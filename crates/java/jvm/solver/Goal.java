@@ -1,5 +1,7 @@
 package exlonggen.solver;
 
+import exlonggen.Json;
+import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
@@ -60,6 +62,8 @@ final class Goal {
     boolean wantsRelativeDates;
     /** Existing tests that have yet to be tried; null until they are read. */
     Deque<Program> seeds;
+    /** A model's tests that have yet to be read, each with its class's `name` and its `source`. */
+    final Deque<Json> nearMisses = new ArrayDeque<>();
     /** The solutions that were given, and their last calls. */
     final Set<String> given = new HashSet<>();
 

@@ -81,6 +81,7 @@ public final class Main implements Search.Listener {
         for (Json problem : wanted) {
             Goal goal = search.goal(problem.number("throw"));
             goal.guard = problem.text("guard");
+            goal.nearMisses.addAll(problem.list("near_misses"));
             goal.namedConstants.clear();
             for (Json field : problem.<Json>list("constants")) {
                 Op constant = catalog.op(new Reference(field.text("class"), field.text("name"), ""));

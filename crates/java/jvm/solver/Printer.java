@@ -213,7 +213,7 @@ final class Printer {
         } else if (node.is(Op.Kind.FOLDER) || node.is(Op.Kind.FIELD) && node.op.fixture != null) {
             return new Code(node.op.name(), node.op.result);
         } else if (Jdk.CONCAT.equals(node.op.member)) {
-            String start = operand(node.operands[0], String.class, true).text;
+            String start = operand(node.operands[0], String.class, false).text;
             return new Code(start + " + " + operand(node.operands[1], String.class, false).text, String.class);
         }
         return new CallPrinter(node, this).print(wanted);

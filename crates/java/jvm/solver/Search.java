@@ -1,5 +1,6 @@
 package exlonggen.solver;
 
+import exlonggen.Json;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
@@ -162,6 +163,13 @@ final class Search {
         }
         if (goal.seeds == null && goal.turns >= 3) {
             goal.seeds = seeds.of(goal);
+        }
+        if (goal.seeds != null && !goal.nearMisses.isEmpty()) {
+            Json test = goal.nearMisses.poll();
+            for (Program seed : NearMisses.read(test.text("name"), test.text("source"), catalog, generator, goal)) {
+                seed.nodes().forEach(node -> goal.hints.add(node.value));
+                goal.seeds.addFirst(seed);
+            }
         }
         int edge = goal.turns == 0 || random.percent(15)
                 ? -1

@@ -76,7 +76,37 @@ final class Shrinker {
                         : 0;
             }
         }
+        startAsProduced();
         return best;
+    }
+
+    /** An odd string gets as much as it can of the start of a real one, in place of the letters that only fill it. */
+    private void startAsProduced() {
+        for (int index = 0; index < best.program.last().operands.length; index++) {
+            Node text = best.program.last().operands[index];
+            generator.start(goal, best.program);
+            generator.plainness = 100;
+            boolean isFilled = text.value instanceof String && ((String) text.value).matches("(?s)[a1]{3}.*");
+            for (Node produced :
+                    isFilled ? Producers.beside(best.program.last(), catalog, generator) : new ArrayList<Node>()) {
+                Object sample = runner.apply(Program.of(best.program.setUp(), produced)).values.get(produced);
+                String old = (String) text.value;
+                for (int end = sample == null ? 0 : Math.min(old.length(), ((String) sample).length()); end > 2; end--) {
+                    String start = ((String) sample).substring(0, end);
+                    Program program = best.program.replace(text, Node.literal(start + old.substring(end)));
+                    Run run = isInCode(start) ? runner.apply(program) : null;
+                    if (run != null && goal.isMetBy(run)) {
+                        best = run;
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    /** What is not may be a secret. */
+    private boolean isInCode(String text) {
+        return best.program.last().op.body.file.holds(text);
     }
 
     /** Simplifies another way to the throw, and keeps the better. False if it is none. */
@@ -208,6 +238,9 @@ final class Shrinker {
         Node old = parent.operands[index];
         Class<?> slot = Types.boxed(Types.erase(parent.slot(index)));
         boolean isReceiver = index == 0 && parent.op != null && parent.op.hasReceiver;
+        if (parent.op != null && Jdk.CONCAT.equals(parent.op.member) && "x".equals(old.value)) {
+            return false;
+        }
         Fixture fixture = best.program.fixture();
         for (Op member : fixture == null ? new ArrayList<Op>() : fixture.giving(parent.slot(index), old.isMock())) {
             if (member.kind == Op.Kind.FIELD && offer(best.program.replace(old, Node.call(member)))) {

@@ -50,6 +50,13 @@ impl DryRun<'_> {
                 };
                 faults.retain(|(key, _)| !is_slow(*key) || again.iter().any(|(other, _)| other == key));
             }
+            if !faults.is_empty() && is_with_all {
+                // A build runs each class once, so a test may rest on not having run before.
+                let changed = placement.slots.iter().map(|slot| slot.class.as_str()).collect();
+                let last = self.run_classes(&placement, old.difference(&changed).chain(&changed), &overtime)?;
+                let again = self.faults(&placement, &last, false);
+                faults.retain(|(key, _)| again.iter().any(|(other, _)| other == key));
+            }
             if !faults.is_empty() {
                 faults.into_iter().for_each(|(key, fault)| self.move_or_withdraw(key, fault));
                 is_with_all = false;
@@ -105,7 +112,16 @@ impl DryRun<'_> {
     fn run(&self, placement: &Placement, others: &BTreeSet<&str>, budget: &Budget) -> Result<SuiteRun> {
         let changed: BTreeSet<_> = placement.slots.iter().map(|slot| slot.class.as_str()).collect();
         let again = changed.iter().filter(|_| !others.is_empty());
-        let classes = changed.iter().chain(others.difference(&changed)).chain(again).map(|&class| class.to_owned());
+        self.run_classes(placement, changed.iter().chain(others.difference(&changed)).chain(again), budget)
+    }
+
+    fn run_classes<'c>(
+        &self,
+        placement: &Placement,
+        classes: impl Iterator<Item = &'c &'c str>,
+        budget: &Budget,
+    ) -> Result<SuiteRun> {
+        let classes = classes.map(|&class| class.to_owned());
         let files: Vec<_> =
             placement.changes.iter().map(|change| (change.path.as_str(), change.after.as_slice())).collect();
         self.jvm.run_suite(&files, Some(&classes.collect::<Vec<_>>()), budget)

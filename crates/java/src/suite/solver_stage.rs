@@ -3,25 +3,47 @@
 use std::time::Duration;
 
 use exlong_base::{Budget, Result};
-use exlong_testgen::Origin;
 use exlong_testgen::strategy::Writer;
+use exlong_testgen::{Origin, Status};
 
+use super::goal::Goal;
 use super::work::Work;
 use crate::ReasonCode;
-use crate::generate::repair::{Checker, Proposal};
+use crate::generate::repair::{Checked, Checker, Proposal};
 use crate::generate::solver::{Solution, Solver};
 use crate::reason::Reason;
 
 const TASK: &str = "solving";
 /// How often the solver is asked for another solution to a throw whose last one failed its check.
 const MOST_PASSES: usize = 4;
+/// Each has to be compiled again.
+const MOST_NEAR_MISSES: usize = 3;
 /// Whoever asks for one test is waiting for it.
 const LONGEST_FOR_ONE: Duration = Duration::from_secs(30);
 /// The faults that a test may lose by asserting less.
 const MAY_ASSERT_TOO_MUCH: [ReasonCode; 4] =
     [ReasonCode::AssertionFailed, ReasonCode::DoesNotCompile, ReasonCode::Flaky, ReasonCode::EnvironmentDependent];
 
+/// The best of a model's tests that ran and missed, each as the name of its class and its source.
+fn near_misses(goal: &Goal) -> Vec<(String, String)> {
+    let ran = |attempt: &&Checked| attempt.proposal.origin != Origin::Solver && attempt.status != Status::Broken;
+    let mut attempts: Vec<_> = goal.attempts.iter().filter(ran).collect();
+    attempts.sort_by_key(|attempt| std::cmp::Reverse(attempt.nearness()));
+    let named = |own: &Checked| (own.proposal.spec.task.destination.free_name.clone(), own.class.source.clone());
+    attempts.into_iter().take(MOST_NEAR_MISSES).map(named).collect()
+}
+
 impl Work<'_> {
+    /// Gives back to the solver what it has left, where the model has come near. Whether there is any such goal.
+    pub fn hand_over_near_misses(&mut self) -> bool {
+        let mut is_any = false;
+        for goal in self.goals.iter_mut().filter(|goal| goal.is_open() && !near_misses(goal).is_empty()) {
+            goal.exhausted.retain(|&(writer, _)| writer != Writer::Solver);
+            is_any = true;
+        }
+        is_any
+    }
+
     pub fn ask_solver(&mut self, seed: u64, checker: &mut Checker, budget: &Budget) -> Result<()> {
         let (project, plan, mut open) = (self.project, self.plan, self.open_to(Writer::Solver));
         let (total, mut solved) = (open.len(), 0);
@@ -30,6 +52,8 @@ impl Work<'_> {
         // Only now, since the first start compiles the solver.
         let budget = &if plan.path.is_some() { budget.at_most(LONGEST_FOR_ONE) } else { budget.clone() };
         solver.entry = plan.path.as_ref().filter(|_| plan.job.query.method.is_some()).map(|path| path.entry());
+        let goals = open.iter().map(|&goal| &self.goals[goal]);
+        solver.near_misses = goals.map(|goal| (goal.throw, near_misses(goal))).collect();
         let mut refusals: Vec<(usize, Reason)> = Vec::new();
         for pass in 1..=MOST_PASSES {
             let throws: Vec<_> = open.iter().map(|&goal| self.goals[goal].throw).collect();

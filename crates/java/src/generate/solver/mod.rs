@@ -6,7 +6,7 @@ mod drafts;
 mod name;
 mod solution;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -44,6 +44,8 @@ pub(crate) struct Solver {
     seed: u64,
     /// The method that every test has to call, if the user named one.
     pub entry: Option<MethodId>,
+    /// By throw, a model's tests to start from: each as the name of its class and its source.
+    pub near_misses: HashMap<usize, Vec<(String, String)>>,
     /// The test classes whose fixtures it may use, and whether a new class may be given one.
     hosts: Vec<String>,
     may_create: bool,
@@ -87,9 +89,9 @@ impl Solver {
         let runtime = Runtime::prepare(project, build, module, budget)?;
         let classes = runtime.solver_classes()?;
         let workspace = Workspace::new(&runtime)?;
-        let (stuck, given, crashes) = Default::default();
+        let (stuck, given, crashes, near_misses) = Default::default();
         let (hosts, may_create) = (hosts(project, build, module, query), query.test_file.is_none());
-        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, hosts, may_create, crashes, starts: 0, stuck, given })
+        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, near_misses, hosts, may_create, crashes, starts: 0, stuck, given })
     }
 
     /// Searches until each throw is solved or has stopped coming nearer, or the budget is spent; Ctrl-C is no error.
@@ -179,7 +181,13 @@ impl Solver {
         budget: &Budget,
         found: &mut impl FnMut(Solution) -> Result<()>,
     ) -> Result<End> {
-        let problems: Vec<_> = open.iter().map(|&throw| problem(project, throw, self.entry)).collect();
+        let with_seeds = |&throw: &usize| {
+            let mut problem = problem(project, throw, self.entry);
+            let tests = self.near_misses.remove(&throw).into_iter().flatten();
+            problem["near_misses"] = tests.map(|(name, source)| json!({"name": name, "source": source})).collect();
+            problem
+        };
+        let problems: Vec<_> = open.iter().map(with_seeds).collect();
         process.send(&json!({"throws": problems, "millis": budget.left().as_millis().min(i32::MAX as u128) as u32}));
         let patience = budget.extended(GRACE);
         loop {

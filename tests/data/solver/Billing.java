@@ -1,0 +1,65 @@
+package shop;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Clock;
+import java.time.Instant;
+import java.util.HashSet;
+import java.util.Set;
+
+/** A service with injected fields and no test class, and others that need a clock, a file or a second call. */
+public class Billing {
+    @java.lang.annotation.Retention(java.lang.annotation.RetentionPolicy.RUNTIME)
+    public @interface Inject {}
+
+    public interface PaymentGateway {
+        int balance(String account);
+
+        void close();
+    }
+
+    @Inject
+    private PaymentGateway gateway;
+
+    private StringBuilder log;
+
+    public void charge() {
+        if (gateway.balance("main") > 900) throw new ArithmeticException("over the limit"); // given(gateway.balance( & .willReturn(901); & () -> billing.charge()
+    }
+
+    public void report() {
+        if (log.length() > 0) throw new IllegalStateException(); // left: `log` is null at Billing.java:32, and nothing sets it
+    }
+}
+
+class Offers {
+    private static final Set<String> CODES = new HashSet<>();
+    private final Clock clock;
+
+    Offers(Clock clock) {
+        this.clock = clock;
+    }
+
+    void accept(Instant deadline) {
+        if (deadline != null && clock.instant().isAfter(deadline)) throw new IllegalStateException("too late"); // Clock.fixed(
+    }
+
+    static void load(Path file) throws IOException {
+        if (Files.isRegularFile(file) && Files.size(file) == 0) throw new IOException("empty file"); // (@TempDir Path tempDir) & Files.write(tempDir.resolve("data.txt"), "".getBytes(
+    }
+
+    static void add(String code) {
+        if (!CODES.add(code)) throw new IllegalArgumentException("duplicate"); // Offers.add("code"); & () -> Offers.add("code")
+    }
+
+    static String issue(int seat) {
+        return "Ticket v1." + seat + "." + Integer.toHexString(("v1." + seat).hashCode());
+    }
+
+    static void read(String ticket) {
+        String[] parts = ticket.substring("Ticket ".length()).split("\\.");
+        if (!parts[0].equals("v1")) return;
+        if (!parts[2].equals(Integer.toHexString(("v1." + parts[1]).hashCode()))) throw new SecurityException("forged"); // Offers.issue(1) + "x"
+    }
+}
