@@ -253,6 +253,6 @@ impl Writers for Stages<'_, '_, '_> {
             Writer::Solver => self.work.ask_solver(self.model.seed, self.checker, budget)?,
             Writer::Model => self.work.ask_model(self.model, self.checker, budget)?,
         }
-        Ok(Turn::FINISHED)
+        Ok(Turn { left_seeds: writer == Writer::Model && self.work.hand_over_near_misses(), ..Turn::FINISHED })
     }
 }

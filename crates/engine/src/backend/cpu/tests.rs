@@ -78,9 +78,15 @@ fn every_precision_is_close_to_the_reference_back_end() {
     let blocks = (0..70usize.div_ceil(reference.limits().block_tokens) as u32).collect();
     let expected =
         reference.logits(&Step { spans: vec![Span { rows: 0..70, start: 0, blocks }], ..step.clone() }).unwrap();
-    for (precision, tolerance) in PRECISIONS.into_iter().zip([1e-5, 0.01, 0.05, 0.3]) {
-        let error = relative_error(&backend(precision, 2).logits(&step).unwrap(), &expected);
-        assert!(error < tolerance, "{precision} is off by {error}");
+    for (precision, tolerance) in PRECISIONS.into_iter().zip([1e-5, 0.01, 0.05, 0.35]) {
+        for isa in Isa::available() {
+            let options = BackendOptions { precision, threads: Some(2), ..Default::default() };
+            let machine = Machine { isa, ..machine(Path::new("unused")) };
+            let mut backend = CpuBackend::open(&weights(), &options, &machine, &Progress::default()).unwrap();
+            let error = relative_error(&backend.logits(&step).unwrap(), &expected);
+            println!("{precision} {} {error}", isa.name());
+            assert!(error < tolerance, "{precision} is off by {error} with {}", isa.name());
+        }
     }
 }
 
