@@ -71,7 +71,7 @@ public class Accounts {
     }
 
     public void register(String email) {
-        if (users.existsByEmail(email)) throw new Refused(Code.TAKEN); // given(users.existsByEmail("ann@example.org")).willReturn(true); & () -> accounts.register("ann@example.org") & assertThat(e.getCode()).isEqualTo(Accounts.Code.TAKEN) & void register_when
+        if (users.existsByEmail(email)) throw new Refused(Code.TAKEN); // given(users.existsByEmail("user@example.com")).willReturn(true); & () -> accounts.register("user@example.com") & assertThat(e.getCode()).isEqualTo(Accounts.Code.TAKEN) & void register_when
         try {
             users.save(new User());
             users.flush();

@@ -25,7 +25,7 @@ public class Billing {
     private StringBuilder log;
 
     public void charge() {
-        if (gateway.balance("main") > 900) throw new ArithmeticException("over the limit"); // given(gateway.balance( & .willReturn(901); & () -> billing.charge()
+        if (gateway.balance("main") > 900) throw new ArithmeticException("over the limit"); // given(gateway.balance("main")).willReturn(901); & () -> billing.charge()
     }
 
     public void report() {
@@ -42,7 +42,7 @@ class Offers {
     }
 
     void accept(Instant deadline) {
-        if (deadline != null && clock.instant().isAfter(deadline)) throw new IllegalStateException("too late"); // Clock.fixed(
+        if (deadline != null && clock.instant().isAfter(deadline)) throw new IllegalStateException("too late"); // Clock.fixed(Instant.parse("2020
     }
 
     static void load(Path file) throws IOException {

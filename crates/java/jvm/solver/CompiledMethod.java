@@ -100,6 +100,11 @@ final class CompiledMethod {
         return name.substring(1 + Math.max(name.lastIndexOf('.'), name.lastIndexOf('$')));
     }
 
+    /** Whether its code has this constant. */
+    boolean spells(Object value) {
+        return Arrays.stream(code).anyMatch(instruction -> value.equals(instruction.constant));
+    }
+
     boolean isStatic() {
         return Modifier.isStatic(access);
     }

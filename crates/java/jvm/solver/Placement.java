@@ -4,6 +4,7 @@ import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.IdentityHashMap;
 import java.util.List;
@@ -38,7 +39,21 @@ final class Placement {
 
     /** The first that works of: a request, a call on the class's own fixture, and a call that needs no fixture. */
     Run apply(Run found) {
-        Run run = withDefaultsSpelt(found);
+        Run placed = placed(withDefaultsSpelt(found));
+        Run ordered = placed.mocks.calls.isEmpty() ? null : met(inOrderOfCalls(placed));
+        return ordered != null ? ordered : placed;
+    }
+
+    /** With the stubbings after the rest of the set-up, and in the order in which the code meets them. */
+    private static Program inOrderOfCalls(Run run) {
+        List<Node> steps = new ArrayList<>(run.program.setUp());
+        List<String> called = new ArrayList<>();
+        run.mocks.calls.forEach(call -> called.add(call.method.getName()));
+        steps.sort(Comparator.comparingInt(step -> step.is(Op.Kind.STUBBING) ? called.indexOf(step.op.name()) : -1));
+        return Program.of(steps, run.program.last());
+    }
+
+    private Run placed(Run run) {
         Class<?> subject = goal.subjectOf(run);
         boolean isInNew = run.program.fixture() instanceof NewFixture;
         boolean hasClass = fixtures.hasTestClass(subject);

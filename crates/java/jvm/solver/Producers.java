@@ -2,10 +2,14 @@ package exlonggen.solver;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Function;
+import java.util.regex.Pattern;
 
 /** Strings that the class under test makes itself, such as a token that it later reads. */
 final class Producers {
     private static final int MAX_PRODUCERS = 4;
+    /** Letters that only fill a place, or a checksum. */
+    private static final Pattern ODD = Pattern.compile("[a1]{4}|(?=[a-f]*\\d)(?=\\d*[a-f])[a-f\\d]{6}");
 
     private Producers() {}
 
@@ -25,6 +29,32 @@ final class Producers {
             }
         }
         return calls;
+    }
+
+    /** A string that only a search would think of gives way to a real one, a spoilt one, or a real one's start. */
+    static Run inPlaceOfOddText(
+            Run best, Goal goal, Catalog catalog, Generator generator, Function<Program, Run> runner) {
+        Program program = best.program;
+        List<Program> choices = new ArrayList<>();
+        for (Node text : program.last().operands) {
+            String old = text.value instanceof String ? (String) text.value : "";
+            generator.start(goal, program);
+            generator.plainness = 100;
+            List<Node> produced = ODD.matcher(old).find() ? beside(program.last(), catalog, generator) : null;
+            for (Node own : produced != null && generator.takeSteps().isEmpty() ? produced : new ArrayList<Node>()) {
+                choices.add(program.replace(text, own));
+                choices.add(program.replace(text, spoilt(own, catalog)));
+                Object sample = runner.apply(Program.of(program.setUp(), own)).values.get(own);
+                for (int end = sample == null ? 0 : Math.min(old.length(), ((String) sample).length()); end > 2; end--) {
+                    String start = ((String) sample).substring(0, end);
+                    // What the code does not spell out may be a secret.
+                    if (own.op.body != null && own.op.body.file.holds(start)) {
+                        choices.add(program.replace(text, Node.literal(start + old.substring(end))));
+                    }
+                }
+            }
+        }
+        return choices.stream().map(runner).filter(goal::isMetBy).findFirst().orElse(best);
     }
 
     /** With a letter added, which is how a person spoils a token. */

@@ -47,9 +47,8 @@ final class ReadableLiterals {
             if (node.value instanceof Integer || node.value instanceof Long) {
                 moveToBoundary(node);
             }
-            Node usual = UsualValues.instead(node, catalog);
-            if (usual != null) {
-                take(best.program.replace(node, usual));
+            if (UsualValues.instead(node, catalog).stream().anyMatch(usual -> take(best.program.replace(node, usual)))) {
+                continue;
             }
             for (int i = 0; node.op != null && i < node.operands.length; i++) {
                 if (node.is(Op.Kind.STUB) && !Printer.isData(node.operands[i]) && !node.op.erased[i].isPrimitive()) {

@@ -22,7 +22,6 @@ final class Shrinker {
     private static final int ENTRIES_TRIED = 6;
     private static final int TRIES_PER_ENTRY = 24;
     private static final int TRIES_PER_MOCK = 3;
-    private static final int ODD_TEXT = 20;
     private static final long[] DAYS_TRIED = {1, 100, 1000, 10_000};
 
     private final Goal goal;
@@ -76,37 +75,7 @@ final class Shrinker {
                         : 0;
             }
         }
-        startAsProduced();
-        return best;
-    }
-
-    /** An odd string gets as much as it can of the start of a real one, in place of the letters that only fill it. */
-    private void startAsProduced() {
-        for (int index = 0; index < best.program.last().operands.length; index++) {
-            Node text = best.program.last().operands[index];
-            generator.start(goal, best.program);
-            generator.plainness = 100;
-            boolean isFilled = text.value instanceof String && ((String) text.value).matches("(?s)[a1]{3}.*");
-            for (Node produced :
-                    isFilled ? Producers.beside(best.program.last(), catalog, generator) : new ArrayList<Node>()) {
-                Object sample = runner.apply(Program.of(best.program.setUp(), produced)).values.get(produced);
-                String old = (String) text.value;
-                for (int end = sample == null ? 0 : Math.min(old.length(), ((String) sample).length()); end > 2; end--) {
-                    String start = ((String) sample).substring(0, end);
-                    Program program = best.program.replace(text, Node.literal(start + old.substring(end)));
-                    Run run = isInCode(start) ? runner.apply(program) : null;
-                    if (run != null && goal.isMetBy(run)) {
-                        best = run;
-                        return;
-                    }
-                }
-            }
-        }
-    }
-
-    /** What is not may be a secret. */
-    private boolean isInCode(String text) {
-        return best.program.last().op.body.file.holds(text);
+        return Producers.inPlaceOfOddText(best, goal, catalog, generator, runner);
     }
 
     /** Simplifies another way to the throw, and keeps the better. False if it is none. */
@@ -250,8 +219,6 @@ final class Shrinker {
         // A real service would bring its own collaborators into the test.
         if (old.isMock() && (isReceiver || catalog.collaborators.isUsuallyMocked(old.type))) {
             return false;
-        } else if (old.value instanceof String && parent == best.program.last() && !isReceiver && tryProduced(old)) {
-            return true;
         }
         for (long days : goal.wantsRelativeDates ? DAYS_TRIED : new long[0]) {
             for (Node date : Dates.around(slot, days, catalog)) {
@@ -312,19 +279,6 @@ final class Shrinker {
         }
         Node plain = isReceiver ? old : generator.value(parent.slot(index), null, 1);
         return !isReceiver && (offerInstead(old, plain) || offerInstead(parent, parent.with(index, plain)));
-    }
-
-    /** For a string that only a search would think of. */
-    private boolean tryProduced(Node text) {
-        generator.start(goal, best.program);
-        generator.plainness = 100;
-        List<Node> produced = Cost.ofLiteral(text.value) < ODD_TEXT
-                ? new ArrayList<>()
-                : Producers.beside(best.program.last(), catalog, generator);
-        return generator.takeSteps().isEmpty()
-                && produced.stream()
-                        .flatMap(own -> Stream.of(own, Producers.spoilt(own, catalog)))
-                        .anyMatch(own -> offer(best.program.replace(text, own)));
     }
 
     /** In place of an anonymous class, with such answers as the code then lacks. */

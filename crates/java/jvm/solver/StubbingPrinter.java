@@ -63,6 +63,7 @@ final class StubbingPrinter {
             }
         }
         boolean isSpelt = value instanceof Boolean
+                || value instanceof String && printer.catalog.code.owners.get(Math.max(0, run.entered)).spells(value)
                 || run.program.last().is(Op.Kind.REQUEST)
                         && run.program.last().op.request.holds(value);
         return isSpelt ? Node.literal(value) : printer.catalog.constant(value, words.packageName);

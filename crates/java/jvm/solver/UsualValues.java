@@ -3,7 +3,9 @@ package exlonggen.solver;
 import java.time.Instant;
 import java.time.LocalDate;
 import java.time.LocalDateTime;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.UUID;
 
@@ -20,6 +22,9 @@ final class UsualValues {
         {"id", "id-1"}
     };
 
+    /** All are past, so that none compares otherwise one day. */
+    private static final int[] YEARS = {2020, 2019, 2021};
+
     private UsualValues() {}
 
     static String text(String name) {
@@ -32,25 +37,27 @@ final class UsualValues {
                 .orElse(name);
     }
 
-    /** A date or an id in place of one that is made of ones. Null for anything else. */
-    static Node instead(Node node, Catalog catalog) {
-        if (node.op == null || !Arrays.stream(node.operands).allMatch(own -> own.value instanceof Number)) {
-            return null;
-        } else if (node.op.owner == Instant.class && node.operands.length == 1) {
-            return Node.call(
-                    catalog.op(Jdk.method(Instant.class, "parse", CharSequence.class), Instant.class),
-                    Node.literal("2020-01-15T10:00:00Z"));
-        } else if (node.op.owner == UUID.class && node.operands.length == 2) {
-            return Node.call(
-                    catalog.op(Jdk.method(UUID.class, "fromString", String.class), UUID.class),
-                    Node.literal("00000000-0000-0000-0000-000000000001"));
-        } else if ((node.op.owner == LocalDate.class || node.op.owner == LocalDateTime.class)
-                && node.op.name().equals("of")) {
-            Node[] parts = Arrays.asList(2020, 1, 15, 10, 0, 0, 0).stream()
-                    .map(Node::literal)
-                    .toArray(Node[]::new);
-            return node.with(Arrays.copyOf(parts, node.operands.length));
+    /** Dates or an id, in place of one that is made of ones or lies at the end of time. */
+    static List<Node> instead(Node node, Catalog catalog) {
+        List<Node> usual = new ArrayList<>();
+        if (node.op == null
+                || !Types.isJdk(node.op.owner)
+                || !Arrays.stream(node.operands).allMatch(own -> own.value instanceof Number)
+                || node.op.name().equals("now")) {
+            return usual;
+        } else if (node.type == UUID.class) {
+            usual.add(call(catalog, UUID.class, "fromString", String.class, "00000000-0000-0000-0000-000000000001"));
         }
-        return null;
+        for (int year : YEARS) {
+            String time = node.type == Instant.class ? "T10:00:00Z" : node.type == LocalDateTime.class ? "T10:00" : "";
+            if (!time.isEmpty() || node.type == LocalDate.class) {
+                usual.add(call(catalog, node.type, "parse", CharSequence.class, year + "-01-15" + time));
+            }
+        }
+        return usual;
+    }
+
+    private static Node call(Catalog catalog, Class<?> owner, String name, Class<?> parameter, String text) {
+        return Node.call(catalog.op(Jdk.method(owner, name, parameter), owner), Node.literal(text));
     }
 }
