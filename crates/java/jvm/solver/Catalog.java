@@ -299,6 +299,10 @@ final class Catalog {
                     op == null
                             || !type.isAssignableFrom(op.type)
                             || op.hasReceiver && (type.isAssignableFrom(op.owner) || Collaborators.isBean(op.owner)));
+            if (usable.stream().anyMatch(op -> op.kind == Op.Kind.CONSTRUCTOR && op.home == null && op.type == type)) {
+                // A getter only hands back what a constructor has made.
+                usable.removeIf(op -> op.body != null && op.body.gets() != null);
+            }
             usable.sort(Comparator.comparingInt(op -> Types.isJdk(op.owner) ? 0 : Cost.of(op) + 4 * op.erased.length));
             return usable;
         });

@@ -105,6 +105,12 @@ final class CompiledMethod {
         return Arrays.stream(code).anyMatch(instruction -> value.equals(instruction.constant));
     }
 
+    /** The field that it does nothing but return, or null. */
+    Reference gets() {
+        boolean isGetter = code.length == 3 && code[1].opcode == Opcodes.GETFIELD && code[2].opcode == Opcodes.ARETURN;
+        return isGetter ? code[1].reference : null;
+    }
+
     boolean isStatic() {
         return Modifier.isStatic(access);
     }

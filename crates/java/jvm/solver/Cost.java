@@ -75,6 +75,9 @@ final class Cost {
                         - (length == PLAIN_LENGTH ? 1 + ofLiteral(length) : 0);
             }
         }
+        for (Node argument : program.last().operands) {
+            cost += argument.isNull() ? 2 * NULL : 0;
+        }
         Set<Node> used = new HashSet<>();
         for (Node node : program.nodes()) {
             for (int i = 0; i < node.operands.length; i++) {

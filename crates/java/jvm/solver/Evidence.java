@@ -33,12 +33,14 @@ final class Evidence {
     final String whole;
     /** A constant part of the message, or null. */
     final String part;
+    /** A message that {@link #properties} found in place of the usual one, or null. */
+    String elsewhere;
 
     Evidence(Goal goal, Run run, Catalog catalog) {
         this.run = run;
         this.catalog = catalog;
         readConstants(goal);
-        String message = message();
+        String message = message(run.thrown);
         List<String> parts = new ArrayList<>();
         constants.forEach(constant -> parts.addAll(Arrays.asList(PLACEHOLDER.split(constant))));
         parts.removeIf(own -> message == null || letters(own) < 2 || !message.contains(own));
@@ -57,9 +59,9 @@ final class Evidence {
         return text.chars().filter(Character::isLetter).count();
     }
 
-    private String message() {
+    static String message(Throwable thrown) {
         try {
-            return run.thrown.getMessage();
+            return thrown.getMessage();
         } catch (RuntimeException | Trace.Abort broken) {
             return null;
         }
@@ -128,8 +130,9 @@ final class Evidence {
             // JAX-RS keeps the status in a response.
             boolean isResponse = isMethod && member.getName().equals("getResponse");
             Object value = isUsable && (isResponse || TELLING.matcher(member.getName()).matches())
-                    ? read(member, isResponse)
+                    ? read(member, run.thrown)
                     : null;
+            value = isResponse && value != null ? status(value) : value;
             Node constant = value instanceof Enum ? catalog.constant(value, text.packageName) : null;
             boolean isKnown = constant != null || value instanceof Integer || constants.contains(value);
             if (isKnown && found.size() < MAX_PROPERTIES && seen.add(value) && !isRepeated(value, seen)) {
@@ -145,7 +148,26 @@ final class Evidence {
                                                 : text.literal(value, false)));
             }
         }
+        if (found.isEmpty() && whole == null && part == null) {
+            addText(run.thrown, "", found, text);
+        }
         return found;
+    }
+
+    /** For an exception that keeps its message in a property, or in a property of one. */
+    private void addText(Object owner, String access, List<Json> found, JavaText text) {
+        for (Op getter : catalog.methods(catalog.classOf(owner))) {
+            boolean isGetter = getter.body != null && getter.body.gets() != null && getter.isUsable(text.packageName);
+            Object value = isGetter && found.isEmpty() ? read(getter.member, owner) : null;
+            if (value instanceof String && constants.contains(value)) {
+                found.add(new Json()
+                        .with("access", access + getter.name() + "()")
+                        .with("value", text.literal(value, false)));
+                elsewhere = (String) value;
+            } else if (value != null && access.isEmpty() && catalog.classOf(value) == getter.type) {
+                addText(value, getter.name() + "().", found, text);
+            }
+        }
     }
 
     /** A number beside the constant that stands for it says nothing more. */
@@ -153,13 +175,20 @@ final class Evidence {
         return value instanceof Integer && seen.stream().anyMatch(other -> other instanceof Enum);
     }
 
-    private Object read(Member member, boolean isResponse) {
+    private Object read(Member member, Object owner) {
         try {
-            Object value = member instanceof Method
-                    ? run.loader.own((Method) member).invoke(run.thrown)
-                    : run.loader.own((Field) member).get(run.thrown);
-            return isResponse && value != null ? Library.call(value, "getStatus") : value;
+            return member instanceof Method
+                    ? run.loader.own((Method) member).invoke(owner)
+                    : run.loader.own((Field) member).get(owner);
         } catch (ReflectiveOperationException | RuntimeException | Trace.Abort unreadable) {
+            return null;
+        }
+    }
+
+    private static Object status(Object response) {
+        try {
+            return Library.call(response, "getStatus");
+        } catch (ReflectiveOperationException none) {
             return null;
         }
     }

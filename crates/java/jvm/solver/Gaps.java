@@ -1,9 +1,7 @@
 package exlonggen.solver;
 
-import static org.objectweb.asm.Opcodes.ARETURN;
-import static org.objectweb.asm.Opcodes.GETFIELD;
-
 import java.lang.reflect.Field;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 
@@ -39,18 +37,24 @@ final class Gaps {
         return set != null || call == null ? set : stubbings.withSomething(run.program, call);
     }
 
-    /** Looks for the last getter that gave null. */
-    private Program withProperty(Run run) {
+    /** The fields that getters gave in the run that has just ended, the last first. */
+    List<Reference> propertiesRead() {
+        List<Reference> fields = new ArrayList<>();
         for (int i = Trace.seenCount - 1; i >= 0; i--) {
-            CompiledMethod getter = catalog.code.owners.get(Trace.seen[i]);
-            Instruction[] code = getter.code;
-            if (code.length != 3 || code[1].opcode != GETFIELD || code[2].opcode != ARETURN) {
-                continue;
-            }
-            List<Node> owners = Lists.filtered(
-                    run.program.nodes(), node -> !node.isConstant() && isNull(run.values.get(node), code[1].reference));
-            Node owner = owners.isEmpty() ? null : random.any(owners);
-            Program changed = owner == null ? null : withValue(run, owner, code[1].reference.name);
+            fields.add(catalog.code.owners.get(Trace.seen[i]).gets());
+        }
+        return Lists.filtered(fields, field -> field != null);
+    }
+
+    /** The objects of a test in which a field is null. */
+    static List<Node> lacking(Run run, Reference field) {
+        return Lists.filtered(run.program.nodes(), node -> !node.isConstant() && isNull(run.values.get(node), field));
+    }
+
+    private Program withProperty(Run run) {
+        for (Reference field : propertiesRead()) {
+            Node owner = random.any(lacking(run, field));
+            Program changed = owner == null ? null : withValue(run, owner, field.name, null);
             if (changed != null) {
                 return changed;
             }
@@ -73,21 +77,29 @@ final class Gaps {
         return false;
     }
 
-    /** Through the builder that made the object, or else its setter. */
-    private Program withValue(Run run, Node owner, String property) {
+    /** Through the builder that made the object, or else its setter. With no `number`, the value is a new one. */
+    Program withValue(Run run, Node owner, String property, Integer number) {
         Program program = run.program;
         boolean isBuilt = owner.op != null && owner.op.hasReceiver && owner.op.name().equals("build");
         Op step = isBuilt ? setter(owner.operands[0].type, property) : null;
         if (step != null && step.isFluent()) {
-            Node built = owner.with(0, generator.call(step, owner.operands[0], null, 1));
+            Node built = owner.with(0, call(step, owner.operands[0], number));
             return program.replace(owner, built).insert(program.stepOf(owner), generator.takeSteps());
         }
         Op setter = setter(catalog.classOf(run.values.get(owner)), property);
         if (setter == null || owner.isMock()) {
             return null;
         }
-        Node call = generator.call(setter, owner, null, 1);
+        Node call = call(setter, owner, number);
         return program.insert(program.stepOf(owner), Program.of(generator.takeSteps(), call).steps);
+    }
+
+    private Node call(Op setter, Node receiver, Integer number) {
+        Node call = generator.call(setter, receiver, null, 1);
+        Node given = call.operands[1];
+        return number != null && given.value instanceof Number
+                ? call.with(1, Node.literal(Literals.convert(number, given.type)))
+                : call;
     }
 
     private Op setter(Class<?> type, String property) {

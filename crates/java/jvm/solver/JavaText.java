@@ -125,7 +125,7 @@ final class JavaText {
 
     /** A new variable for an object of this class, which is passed as the parameter `role`, if that is not null. */
     String variable(Class<?> type, String role) {
-        String simple = type.getSimpleName().replace("[]", "Array");
+        String simple = type.getSimpleName().replace("[]", "Array").replaceFirst("(?<=.)Impl$", "");
         List<String> words = new ArrayList<>();
         for (Matcher word = WORD.matcher(simple); word.find(); ) {
             words.add(word.group());

@@ -4,6 +4,7 @@ import java.lang.reflect.Constructor;
 import java.lang.reflect.Field;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.IdentityHashMap;
@@ -20,6 +21,7 @@ final class Placement {
     private final Fixtures fixtures;
     private final Generator generator;
     private final Stubbings stubbings;
+    private final Gaps gaps;
     private final Function<Program, Run> runner;
 
     Placement(
@@ -28,20 +30,49 @@ final class Placement {
             Fixtures fixtures,
             Generator generator,
             Stubbings stubbings,
+            Gaps gaps,
             Function<Program, Run> runner) {
         this.goal = goal;
         this.catalog = catalog;
         this.fixtures = fixtures;
         this.generator = generator;
         this.stubbings = stubbings;
+        this.gaps = gaps;
         this.runner = runner;
     }
 
     /** The first that works of: a request, a call on the class's own fixture, and a call that needs no fixture. */
     Run apply(Run found) {
-        Run placed = placed(withDefaultsSpelt(found));
+        Run placed = placed(withDefaultsSpelt(withoutChanceNulls(found)));
         Run ordered = placed.mocks.calls.isEmpty() ? null : met(inOrderOfCalls(placed));
         return ordered != null ? ordered : placed;
+    }
+
+    /** A property that is null only because nothing set it must not be what tells two ids apart, or reach a mock. */
+    private Run withoutChanceNulls(Run found) {
+        Run run = found.mocks.isUnused() ? null : met(found.program);
+        for (Reference field : run == null ? new ArrayList<Reference>() : gaps.propertiesRead()) {
+            for (Node owner : Gaps.lacking(run, field)) {
+                boolean isId = field.name.matches("id|.*Id");
+                for (int number = 1; number <= (isId ? 2 : 1) && run.program.nodes().contains(owner); number++) {
+                    plain(run.program);
+                    Run set = met(gaps.withValue(run, owner, field.name, number));
+                    boolean decides = number == 2;
+                    run = set != null && (decides || nullsShown(set) < nullsShown(run)) ? set : run;
+                    number += set != null ? 1 : 0;
+                }
+            }
+        }
+        return run == null ? found : run;
+    }
+
+    /** How many a mock is given, or the message holds. */
+    private static long nullsShown(Run run) {
+        long passed = run.mocks.calls.stream()
+                .flatMap(call -> Arrays.stream(call.arguments))
+                .filter(argument -> argument == null)
+                .count();
+        return passed + (String.valueOf(Evidence.message(run.thrown)).matches(".+null.*") ? 1 : 0);
     }
 
     /** With the stubbings after the rest of the set-up, and in the order in which the code meets them. */

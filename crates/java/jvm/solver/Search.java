@@ -190,7 +190,7 @@ final class Search {
     }
 
     private Placement placement(Goal goal, Function<Program, Run> runner) {
-        return new Placement(goal, catalog, fixtures, generator, stubbings, runner);
+        return new Placement(goal, catalog, fixtures, generator, stubbings, gaps, runner);
     }
 
     /** The program, on another fixture if the goal can no longer use its own. */

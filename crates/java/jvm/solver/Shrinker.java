@@ -17,6 +17,7 @@ import java.util.stream.Stream;
 /** Turns a program that reaches a throw into the plainest one that still does. */
 final class Shrinker {
     private static final int MAX_RUNS = 2500;
+    private static final int RUNS_AT_END = 30;
     private static final long MAX_WORK = 6_000_000;
     private static final int MAKERS_TRIED = 5;
     private static final int ENTRIES_TRIED = 6;
@@ -75,6 +76,13 @@ final class Shrinker {
                         : 0;
             }
         }
+        // What a reader would notice first must not stay for want of runs.
+        runsLeft = Math.max(runsLeft, RUNS_AT_END);
+        workLeft = Math.max(workLeft, MAX_WORK / 10);
+        removeDetours();
+        for (int i = best.program.steps.size() - 2; i >= 0; i = Math.min(i, best.program.steps.size() - 1) - 1) {
+            offer(best.program.without(i));
+        }
         return Producers.inPlaceOfOddText(best, goal, catalog, generator, runner);
     }
 
@@ -117,6 +125,7 @@ final class Shrinker {
     private void simplify() {
         for (int before = Integer.MAX_VALUE; cost < before; ) {
             before = cost;
+            removeDetours();
             offer(Program.of(Collections.emptyList(), best.program.last()));
             for (int i = best.program.steps.size() - 2; i >= 0; i = Math.min(i, best.program.steps.size() - 1) - 1) {
                 Program shorter = best.program.without(i);
@@ -141,6 +150,20 @@ final class Shrinker {
                 }
             }
             simplifyLetters();
+        }
+    }
+
+    /** An object that the test already has needs no getter. */
+    private void removeDetours() {
+        for (int at = 0; at < best.program.size() - 1; at++) {
+            Node node = best.program.nodes().get(at);
+            Object value = best.values.get(node);
+            for (Node earlier : best.program.nodes().subList(0, value == null ? 0 : at)) {
+                if (best.values.get(earlier) == value && offer(best.program.replace(node, earlier))) {
+                    at--;
+                    break;
+                }
+            }
         }
     }
 
@@ -249,11 +272,6 @@ final class Shrinker {
             }
         }
         Object value = best.values.get(old);
-        for (Node earlier : best.program.nodes().subList(0, best.program.nodes().indexOf(old))) {
-            if (value != null && best.values.get(earlier) == value && offer(best.program.replace(old, earlier))) {
-                return true;
-            }
-        }
         if (value != null
                 && Literals.isLiteral(value.getClass())
                 && offer(best.program.replace(old, Node.literal(value)))) {

@@ -58,6 +58,7 @@ final class Solution {
                 .with("message", evidence.whole)
                 .with("message_part", evidence.part)
                 .with("properties", evidence.properties(exception, text))
+                .with("message_elsewhere", evidence.elsewhere)
                 .with("cause", cause == null ? null : text.type(cause))
                 .with("wrapper", run.wrapper == null ? null : text.type(run.wrapper))
                 .with("test_class", fixture == null ? null : fixture.testClass())

@@ -237,6 +237,8 @@ impl Record {
             (Use::List, Place::Project) if self.places.hides_files(path, is_data) => EffectKind::Listing,
             (_, Place::Project | Place::Runtime) if !is_made => return,
             (Use::Look | Use::Read, Place::Machine | Place::Home) if is_code(path) && path.is_file() => return,
+            // A jar's manifest may name others beside it, which a repository does not keep there.
+            (Use::Look, Place::Machine | Place::Home) if path.extension().is_some_and(|end| end == "jar") => return,
             _ => EffectKind::Query,
         };
         let whose = match (place, kind) {

@@ -2,10 +2,9 @@
 
 use crate::analysis::source::SourceFile;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Assertions {
     /// Those of JUnit or TestNG.
-    #[default]
     Framework,
     Hamcrest,
     Truth,
@@ -22,11 +21,11 @@ pub(crate) enum AssertJForm {
 
 impl Assertions {
     /// The library of the first of `files` that asserts, and the form of the first that has it and expects a throw.
-    pub(super) fn of(files: &[&SourceFile]) -> Self {
-        let library = files.iter().find_map(|file| Self::of_file(file)).unwrap_or_default();
-        let Self::AssertJ(usual) = library else { return library };
+    pub(super) fn of(files: &[&SourceFile]) -> Option<Self> {
+        let library = files.iter().find_map(|file| Self::of_file(file))?;
+        let Self::AssertJ(usual) = library else { return Some(library) };
         let mut alike = files.iter().filter(|file| matches!(Self::of_file(file), Some(Self::AssertJ(_))));
-        Self::AssertJ(alike.find_map(|file| AssertJForm::of_file(file)).unwrap_or(usual))
+        Some(Self::AssertJ(alike.find_map(|file| AssertJForm::of_file(file)).unwrap_or(usual)))
     }
 
     fn of_file(file: &SourceFile) -> Option<Self> {

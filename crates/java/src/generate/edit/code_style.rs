@@ -20,7 +20,8 @@ pub(crate) struct CodeStyle {
     pub has_display_names: bool,
     /// A blank line ends a test's set-up.
     pub has_paragraphs: bool,
-    pub assertions: Assertions,
+    /// `None` if no test asserts anything.
+    pub assertions: Option<Assertions>,
     pub(super) has_static_imports_last: bool,
     pub line_limit: Option<LineLimit>,
 }
@@ -34,7 +35,7 @@ impl Default for CodeStyle {
             naming: Naming::default(),
             has_display_names: false,
             has_paragraphs: false,
-            assertions: Assertions::default(),
+            assertions: None,
             has_static_imports_last: false,
             line_limit: None,
         }
@@ -110,7 +111,7 @@ impl CodeStyle {
             if code.is_empty() { String::new() } else { self.indent.repeat(1 + levels) + &line[4 * levels..] }
         });
         let method = lines.collect::<Vec<_>>().join("\n");
-        self.line_limit.map(|limit| wrapped(&method, &self.indent, limit)).unwrap_or(method)
+        wrapped(&method, &self.indent, self.line_limit.unwrap_or(LineLimit::USUAL))
     }
 }
 

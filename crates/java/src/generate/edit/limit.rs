@@ -18,6 +18,9 @@ impl LineLimit {
     /// That of the configuration for Google's style, which comes with Checkstyle.
     pub const GOOGLE: Self = Self { columns: 100, ..CHECKSTYLE };
 
+    /// For a project that sets none.
+    pub const USUAL: Self = Self { columns: 120, tab: 4 };
+
     /// What `.editorconfig` sets for a file, which need not exist.
     pub fn of_editorconfig(file: &Path) -> Option<Self> {
         let properties = ec4rs::properties_of(file).ok()?;

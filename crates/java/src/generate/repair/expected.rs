@@ -56,7 +56,8 @@ impl Dialect {
 impl Expected {
     /// Whether the call stands outside any lambda, so that the test has to declare what it throws.
     pub fn is_call_bare(&self, dialect: Dialect) -> bool {
-        !self.matchers.is_empty() || !dialect.has_assert_throws && dialect.framework != Framework::Junit5
+        let catches = matches!(dialect.assertions, Assertions::AssertJ(form) if form != AssertJForm::AssertThrows);
+        !self.matchers.is_empty() || !(catches || dialect.has_assert_throws || dialect.framework == Framework::Junit5)
     }
 
     /// From column 0. `variable` is free to name the exception.

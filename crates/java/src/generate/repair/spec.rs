@@ -6,7 +6,7 @@ use super::Parts;
 use super::expected::Dialect;
 use crate::analysis::paths::Path;
 use crate::analysis::testing::{Destination, Style};
-use crate::generate::edit::{Assertions, CodeStyle, Draft};
+use crate::generate::edit::{AssertJForm, Assertions, CodeStyle, Draft};
 use crate::generate::prompt::Task;
 use crate::verify::build::Module;
 use crate::{Framework, Project, Query};
@@ -49,11 +49,15 @@ impl TestSpec {
             let (code_style, constants) =
                 (code_style(project, &task.destination, &task.path), project.constant_arguments(task.path.throw));
             let Style { framework, has_assert_throws } = task.destination.style;
+            let has_lambdas = module.map_or(has_assert_throws, |own| own.test.release().is_none_or(|level| level >= 8));
+            // With nothing to go by, AssertJ still reads better than `try` and `fail`.
+            let fallback = (!has_assert_throws && module.is_some()).then_some(Assertions::AssertJ(AssertJForm::ThrownBy));
             // The nearest tests may be those of another module.
             let is_there = |artifact: &str| module.is_none_or(|module| has_jar(module, artifact));
-            let assertions = match code_style.assertions.artifact().is_none_or(is_there) {
-                true => code_style.assertions,
-                false => Assertions::Framework,
+            let assertions = code_style.assertions.or(fallback).filter(|own| own.artifact().is_none_or(is_there));
+            let assertions = match assertions.unwrap_or(Assertions::Framework) {
+                Assertions::AssertJ(_) if !has_lambdas => Assertions::AssertJ(AssertJForm::AssertThrows),
+                own => own,
             };
             let version = module.and_then(|module| jar_version(module, framework)).unwrap_or_default();
             let has_instance_of = framework == Framework::Junit5 && version[..] >= [5, 8][..];

@@ -8,7 +8,7 @@ use crate::analysis::syntax::NodeExt;
 use crate::generate::edit::{Outcome, TestName};
 
 /// A longer message makes no name.
-const MAX_WORDS: usize = 8;
+const MAX_WORDS: usize = 9;
 
 /// What a test shows, as words that follow its subject and as words that follow "when".
 struct Behaviour {
@@ -250,7 +250,7 @@ fn of_message(project: &Project, find: &Find) -> Option<Behaviour> {
     // A message with a constant part also holds the test's values, which are no part of a name.
     let seen = find.message_part.as_ref().filter(|_| literals.is_empty() || find.stubbed.is_some());
     let constant = find.message.as_ref().filter(|_| find.message_part.is_none());
-    let message = constant.or(seen).cloned().unwrap_or_else(|| literals.join(" "));
+    let message = constant.or(seen).or(find.message_elsewhere.as_ref()).cloned().unwrap_or_else(|| literals.join(" "));
     let mut depth = 0;
     let is_outside = |letter: &char| {
         depth += i32::from("([{".contains(*letter)) - i32::from(")]}".contains(*letter));
@@ -278,6 +278,10 @@ fn words_of(clause: &str) -> Vec<String> {
     const DANGLING: [&str; 14] = ["Id", "By", "Of", "For", "In", "At", "To", "With", "Is", "Be", "Named", "But", "Was", "Got"];
     let words = clause.split_whitespace().filter(|word| !word.contains('%'));
     let mut words: Vec<_> = words.map(|word| capitalised(&word.replace('\'', ""))).collect();
+    if words.first().is_some_and(|first| first == "You") {
+        words.splice(..1, ["Caller".into()]);
+        words.iter_mut().filter(|word| *word == "Dont").for_each(|word| *word = "DoesNot".into());
+    }
     words.retain(|word| !["", "A", "An", "The"].contains(&word.as_str()));
     while words.pop_if(|word| DANGLING.contains(&word.as_str())).is_some() {}
     words

@@ -43,6 +43,8 @@ pub(crate) struct Find {
     /// The message itself, not a literal, if nothing in it can vary; and a constant part of it.
     pub(super) message: Option<String>,
     pub(super) message_part: Option<String>,
+    /// What one of `properties` holds in place of a message.
+    pub(super) message_elsewhere: Option<String>,
     pub(super) properties: Vec<Property>,
     pub(super) cause: Option<String>,
     /// Of a request: the exception in which the throw's escapes, or else what to expect of the response.
