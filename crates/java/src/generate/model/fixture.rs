@@ -2,10 +2,10 @@
 
 use regex_syntax::escape;
 
+use super::on_the_way::{Step, steps_along};
 use super::values::{Values, any_of};
 use crate::Project;
 use crate::analysis::code::Op;
-use crate::analysis::guard::Site;
 use crate::analysis::symbols::{Access, ClassId, FieldId, MethodId, Symbols, Type};
 use crate::analysis::syntax::NodeExt;
 use crate::generate::prompt::Task;
@@ -77,27 +77,19 @@ impl Fixture {
     /// In the order in which they run, each method once.
     pub fn calls(&self, project: &Project, task: &Task) -> Vec<CollaboratorCall> {
         let mut calls: Vec<CollaboratorCall> = Vec::new();
-        for &(method, line) in &task.path.frames {
-            let sites = project.analyses.sites(method);
-            let goal = sites.iter().rfind(|site| site.at.line == line).and_then(|site| site.conditions(Vec::new()));
-            for site in sites.iter().filter(|site| site.at.line <= line) {
-                let holds = |own: Vec<_>| goal.as_ref().is_some_and(|goal| own.iter().all(|term| goal.contains(term)));
-                let call = self.call_at(&project.symbols, site, site.conditions(Vec::new()).is_some_and(holds));
-                let is_on_the_path =
-                    |call: &CollaboratorCall| task.path.frames.iter().any(|frame| frame.0 == call.method);
-                let is_known = |call: &CollaboratorCall| {
-                    calls.iter().any(|own| (own.field, own.method) == (call.field, call.method))
-                };
-                let call = call.filter(|call| !is_on_the_path(call) && !is_known(call));
-                calls.extend(call);
+        for call in steps_along(project, &task.path).iter().filter_map(|step| self.call_at(&project.symbols, step)) {
+            let is_on_the_path = task.path.frames.iter().any(|frame| frame.0 == call.method);
+            match calls.iter_mut().find(|own| (own.field, own.method) == (call.field, call.method)) {
+                Some(known) => known.is_sure |= call.is_sure,
+                None if is_on_the_path => {}
+                None => calls.push(call),
             }
         }
         calls.split_off(calls.len().saturating_sub(MOST_CALLS))
     }
 
-    fn call_at(&self, symbols: &Symbols, site: &Site, is_sure: bool) -> Option<CollaboratorCall> {
-        let (call, operands) = site.call.as_ref().filter(|(call, _)| call.has_receiver)?;
-        let receiver = operands.first()?.uncast();
+    fn call_at(&self, symbols: &Symbols, &Step { code, call, is_sure, caught }: &Step) -> Option<CollaboratorCall> {
+        let receiver = code.call_parts().0?.uncast();
         let (Op::Field(field, _), [owner]) = (&receiver.op, receiver.operands.as_slice()) else { return None };
         let (field, method, ty) = (*field, call.method?, &symbols[*field].ty);
         let fitting = self.mocks.iter().copied().filter(|&mock| symbols.is_subtype(&symbols[mock].ty, ty));
@@ -105,9 +97,9 @@ impl Fixture {
         // A collection of the class's own is its state.
         let is_foreign =
             |class: ClassId| symbols.is_interface(class) && !symbols[class].binary_name.starts_with("java.");
-        let matters = symbols[method].result != Type::Void || !site.caught.is_empty();
+        let matters = symbols[method].result != Type::Void || caught.is_some();
         (matches!(owner.op, Op::This) && matters && (mock.is_some() || ty.class().is_some_and(is_foreign)))
-            .then(|| CollaboratorCall { field, method, mock, is_sure, caught: site.caught.first().cloned() })
+            .then(|| CollaboratorCall { field, method, mock, is_sure, caught: caught.cloned() })
     }
 
     /// The statement that stubs a call, as a pattern that starts with `line`. It may be left out where it could go unused.

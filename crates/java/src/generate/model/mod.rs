@@ -8,6 +8,7 @@ mod fixture;
 mod hints;
 mod jdk_values;
 pub(crate) mod names;
+mod on_the_way;
 pub(crate) mod scaffold;
 #[cfg(test)]
 mod tests;

@@ -186,18 +186,19 @@ fn only_text_whose_bytes_are_the_same_everywhere_is_turned_into_bytes() {
 
 #[test]
 fn a_scaffold_uses_the_fields_of_the_test_class_and_stubs_the_calls_on_the_way() {
-    let shop = "import java.util.*;
-        interface Stock { boolean has(String item, int count); Optional<String> note(String item); void save(String item); }
+    let shop = "import java.util.*; import java.util.concurrent.Callable;
+        interface Stock extends Callable<Optional<String>> { boolean has(String item, int count); void save(String item); }
         class Shop { private Stock stock; private List<String> sold = new ArrayList<>();
-            void sell(String item) {
-                if (sold.isEmpty()) stock.note(item);
-                if (!stock.has(item, 1)) throw new IllegalStateException();
+            boolean lacks(String item) { return !stock.has(item, 1); }
+            void sell(String item) throws Exception {
+                if (sold.isEmpty()) stock.call();
+                if (lacks(item)) throw new IllegalStateException();
                 try { stock.save(item); } catch (SecurityException e) { throw new ArithmeticException(); } } }";
     let test = "import org.junit.jupiter.api.Test; import org.mockito.*;
         class ShopTest { static final String PEN = \"pen\"; @Mock Stock shelf; @InjectMocks Shop shop; }";
     let (_folder, project) = project_of(&[("src/main/java/Shop.java", shop), ("src/test/java/ShopTest.java", test)]);
     let has = "\n    when(shelf.has(any(), anyInt())).thenReturn(true);";
-    let note = "\n    when(shelf.note(any())).thenReturn(Optional.empty());";
+    let note = "\n    when(shelf.call()).thenReturn(Optional.empty());";
     let save = "\n    doThrow(SecurityException.class).when(shelf).save(any());";
     for (exception, stubs, fits) in [
         ("IllegalStateException", has.to_owned(), true),
@@ -214,11 +215,12 @@ fn a_scaffold_uses_the_fields_of_the_test_class_and_stubs_the_calls_on_the_way()
         assert_eq!(pattern.is_match(&mut pattern.create_cache(), &sample), fits, "{sample}\n{}", scaffold.pattern);
         let source = scaffold.candidate(&sample).unwrap().class.source;
         assert!(source.contains("shop.sell(PEN)") && source.contains("@InjectMocks"), "{source}");
+        assert_eq!(source.contains("() throws Exception"), stubs.contains("call()"), "{source}");
         assert!(!fits || source.contains("import static org.mockito.ArgumentMatchers.anyInt;"), "{source}");
     }
 
     let (query, mut prompter) = (Query::new("sell", "IllegalStateException"), Prompter::chat(2000));
-    let signature = "Optional<String> shelf.note(String); // a Mockito mock";
+    let signature = "Optional<String> shelf.call(); // a Mockito mock";
     assert!(project.prompt(&query, Context::Full, &prompter).unwrap().1.contains(signature));
     prompter.settings.prompt_format = PromptFormat::Exlong;
     assert!(!project.prompt(&query, Context::Full, &prompter).unwrap().1.contains("collaborators"));
