@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::jars::{CHECKS, JUNIT4};
+use crate::support::jars::{CHECKS, JUNIT4, SPRING};
 use crate::support::{Ran, Sandbox};
 
 const SHOP: &str = include_str!("../data/kinds/Shop.java");
@@ -14,8 +14,8 @@ fn shop() -> Sandbox {
     sandbox
 }
 
-fn built(sandbox: &Sandbox, arguments: &[&str]) -> Ran {
-    let class_path = format!("{}:{}", *JUNIT4, *CHECKS);
+fn built(sandbox: &Sandbox, libraries: &str, arguments: &[&str]) -> Ran {
+    let class_path = format!("{}:{libraries}", *JUNIT4);
     sandbox.run(&[arguments, &["--project", "project", "--classpath", &class_path]].concat()).success()
 }
 
@@ -102,7 +102,7 @@ fn only_the_failure_of_that_very_call_verifies_it() {
     };
     let sandbox = shop();
     sandbox.write("steps.jsonl", cases.iter().map(|case| format!("{}\n", step(case))).collect::<String>());
-    let rows = built(&sandbox, &["check-tests", "steps.jsonl"]).rows();
+    let rows = built(&sandbox, &CHECKS, &["check-tests", "steps.jsonl"]).rows();
     assert_eq!(rows.len(), cases.len());
     for (row, case) in rows.iter().zip(cases) {
         assert!(row["defect"].as_str().unwrap_or("verified").contains(case.3), "{case:?}: {row}");
@@ -117,7 +117,7 @@ fn every_kind_gets_a_test_and_a_helpers_test_stands_for_one_caller() {
         "package demo;\n\npublic class ShopTest {\n    @org.junit.Test(expected = IllegalArgumentException.class)\n    \
          public void quits() {\n        new Shop().quit(4);\n    }\n}\n",
     );
-    let ran = built(&sandbox, &["suite", "--strategy", "solver", "--json", "--time-limit", "120"]);
+    let ran = built(&sandbox, &CHECKS, &["suite", "--strategy", "solver", "--json", "--time-limit", "120"]);
     let left = ran.rows().into_iter().filter(|row| row["status"] != "verified");
     let left: Vec<_> = left.map(|row| (name(SHOP, &row), row["reason_code"] == "already_tested")).collect();
     let expected = [("argument", false), ("fail", true), ("caught", false), ("helper", true)];
@@ -126,4 +126,42 @@ fn every_kind_gets_a_test_and_a_helpers_test_stands_for_one_caller() {
         |label| Vec::from_iter(ran.stderr.lines().find(|line| line.contains(label)).unwrap().split_whitespace());
     assert_eq!(words("annotation"), ["all", "throw", "check", "absent", "annotation"]);
     assert_eq!(words("targets  "), ["targets", "23", "8", "10", "3", "2"]);
+}
+
+#[test]
+fn a_request_verifies_a_target_by_its_status_or_by_the_cause_of_its_failure() {
+    const FILE: &str = "src/main/java/demo/Orders.java";
+    let (orders, tests) = (include_str!("../data/kinds/Orders.java"), include_str!("../data/kinds/OrdersTest.java"));
+    let sandbox = Sandbox::new().with_shared_workers();
+    sandbox.write(&format!("project/{FILE}"), orders);
+    sandbox.write("project/src/test/java/demo/OrdersTest.java", tests);
+    let expected = [
+        "missing absent Missing get []",
+        "unhandled throw IllegalStateException crash []",
+        "valid annotation MethodArgumentNotValidException add []",
+        "other annotation MethodArgumentNotValidException add []",
+    ];
+    assert_eq!(listing(&sandbox, orders), expected);
+
+    // Each test is headed by its target and its verdict.
+    let case = |text: &'static str| {
+        let (target, rest) = text.split_once(": ").unwrap();
+        (
+            id(FILE, orders, target),
+            rest.split("void ").nth(1).unwrap().split('(').next().unwrap(),
+            rest.lines().next().unwrap(),
+        )
+    };
+    let cases: Vec<_> = tests.split("    // ").skip(1).map(case).collect();
+    let check = |(throw, method, _): &(String, &str, &str)| json!({"check": {"throw": throw, "class": "demo.OrdersTest", "method": method, "source": tests, "seconds": 60}});
+    let steps = cases.iter().map(check).chain([json!({"baseline": {"of": FILE}})]);
+    sandbox.write("steps.jsonl", steps.map(|step| format!("{step}\n")).collect::<String>());
+    let rows = built(&sandbox, &SPRING, &["check-tests", "steps.jsonl"]).rows();
+    for (row, (throw, method, verdict)) in rows.iter().zip(&cases) {
+        assert!(row["defect"].as_str().unwrap_or("verified").contains(verdict), "{row}, not {verdict}");
+        // One run of an existing test cannot show these two faults.
+        let counts = *verdict == "verified" || matches!(*method, "readsStatus" | "anyCause");
+        let asserted = &rows[cases.len()]["tests"][format!("demo.OrdersTest#{method}")]["asserted"][throw];
+        assert_eq!(*asserted == true, counts, "{method}");
+    }
 }

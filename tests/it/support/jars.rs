@@ -14,6 +14,18 @@ pub static JUNIT4: LazyLock<String> =
 pub static CHECKS: LazyLock<String> =
     LazyLock::new(|| fetch("checks", &["org.projectlombok:lombok:1.18.42", "org.apache.commons:commons-lang3:3.17.0"]));
 
+/// Spring MVC with MockMvc.
+pub static SPRING: LazyLock<String> = LazyLock::new(|| {
+    let parts = ["aop", "beans", "context", "core", "expression", "jcl", "test", "web", "webmvc"];
+    let parts = parts.map(|part| format!("org.springframework:spring-{part}:6.2.10"));
+    let others = [
+        "jakarta.servlet:jakarta.servlet-api:6.0.0",
+        "io.micrometer:micrometer-observation:1.14.9",
+        "io.micrometer:micrometer-commons:1.14.9",
+    ];
+    fetch("spring", &Vec::from_iter(parts.iter().map(String::as_str).chain(others)))
+});
+
 /// A version of ASM with which ours could not share a package.
 pub static OLD_ASM: LazyLock<String> = LazyLock::new(|| fetch("old-asm", &["asm:asm:3.3.1"]));
 

@@ -62,9 +62,7 @@ public final class Bytecode {
             try {
                 ClassWriter writer = new ClassWriter(reader, 0);
                 owner.accept(writer);
-                byte[] rewritten = writer.toByteArray();
-                System.arraycopy(bytes, VERSION, rewritten, VERSION, Integer.BYTES);
-                return rewritten;
+                return withVersionOf(bytes, writer.toByteArray());
             } catch (MethodTooLargeException overflow) {
                 String signature = overflow.getMethodName() + overflow.getDescriptor();
                 if (!tooLarge.add(signature) && !skipped.add(signature)) {
@@ -74,6 +72,12 @@ public final class Bytecode {
                 return bytes;
             }
         }
+    }
+
+    /** Gives a class the version back that {@link #reader} hid. */
+    static byte[] withVersionOf(byte[] original, byte[] rewritten) {
+        System.arraycopy(original, VERSION, rewritten, VERSION, Integer.BYTES);
+        return rewritten;
     }
 
     /** Empties {@code probe}. None goes before a {@code new}, which frames name by the label in front of it. */

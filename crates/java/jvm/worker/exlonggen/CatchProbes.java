@@ -13,6 +13,7 @@ import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.UnaryOperator;
 import java.util.jar.JarEntry;
 import java.util.jar.JarFile;
 import java.util.stream.Collectors;
@@ -39,6 +40,7 @@ final class CatchProbes implements Bytecode.Editor {
         "org/junit/jupiter/api/AssertThrowsExactly",
         "org/testng/Assert",
         "org/assertj/core/api/ThrowableAssert",
+        "org/springframework/test/web/servlet/assertj/MockMvcTester",
     };
     private static final String CAUGHT = "(Ljava/lang/Throwable;Ljava/lang/String;)V";
 
@@ -73,13 +75,21 @@ final class CatchProbes implements Bytecode.Editor {
     static void watchAssertions(List<String> classPath, File output) throws IOException {
         try (URLClassLoader loader = new URLClassLoader(ProjectClasses.urls(classPath), null)) {
             for (String name : ASSERTIONS) {
-                URL original = loader.findResource(name + ".class");
-                if (original != null) {
-                    copyPackageIfSigned(original, name.substring(0, name.lastIndexOf('/') + 1), output);
-                    Path copy = copy(original.openStream(), new File(output, name + ".class"));
-                    Files.write(copy, watch(Files.readAllBytes(copy), true));
-                }
+                copyEdited(loader, name, output, bytes -> watch(bytes, true));
             }
+            for (String name : Requests.WATCHED) {
+                copyEdited(loader, name, output, bytes -> Bytecode.rewrite(bytes, Requests::addProbes));
+            }
+        }
+    }
+
+    private static void copyEdited(URLClassLoader loader, String name, File output, UnaryOperator<byte[]> edit)
+            throws IOException {
+        URL original = loader.findResource(name + ".class");
+        if (original != null) {
+            copyPackageIfSigned(original, name.substring(0, name.lastIndexOf('/') + 1), output);
+            Path copy = copy(original.openStream(), new File(output, name + ".class"));
+            Files.write(copy, edit.apply(Files.readAllBytes(copy)));
         }
     }
 

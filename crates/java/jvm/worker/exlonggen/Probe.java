@@ -15,6 +15,8 @@ public final class Probe {
     public static final int MARK = 0x5e700000;
     /** The site of a catch in one of a framework's assertions. */
     static final String ASSERTION = "";
+    /** It comes before the site that caught an exception only as the cause of a servlet's. */
+    private static final String CAUSE = "cause ";
     /** Only so many of the latest throws and catches are remembered, so that a loop cannot fill the memory. */
     private static final int REMEMBERED = 256;
     private static final int STACKS_PER_STATEMENT = 8;
@@ -130,6 +132,16 @@ public final class Probe {
     public static synchronized void caught(Throwable object, String site) {
         record.catches.removeIf(earlier -> earlier.object == object);
         remember(record.catches, new Catch(object, site, record.hitsOf(object)));
+        if (unwrapped(object) != object) {
+            caught(unwrapped(object), CAUSE + site);
+        }
+    }
+
+    /** What the code threw, where a servlet's framework has wrapped it. */
+    static synchronized Throwable unwrapped(Throwable object) {
+        String name = object.getClass().getName();
+        boolean isWrapper = name.endsWith("ServletException") && record.hitsOf(object).isEmpty();
+        return isWrapper && object.getCause() != null ? unwrapped(object.getCause()) : object;
     }
 
     /** Forgets all that has happened. */
@@ -155,7 +167,8 @@ public final class Probe {
         replacer = replacement;
     }
 
-    private static synchronized Throwable note(int statement, Throwable object) {
+    /** Gives what is to be thrown. */
+    static synchronized Throwable note(int statement, Throwable object) {
         int ordinal = record.counts.merge(statement, 1, Integer::sum) - 1;
         Throwable place = keepsStacks && ordinal < STACKS_PER_STATEMENT ? new Throwable() : null;
         Hit hit = new Hit(statement, ordinal, object, place);

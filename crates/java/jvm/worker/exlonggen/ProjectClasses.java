@@ -1,7 +1,9 @@
 package exlonggen;
 
+import java.io.ByteArrayInputStream;
 import java.io.File;
 import java.io.IOException;
+import java.io.InputStream;
 import java.net.MalformedURLException;
 import java.net.URL;
 import java.nio.charset.StandardCharsets;
@@ -26,7 +28,6 @@ final class ProjectClasses {
     private final List<String> tests;
     private final Map<String, Optional<Definition>> onDisk;
     private final Map<String, byte[]> candidate;
-    private volatile boolean usesChance;
 
     private static final class Definition {
         final byte[] bytes;
@@ -75,35 +76,41 @@ final class ProjectClasses {
         return Bytecode.strings(find(name).bytes);
     }
 
-    /** Whether a class that a {@link #freshLoader} has loaded may draw random numbers. */
-    boolean usesChance() {
-        return usesChance;
-    }
-
     boolean isTest(String name) {
         return has(name) && tests.contains(find(name).folder);
     }
 
-    /** A loader with copies of its own of these classes, and so with fresh static fields. Libraries are shared. */
-    ClassLoader freshLoader() {
-        return new SecureClassLoader(ClassLoader.getSystemClassLoader()) {
-            @Override
-            protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
-                Definition definition = name.startsWith("java.") ? null : find(name);
+    /** It has copies of its own of these classes, and so fresh static fields. Libraries are shared. */
+    static final class Loader extends SecureClassLoader {
+        volatile ProjectClasses classes;
+        /** Whether a class that it has loaded may draw random numbers. */
+        volatile boolean usesChance;
+
+        Loader(ProjectClasses classes) {
+            super(ClassLoader.getSystemClassLoader());
+            this.classes = classes;
+        }
+
+        @Override
+        protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+            synchronized (getClassLoadingLock(name)) {
+                Class<?> loaded = findLoadedClass(name);
+                Definition definition = loaded != null || name.startsWith("java.") ? null : classes.find(name);
                 if (definition == null) {
-                    return super.loadClass(name, resolve);
+                    return loaded != null ? loaded : super.loadClass(name, resolve);
                 }
-                synchronized (getClassLoadingLock(name)) {
-                    Class<?> loaded = findLoadedClass(name);
-                    if (loaded != null) {
-                        return loaded;
-                    }
-                    usesChance |= definition.usesChance;
-                    CodeSource source = new CodeSource(url(definition.folder), (CodeSigner[]) null);
-                    return defineClass(name, definition.bytes, 0, definition.bytes.length, source);
-                }
+                usesChance |= definition.usesChance;
+                CodeSource source = new CodeSource(url(definition.folder), (CodeSigner[]) null);
+                return defineClass(name, definition.bytes, 0, definition.bytes.length, source);
             }
-        };
+        }
+
+        /** Spring reads the class file of a test that imports a configuration. */
+        @Override
+        public InputStream getResourceAsStream(String path) {
+            byte[] bytes = classes.candidate.get(path.replaceFirst("\\.class$", "").replace('/', '.'));
+            return bytes == null ? super.getResourceAsStream(path) : new ByteArrayInputStream(bytes);
+        }
     }
 
     static URL[] urls(List<String> classPath) {

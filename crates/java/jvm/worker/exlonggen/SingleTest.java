@@ -9,15 +9,21 @@ import java.util.Locale;
 final class SingleTest implements Framework.Listener {
     private static final List<Framework> FRAMEWORKS = Framework.available();
     private static final int MAX_CATCHES = 32;
+    private static final long LOOK_EVERY_MILLIS = 100;
+    private static final long APPLICATION_MILLIS = 300_000;
+    /** Each candidate with a configuration of its own leaves a context in the heap. */
+    private static final String CACHED_CONTEXTS = "spring.test.context.cache.maxSize";
 
+    private final Candidate candidate;
     private final ProjectClasses project;
     private final Json request;
     private final int target;
     private Framework.Outcome outcome;
     private Throwable failure;
 
-    SingleTest(ProjectClasses project, Json request) {
-        this.project = project;
+    SingleTest(Candidate candidate, Json request) {
+        this.candidate = candidate;
+        project = candidate.classes;
         this.request = request;
         target = request.number("throw");
     }
@@ -27,27 +33,55 @@ final class SingleTest implements Framework.Listener {
         Probe.reset();
         Probe.replaceWith(request.has("replace") ? this::replacement : null);
         Thread thread = new Thread(this::runTest, "main");
-        thread.setContextClassLoader(project.freshLoader());
+        ProjectClasses.Loader loader = candidate.loader();
+        thread.setContextClassLoader(loader);
+        Requests.watch(project, request.has("wrong_status"));
+        if (candidate.hasContext) {
+            System.getProperties().putIfAbsent(CACHED_CONTEXTS, "4");
+        }
         Surroundings.INSTANCE.enter(project, request);
         thread.start();
-        thread.join(Math.max(1, request.number("millis")));
-        Json surroundings = Surroundings.INSTANCE.leave();
+        boolean startedApplication = await(thread);
+        Json surroundings = Surroundings.INSTANCE.leave(loader.usesChance);
         if (thread.isAlive()) {
             return new Json().with("stuck", Throwables.framesDownToTest(thread.getStackTrace(), project));
         }
         Json report = report(Probe.take()).with("read_input", Channel.inputWasRead());
-        report.with("surroundings", surroundings).with("clean", globals.restore(project));
-        return report.with("left_threads", globals.hasNewThreads());
+        // An application's threads live as long as its context, in a build too.
+        report.with("surroundings", surroundings).with("clean", globals.restore(project) || startedApplication);
+        return report.with("left_threads", globals.hasNewThreads()).with("has_context", candidate.hasContext);
+    }
+
+    /** The test's time starts again when an application has started. Says whether one did. */
+    private boolean await(Thread thread) throws InterruptedException {
+        long allowed = Math.max(1, request.number("millis"));
+        long start = System.nanoTime();
+        long deadline = allowed;
+        boolean started = false;
+        for (long spent = 0; thread.isAlive() && spent < deadline; spent = (System.nanoTime() - start) / 1_000_000) {
+            if (candidate.hasContext && spent < APPLICATION_MILLIS && Suite.isStartingApplication(thread)) {
+                started = true;
+                deadline = spent + allowed;
+                Channel.send(new Json().with("starting", true));
+            }
+            thread.join(Math.min(deadline - spent, LOOK_EVERY_MILLIS));
+        }
+        return started;
     }
 
     private Throwable replacement(Probe.Hit hit) {
         boolean isChosen = hit.statement == target && request.<Long>list("replace").contains((long) hit.ordinal);
-        return isChosen ? Throwables.lookalike(hit.object, request.list("declared")) : hit.object;
+        if (!isChosen) {
+            return hit.object;
+        }
+        return request.has("declared")
+                ? Throwables.lookalike(hit.object, request.list("declared"))
+                : Throwables.unrelated(hit.object);
     }
 
     private void runTest() {
         try {
-            Class<?> testClass = Thread.currentThread().getContextClassLoader().loadClass(request.text("class"));
+            Class<?> testClass = Thread.currentThread().getContextClassLoader().loadClass(candidate.testClass);
             for (Framework framework : FRAMEWORKS) {
                 if (outcome == null) {
                     framework.run(testClass, this);
@@ -84,7 +118,7 @@ final class SingleTest implements Framework.Listener {
 
     @Override
     public boolean wants(String testClass, String method) {
-        return testClass.equals(request.text("class")) && method.equals(request.text("method"));
+        return testClass.equals(candidate.testClass) && method.equals(request.text("method"));
     }
 
     @Override

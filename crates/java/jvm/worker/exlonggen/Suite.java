@@ -34,6 +34,7 @@ final class Suite implements Framework.Listener {
 
     void run() {
         Probe.keepStacks(request.number("methods"));
+        Requests.watch(project, false);
         List<Framework> frameworks = Framework.available();
         Thread tests = Thread.currentThread();
         Thread watcher = new Thread(() -> reportStarts(tests), "exlong-gen start watcher");
@@ -64,12 +65,16 @@ final class Suite implements Framework.Listener {
             } catch (InterruptedException byTest) {
                 continue;
             }
-            if (Arrays.stream(tests.getStackTrace())
-                    .map(frame -> frame.getClassName() + "." + frame.getMethodName())
-                    .anyMatch(method -> STARTING.matcher(method).matches())) {
+            if (isStartingApplication(tests)) {
                 Channel.send(new Json().with("event", "starting"));
             }
         }
+    }
+
+    static boolean isStartingApplication(Thread thread) {
+        return Arrays.stream(thread.getStackTrace())
+                .map(frame -> frame.getClassName() + "." + frame.getMethodName())
+                .anyMatch(method -> STARTING.matcher(method).matches());
     }
 
     /** The first call that containment has refused since this was last asked, or null. */

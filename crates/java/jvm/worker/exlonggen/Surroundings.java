@@ -141,7 +141,7 @@ final class Surroundings extends Hooks {
     }
 
     /** Says what the run asked for. */
-    Json leave() {
+    Json leave(boolean usesChance) {
         ProjectClasses classes = project;
         project = null;
         shift = 0;
@@ -158,7 +158,7 @@ final class Surroundings extends Hooks {
                 .with("year", Year.now().getValue())
                 .with("clock", readClock)
                 .with("order", readOrder)
-                .with("random", classes.usesChance())
+                .with("random", usesChance)
                 .with("size", readSize)
                 .with("variables", read)
                 .with("reached", reached);

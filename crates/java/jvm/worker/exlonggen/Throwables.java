@@ -26,7 +26,7 @@ final class Throwables {
             List<Integer> throwers =
                     record.hitsOf(link).stream().map(hit -> hit.statement).distinct().collect(Collectors.toList());
             cause = new Json()
-                    .with("class", link.getClass().getName())
+                    .with("class", Candidate.ownName(link.getClass().getName()))
                     .with("supertypes", supertypes)
                     .with("message", mayBeShown(link, project) ? shortened(message(link)) : null)
                     .with("frames", framesDownToTest(link.getStackTrace(), project))
@@ -95,6 +95,19 @@ final class Throwables {
         return withCause(new Throwable(message(original)), original);
     }
 
+    /** One with the same message, for which no project has a handler of its own. */
+    static Throwable unrelated(Throwable original) {
+        return new Unrelated(message(original));
+    }
+
+    private static final class Unrelated extends RuntimeException {
+        private static final long serialVersionUID = 1;
+
+        Unrelated(String message) {
+            super(message);
+        }
+    }
+
     static String shortened(String text) {
         return text == null || text.length() <= MAX_TEXT ? text : text.substring(0, MAX_TEXT) + "...";
     }
@@ -109,7 +122,7 @@ final class Throwables {
 
     private static Json frame(StackTraceElement frame, ProjectClasses project) {
         return new Json()
-                .with("class", frame.getClassName())
+                .with("class", Candidate.ownName(frame.getClassName()))
                 .with("method", frame.getMethodName())
                 .with("file", frame.getFileName() == null ? "" : frame.getFileName())
                 .with("line", Math.max(0, frame.getLineNumber()))

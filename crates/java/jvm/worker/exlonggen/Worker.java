@@ -9,7 +9,9 @@ import java.util.Map;
 /** Answers the parent's requests, one at a time. The parent draws the conclusions. */
 public final class Worker {
     private final Javac javac = new Javac();
-    private Map<String, byte[]> candidate = Collections.emptyMap();
+    private Map<String, byte[]> compiled = Collections.emptyMap();
+    /** Made of those classes when they first run. */
+    private Candidate candidate;
     private ProjectClasses project;
 
     private Worker() {}
@@ -37,7 +39,8 @@ public final class Worker {
                 break;
             case "compile":
                 Javac.Result result = javac.compile(request);
-                candidate = result.classes;
+                compiled = result.classes;
+                candidate = null;
                 Channel.send(new Json().with("errors", result.errors));
                 break;
             case "warm":
@@ -62,7 +65,8 @@ public final class Worker {
                 Channel.send(new Json().with("errors", Collections.emptyList()));
                 break;
             case "test":
-                Channel.send(new SingleTest(project.with(candidate), request).run());
+                candidate = candidate != null ? candidate : new Candidate(project, compiled, request.text("class"));
+                Channel.send(new SingleTest(candidate, request).run());
                 break;
             case "suite":
                 new Suite(project, request).run();

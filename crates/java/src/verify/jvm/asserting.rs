@@ -7,6 +7,7 @@ use exlong_base::text;
 use tree_sitter::Node;
 
 use super::Thrown;
+use super::check::path_of;
 use crate::analysis::source::{SourceFile, read_text};
 use crate::analysis::syntax::{NodeExt, Syntax};
 
@@ -14,7 +15,14 @@ pub(super) const WITHOUT_EXCEPTION: &str = "it would also pass if nothing were t
 /// What a failed assertion would itself be caught as.
 const CATCH_FAILURES: [&str; 3] = ["AssertionError", "Error", "Throwable"];
 
-/// Judges the sites that the probe reports: empty for a framework's assertion, else `demo/SomeTest.java:12`.
+/// The sites of an exception that Spring was left to handle, and of one whose response had its status asserted.
+pub(super) const RESPONSE: &str = "response";
+pub(super) const STATUS: &str = "status";
+/// It comes before a site that caught the exception only as the cause of a `ServletException`.
+pub(super) const CAUSE: &str = "cause ";
+
+/// Judges the sites that the probe reports: empty for a framework's assertion, `demo/SomeTest.java:12` for a `catch`,
+/// or one of those above.
 pub(super) struct Sites {
     test_roots: Vec<PathBuf>,
     files: HashMap<String, Option<Syntax>>,
@@ -34,10 +42,26 @@ impl Sites {
         }
     }
 
-    pub fn asserts(&mut self, site: &str) -> bool {
-        let Some((path, line)) = site.rsplit_once(':') else { return site.is_empty() };
+    fn syntax(&mut self, path: &str) -> Option<&Syntax> {
         let read = || Syntax::parse(self.test_roots.iter().find_map(|root| read_text(&root.join(path)).ok())?).ok();
-        let Some(syntax) = self.files.entry(path.into()).or_insert_with(read) else { return false };
+        self.files.entry(path.into()).or_insert_with(read).as_ref()
+    }
+
+    /// Whether a test method calls anything like `getCause` or `hasRootCauseInstanceOf`.
+    fn looks_at_cause(&mut self, (class, method): (&str, &str)) -> bool {
+        let Some(syntax) = self.syntax(&path_of(class)) else { return false };
+        let mut calls = parts_of_method(syntax, method).into_iter().filter(|node| node.kind() == "method_invocation");
+        calls
+            .any(|call| syntax.field_text(call, "name").contains("Cause") || syntax.field_text(call, "name") == "cause")
+    }
+
+    /// `test` is the binary name of the test's class, and its method.
+    pub fn asserts(&mut self, site: &str, test: (&str, &str)) -> bool {
+        if let Some(site) = site.strip_prefix(CAUSE) {
+            return self.asserts(site, test) && self.looks_at_cause(test);
+        }
+        let Some((path, line)) = site.rsplit_once(':') else { return site.is_empty() || site == STATUS };
+        let Some(syntax) = self.syntax(path) else { return false };
         let line = line.parse().unwrap_or(0);
         let is_there = |node: &Node| {
             node.kind() == "catch_clause"
@@ -107,12 +131,17 @@ fn mentions(syntax: &Syntax, node: Node, name: &str) -> bool {
     node.descendants().any(|(part, _)| part.kind().ends_with("identifier") && syntax.text_of(part) == name)
 }
 
+/// Every node of the methods with this name.
+fn parts_of_method<'t>(syntax: &'t Syntax, method: &str) -> Vec<Node<'t>> {
+    let is_it = |node: &Node| node.kind() == "method_declaration" && syntax.field_text(*node, "name") == method;
+    let methods = syntax.root().descendants().map(|(node, _)| node).filter(is_it);
+    methods.flat_map(NodeExt::descendants).map(|(node, _)| node).collect()
+}
+
 /// What a passing test's own text shows that it does not assert. `declared` names the throw's static type.
 pub(super) fn weakness(source: &str, method: &str, thrown: &Thrown, declared: &[String]) -> Option<String> {
     let syntax = Syntax::parse(text::decode(source.as_bytes())).ok()?;
-    let is_test = |node: &Node| node.kind() == "method_declaration" && syntax.field_text(*node, "name") == method;
-    let tests = syntax.root().descendants().map(|(node, _)| node).filter(is_test);
-    let nodes: Vec<_> = tests.flat_map(NodeExt::descendants).map(|(node, _)| node).collect();
+    let nodes = parts_of_method(&syntax, method);
 
     // AssertJ's `catchThrowableOfType` fails for another type, but gives null for none.
     let catches = |call: &&Node| {

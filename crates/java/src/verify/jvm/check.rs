@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::asserting::{Sites, weakness};
 use super::compiler::{Compiled, MAIN_CLASS, failed, options, receive, texts};
 use super::surroundings::{self, Variation};
-use super::verdict::Run;
+use super::verdict::{Catch, NO_STATUS, Run};
 use super::{Defect, Outcome, Runtime, StackFrame, Verdict, Workspace, top_level};
 use crate::Project;
 use crate::verify::build::Build;
@@ -60,8 +60,15 @@ pub(crate) struct Jvm {
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Reply {
-    Stuck { stuck: Vec<StackFrame> },
+    Stuck {
+        stuck: Vec<StackFrame>,
+    },
     Ran(Box<Run>),
+    /// The test is still starting its application, which does not count against it.
+    Starting {
+        #[serde(rename = "starting")]
+        _is_so: bool,
+    },
 }
 
 impl Jvm {
@@ -108,14 +115,15 @@ impl Jvm {
             Err(defect) => return Ok(Verdict::of(defect)),
         };
         let (passed, arrived) = (first.outcome == Some(Outcome::Passed), first.arrived(trial.throw).cloned());
-        let (thrown, defect) = match first.judge(trial.throw, &declared, &mut sites) {
+        let (thrown, defect) = match first.judge(trial, &declared, &mut sites) {
             Err(defect) => (first.target.clone(), Some(first.lacking_variable(&self.runtime).unwrap_or(defect))),
             Ok(asserted) => {
-                let ordinals: Vec<_> = asserted.iter().flat_map(|caught| caught.ordinals.clone()).collect();
                 let thrown = asserted[0].thrown.clone();
-                let defect = match weakness(trial.source, trial.method, &thrown, &declared) {
+                let defect = match weakness(trial.source, trial.method, &thrown, &declared)
+                    .filter(|_| !asserted[0].is_status())
+                {
                     Some(reason) => Some(Defect::NotAsserted(reason)),
-                    None => self.confirm(trial, &first, &declared, &ordinals, &mut sites)?.err(),
+                    None => self.confirm(trial, &first, &declared, &asserted, &mut sites)?.err(),
                 };
                 (Some(thrown), defect)
             }
@@ -129,10 +137,23 @@ impl Jvm {
         trial: &Trial,
         first: &Run,
         declared: &[String],
-        ordinals: &[u32],
+        asserted: &[&Catch],
         sites: &mut Sites,
     ) -> Result<Result<(), Defect>> {
-        let variation = Variation { replace: Some(ordinals), declared: Some(declared), ..Variation::default() };
+        let ordinals: Vec<_> = asserted.iter().flat_map(|caught| caught.ordinals.clone()).collect();
+        // One handler may give a whole family of exceptions the same status, so there the substitute is unrelated.
+        let is_status = asserted.iter().all(|caught| caught.is_status());
+        let unlike = Some(declared).filter(|_| !is_status);
+        if is_status {
+            match self.run(trial, &Variation { wrong_status: true, ..Variation::default() })? {
+                Ok(run) if run.outcome != Some(Outcome::Failed) => {
+                    return Ok(Err(Defect::NotAsserted(NO_STATUS.into())));
+                }
+                Ok(_) => {}
+                Err(defect) => return Ok(Err(defect)),
+            }
+        }
+        let variation = Variation { replace: Some(&ordinals), declared: unlike, ..Variation::default() };
         Ok(match self.run(trial, &variation)? {
             Ok(run) if run.outcome != Some(Outcome::Failed) => {
                 Err(Defect::NotAsserted("it would also pass if another type were thrown".into()))
@@ -143,9 +164,9 @@ impl Jvm {
                 let mut judged = |variation: &Variation| {
                     let run = self.run(trial, variation)?;
                     lingers |= run.as_ref().is_ok_and(|run| run.left_threads);
-                    Ok(run.map(|run| (run.judge(trial.throw, declared, sites).err(), run)))
+                    Ok(run.map(|run| (run.judge(trial, declared, sites).err(), run)))
                 };
-                match surroundings::vary(&runtime, &first.surroundings, trial.timeout, &mut judged)? {
+                match surroundings::vary(&runtime, first, trial.timeout, &mut judged)? {
                     Ok(()) if lingers => self.wait_for_threads(),
                     outcome => outcome,
                 }
@@ -221,7 +242,11 @@ impl Jvm {
         let mut request = json!({"do": "test", "class": trial.class, "method": trial.method, "throw": trial.throw,
             "millis": limit.as_millis() as u64});
         request.as_object_mut().into_iter().for_each(|fields| fields.extend(variation.fields()));
-        let reply = self.ask(&request, limit + GRACE)?;
+        let mut reply = self.ask(&request, limit + GRACE)?;
+        while let Ok(Reply::Starting { .. }) = reply {
+            let budget = self.budget.at_most(limit + GRACE);
+            reply = receive(self.process()?, &budget)?;
+        }
         self.runs += 1;
         let is_set_up = |effect: &Effect| effect.absent.as_ref().is_some_and(|path| trial.source.contains(path));
         let mut effect = self.process()?.effects().into_iter().find(|effect| !is_set_up(effect));
@@ -236,7 +261,7 @@ impl Jvm {
         let run = match reply {
             Ok(Reply::Ran(run)) => Ok(*run),
             Ok(Reply::Stuck { stuck }) => Err(Defect::TimedOut(stuck)),
-            Err(NoReply::TimedOut) => Err(Defect::TimedOut(Vec::new())),
+            Ok(Reply::Starting { .. }) | Err(NoReply::TimedOut) => Err(Defect::TimedOut(Vec::new())),
             Err(NoReply::Ended(status)) => Err(cause_of_death(&output, status)),
         };
         Ok((run, effect))
@@ -274,6 +299,6 @@ pub(super) fn cause_of_death(output: &str, status: std::process::ExitStatus) -> 
 }
 
 /// From the source root.
-fn path_of(class: &str) -> String {
+pub(super) fn path_of(class: &str) -> String {
     top_level(class).replace('.', "/") + ".java"
 }

@@ -10,7 +10,7 @@ use tree_sitter::Node;
 
 use crate::Project;
 use crate::analysis::source::SourceFile;
-use crate::analysis::symbols::{FileId, MethodId};
+use crate::analysis::symbols::{FileId, MethodId, Type};
 use crate::analysis::syntax::{NodeExt, Syntax};
 use crate::analysis::text::Edit;
 use crate::analysis::throws::Trigger;
@@ -84,6 +84,20 @@ fn mark(project: &Project, index: usize) -> Option<(Range<usize>, Value)> {
         }
         Trigger::Statement(None) | Trigger::Validated(_) => None,
     }
+}
+
+/// For the worker's `Requests`: a line for each target that is a parameter which Spring validates.
+pub(super) fn validated_parameters(project: &Project) -> String {
+    let symbols = &project.symbols;
+    let line = |throw: usize| {
+        let (handler, parameter) = project.validated_parameter(throw)?;
+        let name = |ty: &Type| (!matches!(ty, Type::Variable(..))).then(|| symbols.simple_name(ty));
+        let (class, method) = (&symbols[symbols[handler].class].binary_name, &*symbols[handler].name);
+        let types: Vec<_> = symbols[handler].parameters.iter().map(|parameter| name(&parameter.ty)).collect();
+        let line = json!({"throw": throw, "class": class, "method": method, "types": types, "parameter": parameter});
+        Some(format!("{line}\n"))
+    };
+    (0..project.throws.len()).filter_map(line).collect()
 }
 
 /// Breaks the line before and after each mark's text, and tells the worker of the lines as they then are.

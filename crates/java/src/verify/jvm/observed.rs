@@ -49,6 +49,11 @@ impl Thrown {
         std::iter::successors(Some(self), |thrown| thrown.cause.as_deref())
     }
 
+    /// Whether a target threw it, or one of its causes.
+    pub(super) fn is_caused_by(&self, throw: usize) -> bool {
+        self.chain().any(|link| link.throws.contains(&throw))
+    }
+
     /// Whether a framework made it, to say that an assertion does not hold.
     pub(super) fn is_failed_assertion(&self) -> bool {
         self.throws.is_empty() && self.names().any(|name| name == "AssertionError" || name == "TestException")

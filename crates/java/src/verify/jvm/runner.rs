@@ -255,7 +255,8 @@ impl Runner<'_> {
             ..TestRun::new(class, method, outcome)
         };
         for Caught { throw, exception, site, stack } in throws {
-            let asserted = outcome == Outcome::Passed && site.is_some_and(|site| self.sites.asserts(&site));
+            let asserted = outcome == Outcome::Passed
+                && site.is_some_and(|site| self.sites.asserts(&site, (&test.class, &test.method)));
             test.add(ThrowRun { throw, exception, asserted, stack });
         }
         test

@@ -30,6 +30,7 @@ const FLAGS: [&str; 6] = [
 /// The files that have no probes, each with the reason.
 const UNPROBED: &str = "unprobed.json";
 const AGENT: &str = "exlong-gen-agent.jar";
+const VALIDATED: &str = "support/exlonggen/validated.jsonl";
 const HIDDEN: &str = "hidden-packages.txt";
 
 /// It is cached, and cheap to clone.
@@ -69,14 +70,14 @@ impl Runtime {
             probed.insert(symbols[file].path.as_str(), (path, saved.with_edits(&edits)));
         }
 
+        let marks = json!({"do": "checks", "files": marked});
+        let (marks_text, validated) = (marks.to_string(), instrument::validated_parameters(project));
         let [worker, asm] = worker_class_path(&module.jdk)?;
         let names = [&module.folder, &worker].map(|path| path.as_os_str().as_encoded_bytes());
         let ours = ADAPTERS.iter().map(|(_, text)| text.as_bytes()).chain(probed.keys().map(|path| path.as_bytes()));
         // The run of the existing tests is kept there.
         let ours = ours.chain(build.variables.names().map(str::as_bytes));
-        let marks = json!({"do": "checks", "files": marked});
-        let marks_text = marks.to_string();
-        let ours = ours.chain([marks_text.as_bytes()]);
+        let ours = ours.chain([marks_text.as_bytes(), validated.as_bytes()]);
         let folder = module
             .copy
             .derived
@@ -85,6 +86,7 @@ impl Runtime {
             project.progress.detail(format!("instrumenting {} files", probed.len()));
             // The agent's manifest can name it only beside itself.
             std::fs::copy(&asm, part.join(ASM_JAR)).map_err(|error| Error::io("copy", &asm, error))?;
+            write_file(&part.join(VALIDATED), validated.as_bytes())?;
             fill(part, module, &worker, probed, marks, budget)
         })?;
 
@@ -226,7 +228,7 @@ fn fill(
     for (path, _) in ADAPTERS {
         compiler.compile(&libraries, &[adapters.join(path)], &support)?;
     }
-    if !support.join("exlonggen").is_dir() {
+    if !ADAPTERS.iter().any(|(path, _)| support.join(path).with_extension("class").is_file()) {
         return Err(Error::environment(format!("{} has no test framework that can be run", module.name()))
             .with_hint("add JUnit 4, JUnit 5 or TestNG to its test dependencies"));
     }

@@ -32,8 +32,12 @@ pub(super) struct Variation<'a> {
     pub variable: Option<&'a str>,
     pub value: Option<&'a str>,
     /// The runs of the target that throw a lookalike, and the names of the type that it must not have.
+    /// With no names, they throw an unrelated exception.
     pub replace: Option<&'a [u32]>,
     pub declared: Option<&'a [String]>,
+    /// The test is told a wrong status for each request that ends in an exception.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wrong_status: bool,
 }
 
 /// What the project asked of its surroundings in one run.
@@ -93,7 +97,7 @@ impl Run {
 /// `patience` limits the runs beyond the least.
 pub(super) fn vary(
     runtime: &Runtime,
-    first: &Asked,
+    first: &Run,
     patience: Duration,
     run: &mut impl FnMut(&Variation) -> Result<Judged>,
 ) -> Result<Result<(), Defect>> {
@@ -101,12 +105,14 @@ pub(super) fn vary(
     let zone = (has_flag("-Duser.timezone=") || is_set_by_build(runtime, "TZ")).then_some("zone");
     let by_flags = [("-Duser.language=", "locale"), ("-Xmx", "heap")].into_iter().filter(|(flag, _)| has_flag(flag));
     let fixed: Vec<_> = zone.into_iter().chain(by_flags.map(|(_, name)| name)).collect();
+    let (has_context, first) = (first.has_context, &first.surroundings);
     let (least, most) = match first {
         Asked { random: true, .. } => RANDOM_RUNS,
         Asked { clock: false, order: false, size: false, .. } => PLAIN_RUNS,
         _ => THOROUGH_RUNS,
     };
-    let start = Instant::now();
+    // A whole application always reads the clock somewhere, and each of its runs is slow.
+    let (most, start) = (if has_context { least } else { most }, Instant::now());
     for variant in (1..=most).take_while(|&variant| variant <= least || start.elapsed() < patience) {
         let (defect, asked) = match run(&Variation { variant, fixed: &fixed, ..Variation::default() })? {
             Ok((None, _)) => continue,

@@ -4,10 +4,12 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::asserting::{Sites, WITHOUT_EXCEPTION};
+use super::asserting::{CAUSE, RESPONSE, STATUS, Sites, WITHOUT_EXCEPTION};
 use super::surroundings::Asked;
-use super::{CompileError, Outcome, StackFrame, Thrown};
+use super::{CompileError, Outcome, StackFrame, Thrown, Trial};
 use crate::ReasonCode;
+
+pub(super) const NO_STATUS: &str = "it does not assert the status of the response";
 
 #[derive(Debug, Clone)]
 pub(crate) struct Verdict {
@@ -144,6 +146,8 @@ pub(super) struct Run {
     /// The JVM can be used again.
     pub clean: bool,
     pub left_threads: bool,
+    /// It ran in a Spring context, which it shares with other runs.
+    pub has_context: bool,
     pub surroundings: Asked,
     /// The worst thing that it did outside itself.
     #[serde(skip)]
@@ -158,9 +162,17 @@ pub(super) struct Catch {
     pub thrown: Thrown,
 }
 
+impl Catch {
+    /// Whether the test met the exception only as the status of a response.
+    pub fn is_status(&self) -> bool {
+        self.site == STATUS
+    }
+}
+
 impl Run {
     /// The assertions that got the target's exception, if the test passed. `declared` names the throw's static type.
-    pub fn judge(&self, throw: usize, declared: &[String], sites: &mut Sites) -> Result<Vec<&Catch>, Defect> {
+    pub fn judge(&self, trial: &Trial, declared: &[String], sites: &mut Sites) -> Result<Vec<&Catch>, Defect> {
+        let (throw, test) = (trial.throw, (trial.class, trial.method));
         let own: Vec<_> = self.catches.iter().filter(|caught| !caught.ordinals.is_empty()).collect();
         match (self.outcome, &self.failure) {
             _ if self.effect.is_some() => return Err(Defect::Effect(self.effect.clone().unwrap_or_default())),
@@ -169,14 +181,18 @@ impl Run {
             (Some(Outcome::Skipped), _) => return Err(Defect::NotRun("it is disabled, or an assumption fails".into())),
             (Some(Outcome::Passed), _) if own.is_empty() => {}
             (Some(Outcome::Passed), _) => {
-                let asserted: Vec<_> = own.into_iter().filter(|caught| sites.asserts(&caught.site)).collect();
-                return if asserted.is_empty() {
-                    Err(Defect::NotAsserted(WITHOUT_EXCEPTION.into()))
-                } else {
-                    Ok(asserted)
+                let lack = match &*own[0].site {
+                    RESPONSE => NO_STATUS,
+                    site if site.starts_with(CAUSE) => "it does not assert the cause of the servlet's exception",
+                    _ => WITHOUT_EXCEPTION,
                 };
+                let asserted: Vec<_> = own.into_iter().filter(|caught| sites.asserts(&caught.site, test)).collect();
+                return if asserted.is_empty() { Err(Defect::NotAsserted(lack.into())) } else { Ok(asserted) };
             }
             (_, Some(failure)) if failure.throws.contains(&throw) => return Err(Defect::Escapes(failure.clone())),
+            (_, Some(failure)) if own.iter().any(|own| own.site == RESPONSE) && failure.is_caused_by(throw) => {
+                return Err(Defect::Wrapped(failure.clone()));
+            }
             (_, Some(failure)) if !own.is_empty() => return Err(Defect::Fails(failure.clone())),
             _ => {}
         }
@@ -184,7 +200,7 @@ impl Run {
             failure.message.as_ref().is_some_and(|text| text.contains("but was") || text.contains("but found"))
         };
         Err(match self.arrived(throw).cloned() {
-            Some(thrown) if thrown.chain().any(|link| link.throws.contains(&throw)) => Defect::Wrapped(thrown),
+            Some(thrown) if thrown.is_caused_by(throw) => Defect::Wrapped(thrown),
             Some(thrown) if thrown.names().any(|name| declared.iter().any(|own| own == name)) => {
                 Defect::OtherStatement(thrown)
             }
