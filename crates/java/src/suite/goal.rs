@@ -74,7 +74,15 @@ impl Goal {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(super) enum Entry {
     /// `entry` is a class and a signature, and `package` that of the test.
-    Found { throw: String, entry: (String, String), package: String, test_class: Option<String>, origin: Origin, draft: Draft, has_fixture: bool },
+    Found {
+        throw: String,
+        entry: (String, String),
+        package: String,
+        test_class: Option<String>,
+        origin: Origin,
+        draft: Draft,
+        has_fixture: bool,
+    },
     /// It holds as long as the module has this fingerprint.
     GaveUp { throw: String, writer: Writer, reason: Reason, fingerprint: String },
 }

@@ -59,9 +59,16 @@ impl Work<'_> {
 
     /// The spec of a test in `package` that calls `entry`, which need not be the goal's own. It goes into the test
     /// class of that binary name, or else into the usual one.
-    pub fn spec_through(&self, goal: usize, entry: MethodId, package: &str, class: Option<&str>) -> Result<Arc<TestSpec>> {
+    pub fn spec_through(
+        &self,
+        goal: usize,
+        entry: MethodId,
+        package: &str,
+        class: Option<&str>,
+    ) -> Result<Arc<TestSpec>> {
         let (project, Goal { throw, spec, .. }) = (self.project, &self.goals[goal]);
-        let class = class.and_then(|name| project.symbols.class_ids().find(|&own| project.symbols[own].binary_name == name));
+        let class =
+            class.and_then(|name| project.symbols.class_ids().find(|&own| project.symbols[own].binary_name == name));
         let own = spec.as_ref().filter(|spec| spec.task.path.entry() == entry);
         let fits = |own: &Destination| own.package == package && class.is_none_or(|class| own.class == Some(class));
         if let Some(spec) = own.filter(|spec| fits(&spec.task.destination)) {
@@ -159,7 +166,8 @@ impl Work<'_> {
                     let Some(&entry) = methods.find(|&&method| symbols.signature(method) == *signature) else {
                         continue;
                     };
-                    let (spec, draft) = (self.spec_through(goal, entry, package, test_class.as_deref())?, draft.clone());
+                    let (spec, draft) =
+                        (self.spec_through(goal, entry, package, test_class.as_deref())?, draft.clone());
                     let checked =
                         checker.check(Proposal { spec, origin: *origin, draft, has_fixture: *has_fixture })?;
                     self.goals[goal].kept = checked.is_verified().then_some(checked).inspect(|_| resumed += 1);

@@ -54,8 +54,11 @@ impl Assertions {
 
 impl AssertJForm {
     fn of_file(file: &SourceFile) -> Option<Self> {
-        let forms =
-            [("assertThrows(", Self::AssertThrows), (".isThrownBy(", Self::ExceptionOfType), ("ThatThrownBy(", Self::ThrownBy)];
+        let forms = [
+            ("assertThrows(", Self::AssertThrows),
+            (".isThrownBy(", Self::ExceptionOfType),
+            ("ThatThrownBy(", Self::ThrownBy),
+        ];
         let counts = forms.map(|(call, form)| (file.syntax.text.matches(call).count(), form));
         counts.into_iter().filter(|&(count, _)| count > 0).max_by_key(|&(count, _)| count).map(|(_, form)| form)
     }

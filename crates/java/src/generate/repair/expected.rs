@@ -181,18 +181,42 @@ mod tests {
         let frameworks = [
             (Framework::Junit5, true, "X e = assertThrows(X.class, () -> f()); assertEquals(M, e.getMessage());"),
             (Framework::Testng, true, "X e = expectThrows(X.class, () -> f()); assertEquals(e.getMessage(), M);"),
-            (Framework::Junit4, false, "try { f(); fail(\"Expected X\"); } catch (X e) { assertEquals(M, e.getMessage()); }"),
+            (
+                Framework::Junit4,
+                false,
+                "try { f(); fail(\"Expected X\"); } catch (X e) { assertEquals(M, e.getMessage()); }",
+            ),
         ];
         for (framework, has_assert_throws, text) in frameworks {
             assert_eq!(written(&whole, framework, has_assert_throws, Assertions::Framework), text);
         }
-        let all = Expected { is_partial: true, properties: vec![("code".into(), "4".into())], cause: Some("C".into()), ..whole };
+        let all = Expected {
+            is_partial: true,
+            properties: vec![("code".into(), "4".into())],
+            cause: Some("C".into()),
+            ..whole
+        };
         let libraries = [
-            (Assertions::Framework, "assertEquals(4, e.code); assertEquals(C.class, e.getCause().getClass()); assertTrue(e.getMessage().contains(M));"),
-            (Assertions::Hamcrest, "assertThat(e.code, is(4)); assertThat(e.getCause(), instanceOf(C.class)); assertThat(e.getMessage(), containsString(M));"),
-            (Assertions::Truth, "assertThat(e).hasCauseThat().isInstanceOf(C.class); assertThat(e).hasMessageThat().contains(M);"),
-            (Assertions::AssertJ(AssertJForm::ThrownBy), "Satisfying(X.class, e -> assertThat(e.code).isEqualTo(4)).hasCauseInstanceOf(C.class).hasMessageContaining(M);"),
-            (Assertions::AssertJ(AssertJForm::ExceptionOfType), ".withMessageContaining(M).satisfies(e -> assertThat(e.code).isEqualTo(4));"),
+            (
+                Assertions::Framework,
+                "assertEquals(4, e.code); assertEquals(C.class, e.getCause().getClass()); assertTrue(e.getMessage().contains(M));",
+            ),
+            (
+                Assertions::Hamcrest,
+                "assertThat(e.code, is(4)); assertThat(e.getCause(), instanceOf(C.class)); assertThat(e.getMessage(), containsString(M));",
+            ),
+            (
+                Assertions::Truth,
+                "assertThat(e).hasCauseThat().isInstanceOf(C.class); assertThat(e).hasMessageThat().contains(M);",
+            ),
+            (
+                Assertions::AssertJ(AssertJForm::ThrownBy),
+                "Satisfying(X.class, e -> assertThat(e.code).isEqualTo(4)).hasCauseInstanceOf(C.class).hasMessageContaining(M);",
+            ),
+            (
+                Assertions::AssertJ(AssertJForm::ExceptionOfType),
+                ".withMessageContaining(M).satisfies(e -> assertThat(e.code).isEqualTo(4));",
+            ),
         ];
         for (assertions, end) in libraries {
             let text = written(&all, Framework::Junit5, true, assertions);

@@ -51,7 +51,8 @@ impl TestSpec {
             let Style { framework, has_assert_throws } = task.destination.style;
             let has_lambdas = module.map_or(has_assert_throws, |own| own.test.release().is_none_or(|level| level >= 8));
             // With nothing to go by, AssertJ still reads better than `try` and `fail`.
-            let fallback = (!has_assert_throws && module.is_some()).then_some(Assertions::AssertJ(AssertJForm::ThrownBy));
+            let fallback =
+                (!has_assert_throws && module.is_some()).then_some(Assertions::AssertJ(AssertJForm::ThrownBy));
             // The nearest tests may be those of another module.
             let is_there = |artifact: &str| module.is_none_or(|module| has_jar(module, artifact));
             let assertions = code_style.assertions.or(fallback).filter(|own| own.artifact().is_none_or(is_there));

@@ -58,7 +58,8 @@ fn expectations(find: &Find) -> Vec<Expected> {
     // A wrapper's message only holds that of its cause.
     let messages = [(&find.message, find.wrapper.is_some()), (&find.message_part, true)].into_iter();
     let messages = messages.filter_map(|(text, is_partial)| Some((string_literal(text.as_ref()?), is_partial)));
-    let is_new = |(text, _): &(String, bool)| find.matchers.is_empty() && more.properties.iter().all(|own| own.1 != *text);
+    let is_new =
+        |(text, _): &(String, bool)| find.matchers.is_empty() && more.properties.iter().all(|own| own.1 != *text);
     let with_message = |(text, is_partial)| Expected { message: Some(text), is_partial, ..more.clone() };
     let mut all: Vec<_> = messages.take_while(is_new).map(with_message).collect();
     if all.is_empty() {
@@ -94,7 +95,8 @@ fn needs(fixture: &NewFixture, parts: &Parts, spec: &TestSpec, module: &Module) 
             names = vec!["org.junit.runner.RunWith", "org.mockito.junit.MockitoJUnitRunner"];
         }
         _ => {
-            let is_old = version_of(module, &["mockito-core"]).is_some_and(|own| !own.is_empty() && own[..] < [3, 4][..]);
+            let is_old =
+                version_of(module, &["mockito-core"]).is_some_and(|own| !own.is_empty() && own[..] < [3, 4][..]);
             before.insert(0, format!("MockitoAnnotations.{}(this);", if is_old { "initMocks" } else { "openMocks" }));
             // TestNG keeps one object for all tests, and Mockito makes a new subject only for an empty field.
             let subject = fixture.fields.iter().filter(|field| field.contains("InjectMocks\n"));

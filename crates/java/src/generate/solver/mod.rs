@@ -85,13 +85,34 @@ enum End {
 
 impl Solver {
     /// The budget limits only the instrumenting, which is cached.
-    pub fn start(project: &Project, build: &Build, module: usize, query: &Query, seed: u64, budget: &Budget) -> Result<Self> {
+    pub fn start(
+        project: &Project,
+        build: &Build,
+        module: usize,
+        query: &Query,
+        seed: u64,
+        budget: &Budget,
+    ) -> Result<Self> {
         let runtime = Runtime::prepare(project, build, module, budget)?;
         let classes = runtime.solver_classes()?;
         let workspace = Workspace::new(&runtime)?;
         let (stuck, given, crashes, near_misses) = Default::default();
         let (hosts, may_create) = (hosts(project, build, module, query), query.test_file.is_none());
-        Ok(Self { runtime, workspace, classes, process: None, seed, entry: None, near_misses, hosts, may_create, crashes, starts: 0, stuck, given })
+        Ok(Self {
+            runtime,
+            workspace,
+            classes,
+            process: None,
+            seed,
+            entry: None,
+            near_misses,
+            hosts,
+            may_create,
+            crashes,
+            starts: 0,
+            stuck,
+            given,
+        })
     }
 
     /// Searches until each throw is solved or has stopped coming nearer, or the budget is spent; Ctrl-C is no error.
@@ -222,7 +243,10 @@ fn hosts(project: &Project, build: &Build, module: usize, query: &Query) -> Vec<
             symbols[class].outer.is_none()
                 && !symbols[class].modifiers.is_abstract
                 && patterns.suits(&symbols[class].binary_name)
-                && query.test_file.as_ref().is_none_or(|named| named.file_stem() == Some((*symbols[class].name).as_ref()))
+                && query
+                    .test_file
+                    .as_ref()
+                    .is_none_or(|named| named.file_stem() == Some((*symbols[class].name).as_ref()))
                 && query.framework.is_none_or(|wanted| Framework::of_file(file) == Some(wanted))
                 && !file.imports.iter().any(|import| import.name.starts_with("org.testcontainers."))
         })
@@ -247,6 +271,7 @@ fn problem(project: &Project, throw: usize, entry: Option<MethodId>) -> Value {
     });
     let named =
         |field: FieldId| json!({"class": symbols[symbols[field].class].binary_name, "name": &*symbols[field].name});
-    let (entry, constants) = (entry.map(|entry| Entry::of(project, entry)), Vec::from_iter(fields.into_iter().map(named)));
+    let (entry, constants) =
+        (entry.map(|entry| Entry::of(project, entry)), Vec::from_iter(fields.into_iter().map(named)));
     json!({"throw": throw, "entry": entry, "guard": guard, "constants": constants})
 }

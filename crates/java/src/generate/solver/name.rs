@@ -111,7 +111,9 @@ fn of_value(flaw: Flaw, parameter: &str) -> Behaviour {
     let adjective = match flaw {
         Flaw::Failing => return Behaviour::when(format!("{parameter}Fails")),
         Flaw::Null => "Null",
-        Flaw::NullElement => return Behaviour::new(format!("RejectsNullIn{parameter}"), format!("{parameter}HoldsNull")),
+        Flaw::NullElement => {
+            return Behaviour::new(format!("RejectsNullIn{parameter}"), format!("{parameter}HoldsNull"));
+        }
         Flaw::Empty => "Empty",
         Flaw::Blank => "Blank",
         Flaw::Nan => "NaN",
@@ -130,7 +132,8 @@ fn of_bare_throw(project: &Project, find: &Find) -> Option<Behaviour> {
     let is_unsupported = find.exception.ends_with("UnsupportedOperationException");
     let phrase = if is_unsupported { "IsUnsupported" } else { "AlwaysThrows" }.to_owned();
     let is_throw = project.statement(find.throw).kind() == "throw_statement";
-    (is_throw && syntax.field_text(body.parent()?, "name") == find.called).then_some(Behaviour { phrase, condition: None })
+    (is_throw && syntax.field_text(body.parent()?, "name") == find.called)
+        .then_some(Behaviour { phrase, condition: None })
 }
 
 fn of_guard(project: &Project, throw: usize) -> Option<Behaviour> {
@@ -270,12 +273,14 @@ fn of_message(project: &Project, find: &Find) -> Option<Behaviour> {
         first
     };
     let is_whole_word = words.len() == 1 && find.message.is_some() && find.message_part.is_none();
-    let is_usable = (is_whole_word || (2..=MAX_WORDS).contains(&words.len())) && words.iter().all(|word| word.is_ascii());
+    let is_usable =
+        (is_whole_word || (2..=MAX_WORDS).contains(&words.len())) && words.iter().all(|word| word.is_ascii());
     is_usable.then(|| Behaviour::new(format!("Reports{}", words.concat()), words.concat()))
 }
 
 fn words_of(clause: &str) -> Vec<String> {
-    const DANGLING: [&str; 14] = ["Id", "By", "Of", "For", "In", "At", "To", "With", "Is", "Be", "Named", "But", "Was", "Got"];
+    const DANGLING: [&str; 14] =
+        ["Id", "By", "Of", "For", "In", "At", "To", "With", "Is", "Be", "Named", "But", "Was", "Got"];
     let words = clause.split_whitespace().filter(|word| !word.contains('%'));
     let mut words: Vec<_> = words.map(|word| capitalised(&word.replace('\'', ""))).collect();
     if words.first().is_some_and(|first| first == "You") {
