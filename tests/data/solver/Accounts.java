@@ -80,6 +80,11 @@ public class Accounts {
         }
     }
 
+    public void merge(long fromId, long toId) {
+        if (fromId == toId || !users.findById(fromId).isPresent()) return;
+        if (!users.findById(toId).isPresent()) throw new IllegalStateException("no such target"); // willReturn(Optional.of(new Accounts.User())); & given(users.findById(2L)).willReturn(Optional.empty());
+    }
+
     public void join(long userId) {
         Optional<User> user = users.findById(userId);
         if (!user.isPresent()) throw new IllegalArgumentException("no user " + userId); // given(users.findById(USER_ID)).willReturn(Optional.empty()); & accounts.join(USER_ID) & hasMessage("no user 7")

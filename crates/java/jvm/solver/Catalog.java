@@ -109,10 +109,11 @@ final class Catalog {
     }
 
     /** Null if no test can stub it. */
-    Op stubbing(Method method, Class<?> mocked, boolean fails) {
+    Op stubbing(Method method, Class<?> mocked, boolean fails, int answers) {
         Op op = method == null
                 ? null
-                : ops.computeIfAbsent(Arrays.asList(method, mocked, fails), key -> Op.stubbing(method, mocked, fails));
+                : ops.computeIfAbsent(
+                        Arrays.asList(method, mocked, fails, answers), key -> Op.stubbing(method, mocked, fails, answers));
         return op == null || Types.NOWHERE.equals(op.home) ? null : op;
     }
 
@@ -298,7 +299,7 @@ final class Catalog {
             usable.removeIf(op ->
                     op == null
                             || !type.isAssignableFrom(op.type)
-                            || op.hasReceiver && (type.isAssignableFrom(op.owner) || Collaborators.isBean(op.owner)));
+                            || op.hasReceiver && (type.isAssignableFrom(op.owner) || Collaborators.isService(op.owner)));
             if (usable.stream().anyMatch(op -> op.kind == Op.Kind.CONSTRUCTOR && op.home == null && op.type == type)) {
                 // A getter only hands back what a constructor has made.
                 usable.removeIf(op -> op.body != null && op.body.gets() != null);

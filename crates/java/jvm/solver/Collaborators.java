@@ -41,6 +41,11 @@ final class Collaborators {
         return Annotations.has(type, BEAN);
     }
 
+    /** Whether it works on data, so that a test does not ask it for a value to pass elsewhere. */
+    static boolean isService(Class<?> type) {
+        return isBean(type) || type.isInterface() && ROLE.matcher(type.getSimpleName()).matches();
+    }
+
     /** Whether Mockito could, and the type is none of the JDK's values. */
     static boolean canMock(Class<?> type) {
         Class<?> parent = type.getSuperclass();

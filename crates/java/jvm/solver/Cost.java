@@ -42,7 +42,7 @@ final class Cost {
             case MOCK:
                 return Modifier.isAbstract(op.type.getModifiers()) || Collaborators.isBean(op.type) ? CALL + 6 : 4 * CALL;
             case STUBBING:
-                return CALL;
+                return CALL * (op.parameters.length - 1);
             case FIELD:
                 return cost + (USUAL.contains(op.name()) ? -2 : 1);
             case STUB:

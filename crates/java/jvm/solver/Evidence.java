@@ -39,7 +39,9 @@ final class Evidence {
     Evidence(Goal goal, Run run, Catalog catalog) {
         this.run = run;
         this.catalog = catalog;
-        readConstants(goal);
+        if (goal.validated < 0) {
+            readConstants(goal);
+        }
         String message = message(run.thrown);
         List<String> parts = new ArrayList<>();
         constants.forEach(constant -> parts.addAll(Arrays.asList(PLACEHOLDER.split(constant))));
@@ -156,14 +158,17 @@ final class Evidence {
 
     /** For an exception that keeps its message in a property, or in a property of one. */
     private void addText(Object owner, String access, List<Json> found, JavaText text) {
-        for (Op getter : catalog.methods(catalog.classOf(owner))) {
-            boolean isGetter = getter.body != null && getter.body.gets() != null && getter.isUsable(text.packageName);
-            Object value = isGetter && found.isEmpty() ? read(getter.member, owner) : null;
+        List<Op> getters = Lists.filtered(
+                catalog.methods(catalog.classOf(owner)),
+                op -> op.body != null && op.body.gets() != null && op.isUsable(text.packageName));
+        getters.sort(Comparator.comparingInt(op -> op.body.file.methods().indexOf(op.body)));
+        for (Op getter : getters) {
+            Object value = found.size() < MAX_PROPERTIES ? read(getter.member, owner) : null;
             if (value instanceof String && constants.contains(value)) {
                 found.add(new Json()
                         .with("access", access + getter.name() + "()")
                         .with("value", text.literal(value, false)));
-                elsewhere = (String) value;
+                elsewhere = ((String) value).contains(" ") ? (String) value : elsewhere;
             } else if (value != null && access.isEmpty() && catalog.classOf(value) == getter.type) {
                 addText(value, getter.name() + "().", found, text);
             }

@@ -22,8 +22,10 @@ final class Goal {
     private static final int MAX_NAMED = 4;
 
     final int statement;
-    final String packageName;
-    final List<CodeMap.Place> places;
+    String packageName;
+    List<CodeMap.Place> places;
+    /** The index of the handler's parameter that Spring has to reject; -1 if it is a place in the code. */
+    int validated = -1;
     /** Null until `prepare`. */
     EntryPoints entries;
     /** The constants of the methods on the way, and of those that they call, nearest first. */
@@ -97,6 +99,13 @@ final class Goal {
         packageName = places.isEmpty() ? "" : places.get(0).method.file.packageName();
     }
 
+    /** For a `@Valid`, which has no instruction of its own. */
+    void standAt(CompiledMethod handler, int parameter) {
+        validated = parameter;
+        places = Arrays.asList(new CodeMap.Place(handler, 0));
+        packageName = handler.file.packageName();
+    }
+
     /** Reads the code around it. This waits for its first turn, so that a large project's first tests come soon. */
     void prepare() {
         if (entries != null) {
@@ -161,7 +170,9 @@ final class Goal {
 
     /** The last solution failed its check, so the next one leans on less. */
     void refuse() {
-        if (placed != null && placed.last().is(Op.Kind.REQUEST)) {
+        if (placed != null && validated >= 0) {
+            refused.add(placed.fixture());
+        } else if (placed != null && placed.last().is(Op.Kind.REQUEST)) {
             avoidsRequests = true;
         } else if (placed != null && placed.fixture() instanceof ExistingFixture) {
             refused.add(placed.fixture());
@@ -172,7 +183,9 @@ final class Goal {
     }
 
     boolean isMetBy(Run run) {
-        if (!run.statements.contains(statement) || required != null && run.entered != required.edge) {
+        if (validated >= 0) {
+            return run.isValid && run.response != null && run.thrown != null && Request.isViolation(run.thrown);
+        } else if (!run.statements.contains(statement) || required != null && run.entered != required.edge) {
             return false;
         }
         Fixture fixture = run.program.fixture();
@@ -297,6 +310,10 @@ final class Goal {
             return "the solver cannot read the classes around it";
         } else if (turns == 0) {
             return "the time ran out before the solver got to it";
+        } else if (validated >= 0) {
+            return Request.MOCK_MVC == null || !Mocks.ARE_AVAILABLE
+                    ? "only a request reaches it; add spring-test and Mockito to the test dependencies"
+                    : "no request was found that breaks one of its constraints and gets as far as their check";
         } else if (wasRisky) {
             return "it takes a file that exists, which the solver does not give to code that may change files";
         } else if (wasUnordered) {

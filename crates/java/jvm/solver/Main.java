@@ -80,6 +80,10 @@ public final class Main implements Search.Listener {
         List<Goal> goals = new ArrayList<>();
         for (Json problem : wanted) {
             Goal goal = search.goal(problem.number("throw"));
+            Json validated = problem.object("validated");
+            if (validated != null && find(validated.object("handler")) != null) {
+                goal.standAt(find(validated.object("handler")), validated.number("parameter"));
+            }
             goal.guard = problem.text("guard");
             goal.nearMisses.addAll(problem.list("near_misses"));
             goal.namedConstants.clear();

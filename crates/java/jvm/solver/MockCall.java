@@ -15,16 +15,27 @@ final class MockCall {
     final Object[] arguments;
     final Object result;
     final boolean isStubbed;
+    /** The mock's method has been called before. */
+    final boolean isRepeated;
     /** The index of the step that made it. */
     final int step;
 
-    MockCall(Node mock, Object instance, Method method, Object[] arguments, Object result, boolean isStubbed, int step) {
+    MockCall(
+            Node mock,
+            Object instance,
+            Method method,
+            Object[] arguments,
+            Object result,
+            boolean isStubbed,
+            boolean isRepeated,
+            int step) {
         this.mock = mock;
         this.instance = instance;
         this.method = method;
         this.arguments = arguments;
         this.result = result;
         this.isStubbed = isStubbed;
+        this.isRepeated = isRepeated;
         this.step = step;
     }
 

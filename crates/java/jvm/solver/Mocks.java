@@ -20,6 +20,8 @@ final class Mocks {
     /** Mockito takes as long as so many probes. */
     private static final int FUEL = 150;
 
+    private static final int MAX_COMPARED = 20;
+
     final List<MockCall> calls = new ArrayList<>();
     /** The index of the step that is running. */
     int step;
@@ -78,21 +80,24 @@ final class Mocks {
                     (Object[]) Library.call(invocation, "getRawArguments"),
                     Library.call(report, "getReturnedValue"),
                     Library.call(report, "getLocationOfStubbing") != null,
+                    calls.stream().limit(MAX_COMPARED).anyMatch(own -> own.instance == mock && own.method.equals(method)),
                     step));
         }
     }
 
-    /** For any arguments. Which ones the test names is decided when it is printed. */
-    void stub(Object mock, Method method, Object answer, boolean fails) {
+    /** For any arguments. Which ones the test names is decided when it is printed. The last answer lasts. */
+    void stub(Object mock, Method method, Object[] answers, boolean fails) {
+        Object answer = answers[answers.length - 1];
         Trace.fuel -= FUEL;
         isStubbing = true;
         try {
             if (!watched.containsKey(mock) || fails && answer == null) {
                 throw Trace.abort();
             }
-            Object stubber = fails
-                    ? Library.call(MOCKITO, "doThrow", new Object[] {new Throwable[] {(Throwable) answer}})
-                    : Library.call(MOCKITO, "doReturn", new Object[] {answer});
+            Object stubber = answers.length > 1 ? Library.call(MOCKITO, "doReturn", answers[0]) : MOCKITO;
+            stubber = fails
+                    ? Library.call(stubber, "doThrow", new Object[] {new Throwable[] {(Throwable) answer}})
+                    : Library.call(stubber, "doReturn", answer);
             Library.call(stubber, "when", mock);
             Class<?>[] parameters = method.getParameterTypes();
             Object[] arguments = new Object[parameters.length];

@@ -161,7 +161,7 @@ final class Mutator {
         if (parent == null) {
             return null;
         }
-        int index = parent.is(Op.Kind.STUBBING) ? 1 : random.nextInt(parent.operands.length);
+        int index = parent.is(Op.Kind.STUBBING) ? parent.operands.length - 1 : random.nextInt(parent.operands.length);
         Node old = parent.operands[index];
         Node operand;
         if (index == 0 && parent.op != null && parent.op.hasReceiver) {

@@ -26,7 +26,7 @@ final class Op {
         ASSIGNMENT,
         STUB,
         MOCK,
-        /** Takes a mock, and what one of its methods is to give or throw. */
+        /** Takes a mock, and what one of its methods is to give or throw; before that, perhaps, its first answer. */
         STUBBING,
         /** Gives the test's temporary folder. */
         FOLDER,
@@ -154,8 +154,9 @@ final class Op {
         return op;
     }
 
-    static Op stubbing(Method method, Class<?> mocked, boolean fails) {
-        Op op = new Op(Kind.STUBBING, method, mocked, void.class, mocked, Object.class);
+    static Op stubbing(Method method, Class<?> mocked, boolean fails, int answers) {
+        Type[] parameters = Arrays.copyOf(new Type[] {mocked, Object.class, Object.class}, 1 + answers);
+        Op op = new Op(Kind.STUBBING, method, mocked, void.class, parameters);
         op.fails = fails;
         return op;
     }

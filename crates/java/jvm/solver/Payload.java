@@ -26,6 +26,8 @@ final class Payload {
 
     private final boolean isValidated;
     private boolean isToBreak;
+    /** The constraint that it broke, in words for a name. */
+    String violation;
 
     Payload(boolean isValidated, boolean isToBreak) {
         this.isValidated = isValidated;
@@ -115,6 +117,7 @@ final class Payload {
         if (isToBreak && (isRequired || wrong != null)) {
             isToBreak = false;
             value = wrong;
+            violation = JavaText.capitalised(name) + (wrong == null ? "IsMissing" : "IsInvalid");
         } else if (isValidated
                 && (isRequired || field.getType().isPrimitive() && limit(annotations, "Min", "Positive") != null)
                 && (isEmpty || Literals.PLAIN_TEXT.equals(value))) {

@@ -43,7 +43,7 @@ final class Placement {
 
     /** The first that works of: a request, a call on the class's own fixture, and a call that needs no fixture. */
     Run apply(Run found) {
-        Run placed = placed(withDefaultsSpelt(withoutChanceNulls(found)));
+        Run placed = withoutChanceNulls(placed(withDefaultsSpelt(found)));
         Run ordered = placed.mocks.calls.isEmpty() ? null : met(inOrderOfCalls(placed));
         return ordered != null ? ordered : placed;
     }
@@ -112,17 +112,41 @@ final class Placement {
     private Run asRequest(Run call, Fixture home) {
         Program moved = moved(call.program, home);
         for (Node request : new Requests(catalog, home).standingFor(moved.last(), call)) {
-            Program program = Program.of(moved.setUp(), request);
-            // The controller's `@ModelAttribute` methods run first, and may need answers of their own.
-            for (int gaps = 0; program != null && gaps <= MAX_GAPS; gaps++) {
-                Run run = runner.apply(program);
-                if (goal.isMetBy(run)) {
-                    return tidied(run);
-                }
-                List<MockCall> open = Lists.filtered(run.mocks.calls, MockCall::gaveNothing);
-                plain(program);
-                program = open.isEmpty() ? null : stubbings.withSomething(program, open.get(open.size() - 1));
+            Run run = answered(Program.of(moved.setUp(), request));
+            if (run != null) {
+                return run;
             }
+        }
+        return null;
+    }
+
+    /** For a `@Valid`: a request that breaks one constraint. Null if there is none. */
+    Run invalidRequest() {
+        CompiledMethod handler = goal.places.get(0).method;
+        Class<?> subject = Types.topLevel(catalog.load(handler.file.name));
+        List<Fixture> homes = new ArrayList<>(fixtures.existing(subject));
+        homes.add(fixtures.created(subject));
+        for (Fixture home : Lists.filtered(homes, own -> own != null && own.mockMvc != null)) {
+            Node request = goal.refused.contains(home) ? null : new Requests(catalog, home).invalid(handler, goal.validated);
+            Run run = request == null ? null : answered(Program.of(new ArrayList<>(), request));
+            if (run != null) {
+                return run;
+            }
+        }
+        return null;
+    }
+
+    /** The controller's `@ModelAttribute` methods run first, and may need answers of their own. */
+    private Run answered(Program request) {
+        Program program = request;
+        for (int tries = 0; program != null && tries <= MAX_GAPS; tries++) {
+            Run run = runner.apply(program);
+            if (goal.isMetBy(run)) {
+                return tidied(run);
+            }
+            List<MockCall> open = Lists.filtered(run.mocks.calls, MockCall::gaveNothing);
+            plain(program);
+            program = open.isEmpty() ? null : stubbings.withSomething(program, open.get(open.size() - 1));
         }
         return null;
     }
@@ -145,13 +169,26 @@ final class Placement {
     private Run withDefaultsSpelt(Run run) {
         for (int i = 0; i < Math.min(run.mocks.calls.size(), 2 * MAX_GAPS); i++) {
             MockCall call = run.mocks.calls.get(i);
-            plain(run.program);
-            if (call.isUnanswered() && met(stubbings.withSomething(run.program, call)) == null) {
+            if (call.isUnanswered() && decides(run.program, call)) {
+                plain(run.program);
                 Run spelt = met(stubbings.withDefault(run.program, call));
                 run = spelt != null ? spelt : run;
             }
         }
         return run;
+    }
+
+    private boolean decides(Program program, MockCall call) {
+        for (int tries = 0; tries < MAX_GAPS; tries++) {
+            plain(program);
+            Program other = stubbings.withSomething(program, call);
+            Run run = other == null ? null : runner.apply(other);
+            // Otherwise the answer could not be made, which tells nothing.
+            if (run != null && run.isValid && run.program == other) {
+                return !goal.isMetBy(run);
+            }
+        }
+        return call.gaveNothing();
     }
 
     /** With the mocks and the object under test of another fixture, or of none. */

@@ -45,7 +45,7 @@ final class Printer {
     /** Null if the program uses none. */
     final Fixture fixture;
 
-    private final Map<Node, StubbingPrinter> stubbings = new HashMap<>();
+    private final Map<Node, List<StubbingPrinter>> stubbings = new HashMap<>();
     private final Map<Node, Integer> uses = new HashMap<>();
     private final Map<Node, Code> variables = new HashMap<>();
     private final Map<Node, String> roles = new HashMap<>();
@@ -63,8 +63,8 @@ final class Printer {
         }
         for (Node node : program.nodes()) {
             if (node.is(Op.Kind.STUBBING)) {
-                stubbings.put(node, new StubbingPrinter(node, run, this));
-                Arrays.stream(stubbings.get(node).arguments).forEach(own -> uses.merge(own, 1, Integer::sum));
+                stubbings.put(node, StubbingPrinter.of(node, run, this));
+                stubbings.get(node).forEach(own -> own.arguments().forEach(named -> uses.merge(named, 1, Integer::sum)));
             }
             for (int i = 0; i < node.operands.length; i++) {
                 uses.merge(node.operands[i], 1, Integer::sum);
@@ -74,7 +74,9 @@ final class Printer {
             }
         }
         for (Node step : program.setUp()) {
-            if (uses.containsKey(step) || step.is(Op.Kind.FIELD) || step.op == null) {
+            if (stubbings.containsKey(step)) {
+                stubbings.get(step).forEach(own -> statements.add(own.print() + ";"));
+            } else if (uses.containsKey(step) || step.is(Op.Kind.FIELD) || step.op == null) {
                 uses.merge(step, 2, Integer::sum);
                 operand(step, null, true);
             } else if (!variables.containsKey(step)) {
@@ -202,8 +204,6 @@ final class Printer {
                     node.type);
         } else if (node.kind == Node.Kind.ARRAY) {
             return array(node, elements(node, node.type.getComponentType()));
-        } else if (node.is(Op.Kind.STUBBING)) {
-            return new Code(stubbings.get(node).print(), void.class);
         } else if (node.is(Op.Kind.REQUEST)) {
             callThrows = "Exception";
             return new Code(node.op.request.print(node, this), void.class);

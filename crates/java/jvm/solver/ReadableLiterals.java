@@ -11,7 +11,7 @@ import java.util.stream.Stream;
 /** The last changes to the literals of a solution, which make it no simpler but tell its reader more. */
 final class ReadableLiterals {
     private static final Pattern VAGUE_NAME =
-            Pattern.compile("(?i)(?!id$).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
+            Pattern.compile("(?i)(?!id$|url$|key$|tag$).{0,3}|.*(str|string|seq|sequence|object|input|source)[0-9]?");
 
     private static final Pattern QUALIFIER = Pattern.compile("^(Test|Default|Valid|Some|Sample|Example|Existing)");
     private static final Pattern SPECIAL = Pattern.compile(".*(Invalid|Bad|Wrong|Empty|Blank|Max|Min|Expected).*");

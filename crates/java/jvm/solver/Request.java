@@ -41,6 +41,8 @@ final class Request {
     final Map<String, String> headers = new LinkedHashMap<>();
     /** Null if it has no body. */
     String json;
+    /** How it breaks a constraint, as `TitleIsMissing`; null if it is not meant to. */
+    String violation;
 
     Request(String verb, String path, CompiledMethod handler) {
         this.verb = verb;
@@ -52,6 +54,10 @@ final class Request {
         return MOCK_MVC != null
                 && Library.find("org.springframework.web.servlet.DispatcherServlet") != null
                 && Annotations.has(type, "Controller", "RestController");
+    }
+
+    static boolean isViolation(Throwable thrown) {
+        return thrown.getClass().getSimpleName().matches("MethodArgumentNotValidException|BindException");
     }
 
     static Object standalone(Object controller, List<Object> advice) throws ReflectiveOperationException {

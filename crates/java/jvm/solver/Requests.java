@@ -111,19 +111,27 @@ final class Requests {
             } else if (text != null) {
                 (Annotations.find(annotations, "RequestHeader") != null ? request.headers : request.parameters)
                         .put(name, text);
-            } else if (source == null && Types.isUnderTest(type)) {
+            } else if (Types.isUnderTest(type) && annotations.stream().allMatch(Requests::leavesToForm)) {
                 request.parameters.putAll(payload.form(value, type));
             }
+            request.violation = i == broken ? payload.violation : request.violation;
         }
         List<Node> operands = new ArrayList<>();
         for (Matcher variable = VARIABLE.matcher(path); variable.find(); ) {
             Node given = variables.remove(variable.group(1));
             operands.add(given != null ? given : Node.literal(1));
         }
-        boolean isComplete = variables.isEmpty() && !path.contains("*") && !path.contains("$");
+        boolean isComplete = (broken < 0 || request.violation != null)
+                && variables.isEmpty()
+                && !path.contains("*") && !path.contains("$");
         return isComplete
                 ? Node.call(Op.request(fixture, request, operands.size()), operands.toArray(new Node[0]))
                 : null;
+    }
+
+    /** Any other annotation names who resolves the parameter. */
+    private static boolean leavesToForm(Annotation annotation) {
+        return Annotations.find(Collections.singletonList(annotation), "ModelAttribute", "Valid", "Validated") != null;
     }
 
     /** With those of the methods that it overrides, as an interface generated from OpenAPI has. */

@@ -230,7 +230,7 @@ final class Run {
             case MOCK:
                 return mock(node);
             case STUBBING:
-                mocks.stub(receiver, (Method) member, operands[1], op.fails);
+                mocks.stub(receiver, (Method) member, Arrays.copyOfRange(operands, 1, operands.length), op.fails);
                 return null;
             case FOLDER:
                 return folder();

@@ -105,7 +105,10 @@ final class Search {
             long startWork = work;
             long startTime = Watchdog.time();
             guarded(goal::prepare);
-            boolean hasEntries = goal.entries != null && !goal.entries.list.isEmpty();
+            if (goal.validated >= 0) {
+                guarded(() -> report(goal, null, placement(goal, this::execute).invalidRequest(), this::execute));
+            }
+            boolean hasEntries = goal.validated < 0 && goal.entries != null && !goal.entries.list.isEmpty();
             while (hasEntries && work - startWork < TURN && !reached.containsKey(goal)) {
                 work += Run.OVERHEAD;
                 guarded(() -> attempt(goal));
@@ -353,7 +356,14 @@ final class Search {
             goal.wasUnsteady = true;
             return;
         }
-        Run placed = placement(goal, runner).apply(run);
+        report(goal, run.program, placement(goal, runner).apply(run), runner);
+    }
+
+    /** `found` is the solution before it was placed. Nothing is reported if `placed` is null. */
+    private void report(Goal goal, Program found, Run placed, Function<Program, Run> runner) {
+        if (placed == null) {
+            return;
+        }
         Fixture home = placed.program.fixture() != null
                 ? placed.program.fixture()
                 : fixtures.existing(goal.subjectOf(placed)).stream()
@@ -366,14 +376,14 @@ final class Search {
         listener.found(new Solution(goal, placed, catalog, generator, loader, runner));
         failedReplays.remove(goal);
         goal.isOpen = false;
-        goal.found = run.program;
+        goal.found = found;
         goal.placed = placed.program;
         goal.isGiven = true;
         if (!(placed.program.fixture() instanceof ExistingFixture) && !placed.program.last().is(Op.Kind.REQUEST)) {
             // If it is asked again, this was refused, and dates of the other kind may do better.
-            goal.wantsRelativeDates = goal.readsClock && !Dates.isRelative(run.program);
-            goal.given.add(run.program.shape());
-            goal.givenEntries.add(run.program.last().op);
+            goal.wantsRelativeDates = goal.readsClock && !Dates.isRelative(found);
+            goal.given.add(found.shape());
+            goal.givenEntries.add(found.last().op);
         }
     }
 

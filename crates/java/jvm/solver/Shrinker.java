@@ -139,7 +139,9 @@ final class Shrinker {
             simplifyLastCall();
             for (int fromEnd = 0; fromEnd < best.program.size(); fromEnd++) {
                 Node node = best.program.nodes().get(best.program.size() - 1 - fromEnd);
-                if (node.kind == Node.Kind.ARRAY && shorten(node)) {
+                if (node.kind == Node.Kind.ARRAY && shorten(node)
+                        || Stubbings.halves(node, catalog).stream()
+                                .anyMatch(half -> offer(best.program.replace(node, half)))) {
                     continue;
                 }
                 for (int i = 0; i < node.operands.length; i++) {

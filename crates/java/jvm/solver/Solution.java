@@ -1,6 +1,7 @@
 package exlonggen.solver;
 
 import exlonggen.Json;
+import java.lang.reflect.Type;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
@@ -75,9 +76,10 @@ final class Solution {
                 .with("stubbed", stubbed())
                 .with("after", after());
         if (run.response != null) {
-            String message = evidence.whole != null ? evidence.whole : evidence.part;
+            String message = evidence.whole != null ? evidence.whole : evidence.part != null ? evidence.part : evidence.elsewhere;
             json.with("matchers", Request.expectations(run.response, message, text))
-                    .with("status", Request.statusName(run.response.status));
+                    .with("status", Request.statusName(run.response.status))
+                    .with("violation", last.op.request.violation);
         }
         return json.with("imports", text.imports).with("static_imports", text.staticImports);
     }
@@ -93,7 +95,12 @@ final class Solution {
                         || Optional.empty().equals(result)
                         || result instanceof Collection && ((Collection<?>) result).isEmpty();
                 Object outcome = step.op.fails ? "fails" : isEmpty ? "empty" : result instanceof Boolean ? result : "other";
-                return new Json().with("method", step.op.name()).with("outcome", outcome.toString());
+                Type[] contents = Types.arguments(step.slot(1));
+                Class<?> sought = Types.erase(contents.length == 1 ? contents[0] : step.slot(1));
+                return new Json()
+                        .with("method", step.op.name())
+                        .with("outcome", outcome.toString())
+                        .with("sought", Types.isJdk(sought) || sought.isArray() ? null : sought.getSimpleName());
             }
         }
         return null;

@@ -24,20 +24,47 @@ final class StubbingPrinter {
     private final JavaText words;
     private final List<MockCall> calls;
     /** For each argument, the expression of the test that gives it in every call, or null. */
-    final Node[] arguments;
+    private final Node[] arguments;
+    /** The range of the node's operands that it answers with. */
+    private final int first;
 
-    StubbingPrinter(Node node, Run run, Printer printer) {
+    private final int end;
+
+    private StubbingPrinter(Node node, Run run, Printer printer, List<MockCall> calls, int first, int end) {
         this.node = node;
         this.printer = printer;
+        this.calls = calls;
+        this.first = first;
+        this.end = end;
         words = printer.words;
         method = (Method) node.op.member;
-        Object mock = run.values.get(node.operands[0]);
-        String signature = Catalog.signature(method);
-        calls = Lists.filtered(
-                run.mocks.calls,
-                call -> call.instance == mock && call.signature().equals(signature));
         arguments = new Node[method.getParameterCount()];
         Arrays.setAll(arguments, index -> isVariadic(index) ? null : source(index, run));
+    }
+
+    /** One for each statement. Two answers get one each if their calls can be told apart by their arguments. */
+    static List<StubbingPrinter> of(Node node, Run run, Printer printer) {
+        Object mock = run.values.get(node.operands[0]);
+        String signature = Catalog.signature((Method) node.op.member);
+        List<MockCall> calls = Lists.filtered(
+                run.mocks.calls, call -> call.instance == mock && call.signature().equals(signature));
+        StubbingPrinter whole = new StubbingPrinter(node, run, printer, calls, 1, node.operands.length);
+        if (node.operands.length == 2 || calls.size() < 2 || whole.isExact()) {
+            return Arrays.asList(whole);
+        }
+        List<StubbingPrinter> apart = Arrays.asList(
+                new StubbingPrinter(node, run, printer, calls.subList(0, 1), 1, 2),
+                new StubbingPrinter(node, run, printer, calls.subList(1, calls.size()), 2, 3));
+        return apart.stream().allMatch(StubbingPrinter::isExact) ? apart : Arrays.asList(whole);
+    }
+
+    /** The expressions of the test that it names once more. */
+    List<Node> arguments() {
+        return Lists.filtered(Arrays.asList(arguments), argument -> argument != null);
+    }
+
+    private boolean isExact() {
+        return arguments().size() == arguments.length;
     }
 
     private boolean isVariadic(int index) {
@@ -76,39 +103,42 @@ final class StubbingPrinter {
     String print() {
         printer.declare(node, node.op);
         String mock = printer.operand(node.operands[0], node.operands[0].generic(), true).text;
-        Node given = node.operands[1];
-        // Mockito takes a stubbing within another for an unfinished one.
-        boolean mayStub = given.op != null && given.op.fixture != null;
-        Code answer = printer.operand(given, node.slot(1), mayStub);
-        String call = "." + method.getName() + "(" + matchers() + ")";
-        boolean fails = node.op.fails;
         boolean isBehavioural = printer.catalog.tests.usesGiven(printer.fixture);
+        boolean isPlain = method.getReturnType() != void.class;
+        List<String> answers = new ArrayList<>();
+        for (int i = first; i < end; i++) {
+            Node given = node.operands[i];
+            // Mockito takes a stubbing within another for an unfinished one.
+            Code answer = printer.operand(given, node.slot(i), given.op != null && given.op.fixture != null);
+            boolean fails = node.op.fails && i == node.operands.length - 1;
+            isPlain &= fails || isTypeKnown(answer, node.slot(i));
+            answers.add((fails ? "Throw(" : "Return(") + answer.text + ")");
+        }
+        String call = "." + method.getName() + "(" + matchers() + ")";
         String owner = isBehavioural ? "org.mockito.BDDMockito" : "org.mockito.Mockito";
         String start = isBehavioural ? "given" : "when";
-        String verb = fails ? "Throw" : "Return";
-        if (method.getReturnType() == void.class || !fails && !isTypeKnown(answer)) {
-            return words.member(owner, (isBehavioural ? "will" : "do") + verb) + "(" + answer.text + ")." + start + "("
-                    + mock + ")" + call;
+        String link = isBehavioural ? "will" : isPlain ? "then" : "do";
+        String outcome = link + String.join("." + link, answers);
+        if (!isPlain) {
+            words.member(owner, outcome.substring(0, outcome.indexOf('(')));
+            return outcome + "." + start + "(" + mock + ")" + call;
         }
         String condition = words.member(owner, start) + "(" + mock + call + ")";
-        String outcome = "." + (isBehavioural ? "will" : "then") + verb + "(" + answer.text + ")";
-        return condition + (condition.length() + outcome.length() > MAX_LINE ? "\n        " : "") + outcome;
+        return condition + (condition.length() + outcome.length() > MAX_LINE ? "\n        ." : ".") + outcome;
     }
 
     /** Whether the compiler would take the answer for the call's result. */
-    private boolean isTypeKnown(Code answer) {
-        Type result = node.slot(1);
+    private static boolean isTypeKnown(Code answer, Type result) {
         return answer.type == null
                 || !Types.any(result, part -> part instanceof WildcardType || part instanceof TypeVariable)
                         && Printer.fits(answer, result);
     }
 
     private String matchers() {
-        boolean isExact = Arrays.stream(arguments).allMatch(argument -> argument != null);
         List<String> texts = new ArrayList<>();
         for (int i = 0; i < arguments.length; i++) {
             String exact = arguments[i] == null ? null : printer.operand(arguments[i], null, false).text;
-            texts.add(exact == null ? any(i) : isExact ? exact : matcher("eq", exact));
+            texts.add(exact == null ? any(i) : isExact() ? exact : matcher("eq", exact));
         }
         return String.join(", ", texts);
     }

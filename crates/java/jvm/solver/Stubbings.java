@@ -37,12 +37,13 @@ final class Stubbings {
     Program withAny(Program program, MockCall call) {
         List<Class<?>> failures = failures(call);
         boolean isVoid = call.method.getReturnType() == void.class;
+        boolean isLater = call.isRepeated && !isVoid && random.percent(60);
         if (!failures.isEmpty() && (isVoid || random.percent(35))) {
             Class<?> kind = random.early(failures);
-            return with(program, call, kind, generator.value(kind, null, 2), true);
+            return with(program, call, kind, generator.value(kind, null, 2), true, isLater);
         }
         Type result = resultOf(call);
-        return isVoid ? null : with(program, call, result, generator.value(result, null, 1), false);
+        return isVoid ? null : with(program, call, result, generator.value(result, null, 1), false, isLater);
     }
 
     /** With an answer that is not the default: an object for null, a full `Optional`, true for false. */
@@ -56,7 +57,7 @@ final class Stubbings {
         } else {
             answer = call.result instanceof Boolean ? Node.literal(true) : generator.value(result, null, 2);
         }
-        return with(program, call, result, answer, false);
+        return with(program, call, result, answer, false, false);
     }
 
     /** With the default answer spelt out. Null if it has no plain spelling. */
@@ -67,30 +68,48 @@ final class Stubbings {
                 : value instanceof Optional
                         ? Node.call(optional("empty"))
                         : call.method.getReturnType() == List.class ? Node.call(catalog.op(Jdk.EMPTY_LIST, null)) : null;
-        return answer == null ? null : with(program, call, resultOf(call), answer, false);
+        return answer == null ? null : with(program, call, resultOf(call), answer, false, false);
     }
 
     private Op optional(String name, Class<?>... parameters) {
         return catalog.op(Jdk.method(Optional.class, name, parameters), Optional.class);
     }
 
-    private Program with(Program program, MockCall call, Type slot, Node answer, boolean fails) {
+    /** With `isLater`, the first call keeps the answer that it has. */
+    private Program with(Program program, MockCall call, Type slot, Node answer, boolean fails, boolean isLater) {
         List<Node> added = generator.takeSteps();
-        Op op = catalog.stubbing(declared(call), call.mock.type, fails);
-        if (op == null) {
-            return null;
-        }
+        Method method = declared(call);
+        Node old = program.setUp().stream()
+                .filter(step -> step.is(Op.Kind.STUBBING)
+                        && step.op.member.equals(method)
+                        && step.operands[0].isSameAs(call.mock))
+                .findFirst()
+                .orElse(null);
+        boolean keepsFirst = isLater && old != null && (old.operands.length > 2 || !old.op.fails);
+        Op op = catalog.stubbing(method, call.mock.type, fails, keepsFirst ? 2 : 1);
         // A mock of the fixture need not be in the program yet. Any other is, unless a change has dropped it.
-        if (call.mock.op.fixture == null && !program.nodes().contains(call.mock)) {
+        if (op == null || call.mock.op.fixture == null && !program.nodes().contains(call.mock)) {
             return null;
+        } else if (keepsFirst) {
+            Type[] slots = {call.mock.type, old.slot(1), slot};
+            added.add(Node.call(op, slots, new Node[] {call.mock, old.operands[1], answer}));
+        } else {
+            added.add(Node.call(op, new Type[] {call.mock.type, slot}, new Node[] {call.mock, answer}));
         }
-        added.add(Node.call(op, new Type[] {call.mock.type, slot}, new Node[] {call.mock, answer}));
         List<Node> steps = new ArrayList<>(program.insert(Math.min(call.step, program.steps.size() - 1), added).steps);
-        steps.removeIf(step -> !added.contains(step)
-                && step.is(Op.Kind.STUBBING)
-                && step.op.member.equals(op.member)
-                && step.operands[0].isSameAs(call.mock));
+        steps.remove(old);
         return new Program(steps);
+    }
+
+    /** A stubbing with two answers, with only one or the other. */
+    static List<Node> halves(Node stubbing, Catalog catalog) {
+        List<Node> halves = new ArrayList<>();
+        for (int i = 1; stubbing.is(Op.Kind.STUBBING) && stubbing.operands.length > 2 && i <= 2; i++) {
+            Op op = catalog.stubbing((Method) stubbing.op.member, stubbing.op.owner, stubbing.op.fails && i == 2, 1);
+            Type[] slots = {stubbing.slot(0), stubbing.slot(i)};
+            halves.add(Node.call(op, slots, new Node[] {stubbing.operands[0], stubbing.operands[i]}));
+        }
+        return halves;
     }
 
     private Method declared(MockCall call) {

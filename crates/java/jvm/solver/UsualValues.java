@@ -18,6 +18,7 @@ final class UsualValues {
         {"username", "alice"},
         {"firstname", "Alice"},
         {"lastname", "Smith"},
+        {"url", "https://example.com"},
         {"phone", "5550100123"},
         {"id", "id-1"}
     };

@@ -134,11 +134,6 @@ impl Solver {
                 left.push(Unsolved { throw, reason, code: ReasonCode::Unsupported });
                 false
             }
-            Ok(_) if project.validated_parameter(throw).is_some() => {
-                let reason = "only a request reaches it, and the solver writes none".into();
-                left.push(Unsolved { throw, reason, code: ReasonCode::Unsupported });
-                false
-            }
             Ok(_) => true,
             Err(reason) => {
                 left.push(Unsolved { throw, reason: reason.clone(), code: ReasonCode::Unsupported });
@@ -273,5 +268,8 @@ fn problem(project: &Project, throw: usize, entry: Option<MethodId>) -> Value {
         |field: FieldId| json!({"class": symbols[symbols[field].class].binary_name, "name": &*symbols[field].name});
     let (entry, constants) =
         (entry.map(|entry| Entry::of(project, entry)), Vec::from_iter(fields.into_iter().map(named)));
-    json!({"throw": throw, "entry": entry, "guard": guard, "constants": constants})
+    let validated = project.validated_parameter(throw);
+    let validated =
+        validated.map(|(handler, index)| json!({"handler": Entry::of(project, handler), "parameter": index}));
+    json!({"throw": throw, "entry": entry, "guard": guard, "constants": constants, "validated": validated})
 }

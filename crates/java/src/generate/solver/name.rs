@@ -42,6 +42,9 @@ pub(super) fn name(project: &Project, find: &Find, entry: Option<MethodId>) -> T
     });
     let exception = find.exception.rsplit('.').next().unwrap_or_default();
     let of_failure = || find.stubbed.as_ref().filter(|own| own.outcome == Answer::Fails).and_then(of_stubbing);
+    let of_absence = || {
+        find.stubbed.as_ref().filter(|own| own.outcome == Answer::Empty && own.sought.is_some()).and_then(of_stubbing)
+    };
     // A message that states a rule does not say what is wrong.
     let by_message = || {
         let own = of_message(project, find)?;
@@ -51,9 +54,14 @@ pub(super) fn name(project: &Project, find: &Find, entry: Option<MethodId>) -> T
     };
     // A mock's answer reaches the guard through variables whose names tell little.
     let by_mock = || by_message().or_else(|| of_exception(exception)).or_else(|| of_stubbing(find.stubbed.as_ref()?));
-    let Behaviour { mut phrase, condition } = of_bare_throw(project, find)
+    let Behaviour { mut phrase, condition } = find
+        .violation
+        .clone()
+        .map(Behaviour::when)
+        .or_else(|| of_bare_throw(project, find))
         .or_else(|| by_value(telling))
         .or_else(of_failure)
+        .or_else(of_absence)
         .or_else(|| find.stubbed.as_ref().and_then(|_| by_mock()))
         .or_else(|| of_guard(project, find.throw))
         .or_else(by_message)
@@ -76,9 +84,10 @@ fn of_sequence(method: String) -> Behaviour {
     Behaviour::new(format!("ThrowsAfter{method}"), format!("CalledAfter{method}"))
 }
 
-fn of_stubbing(Stubbed { method, outcome }: &Stubbed) -> Option<Behaviour> {
+fn of_stubbing(Stubbed { method, outcome, sought }: &Stubbed) -> Option<Behaviour> {
     let outcome = match outcome {
         Answer::Fails => "Fails",
+        Answer::Empty if sought.is_some() => return Some(Behaviour::when(format!("{}IsNotFound", sought.as_ref()?))),
         Answer::Empty => "GivesNothing",
         Answer::True => "IsTrue",
         Answer::False => "IsFalse",

@@ -52,6 +52,8 @@ pub(crate) struct Find {
     #[serde(default)]
     pub(super) matchers: Vec<String>,
     pub(super) status: Option<String>,
+    /// What is wrong with its body, as `TitleIsMissing`.
+    pub(super) violation: Option<String>,
     entry: Entry,
     /// The name of the method that `call` calls.
     pub(super) called: String,
@@ -81,6 +83,8 @@ pub(super) struct Property {
 pub(super) struct Stubbed {
     pub method: String,
     pub outcome: Answer,
+    /// The class that it looks for, if it is one of the project's.
+    pub sought: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
