@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::jars::{CHECKS, JUNIT4, SPRING};
-use crate::support::{Ran, Sandbox};
+use crate::support::{Ran, Run, Sandbox};
 
 const SHOP: &str = include_str!("../data/kinds/Shop.java");
 const SHOP_FILE: &str = "src/main/java/demo/Shop.java";
@@ -164,4 +164,50 @@ fn a_request_verifies_a_target_by_its_status_or_by_the_cause_of_its_failure() {
         let asserted = &rows[cases.len()]["tests"][format!("demo.OrdersTest#{method}")]["asserted"][throw];
         assert_eq!(*asserted == true, counts, "{method}");
     }
+}
+
+#[test]
+fn a_build_shows_the_checks_and_the_signatures_of_libraries() {
+    let library = r#"package lib; import java.util.*; public class Lib {
+        public static class Bad extends IllegalArgumentException { }
+        public interface Store<T> { Optional<T> findById(long id); }
+        public static <T> T present(String name, T value) { if (value == null) throw new Bad(); return value; }
+        public static void unless(boolean wrong) { if (wrong) refuse("wrong"); }
+        public static RuntimeException refuse(String why) { throw new IllegalStateException(why); }
+        public static int parse(String text) { unless(text.isEmpty()); return text.length(); }
+        public static int least(int a, int b) { unless(a < 0); return a < b ? a : b; }
+        public static void save(List<String> all) { unless(all.isEmpty()); all.clear(); } }"#;
+    let source = r#"package demo; import lib.Lib; public class Use {
+        public static class Item { void take(int n) { if (n > 9) throw new ArithmeticException(); sold += n; } int sold; } // take
+        static void sell(Lib.Store<Item> store, int n) { store.findById(1).get().take(n + 1); }
+        static int name(String name) { return Lib.present("name", name).length(); } // present
+        static void size(int n) { Lib.unless(n == 77); Lib.parse("a"); Lib.least(n, 1); Lib.save(null); } // unless
+        static void never(int n) { if (n == 1) throw Lib.refuse("one"); } // refuse
+    }"#;
+    let sandbox = Sandbox::new().with_shared_workers();
+    sandbox.write("Lib.java", library);
+    sandbox.write("project/src/main/java/demo/Use.java", source);
+    sandbox.program("javac").args(["-d", "classes", "Lib.java"]).run().success();
+    assert_eq!(listing(&sandbox, source).len(), 2);
+
+    let classes = sandbox.path("classes").display().to_string();
+    let run =
+        |arguments: &[&str]| built(&sandbox, &classes, &[arguments, &["--strategy", "solver", "--json"]].concat());
+    let describe = |row: &Value| {
+        let [kind, exception, guard, status] =
+            ["kind", "exception", "guard", "status"].map(|key| row[key].as_str().unwrap());
+        format!("{} {kind} {exception} [{guard}] {status}", name(source, row))
+    };
+    let expected = [
+        "take throw ArithmeticException [n > 9] verified",
+        "present check Bad [name == null] verified",
+        "unless check IllegalStateException [n == 77] verified",
+        "refuse throw RuntimeException [n == 1] verified",
+    ];
+    assert_eq!(Vec::from_iter(run(&["suite"]).rows().iter().map(describe)), expected);
+    // The sources alone show no target there.
+    assert_eq!(describe(&run(&["--method", "name", "--exception", "Bad"]).rows()[0]), expected[1]);
+    // Nor do they show the type that the library gives, through which this path leads.
+    let sold = run(&["--method", "sell", "--exception", "ArithmeticException"]).rows().remove(0);
+    assert_eq!(describe(&sold), "take throw ArithmeticException [n + 1 > 9] verified");
 }

@@ -7,7 +7,7 @@ use exlong_completion::{Decoding, ModelSource, Purpose};
 use exlong_testgen::{RunOptions, Session, Strategy};
 
 use crate::generate::model::Asker;
-use crate::suite::{self, Plan};
+use crate::suite;
 use crate::{Context, GeneratedTest, Project, Query, Suite};
 
 pub(crate) const PURPOSE: Purpose = Purpose { task: "java", names_test: false, is_bulk: false };
@@ -117,6 +117,6 @@ impl Generator {
         }
         let purpose = Purpose { names_test: job.query.test_name.is_some(), is_bulk: !job.single, ..PURPOSE };
         let (mut model, budget) = self.session.start(purpose, &job.checking)?;
-        suite::write_tests(project, &Plan::new(project, job, self.context)?, &mut model, &budget)
+        suite::write_tests(project, job, self.context, &mut model, &budget)
     }
 }

@@ -1,19 +1,20 @@
 //! A Java project, read and analysed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
 
-use super::code::{Body, Constants, bind_method};
+use super::code::{Body, Constants, Part, bind_method};
 use super::guard::Analyses;
-use super::source::{PassedOver, read_project};
-use super::symbols::{MethodId, Symbols};
+use super::source::{Import, PassedOver, SourceFile, read_project};
+use super::symbols::{CompiledClass, MethodId, Symbols, Type};
 use super::testing::OrdinaryTest;
 use super::text::encoding_of;
 use super::throws::{Throw, list_throws};
+use crate::Query;
 
 /// Enough for `MAX_NESTING` levels of the deepest pass in an unoptimised build. Only what is used takes memory.
 const STACK_BYTES: usize = 128 << 20;
@@ -45,11 +46,15 @@ pub struct Project {
 impl Project {
     /// Reads a folder, or one source file. A file that does not parse is named in a notice and passed over.
     pub fn open(path: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
-        Self::read(path.as_ref(), HashMap::new(), progress)
+        Self::read(path.as_ref(), HashMap::new(), &[], progress)
     }
 
-    /// The project as a build reads it, which gives the encoding of each path. `None` if that makes no difference.
-    pub(crate) fn in_encodings<'b>(&self, named: impl Fn(&str) -> Option<&'b str>) -> Result<Option<Self>> {
+    /// The project with the encoding that a build gives each path, and its classes. `None` if nothing is new.
+    pub(crate) fn reread<'b>(
+        &self,
+        named: impl Fn(&str) -> Option<&'b str>,
+        compiled: &[CompiledClass],
+    ) -> Result<Option<Self>> {
         let beyond_ascii = self.symbols.files.iter().filter(|file| !file.syntax.text.is_ascii()).map(|file| &file.path);
         let other = |path: &String| {
             let (name, bytes) = (named(path)?, std::fs::read(self.root.join(path)).ok()?);
@@ -57,16 +62,70 @@ impl Project {
         };
         let paths = beyond_ascii.chain(self.passed_over.iter().map(|file| &file.path));
         let encodings: HashMap<_, _> = paths.filter_map(other).collect();
-        (!encodings.is_empty()).then(|| Self::read(&self.opened, encodings, &self.progress)).transpose()
+        if encodings.is_empty() && compiled.is_empty() {
+            return Ok(None);
+        }
+        // The first reading has named the files that it passed over.
+        let progress = if encodings.is_empty() { &Progress::default() } else { &self.progress };
+        let mut project = Self::read(&self.opened, encodings, compiled, progress)?;
+        project.progress = self.progress.clone();
+        Ok(Some(project))
     }
 
-    fn read(path: &Path, encodings: HashMap<String, String>, progress: &Progress) -> Result<Self> {
+    /// The files under test that name what neither the sources nor the JDK declare.
+    pub(crate) fn files_using_libraries(&self) -> impl Iterator<Item = &SourceFile> {
+        let symbols = &self.symbols;
+        let packages: HashSet<_> = symbols.files.iter().map(|file| file.package.as_str()).collect();
+        symbols.files.iter().filter(move |file| {
+            let is_unknown = |import: &Import| {
+                let class = if import.is_static && !import.on_demand {
+                    import.name.rsplit_once('.').unwrap_or_default().0
+                } else {
+                    &import.name
+                };
+                !class.starts_with("java.")
+                    && !packages.contains(class)
+                    && symbols.find_qualified(class, file).is_none()
+            };
+            !file.is_test && (file.uses_lombok || file.imports.iter().any(is_unknown))
+        })
+    }
+
+    /// Whether the methods that a query names, or any if it names none, call a library. Only a build can then tell
+    /// whether they have targets: the call may be a check, or its result may lead to a throw.
+    pub(crate) fn may_hide_targets(&self, query: &Query) -> bool {
+        let named = query.method.as_ref().map(|name| self.methods_named(name, query.class.as_deref()));
+        let methods = named.map_or_else(|| self.symbols.method_ids().collect(), Result::unwrap_or_default);
+        let is_unseen = |part: Part| {
+            let Part::Expr(code) = part else { return false };
+            code.call_parts()
+                .0
+                .is_some_and(|owner| matches!(&owner.ty, Type::Named(name, _) if !name.starts_with("java.")))
+        };
+        let mut is_found = false;
+        self.pool.install(|| {
+            for method in methods {
+                self.bodies[method.0].walk(&mut |part| {
+                    is_found |= is_unseen(part);
+                    !is_found
+                });
+            }
+        });
+        is_found
+    }
+
+    fn read(
+        path: &Path,
+        encodings: HashMap<String, String>,
+        compiled: &[CompiledClass],
+        progress: &Progress,
+    ) -> Result<Self> {
         let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
         let pool =
             std::sync::Arc::new(pool.map_err(|error| Error::environment("cannot start threads").with_source(error))?);
         pool.clone().install(|| {
             let (root, files, passed_over) = read_project(path, &encodings, progress)?;
-            let (symbols, constants) = (Symbols::new(files), Constants::default());
+            let (symbols, constants) = (Symbols::new(files, compiled), Constants::default());
             let bind = |method: MethodId| match symbols.is_main(symbols[method].class) {
                 true => bind_method(&symbols, &constants, method),
                 false => Body::default(),

@@ -87,7 +87,7 @@ pub(crate) fn behaviours(
     budget: &Budget,
 ) -> Result<Vec<Result<Behaviour, String>>> {
     let build = Build::discover(project, class_path, variables, budget)?.ok_or_else(|| Build::why_none(project))?;
-    let reread = project.in_encodings(|file| build.encoding_of(file))?;
+    let reread = project.as_built(&build, budget)?;
     let project = reread.as_ref().unwrap_or(project);
     let mut behaviours =
         vec![Err("the project has no such file with a throw, or does not build it".to_owned()); entries.len()];

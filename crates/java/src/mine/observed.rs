@@ -34,7 +34,7 @@ impl Observations {
             project.progress.notice(format!("taking traces from the call graph, since {}", Build::why_none(project)));
             return Ok(Observations::default());
         };
-        if let Some(reread) = project.in_encodings(|file| build.encoding_of(file))? {
+        if let Some(reread) = project.as_built(&build, budget)? {
             *project = reread;
         }
         let (mut observations, mut places) = (Observations::default(), HashMap::new());

@@ -25,12 +25,12 @@ use exlong_testgen::{Changes, FileChange, LazyModel, Strategy};
 use crate::generate::repair::Checker;
 use crate::verify::build::{Build, Verifier};
 use crate::verify::jvm::Jvm;
-use crate::{Project, ReasonCode};
+use crate::{Context, Job, Project, ReasonCode};
 use build_check::{BuildCheck, DryRunResult};
 use dry_run::DryRun;
 use goal::Goal;
 use placement::{Layout, Placement};
-pub(crate) use plan::Plan;
+use plan::Plan;
 use results::Findings;
 pub use results::{GeneratedTest, Suite};
 use work::{EarlierRuns, Work};
@@ -54,17 +54,38 @@ fn no_framework(wanted: &str) -> Error {
         .with_hint(format!("add {wanted} to its test dependencies"))
 }
 
-pub(crate) fn write_tests(project: &Project, plan: &Plan, model: &mut LazyModel, budget: &Budget) -> Result<Suite> {
+pub(crate) fn write_tests(
+    project: &Project,
+    job: &Job,
+    context: Context,
+    model: &mut LazyModel,
+    budget: &Budget,
+) -> Result<Suite> {
     let goals = |plan: &Plan| plan.throws.iter().map(|&throw| Goal::new(throw)).collect::<Vec<_>>();
-    let is_checked = !plan.job.no_verify && !plan.throws.is_empty();
-    let Some(build) = is_checked.then(|| build_for(project, plan, budget)).transpose()?.flatten() else {
-        let mut goals = goals(plan);
-        let changes = Changes::new(&project.root, unchecked::write(project, plan, &mut goals, model, budget)?, None);
-        return Ok(Findings::new(project, goals, Vec::new(), model.name()).into_suite(changes, plan.context));
+    let plan = Plan::new(project, job, context);
+    let build = match &plan {
+        _ if job.no_verify => None,
+        Ok(plan) if !plan.throws.is_empty() => build_for(project, plan, budget)?,
+        // The sources show no target, but the libraries may.
+        _ if job.since.is_none() && project.may_hide_targets(&job.query) => {
+            let build = Build::discover(project, job.checking.classpath.as_deref(), &job.checking.env, budget);
+            budget.fail_if_interrupted()?;
+            build
+                .inspect_err(|error| project.progress.detail(format!("its libraries are not read: {error}")))
+                .ok()
+                .flatten()
+        }
+        _ => None,
     };
-    let reread = project.in_encodings(|file| build.encoding_of(file))?;
-    let replanned = reread.as_ref().map(|project| Plan::new(project, plan.job, plan.context)).transpose()?;
-    let (project, plan) = (reread.as_ref().unwrap_or(project), replanned.as_ref().unwrap_or(plan));
+    let Some(build) = build else {
+        let plan = plan?;
+        let mut goals = goals(&plan);
+        let changes = Changes::new(&project.root, unchecked::write(project, &plan, &mut goals, model, budget)?, None);
+        return Ok(Findings::new(project, goals, Vec::new(), model.name()).into_suite(changes, context));
+    };
+    let reread = project.as_built(&build, budget)?;
+    let plan = &reread.as_ref().map_or(plan, |project| Plan::new(project, job, context))?;
+    let project = reread.as_ref().unwrap_or(project);
 
     let (mut by_module, mut done, mut dry_runs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeMap::new());
     let missing_framework = |goal: &Goal| {

@@ -55,6 +55,10 @@ public final class Worker {
             case "hidden":
                 Modules.listHidden(request.text("descriptor"), request.list("class_path"), request.text("output"));
                 break;
+            case "signatures":
+                Signatures.read(request).forEach(own -> Channel.send(new Json().with("class", own)));
+                Channel.send(new Json());
+                break;
             case "checks":
                 CheckProbes.probeFolder(request.text("folder"), request.list("files"));
                 Channel.send(new Json().with("errors", Collections.emptyList()));

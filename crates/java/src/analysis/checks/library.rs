@@ -1,11 +1,12 @@
-//! The checks of libraries, whose sources are not in sight.
+//! The checks of libraries, whose sources are not in sight: a table of the well-known ones, and after a build whatever
+//! their bytecode shows to be one.
 
 use crate::analysis::code::{Call, Expr, Op};
 use crate::analysis::source::SourceFile;
-use crate::analysis::symbols::{Symbols, Type};
+use crate::analysis::symbols::{Scope, Symbols, Type};
 
 /// What is wrong with its subject when a check fails.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Failure {
     Null,
@@ -26,6 +27,8 @@ pub(crate) enum Failure {
     NotInside,
     /// It is the second argument, and not of the class that the first is.
     NotInstance,
+    /// The call never returns.
+    Always,
     Other,
 }
 
@@ -123,7 +126,7 @@ const BY_NAME: &[Rule] = &[
 
 /// The check that a call in `file` is, if it calls a library.
 pub(crate) fn library_check(symbols: &Symbols, file: &SourceFile, call: &Call, code: &Expr) -> Option<Check> {
-    let (receiver, [first, ..]) = code.call_parts() else { return None };
+    let (receiver, arguments) = code.call_parts();
     let owner = call.method.map(|method| &symbols[symbols[method].class]);
     if owner.is_some_and(|owner| owner.file.is_some()) {
         return None;
@@ -141,6 +144,13 @@ pub(crate) fn library_check(symbols: &Symbols, file: &SourceFile, call: &Call, c
     };
     let rule = |rules: &'static [Rule]| rules.iter().find(|(names, ..)| names.split(' ').any(|own| own == &*call.name));
     let known = WELL_KNOWN.iter().filter(|(class, _)| is_called(class)).find_map(|(_, rules)| rule(rules));
+    let known = known.filter(|_| !arguments.is_empty());
+    if let Some(method) = call.method.map(|method| &symbols[method]).filter(|own| own.is_compiled && known.is_none()) {
+        let check = method.check.clone()?;
+        let exceptions = check.exceptions.iter().map(|ty| symbols.resolve(ty, Scope::outside(file))).collect();
+        return Some(Check { exceptions, ..check });
+    }
+    let first = arguments.first()?;
     let is_static = receiver.is_none_or(|receiver| matches!(receiver.op, Op::TypeName | Op::Unknown(_)));
     let guessed = || rule(BY_NAME).filter(|rule| is_static && (rule.1 == Failure::Null || first.ty == Type::BOOLEAN));
     let &(_, failure, exceptions) = known.or_else(guessed)?;

@@ -4,7 +4,7 @@ mod library;
 mod own;
 
 pub(crate) use library::{Check, Failure, library_check};
-pub(crate) use own::{FailingCall, OwnChecks};
+pub(crate) use own::{ACTIONS, FailingCall, OwnChecks};
 
 use super::code::{Call, Expr, Op, Part};
 use super::symbols::{Symbols, Type};

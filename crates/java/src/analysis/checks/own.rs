@@ -14,7 +14,7 @@ use crate::analysis::syntax::{NodeExt, Position};
 /// What lies further down a chain of calls is taken to do work.
 const MAX_DEPTH: usize = 24;
 /// A method whose code is not in sight does work if its name starts with one of these, even where its result is tested.
-const ACTIONS: &str = "accept acquire add append await call cancel close commit compareAnd consume copy create \
+pub(crate) const ACTIONS: &str = "accept acquire add append await call cancel close commit compareAnd consume copy create \
     decrement delete exchange exec execute flush increment insert invoke lock merge mkdir mkdirs move next offer \
     persist poll pop post publish push put read remove rename run save send set skip sleep store submit take try \
     update wait write";
@@ -82,7 +82,8 @@ impl<'a> OwnChecks<'a> {
         self.bodies[method.0].walk(&mut |part| {
             match part {
                 Part::Statement(Statement::Throw(value, at)) => {
-                    thrown.extend(call_of(value).map(|call| (call.at, *at)));
+                    let call = call_of(value).filter(|call| call.method.is_some_and(|own| self.never_returns(own)));
+                    thrown.extend(call.map(|call| (call.at, *at)));
                 }
                 Part::Expr(code) => calls.extend(self.failing(file, code)),
                 Part::Statement(_) => {}
@@ -91,9 +92,7 @@ impl<'a> OwnChecks<'a> {
         });
         // A method reference is bound as a call, but runs in a class that the JVM makes.
         calls.retain(|call| file.syntax.invocation_at(call.at).is_some());
-        for call in calls.iter_mut().filter(|call| call.helper.is_some_and(|helper| self.never_returns(helper))) {
-            call.operand_of = thrown.get(&call.at).copied();
-        }
+        calls.iter_mut().for_each(|call| call.operand_of = thrown.get(&call.at).copied());
         calls
     }
 
@@ -123,6 +122,7 @@ impl<'a> OwnChecks<'a> {
 
     fn never_returns(&self, method: MethodId) -> bool {
         self.analyses.summary(method).is_some_and(|summary| summary.completes.truth() == Some(false))
+            || self.symbols[method].check.as_ref().is_some_and(|check| check.failure == Failure::Always)
     }
 
     fn role(&mut self, method: MethodId) -> Role {
@@ -200,7 +200,7 @@ impl<'a> OwnChecks<'a> {
                     }
                     works |= rest.iter().any(|action| !matches!(action.op, Op::Lambda(_)));
                 }
-                (Op::Call(call), _) if !call.creates && !is_logging(call, code) => {
+                (Op::Call(call), _) if !call.creates && !is_logging(self.symbols, call, code) => {
                     let is_on_fresh = code.call_parts().0.is_some_and(|receiver| is_fresh(receiver, &fresh));
                     let is_scratch = is_on_fresh && self.symbols.is_scratch(&code.operands[0].ty);
                     works |= !is_scratch && self.call_works(file, call, code, discarded.contains(&call.at));
@@ -261,11 +261,11 @@ fn is_fresh(object: &Expr, fresh: &HashSet<usize>) -> bool {
     }
 }
 
-fn is_logging(call: &Call, code: &Expr) -> bool {
+fn is_logging(symbols: &Symbols, call: &Call, code: &Expr) -> bool {
     // Lombok's `log` has no declaration in the sources.
-    let is_logger = |receiver: &Expr| match &receiver.ty {
-        Type::Named(name, _) => name.ends_with("Logger") || name.ends_with("Log"),
-        ty => *ty == Type::Unknown,
+    let is_logger = |receiver: &Expr| {
+        receiver.ty == Type::Unknown
+            || ["Logger", "Log"].iter().any(|end| symbols.simple_name(&receiver.ty).ends_with(end))
     };
     LOG_LEVELS.contains(&&*call.name) && code.call_parts().0.is_some_and(is_logger)
 }

@@ -97,7 +97,10 @@ impl Flow<'_> {
 pub(super) fn exact_summary<'a>(symbols: &Symbols, analyses: &'a Analyses, call: &Call) -> Option<&'a Summary> {
     let method = &symbols[call.method?];
     let has_code = method.span.is_some() || !method.modifiers.is_static || !method.null_checks.is_empty();
-    let is_sure = has_code && !method.modifiers.is_abstract && (!call.is_virtual || method.overriders.is_empty());
+    let is_sure = has_code
+        && !method.is_compiled
+        && !method.modifiers.is_abstract
+        && (!call.is_virtual || method.overriders.is_empty());
     analyses.summary(call.method?).filter(|_| is_sure)
 }
 

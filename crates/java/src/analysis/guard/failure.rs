@@ -9,10 +9,11 @@ impl Flow<'_> {
     /// `made` is the call, with terms for operands.
     pub fn check(&mut self, check: &Check, call: &Call, made: &Expr) -> Expr {
         let arguments = made.call_parts().1;
-        let Some(subject) = arguments.get(check.subject).map(Expr::uncast) else { return self.unknown(&made.ty) };
+        let subject = &arguments.get(check.subject).map_or_else(|| self.unknown(&made.ty), |own| own.uncast().clone());
         let fails = self.failure(check.failure, subject, arguments).unwrap_or_else(|| self.unknown(&Type::BOOLEAN));
         self.fail_if(&fails, call, &check.exceptions);
-        let is_given_back = made.ty == Type::Unknown || made.ty.erased() == subject.ty.erased();
+        let is_given_back =
+            check.failure != Failure::Other && (made.ty == Type::Unknown || made.ty.erased() == subject.ty.erased());
         if is_given_back || check.failure == Failure::Null { subject.clone() } else { self.unknown(&made.ty) }
     }
 
@@ -101,6 +102,7 @@ impl Flow<'_> {
                 is_null.or(&self.ask(&trimmed, "isEmpty", Type::BOOLEAN))
             }
             Failure::Empty | Failure::Blank | Failure::NullElement => is_null.or(&self.unknown(&Type::BOOLEAN)),
+            Failure::Always => Expr::boolean(true),
             Failure::Other => return None,
         })
     }

@@ -93,7 +93,7 @@ fn jdk_result(symbols: &Symbols, name: &str, call: &Expr) -> Option<Constant> {
         .collect::<Option<Vec<_>>>()?;
     let index = |found: Option<usize>| Constant::int(found.map_or(-1, |at| at as i64));
     // Java counts UTF-16 units, which are bytes only in ASCII.
-    if owner.file.is_some() || values.iter().any(|value| matches!(value, Text(text) if !text.is_ascii())) {
+    if !owner.is_jdk || values.iter().any(|value| matches!(value, Text(text) if !text.is_ascii())) {
         return None;
     }
     Some(match (name, values.as_slice()) {

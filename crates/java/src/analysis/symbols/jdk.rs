@@ -13,6 +13,7 @@ impl Symbols {
                         name: simple.into(),
                         binary_name: format!("{package}.{name}"),
                         package: package.into(),
+                        is_jdk: true,
                         outer: (!outer.is_empty()).then(|| self.jdk(outer).class()).flatten(),
                         kind: match kind {
                             "interface" => ClassKind::Interface,
@@ -56,7 +57,7 @@ impl Symbols {
 
     /// The simple name of a type that is a JDK class.
     pub fn jdk_name(&self, ty: &Type) -> Option<&str> {
-        ty.class().map(|class| &self[class]).filter(|class| class.file.is_none()).map(|class| &*class.name)
+        ty.class().map(|class| &self[class]).filter(|class| class.is_jdk).map(|class| &*class.name)
     }
 
     /// Whether a type is the named JDK class, or inherits from it.

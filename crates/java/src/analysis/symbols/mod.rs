@@ -1,5 +1,6 @@
-//! The declarations of a project and of the JDK: classes, fields and methods, with resolved types.
+//! The declarations of a project, of the JDK and, after a build, of its libraries: classes, fields and methods, with resolved types.
 
+mod compiled;
 mod declare;
 mod hierarchy;
 mod jdk;
@@ -12,12 +13,14 @@ use std::collections::HashMap;
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
+pub(crate) use compiled::CompiledClass;
 pub(crate) use declare::read_parameters;
 pub(crate) use lombok::LombokConfig;
 pub(crate) use names::Scope;
 pub(crate) use overloads::Resolved;
 pub(crate) use types::{Primitive, Type};
 
+use super::checks::Check;
 use super::source::SourceFile;
 use super::syntax::Position;
 
@@ -79,8 +82,9 @@ pub(crate) struct Class {
     /// As in a stack trace: `demo.Outer$Inner`.
     pub binary_name: String,
     pub package: Name,
-    /// `None` for the JDK.
+    /// `None` for the JDK, and for a class that only the build has: a library's, or a generated one.
     pub file: Option<FileId>,
+    pub is_jdk: bool,
     pub span: Range<usize>,
     pub body_start: usize,
     pub outer: Option<ClassId>,
@@ -138,6 +142,10 @@ pub(crate) struct Method {
     pub null_checks: Vec<(usize, Position)>,
     /// Where Lombok supplies the method: the field that it gives, or those in which it keeps its parameters.
     pub fields: Vec<FieldId>,
+    /// Only a class file declares it, so its code is not in sight.
+    pub is_compiled: bool,
+    /// What its bytecode shows of it, if it is such a method and a check.
+    pub check: Option<Check>,
 }
 
 impl Method {
@@ -157,6 +165,8 @@ impl Method {
             overriders: Vec::new(),
             null_checks: Vec::new(),
             fields: Vec::new(),
+            is_compiled: false,
+            check: None,
         }
     }
 
@@ -184,13 +194,14 @@ pub(crate) struct Symbols {
 }
 
 impl Symbols {
-    pub fn new(files: Vec<SourceFile>) -> Self {
+    pub fn new(files: Vec<SourceFile>, compiled: &[CompiledClass]) -> Self {
         let mut symbols = Self::default();
         symbols.declare_jdk();
         for (index, file) in files.iter().enumerate() {
             symbols.declare_file(FileId(index), file);
         }
         symbols.files = files;
+        symbols.declare_compiled(compiled);
         symbols.link();
         symbols
     }

@@ -3,7 +3,7 @@
 use super::{Access, ClassId, ClassKind, FieldId, MethodId, Symbols, Type};
 use crate::analysis::source::SourceFile;
 
-/// A place in the code. With no file, it is inside the JDK.
+/// A place in the code. With no file, it is inside the JDK or a library.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
     pub file: Option<&'a SourceFile>,
@@ -75,7 +75,9 @@ impl Symbols {
 
     /// The class that a simple or dotted name means.
     pub fn find_class(&self, name: &str, scope: Scope) -> Option<ClassId> {
-        let Some(file) = scope.file else { return self.jdk_by_name.get(name).copied() };
+        let Some(file) = scope.file else {
+            return self.jdk_by_name.get(name).copied().or_else(|| self.find_from(name, None));
+        };
         let mut parts = name.split('.');
         match self.find_simple(parts.next()?, file, scope) {
             Some(head) => parts.try_fold(head, |class, part| self.member_class(class, part)),
@@ -102,7 +104,7 @@ impl Symbols {
         let on_demand = file.imports.iter().filter(|import| import.on_demand && !import.is_module);
         let packages = std::iter::once(&file.package).chain(on_demand.map(|import| &import.name)).map(String::as_str);
         let in_package = packages.chain(["java.lang"]).find_map(|package| match package {
-            "" => self.nearest(name, file),
+            "" => self.nearest(name, Some(file)),
             _ => self.find_qualified(&format!("{package}.{name}"), file),
         });
         in_package.or_else(|| self.find_in_modules(name, file))
@@ -123,17 +125,19 @@ impl Symbols {
 
     /// A class by its full name, as seen from `file`.
     pub fn find_qualified(&self, name: &str, file: &SourceFile) -> Option<ClassId> {
+        self.find_from(name, Some(file))
+    }
+
+    fn find_from(&self, name: &str, file: Option<&SourceFile>) -> Option<ClassId> {
         let mut ends = name.match_indices('.').map(|(dot, _)| dot).chain([name.len()]);
         let (end, top) = ends.find_map(|end| Some((end, self.nearest(&name[..end], file)?)))?;
         name[end..].split('.').skip(1).try_fold(top, |class, part| self.member_class(class, part))
     }
 
-    fn nearest(&self, top_level_name: &str, file: &SourceFile) -> Option<ClassId> {
+    fn nearest(&self, top_level_name: &str, file: Option<&SourceFile>) -> Option<ClassId> {
         match self.top_level.get(top_level_name)?.as_slice() {
             [only] => Some(*only),
-            several => {
-                several.iter().rev().copied().max_by_key(|&class| self.file_of(class).map(|own| own.nearness(file)))
-            }
+            several => several.iter().rev().copied().max_by_key(|&class| Some(self.file_of(class)?.nearness(file?))),
         }
     }
 

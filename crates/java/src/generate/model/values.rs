@@ -206,7 +206,7 @@ impl<'a> Values<'a> {
         } else if symbols.jdk_name(ty) == Some("Class") {
             return self.class_literals(ty.arguments().first()).map_or_else(Vec::new, form);
         }
-        let mut forms = if symbols[class].file.is_none() { self.jdk_forms(ty, depth) } else { Vec::new() };
+        let mut forms = if symbols[class].is_jdk { self.jdk_forms(ty, depth) } else { Vec::new() };
         if forms.is_empty() {
             forms.extend(self.lambda(ty));
         }

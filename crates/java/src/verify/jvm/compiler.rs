@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::embedded::{join_class_path, worker_class_path};
+use crate::analysis::symbols::CompiledClass;
 use crate::verify::build::{Jdk, QUICK_START, Sources, out_of_time};
 
 pub(super) const MAIN_CLASS: &str = "exlonggen.Worker";
@@ -87,8 +88,22 @@ impl Compiler {
 
     pub(super) fn ask(&mut self, request: &Value) -> Result<Vec<CompileError>> {
         self.process.send(request);
-        match receive::<Compiled>(&mut self.process, &self.budget)? {
-            Ok(compiled) => Ok(compiled.errors),
+        Ok(self.reply::<Compiled>()?.errors)
+    }
+
+    /// For a request that is answered with one class after another.
+    pub(super) fn classes(&mut self, request: &Value) -> Result<Vec<CompiledClass>> {
+        #[derive(Deserialize)]
+        struct Next {
+            class: Option<CompiledClass>,
+        }
+        self.process.send(request);
+        std::iter::from_fn(|| self.reply::<Next>().map(|next| next.class).transpose()).collect()
+    }
+
+    fn reply<T: DeserializeOwned>(&mut self) -> Result<T> {
+        match receive(&mut self.process, &self.budget)? {
+            Ok(reply) => Ok(reply),
             Err(NoReply::TimedOut) => Err(out_of_time()),
             Err(no_reply) => Err(failed(&self.process, no_reply)),
         }

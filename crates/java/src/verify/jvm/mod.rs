@@ -11,6 +11,7 @@ mod observed;
 mod runner;
 mod runtime;
 mod script;
+mod signatures;
 mod suite;
 mod surroundings;
 mod verdict;

@@ -48,6 +48,8 @@ pub fn run_checks(
     let steps = &steps.map_err(|error| Error::input("cannot read the script").with_source(error))?;
     let budget = &Budget::new(None, cancel.clone());
     let build = Build::discover(project, class_path, variables, budget)?.ok_or_else(|| Build::why_none(project))?;
+    let reread = project.as_built(&build, budget)?;
+    let project = reread.as_ref().unwrap_or(project);
     let ids: Vec<_> = (0..project.throws.len()).map(|throw| project.target(throw, None).id).collect();
     let mut jvms = HashMap::new();
     for step in steps {
