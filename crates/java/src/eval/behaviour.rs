@@ -178,7 +178,11 @@ impl Entry<'_> {
         let arrived = verdict.arrived.as_ref().filter(is_targets);
         // With no prompt to name the exception, a test may name its class in place of the throw's static type.
         let actual = arrived.filter(|_| self.source.is_some()).and_then(|thrown| thrown.names().next());
-        let expects = expected.iter().any(|name| *name == self.target.exception || Some(name.as_str()) == actual);
+        // A request's test names a status or a cause, and no exception that it expects.
+        let in_request =
+            |thrown: &Thrown| thrown.frames.iter().any(|frame| frame.class.ends_with(".TestDispatcherServlet"));
+        let expects = verdict.is_verified() && arrived.is_some_and(in_request)
+            || expected.iter().any(|name| *name == self.target.exception || Some(name.as_str()) == actual);
         let (compiles, passes, covers) = (verdict.compiles(), verdict.passed, arrived.is_some());
         let reason = match &verdict.defect {
             _ if compiles && !expects => Some(format!("it does not expect {}", self.target.exception)),

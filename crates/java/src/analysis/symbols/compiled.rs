@@ -104,8 +104,8 @@ impl Symbols {
         // Types are not resolved yet, so overloads are told apart by their arity, as Lombok does.
         let is_missing = |method: &Method| {
             let namesakes = self.declared(class, &method.name).iter();
-            !namesakes.map(|&own| self[own].parameters.len()).any(|count| count == method.parameters.len())
-                && !(has_source && matches!(&*method.name, "equals" | "hashCode" | "toString"))
+            let is_objects = has_source && matches!(&*method.name, "equals" | "hashCode" | "toString");
+            !is_objects && namesakes.map(|&own| &self[own]).all(|own| own.parameters.len() != method.parameters.len())
         };
         let missing: Vec<_> = own.methods.iter().map(|method| method.declared_in(class)).filter(is_missing).collect();
         missing.into_iter().for_each(|method| self.add_method(method));
