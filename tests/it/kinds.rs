@@ -65,6 +65,7 @@ fn each_decision_to_fail_is_listed_once_with_its_guard() {
         "caught check NullPointerException - []",
         "wrapper throw IllegalArgumentException wrapped []",
         "parameter annotation NullPointerException remove [id == null]",
+        "explicit throw Error drop [id == null]",
         "closed throw IllegalStateException close [!open]",
         "store throw ArithmeticException work [n < 0]",
         "error throw Error parse [s.isEmpty()]",
@@ -125,7 +126,7 @@ fn every_kind_gets_a_test_and_a_helpers_test_stands_for_one_caller() {
     let words =
         |label| Vec::from_iter(ran.stderr.lines().find(|line| line.contains(label)).unwrap().split_whitespace());
     assert_eq!(words("annotation"), ["all", "throw", "check", "absent", "annotation"]);
-    assert_eq!(words("targets  "), ["targets", "23", "8", "10", "3", "2"]);
+    assert_eq!(words("targets  "), ["targets", "24", "9", "10", "3", "2"]);
 }
 
 #[test]

@@ -39,6 +39,7 @@ public class Shop {
         }
     }
     public void remove(@NonNull String id) { items.remove(id); } // parameter
+    public void drop(@NonNull String id) { if (id == null) throw new Error(); items.clear(); } // explicit
     public void work(int n) { store(n); new Item(name).getTitle(); }
 
     private void checkOpen() { if (!open) throw new IllegalStateException("closed"); } // closed

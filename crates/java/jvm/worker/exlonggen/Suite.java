@@ -3,6 +3,7 @@ package exlonggen;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -18,12 +19,15 @@ final class Suite implements Framework.Listener {
             + "|org[.]springframework[.]boot[.]SpringApplication[.]run"
             + "|io[.](quarkus|micronaut)[.].*[.](start|doJavaStart)");
     private static final long LOOK_EVERY_MILLIS = 1000;
+    /** A prompt shows only a few related tests, and a method at the heart of a library is entered by thousands. */
+    private static final int TESTS_PER_WAY = 8;
 
     private final ProjectClasses project;
     private final Json request;
     private final Set<String> skipped;
     /** What has been said of the current test, so that its thousand invocations do not say it again. */
     private final Set<String> reported = new HashSet<>();
+    private final Map<String, Integer> ways = new HashMap<>();
     private String current = "";
 
     Suite(ProjectClasses project, Json request) {
@@ -112,7 +116,7 @@ final class Suite implements Framework.Listener {
         }
         List<Json> entries = new ArrayList<>();
         record.entries.forEach((holder, place) -> {
-            if (reported.add("entry " + holder)) {
+            if (reported.add("entry " + holder) && outcome == Framework.Outcome.PASSED && isNews(holder, place)) {
                 entries.add(new Json().with("method", holder).with("stack", Throwables.ownFrames(place, project)));
             }
         });
@@ -125,6 +129,17 @@ final class Suite implements Framework.Listener {
                 .with("refusal", takeRefusal())
                 .with("throws", throwsOf(record))
                 .with("entries", entries));
+    }
+
+    /** Whether few tests so far have entered a method by way of the one that this test called. */
+    private boolean isNews(int holder, Throwable place) {
+        StackTraceElement[] stack = place.getStackTrace();
+        int at = stack.length - 1;
+        while (at > 0 && (!project.has(stack[at].getClassName()) || project.isTest(stack[at].getClassName()))) {
+            at--;
+        }
+        String called = stack.length == 0 ? "" : stack[at].getClassName() + "." + stack[at].getMethodName();
+        return ways.merge(holder + " " + called, 1, Integer::sum) <= TESTS_PER_WAY;
     }
 
     /** Each statement that ran, once for each site that caught its exception, or else once with no site. */

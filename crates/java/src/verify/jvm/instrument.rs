@@ -38,7 +38,7 @@ pub(super) fn probes(
     let mut edits: BTreeMap<_, Vec<_>> = BTreeMap::new();
     // An entry comes first where a body starts with a throw.
     for (number, &(file, method)) in holders.iter().enumerate() {
-        let span = project.symbols[method].span.as_ref();
+        let span = project.symbols[method].span.as_ref().filter(|_| !must_start_with_check(project, file, method));
         edits
             .entry(file)
             .or_default()
@@ -116,6 +116,13 @@ fn set_apart(file: &SourceFile, marks: Vec<(Range<usize>, Value)>, edits: &mut V
     let name = file.path.rsplit('/').next().unwrap_or_default();
     json!({"file": format!("{}/{name}", file.package.replace('.', "/")).trim_start_matches('/'),
         "added_lines": breaks.iter().map(|&at| line(at)).collect::<Vec<_>>(), "marks": placed.collect::<Vec<_>>()})
+}
+
+/// Lombok adds a null check for `@NonNull` unless the method starts with one of its own, which a probe would hide.
+fn must_start_with_check(project: &Project, file: FileId, method: MethodId) -> bool {
+    let (file, method) = (&project.symbols[file], &project.symbols[method]);
+    let parameters = method.span.as_ref().map(|span| file.syntax.field_text(file.syntax.node(span), "parameters"));
+    file.uses_lombok && parameters.unwrap_or_default().matches("NonNull").count() > method.null_checks.len()
 }
 
 fn at_entry(syntax: &Syntax, method: &Range<usize>, number: usize) -> Option<Edit> {
