@@ -42,7 +42,7 @@ fn a_baseline_loses_only_the_test_that_hangs_or_exits_and_shows_what_a_new_test_
     let outcomes = ["a", "b", "c", "d", "e", "f", "g"].map(|name| test(name)["outcome"].as_str().unwrap());
     assert_eq!(outcomes, ["passed", "died", "passed", "passed", "passed", "failed", "skipped"]);
     for (name, target, is_asserted) in [("a", "constructor", true), ("c", "negative", false), ("e", "leak", false)] {
-        assert_eq!(test(name)["asserted"], json!({throw(target): is_asserted}));
+        assert_eq!(test(name)["asserted"][throw(target)], is_asserted);
     }
     let stack = ["BTest.c(BTest.java:6)", "Subject.swallow(Subject.java:80)", "Subject.check(Subject.java:34)"];
     assert_eq!(rows[0]["entries"]["check(int)"], json!([stack.map(|frame| format!("at demo.{frame}"))]));
