@@ -39,7 +39,7 @@ import javax.tools.ToolProvider;
  * Lists the places where a project decides to fail, as javac resolves them, for applications.py. It shares no code with
  * the product.
  *
- * <p>Arguments: the project, and its class path. Each line has a kind, a file, and the first and last line of the place.
+ * <p>Arguments: the project, and its class path. Each row has a kind, a file, and a first and a last line.
  * Lombok does not run, so that its generated throws do not count; the errors that this causes are ignored.
  */
 public final class CountPaths extends TreePathScanner<Void, Void> {

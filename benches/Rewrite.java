@@ -31,7 +31,7 @@ import javax.tools.ToolProvider;
 public final class Rewrite {
     private static final Pattern EXPECTS = Pattern.compile(
         "assertThrows|expectThrows|ThrownBy|catchThrowable|assertThat\\w*Exception|expected\\w* = |\\.expect\\("
-            + "|\\bintercept\\(|status\\(\\)\\.is(BadRequest|NotFound|Conflict|Forbidden|Unauthorized|[45]xx|Internal)"
+            + "|\\bintercept\\(|status\\(\\)\\.is(BadReq|NotFound|Conflict|Forbidden|Unauth|[45]xx|Internal)"
             + "|try \\{(?s:(?!catch).)*\\bfail\\((?s:.)*catch \\("
             // A catch that neither fails nor throws accepts the exception.
             + "|catch \\([^)]*\\) \\{(?![^}]*\\b(fail\\(|throw ))");

@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 
 import peers
-from training_rows import MADE_UP, Row, run_tool
 from safetensors.numpy import load_file, save_file
+from training_rows import MADE_UP, Row, run_tool
 
 CARD = peers.ROOT / "models/small-java"
 # For the validation loss, and for every choice of a setting.

@@ -18,11 +18,26 @@ import peers
 import stripped
 from stripped import Result, Source
 
+# Its published POM says neither how it is compiled, tested nor formatted.
+SDK_DEPENDENCIES = """<dependency><groupId>org.springframework.boot</groupId>
+  <artifactId>spring-boot-starter-test</artifactId><version>3.3.7</version><scope>test</scope></dependency>
+<dependency><groupId>org.wiremock</groupId>
+  <artifactId>wiremock-standalone</artifactId><version>3.9.1</version><scope>test</scope></dependency>
+</dependencies>"""
+SDK_BUILD = """<build><plugins>
+  <plugin><artifactId>maven-compiler-plugin</artifactId><version>3.11.0</version>
+    <configuration><release>17</release><parameters>true</parameters></configuration></plugin>
+  <plugin><artifactId>maven-surefire-plugin</artifactId><version>3.2.5</version></plugin>
+  <plugin><groupId>com.diffplug.spotless</groupId><artifactId>spotless-maven-plugin</artifactId><version>2.43.0</version>
+    <configuration><java><googleJavaFormat><version>1.22.0</version></googleJavaFormat></java></configuration>
+    <executions><execution><goals><goal>check</goal></goals></execution></executions></plugin>
+</plugins></build></project>"""
 APPLICATIONS = [
     Source("org.apache.hadoop:hadoop-kms:3.4.1", without=("TestKMS.java", "TestKMSWithZK.java", "KMSBenchmark.java")),
     Source("org.apache.hadoop:hadoop-yarn-server-web-proxy:3.4.1", without=("TestSecureAmFilter.java",)),
     Source(
         "io.camunda:spring-boot-starter-camunda-sdk:8.6.7",
+        pom_edits=(("</dependencies>", SDK_DEPENDENCIES), ("<build>.*</project>", SDK_BUILD)),
         formatting=("spotless:apply",),
         checking=("spotless:check",),
     ),
@@ -31,11 +46,23 @@ APPLICATIONS = [
     Source(
         "https://github.com/kiegroup/optaweb-vehicle-routing@bd54f75bf319b20ac12c9f6276ee83f34b28f2f7"
         "/optaweb-vehicle-routing-backend",
+        # JBoss's fork of the plugin is not on Maven Central.
+        flags=("-Dversion.compiler.plugin=3.8.1",),
         formatting=("formatter:format", "impsort:sort"),
         checking=("formatter:validate", "impsort:check"),
     ),
 ]
-LIBRARIES = [Source("org.camunda.bpm:camunda-external-task-client:7.21.0", without=("*IT.java",))]
+LIBRARIES = [
+    Source(
+        "org.camunda.bpm:camunda-external-task-client:7.21.0",
+        without=("*IT.java", "ExternalTaskClientBuilderImplTest.java"),
+        # Those tests need the engine, and most of them a server for it.
+        pom_edits=(
+            (r"<dependency>\s*<groupId>org.camunda.bpm.qa<.*<type>war</type>.*?</dependency>(?=.*<build>)", ""),
+            (r"<plugin>(?:(?!</plugin>).)*maven-dependency-plugin.*?</plugin>", ""),
+        ),
+    )
+]
 KINDS = ["throw", "check", "absent", "annotation"]
 COLUMNS = ["kind", "paths by javac", "of those listed", "targets", "tested before", "verified", "green", "seconds"]
 REVIEWED = 50
@@ -61,7 +88,9 @@ def count_paths(pristine: Path) -> list[Place]:
         listing = Path(f"{pristine}.classpath")
         stripped.build(pristine, "dependency:build-classpath", f"-Dmdep.outputFile={listing}", isolated=False)
         shutil.rmtree(pristine / "target", ignore_errors=True)
-        kept.write_bytes(subprocess.check_output(["java", stripped.HERE / "CountPaths.java", pristine, listing.read_text()]))
+        kept.write_bytes(
+            subprocess.check_output(["java", stripped.HERE / "CountPaths.java", pristine, listing.read_text()])
+        )
     rows = (line.split("\t") for line in kept.read_text().splitlines())
     return [Place(kind, file, int(first), int(last)) for kind, file, first, last in rows]
 

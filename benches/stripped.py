@@ -1,4 +1,4 @@
-"""A library or an application as a Maven project with its own POM, a green suite, and no test that expects an exception."""
+"""A library or an application as a Maven project, with a green suite and no test that expects an exception."""
 
 import json
 import os
@@ -33,6 +33,8 @@ class Source:
     """`group:artifact:version` with jars of sources and of test sources, or a Git module as `URL@COMMIT/FOLDER`."""
     without: tuple[str, ...] = ()
     """Patterns of files to leave out, such as tests that take minutes or need a server."""
+    pom_edits: tuple[tuple[str, str], ...] = ()
+    """Patterns, each with what takes the place of its first match."""
     flags: tuple[str, ...] = ()
     """For every run of Maven, the product's too."""
     formatting: tuple[str, ...] = ()
@@ -140,6 +142,8 @@ def project(source: Source, work: Path) -> Path:
     (root / "src/test/java").mkdir(parents=True)
     check_out(source, root) if "@" in source.origin else unpack(source, work, root)
     (root / ".gitignore").write_text("target\n")
+    for pattern, text in source.pom_edits:
+        (root / "pom.xml").write_text(re.sub(pattern, text, (root / "pom.xml").read_text(), count=1, flags=re.DOTALL))
     if source.flags:
         (root / ".mvn").mkdir()
         (root / ".mvn/maven.config").write_text("".join(f"{flag}\n" for flag in source.flags))
@@ -147,7 +151,8 @@ def project(source: Source, work: Path) -> Path:
         file.unlink(missing_ok=True)
 
     def remove_tests(*names: str) -> None:
-        rewrite("remove-tests", root / "src/test/java", *names)
+        if any((root / "src/test/java").iterdir()):
+            rewrite("remove-tests", root / "src/test/java", *names)
         if source.formatting:
             build(root, *source.formatting, *source.checking, isolated=False)
 
@@ -173,8 +178,11 @@ def write_suite(binary: Path, pristine: Path, root: Path, *flags: str) -> None:
     peers.run("git", "clone", "-q", pristine, root)
     command = [str(binary), "suite", "--write", "--json", "--fresh", "--report", f"{root}.html", *flags]
     start = time.monotonic()
-    output = subprocess.check_output(command, cwd=root)
-    record = {"seconds": round(time.monotonic() - start), "rows": list(map(json.loads, output.splitlines()))}
+    done = subprocess.run(command, cwd=root, stdout=subprocess.PIPE, check=False)
+    # After a crash of the solver it gives its results and then fails, and has said so.
+    if not done.stdout:
+        done.check_returncode()
+    record = {"seconds": round(time.monotonic() - start), "rows": list(map(json.loads, done.stdout.splitlines()))}
     Path(f"{root}.json").write_text(json.dumps(record, indent=1))
 
 

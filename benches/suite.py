@@ -91,7 +91,9 @@ def measure(binary: Path, pristine: Path, arguments: argparse.Namespace) -> Coun
     counts.update(throws=len(rows), verified=len(verified), seconds=seconds)
     counts["tested before"] = sum(row.get("reason_code") == "already_tested" for row in rows)
     if verified and not arguments.no_confirm:
-        counts["false"], counts["failing tests"] = confirm(root, verified, sum(row["kind"] == "throw" for row in targets))
+        counts["false"], counts["failing tests"] = confirm(
+            root, verified, sum(row["kind"] == "throw" for row in targets)
+        )
     return counts
 
 
