@@ -188,18 +188,25 @@ impl<A: Author> Loop<'_, A> {
         while self.unsent.is_empty() {
             let Some(target) = self.waiting.pop_front() else { return Ok(false) };
             let round = self.next_round[target];
-            let may_ask = round <= self.rounds && self.patience.as_ref().is_none_or(|own| own.allows(round));
-            let requests = if may_ask { self.author.ask(target, round)? } else { Vec::new() };
+            let requests = if self.may_ask(round) { self.author.ask(target, round)? } else { Vec::new() };
             if requests.is_empty() {
                 self.author.give_up(target)?;
             }
             (self.next_round[target], self.open_work[target]) = (round + 1, requests.len());
             self.unsent.extend(requests.into_iter().map(|(question, request)| (target, question, request)));
         }
-        if let Some((target, question, request)) = self.unsent.pop_front() {
-            self.running.insert(self.model.submit(request)?, (target, question));
+        match self.unsent.pop_front() {
+            Some((target, ..)) if !self.may_ask(self.next_round[target] - 1) => self.replace_work(target, Vec::new()),
+            Some((target, question, request)) => {
+                drop(self.running.insert(self.model.submit(request)?, (target, question)))
+            }
+            None => {}
         }
         Ok(true)
+    }
+
+    fn may_ask(&self, round: usize) -> bool {
+        round <= self.rounds && self.patience.as_ref().is_none_or(|patience| patience.allows(round))
     }
 
     fn take_verdict(&mut self, (target, candidate, verdict): Judged<A>) -> Result<()> {
