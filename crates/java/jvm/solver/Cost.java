@@ -100,7 +100,13 @@ final class Cost {
         int depth = run.entered < 0 ? 0 : goal.entries.depths.getOrDefault(code.owners.get(run.entered), 6);
         String home = run.program.home();
         int casts = new Printer(run, catalog, new JavaText(home == null ? goal.packageName : home, code), 8).casts;
+        // A call that gives null only hides it.
+        long hidden = run.values.entrySet().stream()
+                .filter(own -> own.getValue() == null && !own.getKey().type.isPrimitive())
+                .filter(own -> !run.program.steps.contains(own.getKey()))
+                .count();
         return FRAME * depth
+                + 3 * NULL * (int) hidden
                 + CAST * casts
                 + Dates.cost(run.program, goal.wantsRelativeDates)
                 + (goal.givenEntries.contains(run.program.last().op) ? GIVEN_BEFORE : 0);

@@ -274,8 +274,7 @@ final class Shrinker {
             }
         }
         Object value = best.values.get(old);
-        if (value != null
-                && Literals.isLiteral(value.getClass())
+        if ((value == null ? !old.isNull() && best.values.containsKey(old) : Literals.isLiteral(value.getClass()))
                 && offer(best.program.replace(old, Node.literal(value)))) {
             return true;
         }

@@ -2,6 +2,7 @@ package exlonggen.solver;
 
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Runs the search on a thread of its own, and ends the runs that no probe can: those stuck outside the project. */
 final class Watchdog {
@@ -44,17 +45,20 @@ final class Watchdog {
 
     /** Calls `work` again on a new thread whenever one is abandoned, until it returns. */
     static void run(Runnable work, Thread.UncaughtExceptionHandler failed) throws InterruptedException, Stuck {
+        AtomicBoolean wasStopped = new AtomicBoolean();
         Thread thread;
         do {
             thread = Trace.runner = new Watched(work);
             thread.setUncaughtExceptionHandler((ended, error) -> {
-                if (ended == Trace.runner) {
+                // Being stopped may take effect just after the run, where nothing catches it.
+                wasStopped.set(error.getClass().getName().equals("java.lang.ThreadDeath"));
+                if (ended == Trace.runner && !wasStopped.get()) {
                     failed.uncaughtException(ended, error);
                 }
             });
             phase += phase % 2;
             thread.start();
-        } while (!watch(thread));
+        } while (!watch(thread) || wasStopped.getAndSet(false));
     }
 
     /** Up to Java 19 a thread can be stopped wherever it is, which saves what the search has learnt. */
@@ -73,17 +77,19 @@ final class Watchdog {
     private static boolean watch(Thread thread) throws InterruptedException, Stuck {
         long watched = -1;
         long since = 0;
+        boolean wasStarting = false;
         for (int idle = 0; thread.isAlive(); thread.join(TICK_MILLIS)) {
             long now = phase;
+            boolean isStarting = Trace.initializers > 0 || isPatient;
             long time =
                     THREADS.isThreadCpuTimeSupported() ? THREADS.getThreadCpuTime(thread.getId()) : System.nanoTime();
             if (THREADS.getThreadCount() > 3 * Trace.MAX_THREADS) {
                 throw new Stuck();
-            } else if (now != watched || now % 2 == 0) {
+            } else if (now != watched || now % 2 == 0 || wasStarting && !isStarting) {
                 watched = now;
                 since = time;
                 idle = 0;
-            } else if (time - since > (Trace.initializers > 0 || isPatient ? MAX_INITIALIZER_NANOS : MAX_RUN_NANOS)) {
+            } else if (time - since > (isStarting ? MAX_INITIALIZER_NANOS : MAX_RUN_NANOS)) {
                 // The second time, it has outlived being stopped.
                 if (Trace.isAborted && idle < 0 || !stop(thread)) {
                     throw new Stuck();
@@ -91,7 +97,7 @@ final class Watchdog {
                 since = time;
                 idle = -1;
             } else if (thread.getState() != Thread.State.RUNNABLE) {
-                int grace = Trace.initializers > 0 || isPatient ? TICKS_TO_START : 0;
+                int grace = isStarting ? TICKS_TO_START : 0;
                 if (++idle == grace + TICKS_TO_INTERRUPT) {
                     Trace.abort();
                     current.op.stall(current);
@@ -101,6 +107,7 @@ final class Watchdog {
                     return false;
                 }
             }
+            wasStarting = isStarting;
         }
         return true;
     }

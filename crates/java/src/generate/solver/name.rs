@@ -281,7 +281,7 @@ fn of_message(project: &Project, find: &Find) -> Option<Behaviour> {
     } else {
         first
     };
-    let is_whole_word = words.len() == 1 && find.message.is_some() && find.message_part.is_none();
+    let is_whole_word = words.len() == 1 && message.chars().all(char::is_alphabetic);
     let is_usable =
         (is_whole_word || (2..=MAX_WORDS).contains(&words.len())) && words.iter().all(|word| word.is_ascii());
     is_usable.then(|| Behaviour::new(format!("Reports{}", words.concat()), words.concat()))
