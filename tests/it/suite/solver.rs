@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::command;
-use crate::support::jars::{JUNIT4, OLD_ASM};
+use crate::support::jars::{JUNIT4, MOCKITO, OLD_ASM, SPRING, VALIDATION};
 use crate::support::{Run, Sandbox};
 
 macro_rules! source {
@@ -23,10 +23,17 @@ fn shop(sources: &[(&str, &str)]) -> Sandbox {
 }
 
 fn solve(sources: &[(&str, &str)]) -> Vec<Value> {
-    let rows = command(&shop(sources), "suite --strategy solver --json").run().rows();
+    solve_with(sources, &JUNIT4)
+}
+
+fn solve_with(sources: &[(&str, &str)], class_path: &str) -> Vec<Value> {
+    let line = ["suite", "--strategy", "solver", "--json", "--project", "project", "--classpath", class_path];
+    let rows = shop(sources).command(&line).run().rows();
     let mut faults = Vec::new();
     for (name, text) in sources {
-        for (at, line) in text.lines().enumerate().filter(|(_, line)| line.contains("throw ")) {
+        for (at, line) in
+            text.lines().enumerate().filter(|(_, line)| line.contains("throw ") || line.contains("@Valid"))
+        {
             let is_own =
                 |row: &&Value| row["line"] == at + 1 && row["file"] == format!("src/main/java/shop/{name}.java");
             let (row, wanted) = (rows.iter().find(is_own).unwrap(), line.split_once(" // ").unwrap().1);
@@ -49,6 +56,22 @@ fn solve(sources: &[(&str, &str)]) -> Vec<Value> {
 #[test]
 fn finds_values_states_stubs_and_inputs() {
     solve(&[source!("Values"), source!("Basket"), source!("Stock"), source!("Orders"), source!("OrdersTest")]);
+}
+
+#[test]
+fn starts_from_the_fixture_of_a_class_or_makes_one() {
+    let rows = solve_with(&[source!("Accounts"), source!("AccountsTest"), source!("Billing")], &MOCKITO);
+    let files = |name: &str| {
+        let own = rows.iter().filter(|row| row["test"].as_str().is_some_and(|test| test.contains(name)));
+        own.map(|row| row["test_file"].as_str().unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(files("accounts."), ["src/test/java/shop/AccountsTest.java"; 5]);
+    assert_eq!(files("billing."), ["src/test/java/shop/BillingTest.java"]);
+}
+
+#[test]
+fn tests_a_controller_through_requests() {
+    solve_with(&[source!("Notes")], &format!("{}:{}:{}", *MOCKITO, *SPRING, *VALIDATION));
 }
 
 #[test]

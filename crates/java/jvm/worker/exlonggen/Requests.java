@@ -73,7 +73,8 @@ public final class Requests {
 
     /** Gives the status that the caller of {@code getStatus} gets. */
     public static int status(int status) {
-        Throwable thrown = failure;
+        // The solver sends requests too, and watches none.
+        Throwable thrown = project == null ? null : failure;
         StackTraceElement[] stack = thrown == null ? new StackTraceElement[0] : new Throwable().getStackTrace();
         String caller = stack.length > 2 ? stack[2].getClassName() : "";
         if (caller.isEmpty() || !Agent.startsWithAny(caller, STATUS_ASSERTIONS) && !project.isTest(caller)) {
