@@ -67,7 +67,7 @@ public class Hazards {
     }
 
     public static void never(int number) {
-        if (number % 2 == 2) throw new IllegalStateException(); // left: met its guard
+        if (number % 2 == 2) throw new IllegalStateException(); // left: no input that was tried made `number % 2 == 2` true
     }
 
     public static final class Sealed {

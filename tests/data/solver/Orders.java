@@ -27,6 +27,6 @@ public class Orders {
 
     // Only the existing test knows the password.
     public void cancel(int number) {
-        if (key == -1993473881 && number < 0) throw new IllegalArgumentException(); // signIn("correct horse") & cancel(-1)
+        if (key == -1993473881 && number < 0) throw new IllegalArgumentException(); // () -> orders.cancel(-1)
     }
 }

@@ -29,7 +29,7 @@ public class Surroundings {
     }
 
     public static void archive(LocalDate day) {
-        if (day.getDayOfMonth() == 1) throw new IllegalArgumentException(); // archive(LocalDate.MIN)
+        if (day.getDayOfMonth() == 1) throw new IllegalArgumentException(); // archive(LocalDate.parse("2019-01-01"))
     }
 
     public static void renew(int year) {

@@ -19,11 +19,19 @@ pub static SPRING: LazyLock<String> = LazyLock::new(|| {
     fetch("spring", &[spring[0], spring[1], "jakarta.servlet:jakarta.servlet-api:6.0.0"])
 });
 
-/// What Spring needs to read and validate a body.
+/// What Spring needs to read and validate a body, and to match one.
 pub static VALIDATION: LazyLock<String> = LazyLock::new(|| {
     let validator =
         ["org.hibernate.validator:hibernate-validator:8.0.2.Final", "org.glassfish.expressly:expressly:5.0.0"];
-    fetch("validation", &[validator[0], validator[1], "com.fasterxml.jackson.core:jackson-databind:2.18.4"])
+    fetch(
+        "validation",
+        &[
+            validator[0],
+            validator[1],
+            "com.fasterxml.jackson.core:jackson-databind:2.18.4",
+            "org.hamcrest:hamcrest:3.0",
+        ],
+    )
 });
 
 /// JUnit 5, Mockito and AssertJ.

@@ -160,8 +160,8 @@ final class Request {
         try {
             Object constant = Library.call(Library.find("org.springframework.http.HttpStatus"), "valueOf", status);
             String name = JavaText.capitalised(((Enum<?>) constant).name());
-            Class<?> matchers = Library.find(WEB + "result.StatusResultMatchers");
-            return Library.methods(matchers, "is" + name).isEmpty() ? null : name;
+            // Spring has renamed these, but not in every version's matchers.
+            return status == 413 || status == 416 || status == 422 ? null : name;
         } catch (ReflectiveOperationException unknown) {
             return null;
         }

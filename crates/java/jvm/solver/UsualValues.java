@@ -24,7 +24,7 @@ final class UsualValues {
     };
 
     /** All are past, so that none compares otherwise one day. */
-    private static final int[] YEARS = {2020, 2019, 2021};
+    private static final String[] DAYS = {"2020-01-15", "2019-01-01", "2021-12-31"};
 
     private UsualValues() {}
 
@@ -49,10 +49,10 @@ final class UsualValues {
         } else if (node.type == UUID.class) {
             usual.add(call(catalog, UUID.class, "fromString", String.class, "00000000-0000-0000-0000-000000000001"));
         }
-        for (int year : YEARS) {
+        for (String day : DAYS) {
             String time = node.type == Instant.class ? "T10:00:00Z" : node.type == LocalDateTime.class ? "T10:00" : "";
             if (!time.isEmpty() || node.type == LocalDate.class) {
-                usual.add(call(catalog, node.type, "parse", CharSequence.class, year + "-01-15" + time));
+                usual.add(call(catalog, node.type, "parse", CharSequence.class, day + time));
             }
         }
         return usual;

@@ -22,6 +22,8 @@ const COMPILE_LIMIT: Duration = Duration::from_secs(120);
 const GRACE: Duration = Duration::from_secs(3);
 /// What the first run in a JVM gets for loading the framework.
 const WARM_UP: Duration = Duration::from_secs(2);
+/// Likewise for the first run with Mockito, which rewrites classes as it starts.
+const MOCKITO_WARM_UP: Duration = Duration::from_secs(20);
 const THREAD_WAIT: Duration = Duration::from_secs(1);
 
 /// Libraries may keep the classes of past tests, and no later test should pay for that.
@@ -53,6 +55,7 @@ pub(crate) struct Jvm {
     /// How many tests the process has run, and whether one has left a thread in it.
     runs: usize,
     is_spoilt: bool,
+    has_mockito: bool,
     /// Only its Ctrl-C flag counts.
     budget: Budget,
 }
@@ -77,7 +80,7 @@ impl Jvm {
         let runtime = Runtime::prepare(project, build, module, budget)?;
         let workspace = Workspace::new(&runtime)?;
         let budget = Budget::new(None, budget.cancel.clone());
-        let mut jvm = Self { runtime, workspace, process: None, runs: 0, is_spoilt: false, budget };
+        let mut jvm = Self { runtime, workspace, process: None, runs: 0, is_spoilt: false, has_mockito: false, budget };
         jvm.process()?;
         Ok(jvm)
     }
@@ -237,8 +240,11 @@ impl Jvm {
 
     /// With its worst effect.
     fn run_once(&mut self, trial: &Trial, variation: &Variation) -> Result<(Result<Run, Defect>, Option<Effect>)> {
-        let limit =
-            trial.timeout.min(Duration::from_secs(86_400)) + if self.runs > 0 { Duration::ZERO } else { WARM_UP };
+        let starts_mockito = !self.has_mockito && trial.source.contains("org.mockito");
+        self.has_mockito |= starts_mockito;
+        let extra = [(self.runs == 0, WARM_UP), (starts_mockito, MOCKITO_WARM_UP)];
+        let extra: Duration = extra.into_iter().filter(|&(applies, _)| applies).map(|(_, time)| time).sum();
+        let limit = trial.timeout.min(Duration::from_secs(86_400)) + extra;
         let mut request = json!({"do": "test", "class": trial.class, "method": trial.method, "throw": trial.throw,
             "millis": limit.as_millis() as u64});
         request.as_object_mut().into_iter().for_each(|fields| fields.extend(variation.fields()));
@@ -283,7 +289,7 @@ impl Jvm {
                 self.runtime.launch_with(&self.workspace, &[], &[&self.runtime.agent_flag()], MAIN_CLASS)?;
             process.send(&self.runtime.open_request(&[]));
             process.send(&json!({"do": "warm", "with": self.compile_request("WarmUp.java", WARM_UP_SOURCE)}));
-            (self.process, self.runs, self.is_spoilt) = (Some(process), 0, false);
+            (self.process, self.runs, self.is_spoilt, self.has_mockito) = (Some(process), 0, false, false);
         }
         Ok(self.process.as_mut().expect("it was just started"))
     }
