@@ -91,9 +91,12 @@ impl Project {
         })
     }
 
-    /// Whether the methods that a query names, or any if it names none, call a library. Only a build can then tell
-    /// whether they have targets: the call may be a check, or its result may lead to a throw.
+    /// Whether a query matches no target, while the methods that it names, or any if it names none, call a library.
+    /// Only a build can then tell: the call may be a check, or its result may lead to a throw.
     pub(crate) fn may_hide_targets(&self, query: &Query) -> bool {
+        if self.pool.install(|| self.throws_of(query)).is_ok_and(|throws| !throws.is_empty()) {
+            return false;
+        }
         let named = query.method.as_ref().map(|name| self.methods_named(name, query.class.as_deref()));
         let methods = named.map_or_else(|| self.symbols.method_ids().collect(), Result::unwrap_or_default);
         let is_unseen = |part: Part| {

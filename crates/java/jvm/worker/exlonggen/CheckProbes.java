@@ -29,7 +29,7 @@ import org.objectweb.asm.tree.MethodNode;
 import org.objectweb.asm.tree.TryCatchBlockNode;
 
 /**
- * Makes the targets that have no {@code throw} in the sources report to {@link Probe}. A call gets a handler that covers
+ * Makes the targets that have no {@code throw} in the sources report to {@link Probe}. A call gets a handler around
  * its one instruction, so what its arguments throw is not taken for its own. The parent has marked each target by
  * setting it on lines of its own, and those lines are taken out again here.
  */

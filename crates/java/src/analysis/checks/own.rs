@@ -13,7 +13,7 @@ use crate::analysis::syntax::{NodeExt, Position};
 
 /// What lies further down a chain of calls is taken to do work.
 const MAX_DEPTH: usize = 24;
-/// A method whose code is not in sight does work if its name starts with one of these, even where its result is tested.
+/// A method whose code is not in sight does work if its name starts with one of these, even in a condition.
 pub(crate) const ACTIONS: &str = "accept acquire add append await call cancel close commit compareAnd consume copy create \
     decrement delete exchange exec execute flush increment insert invoke lock merge mkdir mkdirs move next offer \
     persist poll pop post publish push put read remove rename run save send set skip sleep store submit take try \

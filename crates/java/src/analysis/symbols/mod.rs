@@ -1,4 +1,5 @@
-//! The declarations of a project, of the JDK and, after a build, of its libraries: classes, fields and methods, with resolved types.
+//! The declarations of a project, of the JDK and, after a build, of its libraries: classes, fields and methods,
+//! with resolved types.
 
 mod compiled;
 mod declare;
