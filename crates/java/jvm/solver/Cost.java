@@ -50,7 +50,7 @@ final class Cost {
             case ASSIGNMENT:
                 return cost + CALL;
             case METHOD:
-                return cost + 1;
+                return cost + (op.name().matches("(?i).*random.*") ? CALL : 1);
             default:
                 return cost + (Types.isJdk(op.owner) && !USUAL.contains(op.owner.getSimpleName()) ? 1 : 0);
         }

@@ -22,6 +22,9 @@ final class Evidence {
             Pattern.compile("[\u0001\u0002\r\n]|%(\\d+\\$)?[-#+ 0,(]*\\d*(\\.\\d+)?[a-zA-Z]|\\{\\w*}");
     private static final Pattern TELLING = Pattern.compile(
             "(?i)(get)?(http|raw)?(status(code)?|(error|exit|response|result)?(code|type|kind|key)|error|reason)");
+    /** Stands for the variable that holds the exception. */
+    private static final String EXCEPTION = "#";
+
     private static final int MAX_WHOLE = 100;
     private static final int ENOUGH_LETTERS = 8;
     private static final int MAX_PROPERTIES = 2;
@@ -119,6 +122,7 @@ final class Evidence {
     List<Json> properties(Class<?> type, JavaText text) {
         List<Json> found = new ArrayList<>();
         Set<Object> seen = new HashSet<>(Arrays.asList(whole));
+        Object entity = null;
         List<Member> members = new ArrayList<>(Lists.sorted(type.getMethods()));
         members.addAll(Lists.sorted(type.getFields()));
         members.sort(Comparator.comparingInt(member -> member.getName().length()));
@@ -134,13 +138,14 @@ final class Evidence {
             Object value = isUsable && (isResponse || TELLING.matcher(member.getName()).matches())
                     ? read(member, run.thrown)
                     : null;
-            value = isResponse && value != null ? status(value) : value;
+            entity = isResponse && value != null ? ask(value, "getEntity") : entity;
+            value = isResponse && value != null ? ask(value, "getStatus") : value;
             Node constant = value instanceof Enum ? catalog.constant(value, text.packageName) : null;
             boolean isKnown = constant != null || value instanceof Integer || constants.contains(value);
             if (isKnown && found.size() < MAX_PROPERTIES && seen.add(value) && !isRepeated(value, seen)) {
                 Class<?> declared = isMethod ? ((Method) member).getReturnType() : ((Field) member).getType();
                 found.add(new Json()
-                        .with("access", member.getName() + (isResponse ? "().getStatus()" : isMethod ? "()" : ""))
+                        .with("access", EXCEPTION + "." + member.getName() + (isResponse ? "().getStatus()" : isMethod ? "()" : ""))
                         .with(
                                 "value",
                                 constant != null
@@ -151,7 +156,10 @@ final class Evidence {
             }
         }
         if (found.isEmpty() && whole == null && part == null) {
-            addText(run.thrown, "", found, text);
+            addText(run.thrown, EXCEPTION, found, text);
+        } else if (entity != null && Types.isUnderTest(entity.getClass()) && text.canName(catalog.classOf(entity))) {
+            String cast = "(" + text.type(catalog.classOf(entity)) + ") ";
+            addText(entity, "(" + cast + EXCEPTION + ".getResponse().getEntity())", found, text);
         }
         return found;
     }
@@ -166,11 +174,11 @@ final class Evidence {
             Object value = found.size() < MAX_PROPERTIES ? read(getter.member, owner) : null;
             if (value instanceof String && constants.contains(value)) {
                 found.add(new Json()
-                        .with("access", access + getter.name() + "()")
+                        .with("access", access + "." + getter.name() + "()")
                         .with("value", text.literal(value, false)));
                 elsewhere = ((String) value).contains(" ") ? (String) value : elsewhere;
-            } else if (value != null && access.isEmpty() && catalog.classOf(value) == getter.type) {
-                addText(value, getter.name() + "().", found, text);
+            } else if (value != null && access.equals(EXCEPTION) && catalog.classOf(value) == getter.type) {
+                addText(value, access + "." + getter.name() + "()", found, text);
             }
         }
     }
@@ -190,9 +198,9 @@ final class Evidence {
         }
     }
 
-    private static Object status(Object response) {
+    private static Object ask(Object response, String getter) {
         try {
-            return Library.call(response, "getStatus");
+            return Library.call(response, getter);
         } catch (ReflectiveOperationException none) {
             return null;
         }

@@ -96,7 +96,9 @@ final class Solution {
                         || result instanceof Collection && ((Collection<?>) result).isEmpty();
                 Object outcome = step.op.fails ? "fails" : isEmpty ? "empty" : result instanceof Boolean ? result : "other";
                 Type[] contents = Types.arguments(step.slot(1));
-                Class<?> sought = Types.erase(contents.length == 1 ? contents[0] : step.slot(1));
+                Class<?> sought = step.op.fails
+                        ? step.operands[step.operands.length - 1].type
+                        : Types.erase(contents.length == 1 ? contents[0] : step.slot(1));
                 return new Json()
                         .with("method", step.op.name())
                         .with("outcome", outcome.toString())

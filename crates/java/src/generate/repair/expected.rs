@@ -15,7 +15,7 @@ pub(crate) struct Expected {
     pub message: Option<String>,
     /// The message has only to hold `message`.
     pub is_partial: bool,
-    /// Each as an access, such as `getStatus()`, and its value.
+    /// Each as an access, such as `#.getStatus()` with `#` for the exception, and its value.
     pub properties: Vec<(String, String)>,
     pub cause: Option<String>,
     /// If there are any, the call is a request that gets an answer, and these alone are asserted.
@@ -107,7 +107,9 @@ impl Expected {
     }
 
     fn satisfying(&self, variable: &str) -> Option<String> {
-        let check = |(access, value): &(String, String)| format!("assertThat({variable}.{access}).isEqualTo({value})");
+        let check = |(access, value): &(String, String)| {
+            format!("assertThat({}).isEqualTo({value})", access.replace('#', variable))
+        };
         match &self.properties[..] {
             [] => None,
             [only] => Some(format!("{variable} -> {}", check(only))),
@@ -143,7 +145,7 @@ impl Expected {
             Assertions::Framework if dialect.has_instance_of => format!("assertInstanceOf({class}.class, {cause});"),
             Assertions::Framework => equal(&format!("{cause}.getClass()"), &format!("{class}.class")),
         });
-        let properties = self.properties.iter().map(|(access, value)| equal(&format!("{variable}.{access}"), value));
+        let properties = self.properties.iter().map(|(access, value)| equal(&access.replace('#', variable), value));
         properties.chain(of_cause).chain(of_message).collect()
     }
 }
@@ -192,7 +194,7 @@ mod tests {
         }
         let all = Expected {
             is_partial: true,
-            properties: vec![("code".into(), "4".into())],
+            properties: vec![("#.code".into(), "4".into())],
             cause: Some("C".into()),
             ..whole
         };

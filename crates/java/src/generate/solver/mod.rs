@@ -20,7 +20,7 @@ use crate::analysis::guard::print_guard;
 use crate::analysis::symbols::{ClassId, FieldId, MethodId};
 use crate::verify::build::Build;
 use crate::verify::jvm::{Runtime, Workspace};
-use crate::{Framework, Project, Query, ReasonCode};
+use crate::{Framework, Project, Query, ReasonCode, TargetKind};
 pub(crate) use solution::Solution;
 use solution::{Entry, Find};
 
@@ -203,7 +203,10 @@ impl Solver {
             problem["near_misses"] = tests.map(|(name, source)| json!({"name": name, "source": source})).collect();
             problem
         };
-        let problems: Vec<_> = open.iter().map(with_seeds).collect();
+        let mut throws = Vec::from_iter(open.iter());
+        // A library may have several checks for each plain throw, and those should not use up its time.
+        throws.sort_by_key(|&&throw| project.throws[throw].kind != TargetKind::Throw);
+        let problems: Vec<_> = throws.into_iter().map(with_seeds).collect();
         process.send(&json!({"throws": problems, "millis": budget.left().as_millis().min(i32::MAX as u128) as u32}));
         let patience = budget.extended(GRACE);
         loop {

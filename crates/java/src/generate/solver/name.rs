@@ -86,6 +86,10 @@ fn of_sequence(method: String) -> Behaviour {
 
 fn of_stubbing(Stubbed { method, outcome, sought }: &Stubbed) -> Option<Behaviour> {
     let outcome = match outcome {
+        Answer::Fails if sought.is_some() => {
+            let failure = sought.as_ref()?.trim_end_matches("Exception");
+            return Some(Behaviour::when(format!("{}FailsWith{failure}", capitalised(method))));
+        }
         Answer::Fails => "Fails",
         Answer::Empty if sought.is_some() => return Some(Behaviour::when(format!("{}IsNotFound", sought.as_ref()?))),
         Answer::Empty => "GivesNothing",

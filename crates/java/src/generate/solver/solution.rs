@@ -83,7 +83,7 @@ pub(super) struct Property {
 pub(super) struct Stubbed {
     pub method: String,
     pub outcome: Answer,
-    /// The class that it looks for, if it is one of the project's.
+    /// The class that it looks for, or that it throws, unless that is the JDK's.
     pub sought: Option<String>,
 }
 
