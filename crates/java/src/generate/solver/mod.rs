@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use exlong_base::{Budget, Result};
+use exlong_completion::dataset::TargetKind;
 use exlong_testgen::contain::{NoReply, Process};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,7 +21,7 @@ use crate::analysis::guard::print_guard;
 use crate::analysis::symbols::{ClassId, FieldId, MethodId};
 use crate::verify::build::Build;
 use crate::verify::jvm::{Runtime, Workspace};
-use crate::{Framework, Project, Query, ReasonCode, TargetKind};
+use crate::{Framework, Project, Query, ReasonCode};
 pub(crate) use solution::Solution;
 use solution::{Entry, Find};
 
@@ -205,7 +206,7 @@ impl Solver {
         };
         let mut throws = Vec::from_iter(open.iter());
         // A library may have several checks for each plain throw, and those should not use up its time.
-        throws.sort_by_key(|&&throw| project.throws[throw].kind != TargetKind::Throw);
+        throws.sort_by_key(|&&throw| project.throws[throw].kind() != TargetKind::Throw);
         let problems: Vec<_> = throws.into_iter().map(with_seeds).collect();
         process.send(&json!({"throws": problems, "millis": budget.left().as_millis().min(i32::MAX as u128) as u32}));
         let patience = budget.extended(GRACE);
