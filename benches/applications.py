@@ -41,16 +41,6 @@ APPLICATIONS = [
         formatting=("spotless:apply",),
         checking=("spotless:check",),
     ),
-    # Few applications on Spring MVC or Lombok publish their tests in a jar.
-    Source("https://github.com/nashtech-garage/yas@a8f1035efd92c75bb74463ba8dac54f1885dedbe/product"),
-    Source(
-        "https://github.com/kiegroup/optaweb-vehicle-routing@bd54f75bf319b20ac12c9f6276ee83f34b28f2f7"
-        "/optaweb-vehicle-routing-backend",
-        # JBoss's fork of the plugin is not on Maven Central.
-        flags=("-Dversion.compiler.plugin=3.8.1",),
-        formatting=("formatter:format", "impsort:sort"),
-        checking=("formatter:validate", "impsort:check"),
-    ),
 ]
 LIBRARIES = [
     Source(

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 import time
 import xml.etree.ElementTree as ET
 import zipfile
@@ -30,13 +29,11 @@ class Source:
     """Where a project comes from, and what it takes to build it alone."""
 
     origin: str
-    """`group:artifact:version` with jars of sources and of test sources, or a Git module as `URL@COMMIT/FOLDER`."""
+    """`group:artifact:version` with jars of sources and of test sources."""
     without: tuple[str, ...] = ()
     """Patterns of files to leave out, such as tests that take minutes or need a server."""
     pom_edits: tuple[tuple[str, str], ...] = ()
     """Patterns, each with what takes the place of its first match."""
-    flags: tuple[str, ...] = ()
-    """For every run of Maven, the product's too."""
     formatting: tuple[str, ...] = ()
     """The goals that format the code."""
     checking: tuple[str, ...] = ()
@@ -46,7 +43,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        return self.origin.rpartition("/")[2] if "@" in self.origin else self.origin.split(":")[1]
+        return self.origin.split(":")[1]
 
 
 @dataclass(frozen=True)
@@ -103,21 +100,6 @@ def unpack(source: Source, work: Path, root: Path) -> None:
     shutil.copy(source.pom or maven.jar(source.origin, work, packaging="pom"), root / "pom.xml")
 
 
-def check_out(source: Source, root: Path) -> None:
-    """One module, with the POM above it if that is its parent."""
-    url, _, rest = source.origin.rpartition("@")
-    commit, _, folder = rest.partition("/")
-    with tempfile.TemporaryDirectory() as clone:
-        for step in (["init", "-q"], ["fetch", "-q", "--depth=1", url, commit], ["checkout", "-q", commit]):
-            peers.run("git", "-C", clone, *step)
-        shutil.copytree(Path(clone, folder, "src"), root / "src", dirs_exist_ok=True)
-        pom = Path(clone, folder, "pom.xml").read_text()
-        if "<relativePath" not in pom:
-            shutil.copy(Path(clone, "pom.xml"), root / "parent.xml")
-            pom = pom.replace("</parent>", "  <relativePath>parent.xml</relativePath>\n  </parent>")
-        (root / "pom.xml").write_text(pom)
-
-
 def rewrite(how: str, folder: Path, *names: str) -> int:
     """Runs Rewrite.java, and gives the number of places that it changed."""
     return int(subprocess.check_output(["java", HERE / "Rewrite.java", how, folder, *names]))
@@ -140,13 +122,10 @@ def project(source: Source, work: Path) -> Path:
         return root
     shutil.rmtree(root, ignore_errors=True)
     (root / "src/test/java").mkdir(parents=True)
-    check_out(source, root) if "@" in source.origin else unpack(source, work, root)
+    unpack(source, work, root)
     (root / ".gitignore").write_text("target\n")
     for pattern, text in source.pom_edits:
         (root / "pom.xml").write_text(re.sub(pattern, text, (root / "pom.xml").read_text(), count=1, flags=re.DOTALL))
-    if source.flags:
-        (root / ".mvn").mkdir()
-        (root / ".mvn/maven.config").write_text("".join(f"{flag}\n" for flag in source.flags))
     for file in [file for pattern in source.without for file in root.rglob(pattern)]:
         file.unlink(missing_ok=True)
 

@@ -34,6 +34,7 @@ final class Catalog {
 
     final CodeMap code;
     final TestClasses tests;
+    final Messages messages;
     final Collaborators collaborators = new Collaborators(this);
     private final ClassLoader declarations;
     /** The operations that never ended in earlier processes. */
@@ -54,10 +55,11 @@ final class Catalog {
 
     private List<Class<?>> controllerAdvice;
 
-    Catalog(CodeMap code, TestClasses tests, ClassLoader declarations, Set<String> stuck) {
+    Catalog(CodeMap code, TestClasses tests, Messages messages, ClassLoader declarations, Set<String> stuck) {
         this.stuck = stuck;
         this.code = code;
         this.tests = tests;
+        this.messages = messages;
         this.declarations = declarations;
         List<ClassFile> files = new ArrayList<>(code.classes.values());
         files.addAll(tests.helpers());

@@ -44,6 +44,7 @@ final class Evidence {
         this.catalog = catalog;
         if (goal.validated < 0) {
             readConstants(goal);
+            constants.addAll(catalog.messages.of(constants));
         }
         String message = message(run.thrown);
         List<String> parts = new ArrayList<>();

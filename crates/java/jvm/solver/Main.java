@@ -25,7 +25,8 @@ public final class Main implements Search.Listener {
         CodeMap code = new CodeMap(Paths.get(project.text("main")));
         TestClasses tests = new TestClasses(Paths.get(project.text("tests")), code);
         ProjectLoader declarations = new ProjectLoader(code, tests, false);
-        catalog = new Catalog(code, tests, declarations, new HashSet<>(project.list("stuck")));
+        Messages messages = new Messages(Paths.get(project.text("main")));
+        catalog = new Catalog(code, tests, messages, declarations, new HashSet<>(project.list("stuck")));
         release = project.number("release");
         List<String> hosts = project.list("hosts");
         search = new Search(catalog, declarations.fresh(), hosts, project.has("may_create"), project.number("seed"), this);

@@ -172,7 +172,7 @@ final class Printer {
     }
 
     Code cast(Code code, Class<?> type) {
-        casts += Types.isRaw(type) && code.type != null ? 5 : 1;
+        casts += Types.isRaw(type) && code.type != null ? 20 : 1;
         boolean isLoose = code.text.startsWith("-") && !type.isPrimitive() || code.text.matches("[\\w.]+ [-+] 1");
         return new Code(
                 "(" + words.type(nameable(type)) + ") " + (isLoose ? "(" + code.text + ")" : code.text),

@@ -212,6 +212,8 @@ impl Solver {
         let patience = budget.extended(GRACE);
         loop {
             match process.receive(&patience) {
+                // The search may be far ahead of the checks, which also take time.
+                Ok(Reply::Found(_)) if patience.is_spent() => return Ok(End::Lost(NoReply::TimedOut)),
                 Ok(Reply::Found(find)) => {
                     let solution = project.pool.install(|| find.solution(project));
                     let Find { throw, test_class, set_up, call, .. } = &solution.find;
@@ -266,7 +268,8 @@ fn problem(project: &Project, throw: usize, entry: Option<MethodId>) -> Value {
                 false
             });
         }
-        Some(print_guard(symbols, method, &conditions)).filter(|text| (1..=LONGEST_GUARD).contains(&text.len()))
+        let guard = project.guard(&project.start_of_path(throw, method)?)?;
+        Some(print_guard(symbols, method, &guard)).filter(|text| (1..=LONGEST_GUARD).contains(&text.len()))
     });
     let named =
         |field: FieldId| json!({"class": symbols[symbols[field].class].binary_name, "name": &*symbols[field].name});

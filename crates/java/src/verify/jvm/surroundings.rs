@@ -12,6 +12,7 @@ use super::{Defect, Runtime, Thrown};
 
 /// The least and the most further runs. The most are for chance, such as the order of a `HashSet` of enums.
 const PLAIN_RUNS: (u32, u32) = (2, 7);
+const PLAIN_PATIENCE: Duration = Duration::from_secs(1);
 /// For a test that reads the clock or the order of `Set.of`: every weekday; and every minute, hour and day of the month.
 const THOROUGH_RUNS: (u32, u32) = (7, 60);
 /// For one whose classes draw random numbers.
@@ -111,6 +112,8 @@ pub(super) fn vary(
         Asked { clock: false, order: false, size: false, .. } => PLAIN_RUNS,
         _ => THOROUGH_RUNS,
     };
+    // Such chance is rare, and a test that makes mocks takes a hundred times as long as one that does not.
+    let patience = if most == PLAIN_RUNS.1 { patience.min(PLAIN_PATIENCE) } else { patience };
     // A whole application always reads the clock somewhere, and each of its runs is slow.
     let (most, start) = (if has_context { least } else { most }, Instant::now());
     for variant in (1..=most).take_while(|&variant| variant <= least || start.elapsed() < patience) {
