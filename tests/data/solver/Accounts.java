@@ -64,6 +64,13 @@ public class Accounts {
         }
     }
 
+    /** Only a mock can stand for it. */
+    public static class Opaque extends RuntimeException {
+        private static final long serialVersionUID = 1;
+
+        private Opaque() {}
+    }
+
     private final UserRepository users;
 
     public Accounts(UserRepository users) {
@@ -77,6 +84,14 @@ public class Accounts {
             users.flush();
         } catch (IOException e) {
             throw new IllegalStateException("cannot store " + e, e); // willThrow(new IOException( & .given(users).flush(); & hasMessageContaining("cannot store") & hasCauseInstanceOf(IOException.class) & register_whenFlushFails_shouldThrowIllegalStateException
+        }
+    }
+
+    public void purge() {
+        try {
+            users.a();
+        } catch (Opaque e) {
+            throw new IllegalStateException("cannot purge", e); // willThrow(mock(Accounts.Opaque.class)).given(users).a();
         }
     }
 

@@ -65,7 +65,7 @@ fn starts_from_the_fixture_of_a_class_or_makes_one() {
         let own = rows.iter().filter(|row| row["test"].as_str().is_some_and(|test| test.contains(name)));
         own.map(|row| row["test_file"].as_str().unwrap()).collect::<Vec<_>>()
     };
-    assert_eq!(files("accounts."), ["src/test/java/shop/AccountsTest.java"; 5]);
+    assert_eq!(files("accounts."), ["src/test/java/shop/AccountsTest.java"; 6]);
     assert_eq!(files("billing."), ["src/test/java/shop/BillingTest.java"]);
 }
 

@@ -66,6 +66,7 @@ final class Collaborators {
         Boolean isUsual = known.get(type);
         if (isUsual == null) {
             isUsual = canMock(type)
+                    && !Throwable.class.isAssignableFrom(type)
                     && !Annotations.has(type, "Entity", "Embeddable", "Document", "ConfigurationProperties")
                     && (isBean(type)
                             || ROLE.matcher(type.getSimpleName()).matches()

@@ -187,7 +187,9 @@ final class Generator {
         Op own = fixture == null ? null : random.any(fixture.giving(wanted, true));
         if (own != null && (plainness == 100 || random.percent(90))) {
             return Node.call(own);
-        } else if (!Collaborators.canMock(type) || goal.isAbout(type)) {
+        } else if (!Collaborators.canMock(type)
+                || goal.isAbout(type)
+                || Throwable.class.isAssignableFrom(type) && !isLastResort) {
             return null;
         }
         boolean isLong = Modifier.isAbstract(type.getModifiers()) && !Stub.isFunction(type);

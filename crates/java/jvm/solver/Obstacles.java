@@ -1,5 +1,6 @@
 package exlonggen.solver;
 
+import exlonggen.Probe;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.regex.Matcher;
@@ -15,7 +16,7 @@ final class Obstacles {
 
     void add(Run run, CodeMap code) {
         runs++;
-        StackTraceElement[] frames = run.thrown == null ? new StackTraceElement[0] : run.thrown.getStackTrace();
+        StackTraceElement[] frames = run.thrown == null ? new StackTraceElement[0] : Probe.stackOf(run.thrown);
         for (StackTraceElement frame : frames) {
             if (code.classes.containsKey(frame.getClassName())) {
                 String text = describe(run, frame, code);

@@ -22,6 +22,9 @@ final class Search {
     /** In units of fuel, so that the same seed gives the same tests on a busy machine. */
     private static final long TURN = 60_000;
 
+    /** Code that is slow in a library, as in making a key, must not keep the other goals waiting. */
+    private static final long TURN_NANOS = 500_000_000L;
+
     private static final long PATIENCE = 40_000_000;
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
@@ -54,6 +57,7 @@ final class Search {
     private long work;
     private long loaderStart;
     private boolean wasNovel;
+    private BooleanSupplier isTurnOver;
 
     Search(Catalog catalog, ProjectLoader loader, List<String> hosts, boolean mayCreate, long seed, Listener listener) {
         this.catalog = catalog;
@@ -102,14 +106,15 @@ final class Search {
             if (work - loaderStart > LOADER_LIFE) {
                 renewLoader();
             }
+            guarded(goal::prepare);
             long startWork = work;
             long startTime = Watchdog.time();
-            guarded(goal::prepare);
+            isTurnOver = () -> Watchdog.time() - startTime > TURN_NANOS || isStopped.getAsBoolean();
             if (goal.validated >= 0) {
                 guarded(() -> report(goal, null, placement(goal, this::execute).invalidRequest(), this::execute));
             }
             boolean hasEntries = goal.validated < 0 && goal.entries != null && !goal.entries.list.isEmpty();
-            while (hasEntries && work - startWork < TURN && !reached.containsKey(goal)) {
+            while (hasEntries && work - startWork < TURN && goesOn(goal)) {
                 work += Run.OVERHEAD;
                 guarded(() -> attempt(goal));
             }
@@ -124,6 +129,10 @@ final class Search {
                 goal.timesGivenUp++;
             }
         }
+    }
+
+    private boolean goesOn(Goal goal) {
+        return !reached.containsKey(goal) && !isTurnOver.getAsBoolean();
     }
 
     /** Reflection fails in many ways on a class whose libraries are missing. That costs one attempt. */
@@ -182,7 +191,7 @@ final class Search {
         } else if (edge >= 0) {
             climb(goal, edge, usable(goal, archive.pick(edge)));
         } else {
-            for (int i = 0; i < CHILDREN && !reached.containsKey(goal); i++) {
+            for (int i = 0; i < CHILDREN && goesOn(goal); i++) {
                 generator.start(goal, null);
                 explore(
                         goal,
@@ -238,7 +247,7 @@ final class Search {
         float distance = observe(goal, parent, edge);
         boolean keepsCalls = random.percent(40);
         long end = work + 2 * TURN;
-        for (int left = CHILDREN; left > 0 && work < end && !reached.containsKey(goal); left--) {
+        for (int left = CHILDREN; left > 0 && work < end && goesOn(goal); left--) {
             Run run = explore(goal, mutator.mutate(goal, parent, keepsCalls));
             if (run == null) {
                 continue;

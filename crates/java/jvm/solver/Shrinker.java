@@ -19,6 +19,7 @@ final class Shrinker {
     private static final int MAX_RUNS = 2500;
     private static final int RUNS_AT_END = 30;
     private static final long MAX_WORK = 6_000_000;
+    private static final long SLOW_NANOS = 100_000_000;
     private static final int MAKERS_TRIED = 5;
     private static final int ENTRIES_TRIED = 6;
     private static final int TRIES_PER_ENTRY = 24;
@@ -107,9 +108,11 @@ final class Shrinker {
         if (runsLeft <= 0 || workLeft <= 0 || Cost.of(program) >= cost) {
             return false;
         }
+        long start = Watchdog.time();
         Run run = runner.apply(program);
         runsLeft--;
-        workLeft -= run.work;
+        // Only a run that is slow in a library is charged by its time, so that the rest stay repeatable.
+        workLeft -= Watchdog.time() - start > SLOW_NANOS ? MAX_WORK / 40 : run.work;
         if (!goal.isMetBy(run) || Types.NOWHERE.equals(run.program.home())) {
             return false;
         }

@@ -137,7 +137,10 @@ final class StubbingPrinter {
     private String matchers() {
         List<String> texts = new ArrayList<>();
         for (int i = 0; i < arguments.length; i++) {
-            String exact = arguments[i] == null ? null : printer.operand(arguments[i], null, false).text;
+            Type wanted = method.getGenericParameterTypes()[i];
+            String exact = arguments[i] == null
+                    ? null
+                    : printer.operand(arguments[i], Types.hasVariable(wanted) ? null : wanted, false).text;
             texts.add(exact == null ? any(i) : isExact() ? exact : matcher("eq", exact));
         }
         return String.join(", ", texts);

@@ -99,7 +99,7 @@ public final class Probe {
      */
     public static boolean isFailure(Throwable object, String types, String probed, boolean wasReported) {
         if (object.getClass() == NullPointerException.class && !wasReported) {
-            StackTraceElement[] stack = object.getStackTrace();
+            StackTraceElement[] stack = stackOf(object);
             if (stack.length > 0 && lists(probed, stack[0].getClassName())) {
                 return false;
             }
@@ -142,6 +142,12 @@ public final class Probe {
         String name = object.getClass().getName();
         boolean isWrapper = name.endsWith("ServletException") && record.hitsOf(object).isEmpty();
         return isWrapper && object.getCause() != null ? unwrapped(object.getCause()) : object;
+    }
+
+    /** A mock of an exception gives null for its own. */
+    public static StackTraceElement[] stackOf(Throwable object) {
+        StackTraceElement[] stack = object.getStackTrace();
+        return stack == null ? new StackTraceElement[0] : stack;
     }
 
     /** Forgets all that has happened. */

@@ -29,7 +29,7 @@ final class Throwables {
                     .with("class", Candidate.ownName(link.getClass().getName()))
                     .with("supertypes", supertypes)
                     .with("message", mayBeShown(link, project) ? shortened(message(link)) : null)
-                    .with("frames", framesDownToTest(link.getStackTrace(), project))
+                    .with("frames", framesDownToTest(Probe.stackOf(link), project))
                     .with("throws", throwers)
                     .with("cause", cause);
         }
@@ -38,7 +38,7 @@ final class Throwables {
 
     /** Where the code has a secret, only a message that its class spells out is known to owe nothing to that. */
     private static boolean mayBeShown(Throwable thrown, ProjectClasses project) {
-        StackTraceElement[] stack = thrown.getStackTrace();
+        StackTraceElement[] stack = Probe.stackOf(thrown);
         return !HAS_SECRETS
                 || stack.length > 0
                         && project.has(stack[0].getClassName())
