@@ -70,6 +70,17 @@ fn starts_from_the_fixture_of_a_class_or_makes_one() {
 }
 
 #[test]
+fn the_set_up_of_a_class_that_the_build_does_not_run_is_left_alone() {
+    let test = "package shop; import org.junit.*; @Ignore public class TillTest {
+        private Till unused; @Before public void open() { unused = new Till(); } @Test public void sums() {} }";
+    let source = "package shop; public class Till { public void take(int sum) {
+        if (sum < 0) throw new ArithmeticException(); // Till till = new Till();
+    } }";
+    let rows = solve(&[("Till", source), ("TillTest", test)]);
+    assert_eq!(rows[0]["test_file"], "src/test/java/shop/TillExceptionTest.java");
+}
+
+#[test]
 fn tests_a_controller_through_requests() {
     solve_with(&[source!("Notes")], &format!("{}:{}:{}", *MOCKITO, *SPRING, *VALIDATION));
 }

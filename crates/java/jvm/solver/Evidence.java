@@ -106,7 +106,14 @@ final class Evidence {
         List<String> known = new ArrayList<>(parts);
         for (Node node : run.program.nodes()) {
             Object value = node.kind == Node.Kind.LITERAL ? node.value : run.values.get(node);
-            if (value instanceof Enum || value != null && Literals.isLiteral(value.getClass()) && node.isName()) {
+            // A field's text may have come from a file of settings.
+            ClassFile owner = node.op == null || node.op.member == null
+                    ? null
+                    : catalog.tests.classes.get(node.op.member.getDeclaringClass().getName());
+            boolean isSpelt = node.kind == Node.Kind.LITERAL
+                    || node.isName()
+                            && (value instanceof Number || value instanceof String && owner != null && owner.holds((String) value));
+            if (value instanceof Enum || value != null && Literals.isLiteral(value.getClass()) && isSpelt) {
                 known.add(Payload.scalar(value));
             }
         }

@@ -21,6 +21,7 @@ final class ExistingFixture extends Fixture {
     private static final String[] ONCE = {"BeforeAll", "BeforeClass"};
     private static final String[] BEFORE = {"BeforeEach", "Before", "BeforeMethod"};
     private static final String[] AFTER = {"AfterEach", "After", "AfterMethod"};
+    private static final String[] AFTER_ALL = {"AfterAll", "AfterClass"};
     private static final Pattern TOOL = Pattern.compile(
             "(org\\.(junit|testng|mockito|assertj|hamcrest|slf4j|springframework\\.test\\.web)|java\\.util\\.logging)\\..*"
                     + "|java\\.lang\\.(AutoCloseable|Object|Class)|java\\.util\\.(stream\\..*|Random)");
@@ -110,7 +111,10 @@ final class ExistingFixture extends Fixture {
     @Override
     void open(Instance instance, Run run) throws ReflectiveOperationException {
         ProjectLoader loader = run.loader;
-        boolean isFirst = started.add(loader);
+        // What is set up for a whole class and has to be undone, such as a static mock, must not outlast a run.
+        List<Method> endings = Lists.filtered(methods, own -> isStatic(own) && Annotations.has(own, AFTER_ALL));
+        endings.forEach(method -> instance.resources.add(() -> call(method, null, run)));
+        boolean isFirst = started.add(loader) || !endings.isEmpty();
         for (Method method : Lists.filtered(methods, own -> isFirst && isStatic(own) && Annotations.has(own, ONCE))) {
             call(method, null, run);
         }
@@ -134,8 +138,10 @@ final class ExistingFixture extends Fixture {
         }
         for (Method method : methods) {
             boolean isOld = method.getAnnotations().length == 0 && method.getParameterCount() == 0;
-            if (Annotations.has(method, AFTER) || isOld && method.getName().equals("tearDown")) {
-                instance.resources.add(() -> call(method, self, run));
+            if (Annotations.has(method, AFTER)
+                    || !isStatic(method) && Annotations.has(method, AFTER_ALL)
+                    || isOld && method.getName().equals("tearDown")) {
+                instance.resources.add(0, () -> call(method, self, run));
             }
         }
         for (Method method : methods) {

@@ -13,7 +13,7 @@ import java.util.regex.Pattern;
 /** Finds the fixtures for each class under test, and tries them. So it must not be asked while a run is being read. */
 final class Fixtures {
     private static final int TRIALS = 4;
-    private static final long SLOW_NANOS = 25_000_000;
+    private static final long SLOW_NANOS = 40_000_000;
     private static final long USELESS_NANOS = 2_000_000_000;
 
     private final Catalog catalog;

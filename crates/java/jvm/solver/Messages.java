@@ -31,7 +31,7 @@ final class Messages {
 
     private static boolean isBundle(Path file) {
         return Files.isRegularFile(file)
-                && file.getFileName().toString().matches("(?i)[a-z-]*(message|error)[a-z-]*\\.properties");
+                && file.getFileName().toString().matches("(?i)[a-z-]*(messages?|errors?)\\.properties");
     }
 
     /** Of those that are keys. */

@@ -7,7 +7,6 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Type;
 import java.math.BigDecimal;
-import java.time.LocalDate;
 import java.time.temporal.Temporal;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -177,9 +176,22 @@ final class Payload {
                     .orElse(null);
         }
         boolean isFuture = Annotations.find(annotations, "Future", "FutureOrPresent") != null;
-        return type == LocalDate.class
-                ? LocalDate.of(isFuture ? 2999 : 2020, 1, 15)
-                : type == UUID.class ? new UUID(0, 1) : null;
+        String day = (isFuture ? 2999 : 2020) + "-01-15";
+        switch (type.getName()) {
+            case "java.time.LocalDate":
+                return day;
+            case "java.time.LocalTime":
+                return "10:00:00";
+            case "java.time.LocalDateTime":
+                return day + "T10:00:00";
+            case "java.time.Instant":
+            case "java.time.OffsetDateTime":
+            case "java.time.ZonedDateTime":
+            case "java.util.Date":
+                return day + "T10:00:00Z";
+            default:
+                return type == UUID.class ? new UUID(0, 1) : null;
+        }
     }
 
     /** A value that breaks one of the constraints, or null. */

@@ -90,7 +90,7 @@ final class ReadableLiterals {
         String name = call.is(Op.Kind.REQUEST)
                 ? call.op.request.variable(index)
                 : call.op.owner == Path.class ? "data.txt" : call.op.parameterName(index);
-        if (name != null && name.matches("id|.*(Id|By)") && (old.value.equals(0L) || old.value.equals(0))) {
+        if (old.value != null && name != null && name.matches("id|.*(Id|By)") && (old.value.equals(0L) || old.value.equals(0))) {
             // It is only to differ from another, and no row has the id 0.
             take(best.program.replace(old, Node.literal(Literals.convert(2, old.type))));
             return;

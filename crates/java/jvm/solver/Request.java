@@ -57,7 +57,7 @@ final class Request {
     }
 
     static boolean isViolation(Throwable thrown) {
-        return thrown.getClass().getSimpleName().matches("MethodArgumentNotValidException|BindException");
+        return thrown.getClass().getSimpleName().matches("(MethodArgumentNotValid|Bind|HandlerMethodValidation)Exception");
     }
 
     static Object standalone(Object controller, List<Object> advice) throws ReflectiveOperationException {

@@ -15,6 +15,7 @@ import java.util.HashSet;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.ServiceConfigurationError;
 import java.util.Set;
 import java.util.concurrent.Callable;
 
@@ -118,7 +119,7 @@ final class Run {
         int before = Trace.initializers++;
         try {
             return action.call();
-        } catch (Exception | LinkageError failure) {
+        } catch (Exception | LinkageError | AssertionError | ServiceConfigurationError failure) {
             throw Trace.abort();
         } finally {
             Trace.initializers = before;

@@ -70,7 +70,7 @@ final class Search {
         stubbings = new Stubbings(catalog, generator, random);
         gaps = new Gaps(catalog, generator, stubbings, random);
         mutator = new Mutator(catalog, generator, stubbings, random);
-        fixtures = new Fixtures(catalog, hosts, mayCreate, this::execute);
+        fixtures = new Fixtures(catalog, hosts, mayCreate, program -> new Run(program, this.loader, Trace.FUEL));
         seeds = new Seeds(catalog, generator, random);
     }
 

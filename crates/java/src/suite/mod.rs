@@ -23,6 +23,7 @@ use exlong_testgen::strategy::{self, Turn, Writer, Writers};
 use exlong_testgen::{Changes, FileChange, LazyModel, Strategy};
 
 use crate::generate::repair::Checker;
+use crate::generate::solver::Hosts;
 use crate::verify::build::{Build, Verifier};
 use crate::verify::jvm::Jvm;
 use crate::{Context, Job, Project, ReasonCode};
@@ -242,7 +243,8 @@ impl Work<'_> {
         let mut checker = Checker { jvm, timeout: plan.job.checking.test_timeout };
         let writing = budget.share(if plan.places { WRITING_SHARE } else { 1.0 });
         self.resume(&mut checker, budget)?;
-        strategy::run(model.strategy, &mut Stages { work: self, model, checker: &mut checker }, &writing)?;
+        let hosts = Hosts::new(project, self.build, self.module, &plan.job.query, &baseline);
+        strategy::run(model.strategy, &mut Stages { work: self, model, checker: &mut checker, hosts }, &writing)?;
         budget.fail_if_interrupted()?;
         if !plan.places {
             return Ok(None);
@@ -260,6 +262,7 @@ struct Stages<'s, 'w, 'm> {
     work: &'s mut Work<'w>,
     model: &'s mut LazyModel<'m>,
     checker: &'s mut Checker,
+    hosts: Hosts,
 }
 
 impl Writers for Stages<'_, '_, '_> {
@@ -271,7 +274,7 @@ impl Writers for Stages<'_, '_, '_> {
     fn take_turn(&mut self, writer: Writer, budget: &Budget) -> Result<Turn> {
         match writer {
             _ if budget.is_spent() || self.work.open_to(writer).is_empty() => {}
-            Writer::Solver => self.work.ask_solver(self.model.seed, self.checker, budget)?,
+            Writer::Solver => self.work.ask_solver(self.model.seed, self.hosts.clone(), self.checker, budget)?,
             Writer::Model => self.work.ask_model(self.model, self.checker, budget)?,
         }
         Ok(Turn { left_seeds: writer == Writer::Model && self.work.hand_over_near_misses(), ..Turn::FINISHED })

@@ -108,7 +108,12 @@ impl<'a> Layout<'a> {
 
     /// Whether the goal's test could go into a class apart, and is not there yet.
     pub fn can_move(&self, goal: &Goal) -> bool {
-        self.named.is_none() && !goal.is_apart && goal.kept.as_ref().is_some_and(|kept| !kept.proposal.has_fixture)
+        self.named.is_none()
+            && !goal.is_apart
+            && goal
+                .kept
+                .as_ref()
+                .is_some_and(|kept| !kept.proposal.has_fixture && !kept.proposal.draft.needs.is_fixture)
     }
 
     /// Places the tests of the goals that have these indices.
@@ -172,9 +177,10 @@ impl<'a> Layout<'a> {
             parts.map(|part| format!("{part}/")).collect::<String>() + &name + ".java"
         };
         let existing = destination.class.and_then(|class| symbols.file_of(class)).map(|file| file.path.clone());
-        let needs_own_class = new_test.proposal.draft.needs.is_fixture && existing.is_some();
-        match (&self.named, new_test.is_apart || needs_own_class) {
+        match (&self.named, new_test.is_apart) {
             (Some(path), _) => path.clone(),
+            // A runner would change how the tests of an existing class run.
+            _ if new_test.proposal.draft.needs.is_fixture => new(&destination.free_name),
             (None, true) => new(&format!("{}ExceptionTest", destination.subject)),
             (None, false) => existing.unwrap_or_else(|| new(&destination.name)),
         }

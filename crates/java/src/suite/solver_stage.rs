@@ -10,7 +10,7 @@ use super::goal::Goal;
 use super::work::Work;
 use crate::ReasonCode;
 use crate::generate::repair::{Checked, Checker, Proposal};
-use crate::generate::solver::{Solution, Solver};
+use crate::generate::solver::{Hosts, Solution, Solver};
 use crate::reason::Reason;
 
 const TASK: &str = "solving";
@@ -44,11 +44,11 @@ impl Work<'_> {
         is_any
     }
 
-    pub fn ask_solver(&mut self, seed: u64, checker: &mut Checker, budget: &Budget) -> Result<()> {
+    pub fn ask_solver(&mut self, seed: u64, hosts: Hosts, checker: &mut Checker, budget: &Budget) -> Result<()> {
         let (project, plan, mut open) = (self.project, self.plan, self.open_to(Writer::Solver));
         let (total, mut solved) = (open.len(), 0);
         project.progress.step(TASK, 0, total);
-        let mut solver = Solver::start(project, self.build, self.module, &plan.job.query, seed, budget)?;
+        let mut solver = Solver::start(project, self.build, self.module, hosts, seed, budget)?;
         // Only now, since the first start compiles the solver.
         let budget = &if plan.path.is_some() { budget.at_most(LONGEST_FOR_ONE) } else { budget.clone() };
         solver.entry = plan.path.as_ref().filter(|_| plan.job.query.method.is_some()).map(|path| path.entry());

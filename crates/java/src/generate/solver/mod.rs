@@ -3,6 +3,7 @@
 //! The search, in `jvm/solver`, reads the compiled classes. What takes the sources is done here: names and style.
 
 mod drafts;
+mod hosts;
 mod name;
 mod solution;
 
@@ -18,10 +19,11 @@ use serde_json::{Value, json};
 
 use crate::analysis::code::Op;
 use crate::analysis::guard::print_guard;
-use crate::analysis::symbols::{ClassId, FieldId, MethodId};
+use crate::analysis::symbols::{FieldId, MethodId};
 use crate::verify::build::Build;
 use crate::verify::jvm::{Runtime, Workspace};
-use crate::{Framework, Project, Query, ReasonCode};
+use crate::{Project, ReasonCode};
+pub(crate) use hosts::Hosts;
 pub(crate) use solution::Solution;
 use solution::{Entry, Find};
 
@@ -47,9 +49,7 @@ pub(crate) struct Solver {
     pub entry: Option<MethodId>,
     /// By throw, a model's tests to start from: each as the name of its class and its source.
     pub near_misses: HashMap<usize, Vec<(String, String)>>,
-    /// The test classes whose fixtures it may use, and whether a new class may be given one.
-    hosts: Vec<String>,
-    may_create: bool,
+    hosts: Hosts,
     /// How each process ended that we did not end.
     pub crashes: Vec<String>,
     starts: u64,
@@ -90,7 +90,7 @@ impl Solver {
         project: &Project,
         build: &Build,
         module: usize,
-        query: &Query,
+        hosts: Hosts,
         seed: u64,
         budget: &Budget,
     ) -> Result<Self> {
@@ -98,7 +98,6 @@ impl Solver {
         let classes = runtime.solver_classes()?;
         let workspace = Workspace::new(&runtime)?;
         let (stuck, given, crashes, near_misses) = Default::default();
-        let (hosts, may_create) = (hosts(project, build, module, query), query.test_file.is_none());
         Ok(Self {
             runtime,
             workspace,
@@ -108,7 +107,6 @@ impl Solver {
             entry: None,
             near_misses,
             hosts,
-            may_create,
             crashes,
             starts: 0,
             stuck,
@@ -181,8 +179,8 @@ impl Solver {
             "release": self.runtime.module.test.release().unwrap_or(8),
             "seed": self.seed.wrapping_add(self.starts) as u32,
             "stuck": self.stuck,
-            "hosts": self.hosts,
-            "may_create": self.may_create.then_some(true),
+            "hosts": self.hosts.classes,
+            "may_create": self.hosts.may_create.then_some(true),
             "hidden": &*self.runtime.hidden_packages,
         }));
         self.starts += 1;
@@ -233,26 +231,6 @@ impl Solver {
             }
         }
     }
-}
-
-/// The module's test classes that its build runs, and that the user's choices allow.
-fn hosts(project: &Project, build: &Build, module: usize, query: &Query) -> Vec<String> {
-    let (symbols, patterns) = (&project.symbols, build.modules[module].run.patterns());
-    let is_host = |&class: &ClassId| {
-        let file = symbols.file_of(class).filter(|file| file.is_test && build.module_of(&file.path) == Some(module));
-        file.is_some_and(|file| {
-            symbols[class].outer.is_none()
-                && !symbols[class].modifiers.is_abstract
-                && patterns.suits(&symbols[class].binary_name)
-                && query
-                    .test_file
-                    .as_ref()
-                    .is_none_or(|named| named.file_stem() == Some((*symbols[class].name).as_ref()))
-                && query.framework.is_none_or(|wanted| Framework::of_file(file) == Some(wanted))
-                && !file.imports.iter().any(|import| import.name.starts_with("org.testcontainers."))
-        })
-    };
-    symbols.class_ids().filter(is_host).map(|class| symbols[class].binary_name.clone()).collect()
 }
 
 /// A throw, with its guard and the constants that this names.
