@@ -44,9 +44,10 @@ fn new_tests_keep_to_what_maven_compiles_and_runs() {
     let ran = run("suite --strategy solver").success();
     let files: Vec<_> = ran.rows().iter().filter_map(|row| row["test_file"].as_str().map(String::from)).collect();
     assert_eq!(files, ["core/src/test/java/core/CoinExceptionTests.java"], "{}", ran.stderr);
-    assert!(ran.rows()[1]["reason"].as_str().unwrap().starts_with("its module has no test framework; add org.junit"));
-    assert_eq!([0, 1].map(|row| ran.rows()[row]["reason_code"].clone()), ["rejected_by_build", "no_framework"]);
-    assert!(ran.rows()[0]["reason"].as_str().unwrap().ends_with("2.22 or later, not 2.12.4"), "{}", ran.stdout);
+    let throws: Vec<_> = ran.rows().into_iter().filter(|row| row["kind"] == "throw").collect();
+    assert!(throws[1]["reason"].as_str().unwrap().starts_with("its module has no test framework; add org.junit"));
+    assert_eq!([0, 1].map(|row| throws[row]["reason_code"].clone()), ["rejected_by_build", "no_framework"]);
+    assert!(throws[0]["reason"].as_str().unwrap().ends_with("2.22 or later, not 2.12.4"), "{}", ran.stdout);
 
     // The throw is in one module, and the method and so its test in the other.
     let row = run("--method add --exception IllegalArgumentException --strategy solver").success().rows().remove(0);
@@ -75,7 +76,7 @@ fn sources_are_read_in_the_encoding_of_the_build() {
     let compiler = plugin("maven-compiler-plugin:3.13.0", "<release>11</release><encoding>Shift_JIS</encoding>");
     let build = format!("<build><plugins>{compiler}{}</plugins></build>", plugin("maven-surefire-plugin:3.5.2", ""));
     let table = r#"package core; public class Table { static void open(String name) { if (name.equals("表")) throw new Error(); } }"#;
-    sandbox.write("project/pom.xml", pom("core", &[JUPITER], &build));
+    sandbox.write("project/pom.xml", pom("all", &[JUPITER], &build));
     sandbox.write("project/src/main/java/core/Coin.java", COIN);
     sandbox.write("project/src/main/java/core/Table.java", encoding_rs::SHIFT_JIS.encode(table).0);
     let rows = sandbox.run(&["suite", "--project", "project", "--strategy", "solver", "--json"]).success().rows();
