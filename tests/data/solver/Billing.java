@@ -53,6 +53,16 @@ class Offers {
         if (!CODES.add(code)) throw new IllegalArgumentException("duplicate"); // Offers.add("code"); & () -> Offers.add("code")
     }
 
+    private static StringBuilder audit;
+
+    static void close() {
+        try {
+            audit.append("closed");
+        } catch (RuntimeException e) {
+            throw e; // left: from a missing set-up
+        }
+    }
+
     static String issue(int seat) {
         return "Ticket v1." + seat + "." + Integer.toHexString(("v1." + seat).hashCode());
     }

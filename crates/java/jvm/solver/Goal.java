@@ -87,6 +87,7 @@ final class Goal {
     private final Catalog catalog;
     private final Fixtures fixtures;
     private boolean wasRisky;
+    private boolean wasAccident;
     private CompiledMethod required;
     private Map<Integer, Integer> levels;
 
@@ -182,10 +183,29 @@ final class Goal {
         placed = null;
     }
 
+    /** Whether a broad `catch` got there by a null that the test did not pass, and so by a set-up that is missing. */
+    private boolean restsOnAccident(Run run) {
+        Throwable origin = run.thrown.getCause() != null ? run.thrown.getCause() : run.thrown;
+        if (origin.getClass() != NullPointerException.class || entries == null) {
+            return false;
+        }
+        boolean isInBroadCatch = places.stream().anyMatch(place -> place.method.handlers.stream()
+                .anyMatch(handler -> !handler.isFinally
+                        && handler.type.matches("java\\.lang\\.(Exception|RuntimeException|Throwable)")
+                        && levels().getOrDefault(handler.edge, 1) == 0));
+        return isInBroadCatch
+                && !run.values.containsValue(origin)
+                && Arrays.stream(run.program.last().operands).noneMatch(Node::isNull);
+    }
+
     boolean isMetBy(Run run) {
         if (validated >= 0) {
             return run.isValid && run.response != null && run.thrown != null && Request.isViolation(run.thrown);
         } else if (!run.statements.contains(statement) || required != null && run.entered != required.edge) {
+            return false;
+        }
+        if (restsOnAccident(run)) {
+            wasAccident = true;
             return false;
         }
         Fixture fixture = run.program.fixture();
@@ -316,6 +336,8 @@ final class Goal {
                     : "no request was found that breaks one of its constraints and gets as far as their check";
         } else if (wasRisky) {
             return "it takes a file that exists, which the solver does not give to code that may change files";
+        } else if (wasAccident) {
+            return "only a NullPointerException from a missing set-up made its try block fail, which no test should pin";
         } else if (wasUnordered) {
             return "it was reached, but only in one order of a Set.of or Map.of, which differs between JVMs";
         } else if (wasUnsteady) {
