@@ -9,23 +9,26 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.BitSet;
 import java.util.Comparator;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /** What tells one failure from its neighbours. Only the code's own constants and the test's values are ever quoted. */
 final class Evidence {
     private static final Pattern PLACEHOLDER =
             Pattern.compile("[\u0001\u0002\r\n]|%(\\d+\\$)?[-#+ 0,(]*\\d*(\\.\\d+)?[a-zA-Z]|\\{\\w*}");
+    private static final Pattern WORD = Pattern.compile("[A-Za-z0-9]+");
     private static final Pattern TELLING = Pattern.compile(
             "(?i)(get)?(http|raw)?(status(code)?|(error|exit|response|result)?(code|type|kind|key)|error|reason)");
     /** Stands for the variable that holds the exception. */
     private static final String EXCEPTION = "#";
 
-    private static final int MAX_WHOLE = 100;
+    private static final int MAX_WHOLE = 120;
     private static final int ENOUGH_LETTERS = 8;
     private static final int MAX_PROPERTIES = 2;
 
@@ -34,7 +37,9 @@ final class Evidence {
     private final Set<String> constants = new LinkedHashSet<>();
     /** The message, if nothing in it can vary; else null. */
     final String whole;
-    /** A constant part of the message, or null. */
+    /** Otherwise its longest stretch in which nothing can vary, or null. */
+    final String stretch;
+    /** One constant in the message, or null. */
     final String part;
     /** A message that {@link #properties} found in place of the usual one, or null. */
     String elsewhere;
@@ -57,7 +62,9 @@ final class Evidence {
                 .min(Comparator.comparingInt(own -> message.indexOf(own)))
                 .orElse(longest);
         boolean isWhole = message != null && !message.isEmpty() && constants.contains(message);
-        whole = isWhole || longest != null && isMadeOf(message, parts) ? message : null;
+        String known = isWhole ? message : longest == null ? null : longestKnown(message, parts);
+        whole = known != null && known.equals(message) ? message : null;
+        stretch = known == null || whole != null ? null : known.replaceAll("^[^\\p{L}\\p{N}]+|[\\s:=\\[(<,]+$", "");
         part = isWhole || first == null ? null : first.replaceAll("^[^\\p{L}\\p{N}]+|[\\s:='\"\\[(<,]+$", "");
     }
 
@@ -102,7 +109,8 @@ final class Evidence {
         }
     }
 
-    private boolean isMadeOf(String message, List<String> parts) {
+    /** Of the stretches that are made of these constants, the test's values and punctuation. Null if none will do. */
+    private String longestKnown(String message, List<String> parts) {
         List<String> known = new ArrayList<>(parts);
         for (Node node : run.program.nodes()) {
             Object value = node.kind == Node.Kind.LITERAL ? node.value : run.values.get(node);
@@ -118,12 +126,23 @@ final class Evidence {
             }
         }
         known.removeIf(String::isEmpty);
-        known.sort(Comparator.comparingInt(own -> -own.length()));
-        String rest = message;
+        BitSet covered = new BitSet();
         for (String own : known) {
-            rest = rest.replace(own, " ");
+            for (int at = message.indexOf(own); at >= 0; at = message.indexOf(own, at + 1)) {
+                covered.set(at, at + own.length());
+            }
         }
-        return message.length() <= MAX_WHOLE && message.matches("[ -~]*") && rest.matches("[ \\p{Punct}]*");
+        // A word counts only if all of it is known, since the 1 of a test is also in many a hash code.
+        StringBuilder kept = new StringBuilder(message);
+        for (Matcher word = WORD.matcher(message); word.find(); ) {
+            if (covered.nextClearBit(word.start()) < word.end()) {
+                kept.replace(word.start(), word.end(), word.group().replaceAll(".", "\n"));
+            }
+        }
+        return Arrays.stream(kept.toString().split("[^ -~]+"))
+                .filter(own -> letters(own) >= ENOUGH_LETTERS / 2 && own.length() <= MAX_WHOLE)
+                .max(Comparator.comparingLong(Evidence::letters))
+                .orElse(null);
     }
 
     /** Its status or error code, each as an access and the Java for its value. `type` is what the test calls it. */

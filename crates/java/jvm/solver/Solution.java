@@ -57,6 +57,7 @@ final class Solution {
                 .with("set_up_throws", printer.setUpThrows)
                 .with("call_throws", printer.callThrows)
                 .with("message", evidence.whole)
+                .with("message_stretch", evidence.stretch)
                 .with("message_part", evidence.part)
                 .with("properties", evidence.properties(exception, text))
                 .with("message_elsewhere", evidence.elsewhere)
@@ -86,7 +87,7 @@ final class Solution {
 
     /** The stubbed call that came last before the throw, and what it did. Null if there is none. */
     private Json stubbed() {
-        List<MockCall> calls = run.mocks.calls;
+        List<MockCall> calls = Lists.filtered(run.mocks.calls, call -> !(call.instance instanceof Throwable));
         MockCall call = calls.isEmpty() ? null : calls.get(calls.size() - 1);
         for (Node step : call == null ? new ArrayList<Node>() : run.program.setUp()) {
             if (step.is(Op.Kind.STUBBING) && step.op.name().equals(call.method.getName())) {

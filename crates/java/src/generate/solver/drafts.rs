@@ -56,7 +56,9 @@ fn expectations(find: &Find) -> Vec<Expected> {
         more.cause = find.cause.clone();
     }
     // A wrapper's message only holds that of its cause.
-    let messages = [(&find.message, find.wrapper.is_some()), (&find.message_part, true)].into_iter();
+    let stretch =
+        find.message_stretch.clone().filter(|own| own.len() > find.message_part.as_ref().map_or(0, String::len));
+    let messages = [(&find.message, find.wrapper.is_some()), (&stretch, true), (&find.message_part, true)].into_iter();
     let messages = messages.filter_map(|(text, is_partial)| Some((string_literal(text.as_ref()?), is_partial)));
     let is_new =
         |(text, _): &(String, bool)| find.matchers.is_empty() && more.properties.iter().all(|own| own.1 != *text);

@@ -10,6 +10,22 @@ use crate::generate::edit::{Outcome, TestName};
 /// A longer message makes no name.
 const MAX_WORDS: usize = 9;
 
+const NO_CAUSE: [&str; 13] = [
+    "Must",
+    "Should",
+    "Cannot",
+    "Cant",
+    "CouldNot",
+    "Unable",
+    "Failed",
+    "Error",
+    "Exception",
+    "Please",
+    "Only",
+    "Allowed",
+    "Required",
+];
+
 /// What a test shows, as words that follow its subject and as words that follow "when".
 struct Behaviour {
     phrase: String,
@@ -45,12 +61,15 @@ pub(super) fn name(project: &Project, find: &Find, entry: Option<MethodId>) -> T
     let of_absence = || {
         find.stubbed.as_ref().filter(|own| own.outcome == Answer::Empty && own.sought.is_some()).and_then(of_stubbing)
     };
-    // A message that states a rule does not say what is wrong.
+    // A message that states a rule or gives advice, or only says that something failed, does not say why.
     let by_message = || {
         let own = of_message(project, find)?;
-        let is_rule = ["Must", "Should", "Cannot", "Cant"].iter().any(|word| own.phrase.contains(word));
-        let condition = of_guard(project, find.throw).or_else(|| by_value(only)).filter(|_| is_rule);
-        Some(Behaviour { condition: condition.and_then(|other| other.condition).or(own.condition), ..own })
+        let is_no_cause = NO_CAUSE.iter().any(|word| own.phrase.contains(word));
+        let other = || {
+            let by_cause = || by_value(find.causes.first()).or_else(|| of_catch(project, find.throw));
+            of_guard(project, find.throw).or_else(by_cause).filter(|_| is_no_cause)
+        };
+        Some(Behaviour { condition: other().and_then(|other| other.condition).or(own.condition), ..own })
     };
     // A mock's answer reaches the guard through variables whose names tell little.
     let by_mock = || by_message().or_else(|| of_exception(exception)).or_else(|| of_stubbing(find.stubbed.as_ref()?));

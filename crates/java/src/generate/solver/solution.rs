@@ -40,8 +40,9 @@ pub(crate) struct Find {
     /// What a method has to declare to hold `set_up`, and to hold `call`: `Exception` or `Throwable`.
     pub(super) set_up_throws: Option<String>,
     pub(super) call_throws: Option<String>,
-    /// The message itself, not a literal, if nothing in it can vary; and a constant part of it.
+    /// The message itself, not a literal, if nothing in it can vary; else its longest such stretch; and one constant in it.
     pub(super) message: Option<String>,
+    pub(super) message_stretch: Option<String>,
     pub(super) message_part: Option<String>,
     /// What one of `properties` holds in place of a message.
     pub(super) message_elsewhere: Option<String>,
