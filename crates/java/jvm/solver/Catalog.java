@@ -91,8 +91,10 @@ final class Catalog {
                         && !code.classes.containsKey(used.owner)
                         && !tests.classes.containsKey(used.owner);
                 Class<?> owner = isElsewhere && !used.name.equals("<init>") ? load(used.owner) : null;
-                CodeSource place = owner == null ? null : owner.getProtectionDomain().getCodeSource();
-                if (place != null && TEST_OUTPUT.matcher(place.getLocation().getPath()).find()) {
+                CodeSource place =
+                        owner == null ? null : owner.getProtectionDomain().getCodeSource();
+                if (place != null
+                        && TEST_OUTPUT.matcher(place.getLocation().getPath()).find()) {
                     found.put(used.owner + used.signature(), used);
                 }
             }
@@ -115,7 +117,8 @@ final class Catalog {
         Op op = method == null
                 ? null
                 : ops.computeIfAbsent(
-                        Arrays.asList(method, mocked, fails, answers), key -> Op.stubbing(method, mocked, fails, answers));
+                        Arrays.asList(method, mocked, fails, answers),
+                        key -> Op.stubbing(method, mocked, fails, answers));
         return op == null || Types.NOWHERE.equals(op.home) ? null : op;
     }
 
@@ -298,10 +301,9 @@ final class Catalog {
                 }
             }
             List<Op> usable = new ArrayList<>(found);
-            usable.removeIf(op ->
-                    op == null
-                            || !type.isAssignableFrom(op.type)
-                            || op.hasReceiver && (type.isAssignableFrom(op.owner) || Collaborators.isService(op.owner)));
+            usable.removeIf(op -> op == null
+                    || !type.isAssignableFrom(op.type)
+                    || op.hasReceiver && (type.isAssignableFrom(op.owner) || Collaborators.isService(op.owner)));
             if (usable.stream().anyMatch(op -> op.kind == Op.Kind.CONSTRUCTOR && op.home == null && op.type == type)) {
                 // A getter only hands back what a constructor has made.
                 usable.removeIf(op -> op.body != null && op.body.gets() != null);

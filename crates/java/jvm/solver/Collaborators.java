@@ -15,8 +15,18 @@ import java.util.regex.Pattern;
 /** Tells what a person would mock from what they would build, and what a container injects into a class. */
 final class Collaborators {
     private static final String[] BEAN = {
-        "Component", "Service", "Repository", "Controller", "RestController", "Configuration", "Named", "Singleton",
-        "Stateless", "ApplicationScoped", "RequestScoped", "Dependent"
+        "Component",
+        "Service",
+        "Repository",
+        "Controller",
+        "RestController",
+        "Configuration",
+        "Named",
+        "Singleton",
+        "Stateless",
+        "ApplicationScoped",
+        "RequestScoped",
+        "Dependent"
     };
     private static final String[] INJECTED = {"Autowired", "Inject", "Resource", "EJB", "PersistenceContext"};
     private static final Pattern ROLE = Pattern.compile(".*(Service|Repository|Repo|Dao|DAO|Client|Gateway|Manager"
@@ -43,7 +53,8 @@ final class Collaborators {
 
     /** Whether it works on data, so that a test does not ask it for a value to pass elsewhere. */
     static boolean isService(Class<?> type) {
-        return isBean(type) || type.isInterface() && ROLE.matcher(type.getSimpleName()).matches();
+        return isBean(type)
+                || type.isInterface() && ROLE.matcher(type.getSimpleName()).matches();
     }
 
     /** Whether Mockito could, and the type is none of the JDK's values. */
@@ -96,8 +107,8 @@ final class Collaborators {
 
     private static boolean hasInjectedSetter(Field field) {
         return Arrays.stream(field.getDeclaringClass().getDeclaredMethods())
-                .anyMatch(method ->
-                        method.getName().equalsIgnoreCase("set" + field.getName()) && Annotations.has(method, INJECTED));
+                .anyMatch(method -> method.getName().equalsIgnoreCase("set" + field.getName())
+                        && Annotations.has(method, INJECTED));
     }
 
     /** The one that `@InjectMocks` takes. Null for an abstract class. */

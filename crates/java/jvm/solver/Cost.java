@@ -40,7 +40,9 @@ final class Cost {
         int cost = CALL + 2 * op.parameters.length + (op.home != null ? 20 : 0) + (op.isDeprecated ? 8 : 0);
         switch (op.kind) {
             case MOCK:
-                return Modifier.isAbstract(op.type.getModifiers()) || Collaborators.isBean(op.type) ? CALL + 6 : 4 * CALL;
+                return Modifier.isAbstract(op.type.getModifiers()) || Collaborators.isBean(op.type)
+                        ? CALL + 6
+                        : 4 * CALL;
             case STUBBING:
                 return CALL * (op.parameters.length - 1);
             case FIELD:

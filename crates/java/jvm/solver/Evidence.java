@@ -117,10 +117,12 @@ final class Evidence {
             // A field's text may have come from a file of settings.
             ClassFile owner = node.op == null || node.op.member == null
                     ? null
-                    : catalog.tests.classes.get(node.op.member.getDeclaringClass().getName());
+                    : catalog.tests.classes.get(
+                            node.op.member.getDeclaringClass().getName());
             boolean isSpelt = node.kind == Node.Kind.LITERAL
                     || node.isName()
-                            && (value instanceof Number || value instanceof String && owner != null && owner.holds((String) value));
+                            && (value instanceof Number
+                                    || value instanceof String && owner != null && owner.holds((String) value));
             if (value instanceof Enum || value != null && Literals.isLiteral(value.getClass()) && isSpelt) {
                 known.add(Payload.scalar(value));
             }
@@ -162,9 +164,10 @@ final class Evidence {
                                     && !Annotations.has((Method) member, "Deprecated"));
             // JAX-RS keeps the status in a response.
             boolean isResponse = isMethod && member.getName().equals("getResponse");
-            Object value = isUsable && (isResponse || TELLING.matcher(member.getName()).matches())
-                    ? read(member, run.thrown)
-                    : null;
+            Object value =
+                    isUsable && (isResponse || TELLING.matcher(member.getName()).matches())
+                            ? read(member, run.thrown)
+                            : null;
             entity = isResponse && value != null ? ask(value, "getEntity") : entity;
             value = isResponse && value != null ? ask(value, "getStatus") : value;
             Node constant = value instanceof Enum ? catalog.constant(value, text.packageName) : null;
@@ -172,7 +175,10 @@ final class Evidence {
             if (isKnown && found.size() < MAX_PROPERTIES && seen.add(value) && !isRepeated(value, seen)) {
                 Class<?> declared = isMethod ? ((Method) member).getReturnType() : ((Field) member).getType();
                 found.add(new Json()
-                        .with("access", EXCEPTION + "." + member.getName() + (isResponse ? "().getStatus()" : isMethod ? "()" : ""))
+                        .with(
+                                "access",
+                                EXCEPTION + "." + member.getName()
+                                        + (isResponse ? "().getStatus()" : isMethod ? "()" : ""))
                         .with(
                                 "value",
                                 constant != null

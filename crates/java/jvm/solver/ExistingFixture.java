@@ -42,7 +42,8 @@ final class ExistingFixture extends Fixture {
         for (Class<?> owner = test; Types.isUnderTest(owner); owner = owner.getSuperclass()) {
             fields.addAll(0, Lists.filtered(Arrays.asList(owner.getDeclaredFields()), field -> !field.isSynthetic()));
             List<Method> own = Lists.sorted(owner.getDeclaredMethods());
-            own.removeIf(method -> method.isSynthetic() || methods.stream().anyMatch(later -> overrides(later, method)));
+            own.removeIf(
+                    method -> method.isSynthetic() || methods.stream().anyMatch(later -> overrides(later, method)));
             methods.addAll(0, own);
         }
         needsMockito = fields.stream().anyMatch(field -> Annotations.has(field, "Mock", "Spy", "InjectMocks"))
@@ -57,7 +58,8 @@ final class ExistingFixture extends Fixture {
             }
         }
         for (Method method : Lists.filtered(methods, this::isVisible)) {
-            CompiledMethod body = catalog.tests.resolve(method.getDeclaringClass().getName(), Catalog.signature(method));
+            CompiledMethod body =
+                    catalog.tests.resolve(method.getDeclaringClass().getName(), Catalog.signature(method));
             if (body != null
                     && body.annotations.isEmpty()
                     && !Types.isJdk(method.getReturnType())
@@ -85,7 +87,8 @@ final class ExistingFixture extends Fixture {
         boolean hasBeans = fields.stream().anyMatch(field -> Annotations.has(field, "Autowired", "Inject"));
         return hasBeans
                 && !Annotations.has(test, "WebMvcTest")
-                && fields.stream().noneMatch(field -> Annotations.has(field, MOCK_BEAN) || Annotations.has(field, "Mock"));
+                && fields.stream()
+                        .noneMatch(field -> Annotations.has(field, MOCK_BEAN) || Annotations.has(field, "Mock"));
     }
 
     /** Keeps the members that a trial gave a value, and tells which are mocks. */
@@ -164,7 +167,9 @@ final class ExistingFixture extends Fixture {
     }
 
     private static Object folder(Class<?> type, Run run) {
-        return type == Path.class ? run.folder() : type == File.class ? run.folder().toFile() : null;
+        return type == Path.class
+                ? run.folder()
+                : type == File.class ? run.folder().toFile() : null;
     }
 
     private static void call(Method method, Object self, Run run) throws ReflectiveOperationException {

@@ -80,7 +80,8 @@ final class Gaps {
     /** Through the builder that made the object, or else its setter. With no `number`, the value is a new one. */
     Program withValue(Run run, Node owner, String property, Integer number) {
         Program program = run.program;
-        boolean isBuilt = owner.op != null && owner.op.hasReceiver && owner.op.name().equals("build");
+        boolean isBuilt =
+                owner.op != null && owner.op.hasReceiver && owner.op.name().equals("build");
         Op step = isBuilt ? setter(owner.operands[0].type, property) : null;
         if (step != null && step.isFluent()) {
             Node built = owner.with(0, call(step, owner.operands[0], number));

@@ -211,7 +211,8 @@ final class Goal {
         Fixture fixture = run.program.fixture();
         Class<?> subject = fixture == null && run.mocks.isUnused() ? null : subjectOf(run);
         if (fixture != null && (refused.contains(fixture) || !fixture.serves(subject))
-                || subject != null && run.program.nodes().stream().anyMatch(own -> own.isMock() && own.type == subject)) {
+                || subject != null
+                        && run.program.nodes().stream().anyMatch(own -> own.isMock() && own.type == subject)) {
             return false;
         }
         // If its guard were ever lost, such a test would change its owner's files.

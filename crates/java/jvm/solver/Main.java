@@ -29,7 +29,8 @@ public final class Main implements Search.Listener {
         catalog = new Catalog(code, tests, messages, declarations, new HashSet<>(project.list("stuck")));
         release = project.number("release");
         List<String> hosts = project.list("hosts");
-        search = new Search(catalog, declarations.fresh(), hosts, project.has("may_create"), project.number("seed"), this);
+        search = new Search(
+                catalog, declarations.fresh(), hosts, project.has("may_create"), project.number("seed"), this);
     }
 
     @Override

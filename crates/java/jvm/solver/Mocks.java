@@ -16,7 +16,8 @@ final class Mocks {
     static final boolean ARE_AVAILABLE = MOCKITO != null && MATCHERS != null;
     /** From Mockito 5 on, `any()` matches one variadic argument, and it takes the array's class to match all. */
     static final boolean MATCHES_ARRAYS = ARE_AVAILABLE
-            && !Library.methods(Library.find("org.mockito.ArgumentMatcher"), "type").isEmpty();
+            && !Library.methods(Library.find("org.mockito.ArgumentMatcher"), "type")
+                    .isEmpty();
     /** Mockito takes as long as so many probes. */
     private static final int FUEL = 150;
 
@@ -80,7 +81,9 @@ final class Mocks {
                     (Object[]) Library.call(invocation, "getRawArguments"),
                     Library.call(report, "getReturnedValue"),
                     Library.call(report, "getLocationOfStubbing") != null,
-                    calls.stream().limit(MAX_COMPARED).anyMatch(own -> own.instance == mock && own.method.equals(method)),
+                    calls.stream()
+                            .limit(MAX_COMPARED)
+                            .anyMatch(own -> own.instance == mock && own.method.equals(method)),
                     step));
         }
     }

@@ -274,7 +274,9 @@ final class Mutator {
         Node call = reusing(program, op, subject, 20);
         if (!program.nodes().contains(subject)) {
             return program.insert(0, Program.of(generator.takeSteps(), call).steps);
-        } else if (op.isFluent() && op.type.isAssignableFrom(subject.type) && (subject.isConstant() || random.percent(75))) {
+        } else if (op.isFluent()
+                && op.type.isAssignableFrom(subject.type)
+                && (subject.isConstant() || random.percent(75))) {
             return replace(program, subject, call);
         }
         int first = program.stepOf(subject);

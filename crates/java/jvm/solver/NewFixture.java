@@ -33,7 +33,8 @@ final class NewFixture extends Fixture {
         Op made = catalog.op(constructor, subject);
         List<Field> injected = Lists.filtered(
                 constructor.getParameterCount() > 0 ? new ArrayList<>() : Collaborators.injectedFields(subject),
-                field -> Collaborators.canMock(field.getType()) || field.getType().isInterface());
+                field -> Collaborators.canMock(field.getType())
+                        || field.getType().isInterface());
         NewFixture fixture = new NewFixture(subject, constructor, injected);
         for (int i = 0; made != null && i < made.parameters.length; i++) {
             Class<?> type = made.erased[i];
@@ -64,7 +65,8 @@ final class NewFixture extends Fixture {
     }
 
     private void addMock(String name, Type type) {
-        String own = name != null ? name : JavaText.uncapitalised(Types.erase(type).getSimpleName());
+        String own =
+                name != null ? name : JavaText.uncapitalised(Types.erase(type).getSimpleName());
         Op mock = Op.field(this, own, type, null);
         members.add(mock);
         mocks.add(mock);

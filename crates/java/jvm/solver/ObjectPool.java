@@ -63,7 +63,8 @@ final class ObjectPool {
         }
         Program recipe =
                 random.any(recipes.get(recipes.containsKey(type) && random.percent(50) ? type : random.any(known)));
-        boolean fits = recipe.fixture() == null ? Types.allows(recipe.home(), packageName) : recipe.fixture() == fixture;
+        boolean fits =
+                recipe.fixture() == null ? Types.allows(recipe.home(), packageName) : recipe.fixture() == fixture;
         return fits ? recipe.copy() : null;
     }
 }

@@ -36,7 +36,8 @@ final class Obstacles {
         if (!field.find()) {
             return "most tries end before it, with " + kind.getSimpleName() + " at " + place;
         }
-        boolean isSet = code.writersOf(field.group(1)).stream().anyMatch(own -> own.file.name.equals(frame.getClassName()));
+        boolean isSet =
+                code.writersOf(field.group(1)).stream().anyMatch(own -> own.file.name.equals(frame.getClassName()));
         return "`" + field.group(1) + "` is null at " + place
                 + (isSet ? ", and no way was found to set it" : ", and nothing sets it")
                 + (Mocks.ARE_AVAILABLE ? "" : "; with Mockito among the test dependencies it could be mocked");

@@ -230,7 +230,10 @@ final class Op {
 
     /** Whether it gives an object like its receiver, as a builder's methods do. */
     boolean isFluent() {
-        return kind != Kind.STUBBING && hasReceiver && type != Object.class && (owner.isAssignableFrom(type) || type.isAssignableFrom(owner));
+        return kind != Kind.STUBBING
+                && hasReceiver
+                && type != Object.class
+                && (owner.isAssignableFrom(type) || type.isAssignableFrom(owner));
     }
 
     private static List<Object> literals(Node call) {

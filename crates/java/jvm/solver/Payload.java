@@ -110,8 +110,10 @@ final class Payload {
         Object value = read(field, owner);
         boolean isEmpty = value == null
                 || value instanceof Collection && ((Collection<?>) value).isEmpty()
-                || field.getType().isPrimitive() && Literals.convert(0, field.getType()).equals(value);
-        boolean isRequired = Annotations.find(annotations, REQUIRED) != null && !field.getType().isPrimitive();
+                || field.getType().isPrimitive()
+                        && Literals.convert(0, field.getType()).equals(value);
+        boolean isRequired = Annotations.find(annotations, REQUIRED) != null
+                && !field.getType().isPrimitive();
         Object wrong = isToBreak && !isRequired ? unusual(field.getType(), annotations) : null;
         if (isToBreak && (isRequired || wrong != null)) {
             isToBreak = false;

@@ -54,7 +54,9 @@ final class Placement {
         for (Reference field : run == null ? new ArrayList<Reference>() : gaps.propertiesRead()) {
             for (Node owner : Gaps.lacking(run, field)) {
                 boolean isId = field.name.matches("id|.*Id");
-                for (int number = 1; number <= (isId ? 2 : 1) && run.program.nodes().contains(owner); number++) {
+                for (int number = 1;
+                        number <= (isId ? 2 : 1) && run.program.nodes().contains(owner);
+                        number++) {
                     plain(run.program);
                     Run set = met(gaps.withValue(run, owner, field.name, number));
                     boolean decides = number == 2;
@@ -127,7 +129,8 @@ final class Placement {
         List<Fixture> homes = new ArrayList<>(fixtures.existing(subject));
         homes.add(fixtures.created(subject));
         for (Fixture home : Lists.filtered(homes, own -> own != null && own.mockMvc != null)) {
-            Node request = goal.refused.contains(home) ? null : new Requests(catalog, home).invalid(handler, goal.validated);
+            Node request =
+                    goal.refused.contains(home) ? null : new Requests(catalog, home).invalid(handler, goal.validated);
             Run run = request == null ? null : answered(Program.of(new ArrayList<>(), request));
             if (run != null) {
                 return run;
@@ -201,7 +204,8 @@ final class Placement {
         Map<Op, Node> members = new HashMap<>();
         for (Node node : Lists.filtered(program.nodes(), Node::isMock)) {
             List<Op> own = home == null ? new ArrayList<>() : home.giving(node.type, true);
-            own.sort((a, b) -> Boolean.compare(b.name().equals(node.op.name()), a.name().equals(node.op.name())));
+            own.sort((a, b) ->
+                    Boolean.compare(b.name().equals(node.op.name()), a.name().equals(node.op.name())));
             Node other = node.op.fixture == home || own.isEmpty() && node.op.fixture == null
                     ? node
                     : members.computeIfAbsent(

@@ -64,7 +64,8 @@ final class Printer {
         for (Node node : program.nodes()) {
             if (node.is(Op.Kind.STUBBING)) {
                 stubbings.put(node, StubbingPrinter.of(node, run, this));
-                stubbings.get(node).forEach(own -> own.arguments().forEach(named -> uses.merge(named, 1, Integer::sum)));
+                stubbings.get(node).forEach(own -> own.arguments()
+                        .forEach(named -> uses.merge(named, 1, Integer::sum)));
             }
             for (int i = 0; i < node.operands.length; i++) {
                 uses.merge(node.operands[i], 1, Integer::sum);
@@ -209,7 +210,8 @@ final class Printer {
             return new Code(node.op.request.print(node, this), void.class);
         } else if (node.is(Op.Kind.MOCK)) {
             Type type = words.canName(node.generic()) ? node.generic() : node.type;
-            return new Code(words.member("org.mockito.Mockito", "mock") + "(" + words.literal(node.type, false) + ")", type);
+            return new Code(
+                    words.member("org.mockito.Mockito", "mock") + "(" + words.literal(node.type, false) + ")", type);
         } else if (node.is(Op.Kind.FOLDER) || node.is(Op.Kind.FIELD) && node.op.fixture != null) {
             return new Code(node.op.name(), node.op.result);
         } else if (Jdk.CONCAT.equals(node.op.member)) {

@@ -16,7 +16,8 @@ final class Producers {
     /** Calls on the receiver of `last`, or on its class, with new arguments. */
     static List<Node> beside(Node last, Catalog catalog, Generator generator) {
         List<Node> calls = new ArrayList<>();
-        for (CompiledMethod method : last.op.body == null ? new ArrayList<CompiledMethod>() : last.op.body.file.methods()) {
+        for (CompiledMethod method :
+                last.op.body == null ? new ArrayList<CompiledMethod>() : last.op.body.file.methods()) {
             Op op = method.descriptor.endsWith(")Ljava/lang/String;") && !method.name.matches("toString|get.*")
                     ? catalog.op(method.reference())
                     : null;
@@ -44,8 +45,11 @@ final class Producers {
             for (Node own : produced != null && generator.takeSteps().isEmpty() ? produced : new ArrayList<Node>()) {
                 choices.add(program.replace(text, own));
                 choices.add(program.replace(text, spoilt(own, catalog)));
-                Object sample = runner.apply(Program.of(program.setUp(), own)).values.get(own);
-                for (int end = sample == null ? 0 : Math.min(old.length(), ((String) sample).length()); end > 2; end--) {
+                Object sample =
+                        runner.apply(Program.of(program.setUp(), own)).values.get(own);
+                for (int end = sample == null ? 0 : Math.min(old.length(), ((String) sample).length());
+                        end > 2;
+                        end--) {
                     String start = ((String) sample).substring(0, end);
                     // What the code does not spell out may be a secret.
                     if (own.op.body != null && own.op.body.file.holds(start)) {

@@ -47,7 +47,8 @@ final class ReadableLiterals {
             if (node.value instanceof Integer || node.value instanceof Long) {
                 moveToBoundary(node);
             }
-            if (UsualValues.instead(node, catalog).stream().anyMatch(usual -> take(best.program.replace(node, usual)))) {
+            if (UsualValues.instead(node, catalog).stream()
+                    .anyMatch(usual -> take(best.program.replace(node, usual)))) {
                 continue;
             }
             for (int i = 0; node.op != null && i < node.operands.length; i++) {
@@ -90,7 +91,10 @@ final class ReadableLiterals {
         String name = call.is(Op.Kind.REQUEST)
                 ? call.op.request.variable(index)
                 : call.op.owner == Path.class ? "data.txt" : call.op.parameterName(index);
-        if (old.value != null && name != null && name.matches("id|.*(Id|By)") && (old.value.equals(0L) || old.value.equals(0))) {
+        if (old.value != null
+                && name != null
+                && name.matches("id|.*(Id|By)")
+                && (old.value.equals(0L) || old.value.equals(0))) {
             // It is only to differ from another, and no row has the id 0.
             take(best.program.replace(old, Node.literal(Literals.convert(2, old.type))));
             return;
@@ -119,15 +123,17 @@ final class ReadableLiterals {
     /** The one that is named as the parameter is, or else the only one whose name ends so. */
     private List<Op> constantsFor(String parameter, Class<?> type) {
         String wanted = JavaText.capitalised(parameter);
-        Function<Op, String> name =
-                constant -> QUALIFIER.matcher(JavaText.capitalised(constant.name())).replaceFirst("");
+        Function<Op, String> name = constant ->
+                QUALIFIER.matcher(JavaText.capitalised(constant.name())).replaceFirst("");
         List<Op> near = Lists.filtered(
                 home == null ? new ArrayList<>() : home.members,
                 member -> member.kind == Op.Kind.FIELD
                         && Types.unboxed(member.type) == type
                         && name.apply(member).endsWith(wanted)
                         && !SPECIAL.matcher(name.apply(member)).matches());
-        return near.size() == 1 ? near : Lists.filtered(near, member -> name.apply(member).equals(wanted));
+        return near.size() == 1
+                ? near
+                : Lists.filtered(near, member -> name.apply(member).equals(wanted));
     }
 
     /** A number becomes the first that is refused, if the code has a constant for that. */

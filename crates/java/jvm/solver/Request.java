@@ -57,7 +57,9 @@ final class Request {
     }
 
     static boolean isViolation(Throwable thrown) {
-        return thrown.getClass().getSimpleName().matches("(MethodArgumentNotValid|Bind|HandlerMethodValidation)Exception");
+        return thrown.getClass()
+                .getSimpleName()
+                .matches("(MethodArgumentNotValid|Bind|HandlerMethodValidation)Exception");
     }
 
     static Object standalone(Object controller, List<Object> advice) throws ReflectiveOperationException {

@@ -52,7 +52,8 @@ final class Requests {
         if (mapping(called) != null) {
             handlers.add(called);
         } else if (Annotations.has(called, "ModelAttribute")) {
-            handlers.addAll(Lists.filtered(Lists.sorted(fixture.subject.getDeclaredMethods()), own -> mapping(own) != null));
+            handlers.addAll(
+                    Lists.filtered(Lists.sorted(fixture.subject.getDeclaredMethods()), own -> mapping(own) != null));
             handlers.sort((a, b) -> Boolean.compare(!verb(a).equals("get"), !verb(b).equals("get")));
         }
         Object[] values = new Object[called.getParameterCount()];
@@ -123,7 +124,8 @@ final class Requests {
         }
         boolean isComplete = (broken < 0 || request.violation != null)
                 && variables.isEmpty()
-                && !path.contains("*") && !path.contains("$");
+                && !path.contains("*")
+                && !path.contains("$");
         return isComplete
                 ? Node.call(Op.request(fixture, request, operands.size()), operands.toArray(new Node[0]))
                 : null;

@@ -224,7 +224,8 @@ final class Run {
         Object member = op.member == null ? null : loader.member(op);
         Object receiver = op.hasReceiver ? operands[0] : op.fixture != null ? fixture.test : null;
         Trace.firstMethod = -1;
-        if (op.owner == Files.class && (folder == null || !((Path) operands[0]).normalize().startsWith(folder))) {
+        if (op.owner == Files.class
+                && (folder == null || !((Path) operands[0]).normalize().startsWith(folder))) {
             throw Trace.abort();
         }
         switch (op.kind) {

@@ -357,7 +357,8 @@ final class Search {
             renewLoader();
             runner = program -> execute(program, loader.fresh());
             boolean isSteady = repeats(goal, found);
-            Program start = isSteady ? found : Program.of(found.steps, found.last().with(found.last().operands));
+            Program start =
+                    isSteady ? found : Program.of(found.steps, found.last().with(found.last().operands));
             run = new Shrinker(goal, catalog, generator, mutator, gaps, runner, true).shrink(start);
             run = run != null && (isSteady ? repeats(goal, run.program) : callsTwice(run.program)) ? run : null;
         }
@@ -388,7 +389,8 @@ final class Search {
         goal.found = found;
         goal.placed = placed.program;
         goal.isGiven = true;
-        if (!(placed.program.fixture() instanceof ExistingFixture) && !placed.program.last().is(Op.Kind.REQUEST)) {
+        if (!(placed.program.fixture() instanceof ExistingFixture)
+                && !placed.program.last().is(Op.Kind.REQUEST)) {
             // If it is asked again, this was refused, and dates of the other kind may do better.
             goal.wantsRelativeDates = goal.readsClock && !Dates.isRelative(found);
             goal.given.add(found.shape());

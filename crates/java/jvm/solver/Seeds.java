@@ -97,7 +97,8 @@ final class Seeds {
         }));
         Map<String, String> words = new HashMap<>();
         counts.forEach((name, own) -> words.put(
-                name, Collections.max(own.entrySet(), Map.Entry.comparingByValue()).getKey()));
+                name,
+                Collections.max(own.entrySet(), Map.Entry.comparingByValue()).getKey()));
         return words;
     }
 

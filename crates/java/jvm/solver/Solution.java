@@ -77,7 +77,9 @@ final class Solution {
                 .with("stubbed", stubbed())
                 .with("after", after());
         if (run.response != null) {
-            String message = evidence.whole != null ? evidence.whole : evidence.part != null ? evidence.part : evidence.elsewhere;
+            String message = evidence.whole != null
+                    ? evidence.whole
+                    : evidence.part != null ? evidence.part : evidence.elsewhere;
             json.with("matchers", Request.expectations(run.response, message, text))
                     .with("status", Request.statusName(run.response.status))
                     .with("violation", last.op.request.violation);
@@ -95,7 +97,8 @@ final class Solution {
                 boolean isEmpty = result == null
                         || Optional.empty().equals(result)
                         || result instanceof Collection && ((Collection<?>) result).isEmpty();
-                Object outcome = step.op.fails ? "fails" : isEmpty ? "empty" : result instanceof Boolean ? result : "other";
+                Object outcome =
+                        step.op.fails ? "fails" : isEmpty ? "empty" : result instanceof Boolean ? result : "other";
                 Type[] contents = Types.arguments(step.slot(1));
                 Class<?> sought = step.op.fails
                         ? step.operands[step.operands.length - 1].type

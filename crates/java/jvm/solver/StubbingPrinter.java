@@ -47,7 +47,8 @@ final class StubbingPrinter {
         Object mock = run.values.get(node.operands[0]);
         String signature = Catalog.signature((Method) node.op.member);
         List<MockCall> calls = Lists.filtered(
-                run.mocks.calls, call -> call.instance == mock && call.signature().equals(signature));
+                run.mocks.calls,
+                call -> call.instance == mock && call.signature().equals(signature));
         StubbingPrinter whole = new StubbingPrinter(node, run, printer, calls, 1, node.operands.length);
         if (node.operands.length == 2 || calls.size() < 2 || whole.isExact()) {
             return Arrays.asList(whole);
@@ -90,7 +91,12 @@ final class StubbingPrinter {
             }
         }
         boolean isSpelt = value instanceof Boolean
-                || value instanceof String && printer.catalog.code.owners.get(Math.max(0, run.entered)).spells(value)
+                || value instanceof String
+                        && printer.catalog
+                                .code
+                                .owners
+                                .get(Math.max(0, run.entered))
+                                .spells(value)
                 || run.program.last().is(Op.Kind.REQUEST)
                         && run.program.last().op.request.holds(value);
         return isSpelt ? Node.literal(value) : printer.catalog.constant(value, words.packageName);

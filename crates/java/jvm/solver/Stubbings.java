@@ -67,7 +67,9 @@ final class Stubbings {
                 ? Node.literal(value)
                 : value instanceof Optional
                         ? Node.call(optional("empty"))
-                        : call.method.getReturnType() == List.class ? Node.call(catalog.op(Jdk.EMPTY_LIST, null)) : null;
+                        : call.method.getReturnType() == List.class
+                                ? Node.call(catalog.op(Jdk.EMPTY_LIST, null))
+                                : null;
         return answer == null ? null : with(program, call, resultOf(call), answer, false, false);
     }
 

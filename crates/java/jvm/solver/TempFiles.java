@@ -16,7 +16,9 @@ final class TempFiles {
     static boolean fits(Class<?> type, String name) {
         return type == Path.class
                 || type == File.class
-                || type == String.class && name != null && NAMES_FILE.matcher(name).matches();
+                || type == String.class
+                        && name != null
+                        && NAMES_FILE.matcher(name).matches();
     }
 
     /** The folder, a name in it, or a file with some content. */

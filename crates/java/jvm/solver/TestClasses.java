@@ -32,7 +32,8 @@ final class TestClasses {
         List<ClassFile> helpers = new ArrayList<>();
         for (ClassFile file : classes.values()) {
             ClassFile outer = classes.getOrDefault(file.name.split("\\$")[0], file);
-            if (!TEST_NAME.matcher(file.name).matches() && outer.methods().stream().noneMatch(TestClasses::isTest)) {
+            if (!TEST_NAME.matcher(file.name).matches()
+                    && outer.methods().stream().noneMatch(TestClasses::isTest)) {
                 helpers.add(file);
             }
         }
@@ -96,7 +97,10 @@ final class TestClasses {
         String test = fixture == null ? null : fixture.testClass();
         return usersOfGiven.computeIfAbsent(test, key -> {
             int own = test == null ? 0 : vote(test);
-            return (own != 0 ? own : classes.keySet().stream().mapToInt(this::vote).sum()) > 0;
+            return (own != 0
+                            ? own
+                            : classes.keySet().stream().mapToInt(this::vote).sum())
+                    > 0;
         });
     }
 

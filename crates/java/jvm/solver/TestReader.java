@@ -207,7 +207,8 @@ final class TestReader {
         Reference body = instruction.callee;
         Cell result = new Cell(null);
         if (body != null && tests.containsKey(body.owner)) {
-            CompiledMethod own = instruction.opcode == INVOKEVIRTUAL ? catalog.tests.resolve(test.name, body.signature()) : null;
+            CompiledMethod own =
+                    instruction.opcode == INVOKEVIRTUAL ? catalog.tests.resolve(test.name, body.signature()) : null;
             own = own != null ? own : catalog.tests.resolve(body.owner, body.signature());
             Cell returned = own == null || depth >= MAX_DEPTH ? result : follow(own, operands, depth + 1);
             result = instruction.isCall() ? returned : result;

@@ -84,7 +84,6 @@ fn every_precision_is_close_to_the_reference_back_end() {
             let machine = Machine { isa, ..machine(Path::new("unused")) };
             let mut backend = CpuBackend::open(&weights(), &options, &machine, &Progress::default()).unwrap();
             let error = relative_error(&backend.logits(&step).unwrap(), &expected);
-            println!("{precision} {} {error}", isa.name());
             assert!(error < tolerance, "{precision} is off by {error} with {}", isa.name());
         }
     }
