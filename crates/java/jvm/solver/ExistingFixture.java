@@ -23,8 +23,8 @@ final class ExistingFixture extends Fixture {
     private static final String[] AFTER = {"AfterEach", "After", "AfterMethod"};
     private static final String[] AFTER_ALL = {"AfterAll", "AfterClass"};
     private static final Pattern TOOL = Pattern.compile(
-            "(org\\.(junit|testng|mockito|assertj|hamcrest|slf4j|springframework\\.test\\.web)|java\\.util\\.logging)\\..*"
-                    + "|java\\.lang\\.(AutoCloseable|Object|Class)|java\\.util\\.(stream\\..*|Random)");
+            "org\\.(junit|testng|mockito|assertj|hamcrest|slf4j|springframework\\.test\\.web)\\..*"
+                    + "|java\\.lang\\.(AutoCloseable|Object|Class)|java\\.util\\.((stream|logging)\\..*|Random)");
 
     private final Class<?> test;
     private final Catalog catalog;

@@ -338,7 +338,7 @@ final class Goal {
         } else if (wasRisky) {
             return "it takes a file that exists, which the solver does not give to code that may change files";
         } else if (wasAccident) {
-            return "only a NullPointerException from a missing set-up made its try block fail, which no test should pin";
+            return "only a NullPointerException from a missing set-up made its try block fail";
         } else if (wasUnordered) {
             return "it was reached, but only in one order of a Set.of or Map.of, which differs between JVMs";
         } else if (wasUnsteady) {

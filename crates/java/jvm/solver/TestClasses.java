@@ -15,7 +15,8 @@ import java.util.regex.Pattern;
 final class TestClasses {
     private static final Pattern TEST_NAME = Pattern.compile(".*(Tests?|TestCase|IT|ITCase|Spec)(\\$.*)?|.*\\$\\d.*");
     private static final Pattern ASSERTS = Pattern.compile(
-            "(org\\.(junit|testng|assertj|hamcrest|springframework\\.test\\.web)|junit|com\\.google\\.common\\.truth)\\..*");
+            "(org\\.(junit|testng|assertj|hamcrest|springframework\\.test\\.web)"
+                    + "|junit|com\\.google\\.common\\.truth)\\..*");
     private static final int MAX_METHODS = 60;
 
     final Map<String, ClassFile> classes;

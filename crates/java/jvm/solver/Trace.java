@@ -48,6 +48,8 @@ public final class Trace {
     private static final Pattern UNORDERED =
             Pattern.compile("java\\.util\\.(ImmutableCollections\\$.*|AbstractMap\\$1)");
 
+    private static final ThreadLocal<int[]> FUEL_OF_THREAD = ThreadLocal.withInitial(() -> new int[] {FUEL / 10});
+
     static Thread runner;
     static int fuel;
     static boolean isAborted;
@@ -122,7 +124,8 @@ public final class Trace {
     /** Whether the probe that calls this is to be recorded. */
     private static boolean counts() {
         if (Thread.currentThread() != runner) {
-            if (Thread.currentThread() instanceof Watchdog.Watched) {
+            // A thread that a run has left behind, such as a poller, would take the processor from the search.
+            if (Thread.currentThread() instanceof Watchdog.Watched || --FUEL_OF_THREAD.get()[0] < 0) {
                 throw ABORT;
             }
             return false;
