@@ -81,5 +81,5 @@ fn sources_are_read_in_the_encoding_of_the_build() {
     sandbox.write("project/src/main/java/core/Table.java", encoding_rs::SHIFT_JIS.encode(table).0);
     let rows = sandbox.run(&["suite", "--project", "project", "--strategy", "solver", "--json"]).success().rows();
     assert_eq!(outline(&rows), ["2 verified", "1 verified"]);
-    assert_eq!(rows[1]["guard"], r#"name.equals("表")"#);
+    assert_eq!(rows[1]["guard"], r#"name.equals("\u8868")"#);
 }
