@@ -97,7 +97,7 @@ public class Accounts {
 
     public void merge(long fromId, long toId) {
         if (fromId == toId || !users.findById(fromId).isPresent()) return;
-        if (!users.findById(toId).isPresent()) throw new IllegalStateException("no such target"); // willReturn(Optional.of(new Accounts.User())); & given(users.findById(2L)).willReturn(Optional.empty());
+        if (!users.findById(toId).isPresent()) throw new IllegalStateException("no such target"); // L)).willReturn(Optional.of(new Accounts.User())); & L)).willReturn(Optional.empty());
     }
 
     public void join(long userId) {

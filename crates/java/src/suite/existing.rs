@@ -59,7 +59,10 @@ impl Work<'_> {
         progress.notice(format!("asking {} which of the existing tests it runs", verifier.tool()));
         let request = Request { classes: [(self.module, classes)].into(), ..Request::default() };
         let report = verifier.run(&request, budget)?.and_then(|report| match report.failures.first() {
-            Some(failure) => Err(format!("{} fails", failure.step())),
+            Some(failure) => {
+                progress.detail(format!("{failure:?}"));
+                Err(format!("{} fails", failure.step()))
+            }
             None => Ok(report),
         });
         let report = report.inspect_err(|why| progress.notice(format!("taking them all to run, since {why}")));

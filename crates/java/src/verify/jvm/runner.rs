@@ -170,6 +170,10 @@ impl Runner<'_> {
             "excluded_groups": runtime.module.run.excluded_groups}));
 
         let (mut has_begun, mut is_in_test, mut current) = (false, false, (String::new(), String::new()));
+        // Mockito, and what is usually used with it, start within the first test.
+        let has_mockito =
+            runtime.module.run.class_path.iter().any(|jar| jar.to_string_lossy().contains("mockito-core"));
+        let mut first = if has_mockito { START_LIMIT } else { Duration::ZERO };
         let (mut limit, mut extra) = (budget.at_most(START_LIMIT), START_LIMIT);
         let (mut application, mut last_refusal) = (budget.at_most(APPLICATION_LIMIT), None);
         let no_reply = loop {
@@ -194,7 +198,7 @@ impl Runner<'_> {
                 Ok(Event::Started { class, method }) => {
                     is_in_test = true;
                     if (&class, &method) != (&current.0, &current.1) {
-                        (current, limit) = ((class, method), budget.at_most(TEST_LIMIT));
+                        (current, limit) = ((class, method), budget.at_most(TEST_LIMIT + std::mem::take(&mut first)));
                     }
                 }
                 Ok(Event::Ended(ended)) => {
