@@ -60,7 +60,7 @@ impl Work<'_> {
         let request = Request { classes: [(self.module, classes)].into(), ..Request::default() };
         let report = verifier.run(&request, budget)?.and_then(|report| match report.failures.first() {
             Some(failure) => {
-                progress.detail(format!("{failure:?}"));
+                progress.detail(format!("{}\n{}", failure.message, failure.output));
                 Err(format!("{} fails", failure.step()))
             }
             None => Ok(report),
