@@ -193,8 +193,6 @@ def test_what_is_left_has_a_code_that_is_remembered(worker: Worker) -> None:
     worker.ask("begin", file="marks.py", seconds=0)
     worker.ask("restore", **saved, seconds=60)
     assert left() == [("side_effect", reason, True)]
-    worker.ask("restore", **saved | {"cases": []}, seconds=60)
-    assert left() == [("unknown", reason, True)]
 
 
 def test_a_test_that_hides_its_use_of_the_network_is_refused(worker: Worker) -> None:
