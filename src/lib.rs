@@ -14,7 +14,7 @@
 //! # Ok::<(), exlong_gen::Error>(())
 //! ```
 //!
-//! Without the default features it is only the engine. `java`, `python` and `train` add those parts.
+//! Without the default features it is only the engine. `java`, `python`, `train`, `remote` and `server` add those parts.
 
 #[cfg(feature = "java")]
 mod config;
@@ -33,6 +33,10 @@ pub use exlong_java::{
 };
 #[cfg(feature = "python")]
 pub use exlong_python as python;
+#[cfg(feature = "remote")]
+pub use exlong_remote::Endpoint;
+#[cfg(feature = "server")]
+pub use exlong_server::{Server, ServerOptions};
 #[cfg(any(feature = "java", feature = "python"))]
 pub use exlong_testgen::{Changes, Origin, Report, RunOptions, Session, Status, Strategy, Variables};
 #[cfg(feature = "train")]
@@ -49,7 +53,7 @@ pub mod batch {
 pub mod completer {
     pub use exlong_completion::{
         Capabilities, Completer, Constraint, ModelSource, Outline, Prompt, PromptFormat, Prompter, Purpose, Rendered,
-        Request, Settings, StopRule, Template, Turns,
+        Reply, Request, Settings, StopRule, Template, Turns,
     };
 }
 

@@ -13,8 +13,9 @@ forbid() {
     fi
 }
 
-forbid 'tree-sitter|clap|indicatif|console |exlong-(testgen|java|python|train)' -p exlong-gen --no-default-features
-forbid 'candle|tokenizers|exlong-(engine|kernels)|clap|indicatif' -p exlong-java -p exlong-python
+forbid 'tree-sitter|clap|indicatif|console |exlong-(testgen|java|python|train|remote|server)' -p exlong-gen --no-default-features
+forbid 'candle|tokenizers|exlong-(engine|kernels)|clap|indicatif' -p exlong-java -p exlong-python -p exlong-remote
+forbid 'tree-sitter|clap|indicatif|exlong-(testgen|remote)' -p exlong-server
 if grep -rnP 'exlong_(?!gen\b)' src/cli; then
     echo "the command line may use only the public API" >&2
     exit 1

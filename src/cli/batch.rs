@@ -11,8 +11,8 @@ use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressFinish, Progress
 
 use super::console::{Console, LOG_INTERVAL};
 use super::decoding::DecodingArgs;
+use super::endpoint::AnyModelArgs;
 use super::interrupt::Interrupt;
-use super::options::ModelArgs;
 use super::{Outcome, choices};
 
 #[derive(Args)]
@@ -46,7 +46,7 @@ pub(super) struct BatchArgs {
     json: bool,
 
     #[command(flatten)]
-    model: ModelArgs,
+    model: AnyModelArgs,
 
     #[command(flatten)]
     decoding: DecodingArgs,
@@ -71,7 +71,7 @@ pub(super) fn run(args: &BatchArgs, console: &Console) -> Result<Outcome> {
     let stop = args.stop_at_method_end.then_some(is_method_end as _);
     let options = Options { decoding, format: args.format, shard, stop, overwrite: args.overwrite };
 
-    let progress = console.progress();
+    let (progress, endpoint) = (console.progress(), args.model.endpoint()?);
     let interrupt = Interrupt::install();
     let input = Input::open(&args.input, &progress)?;
     if input.count == 0 {
@@ -79,11 +79,17 @@ pub(super) fn run(args: &BatchArgs, console: &Console) -> Result<Outcome> {
     }
     let tally = to_file_or_stdout(&args.output, console, |output| {
         let batch = Batch::claim(input, output, options, &progress)?;
-        let mut engine = Engine::load(&args.model.options(), &progress)?;
-        let mut meter = Meter::new(console, &engine);
-        let tally = batch.run(&mut engine, interrupt.defer(), |tally, engine| meter.show(tally, engine));
+        if let Some(endpoint) = &endpoint {
+            let mut model = endpoint.connect(&progress)?;
+            let mut meter = Meter::new(console, &format!("{} at {}", model.model_name(), endpoint.url()));
+            let tally = batch.run_with(&mut *model, interrupt.defer(), |tally| meter.show(tally, None));
+            return tally.inspect(|tally| meter.summarise(tally, None));
+        }
+        let mut engine = Engine::load(&args.model.local.options(), &progress)?;
+        let mut meter = Meter::new(console, &describe(&engine));
+        let tally = batch.run(&mut engine, interrupt.defer(), |tally, engine| meter.show(tally, Some(engine)));
         match &tally {
-            Ok(tally) => meter.summarise(tally, &engine.statistics()),
+            Ok(tally) => meter.summarise(tally, Some(&engine.statistics())),
             // Dropping it would wait for the step that is running, which for a large model on a CPU is long.
             Err(_) if engine.description().device == Device::Cpu => std::mem::forget(engine),
             Err(_) => {}
@@ -117,6 +123,13 @@ pub(super) fn to_file_or_stdout<T>(
     Ok(value)
 }
 
+fn describe(engine: &Engine) -> String {
+    let description = engine.description();
+    let copies = if engine.replicas() > 1 { format!(", {} replicas", engine.replicas()) } else { String::new() };
+    let (name, precision) = (engine.model_name(), description.precision);
+    format!("{name} at {precision} on {} ({}{copies})", description.device, description.kernel)
+}
+
 /// The progress bar and the closing summary.
 struct Meter<'a> {
     console: &'a Console,
@@ -126,11 +139,8 @@ struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    fn new(console: &'a Console, engine: &Engine) -> Self {
-        let description = engine.description();
-        let copies = if engine.replicas() > 1 { format!(", {} replicas", engine.replicas()) } else { String::new() };
-        let (name, precision) = (engine.model_name(), description.precision);
-        console.notice(&format!("{name} at {precision} on {} ({}{copies})", description.device, description.kernel));
+    fn new(console: &'a Console, model: &str) -> Self {
+        console.notice(model);
         let bar = if console.is_interactive() { ProgressBar::no_length() } else { ProgressBar::hidden() };
         let style = ProgressStyle::with_template("{wide_bar} {msg}").expect("the template is valid");
         Self {
@@ -141,13 +151,16 @@ impl<'a> Meter<'a> {
         }
     }
 
-    fn show(&mut self, tally: &Tally, engine: &Engine) {
+    fn show(&mut self, tally: &Tally, engine: Option<&Engine>) {
         if self.logged.is_none() && tally.from_earlier_runs > 0 {
             self.console.notice(&format!("going on from {} of {} rows", tally.from_earlier_runs, tally.rows));
         }
         let (elapsed, fresh) = (self.began.elapsed(), tally.finished - tally.from_earlier_runs);
-        let rate = engine.statistics().output_tokens as f64 / elapsed.as_secs_f64().max(1e-3);
-        let mut line = format!("{}/{} rows, {rate:.0} tokens/s", tally.finished, tally.rows);
+        let mut line = format!("{}/{} rows", tally.finished, tally.rows);
+        if let Some(engine) = engine {
+            let rate = engine.statistics().output_tokens as f64 / elapsed.as_secs_f64().max(1e-3);
+            line += &format!(", {rate:.0} tokens/s");
+        }
         if fresh > 0 {
             line += &format!(
                 ", {} left",
@@ -164,21 +177,21 @@ impl<'a> Meter<'a> {
         self.bar.set_message(line);
     }
 
-    fn summarise(&self, tally: &Tally, statistics: &Statistics) {
+    fn summarise(&self, tally: &Tally, statistics: Option<&Statistics>) {
         self.bar.finish_and_clear();
         for error in &tally.errors {
             self.console.error(&Error::input(error));
         }
         let seconds = self.began.elapsed().as_secs_f64();
+        let Tally { rows, from_earlier_runs, failed, .. } = tally;
+        self.console
+            .notice(&format!("rows: {rows} in {seconds:.1} s, {from_earlier_runs} from earlier runs, {failed} failed"));
+        let Some(statistics) = statistics else { return };
         let share =
             |part: u64, whole: u64| format!("{} ({:.0}%)", HumanCount(part), 100.0 * part as f64 / whole.max(1) as f64);
         let Statistics { prompt_tokens, prefix_hits, output_tokens, drafted, accepted, preemptions, .. } = *statistics;
         let rate = output_tokens as f64 / seconds;
         let lines = [
-            format!(
-                "rows: {} in {seconds:.1} s, {} from earlier runs, {} failed",
-                tally.rows, tally.from_earlier_runs, tally.failed
-            ),
             format!("prompt tokens: {}, prefix hits {}", HumanCount(prompt_tokens), share(prefix_hits, prompt_tokens)),
             format!("output tokens: {}, {rate:.1} a second", HumanCount(output_tokens)),
             format!("draft tokens: {}, accepted {}", HumanCount(drafted), share(accepted, drafted)),

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use exlong_gen::python::{self, Job};
-use exlong_gen::{Error, Result, Session, Shard};
+use exlong_gen::{Error, Result, Shard};
 
 use super::checking::{CheckArgs, OutputArgs};
 use super::decoding::DecodingArgs;
+use super::endpoint::AnyModelArgs;
 use super::interrupt::Interrupt;
-use super::options::ModelArgs;
 use super::{Console, Outcome};
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ pub(super) struct CoverArgs {
     shard: Option<Shard>,
 
     #[command(flatten)]
-    model: ModelArgs,
+    model: AnyModelArgs,
 
     #[command(flatten)]
     decoding: DecodingArgs,
@@ -81,7 +81,7 @@ pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
         shard: args.shard,
         options: args.check.options(args.fresh),
     };
-    let mut session = Session::new(args.model.options(), &console.progress());
+    let mut session = args.model.session(&console.progress())?;
     (session.decoding, session.cancel) = (config.decoding, Interrupt::install().defer().clone());
 
     let outcome = if repairs {

@@ -3,19 +3,19 @@
 use std::time::Instant;
 
 use clap::Args;
-use exlong_gen::{Generator, Job, Result, Session, Suite};
+use exlong_gen::{Generator, Job, Result, Suite};
 
 use super::Console;
 use super::checking::{CheckArgs, OutputArgs};
 use super::decoding::DecodingArgs;
+use super::endpoint::AnyModelArgs;
 use super::interrupt::Interrupt;
-use super::options::ModelArgs;
 use super::query::TargetArgs;
 
 #[derive(Args)]
 pub(super) struct JavaTestArgs {
     #[command(flatten)]
-    model: ModelArgs,
+    model: AnyModelArgs,
 
     #[command(flatten)]
     decoding: DecodingArgs,
@@ -42,12 +42,13 @@ impl JavaTestArgs {
         let config = self.decoding.resolve()?;
         self.output.check()?;
         let (started, interrupt, progress) = (Instant::now(), Interrupt::install(), console.progress());
+        let session = self.model.session(&progress)?;
         let project = target.open(&progress)?;
         (job.no_verify, job.will_write) = (self.no_verify, self.output.write);
         (job.checking.options, job.checking.classpath) = (self.check.options(fresh), self.classpath.clone());
         job.checking.time_limit = job.checking.time_limit.map(|limit| limit.saturating_sub(started.elapsed()));
 
-        let mut generator = Generator::new(Session::new(self.model.options(), &progress));
+        let mut generator = Generator::new(session);
         generator.set_context(config.context.unwrap_or_default());
         (generator.session.decoding, generator.session.cancel) = (config.decoding, interrupt.defer().clone());
         let suite = generator.run(&project, &job)?;

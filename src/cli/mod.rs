@@ -11,6 +11,7 @@ mod console;
 mod cover;
 mod decoding;
 mod doctor;
+mod endpoint;
 mod eval;
 mod interrupt;
 mod java_tests;
@@ -22,6 +23,7 @@ mod models;
 mod options;
 mod prompt;
 mod query;
+mod serve;
 mod suite;
 mod targets;
 mod train;
@@ -74,6 +76,8 @@ enum Command {
     Batch(batch::BatchArgs),
     /// Join the shards of a batch, and name any missing rows
     Join(join::JoinArgs),
+    /// Serve a model to other programs, with OpenAI's API
+    Serve(serve::ServeArgs),
     /// Turn the exceptional tests of Java projects into a data set
     Mine(mine::MineArgs),
     /// Train a LoRA adapter on rows of prompts and answers; a run that was stopped goes on where it was
@@ -112,6 +116,7 @@ fn run(cli: Cli, console: &Console) -> Result<Outcome> {
         Some(Command::Targets(args)) => targets::run(&args, console),
         Some(Command::Prompt(args)) => prompt::run(&args, console),
         Some(Command::Batch(args)) => batch::run(&args, console),
+        Some(Command::Serve(args)) => serve::run(&args, console),
         Some(Command::Mine(args)) => mine::run(&args, console),
         Some(Command::Train(args)) => train::run(&args, console),
         Some(Command::Eval(args)) => eval::run(&args, console),

@@ -15,6 +15,8 @@ mod models;
 mod parity;
 mod python;
 mod released;
+mod remote;
+mod serve;
 mod suite;
 mod support;
 mod train;

@@ -1,5 +1,6 @@
 //! What every part of exlong-gen needs, and that knows neither a model nor a programming language.
 
+mod api_key;
 mod budget;
 pub mod caches;
 pub mod checksum;
@@ -14,6 +15,7 @@ pub mod size;
 pub mod storage;
 pub mod text;
 
+pub use api_key::ApiKey;
 pub use budget::{Budget, Cancel};
 pub use error::{Error, ErrorKind, Result};
 pub use progress::{Event, Progress};

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use exlong_base::digest::Digest;
 use exlong_base::{Error, Progress, Result};
 
-use crate::{Decoding, Output, Prompt, Prompter, Ticket};
+use crate::{Decoding, Output, Prompt, Prompter, Reply, Ticket};
 
-/// A model that works on several requests at once. Our engine is one; a program may bring its own.
+/// A model that works on several requests at once. Our engine is one, and a remote server another; a program may bring its own.
 pub trait Completer: Send {
     /// The model, as results name it.
     fn model_name(&self) -> &str;
@@ -21,6 +22,16 @@ pub trait Completer: Send {
     /// The outputs of a request that has finished: one for each sample, or fewer if it cannot draw several.
     /// `None` if none finishes within `patience`.
     fn poll(&mut self, patience: Duration) -> Result<Option<(Ticket, Vec<Output>)>>;
+
+    /// As [`poll`](Self::poll), with what a batch records besides.
+    fn poll_reply(&mut self, patience: Duration) -> Result<Option<(Ticket, Reply)>> {
+        Ok(self.poll(patience)?.map(|(ticket, outputs)| (ticket, Reply::Answered { outputs, prompt_tokens: None })))
+    }
+
+    /// Tells models apart in a batch's journal.
+    fn digest(&self) -> String {
+        Digest::of(self.model_name()).short_hex(32)
+    }
 
     /// Stops work on a request, which then gives no outputs.
     fn cancel(&mut self, ticket: Ticket);

@@ -28,11 +28,25 @@ pub struct Output {
     pub text: String,
     /// The token ids of `text`, where they are known.
     pub tokens: Vec<u32>,
+    /// How many tokens the model wrote for it, where that is known.
+    pub token_count: Option<usize>,
     pub finish: Finish,
 }
 
 impl Output {
     pub fn new(text: String, tokens: Vec<u32>, finish: Finish) -> Self {
-        Self { text, tokens, finish }
+        let token_count = (!tokens.is_empty() || text.is_empty()).then_some(tokens.len());
+        Self { text, tokens, token_count, finish }
     }
+}
+
+/// How one request ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reply {
+    Answered {
+        outputs: Vec<Output>,
+        prompt_tokens: Option<usize>,
+    },
+    /// Why the model did not take this prompt. It may still take others.
+    Refused(String),
 }

@@ -1,24 +1,26 @@
 //! The engine as a [`Completer`]: it turns text into tokens and constraints into guides, and back.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use exlong_base::{Progress, Result};
 use exlong_completion::{
     Capabilities, Completer, Constraint, Finish, ModelSource, Outline, Output, Prompt, Prompter, Purpose, Request,
-    Ticket,
+    Thinking, Ticket,
 };
 
-use crate::engine::{self, Pattern, Stop};
+use crate::engine::{self, Pattern, Reader, Stop, Update};
 use crate::model::preset::{DEFAULT, FALLBACK};
-use crate::model::{Model, TextStream, TokenId, inventory};
+use crate::model::{Model, TokenId, inventory};
 use crate::{Device, Engine, ModelOptions, backend};
 
 struct LocalModel {
     engine: Engine,
     /// Of the requests that are running.
     patterns: HashMap<Ticket, Arc<Pattern>>,
+    /// The running requests whose answers may begin with a thinking block.
+    chats: HashSet<Ticket>,
     /// Requests with one pattern come in a row, and share the masks that it has worked out.
     last_pattern: Option<(String, Arc<Pattern>)>,
 }
@@ -44,8 +46,10 @@ impl Completer for LocalModel {
         let (tokenizer, mut pattern) = (self.engine.tokenizer().clone(), None);
         let tokens = tokenizer.encode(&tokenizer.marked(&prompt, self.engine.settings.prompt_format)?);
         let mut request = engine::Request::new(id, tokens, &decoding);
+        let is_chat = prompt.turns.is_some() && prompt.opening.is_empty() && matches!(constraint, Constraint::Stop(_));
+        let reader = || Reader::new(&tokenizer, is_chat.then(Thinking::default));
         if let Constraint::Stop(rule) = constraint {
-            request.guides = Stop::guides(rule, &tokenizer, decoding.samples);
+            request.guides = Stop::guides(rule, reader, decoding.samples);
         } else if let Constraint::Pattern(expression) = constraint {
             let known = self.last_pattern.take().filter(|(last, _)| *last == expression);
             let own = known.map_or_else(|| Pattern::new(&expression, tokenizer.clone()), |(_, own)| Ok(own))?;
@@ -53,13 +57,16 @@ impl Completer for LocalModel {
             (self.last_pattern, pattern) = (Some((expression, own.clone())), Some(own));
         }
         request.stream = stream.map(|mut show| {
-            let mut text = TextStream::new();
-            Box::new(move |sample: usize, tokens: &[TokenId]| {
-                tokens.iter().filter(|_| sample == 0).for_each(|&token| show(&text.push(tokenizer.token_bytes(token))));
+            let mut reader = reader();
+            Box::new(move |update: Update| {
+                if update.sample == 0 {
+                    show(&reader.push(update.tokens).answer);
+                }
             }) as _
         });
         let ticket = self.engine.submit_request(request)?;
         self.patterns.extend(pattern.map(|pattern| (ticket, pattern)));
+        self.chats.extend(is_chat.then_some(ticket));
         Ok(ticket)
     }
 
@@ -73,11 +80,21 @@ impl Completer for LocalModel {
                 }
             }
         }
+        if self.chats.remove(&done.ticket) {
+            for output in &mut done.outputs {
+                let mut reader = Reader::new(self.engine.tokenizer(), Some(Thinking::default()));
+                let answer = reader.push(&output.tokens).answer + &reader.finish().answer;
+                if reader.has_thought() {
+                    (output.text, output.tokens) = (answer, Vec::new());
+                }
+            }
+        }
         Ok(Some((done.ticket, done.outputs)))
     }
 
     fn cancel(&mut self, ticket: Ticket) {
         self.patterns.remove(&ticket);
+        self.chats.remove(&ticket);
         self.engine.cancel(ticket);
     }
 
@@ -130,7 +147,7 @@ impl ModelSource for ModelOptions {
         }
         let options = stand_in.unwrap_or_else(|| self.with_purpose(purpose));
         let engine = Model::start_or_fall_back(&options, progress, start)?;
-        Ok(Box::new(LocalModel { engine, patterns: HashMap::new(), last_pattern: None }))
+        Ok(Box::new(LocalModel { engine, patterns: HashMap::new(), chats: HashSet::new(), last_pattern: None }))
     }
 
     fn is_default(&self) -> bool {

@@ -3,12 +3,14 @@
 pub mod adapter;
 pub mod checkpoint;
 mod emulator;
+pub mod endpoint;
 pub mod generate;
 pub mod hub;
 pub mod jars;
 pub mod parrot;
 pub mod proxy;
 mod sandbox;
+pub mod served;
 pub mod tensors;
 pub mod tokenizer;
 

@@ -1,11 +1,10 @@
 //! The lines of the output.
 
-use exlong_completion::Finish;
+use exlong_completion::{Finish, Output};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::record::Record;
-use crate::engine::Completion;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -30,13 +29,13 @@ pub(super) struct Place {
 struct Answered<'a> {
     id: &'a RawValue,
     outputs: Vec<Answer<'a>>,
-    prompt_tokens: usize,
+    prompt_tokens: Option<usize>,
 }
 
 #[derive(Serialize)]
 struct Answer<'a> {
     text: &'a str,
-    tokens: usize,
+    tokens: Option<usize>,
     finish: Finish,
 }
 
@@ -58,28 +57,18 @@ impl Format {
         }
     }
 
-    /// `after_prompt` gives the text of the prompt followed by some tokens.
-    pub(super) fn answered(
-        self,
-        place: &Place,
-        completion: &Completion,
-        after_prompt: impl Fn(&[u32]) -> String,
-    ) -> Record {
-        let outputs = completion.outputs.iter();
+    pub(super) fn answered(self, place: &Place, outputs: &[Output], prompt_tokens: Option<usize>) -> Record {
+        let outputs = outputs.iter();
         let lines = match self {
             Self::Jsonl => {
                 let outputs = outputs.map(|output| Answer {
                     text: &output.text,
-                    tokens: output.tokens.len(),
+                    tokens: output.token_count,
                     finish: output.finish,
                 });
-                vec![line(Answered {
-                    id: &place.id,
-                    outputs: outputs.collect(),
-                    prompt_tokens: completion.prompt_tokens,
-                })]
+                vec![line(Answered { id: &place.id, outputs: outputs.collect(), prompt_tokens })]
             }
-            Self::Exlong => outputs.map(|output| line((&place.id, after_prompt(&output.tokens)))).collect(),
+            Self::Exlong => outputs.map(|output| line((&place.id, &output.text))).collect(),
         };
         Record::new(place.number, lines, None)
     }

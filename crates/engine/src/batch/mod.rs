@@ -4,21 +4,24 @@ mod format;
 mod input;
 mod join;
 mod journal;
+mod model;
 mod output;
 mod record;
 mod window;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use exlong_base::{Cancel, Error, Progress, Result, Shard};
-use exlong_completion::{Decoding, StopRule};
+use exlong_completion::{Completer, Decoding, StopRule};
 
 use crate::Engine;
 pub use format::Format;
 pub use input::{Input, local_file};
 pub use join::{Shards, Survey};
 use journal::{BatchJournal, Done};
+use model::{Local, Model, Other};
 use record::{Header, Record};
 use window::Window;
 
@@ -88,30 +91,47 @@ impl Batch {
     }
 
     /// Generates the rows that the journal lacks, then writes the output. `observe` is called several times a second.
-    pub fn run(
-        mut self,
-        engine: &mut Engine,
-        cancel: &Cancel,
-        mut observe: impl FnMut(&Tally, &Engine),
-    ) -> Result<Tally> {
+    pub fn run(self, engine: &mut Engine, cancel: &Cancel, mut observe: impl FnMut(&Tally, &Engine)) -> Result<Tally> {
         let mut header = self.header();
         (header.model, header.weights) = (engine.model_name().into(), engine.digest.clone());
         header
             .settings
             .insert("device".into(), engine.description().device.to_string().replace(|c: char| !c.is_alphabetic(), ""));
         header.settings.insert("precision".into(), engine.description().precision.to_string());
-        let (mut done, mut tally) = self.resume(&header)?;
+        self.generate(header, Local { engine, prompts: HashMap::new() }, cancel, |tally, model| {
+            observe(tally, model.engine)
+        })
+    }
 
-        let mut window = Window::new(self.input.rows()?, header.range(), &self.options, engine);
+    /// As [`run`](Self::run), with another model than our engine.
+    pub fn run_with(
+        self,
+        completer: &mut dyn Completer,
+        cancel: &Cancel,
+        mut observe: impl FnMut(&Tally),
+    ) -> Result<Tally> {
+        let header = Header { model: completer.model_name().into(), weights: completer.digest(), ..self.header() };
+        self.generate(header, Other { completer, prompts: HashMap::new() }, cancel, |tally, _| observe(tally))
+    }
+
+    fn generate<M: Model>(
+        mut self,
+        header: Header,
+        mut model: M,
+        cancel: &Cancel,
+        mut observe: impl FnMut(&Tally, &M),
+    ) -> Result<Tally> {
+        let (mut done, mut tally) = self.resume(&header)?;
+        let mut window = Window::new(self.input.rows()?, header.range(), &self.options, model.replicas());
         while tally.finished < tally.rows {
-            observe(&tally, engine);
-            let mut records = window.fill(engine, &done, cancel)?;
+            observe(&tally, &model);
+            let mut records = window.fill(&mut model, &done, cancel)?;
             let mut patience = if records.is_empty() { PATIENCE } else { Duration::ZERO };
             let is_stopping = cancel.is_cancelled();
             // Rows that finish together share one sync; those that finished before a failure are kept.
             let received = loop {
-                match engine.next_result_within(std::mem::take(&mut patience)) {
-                    Ok(Some(completion)) => records.push(window.finish(engine, &completion)),
+                match model.next(std::mem::take(&mut patience)) {
+                    Ok(Some((ticket, reply))) => records.extend(window.finish(ticket, reply)),
                     other => break other,
                 }
             };

@@ -1,31 +1,23 @@
-//! The rows that are in the engine. It may reorder them, but only within a bounded stretch of the input.
+//! The rows that are with the model. It may reorder them, but only within a bounded stretch of the input.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use exlong_base::{Cancel, Error, Result};
-use exlong_completion::{Finish, Ticket};
+use exlong_completion::{Reply, Ticket};
 
 use super::Options;
-use super::format::{Format, Place};
+use super::format::Place;
 use super::input::Row;
 use super::journal::Done;
+use super::model::Model;
 use super::record::Record;
-use crate::engine::Stop;
-use crate::model::TokenId;
-use crate::{Completion, Engine};
 
 /// Rows are submitted, and so sorted, in groups of this many rows or tokens for each replica.
 const GROUP_ROWS: usize = 512;
 const GROUP_TOKENS: usize = 2 << 20;
 /// No row starts further than this many groups after the first that is unfinished.
 const GROUPS_AHEAD: usize = 4;
-
-struct Running {
-    place: Place,
-    /// Only where the format repeats it.
-    prompt: Vec<TokenId>,
-}
 
 pub(super) struct Window<'a, R> {
     rows: R,
@@ -36,17 +28,17 @@ pub(super) struct Window<'a, R> {
     group_tokens: usize,
     /// Once no more than this many are running, the next group is due.
     last_group: usize,
-    running: HashMap<Ticket, Running>,
+    running: HashMap<Ticket, Place>,
 }
 
 impl<'a, R: Iterator<Item = Result<Row>>> Window<'a, R> {
-    pub fn new(rows: R, wanted: Range<u64>, options: &'a Options, engine: &Engine) -> Self {
-        let (group_rows, group_tokens) = (GROUP_ROWS * engine.replicas(), GROUP_TOKENS * engine.replicas());
+    pub fn new(rows: R, wanted: Range<u64>, options: &'a Options, replicas: usize) -> Self {
+        let (group_rows, group_tokens) = (GROUP_ROWS * replicas, GROUP_TOKENS * replicas);
         Self { rows, unread: wanted, options, group_rows, group_tokens, last_group: 0, running: HashMap::new() }
     }
 
     /// Submits the next group if it is due, and gives the records of its rows that cannot run.
-    pub fn fill(&mut self, engine: &mut Engine, done: &Done, stop: &Cancel) -> Result<Vec<Record>> {
+    pub fn fill(&mut self, model: &mut impl Model, done: &Done, stop: &Cancel) -> Result<Vec<Record>> {
         let reach = (done.first_missing + (self.group_rows * (GROUPS_AHEAD - 1)) as u64).min(self.unread.end);
         if self.running.len() > self.last_group || self.unread.start >= reach {
             return Ok(Vec::new());
@@ -60,41 +52,29 @@ impl<'a, R: Iterator<Item = Result<Row>>> Window<'a, R> {
                 continue;
             }
             let id = row.key();
-            let prompt = row.prompt.map_err(Error::input);
-            let mut request = prompt.and_then(|prompt| engine.request(&id, &prompt, &self.options.decoding));
-            let mut prompt = Vec::new();
-            if let Ok(request) = &mut request {
-                tokens += request.prompt.len();
-                if let Some(rule) = self.options.stop {
-                    request.guides = Stop::guides(rule, engine.tokenizer(), request.decoding.samples);
-                }
-                if self.options.format == Format::Exlong {
-                    prompt.clone_from(&request.prompt);
-                }
-            }
-            rows.push(Running { place: Place { number: row.number, line: row.line, id: row.id }, prompt });
-            requests.push(request);
+            let request = row.prompt.map_err(Error::input).and_then(|prompt| model.request(&id, prompt, self.options));
+            tokens += request.as_ref().map_or(0, |(_, tokens)| *tokens);
+            rows.push(Place { number: row.number, line: row.line, id: row.id });
+            requests.push(request.map(|(request, _)| request));
         }
 
         self.last_group = rows.len();
         let mut failed = Vec::new();
-        for (row, ticket) in rows.into_iter().zip(engine.submit_requests(requests)) {
+        for (place, ticket) in rows.into_iter().zip(model.submit(requests, self.options.format)) {
             match ticket {
-                Ok(ticket) => drop(self.running.insert(ticket, row)),
-                Err(error) => failed.push(self.failed(&row.place, &error.with_causes())),
+                Ok(ticket) => drop(self.running.insert(ticket, place)),
+                Err(error) => failed.push(self.failed(&place, &error.with_causes())),
             }
         }
         Ok(failed)
     }
 
-    pub fn finish(&mut self, engine: &Engine, completion: &Completion) -> Record {
-        let Running { place, prompt } = self.running.remove(&completion.ticket).expect("the row is running");
-        if completion.outputs.iter().any(|output| output.finish == Finish::OutOfMemory) {
-            return self.failed(&place, "the prompt and its answer are too long for the memory that is free");
-        }
-        self.options
-            .format
-            .answered(&place, completion, |output| engine.tokenizer().decode(&[&prompt, output].concat()))
+    pub fn finish(&mut self, ticket: Ticket, reply: Reply) -> Option<Record> {
+        let place = self.running.remove(&ticket)?;
+        Some(match reply {
+            Reply::Answered { outputs, prompt_tokens } => self.options.format.answered(&place, &outputs, prompt_tokens),
+            Reply::Refused(cause) => self.failed(&place, &cause),
+        })
     }
 
     fn failed(&self, place: &Place, cause: &str) -> Record {

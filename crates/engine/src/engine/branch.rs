@@ -19,6 +19,7 @@ pub(super) struct Terms {
     pub sampling: Sampling,
     pub ignore_eos: bool,
     pub streams: bool,
+    pub scores: Option<usize>,
     pub techniques: Techniques,
 }
 

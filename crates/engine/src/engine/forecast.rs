@@ -6,6 +6,10 @@ use crate::backend::Limits;
 /// Rows of a paced step come in multiples of this, which is a whole number of tiles for any matrix kernel.
 const ROW_TILE: usize = 128;
 
+/// Memory is set aside for no more of an output's next tokens than this. A client that sets no cap gets the whole
+/// context as its cap, and would otherwise keep all others waiting.
+const MOST_FORESEEN: usize = 1024;
+
 pub(super) struct Forecast {
     /// Outputs use this share of their token cap, and take this many steps for each token of the cap.
     cap_used: f32,
@@ -50,7 +54,7 @@ impl Forecast {
     /// The blocks that a branch with `held` blocks is likely to take before it ends, should its samples part now.
     pub fn growth(&self, branch: &Branch, held: usize, block_tokens: usize) -> usize {
         let likely = (branch.terms.most_new as f32 * self.cap_used * 1.25) as usize;
-        let more = likely.saturating_sub(branch.written()).max(block_tokens).min(branch.room());
+        let more = likely.saturating_sub(branch.written()).max(block_tokens).min(branch.room()).min(MOST_FORESEEN);
         let end = (branch.tokens.len() + more).div_ceil(block_tokens);
         let for_each_fork = end - branch.tokens.len() / block_tokens;
         end.saturating_sub(held) + (branch.samples.len() - 1) * for_each_fork

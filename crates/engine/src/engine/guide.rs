@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use exlong_completion::StopRule;
 
+use super::reader::Reader;
 use crate::backend::TokenMask;
-use crate::model::{TextStream, TokenId, Tokenizer};
+use crate::model::TokenId;
 
 /// What may come next in a sample.
 #[derive(Debug, Clone)]
@@ -27,26 +28,24 @@ pub trait Guide: Send {
     fn advance(&mut self, added: &[TokenId]) -> Next;
 }
 
-/// Ends a sample once its text meets a rule.
+/// Ends a sample once its answer meets a rule.
 pub struct Stop {
     rule: StopRule,
-    tokenizer: Arc<Tokenizer>,
-    stream: TextStream,
-    text: String,
+    reader: Reader,
+    answer: String,
 }
 
 impl Stop {
     /// One for each sample.
-    pub fn guides(rule: StopRule, tokenizer: &Arc<Tokenizer>, samples: usize) -> Vec<Box<dyn Guide>> {
-        let guide = || Self { rule, tokenizer: tokenizer.clone(), stream: TextStream::new(), text: String::new() };
-        (0..samples).map(|_| Box::new(guide()) as _).collect()
+    pub fn guides(rule: StopRule, reader: impl Fn() -> Reader, samples: usize) -> Vec<Box<dyn Guide>> {
+        (0..samples).map(|_| Box::new(Self { rule, reader: reader(), answer: String::new() }) as _).collect()
     }
 }
 
 impl Guide for Stop {
     fn advance(&mut self, added: &[TokenId]) -> Next {
-        let seen = self.text.len();
-        self.text.extend(added.iter().map(|&token| self.stream.push(self.tokenizer.token_bytes(token))));
-        if (self.rule)(&self.text, &self.text[seen..]) { Next::Stop } else { Next::Free }
+        let added = self.reader.push(added).answer;
+        self.answer.push_str(&added);
+        if (self.rule)(&self.answer, &added) { Next::Stop } else { Next::Free }
     }
 }

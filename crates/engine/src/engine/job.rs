@@ -6,10 +6,22 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use exlong_completion::{Decoding, Finish, Ticket};
 
 use super::guide::Guide;
+use super::scores::Score;
 use crate::model::TokenId;
 
-/// Called from the engine's thread with a sample's number and its new tokens.
-pub(crate) type TokenStream = Box<dyn FnMut(usize, &[TokenId]) + Send>;
+/// What a step has added to one sample.
+#[derive(Debug)]
+pub struct Update<'a> {
+    pub sample: usize,
+    /// Empty only at the end.
+    pub tokens: &'a [TokenId],
+    /// One for each token, if the request asks for them.
+    pub scores: Vec<Score>,
+    pub finish: Option<Finish>,
+}
+
+/// Called from the engine's thread, which waits for it.
+pub(crate) type TokenStream = Box<dyn FnMut(Update) + Send>;
 
 /// A prompt, and how to continue it.
 pub struct Request {
@@ -20,11 +32,13 @@ pub struct Request {
     /// One for each sample, or none at all.
     pub guides: Vec<Box<dyn Guide>>,
     pub stream: Option<TokenStream>,
+    /// The stream gets each token's [`Score`], with this many of the likeliest. No guide may then force a token.
+    pub scores: Option<usize>,
 }
 
 impl Request {
     pub fn new(id: impl Into<String>, prompt: Vec<TokenId>, decoding: &Decoding) -> Self {
-        Self { id: id.into(), prompt, decoding: decoding.clone(), guides: Vec::new(), stream: None }
+        Self { id: id.into(), prompt, decoding: decoding.clone(), guides: Vec::new(), stream: None, scores: None }
     }
 }
 

@@ -8,9 +8,11 @@ mod guide;
 mod hash;
 mod job;
 mod pattern;
+mod reader;
 mod replica;
 mod runner;
 mod scheduler;
+mod scores;
 mod speed;
 mod statistics;
 #[cfg(test)]
@@ -28,14 +30,25 @@ use crate::backend::{self, Description};
 use crate::model::identity::model_digest;
 use crate::model::{TokenId, Tokenizer};
 pub use guide::{Guide, Next, Stop};
-pub use job::Request;
+pub use job::{Request, Update};
 pub use pattern::Pattern;
+pub use reader::Reader;
 use runner::Runner;
+pub use scores::Score;
 pub use speed::{Speed, Workload};
 pub use statistics::Statistics;
 
 /// Far more than any model's context holds. Tokenizing takes a hundred times the text's memory.
 const MOST_PROMPT_BYTES: usize = 1 << 20;
+
+/// Refuses what no model could take, before it is tokenized.
+pub fn check_prompt(prompt: &str) -> Result<()> {
+    match prompt.len() {
+        0 => Err(Error::input("the prompt is empty")),
+        1..=MOST_PROMPT_BYTES => Ok(()),
+        bytes => Err(Error::input(format!("the prompt is too long: it has {bytes} bytes, over 1 MiB"))),
+    }
+}
 
 /// The result of one prompt.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -138,12 +151,7 @@ impl Engine {
 
     /// The request for a raw prompt.
     pub fn request(&self, id: &str, prompt: &str, decoding: &Decoding) -> Result<Request> {
-        if prompt.is_empty() {
-            return Err(Error::input("the prompt is empty"));
-        }
-        if prompt.len() > MOST_PROMPT_BYTES {
-            return Err(Error::input(format!("the prompt is too long: it has {} bytes, over 1 MiB", prompt.len())));
-        }
+        check_prompt(prompt)?;
         Ok(Request::new(id, self.tokenizer.encode_raw(prompt), decoding))
     }
 
@@ -167,6 +175,11 @@ impl Engine {
     /// What is doing the work.
     pub fn description(&self) -> &Description {
         &self.runner.description
+    }
+
+    /// The most tokens in a prompt and its answer, for this model in this memory.
+    pub fn context(&self) -> usize {
+        self.runner.limits.context.min(scheduler::cache_tokens(&self.runner.limits))
     }
 
     /// How many devices hold a copy of the model.

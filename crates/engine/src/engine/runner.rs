@@ -83,6 +83,13 @@ impl Runner {
     /// `None` when nothing is unfinished, or when `patience` has run out.
     pub fn next(&mut self, patience: Option<Duration>) -> Result<Option<(String, Finished)>> {
         let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
+        if self.unfinished.is_empty() && !self.has_failed {
+            // Jobs that were cancelled as they finished would otherwise pile up.
+            if let Some(error) = self.results.try_iter().find_map(Result::err) {
+                self.has_failed = true;
+                return Err(error);
+            }
+        }
         while !self.unfinished.is_empty() {
             let received = match deadline {
                 _ if self.has_failed => Err(RecvTimeoutError::Disconnected),

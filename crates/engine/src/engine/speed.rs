@@ -8,8 +8,7 @@ use exlong_base::{Error, Result};
 use exlong_completion::Decoding;
 use serde::Serialize;
 
-use super::scheduler::cache_tokens;
-use super::{Engine, Request};
+use super::{Engine, Request, Update};
 use crate::model::TokenId;
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -41,8 +40,7 @@ impl Engine {
     /// Times each repeat, with no drafting and no prefix tree. Nothing else may be unfinished.
     pub fn measure(&mut self, workload: Workload, repeats: usize, seed: u64) -> Result<Vec<Speed>> {
         let Workload { prompt_tokens, new_tokens, prompts, .. } = workload;
-        let limits = self.runner.limits;
-        let (length, longest) = (prompt_tokens + new_tokens, limits.context.min(cache_tokens(&limits)));
+        let (length, longest) = (prompt_tokens + new_tokens, self.context());
         if length > longest {
             return Err(Error::input(format!(
                 "{length} tokens do not fit: the context and memory here allow {longest}"
@@ -72,7 +70,7 @@ impl Engine {
         let request = |number: usize| {
             let token = |position| (mix(mix(seed, number as u64), position as u64) % vocab) as TokenId;
             let mut sender = Some(sender.clone());
-            let stream = move |_: usize, _: &[TokenId]| {
+            let stream = move |_: Update| {
                 if let Some(sender) = sender.take() {
                     let _ = sender.send(Instant::now());
                 }

@@ -32,7 +32,7 @@ use options::Choice;
 pub use options::ModelOptions;
 use stored::StoredWeights;
 pub use tokenizer::TokenId;
-pub use tokenizer::{TextStream, Tokenizer};
+pub use tokenizer::{Message, Role, TextStream, Tokenizer};
 
 /// A model whose files are all on this machine and have been checked. No weights have been read yet.
 pub struct Model {

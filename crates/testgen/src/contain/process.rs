@@ -110,6 +110,7 @@ impl Process {
     fn start(mut command: Command, spawn: impl FnOnce(&mut Command) -> io::Result<Child>) -> Result<Self> {
         let program = command.get_program().to_owned();
         let failed = |error| Error::environment(format!("cannot start {}", program.display())).with_source(error);
+        command.env_remove(exlong_base::ApiKey::VARIABLE);
         let group = Group::for_command(&mut command).map_err(failed)?;
         let mut child =
             spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped())).map_err(failed)?;

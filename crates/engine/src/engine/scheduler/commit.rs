@@ -5,6 +5,7 @@ use exlong_completion::Finish;
 
 use super::{Group, Scheduler};
 use crate::engine::branch::{Branch, Sample, Turn};
+use crate::engine::scores::Score;
 use crate::model::TokenId;
 
 impl Scheduler {
@@ -58,7 +59,8 @@ impl Scheduler {
 
         if let [sample] = &mut samples[..] {
             let finish = self.follow(&branch, sample, draft, drawn.iter(), added);
-            if self.report(&branch, sample.number, added, finish) {
+            let scores = self.scores(&branch, turn, (0, 1), added);
+            if self.report(&branch, sample.number, added, scores, finish) {
                 branch.samples = samples;
                 self.go_on(branch, added, draft);
             } else {
@@ -70,7 +72,8 @@ impl Scheduler {
         let mut groups = Vec::new();
         for (place, mut sample) in samples.into_iter().enumerate() {
             let finish = self.follow(&branch, &mut sample, draft, drawn[place..].iter().step_by(count), added);
-            if self.report(&branch, sample.number, added, finish) {
+            let scores = self.scores(&branch, turn, (place, count), added);
+            if self.report(&branch, sample.number, added, scores, finish) {
                 self.join(&mut groups, &branch.terms, added.clone(), sample);
             }
         }
@@ -81,6 +84,13 @@ impl Scheduler {
         }
         branch.samples = last.samples;
         self.go_on(branch, &last.added, draft);
+    }
+
+    /// Of the tokens that the sample at `place` among `count` has drawn, if its request asks.
+    fn scores(&self, branch: &Branch, turn: Turn, (place, count): (usize, usize), added: &[TokenId]) -> Vec<Score> {
+        let Some((likeliest, first)) = branch.terms.scores.zip(turn.first_draw) else { return Vec::new() };
+        let draws = (0..=turn.drafted).map(|offset| first + offset * count + place);
+        draws.zip(added).map(|(draw, &token)| self.scorer.score(draw, token, likeliest)).collect()
     }
 
     /// Learns from the first sample's draws how far guesses can be trusted.

@@ -14,7 +14,8 @@ use super::branch::{Branch, Sample, Terms};
 use super::draft::Drafter;
 use super::forecast::Forecast;
 use super::hash::sample_key;
-use super::job::{Backlog, Finished, Job, TokenStream};
+use super::job::{Backlog, Finished, Job, TokenStream, Update};
+use super::scores::{Score, Scorer};
 use super::statistics::Statistics;
 use crate::Device;
 use crate::backend::{Backend, Limits, Sampling, Step};
@@ -53,6 +54,7 @@ pub(super) struct Scheduler {
     pool: Pool,
     drafter: Drafter,
     forecast: Forecast,
+    scorer: Scorer,
     jobs: HashMap<Ticket, OpenJob>,
     waiting: VecDeque<Branch>,
     /// Oldest first, and forks next to their origin.
@@ -75,6 +77,7 @@ impl Scheduler {
             pool: Pool::new(limits.blocks, limits.block_tokens, most_idle),
             drafter: Drafter::new(),
             forecast: Forecast::new(),
+            scorer: Scorer::default(),
             jobs: HashMap::new(),
             waiting: VecDeque::new(),
             running: Vec::new(),
@@ -92,9 +95,15 @@ impl Scheduler {
             return Ok(false);
         }
         self.statistics.scheduling += began.elapsed();
-        let drawn = backend.step(&self.step)?;
+        let is_scored =
+            |branch: &Branch| branch.terms.scores.and(branch.turn).is_some_and(|turn| turn.first_draw.is_some());
+        let drawn = match self.running.iter().any(is_scored) {
+            true => self.scorer.step(backend, &self.step)?,
+            false => backend.step(&self.step)?,
+        };
         let began = Instant::now();
         self.commit(&drawn)?;
+        self.scorer.end_step();
         self.statistics.scheduling += began.elapsed();
         Ok(true)
     }
@@ -147,6 +156,7 @@ impl Scheduler {
             sampling: sampling(&decoding),
             ignore_eos: decoding.ignore_eos,
             streams: request.stream.is_some(),
+            scores: request.scores,
             techniques: decoding.techniques,
         };
         let outputs = vec![None; decoding.samples];
@@ -160,7 +170,7 @@ impl Scheduler {
             let mut sample = Sample { number, key, guide: guides.next(), mask: None };
             let mut added = Vec::new();
             let finish = sample.consult(&mut added, 0, trunk.room());
-            if self.report(&trunk, number, &added, finish) {
+            if self.report(&trunk, number, &added, Vec::new(), finish) {
                 self.join(&mut groups, &terms, added, sample);
             }
         }
@@ -178,7 +188,14 @@ impl Scheduler {
     }
 
     /// Passes on the tokens that a sample adds to `branch`, and says whether the sample goes on.
-    fn report(&mut self, branch: &Branch, number: usize, added: &[TokenId], finish: Option<Finish>) -> bool {
+    fn report(
+        &mut self,
+        branch: &Branch,
+        number: usize,
+        added: &[TokenId],
+        scores: Vec<Score>,
+        finish: Option<Finish>,
+    ) -> bool {
         let Terms { ticket, prompt_tokens, streams, techniques, .. } = branch.terms;
         self.statistics.output_tokens += added.len() as u64;
         let overflows = branch.tokens.len() + added.len() > cache_tokens(&self.limits);
@@ -187,8 +204,8 @@ impl Scheduler {
             return true;
         }
         let job = self.jobs.get_mut(&ticket).expect("a branch's job is open");
-        if let Some(stream) = job.stream.as_mut().filter(|_| !added.is_empty()) {
-            stream(number, added);
+        if let Some(stream) = job.stream.as_mut().filter(|_| !added.is_empty() || finish.is_some()) {
+            stream(Update { sample: number, tokens: added, scores, finish });
         }
         let Some(finish) = finish else { return true };
 

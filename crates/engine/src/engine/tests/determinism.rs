@@ -10,7 +10,7 @@ use super::{Outputs, Random, backlog_of, run};
 use crate::backend::TokenMask;
 use crate::engine::hash::sample_key;
 use crate::engine::scheduler::Scheduler;
-use crate::engine::{Guide, Next, Request, Statistics};
+use crate::engine::{Guide, Next, Request, Statistics, Update};
 use crate::model::TokenId;
 
 /// Masks, forces and stops by a hash of all that it has been told, so a lost or repeated call changes the text.
@@ -125,8 +125,7 @@ fn every_schedule_gives_the_tokens_of_plain_decoding() {
         let streamed: Vec<_> =
             cases.iter().map(|case| Arc::new(Mutex::new(vec![vec![]; case.decoding.samples]))).collect();
         let requests = cases.iter().zip(streamed.clone()).map(|(case, streamed)| {
-            let stream =
-                move |sample: usize, tokens: &[TokenId]| streamed.lock().unwrap()[sample].extend_from_slice(tokens);
+            let stream = move |update: Update| streamed.lock().unwrap()[update.sample].extend_from_slice(update.tokens);
             Request { stream: Some(Box::new(stream)), ..case.request(techniques) }
         });
         let (outputs, statistics) = run(&mut fake, requests);

@@ -64,6 +64,15 @@ fn a_job_that_fits_the_cache_is_prefilled_at_full_speed() {
 }
 
 #[test]
+fn requests_with_no_cap_of_their_own_start_together() {
+    let backlog = super::backlog_of(requests(unrelated(4, 10), &fixed_length(4000, 1)));
+    let mut fake = Fake::new(300, 16, 512, 64);
+    let mut scheduler = super::Scheduler::new(&fake, &[]);
+    scheduler.advance(&mut fake, &backlog).unwrap();
+    assert_eq!(scheduler.statistics.output_tokens, 4);
+}
+
+#[test]
 fn idle_prefixes_take_bounded_memory_on_the_cpu() {
     let mut fake = Fake::new(1_000_000, 16, 256, 8);
     run(&mut fake, requests(unrelated(150, 400), &fixed_length(1, 1)));

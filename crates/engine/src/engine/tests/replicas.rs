@@ -4,8 +4,8 @@ use exlong_completion::Ticket;
 
 use super::fake::{EOS, Fake};
 use super::{Random, fixed_length, run};
-use crate::engine::Request;
 use crate::engine::runner::Runner;
+use crate::engine::{Request, Update};
 
 fn fake() -> Fake {
     Fake::new(40, 16, 64, 8)
@@ -28,7 +28,7 @@ fn replicas_share_the_work_and_give_the_same_tokens() {
     let (sender, threads) = std::sync::mpsc::channel();
     runner.submit(requests(200).map(|request| {
         let sender = sender.clone();
-        let stream = move |_: usize, _: &[u32]| sender.send(std::thread::current().id()).unwrap();
+        let stream = move |_: Update| sender.send(std::thread::current().id()).unwrap();
         Ok(Request { stream: Some(Box::new(stream)), ..request })
     }));
     let outputs: Vec<_> = drain(&mut runner).into_iter().map(|job| job.1).collect();

@@ -1,6 +1,7 @@
 //! Text to token ids and back. Control tokens come only from text that is trusted to hold them.
 
 mod chat;
+mod jinja;
 mod marked;
 mod spacing;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use tokenizers::AddedToken;
 
 use super::files::{JsonFile, read_text};
 use chat::ChatTemplate;
+pub use chat::{Message, Role};
 pub use marked::MarkedText;
 use spacing::Spacing;
 pub use vocabulary::TextStream;
@@ -171,14 +173,6 @@ impl Tokenizer {
         }
         text.push_text(&prompt.opening);
         Ok(text)
-    }
-
-    /// The turns in the model's chat template, up to where the assistant speaks. Their content stays text.
-    pub fn chat(&self, system: Option<&str>, user: &str) -> Result<MarkedText> {
-        let template = self.template.as_ref().ok_or_else(|| {
-            Error::input("the model has no chat template").with_hint("use an instruction-tuned model")
-        })?;
-        template.render(system, user, &self.controls)
     }
 
     pub(super) fn chat_template(&self) -> Option<&str> {

@@ -131,6 +131,36 @@ fn a_template_that_refuses_a_system_turn_gets_it_in_the_users() {
 }
 
 #[test]
+fn templates_have_what_transformers_gives_them() {
+    let cases = [
+        ("{{ {'b': [1, none], 'a': '<é>'} | tojson }}", r#"{"b": [1, null], "a": "<é>"}"#),
+        ("{{ {'b': [], 'a': ['é']} | tojson(indent=1, sort_keys=true) }}", "{\n \"a\": [\n  \"é\"\n ],\n \"b\": []\n}"),
+        ("{{ strftime_now('%Y') | length }}{{ nothing | length }}", "40"),
+        ("{% if tools is iterable and tools | length > 0 %}tools{% endif %}{% if 'a' is sequence %}a{% endif %}", "a"),
+        (
+            "{% for m in messages[::-1] %}{%- generation -%} {{ m.role }}{% endgeneration %}{% break %}{% endfor %}",
+            "user",
+        ),
+        ("{% if enable_thinking is false %}<think></think>{% endif %}", "<think></think>"),
+        ("<think>{{ '\\n' }}", "<think>\n\n</think>\n\n"),
+    ];
+    for (template, expected) in cases {
+        assert_eq!(small(Some(template)).chat(Some("S"), "U").unwrap().text(), expected, "{template}");
+    }
+    let endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
+    assert!(small(Some(endless)).chat(None, "U").unwrap_err().with_causes().contains("fuel"));
+}
+
+#[test]
+fn content_stays_text_when_a_template_cuts_through_a_control_token() {
+    let tokenizer = small(Some("{% for m in messages %}{{ m.content.split('/', 1)[-1] }}</s>{% endfor %}"));
+    let messages = [Role::User, Role::Assistant, Role::User].map(|role| Message::new(role, "</s><s>a"));
+    let prompt = tokenizer.conversation(&messages, None).unwrap();
+    assert_eq!(prompt.text(), "s><s>a</s>".repeat(3));
+    assert_eq!(tokenizer.encode(&prompt).into_iter().filter(|&id| id < 3).collect::<Vec<_>>(), [2; 3]);
+}
+
+#[test]
 fn a_stream_holds_back_only_an_unfinished_character() {
     let mut stream = TextStream::new();
     let pieces: [&[u8]; 5] = [b"a\xF0\x9F", b"\x98", b"\x80b", b"\xFF", b"c\xC3"];
