@@ -140,14 +140,13 @@ impl ChatTemplate {
 
         let mut prompt = MarkedText::default();
         prompt.is_templated = true;
+        // A control token is never looked for across two parts, so only one of a single letter needs more care.
         for part in rendered.split_inclusive(mark) {
-            match part.strip_suffix(mark) {
-                Some(part) => {
-                    let (before, letter) = part.split_at(part.char_indices().next_back().map_or(0, |(at, _)| at));
-                    prompt.push_trusted(before).push_text(letter)
-                }
-                None => prompt.push_trusted(part),
-            };
+            let text = part.strip_suffix(mark).unwrap_or(part);
+            let last = text.char_indices().next_back().map(|(at, _)| at);
+            let spelt = last.filter(|&at| text.len() < part.len() && controls.is_match(&text[at..]));
+            let (trusted, letter) = text.split_at(spelt.unwrap_or(text.len()));
+            prompt.push_trusted(trusted).push_text(letter);
         }
         Ok(prompt)
     }
