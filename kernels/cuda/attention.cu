@@ -10,6 +10,9 @@ constexpr float NO_SCORE = -1e30f;
 
 DEVICE u32 place(int row, int chunk) { return row * ROW_BYTES + chunk * 16; }
 
+// The first position that a query sees, when it sees `reach` of them at the most.
+DEVICE int first_seen(int position, int reach) { return MIXED_LAYERS && position >= reach ? position + 1 - reach : 0; }
+
 // One warp copies one page. Slots past `tokens` may hold anything, NaN included, so they become zeros.
 DEVICE void copy_page(u32 to, const bf16* page, int tokens) {
     const int lane = threadIdx.x % 32;
@@ -63,6 +66,16 @@ struct Attention {
         for (int key = 0; key < KEYS; key += 8) {
             if (key > last) scores[tile][key / 8][2 * half] = minus_infinity();
             if (key + 1 > last) scores[tile][key / 8][2 * half + 1] = minus_infinity();
+        }
+    }
+
+    // The same for every key before number `first`.
+    static DEVICE void hide_before(Scores& scores, int tile, int half, int first) {
+        first -= threadIdx.x % 4 * 2;
+#pragma unroll
+        for (int key = 0; key < KEYS; key += 8) {
+            if (key < first) scores[tile][key / 8][2 * half] = minus_infinity();
+            if (key + 1 < first) scores[tile][key / 8][2 * half + 1] = minus_infinity();
         }
     }
 
@@ -123,7 +136,7 @@ struct alignas(16) Tile {
 
 // Grid: (heads, tiles). Shared memory: 16 pages.
 KERNEL(attend_prefill, THREADS, 2, bf16* attended, const bf16* queries, const bf16* cache, int kv_heads,
-       const Tile* tiles, const u32* tables) {
+       const Tile* tiles, const u32* tables, int reach) {
     constexpr int KEYS = WARPS * BLOCK_TOKENS;
     typedef Attention<2, KEYS> Warp;
     let_next_kernel_start();
@@ -137,7 +150,8 @@ KERNEL(attend_prefill, THREADS, 2, bf16* attended, const bf16* queries, const bf
     const auto page_at = [&](int position) {
         return cache + key_page(tables[tile.table + min(position, end - 1) / BLOCK_TOKENS], head / GROUP, kv_heads);
     };
-    const bf16* page = page_at(warp * BLOCK_TOKENS);
+    const int begin = first_seen(tile.first_position, reach) / KEYS * KEYS;
+    const bf16* page = page_at(begin + warp * BLOCK_TOKENS);
 
     wait_for_inputs();
     for (int index = lane; index < 32 * CHUNKS; index += 32) {
@@ -145,12 +159,12 @@ KERNEL(attend_prefill, THREADS, 2, bf16* attended, const bf16* queries, const bf
         const bf16* from = queries + (row < own_rows ? own_start + row * width + chunk * 8 : 0);
         copy_async(shared_address(own_queries) + place(row, chunk), from, row < own_rows);
     }
-    copy_page(keys + warp * PAGE_BYTES, page, end - warp * BLOCK_TOKENS);
+    copy_page(keys + warp * PAGE_BYTES, page, end - begin - warp * BLOCK_TOKENS);
     commit_copies();
 
     // The values arrive while the scores are computed, and the next keys while the values are used.
     Warp attention;
-    for (int first_key = 0; first_key < end; first_key += KEYS) {
+    for (int first_key = begin; first_key < end; first_key += KEYS) {
         const int own_key = first_key + warp * BLOCK_TOKENS;
         const bool sees_any = own_rows > 0 && first_key < own_position + 32;
         wait_for_copies<0>();
@@ -168,6 +182,12 @@ KERNEL(attend_prefill, THREADS, 2, bf16* attended, const bf16* queries, const bf
         if (first_key + KEYS - 1 > own_position) {
 #pragma unroll
             for (int i = 0; i < 4; i++) Warp::hide_after(scores, i / 2, i % 2, own_position + i * 8 + lane / 4 - first_key);
+        }
+        if (MIXED_LAYERS && first_key < first_seen(own_position + 31, reach)) {
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                Warp::hide_before(scores, i / 2, i % 2, first_seen(own_position + i * 8 + lane / 4, reach) - first_key);
+            }
         }
         attention.absorb(scores, values);
     }
@@ -198,7 +218,7 @@ struct alignas(16) Split {
 
 // Each warp streams every fourth block on its own. Grid: (KV heads, splits). Shared memory: 17 pages.
 KERNEL(attend_decode, THREADS, 3, float* partials, float* log_totals, const bf16* queries, const bf16* cache,
-       const Split* splits, const u32* tables, const int* positions, const int* first_partials) {
+       const Split* splits, const u32* tables, const int* positions, const int* first_partials, int reach) {
     constexpr int STAGES = 2, STRIDE = WARPS * BLOCK_TOKENS, WARP_BYTES = STAGES * 2 * PAGE_BYTES;
     typedef Attention<1, BLOCK_TOKENS> Warp;
     __shared__ float tops[WARPS][16], totals[WARPS][16];
@@ -206,7 +226,11 @@ KERNEL(attend_decode, THREADS, 3, float* partials, float* log_totals, const bf16
     const Split split = splits[blockIdx.y];
     if (split.rows == 0) return;
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, kv_head = blockIdx.x, heads = gridDim.x * GROUP;
-    const int count = split.rows * GROUP, own_begin = split.begin + warp * BLOCK_TOKENS;
+    // The keys that no row sees are passed over.
+    int unseen = MIXED_LAYERS ? split.end : 0;
+    for (int row = 0; MIXED_LAYERS && row < split.rows; row++) unseen = min(unseen, first_seen(positions[split.first_row + row], reach));
+    const int begin = MIXED_LAYERS && unseen > split.begin ? unseen / BLOCK_TOKENS * BLOCK_TOKENS : split.begin;
+    const int count = split.rows * GROUP, own_begin = begin + warp * BLOCK_TOKENS;
     const u32 shared_queries = shared_address(dynamic_shared()) + WARPS * WARP_BYTES;
     const u32 own_stages = shared_address(dynamic_shared()) + warp * WARP_BYTES;
     const auto page_at = [&](int position) {
@@ -219,10 +243,11 @@ KERNEL(attend_decode, THREADS, 3, float* partials, float* log_totals, const bf16
         }
         commit_copies();
     };
-    int last_visible[2];
+    int first_visible[2], last_visible[2];
 #pragma unroll
     for (int half = 0; half < 2; half++) {
         const int query = min(half * 8 + lane / 4, count - 1);
+        first_visible[half] = first_seen(positions[split.first_row + query / GROUP], reach);
         last_visible[half] = min(positions[split.first_row + query / GROUP], split.end - 1);
     }
     const bf16* first_pages[STAGES];
@@ -254,6 +279,10 @@ KERNEL(attend_decode, THREADS, 3, float* partials, float* log_totals, const bf16
         Warp::score(scores, shared_queries, own_stages + stage * 2 * PAGE_BYTES);
         Warp::hide_after(scores, 0, 0, last_visible[0] - position);
         Warp::hide_after(scores, 0, 1, last_visible[1] - position);
+        if (MIXED_LAYERS) {
+            Warp::hide_before(scores, 0, 0, first_visible[0] - position);
+            Warp::hide_before(scores, 0, 1, first_visible[1] - position);
+        }
         attention.absorb(scores, own_stages + (stage * 2 + 1) * PAGE_BYTES);
         __syncwarp();
         start_copy(stage, position + STAGES * STRIDE, later_page);

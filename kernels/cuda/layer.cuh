@@ -8,6 +8,13 @@ constexpr int BLOCK_TOKENS = 16;
 constexpr int PAGE = BLOCK_TOKENS * HEAD_DIM;
 constexpr int ROPE_PAIRS = HEAD_DIM / 2;
 constexpr int MOST_HIDDEN = 8192;
+// Rows that go to one expert are sorted into tiles of so many.
+constexpr int EXPERT_TILE = 16;
+
+// A tile with no rows is padding.
+struct alignas(8) ExpertTile {
+    int expert, rows;
+};
 
 DEVICE u64 key_page(u32 block, int kv_head, int kv_heads) { return ((u64)block * kv_heads + kv_head) * 2 * PAGE; }
 

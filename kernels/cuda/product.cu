@@ -268,3 +268,38 @@ struct Logits {
 
 PRODUCTS(8)
 PRODUCTS(16)
+
+#if MIXED_LAYERS
+// For what needs more of a row than a block has: the norm of a head, or the sum over experts.
+struct Store {
+    u32* out;
+
+    DEVICE int weight_row(int pair, int half) const { return 2 * pair + half; }
+    DEVICE void prepare(int, int) {}
+    DEVICE void finish(bool valid, int row, int pair, float first, float second) const {
+        if (valid) out[row * gridDim.y * 8 + pair] = pack_bf16(first, second);
+    }
+};
+
+KERNEL(product_store_8, THREADS, RESIDENT(8), OPERANDS, u32* out) { product<BITS, 1>(IN, Store{out}); }
+KERNEL(product_store_16, THREADS, RESIDENT(16), OPERANDS, u32* out) { product<BITS, 2>(IN, Store{out}); }
+
+// Each tile of rows meets its own expert's weights, which cannot be fetched until the tiles are known.
+// Grid: (tiles, an expert's pairs / 8).
+template <typename Ending>
+DEVICE void expert_product(Operands in, const ExpertTile* tiles, Ending ending) {
+    wait_for_inputs();
+    const ExpertTile tile = tiles[blockIdx.x];
+    if (tile.rows == 0) return;
+    const u64 before = (u64)tile.expert * gridDim.y * 16 * in.columns;
+    in.weights += before * BITS / 8, in.scales += before / SCALE_GROUP, in.rows = blockIdx.x * EXPERT_TILE + tile.rows;
+    product<BITS, EXPERT_TILE / 8>(in, ending);
+}
+
+KERNEL(expert_swiglu, THREADS, RESIDENT(16), OPERANDS, const ExpertTile* tiles, bf16* activated) {
+    expert_product(IN, tiles, Swiglu{activated});
+}
+KERNEL(expert_down, THREADS, RESIDENT(16), OPERANDS, const ExpertTile* tiles, u32* out) {
+    expert_product(IN, tiles, Store{out});
+}
+#endif

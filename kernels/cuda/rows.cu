@@ -5,7 +5,7 @@ constexpr int THREADS = 256;
 
 // Starts the residual stream, and works out each row's RoPE turns once for all layers. Grid: rows.
 KERNEL(embed, THREADS, 1, float* residual, float2* turns, const bf16* embedding, const float* frequencies,
-       const u32* tokens, const u32* positions, int hidden) {
+       const u32* tokens, const u32* positions, int hidden, float turn_scale) {
     let_next_kernel_start();
     wait_for_inputs();
     const int row = blockIdx.x;
@@ -16,7 +16,7 @@ KERNEL(embed, THREADS, 1, float* residual, float2* turns, const bf16* embedding,
     }
     if (threadIdx.x < ROPE_PAIRS) {
         const float angle = (float)positions[row] * frequencies[threadIdx.x];
-        turns[row * ROPE_PAIRS + threadIdx.x] = float2{cosf(angle), sinf(angle)};
+        turns[row * ROPE_PAIRS + threadIdx.x] = float2{cosf(angle) * turn_scale, sinf(angle) * turn_scale};
     }
 }
 
@@ -55,20 +55,42 @@ KERNEL(add_norm, THREADS, 4, float* residual, bf16* normed, const bf16* change, 
     }
 }
 
-// RoPE and the KV write. A thread takes 8 pairs of one head. Grid: (pairs / 8 / THREADS, rows).
+#if MIXED_LAYERS
+// Adds the bias to a thread's part of a head, and applies the head's norm. Either may be null. Whole warps call it.
+DEVICE void adjust_head(float (&first)[8], float (&second)[8], const float* bias, const float* gains, float epsilon) {
+    float squares = 0.0f;
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        if (bias) first[i] += bias[i], second[i] += bias[ROPE_PAIRS + i];
+        squares += first[i] * first[i] + second[i] * second[i];
+    }
+    const float scale = rsqrtf(sum_over<ROPE_PAIRS / 8>(squares) / HEAD_DIM + epsilon);
+    if (!gains) return;
+#pragma unroll
+    for (int i = 0; i < 8; i++) first[i] *= scale * gains[i], second[i] *= scale * gains[ROPE_PAIRS + i];
+}
+#endif
+
+// RoPE and the KV write. `gains` are a query head's, then a key head's.
+// A thread takes 8 pairs of one head. Grid: (pairs / 8 / THREADS, rows).
 KERNEL(rope_store, THREADS, 1, const bf16* qkv, bf16* queries, bf16* cache, int kv_heads, const u32* slots,
-       const float2* turns) {
+       const float2* turns, const float* bias, const float* gains, float epsilon) {
     let_next_kernel_start();
     wait_for_inputs();
     const Heads heads{queries, cache, kv_heads};
     const int row = blockIdx.y, all_heads = (GROUP + 2) * kv_heads;
     const int first_pair = (blockIdx.x * THREADS + threadIdx.x) * 8;
-    const int head = first_pair / ROPE_PAIRS, pair = first_pair % ROPE_PAIRS;
-    if (head >= all_heads) return;
+    const int head = min(first_pair / ROPE_PAIRS, all_heads - 1), pair = first_pair % ROPE_PAIRS;
     const bf16* from = qkv + ((u64)row * all_heads + head) * HEAD_DIM + pair;
     float first[8], second[8];
     load8(first, from);
     load8(second, from + ROPE_PAIRS);
+#if MIXED_LAYERS
+    if (bias) bias += head * HEAD_DIM + pair;
+    if (gains) gains = heads.is_value(head) ? nullptr : gains + (head < GROUP * kv_heads ? 0 : HEAD_DIM) + pair;
+    adjust_head(first, second, bias, gains, epsilon);
+#endif
+    if (first_pair / ROPE_PAIRS >= all_heads) return;
     if (!heads.is_value(head)) {
         float turn[2][8];
         load8(turn[0], &turns[row * ROPE_PAIRS + pair].x);

@@ -24,6 +24,9 @@ pub use cpu::Cpu;
 pub use draw::{Sampling, gumbel_noise};
 pub use isa::Isa;
 pub use lora::{LowRank, merge_lora};
-pub use matrix::{Activations, Arrangement, Format, Layout, Matrix, Norm, Output, PACKING_VERSION, Source, Stored};
+pub use matrix::{
+    Activations, Arrangement, BlockType, Encoding, Format, Layout, Matrix, Norm, Output, PACKING_VERSION, Source,
+    Stored,
+};
 pub use sampler::{Choice, log_probability};
 pub use train::{AdamW, Columns, Factors, Heads, squared_length, transpose};

@@ -13,10 +13,10 @@ pub(super) struct CheckGpuArgs {
     #[arg(long, default_value = "cuda", value_name = "cuda[:N]")]
     device: Device,
 
-    /// The heads to check for: their size, and the query heads for each KV head. CodeLlama has 128x1;
-    /// SmolLM2 has 64x3, or 64x1 at 1.7B
-    #[arg(long, value_name = "SIZExGROUP", value_delimiter = ',', default_value = "128x1,64x3,64x1", value_parser = parse_heads)]
-    heads: Vec<(usize, usize)>,
+    /// The heads to check for: their size, the query heads for each KV head, and + for layers with more than Llama's.
+    /// CodeLlama has 128x1; SmolLM2 has 64x3, or 64x1 at 1.7B; Qwen3-Coder-30B has 128x8+
+    #[arg(long, value_name = "SIZExGROUP[+]", value_delimiter = ',', default_value = "128x1,64x3,64x1,128x8+", value_parser = parse_heads)]
+    heads: Vec<(usize, usize, bool)>,
 
     /// The precisions to check
     #[arg(long, value_delimiter = ',', default_value = "bf16,q8,q4")]
@@ -31,9 +31,10 @@ pub(super) struct CheckGpuArgs {
     json: bool,
 }
 
-fn parse_heads(text: &str) -> Result<(usize, usize), &'static str> {
-    let numbers = text.split_once('x').and_then(|(size, group)| Some((size.parse().ok()?, group.parse().ok()?)));
-    numbers.ok_or("expected two numbers such as 128x1")
+fn parse_heads(text: &str) -> Result<(usize, usize, bool), &'static str> {
+    let numbers = text.strip_suffix('+').unwrap_or(text).split_once('x');
+    let heads = numbers.and_then(|(size, group)| Some((size.parse().ok()?, group.parse().ok()?, text.ends_with('+'))));
+    heads.ok_or("expected two numbers such as 128x1")
 }
 
 pub(super) fn run(args: &CheckGpuArgs, console: &Console) -> Result<Outcome> {
@@ -43,9 +44,11 @@ pub(super) fn run(args: &CheckGpuArgs, console: &Console) -> Result<Outcome> {
         _ => 0,
     };
     let mut outcome = Outcome::Done;
-    for &(size, group) in &args.heads {
+    for &(size, group, mixed_layers) in &args.heads {
         for &precision in &args.precision {
-            let (variant, heads) = (Variant::new(size, group, precision)?, format!("{size}x{group}"));
+            let mut variant = Variant::new(size, group, precision)?;
+            variant.mixed_layers = mixed_layers;
+            let heads = format!("{size}x{group}{}", if mixed_layers { "+" } else { "" });
             let report = |mut row: serde_json::Value, line: String| {
                 (row["heads"], row["precision"]) = (json!(heads), json!(precision.to_string()));
                 if args.json {

@@ -42,7 +42,7 @@ inline float rsqrtf(float x) { return 1.0f / sqrtf(x); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __uint_as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
 inline u32 __float_as_uint(float value) { return __builtin_bit_cast(u32, value); }
-inline void atomicAdd(u32* sum, u32 value) { *sum += value; }
+inline u32 atomicAdd(u32* sum, u32 value) { return (*sum += value) - value; }
 inline void __syncthreads() { emulator::block_barrier(); }
 inline void __syncwarp() { emulator::exchange({}); }
 

@@ -13,12 +13,7 @@ const PIECE_BYTES: usize = 1 << 20;
 const MOST_READ_BYTES: u64 = 256 << 20;
 const SAMPLES: u64 = 16;
 
-pub fn of_bytes(bytes: &[u8]) -> [u8; 32] {
-    let sums: Vec<_> = bytes.par_chunks(PIECE_BYTES).map(|piece| crc32fast::hash(piece).to_le_bytes()).collect();
-    Digest::of(sums.as_flattened()).bytes()
-}
-
-/// Gives what [`of_bytes`] gives for all that was written to it.
+/// The sum of all that was added, however it was cut up.
 #[derive(Default)]
 pub struct Running {
     sums: Digest,
@@ -27,6 +22,25 @@ pub struct Running {
 }
 
 impl Running {
+    /// Takes in its first bytes on every core.
+    pub fn after(bytes: &[u8]) -> Self {
+        let (pieces, mut running) = (bytes.par_chunks_exact(PIECE_BYTES), Self::default());
+        let rest = pieces.remainder();
+        let sums: Vec<_> = pieces.map(|piece| crc32fast::hash(piece).to_le_bytes()).collect();
+        running.sums.add(sums.as_flattened());
+        running.add(rest);
+        running
+    }
+
+    pub fn add_all(&mut self, reader: impl Read) -> io::Result<()> {
+        let mut reader = BufReader::with_capacity(1 << 16, reader);
+        while let count @ 1.. = reader.fill_buf()?.len() {
+            self.add(reader.buffer());
+            reader.consume(count);
+        }
+        Ok(())
+    }
+
     pub fn add(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             let (now, later) = bytes.split_at(bytes.len().min(PIECE_BYTES - self.in_piece));
@@ -68,11 +82,8 @@ pub fn of_file(path: &Path) -> io::Result<[u8; 32]> {
         }
         return Ok(digest.bytes());
     }
-    let (mut running, mut reader) = (Running::default(), BufReader::with_capacity(1 << 16, file));
-    while let count @ 1.. = reader.fill_buf()?.len() {
-        running.add(reader.buffer());
-        reader.consume(count);
-    }
+    let mut running = Running::default();
+    running.add_all(file)?;
     digest.add(running.finish());
     Ok(digest.bytes())
 }
@@ -113,12 +124,12 @@ mod tests {
         for length in [0, 3, PIECE_BYTES, bytes.len()] {
             let mut running = Running::default();
             bytes[..length].chunks(700_001).for_each(|chunk| running.add(chunk));
-            assert_eq!(running.finish(), of_bytes(&bytes[..length]));
+            assert_eq!(running.finish(), Running::after(&bytes[..length]).finish());
         }
         for at in [0, PIECE_BYTES, bytes.len() - 1] {
-            let before = of_bytes(&bytes);
+            let before = Running::after(&bytes).finish();
             bytes[at] ^= 1;
-            assert_ne!(of_bytes(&bytes), before);
+            assert_ne!(Running::after(&bytes).finish(), before);
         }
     }
 }

@@ -46,13 +46,15 @@ impl fmt::Display for Device {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
-    /// `Q8` on the CPU; on a GPU the most exact of `Bf16`, `Q8` and `Q4` that fits.
+    /// On the CPU `Stored` if there is such a thing, else `Q8`; on a GPU the most exact of `Bf16`, `Q8` and `Q4` that fits.
     #[default]
     Auto,
     F32,
     Bf16,
     Q8,
     Q4,
+    /// The 4 to 6 bits of a GGUF file, unchanged. Reports name it; as a choice it means `Auto`.
+    Stored,
 }
 
 impl FromStr for Precision {
@@ -74,6 +76,7 @@ impl fmt::Display for Precision {
             Self::Bf16 => "bf16",
             Self::Q8 => "q8",
             Self::Q4 => "q4",
+            Self::Stored => "stored",
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Runs Llama-family models with LoRA adapters, on a CUDA GPU or the CPU. It knows no programming language.
+//! Runs Llama, Mistral and Qwen models with LoRA adapters, on a CUDA GPU or the CPU. It knows no programming language.
 
 pub mod backend;
 pub mod batch;

@@ -76,8 +76,8 @@ pub(crate) fn card(device: Device, progress: &Progress) -> Result<Option<candle_
 /// For each position, the cosines and then the sines of RoPE.
 pub(crate) fn angles(config: &ModelConfig, positions: usize) -> Vec<f32> {
     let row = |position: usize| {
-        let angles = config.rope_frequencies.iter().map(move |frequency| position as f32 * frequency);
-        angles.clone().map(f32::cos).chain(angles.map(f32::sin))
+        let angles = config.rope.frequencies.iter().map(move |frequency| position as f32 * frequency);
+        angles.clone().map(f32::cos).chain(angles.map(f32::sin)).map(|part| part * config.rope.scale)
     };
     (0..positions).flat_map(row).collect()
 }

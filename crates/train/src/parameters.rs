@@ -38,13 +38,17 @@ pub(crate) struct Branches {
 impl Branches {
     pub fn new(config: &ModelConfig, recipe: &Recipe) -> Result<Self> {
         let &Recipe { rank, first_layer, .. } = recipe;
-        if first_layer >= config.layers {
-            let layers = config.layers;
+        if config.experts().is_some() {
+            return Err(Error::input("a mixture of experts cannot be trained here")
+                .with_hint("choose a dense model; or train with PEFT, whose adapter --adapter loads"));
+        }
+        if first_layer >= config.layers.len() {
+            let layers = config.layers.len();
             return Err(Error::input(format!("first_layer is {first_layer}, and the model has {layers} layers"))
                 .with_hint("layers are counted from 0"));
         }
         let (mut all, mut start) = (Vec::new(), 0);
-        for layer in first_layer..config.layers {
+        for layer in first_layer..config.layers.len() {
             for projection in Projection::ALL.into_iter().filter(|&projection| recipe.adapts(projection)) {
                 let id = TensorId::Projection(layer, projection);
                 let (outputs, inputs) = id.shape(config);
@@ -113,7 +117,7 @@ impl Branches {
         let tensors = tensors.iter().map(|(name, shape, values)| (name.as_str(), shape.clone(), &values[..]));
         write_tensors(&folder.join(ADAPTER_FILE), tensors, ("format", "pt".into()))?;
 
-        let layers = self.first_layer..model.weights.config().layers;
+        let layers = self.first_layer..model.weights.config().layers.len();
         let config = json!({
             "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": model.base,
             "r": self.rank, "lora_alpha": recipe.alpha, "lora_dropout": recipe.dropout, "bias": "none",

@@ -71,12 +71,12 @@ pub struct Rope {
 }
 
 impl Rope {
-    /// Row `i` is at `places[i]`.
-    pub fn set(&mut self, frequencies: &[f32], places: &[Place]) {
+    /// Row `i` is at `places[i]`. A turn also multiplies by `scale`.
+    pub fn set(&mut self, frequencies: &[f32], scale: f32, places: &[Place]) {
         self.table.clear();
         for place in places {
             let angles = frequencies.iter().map(|frequency| place.position as f32 * frequency);
-            self.table.extend(angles.clone().map(f32::cos).chain(angles.map(f32::sin)));
+            self.table.extend(angles.clone().map(f32::cos).chain(angles.map(f32::sin)).map(|part| part * scale));
         }
     }
 
@@ -115,6 +115,8 @@ impl Rope {
 pub struct Projected<'a> {
     pub layout: KvLayout,
     pub layer: usize,
+    /// How many positions a query sees at the most, its own included.
+    pub reach: usize,
     /// Rows of [`KvLayout::qkv_width`], before the rotary embedding.
     pub qkv: &'a [f32],
     pub rope: &'a Rope,

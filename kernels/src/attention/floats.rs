@@ -5,7 +5,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::BLOCK_TOKENS;
 use super::softmax::{self, LARGEST, NO_SCORE, VALUES, WEIGHT};
-use super::window::{QUERY_STRIDE, QueryTile, Scores, WINDOW, load_visible};
+use super::window::{QUERY_STRIDE, QueryTile, Scores, Visible, WINDOW, load_visible};
 
 use crate::simd::{LANES, Lanes, Simd};
 use crate::tile::{FloatProduct, FloatTile, TILE_COLUMNS, cover};
@@ -37,7 +37,7 @@ pub(super) fn attend<S: Simd>(simd: S, query_tile: QueryTile) {
         weigh(simd, state, scores, visible);
     }
     // Positions that nobody sees were never written, and even a zero weight would pass on their NaN.
-    let widest = visible.iter().copied().max().unwrap_or(0);
+    let widest = visible.iter().map(|visible| visible.to).max().unwrap_or(0);
     for (index, page) in pages.iter().enumerate() {
         let weights = &scores.as_flattened().as_flattened()[index * BLOCK_TOKENS..];
         let positions = BLOCK_TOKENS.min(widest - index * BLOCK_TOKENS);
@@ -52,7 +52,7 @@ pub(super) fn attend<S: Simd>(simd: S, query_tile: QueryTile) {
 
 /// Turns a window's scores into weights, and rescales the state to match them.
 #[inline(always)]
-fn weigh<S: Simd>(simd: S, state: &mut [Lanes], window: &mut Scores, visible: usize) {
+fn weigh<S: Simd>(simd: S, state: &mut [Lanes], window: &mut Scores, visible: Visible) {
     let scores @ [a, b, c, d] = load_visible(simd, window, visible, NO_SCORE);
     let before = simd.load(&state[LARGEST]);
     let largest = simd.max(simd.max_across(simd.max(simd.max(a, b), simd.max(c, d))), before);

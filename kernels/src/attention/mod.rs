@@ -32,7 +32,7 @@ const TASKS_PER_THREAD: usize = 8;
 const SPLIT_BYTES: usize = 16 << 20;
 
 impl Cpu {
-    /// Attends from each of `places` to its own position and all before it, which are in `cache`.
+    /// Attends from each of `places` to its own position and those within reach before it, which are in `cache`.
     /// Row `i` of `out` gets every head's result for `places[i]`.
     pub fn attend(&self, new: Projected, places: &[Place], cache: &[u8], scratch: &mut Buffer, out: &mut [f32]) {
         assert_eq!(out.len(), places.len() * new.layout.heads * new.layout.head_dim);
@@ -162,7 +162,7 @@ impl Attention<'_> {
                 }
             }
         });
-        Band { layout, layer, kv_head: task.kv_head, cache: self.cache, places, queries }
+        Band { layout, layer, reach: self.new.reach, kv_head: task.kv_head, cache: self.cache, places, queries }
     }
 
     fn segment(&self, band: &Band, segment: usize, states: &mut [f32]) {

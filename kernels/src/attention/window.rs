@@ -14,10 +14,18 @@ pub(super) const QUERY_STRIDE: usize = KvLayout::MAX_HEAD_DIM + 3 * LANES;
 /// One query's scores in a window.
 pub(super) type Scores = [Lanes; WINDOW / LANES];
 
+/// The positions `from..to` of a window.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Visible {
+    pub from: usize,
+    pub to: usize,
+}
+
 /// Neighbouring places, with the query heads that belong to one KV head.
 pub(super) struct Band<'a> {
     pub layout: KvLayout,
     pub layer: usize,
+    pub reach: usize,
     pub kv_head: usize,
     pub cache: &'a [u8],
     pub places: &'a [Place<'a>],
@@ -29,8 +37,8 @@ pub(super) struct Band<'a> {
 pub(super) struct QueryTile<'a> {
     pub layout: KvLayout,
     pub queries: &'a [f32],
-    /// How many of the window's positions each query sees, at least one.
-    pub visible: &'a [usize],
+    /// What each query sees, which is never nothing.
+    pub visible: &'a [Visible],
     pub pages: &'a [&'a [u8]],
     pub states: &'a mut [Lanes],
     pub scores: &'a mut [Scores; TILE_ROWS],
@@ -46,11 +54,12 @@ struct Run<'a> {
     places: &'a [Place<'a>],
 }
 
-/// The blocks of the window at `start`, or none if the place is before it.
+/// The blocks of the window at `start`, or none if the place sees nothing of it.
 #[inline(always)]
-fn window_blocks<'a>(place: &Place<'a>, start: usize) -> &'a [u32] {
+fn window_blocks<'a>(place: &Place<'a>, start: usize, reach: usize) -> &'a [u32] {
     let first = start / BLOCK_TOKENS;
-    if place.position < start { &[] } else { &place.blocks[first..place.blocks.len().min(first + WINDOW_BLOCKS)] }
+    let is_unseen = place.position < start || (place.position + 1).saturating_sub(reach) >= start + WINDOW;
+    if is_unseen { &[] } else { &place.blocks[first..place.blocks.len().min(first + WINDOW_BLOCKS)] }
 }
 
 impl<'a> Band<'a> {
@@ -64,10 +73,10 @@ impl<'a> Band<'a> {
     /// The places that see the window at `start`, grouped by its blocks.
     #[inline(always)]
     fn runs(&self, start: usize) -> impl Iterator<Item = Run<'a>> + use<'a> {
-        let mut next = 0;
-        let same = move |a: &Place, b: &Place| window_blocks(a, start).iter().eq(window_blocks(b, start));
+        let (mut next, reach) = (0, self.reach);
+        let same = move |a: &Place, b: &Place| window_blocks(a, start, reach).iter().eq(window_blocks(b, start, reach));
         self.places.chunk_by(same).filter_map(move |places| {
-            let run = Run { start, blocks: window_blocks(&places[0], start), first: next, places };
+            let run = Run { start, blocks: window_blocks(&places[0], start, reach), first: next, places };
             next += places.len();
             (!run.blocks.is_empty()).then_some(run)
         })
@@ -88,11 +97,12 @@ impl<'a> Band<'a> {
             };
             let (mut place, mut head) = (0, 0);
             for query in queries.clone().step_by(TILE_ROWS) {
-                let (mut visible, mut widest) = ([0; TILE_ROWS], 0);
+                let (mut visible, mut widest) = ([Visible::default(); TILE_ROWS], 0);
                 let visible = &mut visible[..TILE_ROWS.min(queries.end - query)];
                 for visible in &mut *visible {
-                    *visible = WINDOW.min(places[place].position + 1 - start);
-                    widest = widest.max(*visible);
+                    let end = places[place].position + 1 - start;
+                    *visible = Visible { from: end.saturating_sub(self.reach), to: WINDOW.min(end) };
+                    widest = widest.max(visible.to);
                     (place, head) = if head + 1 == group { (place + 1, 0) } else { (place, head + 1) };
                 }
                 let query_tile = QueryTile {
@@ -110,15 +120,16 @@ impl<'a> Band<'a> {
     }
 }
 
-/// `values` in the first `visible` positions of a window, and `hidden` in the rest.
+/// `values` in the `visible` positions of a window, and `hidden` in the rest.
 #[inline(always)]
-pub(super) fn load_visible<S: Simd>(simd: S, values: &Scores, visible: usize, hidden: f32) -> [S::Floats; 4] {
+pub(super) fn load_visible<S: Simd>(simd: S, values: &Scores, visible: Visible, hidden: f32) -> [S::Floats; 4] {
     let mut loaded = [simd.load(&values[0]), simd.load(&values[1]), simd.load(&values[2]), simd.load(&values[3])];
-    if visible < WINDOW {
-        let lanes = simd.load(&std::array::from_fn(|lane| lane as f32));
+    if visible.to - visible.from < WINDOW {
+        let (lanes, hidden) = (simd.load(&std::array::from_fn(|lane| lane as f32)), simd.splat(hidden));
         for (index, loaded) in loaded.iter_mut().enumerate() {
-            *loaded =
-                simd.if_less(lanes, simd.splat(visible as f32 - (index * LANES) as f32), *loaded, simd.splat(hidden));
+            let positions = simd.add(lanes, simd.splat((index * LANES) as f32));
+            *loaded = simd.if_less(positions, simd.splat(visible.to as f32), *loaded, hidden);
+            *loaded = simd.if_less(positions, simd.splat(visible.from as f32), hidden, *loaded);
         }
     }
     loaded

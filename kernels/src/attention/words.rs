@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable, cast, cast_slice, cast_slice_mut, from_bytes, from
 
 use super::BLOCK_TOKENS;
 use super::softmax::{self, LARGEST, NO_SCORE, VALUES, WEIGHT};
-use super::window::{QUERY_STRIDE, QueryTile, Scores, WINDOW, load_visible};
+use super::window::{QUERY_STRIDE, QueryTile, Scores, Visible, WINDOW, load_visible};
 use crate::buffer::Aligned;
 use crate::prefetch::Prefetch;
 use crate::simd::{EXPONENT_BIAS, LANES, Lanes, Simd, vectors, vectors_mut};
@@ -151,7 +151,7 @@ fn weigh<S: Simd>(
     state: &mut [Lanes],
     window: &mut Scores,
     inverses: &Scores,
-    visible: usize,
+    visible: Visible,
     top: f32,
 ) -> Factors {
     let (top, least) = (simd.splat(top), simd.splat(LEAST_EXPONENT));

@@ -19,17 +19,21 @@ macro_rules! source {
 
 pub const HEADERS: [Source; 3] = [source!("ptx.cuh"), source!("common.cuh"), source!("layer.cuh")];
 
-/// Each is compiled on its own.
-pub const MODULES: [Source; 5] = [
+/// Each is compiled on its own. Only mixed layers need the last.
+pub const MODULES: [Source; 6] = [
     source!("weights.cu"),
-    source!("rows.cu", "HEAD_DIM", "GROUP"),
-    source!("product.cu", "HEAD_DIM", "GROUP", "BITS", "HEAD_BITS"),
-    source!("attention.cu", "HEAD_DIM", "GROUP"),
+    source!("rows.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS"),
+    source!("product.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS", "BITS", "HEAD_BITS"),
+    source!("attention.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS"),
     source!("sample.cu"),
+    source!("experts.cu", "HEAD_DIM", "GROUP"),
 ];
 
 /// Positions in a block of the KV cache.
 pub const BLOCK_TOKENS: usize = 16;
+
+/// Rows that go to one expert are sorted into tiles of so many.
+pub const EXPERT_TILE: usize = 16;
 
 /// Consecutive quantised weights of one row that share a bf16 scale.
 pub const SCALE_GROUP: usize = 32;

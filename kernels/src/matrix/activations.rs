@@ -1,7 +1,8 @@
 //! The left side of a product: rows normalised, rotated, quantised and tiled in one pass.
 
+use super::blocks::{GROUP, Group};
 use super::rotation::{Bounds, Rotation, byte_scale};
-use super::{CHUNK, Format};
+use super::{CHUNK, Encoding, Format};
 use crate::Cpu;
 use crate::buffer::{Buffer, Disjoint, with_scratch};
 use crate::isa::dispatch;
@@ -18,7 +19,7 @@ pub struct Norm<'a> {
 /// Rows that are ready to be multiplied.
 #[derive(Default)]
 pub struct Activations {
-    /// `[tile][input / 64][12 rows][64 inputs]`, of bytes or of floats.
+    /// `[tile][input / 64][12 rows][64 inputs]`, of bytes or of floats; or `[input / 32][row]` of [`Group`].
     pub(super) values: Buffer,
     /// One for each row of bytes.
     pub(super) scales: Vec<f32>,
@@ -26,15 +27,19 @@ pub struct Activations {
     /// How many of each tile's 12 rows are in use.
     pub(super) tile_rows: usize,
     pub(super) inputs: usize,
-    pub(super) integer: bool,
+    pub(super) encoding: Encoding,
 }
 
 impl Cpu {
     /// Makes `rows`, each `inputs` wide, ready for matrices of `format`.
     pub fn prepare(&self, rows: &[f32], inputs: usize, norm: Option<Norm>, format: Format, ready: &mut Activations) {
         assert!(rows.len().is_multiple_of(inputs) && norm.is_none_or(|norm| norm.weights.len() == inputs));
-        let (count, width, integer) = (rows.len() / inputs, inputs.next_multiple_of(CHUNK), format.is_integer());
-        (ready.rows, ready.inputs, ready.integer) = (count, inputs, integer);
+        let (count, width) = (rows.len() / inputs, inputs.next_multiple_of(CHUNK));
+        (ready.rows, ready.inputs, ready.encoding) = (count, inputs, format.encoding());
+        if ready.encoding == Encoding::Groups {
+            return self.prepare_groups(rows, norm, ready);
+        }
+        let integer = ready.encoding == Encoding::Rotated;
         // A short last tile would wait for memory while the full ones wait for arithmetic.
         let tiles = count.div_ceil(TILE_ROWS);
         let tile_rows = if (1..=4).contains(&tiles) { count.div_ceil(tiles) } else { TILE_ROWS };
@@ -71,6 +76,38 @@ impl Cpu {
                 });
             });
         });
+    }
+
+    fn prepare_groups(&self, rows: &[f32], norm: Option<Norm>, ready: &mut Activations) {
+        let (count, inputs) = (ready.rows, ready.inputs);
+        ready.tile_rows = 1;
+        let floats = ready.group_floats();
+        let groups = Disjoint::new(bytemuck::cast_slice_mut::<f32, Group>(ready.values.first(floats)));
+        self.pool.run(count, &|row| {
+            with_scratch(inputs, |plain| {
+                plain.copy_from_slice(&rows[row * inputs..][..inputs]);
+                dispatch!(self.isa, simd => {
+                    if let Some(norm) = norm {
+                        norm.apply(simd, plain);
+                    }
+                    for (index, values) in plain.chunks_exact(GROUP).enumerate() {
+                        // SAFETY: a task writes only its own row's groups, each once.
+                        let place = unsafe { groups.part(index * count + row, 1) };
+                        place[0] = Group::new(simd, values);
+                    }
+                });
+            });
+        });
+    }
+}
+
+impl Activations {
+    pub(super) fn groups(&self) -> &[Group] {
+        bytemuck::cast_slice(&self.values.all::<f32>()[..self.group_floats()])
+    }
+
+    fn group_floats(&self) -> usize {
+        self.rows * self.inputs / GROUP * size_of::<Group>() / size_of::<f32>()
     }
 }
 

@@ -8,12 +8,14 @@
 //! | f32, bf16 | `[input][32 outputs]` |
 //! | q8 | a [`StripHeader`], then `[input / 4][32 outputs][4 inputs]` of `i8` |
 //! | q4 | a [`StripHeader`], then the chunks of [`nibbles`], which expand to those of q8 |
+//! | blocks | the levels and scales of a GGUF file, as [`blocks`] lays them out |
 //!
-//! The integer formats first turn weights and activations by the same [`rotation`]. That spreads outliers
+//! q8 and q4 first turn weights and activations by the same [`rotation`]. That spreads outliers
 //! so evenly that one scale for each output and one for each token are enough, and a whole dot product
 //! is an exact integer sum.
 
 mod activations;
+mod blocks;
 mod multiply;
 mod nibbles;
 mod pack;
@@ -22,6 +24,7 @@ mod rotation;
 mod tests;
 
 pub use activations::{Activations, Norm};
+pub use blocks::BlockType;
 pub use multiply::Output;
 pub use pack::{Arrangement, Source, Stored};
 
@@ -41,20 +44,27 @@ pub enum Format {
     Bf16,
     Q8,
     Q4,
+    /// Of a type with fewer than 8 bits. It is packed from those very blocks, and takes no change.
+    Blocks(BlockType),
+}
+
+/// The form that activations must have to meet a matrix.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Encoding {
+    #[default]
+    Floats,
+    /// Bytes, with one scale for the row.
+    Rotated,
+    /// Bytes, with a scale for each group.
+    Groups,
 }
 
 impl Format {
-    fn is_integer(self) -> bool {
-        matches!(self, Self::Q8 | Self::Q4)
-    }
-
-    /// The size of one chunk of one strip.
-    const fn chunk_bytes(self) -> usize {
+    pub fn encoding(self) -> Encoding {
         match self {
-            Self::F32 => 4 * STRIP * CHUNK,
-            Self::Bf16 => 2 * STRIP * CHUNK,
-            Self::Q8 => STRIP * CHUNK,
-            Self::Q4 => size_of::<nibbles::Chunk>(),
+            Self::F32 | Self::Bf16 => Encoding::Floats,
+            Self::Q8 | Self::Q4 => Encoding::Rotated,
+            Self::Blocks(_) => Encoding::Groups,
         }
     }
 }
@@ -85,7 +95,14 @@ impl Layout {
 
     /// A multiple of 64.
     pub fn strip_bytes(self) -> usize {
-        self.header_bytes() + self.chunks() * self.format.chunk_bytes()
+        let (header, chunk) = match self.format {
+            Format::F32 => (0, 4 * STRIP * CHUNK),
+            Format::Bf16 => (0, 2 * STRIP * CHUNK),
+            Format::Q8 => (size_of::<StripHeader>(), STRIP * CHUNK),
+            Format::Q4 => (size_of::<StripHeader>(), size_of::<nibbles::Chunk>()),
+            Format::Blocks(kind) => return kind.strip_bytes(self.inputs),
+        };
+        header + self.chunks() * chunk
     }
 
     pub fn bytes(self) -> usize {
@@ -94,10 +111,6 @@ impl Layout {
 
     fn chunks(self) -> usize {
         self.inputs.div_ceil(CHUNK)
-    }
-
-    fn header_bytes(self) -> usize {
-        if self.format.is_integer() { size_of::<StripHeader>() } else { 0 }
     }
 }
 

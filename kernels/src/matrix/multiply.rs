@@ -6,14 +6,15 @@ use std::ops::Range;
 use bytemuck::{cast_ref, cast_slice, cast_slice_mut, from_bytes};
 use half::bf16;
 
+use super::blocks::product::{self, MOST_ROWS, Rows};
 use super::nibbles::{self, Groups};
-use super::{Activations, CHUNK, Format, Layout, Matrix, STRIP, StripHeader};
-use crate::Cpu;
+use super::{Activations, BlockType, CHUNK, Encoding, Format, Layout, Matrix, STRIP, StripHeader};
 use crate::buffer::{Disjoint, with_scratch};
 use crate::isa::dispatch;
 use crate::prefetch::Prefetch;
 use crate::simd::{Element, LANES, Lanes, Simd};
 use crate::tile::{FloatTile, TILE_ROWS, Tile, cover, for_each_row, pieces, store};
+use crate::{Columns, Cpu};
 
 /// The activations that pass over the matrix together stay within this, and so in the second-level cache.
 const PASS_BYTES: usize = 384 << 10;
@@ -37,26 +38,45 @@ struct Product<'a> {
     left: &'a Activations,
     output: Output,
     out: Disjoint<'a, f32>,
+    at: Columns,
+    /// How many columns it writes.
     out_width: usize,
 }
 
 impl Cpu {
     /// Multiplies each row of `left` by `matrix`, into the same row of `out`.
     pub fn multiply(&self, left: &Activations, matrix: Matrix, output: Output, out: &mut [f32]) {
+        let Some(stride) = out.len().checked_div(left.rows) else { return };
+        self.multiply_at(left, matrix, output, out, Columns { first: 0, stride });
+    }
+
+    /// The same, into some of the columns of `out`.
+    pub fn multiply_at(&self, left: &Activations, matrix: Matrix, output: Output, out: &mut [f32], at: Columns) {
         let layout = matrix.layout;
-        assert!(left.inputs == layout.inputs && left.integer == layout.format.is_integer());
-        assert_eq!(matrix.bytes.len(), layout.bytes());
-        let Some(out_width) = out.len().checked_div(left.rows) else { return };
+        assert!(left.inputs == layout.inputs && left.encoding == layout.format.encoding());
+        assert!(matrix.bytes.len() == layout.bytes() && out.len() == left.rows * at.stride);
+        if left.rows == 0 {
+            return;
+        }
+        let out_width = layout.outputs.min(at.stride - at.first);
         assert_eq!(out_width.div_ceil(if output == Output::Gated { LANES } else { STRIP }), layout.strips());
-        let product = Product { matrix, left, output, out: Disjoint::new(out), out_width };
-        let row_bytes = layout.inputs * if left.integer { 1 } else { 4 };
+        let product = Product { matrix, left, output, out: Disjoint::new(out), at, out_width };
+        let row_bytes = match left.encoding {
+            Encoding::Floats => 4 * layout.inputs,
+            Encoding::Rotated => layout.inputs,
+            Encoding::Groups => 3 * layout.inputs / 2,
+        };
         let passes = left.rows.div_ceil((PASS_BYTES / row_bytes).max(MIN_PASS_ROWS));
         let pass_rows = left.rows.div_ceil(passes).next_multiple_of(left.tile_rows);
         let strips = layout.strips();
-        let expanded_len = Layout { format: Format::Q8, ..layout }.strip_bytes() / size_of::<f32>();
+        let scratch_len = match layout.format {
+            Format::Q4 => Layout { format: Format::Q8, ..layout }.strip_bytes() / size_of::<f32>(),
+            Format::Blocks(_) => MOST_ROWS * STRIP,
+            _ => 0,
+        };
         self.pool.run(left.rows.div_ceil(pass_rows) * strips, &|task| {
             let (strip, first) = (task % strips, task / strips * pass_rows);
-            with_scratch(if layout.format == Format::Q4 { expanded_len } else { 0 }, |scratch| {
+            with_scratch(scratch_len, |scratch| {
                 let rows = first..left.rows.min(first + pass_rows);
                 dispatch!(self.isa, simd => product.strip(simd, strip, rows, cast_slice_mut(scratch)));
             });
@@ -70,7 +90,12 @@ impl Product<'_> {
         let (left, layout) = (self.left, self.matrix.layout);
         let (mut format, mut bytes) =
             (layout.format, &self.matrix.bytes[strip * layout.strip_bytes()..][..layout.strip_bytes()]);
-        let readings = pieces(if left.integer { S::BYTE_SUMS } else { S::SUMS }, left.tile_rows, rows.len());
+        let sums = match format {
+            Format::Blocks(kind) => return self.blocks(simd, kind, (strip, bytes), rows, cast_slice_mut(scratch)),
+            Format::Q8 | Format::Q4 => S::BYTE_SUMS,
+            Format::F32 | Format::Bf16 => S::SUMS,
+        };
+        let readings = pieces(sums, left.tile_rows, rows.len());
         let prefetch = Prefetch::following(bytes, readings);
         if format == Format::Q4 && rows.len() > S::BYTE_SUMS.min(MOST_NIBBLE_ROWS) {
             nibbles::expand_strip(simd, bytes, scratch);
@@ -80,19 +105,48 @@ impl Product<'_> {
         for first_row in rows.clone().step_by(left.tile_rows) {
             work.first_row = first_row;
             let height = left.tile_rows.min(rows.end - first_row);
-            let out_columns = if self.output == Output::Gated { LANES } else { STRIP };
-            for row in first_row..first_row + height {
-                simd.prefetch(self.out.address(row * self.out_width + strip * out_columns));
-            }
+            self.prefetch_out(simd, first_row..first_row + height, strip);
             match format {
                 Format::F32 => cover(simd, &mut Floats::<f32>(&mut work, PhantomData), height),
                 Format::Bf16 => cover(simd, &mut Floats::<bf16>(&mut work, PhantomData), height),
                 Format::Q8 => cover(simd, &mut Integers::<false>(&mut work), height),
-                Format::Q4 => cover(simd, &mut Integers::<true>(&mut work), height),
+                _ => cover(simd, &mut Integers::<true>(&mut work), height),
             }
             for (row, sums) in work.sums.as_chunks().0[..height].iter().enumerate() {
                 self.finish(simd, first_row + row, strip, sums);
             }
+        }
+    }
+
+    #[inline(always)]
+    fn blocks<S: Simd>(
+        &self,
+        simd: S,
+        kind: BlockType,
+        (strip, bytes): (usize, &[u8]),
+        rows: Range<usize>,
+        sums: &mut [[Lanes; 2]],
+    ) {
+        let turns = rows.len().div_ceil(MOST_ROWS);
+        let (height, mut prefetch) =
+            (rows.len().div_ceil(turns), Prefetch::following(bytes, turns * product::readings::<S>()));
+        for first in rows.clone().step_by(height) {
+            let sums = &mut sums[..height.min(rows.end - first)];
+            sums.fill([[0.0; LANES]; 2]);
+            self.prefetch_out(simd, first..first + sums.len(), strip);
+            let mut left = Rows { groups: &self.left.groups()[first..], stride: self.left.rows, sums };
+            left.multiply(simd, kind, bytes, &mut prefetch);
+            for (row, sums) in (first..).zip(&*sums) {
+                self.finish(simd, row, strip, sums);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_out<S: Simd>(&self, simd: S, rows: Range<usize>, strip: usize) {
+        let column = self.at.first + strip * if self.output == Output::Gated { LANES } else { STRIP };
+        for row in rows {
+            simd.prefetch(self.out.address(row * self.at.stride + column));
         }
     }
 
@@ -113,7 +167,7 @@ impl Product<'_> {
     fn write<S: Simd>(&self, simd: S, row: usize, column: usize, values: S::Floats) {
         let Some(room) = self.out_width.checked_sub(column) else { return };
         // SAFETY: only the task with this row and strip writes these columns.
-        let out = unsafe { self.out.part(row * self.out_width + column, room.min(LANES)) };
+        let out = unsafe { self.out.part(row * self.at.stride + self.at.first + column, room.min(LANES)) };
         let add = self.output == Output::Add;
         if let Some(out) = out.first_chunk_mut() {
             *out = simd.lanes(if add { simd.add(simd.load(out), values) } else { values });

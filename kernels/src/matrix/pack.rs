@@ -7,11 +7,11 @@ use bytemuck::{cast_slice_mut, from_bytes_mut, pod_read_unaligned};
 use half::{bf16, f16};
 
 use super::rotation::{Bounds, Rotation, byte_scale};
-use super::{CHUNK, Format, Layout, STRIP, StripHeader, nibbles};
+use super::{BlockType, CHUNK, Format, Layout, STRIP, StripHeader, nibbles};
 use crate::buffer::{Disjoint, with_scratch};
 use crate::isa::dispatch;
 use crate::simd::{Element, LANES, Lanes, Simd, vectors, vectors_mut};
-use crate::{Cpu, LowRank};
+use crate::{Cpu, Isa, LowRank};
 
 /// Numbers as a checkpoint stores them: row-major, little-endian, and perhaps not aligned.
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +19,7 @@ pub enum Stored<'a> {
     F32(&'a [u8]),
     F16(&'a [u8]),
     Bf16(&'a [u8]),
+    Blocks(BlockType, &'a [u8]),
 }
 
 /// A matrix, `[outputs, inputs]`, and a change to merge into it.
@@ -49,18 +50,30 @@ impl Stored<'_> {
         match self {
             Self::F32(bytes) => bytes.len() / 4,
             Self::F16(bytes) | Self::Bf16(bytes) => bytes.len() / 2,
+            Self::Blocks(kind, bytes) => bytes.len() / kind.bytes() * kind.weights(),
         }
+    }
+
+    pub fn to_f32(self) -> Vec<f32> {
+        let mut values = vec![0.0; self.count()];
+        self.widen(Isa::best(), 0, &mut values);
+        values
+    }
+
+    fn widen(self, isa: Isa, first: usize, out: &mut [f32]) {
+        dispatch!(isa, simd => match self {
+            Self::F32(bytes) => widen::<_, f32>(simd, bytes, first, out),
+            Self::F16(bytes) => widen::<_, f16>(simd, bytes, first, out),
+            Self::Bf16(bytes) => widen::<_, bf16>(simd, bytes, first, out),
+            Self::Blocks(kind, bytes) => kind.widen(bytes, first, out),
+        });
     }
 }
 
 impl Cpu {
     /// Fills `out` with the numbers of `stored` from `first` on.
     pub fn widen(&self, stored: Stored, first: usize, out: &mut [f32]) {
-        dispatch!(self.isa, simd => match stored {
-            Stored::F32(bytes) => widen::<_, f32>(simd, bytes, first, out),
-            Stored::F16(bytes) => widen::<_, f16>(simd, bytes, first, out),
-            Stored::Bf16(bytes) => widen::<_, bf16>(simd, bytes, first, out),
-        });
+        stored.widen(self.isa, first, out);
     }
 
     /// Writes `rows` of `source` to `out` with the change merged, row-major, as f32 or else bf16.
@@ -92,6 +105,14 @@ impl Cpu {
         self.pool.run(strips.len(), &|task| {
             // SAFETY: each task has a strip of its own.
             let out = unsafe { out.part(task * layout.strip_bytes(), layout.strip_bytes()) };
+            if let Format::Blocks(kind) = layout.format {
+                return place_blocks(
+                    kind,
+                    strip_rows(sources, how, layout.inputs, strips.start + task),
+                    layout.inputs,
+                    out,
+                );
+            }
             with_scratch((STRIP + 1) * width, |scratch| {
                 let (rows, spare) = scratch.split_at_mut(STRIP * width);
                 self.read_strip(sources, how, layout.inputs, strips.start + task, rows);
@@ -108,19 +129,8 @@ impl Cpu {
     fn read_strip(&self, sources: &[Source], how: Arrangement, inputs: usize, strip: usize, rows: &mut [f32]) {
         let width = rows.len() / STRIP;
         rows.fill(0.0);
-        let mut outputs_before = 0;
-        for (index, &source) in sources.iter().enumerate() {
-            let outputs = source.values.count() / inputs;
-            let (first, slot, room) = match how {
-                Arrangement::Gated => (strip * LANES, index * LANES, LANES),
-                Arrangement::Stacked => {
-                    let slot = usize::saturating_sub(outputs_before, strip * STRIP).min(STRIP);
-                    ((strip * STRIP).saturating_sub(outputs_before), slot, STRIP - slot)
-                }
-            };
-            let count = room.min(outputs.saturating_sub(first));
-            self.read_rows(source, inputs, first, &mut rows[slot * width..][..count * width], width);
-            outputs_before += outputs;
+        for (source, own, slot) in strip_rows(sources, how, inputs, strip) {
+            self.read_rows(source, inputs, own.start, &mut rows[slot * width..][..own.len() * width], width);
         }
     }
 
@@ -131,6 +141,45 @@ impl Cpu {
         if let Some(change) = source.change {
             change.add_to_rows(self.isa, first, rows, stride);
         }
+    }
+}
+
+/// For each source, its rows that are in this strip, and the place there of the first.
+fn strip_rows<'a>(
+    sources: &[Source<'a>],
+    how: Arrangement,
+    inputs: usize,
+    strip: usize,
+) -> impl Iterator<Item = (Source<'a>, Range<usize>, usize)> {
+    let mut outputs_before = 0;
+    sources.iter().enumerate().map(move |(index, &source)| {
+        let outputs = source.values.count() / inputs;
+        let (first, slot, room) = match how {
+            Arrangement::Gated => (strip * LANES, index * LANES, LANES),
+            Arrangement::Stacked => {
+                let slot = usize::saturating_sub(outputs_before, strip * STRIP).min(STRIP);
+                ((strip * STRIP).saturating_sub(outputs_before), slot, STRIP - slot)
+            }
+        };
+        outputs_before += outputs;
+        (source, first..first + room.min(outputs.saturating_sub(first)), slot)
+    })
+}
+
+fn place_blocks<'a>(
+    kind: BlockType,
+    rows: impl Iterator<Item = (Source<'a>, Range<usize>, usize)>,
+    inputs: usize,
+    strip: &mut [u8],
+) {
+    let row_bytes = inputs / kind.weights() * kind.bytes();
+    strip.fill(0);
+    for (source, own, slot) in rows {
+        let Source { values: Stored::Blocks(stored, bytes), change: None } = source else {
+            panic!("blocks are packed only from blocks, and unchanged");
+        };
+        assert_eq!(stored, kind);
+        own.zip(slot..).for_each(|(row, slot)| kind.place_row(&bytes[row * row_bytes..][..row_bytes], slot, strip));
     }
 }
 

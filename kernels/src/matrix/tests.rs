@@ -61,6 +61,40 @@ fn products_match_the_plain_one_and_rows_do_not_affect_each_other() {
     }
 }
 
+/// Any bytes are valid blocks, if the factors among them are numbers.
+fn blocks(kind: BlockType, weights: usize) -> Vec<u8> {
+    let mut bytes: Vec<_> =
+        (0..weights / kind.weights() * kind.bytes()).map(|at| crate::draw::random_bits(7, at as u32) as u8).collect();
+    for block in bytes.chunks_mut(kind.bytes()) {
+        for &at in if kind == BlockType::Q6K { &[209][..] } else { &[1, 3] } {
+            block[at] = block[at] & 0x87 | 0x20;
+        }
+    }
+    bytes
+}
+
+#[test]
+fn blocks_multiply_as_the_weights_that_they_stand_for() {
+    use BlockType::*;
+    let (outputs, inputs, rows) = (41, 512, 101);
+    let left = noise(2, rows * inputs);
+    for kind in [Q4_0, Q4_1, Q5_0, Q5_1, Q4K, Q5K, Q6K] {
+        let bytes = blocks(kind, outputs * inputs);
+        let expected = plain_product(&left, &Stored::Blocks(kind, &bytes).to_f32(), inputs);
+        let (first, second) = bytes.split_at(bytes.len() / outputs * 5);
+        let sources = [first, second].map(|bytes| Source { values: Stored::Blocks(kind, bytes), change: None });
+        for cpu in cpus() {
+            let layout = Layout { format: Format::Blocks(kind), outputs, inputs };
+            let packed = Packed::new(&cpu, layout, &sources, Arrangement::Stacked);
+            let (all, case) = (packed.times(&cpu, &left), format!("{} {kind:?}", cpu.isa().name()));
+            let error = relative_error(&all, &expected);
+            assert!(error < 0.007, "{case} is off by {error}");
+            assert!(all.ends_with(&packed.times(&cpu, &left[(rows - 1) * inputs..])), "{case} changes in company");
+            assert!(packed.times(&cpu, &[&[f32::NAN], &left[1..inputs]].concat()).iter().all(|sum| sum.is_nan()));
+        }
+    }
+}
+
 #[test]
 fn wide_rows_take_several_passes() {
     let (outputs, inputs) = (40, 11008);

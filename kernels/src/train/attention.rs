@@ -19,10 +19,12 @@ pub struct Heads {
     pub queries: usize,
     pub keys: usize,
     pub size: usize,
+    /// How many positions a query sees at the most, its own included.
+    pub reach: usize,
 }
 
 impl Heads {
-    fn width(self) -> usize {
+    pub(super) fn width(self) -> usize {
         (self.queries + 2 * self.keys) * self.size
     }
 
@@ -81,6 +83,7 @@ impl<'a> Head<'a> {
             (View::rows(&self.qkv[0][first * size..], size), View::rows(self.keys_across, self.stride));
         product::<_, false>(simd, (weights, self.stride), queries, keys, [rows, size, columns]);
         for (row, position) in weights.chunks_exact_mut(self.stride).zip(first..first + rows) {
+            row[..(position + 1).saturating_sub(self.heads.reach)].fill(HIDDEN);
             row[position + 1..columns].fill(HIDDEN);
             softmax(simd, &mut row[..columns], self.heads.scale());
         }

@@ -23,7 +23,7 @@ pub struct Factors<'a> {
     pub keep: Option<&'a [f32]>,
 }
 
-/// Where a branch's outputs are, in rows that hold other outputs too.
+/// Where a product's outputs are, in rows that hold other outputs too.
 #[derive(Debug, Clone, Copy)]
 pub struct Columns {
     pub first: usize,

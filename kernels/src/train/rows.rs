@@ -5,7 +5,7 @@ use std::f32::consts::LOG2_E;
 use super::product::dot;
 use crate::isa::dispatch;
 use crate::simd::{LANES, Simd, vectors, vectors_mut};
-use crate::{Cpu, Norm};
+use crate::{Cpu, Heads, Norm};
 
 /// Rows to a task.
 const BLOCK: usize = 8;
@@ -24,6 +24,15 @@ impl Norm<'_> {
     #[inline(always)]
     fn factor<S: Simd>(&self, simd: S, row: &[f32]) -> f32 {
         (dot(simd, row, row) / row.len() as f32 + self.epsilon).sqrt().recip()
+    }
+
+    /// Turns `dy` into the gradient of `x`.
+    #[inline(always)]
+    fn backward<S: Simd>(&self, simd: S, x: &[f32], dy: &mut [f32]) {
+        dy.iter_mut().zip(self.weights).for_each(|(dy, weight)| *dy *= weight);
+        let factor = self.factor(simd, x);
+        let along = dot(simd, dy, x) * factor * factor / x.len() as f32;
+        dy.iter_mut().zip(x).for_each(|(dy, x)| *dy = factor * (*dy - along * x));
     }
 }
 
@@ -44,10 +53,38 @@ impl Cpu {
         self.each_part([(dx, BLOCK * width), (dy, BLOCK * width)], |block, [dx, dy]| {
             let rows = dx.chunks_exact_mut(width).zip(dy.chunks_exact_mut(width));
             dispatch!(self.isa, simd => for ((dx, dy), x) in rows.zip(x[block * BLOCK * width..].chunks(width)) {
-                dy.iter_mut().zip(norm.weights).for_each(|(dy, weight)| *dy *= weight);
-                let factor = norm.factor(simd, x);
-                let along = dot(simd, dy, x) * factor * factor / width as f32;
-                dx.iter_mut().zip(&*dy).zip(x).for_each(|((dx, dy), x)| *dx += factor * (dy - along * x));
+                norm.backward(simd, x, dy);
+                dx.iter_mut().zip(&*dy).for_each(|(dx, own)| *dx += own);
+            })
+        });
+    }
+
+    /// Adds `bias` to each row.
+    pub fn add_bias(&self, bias: &[f32], rows: &mut [f32]) {
+        self.each_part([(rows, BLOCK * bias.len())], |_, [rows]| {
+            dispatch!(self.isa, _simd => for row in rows.chunks_exact_mut(bias.len()) {
+                row.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias);
+            })
+        });
+    }
+
+    /// Applies the first norm to each query head, and the second to each key head.
+    pub fn normalise_heads(&self, heads: Heads, norms: [Norm; 2], qkv: &mut [f32]) {
+        self.each_part([(qkv, heads.width())], |_, [row]| {
+            dispatch!(self.isa, simd => for (number, head) in row.chunks_exact_mut(heads.size).take(heads.queries + heads.keys).enumerate() {
+                let norm = norms[usize::from(number >= heads.queries)];
+                let factor = norm.factor(simd, head);
+                head.iter_mut().zip(norm.weights).for_each(|(value, weight)| *value = *value * factor * weight);
+            })
+        });
+    }
+
+    /// Turns `d_qkv` into the gradient of `qkv`, which is as it was before the norms.
+    pub fn normalise_heads_backward(&self, heads: Heads, norms: [Norm; 2], qkv: &[f32], d_qkv: &mut [f32]) {
+        self.each_part([(d_qkv, heads.width())], |row, [d_row]| {
+            let both = d_row.chunks_exact_mut(heads.size).zip(qkv[row * heads.width()..].chunks(heads.size));
+            dispatch!(self.isa, simd => for (number, (dy, x)) in both.take(heads.queries + heads.keys).enumerate() {
+                norms[usize::from(number >= heads.queries)].backward(simd, x, dy);
             })
         });
     }

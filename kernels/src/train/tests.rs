@@ -92,7 +92,7 @@ fn low_rank_with_and_without_dropout() {
 
 #[test]
 fn attention_with_grouped_heads_and_skipped_queries() {
-    let (heads, tokens, skipped) = (Heads { queries: 4, keys: 2, size: 40 }, 37, 6);
+    let (heads, tokens, skipped) = (Heads { queries: 4, keys: 2, size: 40, reach: usize::MAX }, 37, 6);
     let (size, width) = (heads.size, 8 * heads.size);
     let (qkv, d_out) = (noise(1, tokens * width), noise(2, (tokens - skipped) * 4 * size));
     let attended = |qkv: &[f64]| {

@@ -27,7 +27,8 @@ pub(crate) struct BackendOptions {
 
 impl From<&ModelOptions> for BackendOptions {
     fn from(options: &ModelOptions) -> Self {
-        Self { device: options.device, precision: options.precision, threads: options.threads, kv_bytes: None }
+        let precision = if options.precision == Precision::Stored { Precision::Auto } else { options.precision };
+        Self { device: options.device, precision, threads: options.threads, kv_bytes: None }
     }
 }
 

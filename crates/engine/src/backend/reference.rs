@@ -11,7 +11,7 @@ use exlong_kernels::gumbel_noise;
 
 use super::{Backend, Description, Draw, Limits, Sampling, Step};
 use crate::model::TokenId;
-use crate::model::config::{ModelConfig, rope_frequencies};
+use crate::model::config::{ModelConfig, Rope};
 use crate::model::weights::{TensorId, Weights};
 use crate::{Device, Precision};
 
@@ -60,6 +60,9 @@ fn failed(error: candle_core::Error) -> Error {
 fn candle_config(model: &ModelConfig) -> Result<Config> {
     let lacks =
         |what| Error::input(format!("the reference back end has no {what}")).with_hint("unset EXLONG_GEN_BACKEND");
+    if !model.has_llama_layers() {
+        return Err(lacks("layers other than Llama's"));
+    }
     if model.heads * model.head_dim != model.hidden {
         return Err(lacks("head size other than hidden_size / num_attention_heads"));
     }
@@ -67,12 +70,14 @@ fn candle_config(model: &ModelConfig) -> Result<Config> {
         hidden_size: model.hidden,
         intermediate_size: model.ffn,
         vocab_size: model.vocab,
-        num_hidden_layers: model.layers,
+        num_hidden_layers: model.layers.len(),
         num_attention_heads: model.heads,
         num_key_value_heads: model.kv_heads,
         use_flash_attn: false,
         rms_norm_eps: model.norm_eps.into(),
-        rope_theta: theta_of(&model.rope_frequencies).ok_or_else(|| lacks("RoPE scaling"))?,
+        rope_theta: theta_of(&model.rope.frequencies)
+            .filter(|_| model.rope.scale == 1.0)
+            .ok_or_else(|| lacks("RoPE scaling"))?,
         bos_token_id: None,
         eos_token_id: None,
         rope_scaling: None,
@@ -86,7 +91,7 @@ fn theta_of(frequencies: &[f32]) -> Option<f32> {
     let pairs = frequencies.len();
     let estimate = f64::from(frequencies[pairs - 1]).powf(-(pairs as f64) / (pairs - 1).max(1) as f64) as f32;
     let mut near = (-32..=32).map(|step| f32::from_bits(estimate.to_bits().wrapping_add_signed(step)));
-    near.find(|&theta| rope_frequencies(theta, 2 * pairs) == frequencies)
+    near.find(|&theta| Rope::plain(theta, 2 * pairs).frequencies == frequencies)
 }
 
 fn merged(weights: &dyn Weights, id: TensorId) -> Result<Tensor> {
@@ -214,7 +219,7 @@ mod tests {
     #[test]
     fn theta_is_recovered_unless_the_frequencies_are_scaled() {
         for (theta, head_dim) in [(1e4, 16), (1e5, 64), (1.3e5, 64), (5e5, 96), (1e6, 128)] {
-            let plain = rope_frequencies(theta, head_dim);
+            let plain = Rope::plain(theta, head_dim).frequencies;
             assert!((theta_of(&plain).unwrap() / theta - 1.0).abs() < 1e-6);
             assert_eq!(theta_of(&plain.iter().map(|frequency| frequency / 2.0).collect::<Vec<_>>()), None);
         }

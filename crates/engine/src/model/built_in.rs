@@ -33,6 +33,7 @@ pub(super) fn open(base: &ModelConfig, fingerprint: &mut Fingerprint) -> Result<
 
 #[cfg(test)]
 mod tests {
+    use super::super::config::{LayerSpec, Rope};
     use super::super::weights::{Projection, TensorId};
     use super::*;
 
@@ -42,16 +43,16 @@ mod tests {
             vocab: 49152,
             hidden: 960,
             ffn: 2560,
-            layers: 32,
+            layers: vec![LayerSpec::default(); 32],
             heads: 15,
             kv_heads: 5,
             head_dim: 64,
             context: 8192,
             norm_eps: 1e-5,
             tied_head: true,
-            rope_frequencies: Vec::new(),
+            rope: Rope::plain(1e5, 64),
         };
-        assert!(fits(&small) && !fits(&ModelConfig { layers: 30, ..small.clone() }));
+        assert!(fits(&small) && !fits(&ModelConfig { layers: vec![LayerSpec::default(); 30], ..small.clone() }));
         let adapter = open(&small, &mut Fingerprint::default()).unwrap();
         let lora = adapter.lora(TensorId::Projection(31, Projection::Down)).unwrap().unwrap();
         assert!(lora.rank <= 8 && lora.b.iter().any(|&b| b != 0.0) && TENSORS.len() < 10_000_000);

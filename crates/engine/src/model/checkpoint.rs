@@ -32,6 +32,13 @@ pub(super) fn locate(folder: &Folder) -> Result<Vec<RepoFile>> {
     shards.iter().map(locate_shard).collect()
 }
 
+/// A base model's tensors, in files of either format. A tied head is the embedding.
+pub(super) trait BaseTensors: Send + Sync {
+    fn tensor(&self, id: TensorId) -> Result<Tensor<'static>>;
+
+    fn dtype(&self, id: TensorId) -> Result<Dtype>;
+}
+
 pub(super) struct Checkpoint {
     shards: Vec<TensorFile>,
     /// The shard of each tensor. A tied head has none.
@@ -63,23 +70,25 @@ impl Checkpoint {
         // Older checkpoints store RoPE's table, and a copy of a tied head.
         let is_redundant = |name: &str| name.ends_with("rotary_emb.inv_freq") || name == TensorId::Head.name();
         match stored.keys().find(|name| !is_redundant(name)) {
-            Some(name) => Err(mismatch(format!("{name} has no place in a Llama model of that shape"))),
+            Some(name) => Err(mismatch(format!("{name} has no place in a model of that shape"))),
             None => Ok(Self { shards, places }),
         }
-    }
-
-    pub fn tensor(&self, id: TensorId) -> Result<Tensor<'static>> {
-        let (shard, name) = self.place(id);
-        shard.tensor(&name)
-    }
-
-    pub fn dtype(&self, id: TensorId) -> Result<Dtype> {
-        let (shard, name) = self.place(id);
-        shard.dtype(&name)
     }
 
     fn place(&self, id: TensorId) -> (&TensorFile, String) {
         let id = if id == TensorId::Head && !self.places.contains_key(&id) { TensorId::Embedding } else { id };
         (&self.shards[self.places[&id]], id.name())
+    }
+}
+
+impl BaseTensors for Checkpoint {
+    fn tensor(&self, id: TensorId) -> Result<Tensor<'static>> {
+        let (shard, name) = self.place(id);
+        shard.tensor(&name)
+    }
+
+    fn dtype(&self, id: TensorId) -> Result<Dtype> {
+        let (shard, name) = self.place(id);
+        shard.dtype(&name)
     }
 }

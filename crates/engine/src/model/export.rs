@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::checkpoint::{INDEX_FILE, SINGLE_FILE};
 use super::files::check_disk;
 use super::hub::Hub;
-use super::open::{Base, assemble};
+use super::open::{Base, Files, assemble};
 use super::preset::{self, SETTINGS_FILE};
 use super::weights::{Dtype, Tensor, TensorId, Weights};
 use super::{Model, ModelOptions};
@@ -43,14 +43,19 @@ pub fn merge(options: &ModelOptions, folder: &Path, progress: &Progress) -> Resu
         }
     };
     let (choice, hub) = (Model::choose(options)?, Hub::new(progress));
+    if choice.base.is_gguf() {
+        return Err(Error::input(format!("cannot merge into the GGUF file {}", choice.base))
+            .with_hint("give --adapter beside it when you run it, or merge into the model that it was made from"));
+    }
     let staging = Staging::create(folder)?;
     let base = Base::open(&choice.base, &hub)?;
+    let Files::Transformers(json) = &base.files else { unreachable!("a GGUF file was refused above") };
     let model = assemble(&choice, &base, &hub, || Ok(()))?;
     if choice.adapter.is_none() {
         progress.notice(format!("{} has no adapter, so its weights are written unchanged", model.name));
     }
     let dtype = wanted.map_or_else(|| model.weights.base_dtype(TensorId::Embedding), Ok)?;
-    let total = model.weights.config().parameters() * dtype.bytes() as u64;
+    let total = model.weights.config().parameters() * dtype.bytes(1) as u64;
     check_disk("the merged model", total, folder, "free some disk space, or choose another folder")?;
 
     for name in COPIED_FILES {
@@ -64,7 +69,7 @@ pub fn merge(options: &ModelOptions, folder: &Path, progress: &Progress) -> Resu
         done += bytes as u64;
         progress.bytes(&task, done, total);
     })?;
-    let mut config = base.json.fields;
+    let mut config = json.fields.clone();
     config.insert("tie_word_embeddings".into(), model.weights.config().tied_head.into());
     for key in ["torch_dtype", "dtype"] {
         config.insert(key.into(), names(dtype).1.into());
@@ -77,7 +82,7 @@ pub fn merge(options: &ModelOptions, folder: &Path, progress: &Progress) -> Resu
 /// What safetensors and torch call it.
 fn names(dtype: Dtype) -> (safetensors::Dtype, &'static str) {
     match dtype {
-        Dtype::F32 => (safetensors::Dtype::F32, "float32"),
+        Dtype::F32 | Dtype::Blocks(_) => (safetensors::Dtype::F32, "float32"),
         Dtype::F16 => (safetensors::Dtype::F16, "float16"),
         Dtype::Bf16 => (safetensors::Dtype::BF16, "bfloat16"),
     }
@@ -95,7 +100,7 @@ fn write_weights(
     let (mut offset, mut total_size) = (0, 0);
     for id in TensorId::all(config) {
         let shape = id.dimensions(config);
-        let bytes = shape.iter().product::<usize>() * dtype.bytes();
+        let bytes = dtype.bytes(shape.iter().product());
         if offset > 0 && offset + bytes > shard_bytes {
             shards.push(Vec::new());
             offset = 0;
@@ -156,7 +161,7 @@ fn merged(weights: &dyn Weights, id: TensorId, dtype: Dtype) -> Result<Tensor<'_
         lora.add_to(&mut values);
     }
     Ok(match dtype {
-        Dtype::F32 => Tensor::from_f32(&values),
+        Dtype::F32 | Dtype::Blocks(_) => Tensor::from_f32(&values),
         Dtype::F16 => Tensor { dtype, bytes: rounded::<f16>(&values).into() },
         Dtype::Bf16 => Tensor { dtype, bytes: rounded::<bf16>(&values).into() },
     })
@@ -234,7 +239,7 @@ impl Drop for Staging {
 
 #[cfg(test)]
 mod tests {
-    use super::super::checkpoint::{self, Checkpoint};
+    use super::super::checkpoint::{self, BaseTensors, Checkpoint};
     use super::super::files::JsonFile;
     use super::super::source::Folder;
     use super::super::synthetic::SyntheticWeights;

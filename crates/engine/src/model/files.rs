@@ -34,6 +34,10 @@ pub(super) struct JsonFile {
 }
 
 impl JsonFile {
+    pub fn new(origin: String, fields: Map<String, Value>) -> Self {
+        Self { origin, fields }
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(path.display().to_string(), &read_text(path)?)
     }

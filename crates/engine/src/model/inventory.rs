@@ -9,7 +9,7 @@ use super::open::{Base, assemble};
 use super::options::Choice;
 use super::preset::{self, Preset};
 use super::source::{Folder, Source};
-use super::{ModelOptions, checkpoint, files};
+use super::{ModelOptions, files};
 
 /// The hub's cache, which Python shares.
 pub fn download_dir() -> std::path::PathBuf {
@@ -25,7 +25,7 @@ pub(crate) fn cached_bytes_of(options: &ModelOptions) -> Option<u64> {
     let (choice, hub) = (Choice::new(options).ok()?, Hub::offline());
     let base = Base::open(&choice.base, &hub).ok()?.folder;
     base.require(&["tokenizer.json"]).ok()?;
-    let mut files = checkpoint::locate(&base).ok()?;
+    let mut files = choice.base.weight_files(&base).ok()?;
     if let Some(adapter) = &choice.adapter {
         let folder = adapter.open(&hub);
         folder.require(&["adapter_config.json"]).ok()?;
@@ -48,11 +48,12 @@ pub fn stamp(options: &ModelOptions) -> String {
     let fallback = options.fallback();
     let (hub, mut digest) = (Hub::offline(), Digest::default());
     for choice in [options].into_iter().chain(&fallback).filter_map(|options| Choice::new(options).ok()) {
-        for folder in [&choice.base].into_iter().chain(&choice.adapter).map(|source| source.open(&hub)) {
+        for source in [&choice.base].into_iter().chain(&choice.adapter) {
+            let folder = source.open(&hub);
             let named = SMALL_FILES.iter().chain(&FILE_NAMES).filter_map(|name| folder.require(&[name]).ok());
             let weights = folder.adapter_weights(choice.is_presets_adapter, &hub).ok();
             let of_main = weights.and_then(|(file, other_folder)| other_folder.and(Some(file)));
-            for file in named.chain(of_main).chain(checkpoint::locate(&folder).unwrap_or_default()) {
+            for file in named.chain(of_main).chain(source.weight_files(&folder).unwrap_or_default()) {
                 // Loading the model will say what is wrong with a file that cannot be read.
                 let _ = files::stamp(file.path(), &mut digest);
             }
@@ -66,7 +67,9 @@ pub fn stamp(options: &ModelOptions) -> String {
 pub fn pull(options: &ModelOptions, progress: &Progress) -> Result<()> {
     let (choice, hub) = (Choice::new(options)?, Hub::refreshing(progress));
     let folder = choice.base.open(&hub);
-    if folder.require(&["config.json", "adapter_config.json"])?.path().ends_with("adapter_config.json") {
+    if !choice.base.is_gguf()
+        && folder.require(&["config.json", "adapter_config.json"])?.path().ends_with("adapter_config.json")
+    {
         return pull_adapter(&choice.base, false, &hub);
     }
     assemble(&choice, &Base::open(&choice.base, &hub)?, &hub, || Ok(()))?;

@@ -8,6 +8,7 @@ mod config_file;
 pub mod export;
 mod files;
 mod fingerprint;
+mod gguf;
 pub mod hub;
 pub mod identity;
 pub mod inventory;
@@ -18,6 +19,7 @@ mod source;
 mod stored;
 pub(crate) mod synthetic;
 mod tensor_file;
+mod tensor_id;
 mod tokenizer;
 pub mod weights;
 
@@ -82,7 +84,9 @@ impl Model {
     /// Downloads no weights. Where the settings are known without the hub, a hub that refuses is no failure.
     pub fn outline(options: &ModelOptions, progress: &Progress) -> Result<Outline> {
         let choice = Choice::new(options)?;
-        let read = Base::open(&choice.base, &Hub::new(progress))
+        // A GGUF file's tokenizer comes only with its weights.
+        let hub = if choice.base.is_gguf() { Hub::offline() } else { Hub::new(progress) };
+        let read = Base::open(&choice.base, &hub)
             .and_then(|base| base.read_prompting(&choice.clone().fitted(options, &base.config)?));
         match (read, choice.settings) {
             (Ok((tokenizer, settings)), _) => {
@@ -90,6 +94,10 @@ impl Model {
             }
             (Err(error), Some(settings)) if error.kind() == ErrorKind::Environment => {
                 Ok(Outline { prompter: Prompter { settings, template: None }, lack: Some(error) })
+            }
+            (Err(error), None) if error.kind() == ErrorKind::Environment && choice.base.is_gguf() => {
+                Err(Error::environment(format!("the tokenizer of {} is in its file, which is not cached", choice.base))
+                    .with_hint(format!("run `exlong-gen models pull {}`", choice.base)))
             }
             (Err(error), _) => Err(error),
         }

@@ -1,5 +1,6 @@
 //! From a choice to a model: small files first, so that nothing large is downloaded for a model that cannot run.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use exlong_base::Result;
 use exlong_completion::{PromptFormat, Settings};
 
 use super::adapter::{Adapter, AdapterConfig, AdapterFile};
-use super::checkpoint::{self, Checkpoint};
+use super::checkpoint::{BaseTensors, Checkpoint};
 use super::config::ModelConfig;
 use super::files::{JsonFile, check_disk, read_text};
 use super::fingerprint::Fingerprint;
+use super::gguf::Gguf;
 use super::hub::{Hub, RepoFile};
 use super::options::Choice;
 use super::source::{Folder, Source};
@@ -26,22 +28,38 @@ const ANSWER_TOKENS: usize = 512;
 /// A base model whose config has been read.
 pub(super) struct Base {
     pub folder: Folder,
-    pub json: JsonFile,
+    pub files: Files,
     pub config: ModelConfig,
 }
 
+pub(super) enum Files {
+    /// With its `config.json`.
+    Transformers(JsonFile),
+    Gguf(Gguf),
+}
+
 impl Base {
+    /// A GGUF file holds its own config, so it is downloaded here.
     pub fn open(source: &Source, hub: &Hub) -> Result<Self> {
         let folder = source.open(hub);
+        if source.is_gguf() {
+            let parts = source.weight_files(&folder)?;
+            check_room(source, parts.iter(), hub)?;
+            let gguf = Gguf::open(&parts.iter().map(RepoFile::fetch).collect::<Result<Vec<_>>>()?, &source.remedy())?;
+            return Ok(Self { config: gguf.tensors.config.clone(), folder, files: Files::Gguf(gguf) });
+        }
         let json = JsonFile::read(&folder.require(&["config.json"])?.fetch()?)?;
-        Ok(Self { config: config_file::parse(&json)?, folder, json })
+        Ok(Self { config: config_file::parse(&json)?, folder, files: Files::Transformers(json) })
     }
 
-    /// The tokenizer, and the settings, which may depend on it.
-    pub fn read_prompting(&self, choice: &Choice) -> Result<(Arc<Tokenizer>, Settings)> {
+    fn tokenizer(&self) -> Result<Tokenizer> {
+        let json = match &self.files {
+            Files::Gguf(gguf) => return gguf.tokenizer(),
+            Files::Transformers(json) => json,
+        };
         let path = self.folder.require(&["tokenizer.json"])?.fetch()?;
         let optional_json = |name| self.folder.optional(name)?.map(|path| JsonFile::read(&path)).transpose();
-        let mut eos = self.json.list("eos_token_id")?;
+        let mut eos = json.list("eos_token_id")?;
         if let Some(generation) = optional_json("generation_config.json")? {
             eos.extend(generation.list::<u32>("eos_token_id")?);
         }
@@ -49,10 +67,15 @@ impl Base {
             vocab: self.config.vocab,
             config: optional_json("tokenizer_config.json")?,
             template: self.folder.optional("chat_template.jinja")?.map(|path| read_text(&path)).transpose()?,
-            bos: self.json.get("bos_token_id")?,
+            bos: json.get("bos_token_id")?,
             eos,
         };
-        let mut tokenizer = Tokenizer::read(&path, setup)?;
+        Tokenizer::read(&path, setup)
+    }
+
+    /// The tokenizer, and the settings, which may depend on it.
+    pub fn read_prompting(&self, choice: &Choice) -> Result<(Arc<Tokenizer>, Settings)> {
+        let mut tokenizer = self.tokenizer()?;
         let judged = || choice.changes.iter().fold(self.judge_settings(choice, &tokenizer), |base, own| own.over(base));
         let mut settings = choice.settings.clone().unwrap_or_else(judged);
         let context = self.config.context;
@@ -98,14 +121,24 @@ impl FoundAdapter {
     fn open(self, model: &ModelConfig, fingerprint: &mut Fingerprint) -> Result<Adapter> {
         let path = self.file.fetch()?;
         let weights_folder = self.weights_folder.as_ref().unwrap_or(&self.folder);
-        let adapter =
-            Adapter::new(AdapterFile::open(&path, &weights_folder.remedy())?, &self.config, model, self.origin)?;
+        let adapter = Adapter::new(
+            AdapterFile::open(&path, &weights_folder.source().remedy())?,
+            &self.config,
+            model,
+            self.origin,
+        )?;
         fingerprint.add(&self.config_text);
         fingerprint.add_file(&path)?;
         weights_folder.keep()?;
         self.folder.keep()?;
         Ok(adapter)
     }
+}
+
+fn check_room<'a>(model: &dyn Display, files: impl Iterator<Item = &'a RepoFile>, hub: &Hub) -> Result<()> {
+    let missing = files.map(RepoFile::missing_bytes).fold(0, u64::saturating_add);
+    let hint = "free some disk space, or point HF_HUB_CACHE at a larger disk";
+    check_disk(&format!("downloading {model}"), missing, hub.cache(), hint)
 }
 
 /// Downloads what is missing, and checks all of it. `check_fit` may object before weights are downloaded.
@@ -117,24 +150,28 @@ pub(super) fn assemble(
 ) -> Result<Model> {
     let find_adapter = |source| FoundAdapter::find(source, choice.is_presets_adapter, hub);
     let adapter = choice.adapter.as_ref().map(find_adapter).transpose()?;
-    let shards = checkpoint::locate(&base.folder)?;
+    let shards = choice.base.weight_files(&base.folder)?;
     let large_files = shards.iter().chain(adapter.as_ref().map(|adapter| &adapter.file));
-    let missing = large_files.map(RepoFile::missing_bytes).fold(0, u64::saturating_add);
-    if missing > 0 {
+    if large_files.clone().any(|file| file.missing_bytes() > 0) {
         check_fit()?;
-        let hint = "free some disk space, or point HF_HUB_CACHE at a larger disk";
-        check_disk(&format!("downloading {}", choice.name), missing, hub.cache(), hint)?;
+        check_room(&choice.name, large_files, hub)?;
     }
     let (tokenizer, settings) = base.read_prompting(choice)?;
 
     let mut fingerprint = Fingerprint::default();
-    fingerprint.add(format!("{:?}", base.config));
+    fingerprint.add(base.config.identity());
     let adapter = match adapter {
         Some(adapter) => Some(adapter.open(&base.config, &mut fingerprint)?),
         None => choice.has_built_in_adapter.then(|| built_in::open(&base.config, &mut fingerprint)).transpose()?,
     };
-    let paths: Vec<PathBuf> = shards.iter().map(RepoFile::fetch).collect::<Result<_>>()?;
-    let checkpoint = Checkpoint::open(&paths, &base.config, &choice.base.to_string(), &base.folder.remedy())?;
+    let (paths, checkpoint): (Vec<PathBuf>, Arc<dyn BaseTensors>) = match &base.files {
+        Files::Gguf(gguf) => (gguf.tensors.paths().cloned().collect(), gguf.tensors.clone()),
+        Files::Transformers(_) => {
+            let paths: Vec<_> = shards.iter().map(RepoFile::fetch).collect::<Result<_>>()?;
+            let checkpoint = Checkpoint::open(&paths, &base.config, &choice.base.to_string(), &choice.base.remedy())?;
+            (paths, Arc::new(checkpoint))
+        }
+    };
     paths.iter().try_for_each(|path| fingerprint.add_file(path))?;
     base.folder.keep()?;
     let weights = StoredWeights::new(base.config.clone(), checkpoint, adapter, fingerprint.for_caches.hex());

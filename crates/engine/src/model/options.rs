@@ -1,7 +1,5 @@
 //! What the user asks for, and the files that this stands for.
 
-use std::path::Path;
-
 use exlong_base::{Error, Result};
 use exlong_completion::Settings;
 
@@ -15,7 +13,8 @@ use crate::{Device, Precision};
 /// takes that only if it is cached, and otherwise `small`.
 #[derive(Debug, Clone, Default)]
 pub struct ModelOptions {
-    /// A preset such as `small`, a hub id as `ORG/NAME[@REVISION]`, or a folder.
+    /// A preset such as `small`, a hub id as `ORG/NAME[@REVISION]`, a folder, or a GGUF file: a path, or a hub id
+    /// with `:QUANT` after it.
     pub model: Option<String>,
     /// A PEFT LoRA adapter: a hub id, a folder, the built-in `small-java`, or `none`. By default, the preset's.
     pub adapter: Option<String>,
@@ -71,7 +70,7 @@ impl Choice {
         let preset = Preset::named(model);
         let base = match &preset {
             Some(preset) => Source::hub(&preset.base),
-            None => Source::parse(model),
+            None => Source::parse_model(model),
         };
         let base = base.ok_or_else(|| unknown_model(model))?;
         let suits_built_in = preset.as_ref().is_some_and(|preset| preset.task_adapters.contains_key(options.task));
@@ -123,12 +122,8 @@ fn preset_of(base: &Source) -> Option<Preset> {
 
 fn unknown_model(model: &str) -> Error {
     let presets: Vec<_> = Preset::all().map(|preset| preset.name).collect();
-    if Path::new(model).is_file() {
-        return Error::input(format!("the model '{model}' is a file"))
-            .with_hint("give the folder that holds config.json, tokenizer.json and the .safetensors files");
-    }
-    Error::input(format!("unknown model '{model}': it is not a preset, a folder or a hub id"))
-        .with_hint(format!("give one of {}, a folder, or ORG/NAME[@REVISION]", presets.join(", ")))
+    Error::input(format!("unknown model '{model}': it is not a preset, a folder, a file or a hub id"))
+        .with_hint(format!("give one of {}, a folder, a GGUF file, or ORG/NAME[@REVISION][:QUANT]", presets.join(", ")))
 }
 
 fn unknown_adapter(adapter: &str) -> Error {

@@ -16,12 +16,15 @@ pub(crate) const FALLBACK: &str = "small";
 pub const SETTINGS_FILE: &str = "exlong-gen.toml";
 const VERSION: u32 = 1;
 
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 8] = [
     ("exlong-7b", include_str!("../../../../models/exlong-7b.toml")),
     ("exlong-13b", include_str!("../../../../models/exlong-13b.toml")),
     ("tiny", include_str!("../../../../models/tiny.toml")),
     ("small", include_str!("../../../../models/small.toml")),
     ("medium", include_str!("../../../../models/medium.toml")),
+    ("qwen-1.5b", include_str!("../../../../models/qwen-1.5b.toml")),
+    ("qwen-7b", include_str!("../../../../models/qwen-7b.toml")),
+    ("qwen-30b", include_str!("../../../../models/qwen-30b.toml")),
 ];
 
 #[derive(Debug, Clone, Deserialize)]

@@ -1,4 +1,4 @@
-//! A folder or a hub repository, behind one way to ask for a file.
+//! A folder, a hub repository or a GGUF file in either, behind one way to ask for a file.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use exlong_base::{Error, Result};
 
 use super::adapter::FILE_NAMES;
+use super::checkpoint;
+use super::gguf::parts;
 use super::hub::{Hub, Repo, RepoFile, RepoId};
 
 /// Where a model or an adapter comes from.
@@ -13,6 +15,9 @@ use super::hub::{Hub, Repo, RepoFile, RepoId};
 pub(super) enum Source {
     Local(PathBuf),
     Hub(RepoId),
+    LocalGguf(PathBuf),
+    /// With the quantisation, such as `Q4_K_M`.
+    HubGguf(RepoId, String),
 }
 
 impl Source {
@@ -25,6 +30,40 @@ impl Source {
         }
     }
 
+    /// As `parse`, and also a file or `ORG/NAME[@REVISION]:QUANT`. Ollama's files have no extension.
+    pub fn parse_model(text: &str) -> Option<Self> {
+        if Path::new(text).is_file() {
+            return Some(Self::LocalGguf(text.into()));
+        }
+        Self::parse(text).or_else(|| {
+            let (repo, quant) = text.split_once(':').filter(|(_, quant)| !quant.is_empty())?;
+            Some(Self::HubGguf(RepoId::model(repo)?, quant.into()))
+        })
+    }
+
+    pub fn is_gguf(&self) -> bool {
+        matches!(self, Self::LocalGguf(_) | Self::HubGguf(..))
+    }
+
+    /// Finds the files of a model's weights in its `folder`, without downloading them.
+    pub fn weight_files(&self, folder: &Folder) -> Result<Vec<RepoFile>> {
+        match (self, folder) {
+            (Self::LocalGguf(path), _) => {
+                parts::of_file(folder, &path.file_name().unwrap_or_default().to_string_lossy())
+            }
+            (Self::HubGguf(_, quant), Folder::Hub(repo)) => parts::of_file(folder, &parts::name_on_hub(repo, quant)?),
+            _ => checkpoint::locate(folder),
+        }
+    }
+
+    /// How to get a sound copy of a damaged file.
+    pub fn remedy(&self) -> String {
+        match self {
+            Self::Local(_) | Self::LocalGguf(_) => "copy or download the file again".into(),
+            _ => format!("`exlong-gen models pull {self}` downloads damaged files again"),
+        }
+    }
+
     pub fn hub(text: &str) -> Option<Self> {
         RepoId::model(text).map(Self::Hub)
     }
@@ -32,7 +71,8 @@ impl Source {
     pub fn open(&self, hub: &Hub) -> Folder {
         match self {
             Self::Local(path) => Folder::Local(path.clone()),
-            Self::Hub(id) => Folder::Hub(Box::new(hub.repo(id.clone()))),
+            Self::LocalGguf(path) => Folder::Local(path.parent().map(Path::to_owned).unwrap_or_default()),
+            Self::Hub(id) | Self::HubGguf(id, _) => Folder::Hub(Box::new(hub.repo(id.clone()))),
         }
     }
 }
@@ -40,7 +80,8 @@ impl Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Local(path) => path.display().fmt(f),
+            Self::Local(path) | Self::LocalGguf(path) => path.display().fmt(f),
+            Self::HubGguf(id, quant) => write!(f, "{id}:{quant}"),
             Self::Hub(id) => id.fmt(f),
         }
     }
@@ -95,11 +136,10 @@ impl Folder {
         found.map(|file| file.fetch()).transpose()
     }
 
-    /// How to get a sound copy of a damaged file.
-    pub fn remedy(&self) -> String {
+    pub fn source(&self) -> Source {
         match self {
-            Self::Local(_) => "copy or download the file again".into(),
-            Self::Hub(repo) => format!("`exlong-gen models pull {}` downloads damaged files again", repo.id()),
+            Self::Local(path) => Source::Local(path.clone()),
+            Self::Hub(repo) => Source::Hub(repo.id().clone()),
         }
     }
 
@@ -113,9 +153,13 @@ impl Folder {
 
     fn lacks(&self, names: &[&str]) -> Error {
         let hint = match names[0] {
-            "config.json" => "a model is a checkpoint in the transformers format; an adapter goes after --adapter",
+            "config.json" => {
+                "for GGUF, name the file, or write ORG/NAME:QUANT as in :Q4_K_M; an adapter goes after --adapter"
+            }
             "adapter_config.json" => "an adapter is what PEFT's save_pretrained writes; a model goes after --model",
-            "tokenizer.json" => "load the tokenizer in transformers and call save_pretrained, which writes that file",
+            "tokenizer.json" => {
+                "load the tokenizer in transformers and call save_pretrained, or use a GGUF of the model"
+            }
             "model.safetensors" => {
                 "only safetensors are read: load the model in transformers and call save_pretrained to convert it"
             }
@@ -123,6 +167,7 @@ impl Folder {
         };
         let names = names.join(" or ");
         match self {
+            Self::Local(folder) if folder.as_os_str().is_empty() => Error::input(format!("this folder has no {names}")),
             Self::Local(folder) => Error::input(format!("{} has no {names}", folder.display())),
             Self::Hub(repo) => Error::environment(format!("the hub has no {names} in {}", repo.id())),
         }

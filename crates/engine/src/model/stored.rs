@@ -1,15 +1,18 @@
 //! A checkpoint and its adapter, as the back ends' [`Weights`].
 
+use std::sync::Arc;
+
 use exlong_base::Result;
+use exlong_kernels::BlockType;
 
 use super::adapter::Adapter;
-use super::checkpoint::Checkpoint;
+use super::checkpoint::BaseTensors;
 use super::config::ModelConfig;
 use super::weights::{Dtype, Lora, Tensor, TensorId, Weights};
 
 pub struct StoredWeights {
     config: ModelConfig,
-    checkpoint: Checkpoint,
+    checkpoint: Arc<dyn BaseTensors>,
     adapter: Option<Adapter>,
     fingerprint: String,
 }
@@ -17,7 +20,7 @@ pub struct StoredWeights {
 impl StoredWeights {
     pub(super) fn new(
         mut config: ModelConfig,
-        checkpoint: Checkpoint,
+        checkpoint: Arc<dyn BaseTensors>,
         adapter: Option<Adapter>,
         fingerprint: String,
     ) -> Self {
@@ -46,6 +49,11 @@ impl Weights for StoredWeights {
             Some(adapter) => adapter.apply(id, || self.checkpoint.tensor(id)),
             None => self.checkpoint.tensor(id),
         }
+    }
+
+    fn blocks(&self, id: TensorId) -> Option<(BlockType, usize)> {
+        let Ok(Dtype::Blocks(kind)) = self.checkpoint.dtype(id) else { return None };
+        Some((kind, self.adapter.as_ref().map_or(Some(0), |adapter| adapter.rank_left_to_backend(id))?))
     }
 
     fn lora(&self, id: TensorId) -> Result<Option<Lora>> {

@@ -55,7 +55,7 @@ impl Weights for SyntheticWeights {
 
     fn lora(&self, id: TensorId) -> Result<Option<Lora>> {
         let (rows, columns) = id.shape(&self.config);
-        Ok(self.rank.filter(|_| matches!(id, TensorId::Projection(..))).map(|rank| Lora {
+        Ok(self.rank.filter(|_| id.is_projection()).map(|rank| Lora {
             a: uniform((self.seed, id, 'a'), rank * columns, (3.0 / columns as f32).sqrt()),
             b: uniform((self.seed, id, 'b'), rows * rank, (3.0 / rank as f32).sqrt()),
             rank,

@@ -5,7 +5,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use exlong_base::{Error, Result};
-use memmap2::MmapOptions;
 use safetensors::tensor::Metadata;
 
 use super::files::refuse_lfs_pointer;
@@ -64,16 +63,10 @@ impl TensorFile {
         }
     }
 
-    /// Each tensor has a mapping of its own, so its pages leave this process when it is dropped.
     pub fn tensor(&self, name: &str) -> Result<Tensor<'static>> {
         let (start, end) = self.info(name)?.data_offsets;
-        let mut options = MmapOptions::new();
-        options.offset(self.data_start + start as u64).len(end - start).populate();
-        // SAFETY: the range was checked against the file's length, and the mapping is read-only. Like every reader
-        // of safetensors we rely on nobody rewriting a checkpoint in place while it loads; the hub's cache and
-        // `merge` only ever rename whole files.
-        let mapping = unsafe { options.map(&self.file) }.map_err(|error| Error::io("map", &self.path, error))?;
-        Ok(Tensor { dtype: self.dtype(name)?, bytes: Bytes::Mapped(mapping) })
+        let bytes = Bytes::map(&self.file, &self.path, self.data_start + start as u64, end - start)?;
+        Ok(Tensor { dtype: self.dtype(name)?, bytes })
     }
 
     fn info(&self, name: &str) -> Result<&safetensors::tensor::TensorInfo> {

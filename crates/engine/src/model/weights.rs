@@ -1,101 +1,16 @@
 //! The weights as a back end sees them, whatever files they came from.
 
 use std::borrow::Cow;
+use std::fs::File;
 use std::ops::Deref;
+use std::path::Path;
 
-use exlong_base::Result;
-use exlong_kernels::Stored;
-use half::{bf16, f16};
-use memmap2::Mmap;
+use exlong_base::{Error, Result};
+use exlong_kernels::{BlockType, Stored};
+use memmap2::{Mmap, MmapOptions};
 
 use super::config::ModelConfig;
-
-/// One of the seven matrices of a layer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Projection {
-    Query,
-    Key,
-    Value,
-    Output,
-    Gate,
-    Up,
-    Down,
-}
-
-impl Projection {
-    pub const ALL: [Self; 7] = [Self::Query, Self::Key, Self::Value, Self::Output, Self::Gate, Self::Up, Self::Down];
-}
-
-/// Names a tensor; the numbers are layers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum TensorId {
-    Embedding,
-    AttentionNorm(usize),
-    MlpNorm(usize),
-    Projection(usize, Projection),
-    FinalNorm,
-    /// Also valid for a tied head, where it is the embedding.
-    Head,
-}
-
-impl TensorId {
-    /// Every tensor that a checkpoint of this model stores, in the order of use.
-    pub fn all(config: &ModelConfig) -> impl Iterator<Item = Self> + use<> {
-        let layer = |layer| {
-            let projections = Projection::ALL.map(|projection| Self::Projection(layer, projection));
-            [Self::AttentionNorm(layer), Self::MlpNorm(layer)].into_iter().chain(projections)
-        };
-        let last = [Self::FinalNorm].into_iter().chain((!config.tied_head).then_some(Self::Head));
-        [Self::Embedding].into_iter().chain((0..config.layers).flat_map(layer)).chain(last)
-    }
-
-    /// The module that holds it in transformers.
-    pub fn module(self) -> String {
-        let (layer, part) = match self {
-            Self::Embedding => return "model.embed_tokens".into(),
-            Self::FinalNorm => return "model.norm".into(),
-            Self::Head => return "lm_head".into(),
-            Self::AttentionNorm(layer) => (layer, "input_layernorm"),
-            Self::MlpNorm(layer) => (layer, "post_attention_layernorm"),
-            Self::Projection(layer, Projection::Query) => (layer, "self_attn.q_proj"),
-            Self::Projection(layer, Projection::Key) => (layer, "self_attn.k_proj"),
-            Self::Projection(layer, Projection::Value) => (layer, "self_attn.v_proj"),
-            Self::Projection(layer, Projection::Output) => (layer, "self_attn.o_proj"),
-            Self::Projection(layer, Projection::Gate) => (layer, "mlp.gate_proj"),
-            Self::Projection(layer, Projection::Up) => (layer, "mlp.up_proj"),
-            Self::Projection(layer, Projection::Down) => (layer, "mlp.down_proj"),
-        };
-        format!("model.layers.{layer}.{part}")
-    }
-
-    /// Its name in a checkpoint.
-    pub fn name(self) -> String {
-        self.module() + ".weight"
-    }
-
-    /// Its shape in a checkpoint, where a norm has one dimension.
-    pub fn dimensions(self, config: &ModelConfig) -> Vec<usize> {
-        let (rows, columns) = self.shape(config);
-        match self {
-            Self::AttentionNorm(_) | Self::MlpNorm(_) | Self::FinalNorm => vec![columns],
-            _ => vec![rows, columns],
-        }
-    }
-
-    /// Rows and columns; a norm is one row.
-    pub fn shape(self, config: &ModelConfig) -> (usize, usize) {
-        let (queries, keys) = (config.heads * config.head_dim, config.kv_heads * config.head_dim);
-        match self {
-            Self::Embedding | Self::Head => (config.vocab, config.hidden),
-            Self::AttentionNorm(_) | Self::MlpNorm(_) | Self::FinalNorm => (1, config.hidden),
-            Self::Projection(_, Projection::Query) => (queries, config.hidden),
-            Self::Projection(_, Projection::Key | Projection::Value) => (keys, config.hidden),
-            Self::Projection(_, Projection::Output) => (config.hidden, queries),
-            Self::Projection(_, Projection::Gate | Projection::Up) => (config.ffn, config.hidden),
-            Self::Projection(_, Projection::Down) => (config.hidden, config.ffn),
-        }
-    }
-}
+pub use super::tensor_id::{Projection, TensorId};
 
 /// How a checkpoint stores its numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -103,11 +18,17 @@ pub enum Dtype {
     F32,
     F16,
     Bf16,
+    Blocks(BlockType),
 }
 
 impl Dtype {
-    pub fn bytes(self) -> usize {
-        if self == Self::F32 { 4 } else { 2 }
+    /// Of so many numbers, which are whole blocks.
+    pub fn bytes(self, count: usize) -> usize {
+        match self {
+            Self::F32 => 4 * count,
+            Self::F16 | Self::Bf16 => 2 * count,
+            Self::Blocks(kind) => count / kind.weights() * kind.bytes(),
+        }
     }
 }
 
@@ -121,6 +42,17 @@ pub enum Bytes<'a> {
     Memory(Cow<'a, [u8]>),
     /// Unmapped when dropped, so that a checkpoint's pages do not stay resident.
     Mapped(Mmap),
+}
+
+impl Bytes<'_> {
+    /// Maps part of a file. Each tensor has a mapping of its own, so its pages leave this process when it is dropped.
+    pub(super) fn map(file: &File, path: &Path, start: u64, length: usize) -> Result<Self> {
+        // SAFETY: callers check the range against the file's length, and the mapping is read-only. Like every reader
+        // of such files we rely on nobody rewriting a model in place while it loads; the hub's cache and `merge` only
+        // ever rename whole files.
+        let mapping = unsafe { MmapOptions::new().offset(start).len(length).populate().map(file) };
+        mapping.map(Self::Mapped).map_err(|error| Error::io("map", path, error))
+    }
 }
 
 impl Deref for Bytes<'_> {
@@ -150,16 +82,12 @@ impl Tensor<'_> {
             Dtype::F32 => Stored::F32(&self.bytes),
             Dtype::F16 => Stored::F16(&self.bytes),
             Dtype::Bf16 => Stored::Bf16(&self.bytes),
+            Dtype::Blocks(kind) => Stored::Blocks(kind, &self.bytes),
         }
     }
 
     pub fn to_f32(&self) -> Vec<f32> {
-        let halves = self.bytes.as_chunks::<2>().0.iter();
-        match self.dtype {
-            Dtype::F32 => self.bytes.as_chunks::<4>().0.iter().map(|&word| f32::from_le_bytes(word)).collect(),
-            Dtype::F16 => halves.map(|&half| f16::from_le_bytes(half).to_f32()).collect(),
-            Dtype::Bf16 => halves.map(|&half| bf16::from_le_bytes(half).to_f32()).collect(),
-        }
+        self.stored().to_f32()
     }
 }
 
@@ -187,6 +115,11 @@ pub trait Weights: Sync {
 
     /// The tensor without its low-rank change. Ask for one at a time, so that a large model is never resident whole.
     fn tensor(&self, id: TensorId) -> Result<Tensor<'_>>;
+
+    /// The type of `tensor`'s blocks, if it has them, and the rank of `lora` or 0. It reads neither.
+    fn blocks(&self, _id: TensorId) -> Option<(BlockType, usize)> {
+        None
+    }
 
     /// Only a projection has one. An adapter's other changes are already in `tensor`.
     fn lora(&self, id: TensorId) -> Result<Option<Lora>>;

@@ -32,10 +32,6 @@ impl<'a> Pass<'a> {
         Factors { a, b, rank: self.branches.rank, scale: self.branches.scale, keep: self.dropout.and_then(mask) }
     }
 
-    fn heads(self) -> Heads {
-        Heads { queries: self.config.heads, keys: self.config.kv_heads, size: self.config.head_dim }
-    }
-
     pub fn norm<'w>(self, weights: &'w [f32]) -> Norm<'w> {
         Norm { weights, epsilon: self.config.norm_eps }
     }
@@ -93,7 +89,10 @@ impl Linear {
 
 pub(super) struct Layer {
     norms: [Vec<f32>; 2],
+    heads: Heads,
     qkv: Linear,
+    bias: Option<Vec<f32>>,
+    head_norms: Option<[Vec<f32>; 2]>,
     output: Linear,
     gate_up: Linear,
     down: Linear,
@@ -105,6 +104,8 @@ pub(super) struct Layer {
 #[derive(Default)]
 pub(super) struct Kept {
     inputs: [Input; 4],
+    /// Only where the heads have norms.
+    before_norms: Buffer,
     qkv: Buffer,
     after_attention: Buffer,
     gate_up: Buffer,
@@ -112,7 +113,8 @@ pub(super) struct Kept {
 
 impl Kept {
     pub fn floats_per_token(config: &ModelConfig) -> usize {
-        3 * config.hidden + 2 * (config.heads + config.kv_heads) * config.head_dim + 3 * config.ffn
+        let normed = if config.layers[0].qk_norm { config.heads + 2 * config.kv_heads } else { 0 };
+        3 * config.hidden + (2 * (config.heads + config.kv_heads) + normed) * config.head_dim + 3 * config.ffn
     }
 }
 
@@ -129,11 +131,16 @@ impl Layer {
             }
             Ok(Linear { frozen, inputs: ids[0].shape(config).1, branches: own })
         };
-        let norm = |id| weights.tensor(id).map(|tensor| tensor.to_f32());
+        let vector = |id| weights.tensor(id).map(|tensor| tensor.to_f32());
+        let (spec, [query_norm, key_norm]) = (config.layers[number], TensorId::head_norms(number));
+        let biases = Projection::QKV.into_iter().map(|own| vector(TensorId::Bias(number, own)));
         let passes_gradient = number > branches.first_layer;
         Ok(Self {
-            norms: [norm(TensorId::AttentionNorm(number))?, norm(TensorId::MlpNorm(number))?],
-            qkv: linear(&[Projection::Query, Projection::Key, Projection::Value], passes_gradient)?,
+            norms: [vector(TensorId::AttentionNorm(number))?, vector(TensorId::MlpNorm(number))?],
+            heads: Heads { queries: config.heads, keys: config.kv_heads, size: config.head_dim, reach: spec.reach() },
+            qkv: linear(&Projection::QKV, passes_gradient)?,
+            bias: if spec.qkv_bias { Some(biases.collect::<Result<Vec<_>>>()?.concat()) } else { None },
+            head_norms: if spec.qk_norm { Some([vector(query_norm)?, vector(key_norm)?]) } else { None },
             output: linear(&[Projection::Output], is_trained)?,
             gate_up: linear(&[Projection::Gate, Projection::Up], is_trained)?,
             down: linear(&[Projection::Down], is_trained)?,
@@ -148,13 +155,15 @@ impl Layer {
         machine.cpu.normalise(pass.norm(&self.norms[0]), hidden, normed.x.first(hidden.len()));
         let qkv = kept.qkv.first(pass.tokens * self.qkv.frozen.outputs());
         self.qkv.forward(pass, machine, normed, Output::Store, qkv);
-        machine.cpu.turn(pass.heads(), pass.angles, 1.0, qkv);
-        machine.cpu.attend_causally(
-            pass.heads(),
-            qkv,
-            attended.x.first(rows * self.output.inputs),
-            &mut machine.scratch,
-        );
+        if let Some(bias) = &self.bias {
+            machine.cpu.add_bias(bias, qkv);
+        }
+        if let Some(norms) = &self.head_norms {
+            kept.before_norms.first(qkv.len()).copy_from_slice(qkv);
+            machine.cpu.normalise_heads(self.heads, norms.each_ref().map(|norm| pass.norm(norm)), qkv);
+        }
+        machine.cpu.turn(self.heads, pass.angles, 1.0, qkv);
+        machine.cpu.attend_causally(self.heads, qkv, attended.x.first(rows * self.output.inputs), &mut machine.scratch);
         let hidden = &mut hidden[first * pass.config.hidden..];
         self.output.forward(pass, machine, attended, Output::Add, hidden);
 
@@ -193,8 +202,12 @@ impl Layer {
         let (d_attended, d_qkv) =
             (narrow.first(rows * self.output.inputs), wide.first(pass.tokens * self.qkv.frozen.outputs()));
         self.output.backward(pass, machine, attended, d_out, [d_attended, gradient]);
-        machine.cpu.attend_backward(pass.heads(), kept.qkv.first(d_qkv.len()), d_attended, d_qkv, &mut machine.scratch);
-        machine.cpu.turn(pass.heads(), pass.angles, -1.0, d_qkv);
+        machine.cpu.attend_backward(self.heads, kept.qkv.first(d_qkv.len()), d_attended, d_qkv, &mut machine.scratch);
+        machine.cpu.turn(self.heads, pass.angles, -1.0, d_qkv);
+        if let Some(norms) = &self.head_norms {
+            let (norms, before) = (norms.each_ref().map(|norm| pass.norm(norm)), kept.before_norms.first(d_qkv.len()));
+            machine.cpu.normalise_heads_backward(self.heads, norms, before, d_qkv);
+        }
         let d_normed = narrow.first(if self.passes_gradient { input.len() } else { 0 });
         self.qkv.backward(pass, machine, normed, d_qkv, [d_normed, gradient]);
         if self.passes_gradient {

@@ -45,14 +45,14 @@ struct Kernels {
 pub(crate) fn open(setup: Setup) -> Result<Box<dyn Learner>> {
     let (precision, format) = format_of(setup.options.precision);
     let (weights, config) = (setup.weights, setup.weights.config().clone());
-    let trained = config.layers - setup.branches.first_layer;
+    let trained = config.layers.len() - setup.branches.first_layer;
     let kept = layers_to_keep(&setup, format)?;
     let cpu = kernels(setup.options.threads)?;
     let head = Head {
         norm: weights.tensor(TensorId::FinalNorm)?.to_f32(),
         frozen: Frozen::new(&cpu, weights, &[TensorId::Head], format, true)?,
     };
-    let layers = (0..config.layers).map(|number| Layer::new(&cpu, weights, number, &setup.branches, format));
+    let layers = (0..config.layers.len()).map(|number| Layer::new(&cpu, weights, number, &setup.branches, format));
     let embedding = weights.tensor(TensorId::Embedding)?;
     Ok(Box::new(Kernels {
         layers: layers.collect::<Result<_>>()?,
@@ -89,7 +89,7 @@ fn layers_to_keep(setup: &Setup, format: Format) -> Result<usize> {
     // The embedding, and the copies of the parameters that the learner and a save add.
     let tables = 4 * (config.vocab * config.hidden + 6 * setup.branches.parameters());
     let (fixed, trained) =
-        (projections.sum::<usize>() + packed(TensorId::Head, 2) + tables, config.layers - first_layer);
+        (projections.sum::<usize>() + packed(TensorId::Head, 2) + tables, config.layers.len() - first_layer);
     let needs = |kept: usize| {
         (fixed + 4 * setup.longest * ((kept + 2) * Kept::floats_per_token(config) + trained * config.hidden)) as u64
     };

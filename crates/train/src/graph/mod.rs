@@ -8,7 +8,7 @@ use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
 use exlong_base::{Error, Result};
 use exlong_engine::Precision;
-use exlong_engine::model::config::ModelConfig;
+use exlong_engine::model::config::{LayerSpec, ModelConfig};
 use exlong_engine::model::weights::{Projection, TensorId};
 
 use crate::examples::Example;
@@ -62,7 +62,13 @@ pub(crate) fn open(setup: Setup, device: Device) -> Result<Box<dyn Learner>> {
     let layer = |number| {
         let projections =
             Projection::ALL.map(|projection| load(TensorId::Projection(number, projection), dtype).map(Frozen));
+        let spec: LayerSpec = config.layers[number];
+        let biases = Projection::QKV.into_iter().filter(|_| spec.qkv_bias);
+        let head_norms = TensorId::head_norms(number).into_iter().filter(|_| spec.qk_norm);
         Ok(Layer {
+            biases: biases.map(|own| load(TensorId::Bias(number, own), dtype)).collect::<Result<_>>()?,
+            head_norms: head_norms.map(|id| load(id, DType::F32)).collect::<Result<_>>()?,
+            window: spec.window,
             norms: [load(TensorId::AttentionNorm(number), DType::F32)?, load(TensorId::MlpNorm(number), DType::F32)?],
             projections: projections.into_iter().collect::<Result<_>>()?,
         })
@@ -71,7 +77,7 @@ pub(crate) fn open(setup: Setup, device: Device) -> Result<Box<dyn Learner>> {
         |values: &[f32]| Tensor::new(values, &device).and_then(|tensor| tensor.to_dtype(dtype)).map_err(failed);
     let (embedding, table) = (load(TensorId::Embedding, dtype)?, &setup.dropout.table);
     Ok(Box::new(Graph {
-        layers: (0..config.layers).map(layer).collect::<Result<_>>()?,
+        layers: (0..config.layers.len()).map(layer).collect::<Result<_>>()?,
         final_norm: load(TensorId::FinalNorm, DType::F32)?,
         head: Frozen(if config.tied_head { embedding.clone() } else { load(TensorId::Head, dtype)? }),
         angles: upload(&angles(&config, setup.longest))?.reshape(((), config.head_dim)).map_err(failed)?,
@@ -155,12 +161,11 @@ impl Graph {
 
     fn positions(&self, tokens: usize) -> candle_core::Result<Positions> {
         let (angles, half) = (self.angles.narrow(0, 0, tokens)?, self.config.head_dim / 2);
-        let places = Tensor::arange(0, tokens as u32, &self.device)?;
-        let is_later = places.unsqueeze(0)?.broadcast_gt(&places.unsqueeze(1)?)?;
+        let places = Tensor::arange(0.0, tokens as f32, &self.device)?;
         Ok(Positions {
             cosines: angles.narrow(1, 0, half)?.contiguous()?,
             sines: angles.narrow(1, half, half)?.contiguous()?,
-            causal: (is_later.to_dtype(DType::F32)? * f64::from(HIDDEN))?,
+            distances: places.unsqueeze(1)?.broadcast_sub(&places.unsqueeze(0)?)?,
         })
     }
 

@@ -25,8 +25,8 @@ pub(super) fn kv_blocks(config: &ModelConfig, plan: &Plan, asked: Option<u64>, a
         let (needed, available) = (size::decimal(fixed + least), size::decimal(available));
         let remedy = match plan.format {
             Format::F32 | Format::Bf16 => "use --precision q8",
-            Format::Q8 => "use --precision q4",
-            Format::Q4 => "choose a smaller model",
+            Format::Q8 if !plan.has_blocks => "use --precision q4",
+            _ => "choose a smaller model",
         };
         return Err(Error::environment(format!("the model needs {needed} of memory, but {available} is available"))
             .with_hint(format!("free some memory, or {remedy}")));
@@ -37,6 +37,6 @@ pub(super) fn kv_blocks(config: &ModelConfig, plan: &Plan, asked: Option<u64>, a
 
 /// The activations and logits of the fullest step, and the rest of the process.
 fn working_bytes(config: &ModelConfig, plan: &Plan) -> u64 {
-    let row = config.hidden + plan.kv.qkv_width() + config.heads * config.head_dim + 2 * config.ffn;
+    let row = config.hidden + plan.kv.qkv_width() + config.heads * config.head_dim + 2 * config.widest_mlp();
     (size_of::<f32>() * (STEP_ROWS * row + HEAD_ROWS * config.vocab)) as u64 + OTHER_BYTES
 }

@@ -5,7 +5,7 @@
 //! file again. Where none can be written the weights stay in memory.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use exlong_base::digest::Digest;
@@ -22,12 +22,34 @@ const FILE_VERSION: u32 = 2;
 /// A cache is not worth a disk so full that the user's own output fails.
 const SPARE_DISK_BYTES: u64 = 100_000_000;
 
-pub(super) fn load(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, folder: &Path, progress: &Progress) -> Result<Mmap> {
+pub(super) struct Packed {
+    pub bytes: Mmap,
+    file: Option<File>,
+}
+
+impl Packed {
+    /// Copies bytes without making their pages ours. Those of a large embedding would add a quarter to a small model.
+    pub fn read(&self, start: usize, out: &mut [u8]) {
+        let mut read = |mut file: &File| file.seek(SeekFrom::Start(start as u64)).and_then(|_| file.read_exact(out));
+        if self.file.as_ref().is_none_or(|file| read(file).is_err()) {
+            out.copy_from_slice(&self.bytes[start..][..out.len()]);
+        }
+    }
+}
+
+pub(super) fn load(
+    weights: &dyn Weights,
+    plan: &Plan,
+    cpu: &Cpu,
+    folder: &Path,
+    progress: &Progress,
+) -> Result<Packed> {
     let Some(fingerprint) = weights.fingerprint() else {
         return pack_in_memory(weights, plan, cpu, progress);
     };
     // Instruction sets round the merge differently, and results must not depend on who filled the cache.
-    let inputs = format!("{fingerprint} {:?} {:?} {}", weights.config(), plan.format, cpu.isa().name());
+    let inputs =
+        format!("{fingerprint} {:?} {:?} {}", weights.config(), (plan.format, plan.has_blocks), cpu.isa().name());
     let digest = Digest::of(format!("{FILE_VERSION} {PACKING_VERSION} {inputs}")).hex();
     let seal = format!("\nexlong-gen packed weights {FILE_VERSION}.{PACKING_VERSION} {digest}\n");
     let path = folder.join(format!("{}-{:?}.packed", &digest[..32], plan.format).to_lowercase());
@@ -84,31 +106,36 @@ pub fn reserve(bytes: usize) -> Result<MmapMut> {
     Ok(memory)
 }
 
-fn pack_in_memory(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, progress: &Progress) -> Result<Mmap> {
+fn pack_in_memory(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, progress: &Progress) -> Result<Packed> {
     let mut memory = reserve(plan.bytes)?;
     pack(weights, plan, cpu, progress, |offset, bytes| {
         memory[offset..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
     })?;
-    memory.make_read_only().map_err(|error| Error::environment("cannot protect the weights").with_source(error))
+    let failed = |error| Error::environment("cannot protect the weights").with_source(error);
+    Ok(Packed { bytes: memory.make_read_only().map_err(failed)?, file: None })
 }
 
-fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Mmap> {
+fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Packed> {
     let file = File::open(path)?;
     caches::hold(&file);
     // SAFETY: the mapping is read-only, and these files are only ever renamed into place or deleted.
     let packed = unsafe { Mmap::map(&file) }?;
     let damaged = || io::Error::new(io::ErrorKind::InvalidData, "it is not what was written");
     let sum = packed.get(plan.bytes..).and_then(|end| end.strip_suffix(seal.as_bytes())).ok_or_else(damaged)?;
+    let resident = plan.embedding.at.start;
     // Only advice. One pass now is much quicker than a fault for each page during the first step.
     #[cfg(target_os = "linux")]
     for advice in [memmap2::Advice::HugePage, memmap2::Advice::PopulateRead] {
-        let _ = packed.advise(advice);
+        let _ = packed.advise_range(advice, 0, resident);
     }
-    if checksum::of_bytes(&packed[..plan.bytes]) != sum {
+    let mut found = checksum::Running::after(&packed[..resident]);
+    (&file).seek(SeekFrom::Start(resident as u64))?;
+    found.add_all((&file).take(plan.embedding.at.len() as u64))?;
+    if found.finish() != sum {
         return Err(damaged());
     }
-    Ok(packed)
+    Ok(Packed { bytes: packed, file: Some(file) })
 }
 
 /// Waits for any other process that is packing, perhaps the same weights.

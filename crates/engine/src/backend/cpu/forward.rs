@@ -1,13 +1,15 @@
-//! The Llama forward pass over one ragged step.
+//! The forward pass over one ragged step.
 
 use std::ops::Range;
 
 use exlong_base::Result;
-use exlong_kernels::{Activations, Buffer, Cpu, Norm, Output, Place, Projected, Rope, Stored};
-use memmap2::{Mmap, MmapMut};
+use exlong_kernels::{Buffer, Cpu, Heads, Output, Place, Projected, Rope, Stored};
+use memmap2::MmapMut;
 
-use super::cache::reserve;
-use super::plan::{Plan, Product, Table};
+use super::cache::{Packed, reserve};
+use super::experts::Routing;
+use super::multiplier::{Multiplier, Scratch};
+use super::plan::Plan;
 use crate::backend::Step;
 use crate::model::config::ModelConfig;
 
@@ -15,10 +17,11 @@ pub(super) struct Transformer {
     pub cpu: Cpu,
     config: ModelConfig,
     plan: Plan,
-    packed: Mmap,
+    packed: Packed,
     kv: MmapMut,
     rope: Rope,
-    ready: Activations,
+    scratch: Scratch,
+    routing: Routing,
     /// The residual stream.
     hidden: Buffer,
     qkv: Buffer,
@@ -27,54 +30,45 @@ pub(super) struct Transformer {
     wide: Buffer,
 }
 
-/// The weights, and what multiplies by them.
-struct Multiplier<'a> {
-    cpu: &'a Cpu,
-    packed: &'a [u8],
-    epsilon: f32,
-    ready: &'a mut Activations,
-}
-
-impl Multiplier<'_> {
-    fn apply(&mut self, rows: &[f32], norm: Option<&Table>, product: &Product, output: Output, out: &mut [f32]) {
-        let weights = norm.map(|norm| bytemuck::cast_slice(&self.packed[norm.at.clone()]));
-        let norm = weights.map(|weights| Norm { weights, epsilon: self.epsilon });
-        self.cpu.prepare(rows, product.layout.inputs, norm, product.layout.format, self.ready);
-        self.cpu.multiply(self.ready, product.within(self.packed), output, out);
-    }
-}
-
 impl Transformer {
-    pub fn new(cpu: Cpu, config: ModelConfig, plan: Plan, packed: Mmap, blocks: usize) -> Result<Self> {
+    pub fn new(cpu: Cpu, config: ModelConfig, plan: Plan, packed: Packed, blocks: usize) -> Result<Self> {
         let kv = reserve(blocks * plan.kv.block_bytes())?;
-        let (rope, ready, hidden, qkv, attended, wide) = Default::default();
-        Ok(Self { cpu, config, plan, packed, kv, rope, ready, hidden, qkv, attended, wide })
+        let (rope, scratch, routing, hidden, qkv, attended, wide) = Default::default();
+        Ok(Self { cpu, config, plan, packed, kv, rope, scratch, routing, hidden, qkv, attended, wide })
     }
 
     /// Caches the keys and values of every row, and keeps the final state of the `wanted` rows, which ascend.
     pub fn forward(&mut self, step: &Step, wanted: &[usize]) {
-        let Self { cpu, config, plan, packed, kv, rope, ready, .. } = self;
+        let Self { cpu, config, plan, packed, kv, rope, scratch, .. } = self;
         let block_bytes = plan.kv.block_bytes();
         for &(from, to) in &step.copies {
             let from = from as usize * block_bytes;
             kv.copy_within(from..from + block_bytes, to as usize * block_bytes);
         }
         let mut places = places(step);
-        rope.set(&config.rope_frequencies, &places);
+        rope.set(&config.rope.frequencies, config.rope.scale, &places);
 
         let width = config.hidden;
         let mut hidden = self.hidden.first(places.len() * width);
-        let table = &packed[plan.embedding.at.clone()];
-        let table = if plan.embedding.is_f32 { Stored::F32(table) } else { Stored::Bf16(table) };
+        let stored = self.wide.first(plan.embedding.at.len() / config.vocab);
         for (&token, row) in step.tokens.iter().zip(hidden.chunks_exact_mut(width)) {
-            cpu.widen(table, token as usize * width, row);
+            packed.read(plan.embedding.at.start + token as usize * stored.len(), stored);
+            cpu.widen(if plan.embedding.is_f32 { Stored::F32(stored) } else { Stored::Bf16(stored) }, 0, row);
         }
 
-        let mut multiplier = Multiplier { cpu, packed, epsilon: config.norm_eps, ready };
+        let mut multiplier = Multiplier { cpu, packed: &packed.bytes, epsilon: config.norm_eps, scratch };
         for (index, layer) in plan.layers.iter().enumerate() {
             let qkv = self.qkv.first(places.len() * plan.kv.qkv_width());
             multiplier.apply(hidden, Some(&layer.attention_norm), &layer.qkv, Output::Store, qkv);
-            let projected = Projected { layout: plan.kv, layer: index, qkv, rope };
+            let reach = config.layers[index].reach();
+            if let Some(bias) = &layer.bias {
+                cpu.add_bias(bias.floats(&packed.bytes), qkv);
+            }
+            if let Some(norms) = &layer.head_norms {
+                let heads = Heads { queries: config.heads, keys: config.kv_heads, size: config.head_dim, reach };
+                cpu.normalise_heads(heads, norms.each_ref().map(|norm| multiplier.norm(norm)), qkv);
+            }
+            let projected = Projected { layout: plan.kv, layer: index, reach, qkv, rope };
             cpu.remember(projected, &places, kv);
             // Later tokens need only keys and values, so from here on the other rows are of no use.
             if index + 1 == plan.layers.len() {
@@ -84,21 +78,24 @@ impl Transformer {
                 hidden = &mut hidden[..wanted.len() * width];
                 places = wanted.iter().map(|&row| places[row]).collect();
             }
-            let attended = self.attended.first(places.len() * layer.output.layout.inputs);
+            let attended = self.attended.first(places.len() * config.heads * config.head_dim);
             cpu.attend(projected, &places, kv, &mut self.wide, attended);
             multiplier.apply(attended, None, &layer.output, Output::Add, hidden);
-            let inner = self.wide.first(places.len() * config.ffn);
-            multiplier.apply(hidden, Some(&layer.mlp_norm), &layer.gate_up, Output::Gated, inner);
-            multiplier.apply(inner, None, &layer.down, Output::Add, hidden);
+            if let Some(router) = &layer.router {
+                self.routing.add(&mut multiplier, layer, router, &mut self.wide, hidden);
+            } else {
+                let inner = multiplier.gate(hidden, Some(&layer.mlp_norm), &layer.mlps[0], &mut self.wide);
+                multiplier.apply(inner, None, &layer.mlps[0].down, Output::Add, hidden);
+            }
         }
     }
 
     /// The logits of some of the rows that the last [`forward`](Self::forward) kept.
     pub fn logits(&mut self, kept: Range<usize>) -> (&Cpu, &[f32]) {
-        let Self { cpu, config, plan, packed, ready, .. } = self;
+        let Self { cpu, config, plan, packed, scratch, .. } = self;
         let hidden = &self.hidden.first(kept.end * config.hidden)[kept.start * config.hidden..];
         let logits = self.wide.first(kept.len() * config.vocab);
-        let mut multiplier = Multiplier { cpu, packed, epsilon: config.norm_eps, ready };
+        let mut multiplier = Multiplier { cpu, packed: &packed.bytes, epsilon: config.norm_eps, scratch };
         multiplier.apply(hidden, Some(&plan.final_norm), &plan.head, Output::Store, logits);
         (cpu, logits)
     }

@@ -3,7 +3,9 @@
 
 mod budget;
 mod cache;
+mod experts;
 mod forward;
+mod multiplier;
 mod pack;
 mod plan;
 #[cfg(test)]
@@ -41,7 +43,7 @@ pub(crate) fn open(weights: &dyn Weights, options: &BackendOptions, progress: &P
 
 pub(super) fn check_fit(config: &ModelConfig, options: &BackendOptions) -> Result<()> {
     check_shape(config)?;
-    let plan = Plan::new(config, format_of(options.precision).1);
+    let plan = Plan::new(config, format_of(options.precision).1, &|_| None);
     budget::kv_blocks(config, &plan, options.kv_bytes, memory::available()).map(drop)
 }
 
@@ -90,7 +92,10 @@ impl CpuBackend {
         check_shape(config)?;
         let threads = thread_count(options.threads)?;
         let (precision, format) = format_of(options.precision);
-        let plan = Plan::new(config, format);
+        // To round a few bits again would lose as much as the first time.
+        let keeps_blocks = matches!(options.precision, Precision::Auto | Precision::Q4);
+        let plan = Plan::new(config, format, &|id| weights.blocks(id).filter(|_| keeps_blocks));
+        let precision = if plan.has_blocks && format == Format::Q8 { Precision::Stored } else { precision };
         let blocks = budget::kv_blocks(config, &plan, options.kv_bytes, machine.memory)?;
         let cpu = Cpu::new(machine.isa, threads);
         let packed = cache::load(weights, &plan, &cpu, machine.cache, progress)?;
@@ -108,7 +113,7 @@ impl CpuBackend {
             blocks,
             step_rows: STEP_ROWS,
             step_draws: STEP_ROWS,
-            cheap_rows: cheap_rows(machine.isa, format),
+            cheap_rows: cheap_rows(machine.isa, &plan, config),
         };
         Ok(Self { model: Transformer::new(cpu, config.clone(), plan, packed, blocks)?, limits, precision })
     }
@@ -168,13 +173,13 @@ pub fn format_of(precision: Precision) -> (Precision, Format) {
     match precision {
         Precision::F32 => (Precision::F32, Format::F32),
         Precision::Bf16 => (Precision::Bf16, Format::Bf16),
-        Precision::Auto | Precision::Q8 => (Precision::Q8, Format::Q8),
+        Precision::Auto | Precision::Stored | Precision::Q8 => (Precision::Q8, Format::Q8),
         Precision::Q4 => (Precision::Q4, Format::Q4),
     }
 }
 
 pub fn check_shape(config: &ModelConfig) -> Result<()> {
-    let widest = config.hidden.max(config.ffn).max(config.heads * config.head_dim);
+    let widest = config.hidden.max(config.widest_mlp()).max(config.heads * config.head_dim);
     let (head_dim, most) = (config.head_dim, KvLayout::MAX_HEAD_DIM);
     let problem = if !head_dim.is_multiple_of(2) || head_dim > most {
         format!("its head size is {head_dim}, and must be even and at most {most}")
@@ -187,10 +192,13 @@ pub fn check_shape(config: &ModelConfig) -> Result<()> {
 }
 
 /// About where arithmetic starts to take longer than reading the weights.
-fn cheap_rows(isa: Isa, format: Format) -> usize {
+fn cheap_rows(isa: Isa, plan: &Plan, config: &ModelConfig) -> usize {
     let per_byte = isa.products_per_byte();
-    match format {
+    match plan.format {
+        // Each further row brings in experts of its own.
+        _ if config.experts().is_some() => 1,
+        _ if plan.has_blocks => per_byte.div_ceil(3),
         Format::Q8 | Format::F32 => per_byte,
-        Format::Q4 | Format::Bf16 => per_byte.div_ceil(2),
+        _ => per_byte.div_ceil(2),
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use exlong_base::{Progress, Result};
 use exlong_kernels::{Buffer, Cpu, LowRank, Source};
 
-use super::plan::{Plan, Section};
+use super::plan::{Content, Plan, Section};
 use crate::model::weights::{Lora, Tensor, TensorId, Weights};
 
 const PIECE_BYTES: usize = 16 << 20;
@@ -40,14 +40,21 @@ pub(super) fn pack(
     for section in &plan.sections {
         match section {
             Section::Table(table) => {
-                let (rows, columns) = table.tensor.shape(weights.config());
-                let read = Read::new(weights, table.tensor)?;
-                in_pieces(&table.at, rows, &|rows, out| {
-                    cpu.copy_rows(read.source(), columns, rows, table.is_f32, out)
-                })?;
+                let mut start = table.at.start;
+                for &id in &table.tensors {
+                    let ((rows, columns), read) =
+                        (id.shape(weights.config()), Read::new(weights, id, Content::Merged)?);
+                    let at = start..start + rows * columns * if table.is_f32 { 4 } else { 2 };
+                    in_pieces(&at, rows, &|rows, out| cpu.copy_rows(read.source(), columns, rows, table.is_f32, out))?;
+                    start = at.end;
+                }
             }
             Section::Product(product) => {
-                let read = product.tensors.iter().map(|&id| Read::new(weights, id)).collect::<Result<Vec<_>>>()?;
+                let read = product
+                    .tensors
+                    .iter()
+                    .map(|&id| Read::new(weights, id, product.content))
+                    .collect::<Result<Vec<_>>>()?;
                 let sources: Vec<_> = read.iter().map(Read::source).collect();
                 in_pieces(&product.at, product.layout.strips(), &|strips, out| {
                     cpu.pack(product.layout, &sources, product.arrangement, strips, out);
@@ -65,8 +72,17 @@ struct Read<'a> {
 }
 
 impl<'a> Read<'a> {
-    fn new(weights: &'a dyn Weights, id: TensorId) -> Result<Self> {
-        Ok(Self { tensor: weights.tensor(id)?, lora: weights.lora(id)? })
+    fn new(weights: &'a dyn Weights, id: TensorId, content: Content) -> Result<Self> {
+        let factors = || weights.lora(id).map(|lora| lora.expect("the plan has seen its rank"));
+        let tensor = match content {
+            Content::Merged | Content::Base => weights.tensor(id)?,
+            Content::FactorA => Tensor::from_f32(&factors()?.a),
+            Content::FactorB => {
+                let Lora { b, scale, .. } = factors()?;
+                Tensor::from_f32(&Vec::from_iter(b.into_iter().map(|b| b * scale)))
+            }
+        };
+        Ok(Self { tensor, lora: if content == Content::Merged { weights.lora(id)? } else { None } })
     }
 
     fn source(&self) -> Source<'_> {

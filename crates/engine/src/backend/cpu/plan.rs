@@ -2,15 +2,27 @@
 
 use std::ops::Range;
 
-use exlong_kernels::{Arrangement, Format, KvLayout, Layout, Matrix};
+use exlong_kernels::{Arrangement, BlockType, Format, KvLayout, Layout, Matrix};
 
-use crate::model::config::ModelConfig;
+use crate::model::config::{Experts, LayerSpec, ModelConfig};
 use crate::model::weights::{Projection, TensorId};
+
+/// What a product takes of its tensors.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Content {
+    Merged,
+    /// Without the adapter's change.
+    Base,
+    FactorA,
+    /// With the adapter's scale.
+    FactorB,
+}
 
 /// Some tensors of the checkpoint, as one matrix.
 #[derive(Clone)]
 pub(super) struct Product {
     pub tensors: Vec<TensorId>,
+    pub content: Content,
     pub arrangement: Arrangement,
     pub layout: Layout,
     pub at: Range<usize>,
@@ -22,22 +34,45 @@ impl Product {
     }
 }
 
-/// A tensor that is read a row at a time.
+/// Projections that share their input. The numbers are the columns at which outputs start.
+pub(super) struct Linear {
+    /// One, unless a GGUF file gives the projections different types.
+    pub parts: Vec<(usize, Product)>,
+    /// A and B of each change that is kept apart, since rounding to a few bits would lose it.
+    pub changes: Vec<(usize, [Product; 2])>,
+    pub outputs: usize,
+}
+
+/// Tensors that are read a row at a time, one after another.
 #[derive(Clone)]
 pub(super) struct Table {
-    pub tensor: TensorId,
+    pub tensors: Vec<TensorId>,
     /// Else bf16.
     pub is_f32: bool,
     pub at: Range<usize>,
 }
 
+impl Table {
+    pub fn floats<'a>(&self, packed: &'a [u8]) -> &'a [f32] {
+        bytemuck::cast_slice(&packed[self.at.clone()])
+    }
+}
+
+pub(super) struct Mlp {
+    pub gate_up: Linear,
+    pub down: Linear,
+}
+
 pub(super) struct Layer {
     pub attention_norm: Table,
-    pub qkv: Product,
-    pub output: Product,
+    pub qkv: Linear,
+    pub bias: Option<Table>,
+    pub head_norms: Option<[Table; 2]>,
+    pub output: Linear,
     pub mlp_norm: Table,
-    pub gate_up: Product,
-    pub down: Product,
+    pub router: Option<(Linear, Experts)>,
+    /// The experts; or, with no router, one.
+    pub mlps: Vec<Mlp>,
 }
 
 pub(super) enum Section {
@@ -46,10 +81,12 @@ pub(super) enum Section {
 }
 
 pub(super) struct Plan {
+    /// Of the matrices that do not keep their blocks.
     pub format: Format,
+    pub has_blocks: bool,
     pub layers: Vec<Layer>,
     pub final_norm: Table,
-    pub head: Product,
+    pub head: Linear,
     /// Last, since only the rows in use need ever be in memory.
     pub embedding: Table,
     /// All the above, in the order of their bytes, which is the order of their use.
@@ -58,41 +95,65 @@ pub(super) struct Plan {
     pub kv: KvLayout,
 }
 
+/// As [`Weights::blocks`](crate::model::weights::Weights::blocks), for the tensors that may keep theirs.
+pub(super) type Blocks<'a> = &'a dyn Fn(TensorId) -> Option<(BlockType, usize)>;
+
 impl Plan {
-    pub fn new(config: &ModelConfig, format: Format) -> Self {
-        use Projection::*;
-        let mut planner = Planner { config, sections: Vec::new(), bytes: 0 };
-        let mut layer = |layer| {
-            let ids = |parts: &[Projection]| parts.iter().map(|&part| TensorId::Projection(layer, part)).collect();
-            Layer {
-                attention_norm: planner.table(TensorId::AttentionNorm(layer), true),
-                qkv: planner.product(ids(&[Query, Key, Value]), Arrangement::Stacked, format),
-                output: planner.product(ids(&[Output]), Arrangement::Stacked, format),
-                mlp_norm: planner.table(TensorId::MlpNorm(layer), true),
-                gate_up: planner.product(ids(&[Gate, Up]), Arrangement::Gated, format),
-                down: planner.product(ids(&[Down]), Arrangement::Stacked, format),
-            }
-        };
-        let layers = (0..config.layers).map(&mut layer).collect();
-        let final_norm = planner.table(TensorId::FinalNorm, true);
-        // Errors in the head reach the logits undamped, so it never has fewer than 8 bits.
+    pub fn new(config: &ModelConfig, format: Format, blocks: Blocks) -> Self {
+        let mut planner = Planner { config, blocks, sections: Vec::new(), bytes: 0, has_blocks: false };
+        let layers = config.layers.iter().enumerate().map(|(layer, spec)| planner.layer(layer, spec, format)).collect();
+        let final_norm = planner.table(&[TensorId::FinalNorm], true);
+        // Errors in the head reach the logits undamped, so we never round it to fewer than 8 bits.
         let head_format = if format == Format::Q4 { Format::Q8 } else { format };
-        let head = planner.product(vec![TensorId::Head], Arrangement::Stacked, head_format);
+        let head = planner.linear(&[TensorId::Head], Arrangement::Stacked, head_format);
         let exact = format == Format::F32;
-        let embedding = planner.table(TensorId::Embedding, exact);
+        let embedding = planner.table(&[TensorId::Embedding], exact);
         let ModelConfig { heads, kv_heads, head_dim, .. } = *config;
-        let kv = KvLayout { layers: config.layers, heads, kv_heads, head_dim, exact };
-        Self { format, layers, final_norm, head, embedding, sections: planner.sections, bytes: planner.bytes, kv }
+        let kv = KvLayout { layers: config.layers.len(), heads, kv_heads, head_dim, exact };
+        let Planner { sections, bytes, has_blocks, .. } = planner;
+        Self { format, has_blocks, layers, final_norm, head, embedding, sections, bytes, kv }
     }
 }
 
 struct Planner<'a> {
     config: &'a ModelConfig,
+    blocks: Blocks<'a>,
     sections: Vec<Section>,
     bytes: usize,
+    has_blocks: bool,
 }
 
 impl Planner<'_> {
+    fn layer(&mut self, layer: usize, spec: &LayerSpec, format: Format) -> Layer {
+        let dense = |own| TensorId::Projection(layer, own);
+        Layer {
+            attention_norm: self.table(&[TensorId::AttentionNorm(layer)], true),
+            qkv: self.linear(&Projection::QKV.map(dense), Arrangement::Stacked, format),
+            bias: spec.qkv_bias.then(|| self.table(&Projection::QKV.map(|own| TensorId::Bias(layer, own)), true)),
+            head_norms: spec.qk_norm.then(|| TensorId::head_norms(layer).map(|id| self.table(&[id], true))),
+            output: self.linear(&[dense(Projection::Output)], Arrangement::Stacked, format),
+            mlp_norm: self.table(&[TensorId::MlpNorm(layer)], true),
+            // A small error there would choose other experts.
+            router: spec
+                .experts
+                .map(|experts| (self.linear(&[TensorId::Router(layer)], Arrangement::Stacked, Format::F32), experts)),
+            mlps: match spec.experts {
+                Some(Experts { count, .. }) => {
+                    (0..count).map(|expert| self.mlp(|own| TensorId::Expert(layer, expert, own), format)).collect()
+                }
+                None => vec![self.mlp(dense, format)],
+            },
+        }
+    }
+
+    fn mlp(&mut self, id: impl Fn(Projection) -> TensorId, format: Format) -> Mlp {
+        let [gate, up, down] = Projection::MLP.map(id);
+        Mlp {
+            gate_up: self.linear(&[gate, up], Arrangement::Gated, format),
+            down: self.linear(&[down], Arrangement::Stacked, format),
+        }
+    }
+
     /// Every section starts on a cache line.
     fn place(&mut self, bytes: usize) -> Range<usize> {
         let start = self.bytes.next_multiple_of(64);
@@ -100,22 +161,53 @@ impl Planner<'_> {
         start..self.bytes
     }
 
-    fn table(&mut self, tensor: TensorId, is_f32: bool) -> Table {
-        let (rows, columns) = tensor.shape(self.config);
-        let table = Table { tensor, is_f32, at: self.place(rows * columns * if is_f32 { 4 } else { 2 }) };
+    fn table(&mut self, tensors: &[TensorId], is_f32: bool) -> Table {
+        let count: usize = tensors.iter().map(|id| id.shape(self.config)).map(|(rows, columns)| rows * columns).sum();
+        let table = Table { tensors: tensors.to_vec(), is_f32, at: self.place(count * if is_f32 { 4 } else { 2 }) };
         self.sections.push(Section::Table(table.clone()));
         table
     }
 
-    fn product(&mut self, tensors: Vec<TensorId>, arrangement: Arrangement, format: Format) -> Product {
-        let (first_outputs, inputs) = tensors[0].shape(self.config);
-        let layout = match arrangement {
-            Arrangement::Gated => Layout::gated(format, first_outputs, inputs),
-            Arrangement::Stacked => {
-                Layout { format, outputs: tensors.iter().map(|id| id.shape(self.config).0).sum(), inputs }
+    /// `wanted` gives way to stacking where the tensors cannot be one product.
+    fn linear(&mut self, tensors: &[TensorId], wanted: Arrangement, format: Format) -> Linear {
+        let (config, blocks) = (self.config, self.blocks);
+        let kept = |id| blocks(id).filter(|(kind, _)| kind.bits() < 8);
+        let format_of = |id| kept(id).map_or(format, |(kind, _)| Format::Blocks(kind));
+        let rank_of = |id| kept(id).map_or(0, |(_, rank)| rank);
+        let is_one = tensors.iter().all(|&id| format_of(id) == format_of(tensors[0]) && rank_of(id) == 0);
+        let (first_outputs, inputs) = tensors[0].shape(config);
+        let mut linear = Linear { parts: Vec::new(), changes: Vec::new(), outputs: 0 };
+        for alike in tensors.chunk_by(|&a, &b| format_of(a) == format_of(b)) {
+            let (format, outputs) = (format_of(alike[0]), alike.iter().map(|id| id.shape(config).0).sum());
+            let content = if kept(alike[0]).is_some() { Content::Base } else { Content::Merged };
+            self.has_blocks |= content == Content::Base;
+            let product = match wanted {
+                Arrangement::Gated if is_one => {
+                    self.product(alike, content, wanted, Layout::gated(format, first_outputs, inputs))
+                }
+                _ => self.product(alike, content, Arrangement::Stacked, Layout { format, outputs, inputs }),
+            };
+            linear.parts.push((linear.outputs, product));
+            linear.outputs += outputs;
+        }
+        let mut column = 0;
+        for &id in tensors {
+            let (outputs, rank) = (id.shape(config).0, rank_of(id));
+            if rank > 0 {
+                let factors = [(Content::FactorA, rank, inputs), (Content::FactorB, outputs, rank)];
+                let factors = factors.map(|(content, outputs, inputs)| {
+                    self.product(&[id], content, Arrangement::Stacked, Layout { format: Format::Q8, outputs, inputs })
+                });
+                linear.changes.push((column, factors));
             }
-        };
-        let product = Product { tensors, arrangement, layout, at: self.place(layout.bytes()) };
+            column += outputs;
+        }
+        linear
+    }
+
+    fn product(&mut self, tensors: &[TensorId], content: Content, arrangement: Arrangement, layout: Layout) -> Product {
+        let product =
+            Product { tensors: tensors.to_vec(), content, arrangement, layout, at: self.place(layout.bytes()) };
         self.sections.push(Section::Product(product.clone()));
         product
     }

@@ -7,7 +7,7 @@ use exlong_base::{ErrorKind, Event};
 
 use super::*;
 use crate::backend::{Sampling, Span, TokenMask};
-use crate::model::config::rope_frequencies;
+use crate::model::config::{Experts, LayerSpec, Rope};
 use crate::model::synthetic::{SyntheticWeights, uniform};
 use crate::model::weights::{Lora, Tensor, TensorId};
 
@@ -19,14 +19,14 @@ fn config() -> ModelConfig {
         vocab: 203,
         hidden: 120,
         ffn: 170,
-        layers: 2,
+        layers: vec![LayerSpec::default(); 2],
         heads: 6,
         kv_heads: 2,
         head_dim: 20,
         context: 1024,
         norm_eps: 1e-5,
         tied_head: false,
-        rope_frequencies: rope_frequencies(10_000.0, 20),
+        rope: Rope::plain(10_000.0, 20),
     }
 }
 
@@ -38,9 +38,17 @@ fn machine(cache: &Path) -> Machine<'_> {
     Machine { isa: Isa::best(), memory: 1 << 32, cache }
 }
 
-fn backend(precision: Precision, threads: usize) -> CpuBackend {
+/// With everything that a layer can have.
+fn mixed_weights() -> SyntheticWeights {
+    let experts = Some(Experts { count: 5, active: 2, ffn: 40, renormalised: false });
+    let first = LayerSpec { qkv_bias: true, qk_norm: true, window: Some(70), experts };
+    let layers = vec![first, LayerSpec { window: Some(300), ..first }];
+    SyntheticWeights::new(ModelConfig { layers, ..config() }, 1).with_lora(3)
+}
+
+fn backend(weights: &SyntheticWeights, precision: Precision, threads: usize) -> CpuBackend {
     let options = BackendOptions { precision, threads: Some(threads), ..Default::default() };
-    CpuBackend::open(&weights(), &options, &machine(Path::new("unused")), &Progress::default()).unwrap()
+    CpuBackend::open(weights, &options, &machine(Path::new("unused")), &Progress::default()).unwrap()
 }
 
 fn below(seed: impl std::hash::Hash, count: usize, limit: usize) -> Vec<usize> {
@@ -94,15 +102,15 @@ fn every_precision_is_close_to_the_reference_back_end() {
 fn logits_do_not_depend_on_batch_chunks_sharing_or_threads() {
     let vocab = config().vocab;
     for seed in 0..12 {
-        let precision = PRECISIONS[seed % 4];
+        let (precision, weights) = (PRECISIONS[seed % 4], if seed < 8 { weights() } else { mixed_weights() });
         let trunk = tokens(seed, 530);
         let forks = below(("forks", seed), 4, trunk.len());
         let branch = |(index, &fork): (usize, &usize)| [&trunk[..fork], &tokens(100 * seed + index, 40)].concat();
         let sequences: Vec<_> = [trunk.clone()].into_iter().chain(forks.iter().enumerate().map(branch)).collect();
-        let mut single = backend(precision, 1);
+        let mut single = backend(&weights, precision, 1);
         let expected: Vec<_> = sequences.iter().map(|tokens| single.logits(&alone(tokens)).unwrap()).collect();
 
-        let mut batched = backend(precision, 2 + seed % 3);
+        let mut batched = backend(&weights, precision, 2 + seed % 3);
         let block = |sequence: usize, index: usize| {
             let is_shared = sequence > 0 && index < forks[sequence - 1] / BLOCK_TOKENS;
             (index * sequences.len() + if is_shared { 0 } else { sequence }) as u32
@@ -146,7 +154,7 @@ fn logits_do_not_depend_on_batch_chunks_sharing_or_threads() {
 
 #[test]
 fn draws_follow_masks_and_stop_at_a_wrong_draft() {
-    let mut backend = backend(Precision::Q8, 2);
+    let mut backend = backend(&weights(), Precision::Q8, 2);
     let mut text = tokens(0, 5);
     for _ in 0..4 {
         text.push(backend.step(&alone(&text)).unwrap().pop().flatten().unwrap());
@@ -272,10 +280,11 @@ fn too_little_memory_is_refused_before_any_weight_is_read() {
 
 #[test]
 fn the_kv_cache_fits_beside_a_7b_model() {
-    let sizes = ModelConfig { vocab: 32016, hidden: 4096, ffn: 11008, layers: 32, context: 16384, ..config() };
+    let layers = vec![LayerSpec::default(); 32];
+    let sizes = ModelConfig { vocab: 32016, hidden: 4096, ffn: 11008, layers, context: 16384, ..config() };
     let config = ModelConfig { heads: 32, kv_heads: 32, head_dim: 128, ..sizes };
     for (format, available) in [(Format::Q8, 10_000_000_000), (Format::Q4, 6_000_000_000), (Format::Q8, 1 << 36)] {
-        let plan = Plan::new(&config, format);
+        let plan = Plan::new(&config, format, &|_| None);
         let blocks = budget::kv_blocks(&config, &plan, None, available).unwrap();
         assert!(blocks * BLOCK_TOKENS >= 2048);
         assert!((plan.bytes + blocks * plan.kv.block_bytes()) as u64 + 300_000_000 <= available);

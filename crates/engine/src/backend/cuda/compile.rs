@@ -11,6 +11,7 @@ use exlong_kernels::cuda::{HEADERS, MODULES, Source};
 use super::libraries;
 use super::plan::SPLIT_QUERIES;
 use crate::Precision;
+use crate::model::config::ModelConfig;
 
 /// All that the compiled code depends on. Widths are arguments, so that the self-check's tiny model
 /// runs the very code that the real model will.
@@ -21,12 +22,14 @@ pub struct Variant {
     pub group: usize,
     /// Bits for a weight: 16, 8 or 4.
     pub bits: usize,
+    /// With the code for biases, norms of heads, windows and experts, for which a Llama should not pay.
+    pub mixed_layers: bool,
 }
 
 impl Variant {
     pub fn new(head_dim: usize, group: usize, precision: Precision) -> Result<Self> {
         let bits = match precision {
-            Precision::Auto | Precision::Bf16 => 16,
+            Precision::Auto | Precision::Stored | Precision::Bf16 => 16,
             Precision::Q8 => 8,
             Precision::Q4 => 4,
             Precision::F32 => {
@@ -41,7 +44,12 @@ impl Variant {
                  these have size {head_dim}, with {group} for each"
             )));
         }
-        Ok(Self { head_dim, group, bits })
+        Ok(Self { head_dim, group, bits, mixed_layers: false })
+    }
+
+    pub(super) fn of(config: &ModelConfig, precision: Precision) -> Result<Self> {
+        let plain = Self::new(config.head_dim, config.heads / config.kv_heads, precision)?;
+        Ok(Self { mixed_layers: !config.has_llama_layers(), ..plain })
     }
 
     /// The head is small, and suffers most from 4 bits.
@@ -50,8 +58,13 @@ impl Variant {
     }
 
     fn options(self, source: &Source, capability: i32) -> Vec<String> {
-        let values =
-            [("HEAD_DIM", self.head_dim), ("GROUP", self.group), ("BITS", self.bits), ("HEAD_BITS", self.head_bits())];
+        let values = [
+            ("HEAD_DIM", self.head_dim),
+            ("GROUP", self.group),
+            ("BITS", self.bits),
+            ("HEAD_BITS", self.head_bits()),
+            ("MIXED_LAYERS", self.mixed_layers.into()),
+        ];
         let needed = values.into_iter().filter(|(name, _)| source.macros.contains(name));
         let suffix = if capability == 90 { "a" } else { "" };
         let general = [format!("--gpu-architecture=sm_{capability}{suffix}"), "--std=c++17".into()];
@@ -59,13 +72,14 @@ impl Variant {
     }
 }
 
-/// Machine code for each of `MODULES`.
+/// Machine code for each of `MODULES` that the variant needs.
 pub(super) fn cubins(variant: Variant, capability: i32, driver_version: i32) -> Result<Vec<Vec<u8>>> {
     let version = libraries::load_nvrtc(driver_version)?;
     std::thread::scope(|scope| {
-        let compiling = MODULES
-            .each_ref()
-            .map(|source| scope.spawn(move || cached(source, &variant.options(source, capability), version)));
+        let compiling: Vec<_> = MODULES[..MODULES.len() - usize::from(!variant.mixed_layers)]
+            .iter()
+            .map(|source| scope.spawn(move || cached(source, &variant.options(source, capability), version)))
+            .collect();
         compiling
             .into_iter()
             .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

@@ -7,7 +7,9 @@ use super::driver::Address;
 use super::kernels::{Kernel, Kernels, arguments};
 use super::memory::{Capacity, Scratch, block_bytes};
 use super::plan::{Section, Shape};
-use super::weights::{DeviceWeights, Matrix, MatrixId};
+use super::weights::{DeviceWeights, Matrix, MatrixId, next_norm};
+use crate::model::config::{Experts, LayerSpec};
+use crate::model::weights::{Projection, TensorId};
 
 /// The numbers are layers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,15 +24,18 @@ pub(super) enum Stage {
     Output(usize),
     GateUp(usize),
     Down(usize),
+    /// These two take the place of the last two.
+    Route(usize, Experts),
+    Experts(usize, Experts),
     Head,
     Sample,
     Verify,
 }
 
-pub(super) fn stages(shape: &Shape, layers: usize) -> Vec<Stage> {
+pub(super) fn stages(shape: &Shape, layers: &[LayerSpec]) -> Vec<Stage> {
     let mut stages = vec![Stage::CopyBlocks, Stage::Embed, Stage::FirstNorm];
-    for layer in 0..layers {
-        let last = layer + 1 == layers;
+    for (layer, spec) in layers.iter().enumerate() {
+        let last = layer + 1 == layers.len();
         stages.push(Stage::Qkv(layer));
         if last && shape.outputs == 0 {
             return stages;
@@ -39,7 +44,11 @@ pub(super) fn stages(shape: &Shape, layers: usize) -> Vec<Stage> {
         if last && shape.outputs < shape.rows {
             stages.push(Stage::Gather);
         }
-        stages.extend([Stage::Output(layer), Stage::GateUp(layer), Stage::Down(layer)]);
+        stages.push(Stage::Output(layer));
+        stages.extend(match spec.experts {
+            Some(experts) => [Stage::Route(layer, experts), Stage::Experts(layer, experts)],
+            None => [Stage::GateUp(layer), Stage::Down(layer)],
+        });
     }
     stages.extend([Stage::Head, Stage::Sample, Stage::Verify]);
     stages
@@ -60,8 +69,8 @@ impl DeviceModel {
 
 /// One step on its way through the stages.
 pub(super) struct Pass<'a> {
-    kernels: &'a Kernels,
-    model: &'a DeviceModel,
+    pub kernels: &'a Kernels,
+    pub model: &'a DeviceModel,
     shape: Shape,
     plan: Address,
     /// These three change at `Gather`.
@@ -79,7 +88,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn run_all(mut self) -> Result<()> {
-        stages(&self.shape, self.model.weights.config.layers).into_iter().try_for_each(|stage| self.run(stage))
+        stages(&self.shape, &self.model.weights.config.layers).into_iter().try_for_each(|stage| self.run(stage))
     }
 
     pub fn run(&mut self, stage: Stage) -> Result<()> {
@@ -88,7 +97,7 @@ impl<'a> Pass<'a> {
         match stage {
             Stage::CopyBlocks => kernels.launch(
                 Kernel::CopyBlocks,
-                [shape.copies, config.layers],
+                [shape.copies, config.layers.len()],
                 arguments![scratch.cache.address, self.section(Section::Copies), config.kv_heads, capacity.blocks],
             ),
             Stage::Embed => kernels.launch(
@@ -102,15 +111,20 @@ impl<'a> Pass<'a> {
                     self.section(Section::Tokens),
                     self.section(Section::Positions),
                     config.hidden,
+                    config.rope.scale,
                 ],
             ),
-            Stage::FirstNorm => self.add_norm(0, 0),
+            Stage::FirstNorm => self.add_norm(0, TensorId::AttentionNorm(0)),
             Stage::Qkv(layer) => self.qkv(layer),
             Stage::Attention(layer) => self.attention(layer),
             Stage::Gather => self.gather(),
-            Stage::Output(layer) => self.add_product(MatrixId::Output(layer), self.attended, 2 * layer + 1),
+            Stage::Output(layer) => self.add_product(MatrixId::Output(layer), self.attended, TensorId::MlpNorm(layer)),
             Stage::GateUp(layer) => self.gate_up(layer),
-            Stage::Down(layer) => self.add_product(MatrixId::Down(layer), scratch.activated.address, 2 * layer + 2),
+            Stage::Down(layer) => {
+                self.add_product(MatrixId::Down(layer), scratch.activated.address, next_norm(config, layer))
+            }
+            Stage::Route(layer, experts) => self.route(layer, experts),
+            Stage::Experts(layer, experts) => self.add_experts(layer, experts),
             Stage::Head => self.head(),
             Stage::Sample => kernels.launch(
                 Kernel::Sample,
@@ -157,7 +171,7 @@ impl<'a> Pass<'a> {
         self.kernels.launch(choices[usize::from(self.rows > 8)], grid, &[operands, ending].concat())
     }
 
-    fn large_product(&self, matrix: Matrix, input: Address, output: Output) -> Result<()> {
+    pub fn large_product(&self, matrix: Matrix, input: Address, output: Output) -> Result<()> {
         let Matrix { format, mut weights, scales } = matrix;
         if format.bits < 16 {
             let (unpacked, vectors) = (self.model.scratch.unpacked.address, format.weight_bytes() / 16);
@@ -168,23 +182,23 @@ impl<'a> Pass<'a> {
         self.kernels.large_product(output, input, weights, [self.rows, format.rows, format.columns])
     }
 
-    fn add_norm(&mut self, change: Address, norm: usize) -> Result<()> {
+    pub fn add_norm(&mut self, change: Address, norm: TensorId) -> Result<()> {
         let DeviceModel { weights, scratch, .. } = self.model;
         let (normed, config) = (scratch.normed.address, &weights.config);
         self.squares = 0;
         self.kernels.launch(
             Kernel::AddNorm,
             [self.rows, 1],
-            arguments![self.residual, normed, change, weights.gains(norm), config.hidden, config.norm_eps],
+            arguments![self.residual, normed, change, weights.vector(norm), config.hidden, config.norm_eps],
         )
     }
 
     /// Adds a product to the residual, and applies the next norm.
-    fn add_product(&mut self, id: MatrixId, input: Address, norm: usize) -> Result<()> {
+    fn add_product(&mut self, id: MatrixId, input: Address, norm: TensorId) -> Result<()> {
         let DeviceModel { weights, scratch, .. } = self.model;
         if self.is_fused() {
             self.squares = scratch.squares.address;
-            let ending = arguments![self.residual, scratch.normed.address, self.squares, weights.gains(norm)];
+            let ending = arguments![self.residual, scratch.normed.address, self.squares, weights.vector(norm)];
             let choices = [Kernel::ProductResidual8, Kernel::ProductResidual16];
             return self.fused_product(choices, weights.matrix(id), input, 0, ending);
         }
@@ -202,7 +216,11 @@ impl<'a> Pass<'a> {
             self.section(Section::Slots),
             scratch.turns.address,
         ];
-        if self.is_fused() {
+        let [bias, gains] = [TensorId::Bias, TensorId::HeadNorm].map(|id| weights.vector(id(layer, Projection::Query)));
+        let product = scratch.product.address;
+        if !self.is_fused() {
+            self.large_product(matrix, input, Output::Bf16(product))?;
+        } else if (bias, gains) == (0, 0) {
             return self.fused_product(
                 [Kernel::ProductQkv8, Kernel::ProductQkv16],
                 matrix,
@@ -210,10 +228,18 @@ impl<'a> Pass<'a> {
                 self.squares,
                 ending,
             );
+        } else {
+            self.fused_product(
+                [Kernel::ProductStore8, Kernel::ProductStore16],
+                matrix,
+                input,
+                self.squares,
+                &[product],
+            )?;
         }
-        self.large_product(matrix, input, Output::Bf16(scratch.product.address))?;
         let grid = [Kernel::RopeStore.blocks_for(matrix.format.rows / 16), self.rows];
-        self.kernels.launch(Kernel::RopeStore, grid, &[&[scratch.product.address][..], ending].concat())
+        let adjusting = arguments![bias, gains, weights.config.norm_eps];
+        self.kernels.launch(Kernel::RopeStore, grid, &[&[product][..], ending, adjusting].concat())
     }
 
     fn attention(&self, layer: usize) -> Result<()> {
@@ -221,10 +247,11 @@ impl<'a> Pass<'a> {
         let (queries, cache, tables) =
             (scratch.queries.address, self.model.cache(layer), self.section(Section::Tables));
         let (partials, log_totals) = (scratch.partials.address, scratch.log_totals.address);
+        let reach = config.layers[layer].reach().min(i32::MAX as usize);
         self.kernels.launch(
             Kernel::AttendPrefill,
             [config.heads, self.shape.tiles],
-            arguments![self.attended, queries, cache, config.kv_heads, self.section(Section::Tiles), tables],
+            arguments![self.attended, queries, cache, config.kv_heads, self.section(Section::Tiles), tables, reach],
         )?;
         self.kernels.launch(
             Kernel::AttendDecode,
@@ -238,6 +265,7 @@ impl<'a> Pass<'a> {
                 tables,
                 self.section(Section::Positions),
                 self.section(Section::FirstPartials),
+                reach,
             ],
         )?;
         self.kernels.launch(

@@ -55,6 +55,15 @@ kernels! {
     JoinSplits = "attention.cu", "join_splits", 128, Shared::None;
     Sample = "sample.cu", "sample", 1024, Shared::None;
     VerifyDrafts = "sample.cu", "verify_drafts", 128, Shared::None;
+    // From here on, only for mixed layers.
+    ProductStore8 = "product.cu", "product_store_8", 256, Shared::Ring;
+    ProductStore16 = "product.cu", "product_store_16", 256, Shared::Ring;
+    ExpertSwiglu = "product.cu", "expert_swiglu", 256, Shared::Ring;
+    ExpertDown = "product.cu", "expert_down", 256, Shared::Ring;
+    ChooseExperts = "experts.cu", "choose_experts", 32, Shared::None;
+    SortChoices = "experts.cu", "sort_choices", 256, Shared::None;
+    ScatterRows = "experts.cu", "scatter_rows", 256, Shared::None;
+    SumExperts = "experts.cu", "sum_experts", 256, Shared::None;
 }
 
 impl Kernel {
@@ -119,7 +128,8 @@ impl Kernels {
             };
             modules[module].function(name, threads, shared_bytes as u32)
         };
-        let functions = TABLE.iter().map(function).collect::<Result<_>>()?;
+        let table = if variant.mixed_layers { TABLE } else { &TABLE[..Kernel::ProductStore8 as usize] };
+        let functions = table.iter().map(function).collect::<Result<_>>()?;
         let setting =
             [env!("CARGO_PKG_VERSION"), &gpu.name, &format!("{:?}", (gpu.ordinal, gpu.driver_version, blas.version))]
                 .join("\n");

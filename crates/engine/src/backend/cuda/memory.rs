@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use exlong_base::{Error, Result, size};
-use exlong_kernels::cuda::BLOCK_TOKENS;
+use exlong_kernels::cuda::{BLOCK_TOKENS, EXPERT_TILE};
 
 use super::compile::Variant;
 use super::driver::{Buffer, Gpu};
+use super::experts::{choices, most_slots};
 use super::plan::PARTIALS_PER_ROW;
 use super::weights::MatrixId;
 use crate::Precision;
@@ -55,7 +56,7 @@ macro_rules! scratch {
 }
 
 scratch! { |config, variant, capacity|
-    cache: capacity.blocks * config.layers * block_bytes(config),
+    cache: capacity.blocks * config.layers.len() * block_bytes(config),
     /// f32
     residual: capacity.rows * config.hidden * 4,
     normed: capacity.rows * config.hidden * 2,
@@ -63,12 +64,21 @@ scratch! { |config, variant, capacity|
     squares: capacity.rows * config.hidden / 16 * 4,
     turns: capacity.rows * config.head_dim * 4,
     /// What cuBLAS writes.
-    product: capacity.rows * (2 * config.ffn).max((config.heads + 2 * config.kv_heads) * config.head_dim).max(config.hidden) * 2,
+    product: capacity.rows * (2 * config.widest_mlp()).max((config.heads + 2 * config.kv_heads) * config.head_dim).max(config.hidden) * 2,
     queries: capacity.rows * config.heads * config.head_dim * 2,
     attended: capacity.rows * config.heads * config.head_dim * 2,
     partials: PARTIALS_PER_ROW * capacity.rows * config.heads * config.head_dim * 4,
     log_totals: PARTIALS_PER_ROW * capacity.rows * config.heads * 4,
-    activated: capacity.rows * config.ffn * 2,
+    activated: capacity.rows.max(most_slots(config, capacity.rows)) * config.widest_mlp() * 2,
+    /// f32
+    router_logits: config.experts().map_or(0, |experts| capacity.rows * experts.count.next_multiple_of(16) * 4),
+    /// For each choice of each row: its expert, its f32 share and its slot.
+    chosen: choices(config, capacity.rows) * 4,
+    shares: choices(config, capacity.rows) * 4,
+    slots: choices(config, capacity.rows) * 4,
+    expert_tiles: most_slots(config, capacity.rows) / EXPERT_TILE * 8,
+    /// By slot, the experts' inputs and then their results.
+    expert_rows: most_slots(config, capacity.rows) * config.hidden * 2,
     /// The rows that go on through the last layer.
     kept_residual: capacity.draws * config.hidden * 4,
     kept_attended: capacity.draws * config.heads * config.head_dim * 2,
@@ -77,6 +87,7 @@ scratch! { |config, variant, capacity|
     verified: capacity.draws * 4,
     /// One quantised matrix as bf16, for cuBLAS.
     unpacked: MatrixId::all(config)
+        .filter(|id| !id.holds_experts(config))
         .map(|id| id.format(config, variant))
         .map(|format| if format.bits == 16 { 0 } else { format.rows * format.columns * 2 })
         .fold(0, usize::max),
@@ -89,13 +100,13 @@ pub(super) fn fit(
     kv_bytes: Option<u64>,
     free: usize,
 ) -> Result<(Precision, Variant, Capacity)> {
-    let block = config.layers * block_bytes(config);
+    let block = config.layers.len() * block_bytes(config);
     let wanted_blocks = kv_bytes.map_or(MOST_TOKENS / BLOCK_TOKENS, |bytes| (bytes as usize / block).max(1));
     let least_blocks = LEAST_TOKENS.min(config.context).div_ceil(BLOCK_TOKENS).min(wanted_blocks);
     let (rows, draws) = if free >= 20 << 30 { (2048, 512) } else { (1024, 256) };
     let mut choices = Vec::new();
     for precision in [Precision::Bf16, Precision::Q8, Precision::Q4] {
-        let variant = Variant::new(config.head_dim, config.heads / config.kv_heads, precision)?;
+        let variant = Variant::of(config, precision)?;
         let formats = MatrixId::all(config).map(|id| id.format(config, variant));
         let weights: usize = formats.map(|format| allocated(format.weight_bytes() + format.scale_bytes())).sum();
         let scratch = Scratch::bytes(config, variant, Capacity { rows, draws, blocks: 0 });
@@ -125,14 +136,14 @@ mod tests {
             vocab: 32016,
             hidden: 4096,
             ffn: 11008,
-            layers: 32,
+            layers: vec![Default::default(); 32],
             heads: 32,
             kv_heads: 32,
             head_dim: 128,
             context: 16384,
             norm_eps: 1e-5,
             tied_head: false,
-            rope_frequencies: Vec::new(),
+            rope: crate::model::config::Rope::plain(1e6, 128),
         };
         fit(&config, precision, None, free_mib << 20)
             .map(|(precision, _, capacity)| (precision, capacity.blocks * BLOCK_TOKENS))

@@ -4,6 +4,7 @@ mod blas;
 mod check;
 mod compile;
 mod driver;
+mod experts;
 mod forward;
 mod kernels;
 mod libraries;
@@ -63,10 +64,12 @@ impl Card {
 }
 
 fn refuse_unsupported(config: &ModelConfig, precision: Precision) -> Result<()> {
-    Variant::new(config.head_dim, config.heads / config.kv_heads, precision)?;
+    Variant::of(config, precision)?;
     let limit = if config.hidden > 8192 {
         "a hidden size of at most 8192"
-    } else if !config.hidden.is_multiple_of(SCALE_GROUP) || !config.ffn.is_multiple_of(SCALE_GROUP) {
+    } else if !config.hidden.is_multiple_of(SCALE_GROUP)
+        || (0..config.layers.len()).any(|layer| !config.ffn_of(layer).is_multiple_of(SCALE_GROUP))
+    {
         "hidden and FFN sizes that are multiples of 32"
     } else {
         return Ok(());
@@ -114,7 +117,7 @@ impl Backend for CudaBackend {
             blocks: capacity.blocks,
             step_rows: capacity.rows,
             step_draws: capacity.draws,
-            cheap_rows: if self.precision == Precision::Bf16 { 128 } else { 8 },
+            cheap_rows: if self.precision == Precision::Bf16 && config.experts().is_none() { 128 } else { 8 },
         }
     }
 

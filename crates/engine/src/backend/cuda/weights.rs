@@ -1,5 +1,6 @@
 //! Streams a checkpoint to the card, merging the adapter and quantising on the way.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use exlong_base::{Progress, Result};
@@ -10,11 +11,11 @@ use super::compile::Variant;
 use super::driver::{Address, Buffer, Pinned};
 use super::kernels::{Kernel, Kernels, arguments};
 use crate::model::config::ModelConfig;
-use crate::model::weights::{Dtype, Projection, TensorId, Weights};
+use crate::model::weights::{Dtype, Projection, Tensor, TensorId, Weights};
 
 const STAGING_BYTES: usize = 32 << 20;
 
-/// What a matrix holds. Those of a layer that share an input are stacked into one.
+/// What a matrix holds. Those of a layer that share an input are stacked into one, and so are its experts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum MatrixId {
     Embedding,
@@ -23,32 +24,36 @@ pub(super) enum MatrixId {
     Output(usize),
     GateUp(usize),
     Down(usize),
+    Router(usize),
 }
 
 impl MatrixId {
-    pub fn all(config: &ModelConfig) -> impl Iterator<Item = Self> + use<> {
-        let layers = (0..config.layers).flat_map(|n| [Self::Qkv(n), Self::Output(n), Self::GateUp(n), Self::Down(n)]);
+    pub fn all(config: &ModelConfig) -> impl Iterator<Item = Self> {
+        let layers = config.layers.iter().enumerate().flat_map(|(n, spec)| {
+            let router = spec.experts.map(|_| Self::Router(n));
+            [Self::Qkv(n), Self::Output(n), Self::GateUp(n), Self::Down(n)].into_iter().chain(router)
+        });
         [Self::Embedding, Self::Head].into_iter().chain(layers)
     }
 
-    /// Its place in `all`.
-    fn index(self) -> usize {
-        match self {
-            Self::Embedding => 0,
-            Self::Head => 1,
-            Self::Qkv(layer) => 4 * layer + 2,
-            Self::Output(layer) => 4 * layer + 3,
-            Self::GateUp(layer) => 4 * layer + 4,
-            Self::Down(layer) => 4 * layer + 5,
-        }
+    pub fn holds_experts(self, config: &ModelConfig) -> bool {
+        matches!(self, Self::GateUp(layer) | Self::Down(layer) if config.layers[layer].experts.is_some())
     }
 
-    pub fn tensors(self) -> Vec<TensorId> {
+    pub fn tensors(self, config: &ModelConfig) -> Vec<TensorId> {
         use Projection::*;
-        let of = |layer, projections: &[_]| projections.iter().map(|&p| TensorId::Projection(layer, p)).collect();
+        let of =
+            |layer: usize, projections: &[_]| match config.layers[layer].experts.filter(|_| self.holds_experts(config))
+            {
+                Some(experts) => (0..experts.count)
+                    .flat_map(|n| projections.iter().map(move |&p| TensorId::Expert(layer, n, p)))
+                    .collect(),
+                None => projections.iter().map(|&p| TensorId::Projection(layer, p)).collect(),
+            };
         match self {
             Self::Embedding => vec![TensorId::Embedding],
             Self::Head => vec![TensorId::Head],
+            Self::Router(layer) => vec![TensorId::Router(layer)],
             Self::Qkv(layer) => of(layer, &[Query, Key, Value]),
             Self::Output(layer) => of(layer, &[Output]),
             Self::GateUp(layer) => of(layer, &[Gate, Up]),
@@ -57,9 +62,9 @@ impl MatrixId {
     }
 
     pub fn format(self, config: &ModelConfig, variant: Variant) -> Format {
-        let shapes: Vec<_> = self.tensors().iter().map(|id| id.shape(config)).collect();
+        let shapes: Vec<_> = self.tensors(config).iter().map(|id| id.shape(config)).collect();
         let bits = match self {
-            Self::Embedding => 16,
+            Self::Embedding | Self::Router(_) => 16,
             Self::Head => variant.head_bits(),
             _ => variant.bits,
         };
@@ -96,17 +101,18 @@ pub(super) struct Matrix {
     pub scales: Address,
 }
 
-/// The norms, in the order in which a step meets them.
-pub(super) fn norm_ids(config: &ModelConfig) -> impl Iterator<Item = TensorId> + use<> {
-    let layers = (0..config.layers).flat_map(|layer| [TensorId::AttentionNorm(layer), TensorId::MlpNorm(layer)]);
-    layers.chain([TensorId::FinalNorm])
+/// The norm that follows this layer.
+pub(super) fn next_norm(config: &ModelConfig, layer: usize) -> TensorId {
+    if layer + 1 == config.layers.len() { TensorId::FinalNorm } else { TensorId::AttentionNorm(layer + 1) }
 }
 
 pub(super) struct DeviceWeights {
     pub config: ModelConfig,
     pub frequencies: Buffer,
-    gains: Buffer,
-    matrices: Vec<Matrix>,
+    vectors: Buffer,
+    /// Where each is in `vectors`, in floats. A layer's biases are together, and so are its norms of heads.
+    vector_starts: HashMap<TensorId, usize>,
+    matrices: HashMap<MatrixId, Matrix>,
     _memory: Vec<Buffer>,
 }
 
@@ -114,14 +120,18 @@ impl DeviceWeights {
     pub fn load(kernels: &Kernels, source: &dyn Weights, progress: &Progress) -> Result<Self> {
         let config = source.config().clone();
         let mut loader = Loader::new(kernels)?;
-        let gains = norm_ids(&config).map(|id| Ok(source.tensor(id)?.to_f32())).collect::<Result<Vec<_>>>()?;
-        let gains = loader.upload_floats(&gains.concat())?;
-        let frequencies = loader.upload_floats(&config.rope_frequencies)?;
+        let (mut vectors, mut vector_starts) = (Vec::new(), HashMap::new());
+        for id in TensorId::all(&config).filter(|id| !id.is_matrix()) {
+            vector_starts.insert(id, vectors.len());
+            vectors.extend(source.tensor(id)?.to_f32());
+        }
+        let vectors = loader.upload_floats(&vectors)?;
+        let frequencies = loader.upload_floats(&config.rope.frequencies)?;
 
         let task = format!("loading the weights onto the {}", kernels.gpu.name);
         let formats: Vec<_> = MatrixId::all(&config).map(|id| (id, id.format(&config, kernels.variant))).collect();
         let total = formats.iter().map(|(_, format)| format.weight_bytes() as u64).sum();
-        let (mut matrices, mut memory, mut done) = (Vec::new(), Vec::new(), 0);
+        let (mut matrices, mut memory, mut done) = (HashMap::new(), Vec::new(), 0);
         for (id, format) in formats {
             progress.bytes(&task, done, total);
             let buffer = kernels.gpu.allocate(format.weight_bytes() + format.scale_bytes())?;
@@ -129,11 +139,11 @@ impl DeviceWeights {
             let matrix =
                 Matrix { format, weights: buffer.address, scales: buffer.address + format.weight_bytes() as u64 };
             let mut first_row = 0;
-            for tensor in id.tensors() {
+            for tensor in id.tensors(&config) {
                 loader.store(source, tensor, matrix, first_row)?;
                 first_row += tensor.shape(&config).0;
             }
-            matrices.push(matrix);
+            matrices.insert(id, matrix);
             memory.push(buffer);
             done += format.weight_bytes() as u64;
         }
@@ -145,16 +155,16 @@ impl DeviceWeights {
                 loader.merged
             ));
         }
-        Ok(Self { config, frequencies, gains, matrices, _memory: memory })
+        Ok(Self { config, frequencies, vectors, vector_starts, matrices, _memory: memory })
     }
 
     pub fn matrix(&self, id: MatrixId) -> Matrix {
-        self.matrices[id.index()]
+        self.matrices[&id]
     }
 
-    /// The f32 gains of this one of `norm_ids`.
-    pub fn gains(&self, norm: usize) -> Address {
-        self.gains.address + (norm * self.config.hidden * 4) as u64
+    /// In f32; or 0, if the model has no such tensor.
+    pub fn vector(&self, id: TensorId) -> Address {
+        self.vector_starts.get(&id).map_or(0, |&start| self.vectors.address + 4 * start as u64)
     }
 }
 
@@ -198,10 +208,13 @@ impl<'a> Loader<'a> {
 
     fn store(&mut self, source: &dyn Weights, id: TensorId, matrix: Matrix, first_row: usize) -> Result<()> {
         let (rows, columns) = id.shape(source.config());
-        let tensor = source.tensor(id)?;
+        let mut tensor = source.tensor(id)?;
+        if matches!(tensor.dtype, Dtype::Blocks(_)) {
+            tensor = Tensor::from_f32(&tensor.to_f32());
+        }
         let base = self.deliver(0, &tensor.bytes)?;
         let dtype: usize = match tensor.dtype {
-            Dtype::F32 => 0,
+            Dtype::F32 | Dtype::Blocks(_) => 0,
             Dtype::F16 => 1,
             Dtype::Bf16 => 2,
         };

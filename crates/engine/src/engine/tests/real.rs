@@ -6,7 +6,7 @@ use exlong_completion::{Decoding, Techniques};
 use super::{Random, run};
 use crate::backend::{self, Backend, BackendOptions};
 use crate::engine::{Request, Statistics};
-use crate::model::config::{ModelConfig, rope_frequencies};
+use crate::model::config::{LayerSpec, ModelConfig, Rope};
 use crate::model::synthetic::SyntheticWeights;
 use crate::{Device, Precision};
 
@@ -16,14 +16,14 @@ fn open(precision: Precision, threads: usize, tokens: u64) -> Box<dyn Backend> {
         vocab: 80,
         hidden: 128,
         ffn: 192,
-        layers: 2,
+        layers: vec![LayerSpec::default(); 2],
         heads: 2,
         kv_heads: 1,
         head_dim: 64,
         context: 1024,
         norm_eps: 1e-5,
         tied_head: false,
-        rope_frequencies: rope_frequencies(10_000.0, 64),
+        rope: Rope::plain(10_000.0, 64),
     };
     let bytes_per_token = 2 * 2 * 64 * if precision == Precision::F32 { 4 } else { 2 };
     let kv_bytes = Some(tokens * bytes_per_token);

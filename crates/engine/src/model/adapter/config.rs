@@ -13,7 +13,8 @@ use crate::model::weights::TensorId;
 
 /// Read here, or shown by the tensors themselves.
 const UNDERSTOOD: &str = "peft_type r lora_alpha use_rslora use_dora rank_pattern alpha_pattern target_modules \
-    exclude_modules layers_to_transform layers_pattern modules_to_save bias init_lora_weights ensure_weight_tying";
+    exclude_modules layers_to_transform layers_pattern modules_to_save bias init_lora_weights ensure_weight_tying \
+    target_parameters";
 /// These matter only to training or to book-keeping, or only together with a feature that is refused.
 const HARMLESS: &str = "base_model_name_or_path revision task_type inference_mode auto_mapping peft_version \
     lora_dropout fan_in_fan_out megatron_core qalora_group_size runtime_config eva_config merge_weights";
@@ -53,7 +54,7 @@ impl Modules {
     fn contain(&self, id: TensorId) -> bool {
         let module = id.module();
         match self {
-            Self::AllLinear => matches!(id, TensorId::Projection(..)),
+            Self::AllLinear => id.is_projection(),
             Self::Pattern(pattern) => pattern.is_match(&module).unwrap_or(false),
             Self::Names(names) => names.iter().any(|name| is_named(&module, name)),
         }
@@ -94,25 +95,24 @@ impl AdapterConfig {
         })
     }
 
-    /// Whether PEFT would give this module a LoRA; `None` if the config names no targets.
+    /// Whether PEFT would give this module a LoRA; `None` if the config does not tell.
     pub fn targets(&self, id: TensorId) -> Option<bool> {
-        let (targets, module) = (self.targets.as_ref()?, id.module());
-        let is_in_layers = match (targets, id) {
+        // Whether a router counts as a module depends on the version of transformers.
+        let (targets, module) = (self.targets.as_ref().filter(|_| !matches!(id, TensorId::Router(_)))?, id.module());
+        let is_in_layers = match (targets, id.layer()) {
             _ if self.layers.is_empty() => true,
             (Modules::Names(names), _) if names.contains(&module) => true,
-            (_, TensorId::Projection(layer, _)) => self.layers.contains(&layer),
+            (_, Some(layer)) => self.layers.contains(&layer),
             _ => false,
         };
-        let is_matrix = matches!(id, TensorId::Embedding | TensorId::Head | TensorId::Projection(..));
         let is_saved = self.saved_modules.iter().any(|saved| format!(".{module}.").contains(&format!(".{saved}.")));
         let is_excluded = self.excluded.as_ref().is_some_and(|excluded| excluded.contain(id));
-        Some(is_matrix && targets.contain(id) && is_in_layers && !is_saved && !is_excluded)
+        Some(id.is_matrix() && targets.contain(id) && is_in_layers && !is_saved && !is_excluded)
     }
 
-    pub fn rank_and_scale(&self, id: TensorId) -> (usize, f32) {
-        let module = id.module();
+    pub fn rank_and_scale(&self, module: &str) -> (usize, f32) {
         let first_match = |patterns: &[(Regex, f64)]| {
-            patterns.iter().find(|(pattern, _)| pattern.is_match(&module).unwrap_or(false)).map(|&(_, value)| value)
+            patterns.iter().find(|(pattern, _)| pattern.is_match(module).unwrap_or(false)).map(|&(_, value)| value)
         };
         let rank = first_match(&self.rank_pattern).unwrap_or(self.rank as f64);
         let alpha = first_match(&self.alpha_pattern).unwrap_or(self.alpha);

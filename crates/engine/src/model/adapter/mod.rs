@@ -1,6 +1,7 @@
 //! A PEFT LoRA adapter, matched tensor by tensor to a base model. Nothing in it may go unused.
 
 mod config;
+mod experts;
 mod file;
 
 use std::collections::{BTreeMap, HashMap};
@@ -19,6 +20,7 @@ pub(super) struct Adapter {
     /// The tensors that take the place of the base's: `modules_to_save`, and saved embeddings.
     replacements: HashMap<TensorId, String>,
     factors: HashMap<TensorId, Factors>,
+    stacks: experts::Stacks,
 }
 
 /// The names of one module's tensors.
@@ -29,6 +31,8 @@ struct Factors {
     magnitude: Option<String>,
     rank: usize,
     scale: f32,
+    /// Where the tensors are those of all the experts of a layer.
+    share: Option<experts::Share>,
 }
 
 /// The tensors that no module has claimed yet, by their names without PEFT's wrapping.
@@ -67,7 +71,7 @@ impl Unclaimed {
         config: &AdapterConfig,
     ) -> Result<Option<Factors>, String> {
         let module = id.module();
-        let (rank, scale) = config.rank_and_scale(id);
+        let (rank, scale) = config.rank_and_scale(&module);
         let (rows, columns) = id.shape(model);
         let (kind, inputs, outputs) =
             if id == TensorId::Embedding { ("lora_embedding", rows, columns) } else { ("lora", columns, rows) };
@@ -87,13 +91,14 @@ impl Unclaimed {
             let found = self.claim(&format!("{module}.lora_magnitude_vector"), &[outputs])?;
             magnitude = Some(found.ok_or_else(|| format!("`use_dora` is set, but {module} has no magnitude vector"))?);
         }
-        Ok(Some(Factors { a, b, magnitude, rank, scale }))
+        Ok(Some(Factors { a, b, magnitude, rank, scale, share: None }))
     }
 }
 
 impl Adapter {
     pub fn new(file: AdapterFile, config: &AdapterConfig, model: &ModelConfig, origin: String) -> Result<Self> {
-        let mut adapter = Self { origin, file, replacements: HashMap::new(), factors: HashMap::new() };
+        let (replacements, factors, stacks) = Default::default();
+        let mut adapter = Self { origin, file, replacements, factors, stacks };
         adapter.match_tensors(config, model).map_err(|problem| {
             let trained_on = config.base.as_ref().map(|base| format!(", which its config gives as {base}"));
             Error::input(format!("the adapter {} does not fit the model: {problem}", adapter.origin))
@@ -113,7 +118,10 @@ impl Adapter {
         let mut unclaimed = Unclaimed::new(self.file.shapes());
         let ids: Vec<_> = TensorId::all(&ModelConfig { tied_head: false, ..model.clone() }).collect();
         let modules: Vec<_> = ids.iter().map(|id| id.module()).collect();
-        if !unclaimed.0.keys().any(|name| modules.iter().any(|module| name.starts_with(module))) {
+        self.factors = experts::claim(&mut unclaimed, model, config)?;
+        if self.factors.is_empty()
+            && !unclaimed.0.keys().any(|name| modules.iter().any(|module| name.starts_with(module)))
+        {
             let example =
                 unclaimed.0.values().next().map(|(name, _)| format!("none of its tensors, such as {name}, matches"));
             return Err(example.unwrap_or_else(|| "it holds no tensors".into()));
@@ -126,7 +134,9 @@ impl Adapter {
                 }
                 None => {}
             }
-            self.factors.extend(unclaimed.claim_factors(id, model, config)?.map(|factors| (id, factors)));
+            if !self.factors.contains_key(&id) {
+                self.factors.extend(unclaimed.claim_factors(id, model, config)?.map(|factors| (id, factors)));
+            }
         }
         match unclaimed.0.values().next() {
             Some((name, _)) => Err(format!("{name} would go unused ({} tensors in all)", unclaimed.0.len())),
@@ -143,6 +153,12 @@ impl Adapter {
 
     pub fn leaves_all_to_backend(&self) -> bool {
         self.replacements.is_empty() && self.factors.iter().all(|(&id, factors)| is_left_to_backend(id, factors))
+    }
+
+    /// That of `lora`, or 0. `None` if `apply` changes the tensor.
+    pub fn rank_left_to_backend(&self, id: TensorId) -> Option<usize> {
+        let rank = self.factors.get(&id).map_or(Some(0), |own| is_left_to_backend(id, own).then_some(own.rank));
+        rank.filter(|_| !self.replacements.contains_key(&id))
     }
 
     /// The tensor with every change but the one that `lora` leaves to the back end.
@@ -176,6 +192,9 @@ impl Adapter {
     }
 
     fn read_lora(&self, id: TensorId, factors: &Factors) -> Result<Lora> {
+        if let Some(share) = &factors.share {
+            return self.stacks.lora(factors, share, |name| self.read(name));
+        }
         let (a, b, rank) = (self.read(&factors.a)?, self.read(&factors.b)?, factors.rank);
         // An embedding is stored with a row for each input, so its change is the transpose of B * A.
         let (a, b) =
@@ -194,7 +213,7 @@ impl Adapter {
 }
 
 fn is_left_to_backend(id: TensorId, factors: &Factors) -> bool {
-    matches!(id, TensorId::Projection(..)) && factors.magnitude.is_none()
+    id.is_projection() && factors.magnitude.is_none()
 }
 
 fn transposed(values: &[f32], columns: usize) -> Vec<f32> {

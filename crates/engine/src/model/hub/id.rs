@@ -79,6 +79,13 @@ impl RepoId {
         }
     }
 
+    /// Of a model.
+    pub(super) async fn file_names(&self, hub: &HFClient, revision: &str) -> HFResult<Vec<String>> {
+        let (owner, name) = hf_hub::split_id(&self.name);
+        let info = hub.model(owner, name).info().revision(revision).send().await?;
+        Ok(info.siblings.into_iter().flatten().map(|file| file.rfilename).collect())
+    }
+
     pub(super) fn url(&self, endpoint: &str, revision: &str, file: &str) -> Option<Url> {
         let mut url = Url::parse(&format!("{endpoint}/{}{}/resolve", self.kind.url_prefix(), self.name)).ok()?;
         url.path_segments_mut().ok()?.push(revision).extend(file.split('/'));

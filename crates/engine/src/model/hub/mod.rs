@@ -17,6 +17,7 @@ use std::rc::Rc;
 
 use exlong_base::{Error, ErrorKind, Progress, Result, storage};
 
+use super::files::is_inner_path;
 use client::{Client, RateLimited};
 use download::Download;
 pub use environment::Environment;
@@ -138,6 +139,39 @@ impl Repo {
         })
     }
 
+    /// The files that are cached, with `/` between the parts of their names. None while refreshing.
+    pub fn cached_names(&self) -> Vec<String> {
+        let Some(snapshot) = self.of_commit("snapshots").filter(|_| !self.hub.refresh) else { return Vec::new() };
+        let entries = ignore::WalkBuilder::new(&snapshot).standard_filters(false).build().flatten();
+        let name = |path: &Path| Some(path.strip_prefix(&snapshot).ok()?.to_str()?.replace('\\', "/"));
+        entries.filter(|entry| entry.path().is_file()).filter_map(|entry| name(entry.path())).collect()
+    }
+
+    /// All the files that the hub has.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let client = &self.hub.client;
+        if client.environment.offline {
+            return Err(self.uncached("the file"));
+        }
+        let revision = self.commit.get().unwrap_or(&self.id.revision);
+        // This request gets its retries, and says what a refusal means.
+        client.look_up(&self.id, revision, ".gitattributes")?;
+        let (id, patience) = (&self.id, client.environment.lookup_timeout);
+        let names =
+            client.run(|hub, _| async move { client::within(patience, id.file_names(&hub, revision)).await? })?;
+        let failed = |error| Error::environment(format!("cannot list the files of {}", self.id)).with_source(error);
+        Ok(names
+            .map_err(|error| failed(client::cause(error)))?
+            .into_iter()
+            .filter(|name| is_inner_path(name))
+            .collect())
+    }
+
+    fn uncached(&self, name: &str) -> Error {
+        Error::environment(format!("{name} of {} is not cached, and HF_HUB_OFFLINE is set", self.id))
+            .with_hint("run `exlong-gen models pull` with the model's name while online")
+    }
+
     /// Points the revision's name at the commit in use.
     pub fn keep(&self) -> Result<()> {
         let Some(commit) = self.commit.get().filter(|commit| **commit != self.id.revision) else { return Ok(()) };
@@ -159,8 +193,7 @@ impl Repo {
         }
         let client = &self.hub.client;
         if client.environment.offline {
-            return Err(Error::environment(format!("{name} of {} is not cached, and HF_HUB_OFFLINE is set", self.id))
-                .with_hint("run `exlong-gen models pull` with the model's name while online"));
+            return Err(self.uncached(name));
         }
         let revision = self.commit.get().unwrap_or(&self.id.revision);
         let Some(remote) = client.look_up(&self.id, revision, name)? else {

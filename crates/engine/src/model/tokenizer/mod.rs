@@ -63,7 +63,7 @@ impl Tokenizer {
             .map_err(|error| Error::input(format!("cannot use the tokenizer {}", path.display())).with_source(error))
     }
 
-    fn parse(json: &str, setup: Setup) -> tokenizers::Result<Self> {
+    pub(super) fn parse(json: &str, setup: Setup) -> tokenizers::Result<Self> {
         // The library panics on a syntax error in some sections.
         serde_json::from_str::<serde::de::IgnoredAny>(json)?;
         let mut plain = tokenizers::Tokenizer::from_str(json)?;

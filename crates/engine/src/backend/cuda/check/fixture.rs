@@ -11,7 +11,7 @@ use crate::backend::cuda::compile::Variant;
 use crate::backend::cuda::memory::Capacity;
 use crate::backend::{Backend, BlockId, Draw, Sampling, Span, Step, TokenMask};
 use crate::model::TokenId;
-use crate::model::config::{ModelConfig, rope_frequencies};
+use crate::model::config::{Experts, LayerSpec, ModelConfig, Rope};
 use crate::model::synthetic::SyntheticWeights;
 use crate::model::weights::{Bytes, Dtype, Lora, Projection, Tensor, TensorId, Weights};
 
@@ -23,19 +23,26 @@ pub(super) const CAPACITY: Capacity = Capacity { rows: 192, draws: 80, blocks: 3
 pub(super) struct MixedTypes(SyntheticWeights);
 
 pub(super) fn weights(variant: Variant) -> MixedTypes {
+    // At first every expert is active, so that the card has room for any number.
+    let experts = Some(Experts { count: 5, active: 5, ffn: 96, renormalised: true });
+    let mixed = [
+        LayerSpec { qkv_bias: true, qk_norm: false, window: Some(21), experts },
+        LayerSpec { qkv_bias: false, qk_norm: true, window: Some(140), experts: None },
+    ];
+    let scale = if variant.mixed_layers { 1.1 } else { 1.0 };
     let config = ModelConfig {
         vocab: VOCAB,
         hidden: 64,
         // Long enough that a product's ring of loads goes round again, and ends in the middle of a turn.
         ffn: 2112,
-        layers: 2,
+        layers: if variant.mixed_layers { mixed } else { Default::default() }.to_vec(),
         heads: 2 * variant.group,
         kv_heads: 2,
         head_dim: variant.head_dim,
         context: 512,
         norm_eps: 1e-5,
         tied_head: false,
-        rope_frequencies: rope_frequencies(10_000.0, variant.head_dim),
+        rope: Rope { scale, ..Rope::plain(10_000.0, variant.head_dim) },
     };
     MixedTypes(SyntheticWeights::new(config, 1).with_lora(5))
 }

@@ -81,11 +81,18 @@ pub(super) fn run(kernels: &Kernels) -> Result<Vec<Finding>> {
     let mut runner = Runner::new(kernels, &source, fixture::CAPACITY, &Progress::default())?;
     let stored = StoredWeights::read(kernels, &runner.model, &source, &mut findings)?;
     let steps = fixture::steps();
-    for step in &steps {
+    // Rounding may swap two experts that nearly tie. A stage's check follows the card's choice, but that of the whole
+    // model could not, and so has all of them active.
+    let whole = runner.model.weights.config.clone();
+    for (number, step) in steps.iter().enumerate() {
+        for experts in runner.model.weights.config.layers.iter_mut().filter_map(|spec| spec.experts.as_mut()) {
+            (experts.active, experts.renormalised) = (2, number % 2 == 0);
+        }
         if !findings.failed() {
             stages::check(kernels, &mut runner, &stored, step, &mut findings)?;
         }
     }
+    runner.model.weights.config = whole;
     if !findings.failed() {
         check_whole_model(kernels, &mut runner, &stored, &steps, &mut findings)?;
     }

@@ -13,10 +13,11 @@ use crate::backend::cuda::forward::{DeviceModel, Pass, Stage, stages};
 use crate::backend::cuda::kernels::Kernels;
 use crate::backend::cuda::plan::NONE;
 use crate::backend::cuda::runner::Runner;
-use crate::backend::cuda::weights::{MatrixId, norm_ids};
+use crate::backend::cuda::weights::{MatrixId, next_norm};
 use crate::backend::{Span, Step};
-use crate::model::config::ModelConfig;
+use crate::model::config::{Experts, ModelConfig};
 use crate::model::synthetic::uniform;
+use crate::model::weights::{Projection, TensorId};
 
 pub(super) fn check(
     kernels: &Kernels,
@@ -29,7 +30,7 @@ pub(super) fn check(
     let (model, gpu) = (&runner.model, &kernels.gpu);
     let config = &model.weights.config;
     let mut checker = Checker { pass: Pass::new(kernels, model, shape, plan), gpu, model, config, stored, step };
-    for stage in stages(&shape, config.layers) {
+    for stage in stages(&shape, &config.layers) {
         kernels.trace.replace(Some(Vec::new()));
         let error = checker.error_of(stage);
         let mut launched = kernels.trace.take().unwrap_or_default();
@@ -70,19 +71,23 @@ impl Checker<'_> {
             Stage::Embed => self.embed(),
             Stage::FirstNorm => {
                 self.pass.run(stage)?;
-                self.norm_error(0)
+                self.norm_error(TensorId::AttentionNorm(0))
             }
             Stage::Qkv(layer) => self.qkv(layer),
             Stage::Attention(layer) => self.attention(layer),
             Stage::Gather => self.gather(),
-            Stage::Output(layer) => self.add_product(stage, MatrixId::Output(layer), self.pass.attended, 2 * layer + 1),
+            Stage::Output(layer) => {
+                self.add_product(stage, MatrixId::Output(layer), self.pass.attended, TensorId::MlpNorm(layer))
+            }
             Stage::GateUp(layer) => {
                 let expected = reference::swiglu(&self.run_product(stage, MatrixId::GateUp(layer))?, config.ffn);
                 Ok(worst_error(&self.rows_of(scratch.activated.address, config.ffn)?, &expected, config.ffn))
             }
             Stage::Down(layer) => {
-                self.add_product(stage, MatrixId::Down(layer), scratch.activated.address, 2 * layer + 2)
+                self.add_product(stage, MatrixId::Down(layer), scratch.activated.address, next_norm(config, layer))
             }
+            Stage::Route(layer, experts) => self.route(layer, experts),
+            Stage::Experts(layer, experts) => self.experts(layer, experts),
             Stage::Head => {
                 let expected = self.run_product(stage, MatrixId::Head)?;
                 let actual = read(self.gpu, scratch.logits.address, expected.len())?;
@@ -121,7 +126,7 @@ impl Checker<'_> {
     }
 
     fn layer_cache(&self, layer: usize) -> Result<Vec<f32>> {
-        read_bf16(self.gpu, self.model.cache(layer), self.model.scratch.cache.bytes / self.config.layers / 2)
+        read_bf16(self.gpu, self.model.cache(layer), self.model.scratch.cache.bytes / self.config.layers.len() / 2)
     }
 
     /// The key (`part` 0) or the value (1) of one head at one position.
@@ -133,7 +138,7 @@ impl Checker<'_> {
     fn copy_blocks(&mut self) -> Result<f32> {
         let (cache, blocks) = (&self.model.scratch.cache, self.model.capacity.blocks);
         let mut expected: Vec<u8> = read(self.gpu, cache.address, cache.bytes)?;
-        let size = cache.bytes / self.config.layers / blocks;
+        let size = cache.bytes / self.config.layers.len() / blocks;
         for layer in expected.chunks_mut(blocks * size) {
             for &(from, to) in &self.step.copies {
                 layer.copy_within(from as usize * size..(from as usize + 1) * size, to as usize * size);
@@ -145,19 +150,18 @@ impl Checker<'_> {
 
     fn embed(&mut self) -> Result<f32> {
         self.pass.run(Stage::Embed)?;
-        let ModelConfig { hidden, head_dim, ref rope_frequencies, .. } = *self.config;
+        let ModelConfig { hidden, head_dim, ref rope, .. } = *self.config;
         let embedding = &self.stored.matrices[&MatrixId::Embedding];
         let rows: Vec<_> =
             self.step.tokens.iter().map(|&token| &embedding[token as usize * hidden..][..hidden]).collect();
         let angles =
-            self.places().flat_map(|(_, position)| rope_frequencies.iter().map(move |rate| position as f32 * rate));
-        let turns: Vec<_> = angles.flat_map(|angle| [angle.cos(), angle.sin()]).collect();
+            self.places().flat_map(|(_, position)| rope.frequencies.iter().map(move |rate| position as f32 * rate));
+        let turns: Vec<_> = angles.flat_map(|angle| [angle.cos() * rope.scale, angle.sin() * rope.scale]).collect();
         let actual = read(self.gpu, self.model.scratch.turns.address, turns.len())?;
         Ok(exact(self.residual()?, rows.concat()).max(worst_error(&actual, &turns, head_dim)))
     }
 
-    fn norm_error(&self, norm: usize) -> Result<f32> {
-        let id = norm_ids(self.config).nth(norm).expect("the model has this norm");
+    fn norm_error(&self, id: TensorId) -> Result<f32> {
         let expected = rms_norm(&self.residual()?, &self.stored.tensors[&id], self.config.norm_eps);
         Ok(worst_error(&self.normed()?, &expected, self.config.hidden))
     }
@@ -169,13 +173,56 @@ impl Checker<'_> {
         Ok(product(&input, &self.stored.matrices[&id], self.config.hidden))
     }
 
-    fn add_product(&mut self, stage: Stage, id: MatrixId, input: Address, norm: usize) -> Result<f32> {
+    fn add_product(&mut self, stage: Stage, id: MatrixId, input: Address, norm: TensorId) -> Result<f32> {
         let columns = self.model.weights.matrix(id).format.columns;
         let expected = product(&self.rows_of(input, columns)?, &self.stored.matrices[&id], columns);
+        self.add(stage, &expected, norm)
+    }
+
+    /// Runs a stage that should add `expected` to the residual.
+    fn add(&mut self, stage: Stage, expected: &[f32], norm: TensorId) -> Result<f32> {
         let before = self.residual()?;
         self.pass.run(stage)?;
         let change: Vec<_> = self.residual()?.iter().zip(before).map(|(after, before)| after - before).collect();
-        Ok(worst_error(&change, &expected, self.config.hidden).max(self.norm_error(norm)?))
+        Ok(worst_error(&change, expected, self.config.hidden).max(self.norm_error(norm)?))
+    }
+
+    /// Each row's experts, and their shares.
+    fn choices(&self, experts: Experts) -> Result<(Vec<u32>, Vec<f32>)> {
+        let (scratch, count) = (&self.model.scratch, self.pass.rows * experts.active);
+        Ok((read(self.gpu, scratch.chosen.address, count)?, read(self.gpu, scratch.shares.address, count)?))
+    }
+
+    fn route(&mut self, layer: usize, experts: Experts) -> Result<f32> {
+        self.pass.run(Stage::Route(layer, experts))?;
+        let expected = product(&self.normed()?, &self.stored.matrices[&MatrixId::Router(layer)], self.config.hidden);
+        let logits: Vec<f32> = read(self.gpu, self.model.scratch.router_logits.address, expected.len())?;
+        let (stride, mut best, mut best_shares) = (logits.len() / self.pass.rows, Vec::new(), Vec::new());
+        for logits in logits.chunks(stride) {
+            let mut ranked: Vec<_> = (0..).zip(&logits[..experts.count]).collect();
+            ranked.sort_by(|a, b| b.1.total_cmp(a.1));
+            let counted = &ranked[..if experts.renormalised { experts.active } else { experts.count }];
+            let total: f32 = counted.iter().map(|(_, logit)| logit.exp()).sum();
+            best.extend(ranked[..experts.active].iter().map(|&(expert, _)| expert));
+            best_shares.extend(ranked[..experts.active].iter().map(|(_, logit)| logit.exp() / total));
+        }
+        let (chosen, shares) = self.choices(experts)?;
+        let errors = [worst_error(&logits, &expected, stride), worst_error(&shares, &best_shares, experts.active)];
+        Ok(errors.into_iter().fold(exact(chosen, best), f32::max).max(self.norm_error(TensorId::MlpNorm(layer))?))
+    }
+
+    fn experts(&mut self, layer: usize, experts: Experts) -> Result<f32> {
+        let (hidden, normed, (chosen, shares)) = (self.config.hidden, self.normed()?, self.choices(experts)?);
+        let mut expected = vec![0.0; normed.len()];
+        for (choice, (expert, share)) in chosen.into_iter().zip(shares).enumerate() {
+            let [gate, up, down] =
+                Projection::MLP.map(|own| &self.stored.tensors[&TensorId::Expert(layer, expert as usize, own)]);
+            let row = choice / experts.active * hidden..(choice / experts.active + 1) * hidden;
+            let gate_up = [gate, up].map(|weights| product(&normed[row.clone()], weights, hidden)).concat();
+            let result = product(&reference::swiglu(&gate_up, experts.ffn), down, experts.ffn);
+            expected[row].iter_mut().zip(result).for_each(|(sum, value)| *sum += share * value);
+        }
+        self.add(Stage::Experts(layer, experts), &expected, next_norm(self.config, layer))
     }
 
     fn qkv(&mut self, layer: usize) -> Result<f32> {
@@ -186,7 +233,17 @@ impl Checker<'_> {
         let mut actual = Vec::new();
         let rows = expected.chunks_mut((heads + 2 * kv_heads) * head_dim).zip(queries.chunks(heads * head_dim));
         for ((row, queries), (span, position)) in rows.zip(self.places()) {
-            reference::rope(&mut row[..(heads + kv_heads) * head_dim], position, &self.config.rope_frequencies);
+            let vector = |id| self.stored.tensors.get(&id);
+            let bias = Projection::QKV.into_iter().filter_map(|own| vector(TensorId::Bias(layer, own))).flatten();
+            row.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias);
+            let turned = &mut row[..(heads + kv_heads) * head_dim];
+            for (number, head) in turned.chunks_mut(head_dim).enumerate() {
+                if let Some(gains) = vector(TensorId::head_norms(layer)[usize::from(number >= heads)]) {
+                    head.copy_from_slice(&rms_norm(head, gains, self.config.norm_eps));
+                }
+            }
+            reference::rope(turned, position, &self.config.rope.frequencies);
+            turned.iter_mut().for_each(|value| *value *= self.config.rope.scale);
             row[..heads * head_dim].iter_mut().for_each(|value| *value *= LOG2_E / (head_dim as f32).sqrt());
             actual.extend_from_slice(queries);
             for index in 0..2 * kv_heads {
@@ -209,8 +266,12 @@ impl Checker<'_> {
                     (0..span.end()).map(cached).collect::<Vec<_>>().concat()
                 });
                 for (row, position) in span.rows.clone().zip(span.start..) {
-                    let (at, seen) = ((row * heads + head) * head_dim, (position + 1) * head_dim);
-                    let result = reference::attend(&queries[at..][..head_dim], &keys[..seen], &values[..seen]);
+                    let (at, first) = (
+                        (row * heads + head) * head_dim,
+                        (position + 1).saturating_sub(self.config.layers[layer].reach()),
+                    );
+                    let seen = first * head_dim..(position + 1) * head_dim;
+                    let result = reference::attend(&queries[at..][..head_dim], &keys[seen.clone()], &values[seen]);
                     expected[at..][..head_dim].copy_from_slice(&result);
                 }
             }

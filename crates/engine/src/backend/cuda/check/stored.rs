@@ -10,7 +10,7 @@ use super::Findings;
 use crate::backend::cuda::driver::{Address, Gpu};
 use crate::backend::cuda::forward::DeviceModel;
 use crate::backend::cuda::kernels::{Kernel, Kernels, arguments};
-use crate::backend::cuda::weights::{Matrix, MatrixId, norm_ids};
+use crate::backend::cuda::weights::{Matrix, MatrixId};
 use crate::model::config::ModelConfig;
 use crate::model::weights::{Bytes, Dtype, Lora, Tensor, TensorId, Weights};
 
@@ -35,7 +35,7 @@ impl StoredWeights {
     pub fn read(kernels: &Kernels, model: &DeviceModel, source: &dyn Weights, findings: &mut Findings) -> Result<Self> {
         let (gpu, config) = (&kernels.gpu, source.config());
         let mut stored = Self { config: config.clone(), matrices: HashMap::new(), tensors: HashMap::new() };
-        for id in norm_ids(config) {
+        for id in TensorId::all(config).filter(|id| !id.is_matrix()) {
             stored.tensors.insert(id, source.tensor(id)?.to_f32());
         }
         for id in MatrixId::all(config) {
@@ -45,7 +45,7 @@ impl StoredWeights {
             // Rounding to the nearest of 2^bits levels costs about 2^(0.5 - bits); bf16 keeps 8 bits.
             let tolerance = if format.bits == 16 { 0.003 } else { 2.4 / (1 << format.bits) as f32 };
             let mut rest = &matrix[..];
-            for tensor in id.tensors() {
+            for tensor in id.tensors(config) {
                 let mut expected = source.tensor(tensor)?.to_f32();
                 if let Some(Lora { a, b, rank, scale }) = source.lora(tensor)? {
                     expected = merge(&expected, &a, &b, rank, scale);
@@ -55,7 +55,7 @@ impl StoredWeights {
                 findings.add(&format!("merge_lora to {} bits", format.bits), error, tolerance);
                 stored.tensors.insert(tensor, actual.to_vec());
             }
-            if format.bits < 16 && !findings.failed() {
+            if format.bits < 16 && !id.holds_experts(config) && !findings.failed() {
                 let (unpacked, vectors) = (model.scratch.unpacked.address, format.weight_bytes() / 16);
                 let grid = [Kernel::Unpack.blocks_for(vectors), 1];
                 kernels.launch(Kernel::Unpack, grid, arguments![unpacked, weights, scales, format.bits, vectors])?;
