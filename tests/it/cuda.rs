@@ -3,10 +3,13 @@
 use std::path::Path;
 use std::process::Command;
 
+use candle_core::quantized::GgmlDType;
+use exlong_kernels::cuda::reference::worst_error;
 use serde_json::{Value, json};
 
 use crate::support::adapter::Adapter;
 use crate::support::checkpoint::Checkpoint;
+use crate::support::gguf::Gguf;
 use crate::support::{Ran, Run, Sandbox};
 
 const MODEL: [&str; 4] = ["--model", "model", "--adapter", "adapter"];
@@ -39,10 +42,12 @@ fn nvrtc_from_a_pip_wheel_compiles_every_kernel_for_ampere_and_hopper() {
         Command::new("python3").args(install).arg(&site).run().success();
     }
     let sandbox = Sandbox::new();
-    let mut command = sandbox.command(&["check-gpu", "--json", "--compile-for", "80,90"]);
-    let rows = command.env("PYTHONPATH", &site).run().success().rows();
-    // The heads of CodeLlama 7B and 13B and of each SmolLM2, at three precisions.
-    assert_eq!(rows.len(), 3 * 3 * 2);
+    let compile = |(heads, precision)| {
+        let mut command = sandbox.command(&["check-gpu", "--json", "--compile-for", "80,90", "--heads", heads]);
+        command.args(["--precision", precision]).env("PYTHONPATH", &site).run().success().rows()
+    };
+    let rows = [("128x1", "q8"), ("64x3", "bf16"), ("128x8+", "q4")].map(compile).concat();
+    assert_eq!(rows.len(), 3 * 2);
     assert!(rows.iter().all(|row| row["bytes"].as_u64().unwrap() > 100_000), "{rows:?}");
 
     let mut command = sandbox.command(&["check-gpu", "--compile-for", "999"]);
@@ -53,7 +58,7 @@ fn nvrtc_from_a_pip_wheel_compiles_every_kernel_for_ampere_and_hopper() {
 fn every_kernel_and_the_whole_model_match_their_references() {
     let sandbox = Sandbox::new();
     let mut checked = String::new();
-    for (heads, precision, capability) in [("128x1", "bf16,q4", "90"), ("64x3", "bf16,q8", "80")] {
+    for (heads, precision, capability) in [("128x1", "q4", "90"), ("64x3", "bf16", "80"), ("64x7+", "q8", "90")] {
         let mut command = sandbox.on_gpu(&["check-gpu", "--heads", heads, "--precision", precision]);
         let ran = command.env("EMULATOR_CAPABILITY", capability).run();
         assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
@@ -67,10 +72,10 @@ fn every_kernel_and_the_whole_model_match_their_references() {
 }
 
 /// Each fault is the kernel to blame, a file, a piece of it, and what to put in its place.
-fn assert_found(precision: &str, faults: &[[&str; 4]]) {
+fn assert_found([heads, precision]: [&str; 2], faults: &[[&str; 4]]) {
     for &[kernel, file, from, to] in faults {
         let sandbox = Sandbox::new();
-        let mut command = sandbox.on_gpu(&["check-gpu", "--heads", "64x3", "--precision", precision]);
+        let mut command = sandbox.on_gpu(&["check-gpu", "--heads", heads, "--precision", precision]);
         let ran = plant(&mut command, file, from, to).run();
         let blamed = match ran.code {
             Some(1) => ran.stdout.lines().find(|line| line.ends_with("FAILED")).unwrap(),
@@ -84,7 +89,7 @@ fn assert_found(precision: &str, faults: &[[&str; 4]]) {
 #[test]
 fn a_fault_in_a_weight_or_row_kernel_is_found() {
     assert_found(
-        "q8",
+        ["64x3", "q8"],
         &[
             ["merge_lora", "weights.cu", "fmaf(scale, change", "fmaf(1.0f, change"],
             ["unpack", "weights.cu", "scales[vector * COUNT / SCALE_GROUP]", "scales[vector / 4]"],
@@ -101,7 +106,7 @@ fn a_fault_in_a_weight_or_row_kernel_is_found() {
 #[test]
 fn a_fault_in_a_product_is_found() {
     assert_found(
-        "bf16",
+        ["64x3", "bf16"],
         &[
             ["product_qkv_16", "product.cu", "slot = slots[row];", "slot = slots[0];"],
             ["product_residual_16", "product.cu", "sum_over<8>(after.x", "sum_over<4>(after.x"],
@@ -117,7 +122,7 @@ fn a_fault_in_a_product_is_found() {
 #[test]
 fn a_fault_in_attention_or_sampling_is_found() {
     assert_found(
-        "bf16",
+        ["64x3", "bf16"],
         &[
             ["attend_prefill", "attention.cu", "lane / 4 - first_key)", "lane / 4 - first_key + 1)"],
             ["attend_decode", "attention.cu", "wait_for_copies<STAGES>();\n    __syncthreads();", ""],
@@ -130,30 +135,52 @@ fn a_fault_in_attention_or_sampling_is_found() {
 }
 
 #[test]
+fn a_fault_in_a_window_a_head_norm_or_an_expert_is_found() {
+    assert_found(
+        ["64x7+", "q8"],
+        &[
+            ["attend_prefill", "attention.cu", "position + 1 - reach", "position - reach"],
+            ["rope_store", "rows.cu", "? 0 : HEAD_DIM", "? 0 : 0"],
+            ["choose_experts", "experts.cu", "|| !renormalised", ""],
+            ["sum_experts", "experts.cu", "fmaf(shares[choice]", "fmaf(0.5f"],
+        ],
+    );
+}
+
+#[test]
 fn the_emulator_stops_a_write_out_of_bounds() {
     assert_found(
-        "bf16",
+        ["64x3", "bf16"],
         &[["bounds or misaligned in verify_drafts", "sample.cu", "verified[own] =", "verified[own + 99] ="]],
     );
 }
 
 #[test]
 fn logits_match_the_reference_back_end() {
-    let sandbox = with_model();
-    let tokens = (0..45).map(|index| (index * 37 % 500).to_string()).collect::<Vec<_>>().join(",");
-    let logits = |more: &[&str], reference: bool| {
-        let arguments = [&["logits", "--tokens", &tokens, "--decode", "5", "-o", "logits"], &MODEL[..], more].concat();
-        sandbox.on_gpu(&arguments).envs(reference.then_some(("EXLONG_GEN_BACKEND", "reference"))).run().success();
-        let bytes = std::fs::read(sandbox.path("logits")).unwrap();
-        bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect::<Vec<_>>()
-    };
-    let expected = logits(&["--device", "cpu", "--precision", "f32"], true);
+    let (sandbox, flags) = (with_model(), |more: [&'static str; 4]| [&MODEL[..], &more].concat());
+    let mut reference = sandbox.command(&[]);
+    reference.env("EXLONG_GEN_BACKEND", "reference");
+    let expected = sandbox.logits(reference, &flags(["--device", "cpu", "--precision", "f32"]));
     assert_eq!(expected.len(), 6 * 500);
     for (precision, most) in [("bf16", 0.03), ("q8", 0.05)] {
-        let actual = logits(&["--device", "cuda", "--precision", precision], false);
-        let error = exlong_kernels::cuda::reference::worst_error(&actual, &expected, 500);
+        let actual = sandbox.logits(sandbox.on_gpu(&[]), &flags(["--device", "cuda", "--precision", precision]));
+        let error = worst_error(&actual, &expected, 500);
         assert!(error < most, "{error} at {precision}");
     }
+}
+
+/// The CPU's are those of transformers. Every expert is active, since rounding may swap two that nearly tie.
+#[test]
+fn a_quantised_mixture_of_experts_with_an_adapter_has_the_logits_of_the_cpu() {
+    let keys = json!({"num_attention_heads": 7, "num_experts": 3, "num_experts_per_tok": 3});
+    let (sandbox, checkpoint) = (Sandbox::new(), Checkpoint::family("qwen3_moe").with(keys));
+    sandbox.write("model", Gguf::new(&checkpoint, |_| GgmlDType::Q5_0).bytes());
+    sandbox.write_folder("adapter", &Adapter::new(&checkpoint, 4, "cuda").files());
+    let [expected, actual] = [["cpu", "f32"], ["cuda", "q8"]].map(|[device, precision]| {
+        sandbox.logits(sandbox.on_gpu(&[]), &[&MODEL[..], &["--device", device, "--precision", precision]].concat())
+    });
+    let error = worst_error(&actual, &expected, 1000);
+    assert!(error < 0.08, "{error}");
 }
 
 #[test]

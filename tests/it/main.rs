@@ -7,6 +7,7 @@ mod cpu;
 mod cuda;
 mod dataset;
 mod fallback;
+mod gguf;
 mod hub;
 mod java;
 mod kinds;

@@ -23,10 +23,11 @@ pub fn smol_lm_adapter() -> Files {
     Adapter::new(&Checkpoint::tiny().with(shape), 4, "SmolLM2").files()
 }
 
-fn checkpoints() -> Vec<(&'static str, Checkpoint)> {
+pub fn checkpoints() -> Vec<(&'static str, Checkpoint)> {
     let tiny = |keys: Value| Checkpoint::tiny().with(keys);
     let llama3 = json!({"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
                         "original_max_position_embeddings": 64});
+    let yarn = json!({"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 4096});
     let mut version_5 = tiny(json!({"rope_parameters": {"rope_type": "default", "rope_theta": 500.0}}));
     version_5.config.as_object_mut().unwrap().retain(|key, _| !["rope_theta", "rope_scaling"].contains(&key.as_str()));
     vec![
@@ -37,6 +38,19 @@ fn checkpoints() -> Vec<(&'static str, Checkpoint)> {
         ("head_dim", tiny(json!({"head_dim": 64}))),
         ("linear scaling", tiny(json!({"rope_scaling": {"type": "linear", "factor": 3.0}}))),
         ("llama3 scaling", tiny(json!({"rope_scaling": llama3}))),
+        ("mistral", Checkpoint::family("mistral")),
+        ("qwen2", Checkpoint::family("qwen2")),
+        (
+            "qwen2 with windows",
+            Checkpoint::family("qwen2").with(json!({"use_sliding_window": true, "max_window_layers": 1})),
+        ),
+        ("qwen3", Checkpoint::family("qwen3")),
+        ("qwen3 with yarn", Checkpoint::family("qwen3").with(json!({"rope_scaling": yarn}))),
+        ("qwen3_moe", Checkpoint::family("qwen3_moe")),
+        (
+            "qwen3_moe, partly dense",
+            Checkpoint::family("qwen3_moe").with(json!({"mlp_only_layers": [0], "norm_topk_prob": false})),
+        ),
     ]
 }
 
@@ -55,7 +69,20 @@ fn adapters() -> Vec<(&'static str, Checkpoint, Adapter)> {
     });
     let saved = plain().matrix("lm_head.weight", 1000, 64).vector("model.norm.weight", 64);
     let some_layers = plain().without("layers.0.").without("k_proj");
+    let [qwen2, moe] = ["qwen2", "qwen3_moe"].map(Checkpoint::family);
+    let each_expert = Adapter::new(&moe, 4, "experts");
+    let mut stacked = each_expert.clone().without(".experts.").with(json!({
+        "target_modules": ["q_proj", "k_proj", "v_proj", "o_proj"], "lora_dropout": 0.0,
+        "target_parameters": ["mlp.experts.gate_up_proj", "mlp.experts.down_proj", "mlp.gate.weight"],
+    }));
+    for mlp in ["model.layers.0.mlp", "model.layers.1.mlp"] {
+        stacked = stacked.lora(&format!("{mlp}.experts.base_layer"), 6 * 4, 2 * 96, 64);
+        stacked = stacked.lora(&format!("{mlp}.experts"), 6 * 4, 64, 96).lora(&format!("{mlp}.gate"), 4, 6, 64);
+    }
     vec![
+        ("qwen2 with an adapter", qwen2.clone(), Adapter::new(&qwen2, 4, "qwen2")),
+        ("qwen3_moe with an adapter for each expert", moe.clone(), each_expert.with(json!({"lora_dropout": 0.0}))),
+        ("qwen3_moe with stacked adapters", moe, stacked),
         ("lora", base.clone(), plain()),
         ("rslora", base.clone(), plain().with(json!({"use_rslora": true, "target_modules": "all-linear"}))),
         ("patterns", base.clone(), patterns),
@@ -74,7 +101,8 @@ fn adapters() -> Vec<(&'static str, Checkpoint, Adapter)> {
 /// Runs our back end, and the reference too unless the case needs what candle's Llama lacks.
 #[track_caller]
 fn assert_parity(sandbox: &Sandbox, case: &str, prompts: &[&str], arguments: &[&str]) {
-    let has_reference = !case.ends_with("scaling") && case != "head_dim";
+    let has_reference =
+        !case.ends_with("scaling") && !["head_dim", "mistral", "qwen"].iter().any(|own| case.starts_with(own));
     for backend in [""].into_iter().chain(has_reference.then_some("reference")) {
         let ran = sandbox.greedy_command(prompts, arguments).env("EXLONG_GEN_BACKEND", backend).run().success();
         assert_eq!(ran.stderr.contains("(reference)"), !backend.is_empty(), "{}", ran.stderr);

@@ -33,6 +33,25 @@ impl Checkpoint {
         Self { shards: 1, ..Self::code_llama() }.with(json!({"vocab_size": 1000, "num_key_value_heads": 1}))
     }
 
+    /// `tiny` as another architecture. Windows are shorter than the tests' prompts.
+    pub fn family(model_type: &str) -> Self {
+        let (class, keys) = match model_type {
+            "mistral" => ("Mistral", json!({"sliding_window": 40})),
+            "qwen2" => {
+                ("Qwen2", json!({"use_sliding_window": false, "sliding_window": 9, "tie_word_embeddings": true}))
+            }
+            "qwen3" => ("Qwen3", json!({"head_dim": 64})),
+            _ => (
+                "Qwen3Moe",
+                json!({"head_dim": 64, "num_experts": 6, "num_experts_per_tok": 2,
+                                    "moe_intermediate_size": 96, "norm_topk_prob": true}),
+            ),
+        };
+        Self::tiny()
+            .with(json!({"model_type": model_type, "architectures": [format!("{class}ForCausalLM")]}))
+            .with(keys)
+    }
+
     /// Sets keys of `config.json`, which the tensors then follow.
     pub fn with(mut self, keys: Value) -> Self {
         set_keys(&mut self.config, keys);
@@ -43,24 +62,40 @@ impl Checkpoint {
         self.config[key].as_u64().unwrap() as usize
     }
 
+    pub fn head_size(&self) -> usize {
+        let usual = self.size("hidden_size") / self.size("num_attention_heads");
+        self.config["head_dim"].as_u64().map_or(usual, |size| size as usize)
+    }
+
+    fn is_routed(&self, layer: usize) -> bool {
+        let dense = self.config["mlp_only_layers"].as_array();
+        self.config["num_experts"].is_u64() && !dense.is_some_and(|dense| dense.contains(&layer.into()))
+    }
+
     /// The module, rows and columns of every projection.
     pub fn projections(&self) -> Vec<(String, usize, usize)> {
-        let [hidden, ffn, heads, kv_heads] =
-            ["hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads"]
-                .map(|key| self.size(key));
-        let head = self.config["head_dim"].as_u64().map_or(hidden / heads, |size| size as usize);
-        let parts = [
-            ("self_attn.q_proj", heads * head, hidden),
-            ("self_attn.k_proj", kv_heads * head, hidden),
-            ("self_attn.v_proj", kv_heads * head, hidden),
-            ("self_attn.o_proj", hidden, heads * head),
-            ("mlp.gate_proj", ffn, hidden),
-            ("mlp.up_proj", ffn, hidden),
-            ("mlp.down_proj", hidden, ffn),
-        ];
-        let of_layer =
-            |layer| parts.map(|(part, rows, columns)| (format!("model.layers.{layer}.{part}"), rows, columns));
-        (0..self.size("num_hidden_layers")).flat_map(of_layer).collect()
+        let [hidden, heads, kv_heads] =
+            ["hidden_size", "num_attention_heads", "num_key_value_heads"].map(|key| self.size(key));
+        let (queries, keys, mut all) = (heads * self.head_size(), kv_heads * self.head_size(), Vec::new());
+        for layer in 0..self.size("num_hidden_layers") {
+            let mut add = |module: &str, parts: &[(&str, usize, usize)]| {
+                let named =
+                    |&(part, rows, columns)| (format!("model.layers.{layer}.{module}.{part}_proj"), rows, columns);
+                all.extend(parts.iter().map(named));
+            };
+            add(
+                "self_attn",
+                &[("q", queries, hidden), ("k", keys, hidden), ("v", keys, hidden), ("o", hidden, queries)],
+            );
+            let mlp = |ffn| [("gate", ffn, hidden), ("up", ffn, hidden), ("down", hidden, ffn)];
+            if self.is_routed(layer) {
+                let ffn = self.size("moe_intermediate_size");
+                (0..self.size("num_experts")).for_each(|expert| add(&format!("mlp.experts.{expert}"), &mlp(ffn)));
+            } else {
+                add("mlp", &mlp(self.size("intermediate_size")));
+            }
+        }
+        all
     }
 
     pub fn tensors(&self) -> Tensors {
@@ -70,8 +105,19 @@ impl Checkpoint {
         if self.config["tie_word_embeddings"] != true {
             matrices.push(("lm_head".into(), vocab, hidden));
         }
-        let mut tensors = Tensors::new();
+        let routed = (0..self.size("num_hidden_layers")).filter(|&layer| self.is_routed(layer));
+        matrices
+            .extend(routed.map(|layer| (format!("model.layers.{layer}.mlp.gate"), self.size("num_experts"), hidden)));
+        let (mut tensors, family) = (Tensors::new(), self.config["model_type"].as_str().unwrap());
         for (module, rows, columns) in matrices {
+            let is_one_of = |parts: &[&str]| parts.iter().any(|part| module.ends_with(&format!(".{part}_proj")));
+            if family == "qwen2" && is_one_of(&["q", "k", "v"]) {
+                let name = format!("{module}.bias");
+                tensors.insert(name.clone(), Tensor::seeded(&name, self.dtype, &[rows], 0.0, 1.0));
+            } else if family.starts_with("qwen3") && is_one_of(&["q", "k"]) {
+                let name = module.replace("_proj", "_norm.weight");
+                tensors.insert(name.clone(), Tensor::seeded(&name, self.dtype, &[self.head_size()], 1.5, 1.0));
+            }
             tensors.insert(format!("{module}.weight"), Tensor::matrix(&module, self.dtype, rows, columns));
         }
         let norms_of = |layer| ["input", "post_attention"].map(|part| format!("model.layers.{layer}.{part}_layernorm"));

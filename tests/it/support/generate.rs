@@ -34,6 +34,14 @@ impl Sandbox {
         rows.map(|row| json!({"prompt_tokens": row["prompt_tokens"], "text": row["outputs"][0]["text"]})).collect()
     }
 
+    /// Six rows: after a prompt of 40 tokens, and after each of five more. `binary` has no arguments yet.
+    pub fn logits(&self, mut binary: Command, arguments: &[&str]) -> Vec<f32> {
+        let tokens = (0..45).map(|index| (index * 37 % 500).to_string()).collect::<Vec<_>>().join(",");
+        binary.args(["logits", "--tokens", &tokens, "--decode", "5", "-o", "logits"]).args(arguments).run().success();
+        let bytes = std::fs::read(self.path("logits")).unwrap();
+        bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect()
+    }
+
     #[track_caller]
     pub fn greedy(&self, arguments: &[&str]) -> Value {
         self.greedy_command(&PROMPTS, arguments).run().success();

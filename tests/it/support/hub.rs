@@ -139,7 +139,7 @@ impl MockHub {
 }
 
 fn is_large(name: &str) -> bool {
-    name.ends_with(".safetensors") || name.ends_with(".bin")
+    [".safetensors", ".bin", ".gguf"].iter().any(|ending| name.ends_with(ending))
 }
 
 fn serve(mut stream: &TcpStream, is_to_storage: bool, state: &Mutex<State>) {
@@ -186,6 +186,13 @@ impl State {
         }
         if let Some(answer) = self.answer_for_xet(request, fault) {
             return answer;
+        }
+        if let Some((repo, _)) =
+            request.path.strip_prefix("/api/models/").and_then(|rest| rest.split_once("/revision/"))
+        {
+            let files = &self.revisions.iter().find(|known| known.repo == repo).unwrap().files;
+            let siblings: Vec<_> = files.iter().map(|(name, ..)| json!({"rfilename": name})).collect();
+            return send_content(json!({"id": repo, "siblings": siblings}).to_string().as_bytes(), None, None);
         }
         let path = request.path.strip_prefix("/content").unwrap_or(&request.path);
         let Some((repo, rest)) = path[1..].split_once("/resolve/") else { return refuse(404, "NotFound") };

@@ -5,6 +5,7 @@ pub mod checkpoint;
 mod emulator;
 pub mod endpoint;
 pub mod generate;
+pub mod gguf;
 pub mod hub;
 pub mod jars;
 pub mod parrot;

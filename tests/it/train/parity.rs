@@ -19,7 +19,7 @@ struct Case {
     recipe: &'static str,
 }
 
-fn cases() -> [Case; 3] {
+fn cases() -> [Case; 5] {
     let tiny = Checkpoint::tiny();
     let odd = json!({"num_hidden_layers": 3, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 24,
                      "intermediate_size": 100, "vocab_size": 33000, "tie_word_embeddings": true});
@@ -28,6 +28,10 @@ fn cases() -> [Case; 3] {
         .with(json!({"layers_to_transform": [1, 2], "target_modules": ["k_proj", "up_proj"]}));
     let some =
         ["layers.0.", "q_proj", "v_proj", "o_proj", "gate_proj", "down_proj"].into_iter().fold(some, Adapter::without);
+    let of_family =
+        |name, model| Case { name, start: Adapter::new(&model, 4, "all").files(), model: Some(model), recipe: "" };
+    let windows = json!({"use_sliding_window": true, "sliding_window": 5, "max_window_layers": 1});
+    let yarn = json!({"rope_scaling": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 4096}});
     [
         Case { name: "miniature", start: Adapter::new(&tiny, 4, "all").files(), model: Some(tiny), recipe: "" },
         Case {
@@ -37,6 +41,8 @@ fn cases() -> [Case; 3] {
             recipe: "first_layer = 1\ntargets = ['k_proj', 'up_proj']\n",
         },
         Case { name: "SmolLM2", model: None, start: smol_lm_adapter(), recipe: "" },
+        of_family("biases and a window", Checkpoint::family("qwen2").with(windows)),
+        of_family("norms of heads and yarn", Checkpoint::family("qwen3").with(yarn)),
     ]
 }
 
