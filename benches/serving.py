@@ -1,8 +1,8 @@
 """Times `serve` under many clients, beside `batch` and llama-server, on the whole job's prompts.
 
 Each client sends its next prompt when its last is answered. Prints a JSON line for each side. `ratio` is its time as a
-multiple of `serve`'s, and first tokens are in seconds from each request. Only `batch`'s time includes loading the model.
-Needs what peers.py needs, and Maven.
+multiple of `serve`'s, and first tokens are in seconds from each request. Only `batch`'s time includes loading the
+model. Needs what peers.py needs, and Maven.
 """
 
 import argparse
@@ -93,7 +93,7 @@ def main() -> None:
         at_once, *flags = settings.split()
         slots = int(at_once) * job.samples
         flags += f"-t {sides.threads} -np {slots} -c {slots * SLOT_TOKENS}".split()
-        command = [sides.tool("llama-server"), "-m", sides.gguf(job.model), *flags]
+        command: list[str | Path] = [sides.tool("llama-server"), "-m", sides.gguf(job.model), *flags]
         extra = {"cache_prompt": True, "samplers": ["top_k", "temperature", "top_p"]}
         report(f"llama-server {settings}", under_load(command, job, arguments.clients, extra, sides.work))
 

@@ -11,6 +11,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import peers
 import serving_clients
@@ -18,6 +19,7 @@ from serving_clients import Server
 
 STAGES = 10
 ABANDONED_EVERY = 10
+VARIANTS: list[dict[str, Any]] = [{}, {"stop": ["e"]}, {"n": 2}, {}, {}, {"logprobs": 2}, {}]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,7 +38,7 @@ def send(server: Server, number: int) -> None:
     chooser = random.Random(number)
     prompt = [chooser.randrange(10, 300) for _ in range(17)]
     body = {"prompt": prompt if number % 3 else f"{number} =", "max_tokens": 3, "seed": number}
-    body |= [{}, {"stop": ["e"]}, {"n": 2}, {}, {}, {"logprobs": 2}, {}][number % 7]
+    body |= VARIANTS[number % len(VARIANTS)]
     if number % ABANDONED_EVERY == 0:
         is_streamed = number % (2 * ABANDONED_EVERY) == 0
         with server.post({"prompt": prompt, "max_tokens": 400, "ignore_eos": True, "stream": is_streamed}) as client:
@@ -61,7 +63,8 @@ def main() -> None:
     """Prints a JSON line for each stage."""
     arguments = parse_arguments()
     arguments.work.mkdir(parents=True, exist_ok=True)
-    command = [arguments.binary or peers.build_ours(), "serve", "--model", arguments.model, "--device", "cpu"]
+    binary = (arguments.binary or peers.build_ours()).resolve()
+    command = [binary, "serve", "--model", arguments.model, "--device", "cpu"]
     command += ["--threads", str(arguments.threads)]
     size = arguments.requests // STAGES
     log = arguments.work / "serving.log"

@@ -137,6 +137,10 @@ impl Asker {
                 Err(failure) => failure,
             };
             match &failure {
+                // The tokens that were added for thinking may be more than it allows.
+                Failure::Refused(message) if is_capped && dialect.thinks && blames_the_answer(message) => {
+                    is_capped = false
+                }
                 Failure::Refused(message) if dialect.adapt(&body, message) => {}
                 // vLLM wants room for the longest answer. With no limit it takes what room there is.
                 Failure::TooLong { message, .. } if is_capped && blames_the_answer(message) => is_capped = false,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use exlong_completion::{Decoding, Prompt};
+use exlong_completion::{Decoding, Prompt, Turns};
 use serde_json::{Value, json};
 
 /// Ollama's default, and it does not say so.
@@ -46,7 +46,7 @@ pub(crate) enum Start {
 
 #[derive(Clone)]
 pub(crate) struct Dialect {
-    /// The fields that the server refuses or ignores.
+    /// The fields that the server refuses or ignores, and `system` if its template takes no such message.
     pub left_out: BTreeSet<&'static str>,
     pub start: Start,
     pub thinks: bool,
@@ -86,9 +86,11 @@ impl Dialect {
         });
         let mut most = decoding.max_new_tokens;
         match &prompt.turns {
-            Some(turns) => {
-                body["messages"] =
-                    json!([{"role": "system", "content": turns.system}, {"role": "user", "content": turns.request}]);
+            Some(Turns { system, request }) => {
+                body["messages"] = match self.left_out.contains("system") {
+                    true => json!([{"role": "user", "content": format!("{system}\n\n{request}")}]),
+                    false => json!([{"role": "system", "content": system}, {"role": "user", "content": request}]),
+                };
                 // Thinking is turned off by the first for vLLM and llama-server, and by the second for Ollama.
                 body["chat_template_kwargs"] = json!({"enable_thinking": false});
                 body["reasoning_effort"] = "none".into();
@@ -115,6 +117,9 @@ impl Dialect {
         let is_unsupported = refusal.to_lowercase().contains("support");
         let mut suspects = DISPENSABLE.into_iter().chain(WANTED.into_iter().filter(|_| is_unsupported));
         let named = suspects.find(|field| is_sent(field) && words.contains(field));
+        let is_of_roles =
+            body["messages"][0]["role"] == "system" && words.iter().any(|word| ["role", "roles"].contains(word));
+        let named = named.or(is_of_roles.then_some("system"));
         named.or_else(|| DISPENSABLE.into_iter().find(is_sent)).is_some_and(|field| self.left_out.insert(field))
     }
 
@@ -130,6 +135,7 @@ impl Dialect {
 pub(crate) fn was_truncated(text: &str, tokens: usize) -> bool {
     // A run of one letter may be one token, however long it is.
     let bytes = text.as_bytes().chunk_by(|a, b| a == b).filter(|run| run[0].is_ascii()).count();
+    // Code has about four bytes a token, and prose five.
     let is_round = tokens.saturating_add(4) % 512 <= 8;
-    tokens >= 500 && bytes / tokens >= if is_round { 5 } else { 10 }
+    tokens >= 500 && bytes / tokens >= if is_round { 6 } else { 12 }
 }

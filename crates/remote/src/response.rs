@@ -125,6 +125,10 @@ impl Reading<'_> {
                 Some(_) => Some(Finish::Eos),
             };
         }
+        // Some servers only count the thought.
+        if event["usage"]["completion_tokens_details"]["reasoning_tokens"].as_u64().is_some_and(|count| count > 0) {
+            response.samples.values_mut().for_each(|sample| sample.has_thought = true);
+        }
         Ok(())
     }
 }

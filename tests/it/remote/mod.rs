@@ -1,6 +1,7 @@
 //! `--endpoint`, against servers with the habits of real ones.
 
 mod batches;
+mod library;
 mod writing;
 
 use std::process::Command;
