@@ -76,7 +76,8 @@ impl Jdk {
     /// A folder of the cache with the classes of embedded sources, each given as its path and text.
     /// A file that is not Java is put there as it is, and one under `api/` is only compiled against.
     pub fn compile(&self, name: &str, files: &[(&str, &str)], options: &[&OsStr]) -> Result<PathBuf> {
-        let settings = format!("{} {options:?}", self.identity());
+        // The options name other entries of the cache, which are the same wherever it is.
+        let settings = format!("{} {options:?}", self.identity()).replace(&*storage::cache_dir().to_string_lossy(), "");
         let key = key_of(files.iter().flat_map(|&(path, text)| [path, text]).chain([settings.as_str()]));
         cached_folder(&format!("{name}-classes"), &key, |output| {
             let sources = unpack(name, files)?;
