@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # This source package holds the whole llama.cpp tree.
 LLAMA_PACKAGE_VERSION = "0.3.38"
+LLAMA_TOOLS = ["llama-bench", "llama-server", "llama-quantize", "llama-perplexity"]
 MODELS = {
     "tiny": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "small": "HuggingFaceTB/SmolLM2-360M-Instruct",
@@ -78,16 +79,19 @@ class Peers:
         return cls(work, llama.resolve(), (arguments.binary or build_ours()).resolve(), arguments.threads)
 
     def tool(self, name: str) -> Path:
-        """`llama-bench` or `llama-server`."""
+        """One of `LLAMA_TOOLS`."""
         return self.llama / "build/bin" / name
 
-    def gguf(self, preset: str) -> Path:
-        """The preset's weights as Q8_0, made by llama.cpp's own converter."""
-        path = self.work / f"{preset}-q8_0.gguf"
+    def gguf(self, preset: str, kind: str = "q8_0") -> Path:
+        """The preset's weights, made by llama.cpp's own converter and quantiser."""
+        path = self.work / f"{preset}-{kind}.gguf"
         if not path.exists():
             partial = path.with_suffix(".part")
-            converter = self.llama / "convert_hf_to_gguf.py"
-            run(sys.executable, converter, checkpoint(preset), "--outtype", "q8_0", "--outfile", partial)
+            if kind in ("f16", "bf16", "q8_0"):
+                converter = self.llama / "convert_hf_to_gguf.py"
+                run(sys.executable, converter, checkpoint(preset), "--outtype", kind, "--outfile", partial)
+            else:
+                run(self.tool("llama-quantize"), self.gguf(preset, "f16"), partial, kind, str(self.threads))
             partial.rename(path)
         return path
 
@@ -109,5 +113,5 @@ def build_llama(work: Path) -> Path:
             archive.extractall(work, filter="data")
     unwanted = [f"-DLLAMA_{part}=OFF" for part in ("CURL", "OPENSSL", "BUILD_UI", "BUILD_TESTS", "BUILD_EXAMPLES")]
     run("cmake", "-S", source, "-B", source / "build", "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *unwanted)
-    run("cmake", "--build", source / "build", "-j", str(cores()), "--target", "llama-bench", "llama-server")
+    run("cmake", "--build", source / "build", "-j", str(cores()), "--target", *LLAMA_TOOLS)
     return source

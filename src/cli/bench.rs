@@ -40,6 +40,10 @@ pub(super) struct BenchArgs {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["new_tokens", "prompts", "samples", "repeats", "seed"])]
     perplexity: Option<std::path::PathBuf>,
 
+    /// Leave so many tokens at the start of each window out of the perplexity
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "perplexity")]
+    unscored: usize,
+
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -69,7 +73,7 @@ struct Report<'a> {
 pub(super) fn run(args: &BenchArgs, console: &Console) -> Result<Outcome> {
     let (options, progress) = (args.model.options(), console.progress());
     if let Some(text) = &args.perplexity {
-        let scored = models::perplexity(text, args.prompt_tokens, &options, &progress)?;
+        let scored = models::perplexity(text, args.prompt_tokens, args.unscored, &options, &progress)?;
         let Perplexity { model, precision, device, perplexity, tokens, .. } = &scored;
         let line = format!("{model} at {precision} on {device}: perplexity {perplexity:.4} over {tokens} tokens\n");
         return if args.json { console.print_json(&scored) } else { console.print(&line) }.map(|()| Outcome::Done);

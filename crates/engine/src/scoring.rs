@@ -30,7 +30,8 @@ pub struct Perplexity {
 }
 
 /// The text of a file is cut into windows of `window` tokens, and each is read as a prompt of its own.
-pub fn perplexity(path: &Path, window: usize, options: &ModelOptions, progress: &Progress) -> Result<Perplexity> {
+/// Its first `unscored` tokens are only read.
+pub fn perplexity(path: &Path, window: usize, unscored: usize, options: &ModelOptions, progress: &Progress) -> Result<Perplexity> {
     let bytes = text::read_at_most(path, MAX_TEXT_BYTES)?;
     let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
         return Err(Error::input(format!("{} is not UTF-8", path.display())).with_hint("save it as UTF-8"));
@@ -38,12 +39,12 @@ pub fn perplexity(path: &Path, window: usize, options: &ModelOptions, progress: 
     let text = text::with_newlines(&text);
     let model = backend::fetch_model(options, progress)?;
     let (start, tokens) = (model.tokenizer.encode_raw(""), model.tokenizer.encode_text(&text));
-    let given = start.len().max(1);
+    let given = start.len().saturating_add(unscored).max(1);
     let windows = tokens.chunks(window.max(1)).map(|tokens| [&start, tokens].concat());
     let windows: Vec<_> = windows.filter(|window| window.len() > given).collect();
     if windows.is_empty() {
         return Err(Error::input(format!("{} leaves no token to predict", path.display()))
-            .with_hint("give a longer text, and --prompt-tokens of at least 2"));
+            .with_hint("give a longer text, and --prompt-tokens of at least 2, and above --unscored"));
     }
 
     let mut backend = backend::open(&model.weights, &options.into(), progress)?;
