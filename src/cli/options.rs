@@ -9,9 +9,9 @@ use exlong_gen::{Device, ModelOptions, Precision};
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub(super) struct WeightsArgs {
-    /// A preset (exlong-7b, exlong-13b, tiny, small, medium), a hub id, or a folder [default: exlong-7b; for
+    /// A preset (`exlong-gen models` lists them), a hub id, a folder or a GGUF file [default: exlong-7b; for
     /// suite and cover, small unless exlong-7b is cached]
-    #[arg(long, value_name = "PRESET|HUB_ID[@REV]|DIR")]
+    #[arg(long, value_name = "PRESET|HUB_ID[@REV][:QUANT]|PATH")]
     model: Option<String>,
 
     /// A PEFT LoRA adapter, or the built-in small-java [default: the preset's]
@@ -36,7 +36,7 @@ pub(super) struct ModelArgs {
     #[arg(long, default_value_t, value_name = "auto|cpu|cuda[:N]")]
     device: Device,
 
-    /// How the weights are held; auto is q8 on the CPU
+    /// How the weights are held; on the CPU auto is q8, or the 4 to 6 bits of a GGUF file
     #[arg(long, default_value_t, value_name = "auto|f32|bf16|q8|q4")]
     precision: Precision,
 

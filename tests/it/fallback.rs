@@ -17,7 +17,7 @@ fn hub_and_sandbox() -> (MockHub, Sandbox) {
     let (hub, mut small) = (MockHub::with_exlong(), Checkpoint::tiny().files());
     small.insert("chat_template.jinja".into(), "{% for m in messages %}{{ m.content }}</s>{% endfor %}".into());
     hub.add("HuggingFaceTB/SmolLM2-360M-Instruct", "main", &small);
-    let sandbox = Sandbox::with_hub(&hub);
+    let sandbox = Sandbox::with_hub(&hub).with_shared_workers();
     sandbox.write("Root.java", SOURCE);
     (hub, sandbox)
 }

@@ -19,7 +19,7 @@ const TEST_FILE: &str = "src/test/java/bank/AccountTest.java";
 
 /// Has the project `bank`, and a miniature model.
 fn bank() -> Sandbox {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_shared_workers();
     write_bank(&sandbox, "bank", ACCOUNT_TEST);
     sandbox.write_folder("model", &Checkpoint::tiny().files());
     sandbox
