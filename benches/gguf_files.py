@@ -79,12 +79,18 @@ def main() -> None:
     peers.add_arguments(parser)
     arguments = parser.parse_args()
     sides, is_speed = peers.Peers.from_arguments(arguments), arguments.what == "speed"
-    files = [random_experts.write(sides) if name == "experts" else sides.gguf(*name.split(":")) for name in arguments.files]
+    files = [
+        random_experts.write(sides) if name == "experts" else sides.gguf(*name.split(":")) for name in arguments.files
+    ]
     columns = "prefill | decode | peak MB" if is_speed else "tokens | ours | llama.cpp | difference"
     print(f"{peers.processor()}, {sides.threads} threads; ours / llama.cpp's\n\n| file | {columns} |")
     print("|---" * (columns.count("|") + 2) + "|")
     for file in files:
-        row = compare_speed(sides, file, arguments.rounds) if is_speed else compare_perplexity(sides, file, arguments.passages)
+        row = (
+            compare_speed(sides, file, arguments.rounds)
+            if is_speed
+            else compare_perplexity(sides, file, arguments.passages)
+        )
         print(f"| {file.stem} | {row} |", flush=True)
 
 
