@@ -60,6 +60,15 @@ fn a_folder_that_holds_other_things_keeps_them_and_its_mode() {
 }
 
 #[test]
+fn by_default_there_is_room_for_one_model_of_any_size() {
+    let (sandbox, name) = (sandbox(), format!("cache/packed/{}-q8.packed", "1".repeat(32)));
+    sandbox.write(&name, "");
+    File::options().write(true).open(sandbox.path(&name)).unwrap().set_len(31_000_000_000).unwrap();
+    sandbox.run(&SCORE).success();
+    assert!(sandbox.path(&name).exists());
+}
+
+#[test]
 fn beyond_the_limit_the_least_recently_used_go_unless_they_are_in_use() {
     let sandbox = sandbox();
     let name = |digit: &str| format!("cache/packed/{}-q8.packed", digit.repeat(32));

@@ -4,19 +4,21 @@ use std::fs::{File, FileTimes};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::{BUILDS, CACHES, RUNS, is_named, pattern, sizes_in};
+use super::{BUILDS, CACHES, PACKED, RUNS, is_named, pattern, sizes_in};
 use crate::lock::abandoned;
 use crate::{Error, Result, storage};
 
 const LIMIT_VARIABLE: &str = "EXLONG_GEN_CACHE_GB";
-/// Room for the largest preset at q8, beside a few projects.
-const DEFAULT_GIGABYTES: f64 = 20.0;
+/// Room for a 7B model or two, beside a few projects.
+const DEFAULT_BYTES: u64 = 20_000_000_000;
 const MOST_IDLE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// In bytes.
 pub fn limit() -> Result<u64> {
     let Some(text) = std::env::var_os(LIMIT_VARIABLE).filter(|text| !text.is_empty()) else {
-        return Ok((DEFAULT_GIGABYTES * 1e9) as u64);
+        // Else a large model and all the rest would keep pushing each other out.
+        let largest_model = PACKED.sizes().into_iter().max().unwrap_or(0);
+        return Ok(DEFAULT_BYTES.max(largest_model + DEFAULT_BYTES / 2));
     };
     let gigabytes = text.to_str().and_then(|text| text.trim().parse().ok()).filter(|number: &f64| *number >= 0.0);
     gigabytes.map(|gigabytes| (gigabytes * 1e9) as u64).ok_or_else(|| {
