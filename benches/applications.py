@@ -41,6 +41,7 @@ APPLICATIONS = [
         formatting=("spotless:apply",),
         checking=("spotless:check",),
     ),
+    Source("de.codecentric:spring-boot-admin-server:3.5.5", pom=stripped.HERE / "spring-boot-admin.xml"),
 ]
 LIBRARIES = [
     Source(

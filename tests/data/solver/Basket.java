@@ -26,7 +26,7 @@ public final class Basket implements Iterable<String> {
 
     public void add(String item) {
         if (closed) throw new IllegalStateException("closed"); // addThrowsWhenClosed & basket.close();
-        if (strict && items.contains(item)) throw new IllegalArgumentException("The item is already there"); // .strict() & ReportsItemIsAlreadyThere
+        if (strict && items.contains(item)) throw new IllegalArgumentException("The item is already there"); // .strict() & ThrowsWhenItemIsAlreadyThere
         if (items.size() == 3) throw new IndexOutOfBoundsException(); // basket.add(
         items.add(item);
     }

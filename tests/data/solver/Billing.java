@@ -55,7 +55,7 @@ class Offers {
 
     private static StringBuilder audit;
 
-    static void close() {
+    static void close(String reason) {
         try {
             audit.append("closed");
         } catch (RuntimeException e) {
@@ -71,5 +71,53 @@ class Offers {
         String[] parts = ticket.substring("Ticket ".length()).split("\\.");
         if (!parts[0].equals("v1")) return;
         if (!parts[2].equals(Integer.toHexString(("v1." + parts[1]).hashCode()))) throw new SecurityException("forged"); // Offers.issue(1) + "x"
+    }
+}
+
+class Receipts {
+    interface Mailer {
+        void send(Object receipt) throws IOException;
+
+        void close();
+    }
+
+    static class BrokenMailer implements Mailer {
+        private int[] queue = {};
+
+        public void send(Object receipt) {
+            queue[0]++;
+        }
+
+        public void close() {}
+    }
+
+    private final Mailer mailer;
+
+    Receipts(Mailer mailer) {
+        this.mailer = mailer;
+    }
+
+    void send(long orderId) {
+        try {
+            mailer.send(orderId);
+        } catch (Exception e) {
+            throw new IllegalStateException("cannot send it to '" + hashCode() + "'", e); // sendWithOrderId_whenMailerFails_ & willThrow(new  & hasMessageContaining("cannot send it")
+        }
+    }
+
+    void send(String receipt) {
+        try {
+            mailer.send(receipt);
+        } catch (IOException e) {
+            throw new IllegalStateException(e); // sendWithReceipt_whenMailerFails_
+        }
+    }
+
+    static int amount(String text) {
+        try {
+            return Integer.parseInt(text);
+        } catch (NumberFormatException e) {
+            throw new IllegalArgumentException("no amount", e); // whenTextIsMalformed & amount("invalid") & hasCauseInstanceOf(NumberFormatException.class)
+        }
     }
 }

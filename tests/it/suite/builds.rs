@@ -8,16 +8,18 @@ const COIN: &str = "package core; public class Coin {
 const PURSE: &str = "package app; public class Purse { public void add(int cents) { core.Coin.check(cents - 1); }
     public void lose(Object where) { if (where != null) throw new IllegalStateException(); } }";
 
-/// `app` needs `core`. Each has a `module-info`, and its own version and settings of Surefire. `bare` has no JUnit.
-fn three_modules() -> Sandbox {
+/// `app` needs `core`. Each has a `module-info`, and its own version and settings of Surefire. `bare` has no JUnit, and
+/// `old` has Jupiter's API with no engine, so that its Surefire runs only JUnit 4.
+fn four_modules() -> Sandbox {
     let sandbox = Sandbox::new().with_shared_workers();
     let build = |version: &str, settings: &str| {
         let compiler = plugin("maven-compiler-plugin:3.13.0", "<release>11</release>");
         let surefire = plugin(&format!("maven-surefire-plugin:{version}"), settings);
         format!("<build><plugins>{compiler}{surefire}</plugins></build>")
     };
-    let modules =
-        "<packaging>pom</packaging><modules><module>core</module><module>app</module><module>bare</module></modules>";
+    let modules = ["core", "app", "bare", "old"].map(|name| format!("<module>{name}</module>")).concat();
+    let modules = &format!("<packaging>pom</packaging><modules>{modules}</modules>");
+    let both = ["junit:junit:4.13.2", JUPITER];
     let only_tests = "<includes><include>**/*Tests.java</include></includes>";
     for (path, text) in [
         ("pom.xml", &*pom("all", &[], modules)),
@@ -30,6 +32,8 @@ fn three_modules() -> Sandbox {
         ("app/src/main/java/app/Purse.java", PURSE),
         ("bare/pom.xml", &pom("bare", &[], &build("3.5.2", ""))),
         ("bare/src/main/java/Bare.java", "class Bare { void fail() { throw new Error(); } }"),
+        ("old/pom.xml", &pom("old", &both, &build("2.22.2", ""))),
+        ("old/src/main/java/Old.java", "class Old { void fail() { throw new IllegalStateException(); } }"),
     ] {
         sandbox.write(&format!("project/{path}"), text);
     }
@@ -38,12 +42,17 @@ fn three_modules() -> Sandbox {
 
 #[test]
 fn new_tests_keep_to_what_maven_compiles_and_runs() {
-    let sandbox = three_modules();
+    let sandbox = four_modules();
     let run = |line: &str| sandbox.run(&format!("{line} --project project --json").split(' ').collect::<Vec<_>>());
 
     let ran = run("suite --strategy solver").success();
     let files: Vec<_> = ran.rows().iter().filter_map(|row| row["test_file"].as_str().map(String::from)).collect();
-    assert_eq!(files, ["core/src/test/java/core/CoinExceptionTests.java"], "{}", ran.stderr);
+    assert_eq!(
+        files,
+        ["core/src/test/java/core/CoinExceptionTests.java", "old/src/test/java/OldTest.java"],
+        "{}",
+        ran.stderr
+    );
     let throws: Vec<_> = ran.rows().into_iter().filter(|row| row["kind"] == "throw").collect();
     assert!(throws[1]["reason"].as_str().unwrap().starts_with("its module has no test framework; add org.junit"));
     assert_eq!([0, 1].map(|row| throws[row]["reason_code"].clone()), ["rejected_by_build", "no_framework"]);

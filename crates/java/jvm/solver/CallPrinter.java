@@ -106,6 +106,7 @@ final class CallPrinter {
 
     private void castReceiver(Class<?> type) {
         Code cast = printer.cast(receiver, type);
+        printer.casts += 2;
         receiver = new Code("(" + cast.text + ")", cast.type);
     }
 
@@ -208,7 +209,9 @@ final class CallPrinter {
             exact[i] = given[i];
             if (!overloads.chooses(exact)) {
                 exact[i] = parameter;
-                arguments.set(i, printer.cast(arguments.get(i), parameter));
+                Type full = Types.substitute(op.parameters[first + i], bindings);
+                boolean isSpelt = arguments.get(i).type == null && !isRaw && Types.erase(full) == parameter;
+                arguments.set(i, printer.cast(arguments.get(i), isSpelt && words.canName(full) ? full : parameter));
             }
         }
     }

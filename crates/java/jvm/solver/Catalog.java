@@ -293,7 +293,10 @@ final class Catalog {
             Set<Op> found = new LinkedHashSet<>();
             jdkMakers.stream().filter(op -> type.isAssignableFrom(op.type)).forEach(found::add);
             boolean isCommon = !found.isEmpty();
-            for (Class<?> subtype : type == Object.class ? Collections.<Class<?>>emptyList() : subtypes(type)) {
+            // A library's real client would start threads, and try to connect.
+            boolean isRemote = Collaborators.isClient(type) && Collaborators.canMock(type);
+            for (Class<?> subtype :
+                    type == Object.class || isRemote ? Collections.<Class<?>>emptyList() : subtypes(type)) {
                 orElse(() -> found.addAll(ownMakers(subtype)), false);
                 String descriptor = Types.descriptor(subtype, new Class<?>[0]).substring(2);
                 for (Reference source : sources.getOrDefault(descriptor, Collections.emptyList())) {

@@ -57,6 +57,13 @@ final class Collaborators {
                 || type.isInterface() && ROLE.matcher(type.getSimpleName()).matches();
     }
 
+    /** Whether it is a library's interface to another process. */
+    static boolean isClient(Class<?> type) {
+        return type.isInterface()
+                && !Types.isUnderTest(type)
+                && type.getSimpleName().endsWith("Client");
+    }
+
     /** Whether Mockito could, and the type is none of the JDK's values. */
     static boolean canMock(Class<?> type) {
         Class<?> parent = type.getSuperclass();

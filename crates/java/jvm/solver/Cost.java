@@ -21,6 +21,8 @@ final class Cost {
     private static final int FRAME = 7;
     private static final int CHANGES_SHARED = 60;
     private static final int GIVEN_BEFORE = 80;
+    /** More than it takes to have a mock fail. */
+    private static final int BY_CHANCE = 90;
     /** The constants and classes that a person reaches for first. */
     private static final List<String> USUAL =
             Arrays.asList("DEFAULT", "INSTANCE", "ROOT", "UTC", "Object", "ArrayList", "HashMap", "HashSet");
@@ -48,7 +50,8 @@ final class Cost {
             case FIELD:
                 return cost + (USUAL.contains(op.name()) ? -2 : 1);
             case STUB:
-                return cost + CALL + 8 * op.stub.methods.size() + 4 * op.stub.failing();
+                boolean mayBeMock = Collaborators.canMock(op.type) && !Stub.isFunction(op.type);
+                return cost + (mayBeMock ? 4 * CALL : CALL) + 8 * op.stub.methods.size() + 4 * op.stub.failing();
             case ASSIGNMENT:
                 return cost + CALL;
             case METHOD:
@@ -85,6 +88,10 @@ final class Cost {
             for (int i = 0; i < node.operands.length; i++) {
                 boolean isArgument = i > 0 || node.op == null || !node.op.hasReceiver;
                 boolean isObject = !node.operands[i].isName() && !node.operands[i].isMock();
+                // Where anything would do, a person passes a string.
+                cost += node.operands[i].value instanceof Character && Types.erase(node.slot(i)) == Object.class
+                        ? 1
+                        : 0;
                 cost += !used.add(node.operands[i]) && isArgument && isObject ? REUSE : 0;
             }
         }
@@ -110,6 +117,7 @@ final class Cost {
         return FRAME * depth
                 + 3 * NULL * (int) hidden
                 + CAST * casts
+                + (goal.catches().failedByChance(run) ? BY_CHANCE : 0)
                 + Dates.cost(run.program, goal.wantsRelativeDates)
                 + (goal.givenEntries.contains(run.program.last().op) ? GIVEN_BEFORE : 0);
     }

@@ -3,6 +3,7 @@ package exlonggen.solver;
 import static org.objectweb.asm.Opcodes.GETSTATIC;
 
 import exlonggen.Json;
+import exlonggen.Probe;
 import java.lang.reflect.Field;
 import java.lang.reflect.Member;
 import java.lang.reflect.Method;
@@ -32,6 +33,7 @@ final class Evidence {
     private static final int ENOUGH_LETTERS = 8;
     private static final int MAX_PROPERTIES = 2;
 
+    private final Goal goal;
     private final Run run;
     private final Catalog catalog;
     private final Set<String> constants = new LinkedHashSet<>();
@@ -41,12 +43,17 @@ final class Evidence {
     final String stretch;
     /** One constant in the message, or null. */
     final String part;
+    /** The message with a gap for each value, or null. */
+    final String wording;
     /** A message that {@link #properties} found in place of the usual one, or null. */
     String elsewhere;
 
     Evidence(Goal goal, Run run, Catalog catalog) {
         this.run = run;
         this.catalog = catalog;
+        this.goal = goal;
+        // The exception's getters have probes, and the last run may have left them no fuel.
+        Trace.reset(Trace.FUEL);
         if (goal.validated < 0) {
             readConstants(goal);
             constants.addAll(catalog.messages.of(constants));
@@ -64,11 +71,20 @@ final class Evidence {
         boolean isWhole = message != null && !message.isEmpty() && constants.contains(message);
         String known = isWhole ? message : longest == null ? null : longestKnown(message, parts);
         whole = known != null && known.equals(message) ? message : null;
-        stretch = known == null || whole != null ? null : known.replaceAll("^[^\\p{L}\\p{N}]+|[\\s:=\\[(<,]+$", "");
-        part = isWhole || first == null ? null : first.replaceAll("^[^\\p{L}\\p{N}]+|[\\s:='\"\\[(<,]+$", "");
+        stretch = known == null || whole != null ? null : Excerpt.of(known);
+        part = isWhole || first == null ? null : Excerpt.of(first);
+        wording = isWhole
+                ? message
+                : longest == null
+                        ? null
+                        : blanked(
+                                        message,
+                                        Lists.filtered(
+                                                parts, own -> own.contains(" ") || message.contains("'" + own + "'")))
+                                .replaceAll("\n+", "{}");
     }
 
-    private static long letters(String text) {
+    static long letters(String text) {
         return text.chars().filter(Character::isLetter).count();
     }
 
@@ -93,6 +109,15 @@ final class Evidence {
                 if (instruction.opcode == GETSTATIC) {
                     methods.add(catalog.code.resolve(instruction.reference.owner, "<clinit>()V"));
                 }
+            }
+        }
+        // A library's check words its own message.
+        for (StackTraceElement frame : Probe.stackOf(run.thrown)) {
+            Class<?> owner = catalog.load(frame.getClassName());
+            if (owner != null && Types.isUnderTest(owner)) {
+                break;
+            } else if (owner != null) {
+                methods.addAll(Library.compiled(owner, frame.getMethodName()));
             }
         }
         methods.add(catalog.code.resolve(run.thrown.getClass().getName(), "getMessage()Ljava/lang/String;"));
@@ -125,11 +150,22 @@ final class Evidence {
                                     || value instanceof String && owner != null && owner.holds((String) value));
             if (value instanceof Enum || value != null && Literals.isLiteral(value.getClass()) && isSpelt) {
                 known.add(Payload.scalar(value));
+            } else if (node.value instanceof Class) {
+                known.add(node.value.toString());
             }
         }
-        known.removeIf(String::isEmpty);
+        List<String> stretches = Lists.filtered(
+                Arrays.asList(blanked(message, known).split("[^ -~]+")),
+                own -> own.length() <= MAX_WHOLE && Excerpt.of(own) != null);
+        return stretches.stream()
+                .max(Comparator.comparingLong(own -> letters(Excerpt.of(own))))
+                .orElse(null);
+    }
+
+    /** With a line break in place of each letter of the words that are not known. */
+    private static String blanked(String message, List<String> known) {
         BitSet covered = new BitSet();
-        for (String own : known) {
+        for (String own : Lists.filtered(known, text -> !text.isEmpty())) {
             for (int at = message.indexOf(own); at >= 0; at = message.indexOf(own, at + 1)) {
                 covered.set(at, at + own.length());
             }
@@ -141,10 +177,7 @@ final class Evidence {
                 kept.replace(word.start(), word.end(), word.group().replaceAll(".", "\n"));
             }
         }
-        return Arrays.stream(kept.toString().split("[^ -~]+"))
-                .filter(own -> letters(own) >= ENOUGH_LETTERS / 2 && own.length() <= MAX_WHOLE)
-                .max(Comparator.comparingLong(Evidence::letters))
-                .orElse(null);
+        return kept.toString();
     }
 
     /** Its status or error code, each as an access and the Java for its value. `type` is what the test calls it. */
@@ -239,10 +272,17 @@ final class Evidence {
         }
     }
 
-    /** The class of the cause, if the test made that or nothing else tells the failure. Else null. */
+    /** The class of the cause, if the code wraps that or nothing else tells the failure. Else null. */
     Class<?> cause(JavaText text) {
         Throwable cause = run.thrown.getCause();
-        boolean isTelling = cause != null && (whole == null && part == null || run.values.containsValue(cause));
-        return isTelling && text.canName(catalog.classOf(cause)) ? catalog.classOf(cause) : null;
+        if (cause == null || goal.validated >= 0) {
+            return null;
+        }
+        boolean isMade = run.values.containsValue(cause);
+        // Which subclass a library throws may change with its version.
+        Class<?> caught = isMade ? null : goal.catches().caughtAs(catalog.classOf(cause));
+        Class<?> type = caught != null ? caught : catalog.classOf(cause);
+        boolean isTelling = isMade || !goal.catches().handlers.isEmpty() || whole == null && part == null;
+        return isTelling && text.canName(type) ? type : null;
     }
 }

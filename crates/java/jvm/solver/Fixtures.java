@@ -22,6 +22,7 @@ final class Fixtures {
 
     private final boolean allowsNew;
     private final Function<Program, Run> runner;
+    private final Map<Class<?>, List<String>> named = new HashMap<>();
     private final Map<Class<?>, List<Fixture>> existing = new HashMap<>();
     private final Map<Class<?>, Optional<NewFixture>> created = new HashMap<>();
 
@@ -34,6 +35,10 @@ final class Fixtures {
 
     /** The test classes that are named after a class, the nearest first. */
     private List<String> named(Class<?> subject) {
+        return named.computeIfAbsent(subject, this::findNamed);
+    }
+
+    private List<String> findNamed(Class<?> subject) {
         String name = Pattern.quote(subject.getSimpleName().replaceFirst("(?<=.)Impl$", ""));
         Pattern pattern = Pattern.compile("(.*\\.)?(Test" + name + "(Impl)?|" + name
                 + "(Impl)?(Unit|Exception|Web|Mvc|WebMvc|Mock|Mockito)?(Tests?|TestCase))");
@@ -53,8 +58,21 @@ final class Fixtures {
         return !named(subject).isEmpty();
     }
 
-    /** Those of the project's own classes that work here. */
-    List<Fixture> existing(Class<?> subject) {
+    /** Those of the project's own classes that work here, and on which no solution for the goal has been refused. */
+    List<Fixture> usable(Class<?> subject, Goal goal) {
+        return Lists.filtered(existing(subject), fixture -> !goal.refused.contains(fixture));
+    }
+
+    /** Those of the classes that a test may go into, the best first. */
+    List<Fixture> homes(Class<?> subject, Goal goal) {
+        List<Fixture> homes = usable(subject, goal);
+        if (!hasTestClass(subject) && created(subject) != null) {
+            homes.add(created(subject));
+        }
+        return homes;
+    }
+
+    private List<Fixture> existing(Class<?> subject) {
         List<Fixture> found = existing.get(subject);
         if (found == null) {
             found = new ArrayList<>();
@@ -102,8 +120,8 @@ final class Fixtures {
 
     /** The best that is quick enough to search with, or null. */
     Fixture forSearch(Class<?> subject, Goal goal) {
-        Fixture own = existing(subject).stream()
-                .filter(fixture -> !fixture.isSlow && !goal.refused.contains(fixture))
+        Fixture own = usable(subject, goal).stream()
+                .filter(fixture -> !fixture.isSlow)
                 .findFirst()
                 .orElse(null);
         if (own != null && !own.giving(subject, false).isEmpty()) {

@@ -5,7 +5,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 
-/** Supplies what a run was seen to lack: a mock's answer, or a property that was null. No branch leads to those. */
+/** Supplies what a run was seen to lack: a mock's answer or failure, or a property that was null. No branch leads to those. */
 final class Gaps {
     private final Catalog catalog;
     private final Generator generator;
@@ -23,7 +23,13 @@ final class Gaps {
     Program filled(Goal goal, Run run) {
         boolean metNull = run.thrown instanceof NullPointerException;
         List<MockCall> calls = run.mocks.calls;
-        if (run.thrown == null || !metNull && calls.isEmpty()) {
+        boolean mayFail = calls.stream()
+                .anyMatch(call -> !call.isStubbed && goal.catches().tries(call));
+        if (mayFail && !goal.isMetBy(run) && random.percent(60)) {
+            generator.start(goal, run.program);
+            generator.plainness = 80;
+            return stubbings.withFailure(run);
+        } else if (run.thrown == null || !metNull && calls.isEmpty()) {
             return null;
         }
         Collections.reverse(calls = Lists.filtered(calls, MockCall::isUnanswered));

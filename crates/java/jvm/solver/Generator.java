@@ -175,6 +175,11 @@ final class Generator {
                 return value(fits ? chosen : type == Number.class ? Integer.class : String.class, name, depth);
             }
         }
+        // The code may ask for a library's subclass, as of an exception, which no other list has.
+        Class<?> named = isPlain || depth >= MAX_DEPTH || Types.isUnderTest(type) || !random.percent(25)
+                ? null
+                : random.any(goal.hints.classes, own -> !Types.isJdk(own) && type.isAssignableFrom(own));
+        wanted = named == null || named == type ? wanted : named;
         Node node = mock(wanted, false);
         node = node != null ? node : object(wanted, depth);
         node = node != null ? node : mock(wanted, true);
@@ -195,9 +200,10 @@ final class Generator {
         boolean isLong = Modifier.isAbstract(type.getModifiers()) && !Stub.isFunction(type);
         // A library's class has no probes, which would lead the search to arguments that its constructor takes.
         boolean isOpaque = !Types.isUnderTest(type) && goal.turns > TURNS_BEFORE_INTRUDING / 4;
+        boolean isTried = goal.turns > 1 && goal.catches().tries(type);
         int chance = catalog.collaborators.isUsuallyMocked(type) && (isLong || !Types.isJdk(type))
                 ? Math.max(80, plainness)
-                : plainness < 100 && (isLong || isOpaque) ? 12 : 0;
+                : plainness == 100 ? 0 : isTried ? 30 : isLong || isOpaque ? 12 : 0;
         Node node = isLastResort || random.percent(chance) ? catalog.mock(wanted) : null;
         return node != null && node.op.isUsable(goal.packageName) ? node : null;
     }

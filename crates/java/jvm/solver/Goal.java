@@ -19,7 +19,6 @@ import java.util.function.Predicate;
 final class Goal {
     private static final int MAX_ENTRIES = 24;
     private static final int MAX_NEIGHBOURS = 60;
-    private static final int MAX_NAMED = 4;
 
     final int statement;
     String packageName;
@@ -49,6 +48,8 @@ final class Goal {
 
     boolean wasCaught;
     boolean wasUnsteady;
+    boolean wasRisky;
+    boolean wasAccident;
     /** Of its runs that entered its method, how many met an unsafe call, and how many did not. */
     int unsafeRuns;
 
@@ -86,10 +87,9 @@ final class Goal {
 
     private final Catalog catalog;
     private final Fixtures fixtures;
-    private boolean wasRisky;
-    private boolean wasAccident;
     private CompiledMethod required;
     private Map<Integer, Integer> levels;
+    private Catches catches;
 
     Goal(int statement, Catalog catalog, Fixtures fixtures) {
         this.fixtures = fixtures;
@@ -183,19 +183,9 @@ final class Goal {
         placed = null;
     }
 
-    /** Whether a broad `catch` got there by a null that the test did not pass, and so by a set-up that is missing. */
-    private boolean restsOnAccident(Run run) {
-        Throwable origin = run.thrown.getCause() != null ? run.thrown.getCause() : run.thrown;
-        if (origin.getClass() != NullPointerException.class || entries == null) {
-            return false;
-        }
-        boolean isInBroadCatch = places.stream().anyMatch(place -> place.method.handlers.stream()
-                .anyMatch(handler -> !handler.isFinally
-                        && handler.type.matches("java\\.lang\\.(Exception|RuntimeException|Throwable)")
-                        && levels().getOrDefault(handler.edge, 1) == 0));
-        return isInBroadCatch
-                && !run.values.containsValue(origin)
-                && Arrays.stream(run.program.last().operands).noneMatch(Node::isNull);
+    /** Only after `prepare`. */
+    Catches catches() {
+        return catches = catches != null ? catches : new Catches(this, catalog);
     }
 
     boolean isMetBy(Run run) {
@@ -204,7 +194,7 @@ final class Goal {
         } else if (!run.statements.contains(statement) || required != null && run.entered != required.edge) {
             return false;
         }
-        if (restsOnAccident(run)) {
+        if (entries != null && catches().restsOnMissingSetUp(run)) {
             wasAccident = true;
             return false;
         }
@@ -283,98 +273,5 @@ final class Goal {
         }
         levels.values().removeIf(value -> value >= far);
         return level[0];
-    }
-
-    /** The calls to the machine that decide the branches and handlers which no run took; empty if there are none. */
-    private String outsideCalls(Archive archive, String lead) {
-        EnvironmentCalls outside = new EnvironmentCalls(catalog.code);
-        Predicate<Integer> isMissed = edge -> levels().containsKey(edge) && !archive.isTaken(edge);
-        boolean wasEntered = places.stream().anyMatch(place -> archive.isTaken(place.method.edge));
-        for (CompiledMethod method : entries.depths.keySet()) {
-            if (!archive.isTaken(method.edge) || wasEntered && entries.depths.get(method) > 0) {
-                continue;
-            }
-            Instruction[] code = method.code;
-            for (int i = 0; i < code.length; i++) {
-                if (code[i].isConditional() && (isMissed.test(code[i].edge) || isMissed.test(code[i].edge + 1))) {
-                    outside.behind(method, i);
-                }
-                for (CompiledMethod.Handler handler : method.handlers) {
-                    if (code[i].isCall() && handler.start <= i && i < handler.end && isMissed.test(handler.edge)) {
-                        outside.note(method, i);
-                    }
-                }
-            }
-        }
-        List<String> calls = new ArrayList<>(outside.calls);
-        return calls.isEmpty() ? "" : lead + String.join(", ", calls.subList(0, Math.min(calls.size(), MAX_NAMED)));
-    }
-
-    private String unmetGuard(Archive archive) {
-        boolean wasDecided = levels().entrySet().stream()
-                .anyMatch(level -> level.getValue() == 0
-                        && archive.isSeen(level.getKey())
-                        && places.stream().noneMatch(place -> place.method.edge == level.getKey()));
-        return !wasDecided && obstacles.commonest() != null
-                ? obstacles.commonest()
-                : "its method ran, but no input that was tried "
-                        + (guard == null ? "led to it" : "made `" + guard + "` true");
-    }
-
-    /** Why it has no solution, in words for the user. */
-    String reason(Archive archive) {
-        if (places.isEmpty()) {
-            return "the compiler removes it as dead code";
-        } else if (isGiven) {
-            return "the solver found no other way to it";
-        } else if (entries == null && turns > 0) {
-            return "the solver cannot read the classes around it";
-        } else if (turns == 0) {
-            return "the time ran out before the solver got to it";
-        } else if (validated >= 0) {
-            return Request.MOCK_MVC == null || !Mocks.ARE_AVAILABLE
-                    ? "only a request reaches it; add spring-test and Mockito to the test dependencies"
-                    : "no request was found that breaks one of its constraints and gets as far as their check";
-        } else if (wasRisky) {
-            return "it takes a file that exists, which the solver does not give to code that may change files";
-        } else if (wasAccident) {
-            return "only a NullPointerException from a missing set-up made its try block fail";
-        } else if (wasUnordered) {
-            return "it was reached, but only in one order of a Set.of or Map.of, which differs between JVMs";
-        } else if (wasUnsteady) {
-            return "it was reached, but not repeatably from a fresh start";
-        } else if (wasCaught) {
-            return "it was thrown, but always caught or wrapped before it got to the caller";
-        } else if (entries.list.isEmpty()) {
-            return entries.depths.keySet().stream().anyMatch(CompiledMethod::isInitializer)
-                    ? "only a class's initialiser leads to it"
-                    : "no method that a test can call leads to it";
-        } else if (failedStart != null && places.stream().noneMatch(place -> archive.isTaken(place.method.edge))) {
-            return failedStart;
-        } else if (unsafeCall != null
-                && (unsafeRuns > 20 && unsafeRuns > entered
-                        || places.stream().noneMatch(place -> archive.isTaken(place.method.edge)))) {
-            return "the code on the way to it " + unsafeCall + ", which the solver does not allow";
-        } else if (places.stream().anyMatch(place -> archive.isTaken(place.method.edge))) {
-            boolean isInCatch = places.stream().allMatch(place -> place.method.handlers.stream()
-                    .anyMatch(handler -> !handler.isFinally
-                            && levels().getOrDefault(handler.edge, 1) == 0
-                            && !archive.isTaken(handler.edge)));
-            return isInCatch
-                    ? "nothing that was tried made its try block fail" + outsideCalls(archive, "; it calls ")
-                    : outsideCalls(archive, "").isEmpty()
-                            ? unmetGuard(archive)
-                            : outsideCalls(archive, "its guard rests on ") + ", which a test's input did not decide";
-        } else if (obstacles.commonest() != null) {
-            return obstacles.commonest();
-        } else if (entries.depths.keySet().stream().anyMatch(method -> archive.isTaken(method.edge))) {
-            return "its callers ran, but no input that was tried led to its method"
-                    + outsideCalls(archive, "; the way there rests on ");
-        }
-        EntryPoints.Entry nearest = entries.list.get(0);
-        String needed = (nearest.receiver == null ? nearest.op.owner : nearest.receiver).getName();
-        return !nearest.op.hasReceiver
-                ? "no call that leads to it could be run"
-                : "the solver could not make the receiver, a " + needed.substring(needed.lastIndexOf('.') + 1);
     }
 }

@@ -40,6 +40,7 @@ final class Jdk {
     static final Method CONCAT = method(String.class, "concat", String.class);
     static final Method EMPTY_LIST = method(Collections.class, "emptyList");
     static final Member UTF_8 = parse("java.nio.charset.StandardCharsets.UTF_8");
+    static final Member NEW_OBJECT = parse("new java.lang.Object()");
     static final Member STRING_OF_CHARS = parse("new java.lang.String(char[])");
 
     private Jdk() {}

@@ -1,14 +1,25 @@
 package exlonggen.solver;
 
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.InputStream;
 import java.lang.reflect.Method;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** Calls by name into the project's own copy of a library, such as Mockito, against which we are not compiled. */
+/** Calls and reads the project's own copy of a library, such as Mockito, against which we are not compiled. */
 final class Library {
     private static final Map<List<Object>, List<Method>> METHODS = new ConcurrentHashMap<>();
+
+    private static final ClassValue<List<CompiledMethod>> COMPILED = new ClassValue<List<CompiledMethod>>() {
+        @Override
+        protected List<CompiledMethod> computeValue(Class<?> type) {
+            return Types.isJdk(type) || Types.isUnderTest(type) ? Collections.emptyList() : read(type);
+        }
+    };
 
     private Library() {}
 
@@ -19,6 +30,24 @@ final class Library {
             return Types.home(found) == null ? found : null;
         } catch (ClassNotFoundException | LinkageError missing) {
             return null;
+        }
+    }
+
+    /** The compiled methods of one of its classes that have this name. Those of the JDK differ between versions. */
+    static List<CompiledMethod> compiled(Class<?> type, String name) {
+        return Lists.filtered(COMPILED.get(type), method -> method.name.equals(name));
+    }
+
+    private static List<CompiledMethod> read(Class<?> type) {
+        ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+        try (InputStream in = type.getResourceAsStream("/" + type.getName().replace('.', '/') + ".class")) {
+            byte[] buffer = new byte[1 << 13];
+            for (int count = in == null ? -1 : in.read(buffer); count >= 0; count = in.read(buffer)) {
+                bytes.write(buffer, 0, count);
+            }
+            return new ClassFile(bytes.toByteArray()).methods();
+        } catch (IOException | RuntimeException unreadable) {
+            return Collections.emptyList();
         }
     }
 

@@ -110,7 +110,7 @@ public final class Main implements Search.Listener {
                         .with("throw", goal.statement)
                         .with(
                                 "reason",
-                                goal.reason(search.archive)
+                                new Reason(goal, search.archive, catalog).text()
                                         + (search.isPending(goal) && goal.turns > 0 ? ", and the time ran out" : "")));
             }
         }

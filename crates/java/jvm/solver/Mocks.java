@@ -73,6 +73,7 @@ final class Mocks {
         Trace.fuel -= FUEL;
         Object invocation = Library.call(report, "getInvocation");
         Method method = (Method) Library.call(invocation, "getMethod");
+        Trace.hasDoubleFailed |= (Boolean) Library.call(report, "threwException");
         if (!method.getName().equals("toString")) {
             calls.add(new MockCall(
                     node,

@@ -221,6 +221,11 @@ final class Op {
         } else if (kind != Kind.METHOD && kind != Kind.CONSTRUCTOR || Types.isJdk(owner)) {
             return null;
         }
+        for (CompiledMethod own : Library.compiled(member.getDeclaringClass(), name())) {
+            if (own.signature.equals(Catalog.signature((Executable) member)) && own.parameterName(index) != null) {
+                return own.parameterName(index);
+            }
+        }
         Parameter[] all = ((Executable) member).getParameters();
         boolean isSetter = all.length == 1 && name().matches("set[A-Z].*");
         return all[index].isNamePresent()

@@ -89,19 +89,14 @@ final class Placement {
     private Run placed(Run run) {
         Class<?> subject = goal.subjectOf(run);
         boolean isInNew = run.program.fixture() instanceof NewFixture;
-        boolean hasClass = fixtures.hasTestClass(subject);
-        List<Fixture> homes = Lists.filtered(fixtures.existing(subject), own -> !goal.refused.contains(own));
-        if (!hasClass && fixtures.created(subject) != null) {
-            homes.add(fixtures.created(subject));
-        }
-        for (Fixture home : homes) {
+        for (Fixture home : fixtures.homes(subject, goal)) {
             Run request = home.mockMvc == null || goal.avoidsRequests ? null : asRequest(run, home);
             Run call = request != null ? request : tidied(met(moved(run.program, home)));
             if (call != null && (request != null || isInNew || Cost.of(call.program) <= Cost.of(run.program))) {
                 return call;
             }
         }
-        Run alone = isInNew && hasClass ? tidied(met(moved(run.program, null))) : null;
+        Run alone = isInNew && fixtures.hasTestClass(subject) ? tidied(met(moved(run.program, null))) : null;
         return alone != null ? alone : run;
     }
 
@@ -126,7 +121,7 @@ final class Placement {
     Run invalidRequest() {
         CompiledMethod handler = goal.places.get(0).method;
         Class<?> subject = Types.topLevel(catalog.load(handler.file.name));
-        List<Fixture> homes = new ArrayList<>(fixtures.existing(subject));
+        List<Fixture> homes = fixtures.usable(subject, goal);
         homes.add(fixtures.created(subject));
         for (Fixture home : Lists.filtered(homes, own -> own != null && own.mockMvc != null)) {
             Node request =
@@ -165,14 +160,30 @@ final class Placement {
             Run shorter = met(run.program.without(i));
             run = shorter != null && shorter.program.steps.size() == run.program.steps.size() - 1 ? shorter : run;
         }
-        return run == null ? null : withDefaultsSpelt(run);
+        return run == null ? null : withDefaultsSpelt(onOwnSubject(run));
+    }
+
+    /** With the fixture's object under test in place of a second one. */
+    private Run onOwnSubject(Run run) {
+        Fixture home = run.program.fixture();
+        for (Node node : run.program.nodes()) {
+            boolean isSecond = home != null && node.is(Op.Kind.CONSTRUCTOR) && node.type == home.subject;
+            for (Op member :
+                    isSecond && node != run.program.last() ? home.giving(node.type, false) : new ArrayList<Op>()) {
+                Run own = member.kind == Op.Kind.FIELD ? met(run.program.replace(node, Node.call(member))) : null;
+                if (own != null) {
+                    return own;
+                }
+            }
+        }
+        return run;
     }
 
     /** A reader should see that the repository finds nothing, and not have to know Mockito's defaults. */
     private Run withDefaultsSpelt(Run run) {
         for (int i = 0; i < Math.min(run.mocks.calls.size(), 2 * MAX_GAPS); i++) {
             MockCall call = run.mocks.calls.get(i);
-            if (call.isUnanswered() && decides(run.program, call)) {
+            if (call.isUnanswered() && decides(run, call)) {
                 plain(run.program);
                 Run spelt = met(stubbings.withDefault(run.program, call));
                 run = spelt != null ? spelt : run;
@@ -181,14 +192,15 @@ final class Placement {
         return run;
     }
 
-    private boolean decides(Program program, MockCall call) {
+    private boolean decides(Run found, MockCall call) {
+        Program program = found.program;
         for (int tries = 0; tries < MAX_GAPS; tries++) {
             plain(program);
             Program other = stubbings.withSomething(program, call);
             Run run = other == null ? null : runner.apply(other);
             // Otherwise the answer could not be made, which tells nothing.
             if (run != null && run.isValid && run.program == other) {
-                return !goal.isMetBy(run);
+                return !goal.isMetBy(run) || !run.statements.equals(found.statements);
             }
         }
         return call.gaveNothing();

@@ -36,7 +36,7 @@ final class Printer {
     String setUpThrows;
 
     String callThrows;
-    /** How many it took; one to a raw type counts as several. */
+    /** How many it took; one of a receiver, or to a raw type, counts as several. */
     int casts;
 
     final JavaText words;
@@ -49,6 +49,9 @@ final class Printer {
     private final Map<Node, Integer> uses = new HashMap<>();
     private final Map<Node, Code> variables = new HashMap<>();
     private final Map<Node, String> roles = new HashMap<>();
+    /** The type as which a node is passed; null if it is used in several places, other than to fill it. */
+    private final Map<Node, Type> slots = new HashMap<>();
+
     private final Node last;
 
     Printer(Run run, Catalog catalog, JavaText words, int release) {
@@ -69,10 +72,19 @@ final class Printer {
             }
             for (int i = 0; i < node.operands.length; i++) {
                 uses.merge(node.operands[i], 1, Integer::sum);
+                if (i > 0
+                        || node.op == null
+                        || !node.op.hasReceiver
+                        || !node.op.name().matches("add|put")) {
+                    slots.put(node.operands[i], slots.containsKey(node.operands[i]) ? null : node.slot(i));
+                }
                 if (node.op != null && node.op.parameterName(i) != null) {
                     roles.put(node.operands[i], node.op.parameterName(i));
                 }
             }
+        }
+        if (last.op.hasReceiver) {
+            roles.remove(last.operands[0]);
         }
         for (Node step : program.setUp()) {
             if (stubbings.containsKey(step)) {
@@ -128,11 +140,16 @@ final class Printer {
                         && Arrays.stream(node.operands).allMatch(Printer::isData);
     }
 
-    Code operand(Node node, Type wanted, boolean needsVariable) {
+    Code operand(Node node, Type place, boolean needsVariable) {
         Code code = variables.get(node);
         if (code != null) {
             return code;
         }
+        // A collection is filled before it is passed, and takes its type from there.
+        Type later = node.is(Op.Kind.CONSTRUCTOR) && Types.isJdk(node.type) ? slots.get(node) : null;
+        Type wanted = place == null && later != null && words.canName(later) && Types.arguments(later).length > 0
+                ? later
+                : place;
         code = expression(node, wanted);
         if (node.isName()
                 || !needsVariable
@@ -148,7 +165,7 @@ final class Printer {
                 && Types.isJdk(Types.erase(type))
                 && !node.is(Op.Kind.STUB)
                 && !node.is(Op.Kind.MOCK)
-                && uses.get(node) == 1
+                && (uses.get(node) == 1 || wanted.equals(slots.get(node)))
                 && Types.isAssignable(type, wanted)
                 && Types.arguments(wanted).length > 0;
         type = isGeneral ? nameable(Types.as(type, Types.erase(wanted))) : type;
@@ -172,9 +189,10 @@ final class Printer {
                 .orElse(Object.class);
     }
 
-    Code cast(Code code, Class<?> type) {
+    Code cast(Code code, Type type) {
         casts += Types.isRaw(type) && code.type != null ? 20 : 1;
-        boolean isLoose = code.text.startsWith("-") && !type.isPrimitive() || code.text.matches("[\\w.]+ [-+] 1");
+        boolean isLoose =
+                code.text.startsWith("-") && !Types.erase(type).isPrimitive() || code.text.matches("[\\w.]+ [-+] 1");
         return new Code(
                 "(" + words.type(nameable(type)) + ") " + (isLoose ? "(" + code.text + ")" : code.text),
                 nameable(type));

@@ -2,9 +2,13 @@ package exlonggen.solver;
 
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.Function;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
@@ -16,6 +20,9 @@ final class ReadableLiterals {
     private static final Pattern QUALIFIER = Pattern.compile("^(Test|Default|Valid|Some|Sample|Example|Existing)");
     private static final Pattern SPECIAL = Pattern.compile(".*(Invalid|Bad|Wrong|Empty|Blank|Max|Min|Expected).*");
 
+    private static final Pattern COMPLAINT =
+            Pattern.compile("(?i)\\b(?:(unknown|unrecogni[sz]ed|unsupported)|invalid|illegal|malformed|not valid)\\b");
+
     private final Goal goal;
     private final Catalog catalog;
     private final Function<Program, Run> runner;
@@ -23,6 +30,9 @@ final class ReadableLiterals {
     private final Fixture home;
     /** What the existing tests pass, by the name of the parameter. */
     private final Map<String, String> words;
+
+    /** The strings that only stand for their parameters. */
+    private final Set<Object> named = new HashSet<>(Arrays.asList(Literals.PLAIN_TEXT));
 
     private Run best;
 
@@ -60,7 +70,34 @@ final class ReadableLiterals {
                 }
             }
         }
+        markRefusedText();
         return best;
+    }
+
+    /** A string that is refused for what it says should not look like a good one. */
+    private void markRefusedText() {
+        Throwable cause = best.thrown.getCause();
+        String message = String.valueOf(Evidence.message(best.thrown));
+        Matcher complaint = COMPLAINT.matcher(message);
+        boolean isParsed = goal.catches().failedUnasked(best);
+        int culprit = goal.catches().culprit(best);
+        List<Node> refused = culprit >= 0
+                ? Arrays.asList(best.program.last().operands[culprit])
+                : Lists.filtered(
+                        best.program.nodes(),
+                        node -> named.contains(node.value) && message.contains((String) node.value));
+        if (refused.size() != 1 || "".equals(refused.get(0).value) || !isParsed && !complaint.find()) {
+            return;
+        }
+        boolean isUnknown = !isParsed && complaint.group(1) != null;
+        String word =
+                cause instanceof ClassNotFoundException ? "com.example.Missing" : isUnknown ? "unknown" : "invalid";
+        Run run = with(refused.get(0), Node.literal(word));
+        best = run != null && classOf(run.thrown.getCause()).equals(classOf(cause)) ? run : best;
+    }
+
+    private static String classOf(Throwable cause) {
+        return cause == null ? "" : cause.getClass().getName();
     }
 
     /** A change leaves the nodes after it in their places. */
@@ -88,9 +125,15 @@ final class ReadableLiterals {
     /** A value that does not matter becomes the test class's constant, the tests' usual word, or its own name. */
     private void name(Node call, int index) {
         Node old = call.operands[index];
-        String name = call.is(Op.Kind.REQUEST)
-                ? call.op.request.variable(index)
-                : call.op.owner == Path.class ? "data.txt" : call.op.parameterName(index);
+        String name = roleOf(call, index);
+        if (old.value instanceof String && ((String) old.value).matches("[ab1]")) {
+            // It may be there only to differ from another.
+            if (name != null
+                    && best.program.nodes().stream().anyMatch(node -> node != old && node.value instanceof String)) {
+                take(best.program.replace(old, Node.literal("other")));
+            }
+            return;
+        }
         if (old.value != null
                 && name != null
                 && name.matches("id|.*(Id|By)")
@@ -115,9 +158,32 @@ final class ReadableLiterals {
                 together = together.replace(twin, choice.with());
             }
             if (take(best.program.replace(call, call.with(index, choice))) || take(together)) {
+                if (name.equals(choice.value) && !name.equals("key")) {
+                    named.add(name);
+                }
                 return;
             }
         }
+    }
+
+    /** What an operand is to its call, as a name or a word for it. Null if that is not known. */
+    private static String roleOf(Node call, int index) {
+        String name = call.op.name();
+        if (call.is(Op.Kind.REQUEST)) {
+            return call.op.request.variable(index);
+        } else if (call.op.owner == Path.class) {
+            return "data.txt";
+        } else if (call.is(Op.Kind.STUBBING)) {
+            return name.matches("get[A-Z].*") ? JavaText.uncapitalised(name.substring("get".length())) : null;
+        } else if (Types.isJdk(call.op.owner) && name.matches("put|singletonMap")) {
+            return index == call.operands.length - 1 ? "value" : "key";
+        }
+        String own = call.op.parameterName(index);
+        boolean isMessage = call.is(Op.Kind.CONSTRUCTOR)
+                && Throwable.class.isAssignableFrom(call.type)
+                && call.operands[index].type == String.class
+                && (own == null || own.matches("msg|message|s"));
+        return isMessage ? "simulated failure" : own;
     }
 
     /** The one that is named as the parameter is, or else the only one whose name ends so. */

@@ -43,6 +43,9 @@ final class Run {
     /** It reached a throw that it does not reach with `Set.of` in another order. */
     boolean restsOnOrder;
 
+    /** A mock or a stub has thrown what it was told to. */
+    boolean hasDoubleFailed;
+
     /** Why a class could not be initialised, if that ended it. */
     String failedStart;
 
@@ -98,6 +101,7 @@ final class Run {
             Effects.undo();
         }
         isValid &= !Thread.interrupted() & !Trace.isAborted & effect == null;
+        hasDoubleFailed = Trace.hasDoubleFailed;
         entered = whole.last().is(Op.Kind.REQUEST) ? whole.last().op.request.handler.edge : Trace.firstMethod;
         work = OVERHEAD + (fixture == null ? 0 : FIXTURE_OVERHEAD) + fuel - Math.max(0, Trace.fuel);
         for (int i = 0; isValid && i < Trace.thrown.size(); i++) {

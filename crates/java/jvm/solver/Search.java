@@ -2,14 +2,12 @@ package exlonggen.solver;
 
 import exlonggen.Json;
 import java.util.ArrayDeque;
-import java.util.ArrayList;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.BooleanSupplier;
-import java.util.function.Function;
 
 /** Gives each open goal turns at running programs, until it is reached or has stopped coming nearer. */
 final class Search {
@@ -28,13 +26,10 @@ final class Search {
     private static final long PATIENCE = 40_000_000;
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
-    /** After so much work the classes are loaded anew, in case a run has spoilt their static state. */
-    private static final long LOADER_LIFE = 24_000_000;
 
     private static final int CHILDREN = 16;
     private static final int MAX_NODES = 80;
     private static final int MAX_GAPS = 6;
-    private static final int MAX_SEARCH_REPLAYS = 6;
 
     final Archive archive;
     private final Catalog catalog;
@@ -47,21 +42,19 @@ final class Search {
     private final Fixtures fixtures;
     private final Seeds seeds;
     private final Listener listener;
+    private final Runs runs;
+    private final Finisher finisher;
     private final Map<Integer, Goal> goals = new HashMap<>();
     private final Deque<Goal> queue = new ArrayDeque<>();
     /** Programs that have reached a goal, and wait to be simplified. */
     private final Map<Goal, Program> reached = new LinkedHashMap<>();
 
-    private final Map<Goal, Integer> failedReplays = new HashMap<>();
-    private ProjectLoader loader;
-    private long work;
-    private long loaderStart;
     private boolean wasNovel;
     private BooleanSupplier isTurnOver;
 
     Search(Catalog catalog, ProjectLoader loader, List<String> hosts, boolean mayCreate, long seed, Listener listener) {
         this.catalog = catalog;
-        this.loader = loader;
+        runs = new Runs(loader);
         this.listener = listener;
         random = new Randomness(seed);
         archive = new Archive(catalog.code.owners.size(), random);
@@ -70,8 +63,9 @@ final class Search {
         stubbings = new Stubbings(catalog, generator, random);
         gaps = new Gaps(catalog, generator, stubbings, random);
         mutator = new Mutator(catalog, generator, stubbings, random);
-        fixtures = new Fixtures(catalog, hosts, mayCreate, program -> new Run(program, this.loader, Trace.FUEL));
+        fixtures = new Fixtures(catalog, hosts, mayCreate, program -> new Run(program, runs.loader, Trace.FUEL));
         seeds = new Seeds(catalog, generator, random);
+        finisher = new Finisher(catalog, fixtures, generator, mutator, stubbings, gaps, seeds, runs, listener::found);
     }
 
     Goal goal(int statement) {
@@ -103,27 +97,25 @@ final class Search {
                 continue;
             }
             queue.add(goal);
-            if (work - loaderStart > LOADER_LIFE) {
-                renewLoader();
-            }
+            runs.renewOldLoader();
             guarded(goal::prepare);
-            long startWork = work;
+            long startWork = runs.work;
             long startTime = Watchdog.time();
             isTurnOver = () -> Watchdog.time() - startTime > TURN_NANOS || isStopped.getAsBoolean();
             if (goal.validated >= 0) {
-                guarded(() -> report(goal, null, placement(goal, this::execute).invalidRequest(), this::execute));
+                guarded(() -> finisher.sendInvalidRequest(goal));
             }
             boolean hasEntries = goal.validated < 0 && goal.entries != null && !goal.entries.list.isEmpty();
-            while (hasEntries && work - startWork < TURN && goesOn(goal)) {
-                work += Run.OVERHEAD;
+            while (hasEntries && runs.work - startWork < TURN && goesOn(goal)) {
+                runs.work += Run.OVERHEAD;
                 guarded(() -> attempt(goal));
             }
             goal.turns++;
             while (!reached.isEmpty() && !isStopped.getAsBoolean()) {
                 Goal next = reached.keySet().iterator().next();
-                guarded(() -> finish(next, reached.remove(next)));
+                guarded(() -> finisher.finish(next, reached.remove(next)));
             }
-            if (goal.isOpen && (!hasEntries || isDry(goal, work - startWork, Watchdog.time() - startTime))) {
+            if (goal.isOpen && (!hasEntries || isDry(goal, runs.work - startWork, Watchdog.time() - startTime))) {
                 // It stays open, since a run for another goal may yet reach it.
                 queue.removeLast();
                 goal.timesGivenUp++;
@@ -141,16 +133,11 @@ final class Search {
             step.run();
         } catch (RuntimeException | LinkageError | StackOverflowError fault) {
             Trace.focus = -1;
-            work += TURN / 4;
+            runs.work += TURN / 4;
             listener.failed(fault);
         } catch (OutOfMemoryError leak) {
-            renewLoader();
+            runs.renewLoader();
         }
-    }
-
-    private void renewLoader() {
-        loader = loader.fresh();
-        loaderStart = work;
     }
 
     private boolean isDry(Goal goal, long spentWork, long spentNanos) {
@@ -201,15 +188,11 @@ final class Search {
         }
     }
 
-    private Placement placement(Goal goal, Function<Program, Run> runner) {
-        return new Placement(goal, catalog, fixtures, generator, stubbings, gaps, runner);
-    }
-
     /** The program, on another fixture if the goal can no longer use its own. */
     private Program usable(Goal goal, Program program) {
         Fixture own = program.fixture();
         return goal.refused.contains(own)
-                ? placement(goal, this::execute).moved(program, fixtures.forSearch(own.subject, goal))
+                ? finisher.placement(goal, runs::execute).moved(program, fixtures.forSearch(own.subject, goal))
                 : program;
     }
 
@@ -246,8 +229,8 @@ final class Search {
     private void climb(Goal goal, int edge, Program parent) {
         float distance = observe(goal, parent, edge);
         boolean keepsCalls = random.percent(40);
-        long end = work + 2 * TURN;
-        for (int left = CHILDREN; left > 0 && work < end && goesOn(goal); left--) {
+        long end = runs.work + 2 * TURN;
+        for (int left = CHILDREN; left > 0 && runs.work < end && goesOn(goal); left--) {
             Run run = explore(goal, mutator.mutate(goal, parent, keepsCalls));
             if (run == null) {
                 continue;
@@ -266,34 +249,10 @@ final class Search {
 
     private float observe(Goal goal, Program program, int edge) {
         Trace.focus = edge;
-        Run run = execute(program);
+        Run run = runs.execute(program);
         Trace.focus = -1;
         mutator.observe(run, goal.changers.of(edge));
         return Trace.distances[edge];
-    }
-
-    private Run execute(Program program) {
-        return execute(program, loader);
-    }
-
-    private Run execute(Program program, ProjectLoader in) {
-        // Loading the project's classes may run long loops outside their initialisers.
-        int fuel = in == loader ? Trace.FUEL : 20 * Trace.FUEL;
-        Run run = new Run(program, in, fuel);
-        if (Trace.readUnordered && !run.statements.isEmpty()) {
-            Trace.reverses = true;
-            List<Integer> otherwise = new Run(program, in, fuel).statements;
-            Trace.reverses = false;
-            // Once more, since `Trace` has to tell of the run that is given.
-            run = new Run(program, in, fuel);
-            run.restsOnOrder = run.statements.retainAll(otherwise);
-        }
-        work += run.work;
-        Runtime heap = Runtime.getRuntime();
-        if (run.thrown instanceof OutOfMemoryError && heap.totalMemory() - heap.freeMemory() > heap.maxMemory() / 2) {
-            renewLoader();
-        }
-        return run;
     }
 
     /** Runs a program, and again with what it was seen to lack. Gives the last run; null if that came to nothing. */
@@ -313,7 +272,7 @@ final class Search {
         if (program == null || program.size() > MAX_NODES) {
             return null;
         }
-        Run run = execute(program);
+        Run run = runs.execute(program);
         boolean hasEntered = Trace.hits[goal.places.get(0).method.edge] > 0;
         goal.failedStart = run.failedStart != null ? run.failedStart : goal.failedStart;
         if (Trace.unsafeCall != null) {
@@ -337,83 +296,11 @@ final class Search {
                 thrower.wasCaught |= !run.restsOnOrder && !run.statements.contains(statement);
                 if (thrower.isMetBy(run)
                         && (thrower.given.isEmpty() || !thrower.given.contains(run.program.shape()))
-                        && failedReplays.getOrDefault(thrower, 0) < MAX_SEARCH_REPLAYS << thrower.timesGivenUp) {
+                        && finisher.hasPatience(thrower)) {
                     reached.putIfAbsent(thrower, run.program);
                 }
             }
         }
         return run;
-    }
-
-    /** Simplifies a solution, and reports it if it works from a fresh start, and again after that. */
-    private void finish(Goal goal, Program found) {
-        goal.prepare();
-        // If it cannot be printed, that is not tried for ever.
-        failedReplays.merge(goal, 1, Integer::sum);
-        Function<Program, Run> runner = this::execute;
-        Run run = new Shrinker(goal, catalog, generator, mutator, gaps, runner, false).shrink(found);
-        if (run == null || !repeats(goal, run.program)) {
-            // Earlier runs have left static state behind, on which the solution may rest.
-            renewLoader();
-            runner = program -> execute(program, loader.fresh());
-            boolean isSteady = repeats(goal, found);
-            Program start =
-                    isSteady ? found : Program.of(found.steps, found.last().with(found.last().operands));
-            run = new Shrinker(goal, catalog, generator, mutator, gaps, runner, true).shrink(start);
-            run = run != null && (isSteady ? repeats(goal, run.program) : callsTwice(run.program)) ? run : null;
-        }
-        if (run == null) {
-            goal.wasUnsteady = true;
-            return;
-        }
-        report(goal, run.program, placement(goal, runner).apply(run), runner);
-    }
-
-    /** `found` is the solution before it was placed. Nothing is reported if `placed` is null. */
-    private void report(Goal goal, Program found, Run placed, Function<Program, Run> runner) {
-        if (placed == null) {
-            return;
-        }
-        Fixture home = placed.program.fixture() != null
-                ? placed.program.fixture()
-                : fixtures.existing(goal.subjectOf(placed)).stream()
-                        .filter(own -> !goal.refused.contains(own))
-                        .findFirst()
-                        .orElse(null);
-        placed = new ReadableLiterals(goal, catalog, runner, home, seeds.words(goal), placed).apply();
-        generator.start(goal, placed.program);
-        generator.plainness = 100;
-        listener.found(new Solution(goal, placed, catalog, generator, loader, runner));
-        failedReplays.remove(goal);
-        goal.isOpen = false;
-        goal.found = found;
-        goal.placed = placed.program;
-        goal.isGiven = true;
-        if (!(placed.program.fixture() instanceof ExistingFixture)
-                && !placed.program.last().is(Op.Kind.REQUEST)) {
-            // If it is asked again, this was refused, and dates of the other kind may do better.
-            goal.wantsRelativeDates = goal.readsClock && !Dates.isRelative(found);
-            goal.given.add(found.shape());
-            goal.givenEntries.add(found.last().op);
-        }
-    }
-
-    /** As a test of a static registry does. It works once in a JVM, which is all that a build asks of it. */
-    private static boolean callsTwice(Program program) {
-        Op called = program.last().op;
-        return program.setUp().stream().anyMatch(step -> step.op == called);
-    }
-
-    private boolean repeats(Goal goal, Program program) {
-        ProjectLoader fresh = loader.fresh();
-        List<Class<?>> thrown = new ArrayList<>();
-        for (int i = 0; i < 3; i++) {
-            Run run = execute(program, fresh);
-            if (!goal.isMetBy(run) || run.program != program) {
-                return false;
-            }
-            thrown.add(run.thrown.getClass());
-        }
-        return thrown.stream().distinct().count() == 1;
     }
 }

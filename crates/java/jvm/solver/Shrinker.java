@@ -6,6 +6,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.Comparator;
+import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
@@ -20,6 +21,9 @@ final class Shrinker {
     private static final int RUNS_AT_END = 30;
     private static final long MAX_WORK = 6_000_000;
     private static final long SLOW_NANOS = 100_000_000;
+    /** How long the runs that are sluggish may take together, before other entries are no longer tried. */
+    private static final long SLUGGISH_NANOS = 5_000_000, MAX_SLUGGISH_NANOS = 600_000_000;
+
     private static final int MAKERS_TRIED = 5;
     private static final int ENTRIES_TRIED = 6;
     private static final int TRIES_PER_ENTRY = 24;
@@ -30,10 +34,12 @@ final class Shrinker {
     private final Catalog catalog;
     private final Generator generator;
     private final Mutator mutator;
+    private final Stubbings stubbings;
     private final Gaps gaps;
     private final Function<Program, Run> runner;
     private int runsLeft;
     private long workLeft = MAX_WORK;
+    private long sluggishNanos;
     private Run best;
     private int cost = Integer.MAX_VALUE;
 
@@ -42,6 +48,7 @@ final class Shrinker {
             Catalog catalog,
             Generator generator,
             Mutator mutator,
+            Stubbings stubbings,
             Gaps gaps,
             Function<Program, Run> runner,
             boolean isQuick) {
@@ -49,6 +56,7 @@ final class Shrinker {
         this.catalog = catalog;
         this.generator = generator;
         this.mutator = mutator;
+        this.stubbings = stubbings;
         this.gaps = gaps;
         this.runner = runner;
         runsLeft = isQuick ? MAX_RUNS / 40 : MAX_RUNS;
@@ -61,17 +69,24 @@ final class Shrinker {
         }
         mutator.forget();
         simplify();
+        if (Mocks.ARE_AVAILABLE && goal.catches().failedByChance(best)) {
+            runsLeft = Math.max(runsLeft, 2 * RUNS_AT_END);
+            workLeft = Math.max(workLeft, MAX_WORK / 4);
+            withMockedCollaborators(best.program).stream().anyMatch(this::failOnPurpose);
+        }
         List<EntryPoints.Entry> entries = new ArrayList<>(goal.entries.list);
         entries.sort(Comparator.comparingInt(entry -> Cost.of(entry, goal)));
         for (EntryPoints.Entry entry : entries.subList(0, Math.min(ENTRIES_TRIED, entries.size()))) {
             for (int tries = 0, reached = 0;
-                    tries < TRIES_PER_ENTRY && reached < 2 && Cost.of(entry, goal) + 8 < cost;
+                    tries < (sluggishNanos > MAX_SLUGGISH_NANOS ? 0 : TRIES_PER_ENTRY)
+                            && reached < 2
+                            && Cost.of(entry, goal) + 8 < cost;
                     tries++) {
                 generator.start(goal, best.program);
                 generator.plainness = tries % 4 == 0 ? 100 : 60;
                 reached += compete(
                                 tries % 3 == 2 || reached > 0
-                                        ? generator.program(entry)
+                                        ? answered(generator.program(entry), entry)
                                         : mutator.enter(best.program, entry))
                         ? 1
                         : 0;
@@ -85,6 +100,54 @@ final class Shrinker {
             offer(best.program.without(i));
         }
         return Producers.inPlaceOfOddText(best, goal, catalog, generator, runner);
+    }
+
+    /** With what its mocks lack, if it is nearer to the throw than the best so far. */
+    private Program answered(Program start, EntryPoints.Entry entry) {
+        boolean isNearer = best.entered >= 0
+                && entry.depth < goal.entries.depths.getOrDefault(catalog.code.owners.get(best.entered), 0);
+        Program program = start;
+        for (int tries = 0;
+                isNearer && !best.mocks.isUnused() && program != null && tries < TRIES_PER_MOCK && runsLeft-- > 0;
+                tries++) {
+            Run run = runner.apply(program);
+            if (goal.isMetBy(run)) {
+                break;
+            }
+            program = gaps.filled(goal, run);
+        }
+        return program;
+    }
+
+    /** The program, and then with a mock for each object in turn that its `try` block calls. */
+    private List<Program> withMockedCollaborators(Program program) {
+        List<Program> choices = new ArrayList<>(Collections.singleton(program));
+        for (Node node : program.nodes()) {
+            for (int i = node.op != null && node.op.hasReceiver ? 1 : 0; i < node.operands.length; i++) {
+                Class<?> type = Types.erase(node.slot(i));
+                boolean isCalled = goal.catches().tries(type) || catalog.collaborators.isUsuallyMocked(type);
+                if (isCalled && !node.operands[i].isMock() && Collaborators.canMock(type) && !goal.isAbout(type)) {
+                    choices.add(program.replace(node, node.with(i, catalog.mock(node.slot(i)))));
+                }
+            }
+        }
+        return choices;
+    }
+
+    /** Has one of its mocks fail, after such answers as the code lacks before that. False if it misses the throw. */
+    private boolean failOnPurpose(Program start) {
+        Program program = start;
+        for (int tries = 0; program != null && tries < TRIES_PER_MOCK; tries++) {
+            Run run = runner.apply(program);
+            Program filled = gaps.filled(goal, run);
+            generator.start(goal, program);
+            generator.plainness = 100;
+            if (compete(stubbings.withFailure(run)) && !goal.catches().failedByChance(best)) {
+                return true;
+            }
+            program = filled != null ? filled : program;
+        }
+        return false;
     }
 
     /** Simplifies another way to the throw, and keeps the better. False if it is none. */
@@ -112,7 +175,9 @@ final class Shrinker {
         Run run = runner.apply(program);
         runsLeft--;
         // Only a run that is slow in a library is charged by its time, so that the rest stay repeatable.
-        workLeft -= Watchdog.time() - start > SLOW_NANOS ? MAX_WORK / 40 : run.work;
+        long nanos = Watchdog.time() - start;
+        sluggishNanos += nanos > SLUGGISH_NANOS ? Math.min(nanos, SLOW_NANOS) : 0;
+        workLeft -= nanos > SLOW_NANOS ? MAX_WORK / 40 : run.work;
         if (!goal.isMetBy(run) || Types.NOWHERE.equals(run.program.home())) {
             return false;
         }
@@ -164,12 +229,24 @@ final class Shrinker {
             Node node = best.program.nodes().get(at);
             Object value = best.values.get(node);
             for (Node earlier : best.program.nodes().subList(0, value == null ? 0 : at)) {
-                if (best.values.get(earlier) == value && offer(best.program.replace(node, earlier))) {
+                if (best.values.get(earlier) == value
+                        && (offer(best.program.replace(node, earlier)) || unchain(node, earlier))) {
                     at--;
                     break;
                 }
             }
         }
+    }
+
+    /** A call that gives its receiver as a more general type may need no cast as a statement of its own. */
+    private boolean unchain(Node call, Node receiver) {
+        Program program = best.program;
+        return call.type != receiver.type
+                && call.op != null
+                && call.op.hasReceiver
+                && call.operands[0] == receiver
+                && !program.steps.contains(call)
+                && offer(program.replace(call, receiver).insert(program.stepOf(call), Arrays.asList(call)));
     }
 
     /** Tries the entries of the same name on the same receiver. */
@@ -282,7 +359,10 @@ final class Shrinker {
             return true;
         }
         for (Node plain : plainValues(slot, value)) {
-            if (offer(best.program.replace(old, plain))) {
+            if (offer(best.program.replace(old, plain))
+                    || index > 0
+                            && old == parent.operands[0]
+                            && offer(best.program.replace(parent, parent.with(index, plain)))) {
                 return true;
             }
         }
@@ -303,18 +383,17 @@ final class Shrinker {
         return !isReceiver && (offerInstead(old, plain) || offerInstead(parent, parent.with(index, plain)));
     }
 
-    /** In place of an anonymous class, with such answers as the code then lacks. */
+    /** In place of an anonymous class, with the answers that the code asks for. */
     private boolean tryMock(Node stub, Type slot) {
-        Program program = Stub.isFunction(stub.type) || goal.isAbout(stub.type)
-                ? null
-                : best.program.replace(stub, catalog.mock(Types.erase(slot) == stub.type ? slot : stub.type));
-        for (int tries = 0; program != null && tries < TRIES_PER_MOCK; tries++) {
-            if (offer(program)) {
-                return true;
-            }
-            program = gaps.filled(goal, runner.apply(program));
+        if (Stub.isFunction(stub.type) || goal.isAbout(stub.type)) {
+            return false;
         }
-        return false;
+        Set<String> called = new HashSet<>();
+        runner.apply(stubbings.inPlaceOf(best.program, stub, slot, method -> true))
+                .mocks
+                .calls
+                .forEach(call -> called.add(call.signature()));
+        return offer(stubbings.inPlaceOf(best.program, stub, slot, own -> called.contains(Catalog.signature(own))));
     }
 
     private boolean offerInstead(Node old, Node plain) {
@@ -328,7 +407,9 @@ final class Shrinker {
         Stream.of(Literals.PLAIN_TEXT, 1, "")
                 .filter(slot::isInstance)
                 .forEach(literal -> plain.add(Node.literal(literal)));
-        if (slot.isArray()) {
+        if (slot == Object.class) {
+            plain.add(Node.call(catalog.op(Jdk.NEW_OBJECT, Object.class)));
+        } else if (slot.isArray()) {
             plain.add(
                     slot.getComponentType().isPrimitive()
                             ? Node.blankArray(slot, Cost.PLAIN_LENGTH)

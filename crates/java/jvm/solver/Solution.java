@@ -13,6 +13,9 @@ import java.util.function.Function;
 final class Solution {
     private final Goal goal;
     private final Run run;
+    /** That of the class which it goes into, or null. */
+    private final Fixture home;
+
     private final Catalog catalog;
     private final Generator generator;
     private final ProjectLoader loader;
@@ -21,12 +24,14 @@ final class Solution {
     Solution(
             Goal goal,
             Run run,
+            Fixture home,
             Catalog catalog,
             Generator generator,
             ProjectLoader loader,
             Function<Program, Run> runner) {
         this.goal = goal;
         this.run = run;
+        this.home = home;
         this.catalog = catalog;
         this.generator = generator;
         this.loader = loader;
@@ -39,6 +44,9 @@ final class Solution {
         String packageName = packageName(entry);
         JavaText text = new JavaText(packageName, catalog.code);
         text.nameConstants(goal.namedConstants, loader);
+        if (home != null) {
+            text.reserve(home.fieldNames());
+        }
         Printer printer = new Printer(run, catalog, text, release);
         Class<?> exception = catalog.classOf(run.thrown);
         while (!Types.allows(Types.home(exception), packageName)) {
@@ -59,9 +67,11 @@ final class Solution {
                 .with("message", evidence.whole)
                 .with("message_stretch", evidence.stretch)
                 .with("message_part", evidence.part)
+                .with("wording", evidence.wording)
                 .with("properties", evidence.properties(exception, text))
                 .with("message_elsewhere", evidence.elsewhere)
                 .with("cause", cause == null ? null : text.type(cause))
+                .with("failure", failure())
                 .with("wrapper", run.wrapper == null ? null : text.type(run.wrapper))
                 .with("test_class", fixture == null ? null : fixture.testClass())
                 .with("fixture", fixture instanceof NewFixture ? ((NewFixture) fixture).toJson(text, isRequest) : null)
@@ -87,6 +97,19 @@ final class Solution {
         return json.with("imports", text.imports).with("static_imports", text.staticImports);
     }
 
+    /** What the `try` block failed with of itself, and the parameter that made it. Null if it did not. */
+    private Json failure() {
+        if (goal.validated >= 0 || !goal.catches().failedUnasked(run)) {
+            return null;
+        }
+        Node last = run.program.last();
+        int culprit = last.is(Op.Kind.REQUEST) ? -1 : goal.catches().culprit(run) - (last.op.hasReceiver ? 1 : 0);
+        Throwable cause = run.thrown.getCause();
+        return new Json()
+                .with("exception", cause == null ? null : catalog.classOf(cause).getSimpleName())
+                .with("parameter", culprit < 0 ? null : culprit);
+    }
+
     /** The stubbed call that came last before the throw, and what it did. Null if there is none. */
     private Json stubbed() {
         List<MockCall> calls = Lists.filtered(run.mocks.calls, call -> !(call.instance instanceof Throwable));
@@ -104,9 +127,14 @@ final class Solution {
                         ? step.operands[step.operands.length - 1].type
                         : Types.erase(contents.length == 1 ? contents[0] : step.slot(1));
                 return new Json()
+                        .with("mock", step.operands[0].type.getSimpleName())
                         .with("method", step.op.name())
                         .with("outcome", outcome.toString())
-                        .with("sought", Types.isJdk(sought) || sought.isArray() ? null : sought.getSimpleName());
+                        .with(
+                                "sought",
+                                !step.op.fails && Types.isJdk(sought) || sought.isArray()
+                                        ? null
+                                        : sought.getSimpleName());
             }
         }
         return null;
@@ -114,10 +142,10 @@ final class Solution {
 
     /** That of the class which it tests, unless something in it can be named only in another. */
     private String packageName(CompiledMethod entry) {
-        String home = run.program.home();
+        String only = run.program.home();
         boolean isPublic =
                 Types.home(run.program.last().op.owner) == null && Types.home(catalog.classOf(run.thrown)) == null;
-        return home != null ? home : isPublic ? entry.file.packageName() : goal.packageName;
+        return only != null ? only : isPublic ? entry.file.packageName() : goal.packageName;
     }
 
     /** The arguments of the last call in whose place a plain value would not do. */

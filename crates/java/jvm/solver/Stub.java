@@ -213,6 +213,7 @@ final class Stub {
         } catch (ReflectiveOperationException unusable) {
             throw Trace.abort();
         }
+        Trace.hasDoubleFailed = true;
         throw (T) exception;
     }
 

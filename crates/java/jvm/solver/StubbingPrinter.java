@@ -11,6 +11,8 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.IntPredicate;
+import java.util.stream.IntStream;
 
 /** Writes the stubbing of a mock, with the arguments that the call was seen to get where the test has them. */
 final class StubbingPrinter {
@@ -40,6 +42,14 @@ final class StubbingPrinter {
         method = (Method) node.op.member;
         arguments = new Node[method.getParameterCount()];
         Arrays.setAll(arguments, index -> isVariadic(index) ? null : source(index, run));
+        // Matchers are not worth having only for the nulls that an overload passes on.
+        IntPredicate isNull =
+                index -> !isVariadic(index) && calls.stream().allMatch(call -> call.arguments[index] == null);
+        if (!arguments().isEmpty()
+                && !isOverloaded()
+                && IntStream.range(0, arguments.length).allMatch(isNull.or(index -> arguments[index] != null))) {
+            Arrays.setAll(arguments, index -> arguments[index] != null ? arguments[index] : Node.literal(null));
+        }
     }
 
     /** One for each statement. Two answers get one each if their calls can be told apart by their arguments. */

@@ -4,10 +4,12 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Type;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Predicate;
 
 /** Gives answers to the calls that a program's mocks were seen to get, so that no other call is ever stubbed. */
 final class Stubbings {
@@ -44,6 +46,39 @@ final class Stubbings {
         }
         Type result = resultOf(call);
         return isVoid ? null : with(program, call, result, generator.value(result, null, 1), false, isLater);
+    }
+
+    /** With the failure of one of a run's calls, best one that the goal's `try` block makes. Null if none can fail. */
+    Program withFailure(Run run) {
+        List<MockCall> calls =
+                Lists.filtered(run.mocks.calls, call -> !failures(call).isEmpty());
+        List<MockCall> tried = Lists.filtered(calls, generator.goal.catches()::tries);
+        Collections.reverse(calls = tried.isEmpty() ? calls : tried);
+        MockCall call = random.early(calls);
+        if (call == null) {
+            return null;
+        }
+        Class<?> kind = failures(call).get(0);
+        return with(run.program, call, kind, generator.value(kind, null, 2), true, false);
+    }
+
+    /** With a mock in place of an anonymous class, and a stubbing for each of its methods that is wanted. */
+    Program inPlaceOf(Program program, Node anonymous, Type slot, Predicate<Method> isWanted) {
+        Stub stub = anonymous.op.stub;
+        Node mock = catalog.mock(Types.erase(slot) == stub.type ? slot : stub.type);
+        List<Node> steps = new ArrayList<>();
+        for (int i = 0, next = stub.constructor.getParameterCount(); i < stub.methods.size(); i++) {
+            Class<?> failure = stub.failures.get(i);
+            Op op = catalog.stubbing(stub.methods.get(i), stub.type, failure != null, 1);
+            int answer = stub.answers(i) ? next++ : -1;
+            if (op != null && isWanted.test(stub.methods.get(i)) && (failure != null || answer >= 0)) {
+                Node given = failure != null ? generator.value(failure, null, 2) : anonymous.operands[answer];
+                Type[] slots = {stub.type, failure != null ? failure : anonymous.slot(answer)};
+                steps.addAll(generator.takeSteps());
+                steps.add(Node.call(op, slots, new Node[] {mock, given}));
+            }
+        }
+        return program.replace(anonymous, mock).insert(program.stepOf(anonymous), steps);
     }
 
     /** With an answer that is not the default: an object for null, a full `Optional`, true for false. */

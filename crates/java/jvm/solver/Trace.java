@@ -69,6 +69,7 @@ public final class Trace {
 
     static boolean reverses;
     static boolean namesPaths;
+    static boolean hasDoubleFailed;
     private static boolean madeTemporary;
     static int firstMethod;
     static final List<Object> thrown = new ArrayList<>();
@@ -106,7 +107,7 @@ public final class Trace {
             hits[edge] = 0;
         }
         fuel = allowance;
-        isAborted = madeTemporary = namesPaths = readUnordered = false;
+        isAborted = madeTemporary = namesPaths = readUnordered = hasDoubleFailed = false;
         initializers = 0;
         unsafeCall = fileCall = unsetVariable = null;
         atFocus = null;
@@ -125,7 +126,8 @@ public final class Trace {
     private static boolean counts() {
         if (Thread.currentThread() != runner) {
             // A thread that a run has left behind, such as a poller, would take the processor from the search.
-            if (Thread.currentThread() instanceof Watchdog.Watched || --FUEL_OF_THREAD.get()[0] < 0) {
+            if (Thread.currentThread() instanceof Watchdog.Watched
+                    || --FUEL_OF_THREAD.get()[0] < 0) {
                 throw ABORT;
             }
             return false;

@@ -37,6 +37,9 @@ pub(crate) struct Draft {
     pub(crate) imports: BTreeSet<Import>,
     #[serde(default)]
     pub needs: ClassNeeds,
+    /// For where its own name is taken, or another new test has it too.
+    #[serde(default)]
+    pub other_names: Vec<String>,
 }
 
 impl Draft {
@@ -44,7 +47,7 @@ impl Draft {
     pub(crate) fn new(method: String, imports: impl IntoIterator<Item = Import>) -> Self {
         let words: HashSet<_> = method.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '$')).collect();
         let imports = imports.into_iter().filter(|import| !import.on_demand && words.contains(import.simple_name()));
-        Self { imports: imports.collect(), method, needs: ClassNeeds::default() }
+        Self { imports: imports.collect(), method, needs: ClassNeeds::default(), other_names: Vec::new() }
     }
 
     /// Whether it imports a class of the package, or spells one out.
@@ -65,7 +68,8 @@ impl Draft {
     }
 
     pub(crate) fn with_method(&self, method: String) -> Self {
-        Self { needs: self.needs.clone(), ..Self::new(method, self.imports.iter().cloned()) }
+        let (needs, other_names) = (self.needs.clone(), self.other_names.clone());
+        Self { needs, other_names, ..Self::new(method, self.imports.iter().cloned()) }
     }
 }
 
@@ -93,11 +97,17 @@ pub(crate) fn insert(
     let mut edits = imports.edits(code_style.has_static_imports_last);
     edits.extend(annotation);
 
+    let parsed: Vec<_> = qualified.iter().map(|method| ParsedMethod::new(method)).collect::<Result<_, _>>()?;
     let mut methods = Vec::new();
-    for method in qualified {
-        let method = ParsedMethod::new(&method)?;
+    for (at, method) in parsed.iter().enumerate() {
+        // Of two that share a name, each takes the first that tells it from the other.
+        let rivals = (0..parsed.len()).filter(|&other| other != at && parsed[other].name() == method.name());
+        let is_shared = |name: &String| {
+            rivals.clone().any(|rival| name == method.name() || drafts[rival].other_names.contains(name))
+        };
+        let choices = std::iter::once(method.name().to_owned()).chain(drafts[at].other_names.iter().cloned());
         let numbered = (2..).map(|number| format!("{}{number}", method.name()));
-        let mut names = std::iter::once(method.name().to_owned()).chain(numbered);
+        let mut names = choices.clone().filter(|name| !is_shared(name)).chain(choices).chain(numbered);
         let name = names.find(|name| !is_inherited(name) && taken.insert(name.clone())).unwrap_or_default();
         methods.push((name.clone(), method.renamed(&name)));
     }

@@ -57,6 +57,14 @@ enum Role {
 }
 
 const KEYWORDS: [&str; 7] = ["Given", "When", "If", "With", "Should", "Then", "Expect"];
+/// Those with which the names of methods usually start.
+const VERBS: &str = "accept acquire add append apply assign authenticate authorize bind build calculate call cancel change \
+    check clear close compare compile complete compute configure connect construct convert copy create decode decrypt \
+    delete deserialize detect disable download edit enable encode encrypt evaluate execute export extend extract fetch \
+    find flush format generate get handle import init initialize insert invalidate invoke join list load lock login \
+    lookup map merge move notify open parse pay print publish put read receive refresh register release remove rename \
+    render replace reset resolve retrieve roll run save schedule search select send serialize set show sign start stop \
+    store submit subscribe take transfer transform unlock update upload validate verify withdraw write";
 
 impl Naming {
     /// `None` if there are no names.
@@ -150,8 +158,11 @@ impl Scheme {
             (Role::Condition, "With") => return Some(format!("When{}", name.condition.as_ref()?)),
             (Role::Condition, _) => name.condition.clone()?,
             (_, "Should") if subject.is_empty() => format!("{verb}{object}"),
-            (_, "Should") if subject == "Constructor" => "FailToConstruct".into(),
-            (_, "Should") if verb == "Throw" => format!("FailTo{subject}"),
+            (_, "Should") if subject.starts_with("Constructor") => {
+                subject.replacen("Constructor", "FailToConstruct", 1)
+            }
+            (_, "Should") if verb == "Throw" && starts_with_verb(subject) => format!("FailTo{subject}"),
+            (_, "Should") if verb == "Throw" => format!("ThrowFrom{subject}"),
             (_, "Should") => format!("{verb}{object}From{subject}"),
             (_, "Expect") if subject.is_empty() => object.clone(),
             (_, "Expect") => format!("{subject}To{verb}{object}"),
@@ -173,6 +184,10 @@ impl TestName {
         let condition = self.condition.as_ref().map(|own| format!(" when {}", words(own).join(" ").to_lowercase()));
         format!("{} {outcome}{}", uncapitalised(&self.subject), condition.unwrap_or_default())
     }
+}
+
+fn starts_with_verb(name: &str) -> bool {
+    words(name).first().is_some_and(|first| VERBS.split(' ').any(|verb| verb.eq_ignore_ascii_case(first)))
 }
 
 /// Of a name in camel case. An acronym is one word.
@@ -227,5 +242,7 @@ mod tests {
         }
         assert_eq!(Naming::of(&["a_b_c", "parses", "prints"]).unwrap().name(&name), "addVisitRejectsNullId");
         assert_eq!(name.sentence(), "addVisit throws Refused when id is null");
+        let noun = TestName { subject: "Tenants".into(), ..name };
+        assert_eq!(Naming::of(&["shouldFindOwner"]).unwrap().name(&noun), "shouldThrowFromTenantsWhenIdIsNull");
     }
 }

@@ -143,9 +143,14 @@ impl Expected {
             Assertions::Truth => format!("assertThat({variable}).hasCauseThat().isInstanceOf({class}.class);"),
             Assertions::Hamcrest => format!("assertThat({cause}, instanceOf({class}.class));"),
             Assertions::Framework if dialect.has_instance_of => format!("assertInstanceOf({class}.class, {cause});"),
-            Assertions::Framework => equal(&format!("{cause}.getClass()"), &format!("{class}.class")),
+            Assertions::Framework => format!("assertTrue({cause} instanceof {class});"),
         });
         let properties = self.properties.iter().map(|(access, value)| equal(&access.replace('#', variable), value));
+        if matches!(dialect.assertions, Assertions::AssertJ(_)) && self.links("has").len() > 1 {
+            return properties
+                .chain([chained(format!("assertThat({variable})"), self.links("has").into_iter())])
+                .collect();
+        }
         properties.chain(of_cause).chain(of_message).collect()
     }
 }
@@ -201,7 +206,7 @@ mod tests {
         let libraries = [
             (
                 Assertions::Framework,
-                "assertEquals(4, e.code); assertEquals(C.class, e.getCause().getClass()); assertTrue(e.getMessage().contains(M));",
+                "assertEquals(4, e.code); assertTrue(e.getCause() instanceof C); assertTrue(e.getMessage().contains(M));",
             ),
             (
                 Assertions::Hamcrest,

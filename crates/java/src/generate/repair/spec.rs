@@ -81,7 +81,7 @@ impl TestSpec {
 /// Those of the destination, else of the tests nearest to it, else of the code under test.
 fn code_style(project: &Project, destination: &Destination, path: &Path) -> CodeStyle {
     let symbols = &project.symbols;
-    let subject = &symbols[project.throws[path.throw].file];
+    let subject = symbols.file_of(symbols[path.entry()].class).unwrap_or(&symbols[project.throws[path.throw].file]);
     let mut tests: Vec<_> = symbols.files.iter().filter(|file| file.is_test).collect();
     tests.sort_by_cached_key(|file| std::cmp::Reverse((file.nearness(subject), file.package == subject.package)));
     let own = destination.class.and_then(|class| symbols.file_of(class));

@@ -16,7 +16,7 @@ impl Solution {
         let find = &self.find;
         let classes = find.imports.iter().map(|name| Import::single(name, false));
         let mut parts = Parts {
-            name: spec.code_style.name(&self.name),
+            name: spec.code_style.name(&self.names[0]),
             set_up: find.set_up.clone(),
             call: find.call.clone(),
             imports: classes.chain(find.static_imports.iter().map(|name| Import::single(name, true))).collect(),
@@ -24,7 +24,7 @@ impl Solution {
             ..Parts::default()
         };
         if spec.code_style.has_display_names && spec.dialect.framework == Framework::Junit5 {
-            parts.annotations.push(format!("@DisplayName({})", string_literal(&self.name.sentence())));
+            parts.annotations.push(format!("@DisplayName({})", string_literal(&self.names[0].sentence())));
             parts.imports.push(Import::single("org.junit.jupiter.api.DisplayName", false));
         }
         if find.test_class.is_some() && (find.wrapper.is_some() || !find.matchers.is_empty()) {
@@ -34,11 +34,13 @@ impl Solution {
         if find.uses_folder {
             add_folder(spec.dialect.framework, module, &mut parts, &mut needs);
         }
+        let others = self.names[1..].iter().filter(|_| spec.task.test_name.is_none());
+        let other_names: Vec<_> = others.map(|name| spec.code_style.name(name)).collect();
         let draft = |expected: Expected| {
             let of_call = find.call_throws.clone().filter(|_| expected.is_call_bare(spec.dialect));
             // Throwable is later in the alphabet than Exception, and covers it.
             let parts = Parts { throws: parts.throws.clone().max(of_call), expected, ..parts.clone() };
-            Draft { needs: needs.clone(), ..spec.phrase(&parts) }
+            Draft { needs: needs.clone(), other_names: other_names.clone(), ..spec.phrase(&parts) }
         };
         expectations(find).into_iter().map(draft).collect()
     }

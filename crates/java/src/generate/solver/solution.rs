@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::name::name;
+use super::name::names;
 use crate::Project;
 use crate::analysis::code::Expr;
 use crate::analysis::symbols::MethodId;
@@ -13,8 +13,8 @@ pub(crate) struct Solution {
     pub find: Find,
     /// The first method of the project that its call runs.
     pub entry: MethodId,
-    /// Two solutions may share one.
-    pub name: TestName,
+    /// The best comes first. Two solutions may share some.
+    pub names: Vec<TestName>,
 }
 
 /// The parts of a test, as Java that compiles in `test_class`, or else in any class of `package`.
@@ -44,10 +44,14 @@ pub(crate) struct Find {
     pub(super) message: Option<String>,
     pub(super) message_stretch: Option<String>,
     pub(super) message_part: Option<String>,
+    /// The message, with `{}` for each value.
+    pub(super) wording: Option<String>,
     /// What one of `properties` holds in place of a message.
     pub(super) message_elsewhere: Option<String>,
     pub(super) properties: Vec<Property>,
     pub(super) cause: Option<String>,
+    /// How its `try` block failed, unless a test double was told to.
+    pub(super) failure: Option<Failure>,
     /// Of a request: the exception in which the throw's escapes, or else what to expect of the response.
     pub(super) wrapper: Option<String>,
     #[serde(default)]
@@ -81,10 +85,19 @@ pub(super) struct Property {
 }
 
 #[derive(Deserialize)]
+pub(super) struct Failure {
+    pub exception: Option<String>,
+    /// The one whose string is to blame.
+    pub parameter: Option<usize>,
+}
+
+#[derive(Deserialize)]
 pub(super) struct Stubbed {
+    /// The simple name of its class.
+    pub mock: String,
     pub method: String,
     pub outcome: Answer,
-    /// The class that it looks for, or that it throws, unless that is the JDK's.
+    /// The class that it throws; or the one that it looks for, unless that is the JDK's.
     pub sought: Option<String>,
 }
 
@@ -133,10 +146,10 @@ pub(super) enum Flaw {
 impl Find {
     pub(super) fn solution(self, project: &Project) -> Solution {
         let entry = self.entry.find(project);
-        let name = name(project, &self, entry);
+        let names = names(project, &self, entry);
         // A method that is not in the sources, as Lombok's are not, still has to be told by some method.
         let entry = entry.or(project.throws[self.throw].methods.first().copied()).unwrap_or(MethodId(0));
-        Solution { find: self, entry, name }
+        Solution { find: self, entry, names }
     }
 }
 

@@ -74,7 +74,10 @@ final class SurefireFilters {
                 remedies.add("the property " + name + " is true; remove it");
             }
         }
-        String phase = plugin.call("getExecutionsAsMap").call("get", "default-test").call("getPhase").text();
+        String phase = plugin.call("getExecutionsAsMap")
+                .call("get", "default-test")
+                .call("getPhase")
+                .text();
         if (!"test".equals(phase)) {
             remedies.add("bind Surefire's execution default-test to the phase test");
         }
@@ -88,18 +91,36 @@ final class SurefireFilters {
             own.add(dependency.call("getArtifactId").text());
         }
         String version = String.valueOf(plugin.call("getVersion").text());
+        boolean hasApi = libraries.containsKey("junit-platform-commons");
+        boolean hasOwnEngine = own.stream().anyMatch(name -> name.endsWith("-engine"));
+        // From 3.0.0-M4 on Surefire fetches a missing Jupiter engine, and from M5 on the vintage one with it.
+        boolean fetchesEngine = !version.matches("2\\..*|3\\.0\\.0-M[1-3]");
         if (own.stream().anyMatch(name -> name.contains("surefire"))) {
             remedies.add("look at the provider among Surefire's dependencies");
         } else if (version.matches("2\\.(1?\\d|2[01])(\\D.*)?")) {
             idle.with("junit5", "use maven-surefire-plugin 2.22 or later, not " + version);
-        } else if (libraries.containsKey("junit-platform-commons")) {
+        } else if (hasOwnEngine || libraries.containsKey("junit-platform-engine") || hasApi && fetchesEngine) {
+            if (fetchesEngine
+                    && !version.equals("3.0.0-M4")
+                    && !hasOwnEngine
+                    && libraries.containsKey("junit-jupiter-api")
+                    && !libraries.containsKey("junit-jupiter-engine")) {
+                own.add("junit-vintage-engine");
+            }
             for (String[] engine : new String[][] {{"junit4", "junit-vintage-engine"}, {"testng", "testng-engine"}}) {
                 if (!libraries.containsKey(engine[1]) && !own.contains(engine[1])) {
                     idle.with(engine[0], "add " + engine[1] + " to the test dependencies");
                 }
             }
-        } else if (libraries.containsKey("testng")) {
-            idle.with("junit4", "add the provider surefire-junit47 to Surefire's dependencies, beside surefire-testng");
+        } else {
+            if (hasApi) {
+                idle.with("junit5", "add junit-jupiter-engine to the test dependencies");
+            }
+            if (libraries.containsKey("testng")) {
+                idle.with(
+                        "junit4",
+                        "add the provider surefire-junit47 to Surefire's dependencies, beside surefire-testng");
+            }
         }
         return idle;
     }

@@ -3,10 +3,11 @@
 use super::Sources;
 
 pub(super) const SOURCES: Sources = sources!("solver" as "exlonggen/solver":
-    Annotations Archive Beans CallPrinter Catalog ClassFile CodeMap Collaborators CompiledMethod Cost Dates Effects
-    EntryPoints EnvironmentCalls Evidence ExistingFixture Fixture Fixtures Gaps Generator Goal Hints Initializers
-    Instruction Instrumenter JavaText Jdk Library Lists Literals Main MockCall Messages Mocks Mutator NearMisses NewFixture Node ObjectPool
-    Obstacles Op Overloads Payload Placement Printer Producers Program ProjectLoader Randomness ReadableLiterals
-    Reference RegexSampler Request Requests Run Search Seeds Shrinker Solution StateChangers Stub StubClass StubPrinter
-    StubbingPrinter Stubbings TempFiles TestClasses TestReader Trace Types UnsafeCall UsualValues Watchdog,
+    Annotations Archive Beans CallPrinter Catalog Catches ClassFile CodeMap Collaborators CompiledMethod Cost Dates
+    Effects EntryPoints EnvironmentCalls Evidence Excerpt ExistingFixture Finisher Fixture Fixtures Gaps Generator Goal
+    Hints Initializers Instruction Instrumenter JavaText Jdk Library Lists Literals Main Messages MockCall Mocks Mutator
+    NearMisses NewFixture Node ObjectPool Obstacles Op Overloads Payload Placement Printer Producers Program
+    ProjectLoader Randomness ReadableLiterals Reason Reference RegexSampler Request Requests Run Runs Search Seeds
+    Shrinker Solution StateChangers Stub StubClass StubPrinter StubbingPrinter Stubbings TempFiles TestClasses
+    TestReader Trace Types UnsafeCall UsualValues Watchdog,
     "jdk-values.txt");
