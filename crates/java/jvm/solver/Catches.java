@@ -10,7 +10,7 @@ import java.util.Set;
 /** The `catch` blocks that lead straight to a goal, and the calls whose failure they catch. */
 final class Catches {
     final List<CompiledMethod.Handler> handlers = new ArrayList<>();
-    private final List<Reference> tried = new ArrayList<>();
+    private final Set<Reference> tried = new HashSet<>();
     /** Where a null has been met that the test did not pass. */
     private final Set<StackTraceElement> unsetAt = new HashSet<>();
 
@@ -22,9 +22,21 @@ final class Catches {
             for (CompiledMethod.Handler handler : place.method.handlers) {
                 if (!handler.isFinally && goal.levels().getOrDefault(handler.edge, 1) == 0) {
                     handlers.add(handler);
-                    Arrays.stream(place.method.code, handler.start, handler.end)
-                            .filter(Instruction::isCall)
-                            .forEach(call -> tried.add(call.reference));
+                    addCalls(place.method, handler.start, handler.end);
+                }
+            }
+        }
+    }
+
+    /** With those of the helpers in its own class. */
+    private void addCalls(CompiledMethod method, int start, int end) {
+        for (Instruction instruction : Arrays.copyOfRange(method.code, start, end)) {
+            Reference call = instruction.reference;
+            if (instruction.isCall() && tried.add(call)) {
+                CompiledMethod helper =
+                        call.owner.equals(method.file.name) ? method.file.method(call.signature()) : null;
+                if (helper != null) {
+                    addCalls(helper, 0, helper.code.length);
                 }
             }
         }
@@ -36,8 +48,7 @@ final class Catches {
     }
 
     boolean tries(MockCall call) {
-        return !tried.isEmpty()
-                && tried.stream().anyMatch(own -> own.signature().equals(call.signature()));
+        return tried.stream().anyMatch(own -> own.name.equals(call.method.getName()));
     }
 
     private static boolean isBroad(CompiledMethod.Handler handler) {

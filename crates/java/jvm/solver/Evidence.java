@@ -283,6 +283,6 @@ final class Evidence {
         Class<?> caught = isMade ? null : goal.catches().caughtAs(catalog.classOf(cause));
         Class<?> type = caught != null ? caught : catalog.classOf(cause);
         boolean isTelling = isMade || !goal.catches().handlers.isEmpty() || whole == null && part == null;
-        return isTelling && text.canName(type) ? type : null;
+        return isTelling && type != Throwable.class && text.canName(type) ? type : null;
     }
 }

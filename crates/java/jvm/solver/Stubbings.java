@@ -13,7 +13,7 @@ import java.util.function.Predicate;
 
 /** Gives answers to the calls that a program's mocks were seen to get, so that no other call is ever stubbed. */
 final class Stubbings {
-    /** A library's abstract exceptions, each with the subclass that tests throw for it. */
+    /** The exceptions that a test cannot or would not make, each with the subclass that tests throw for it. */
     private static final String[][] CONCRETE = {
         {"org.springframework.dao.DataAccessException", "org.springframework.dao.DataAccessResourceFailureException"},
         {
@@ -21,6 +21,7 @@ final class Stubbings {
             "org.springframework.security.authentication.BadCredentialsException"
         },
         {"org.springframework.mail.MailException", "org.springframework.mail.MailSendException"},
+        {"com.fasterxml.jackson.core.JsonProcessingException", "com.fasterxml.jackson.core.JsonParseException"},
         {"java.lang.Exception", "java.lang.RuntimeException"},
         {"java.lang.Throwable", "java.lang.RuntimeException"}
     };
@@ -192,11 +193,12 @@ final class Stubbings {
                                 || declared.stream().anyMatch(checked -> checked.isAssignableFrom(kind)))) {
                     kinds.add(kind);
                 } else if (isOnTheWay) {
-                    kinds.addAll(Lists.filtered(declared, kind::isAssignableFrom));
+                    Lists.filtered(declared, kind::isAssignableFrom)
+                            .forEach(checked -> kinds.add(catalog.load(concrete(checked.getName()))));
                 }
             }
         }
-        return kinds;
+        return Lists.filtered(kinds, kind -> kind != null);
     }
 
     private static String concrete(String exception) {

@@ -28,6 +28,8 @@ pub(crate) struct Dialect {
     pub framework: Framework,
     pub has_assert_throws: bool,
     pub has_instance_of: bool,
+    /// AssertJ can hand the exception to a lambda.
+    pub has_satisfying: bool,
     pub assertions: Assertions,
 }
 
@@ -54,15 +56,25 @@ impl Dialect {
 }
 
 impl Expected {
+    fn fitting(&self, dialect: Dialect) -> Dialect {
+        match dialect.assertions {
+            Assertions::AssertJ(_) if !dialect.has_satisfying && !self.properties.is_empty() => {
+                Dialect { assertions: Assertions::AssertJ(AssertJForm::AssertThrows), ..dialect }
+            }
+            _ => dialect,
+        }
+    }
+
     /// Whether the call stands outside any lambda, so that the test has to declare what it throws.
     pub fn is_call_bare(&self, dialect: Dialect) -> bool {
+        let dialect = self.fitting(dialect);
         let catches = matches!(dialect.assertions, Assertions::AssertJ(form) if form != AssertJForm::AssertThrows);
         !self.matchers.is_empty() || !(catches || dialect.has_assert_throws || dialect.framework == Framework::Junit5)
     }
 
     /// From column 0. `variable` is free to name the exception.
     pub fn statements(&self, call: &str, variable: &str, dialect: Dialect) -> String {
-        let exception = &self.exception;
+        let (exception, dialect) = (&self.exception, self.fitting(dialect));
         if !self.matchers.is_empty() {
             return chained(call.into(), self.matchers.iter().map(|matcher| format!(".andExpect({matcher})")));
         }
@@ -178,7 +190,8 @@ mod tests {
     use super::*;
 
     fn written(expected: &Expected, framework: Framework, has_assert_throws: bool, assertions: Assertions) -> String {
-        let dialect = Dialect { framework, has_assert_throws, has_instance_of: false, assertions };
+        let dialect =
+            Dialect { framework, has_assert_throws, has_instance_of: false, has_satisfying: true, assertions };
         expected.statements("f()", "e", dialect).split_whitespace().collect::<Vec<_>>().join(" ").replace(" .", ".")
     }
 

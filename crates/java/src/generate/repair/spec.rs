@@ -62,7 +62,9 @@ impl TestSpec {
             };
             let version = module.and_then(|module| jar_version(module, framework)).unwrap_or_default();
             let has_instance_of = framework == Framework::Junit5 && version[..] >= [5, 8][..];
-            let dialect = Dialect { framework, has_assert_throws, has_instance_of, assertions };
+            let assertj = module.and_then(|module| version_of(module, &["assertj-core"])).filter(|own| !own.is_empty());
+            let has_satisfying = assertj.is_none_or(|version| version[..] >= [3, 6][..]);
+            let dialect = Dialect { framework, has_assert_throws, has_instance_of, has_satisfying, assertions };
             Ok(Self { task, code_style, dialect, callee: callee.to_string(), constants })
         })
     }

@@ -22,8 +22,6 @@ const COMPILE_LIMIT: Duration = Duration::from_secs(120);
 const GRACE: Duration = Duration::from_secs(3);
 /// What the first run in a JVM gets for loading the framework.
 const WARM_UP: Duration = Duration::from_secs(2);
-/// Likewise for the first run with Mockito, which rewrites classes as it starts.
-const MOCKITO_WARM_UP: Duration = Duration::from_secs(20);
 const THREAD_WAIT: Duration = Duration::from_secs(1);
 
 /// Libraries may keep the classes of past tests, and no later test should pay for that.
@@ -242,7 +240,7 @@ impl Jvm {
     fn run_once(&mut self, trial: &Trial, variation: &Variation) -> Result<(Result<Run, Defect>, Option<Effect>)> {
         let starts_mockito = !self.has_mockito && trial.source.contains("org.mockito");
         self.has_mockito |= starts_mockito;
-        let extra = [(self.runs == 0, WARM_UP), (starts_mockito, MOCKITO_WARM_UP)];
+        let extra = [(self.runs == 0, WARM_UP), (starts_mockito, self.runtime.mockito_warm_up())];
         let extra: Duration = extra.into_iter().filter(|&(applies, _)| applies).map(|(_, time)| time).sum();
         let limit = trial.timeout.min(Duration::from_secs(86_400)) + extra;
         let mut request = json!({"do": "test", "class": trial.class, "method": trial.method, "throw": trial.throw,

@@ -171,9 +171,7 @@ impl Runner<'_> {
 
         let (mut has_begun, mut is_in_test, mut current) = (false, false, (String::new(), String::new()));
         // Mockito, and what is usually used with it, start within the first test.
-        let has_mockito =
-            runtime.module.run.class_path.iter().any(|jar| jar.to_string_lossy().contains("mockito-core"));
-        let mut first = if has_mockito { START_LIMIT } else { Duration::ZERO };
+        let mut first = runtime.mockito_warm_up();
         let (mut limit, mut extra) = (budget.at_most(START_LIMIT), START_LIMIT);
         let (mut application, mut last_refusal) = (budget.at_most(APPLICATION_LIMIT), None);
         let no_reply = loop {

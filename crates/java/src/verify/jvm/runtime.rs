@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use exlong_base::{Budget, Error, Progress, Result};
 use exlong_testgen::Variables;
@@ -51,6 +52,12 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
+    /// What the first test with Mockito gets besides, since that rewrites classes as it starts.
+    pub(super) fn mockito_warm_up(&self) -> Duration {
+        let has_mockito = self.module.run.class_path.iter().any(|jar| jar.to_string_lossy().contains("mockito"));
+        if has_mockito { Duration::from_secs(20) } else { Duration::ZERO }
+    }
+
     pub fn prepare(project: &Project, build: &Build, module: usize, budget: &Budget) -> Result<Self> {
         let (symbols, index, module) = (&project.symbols, module, &build.modules[module]);
         let with_throws: BTreeSet<_> = project.throws.iter().map(|throw| throw.file).collect();

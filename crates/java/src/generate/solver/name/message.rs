@@ -9,7 +9,7 @@ const FLAWS: &str = "Invalid Unknown Unsupported Illegal Missing Duplicate Unrec
 /// A clause with one of these after its subject states a fact.
 const FACTS: &str = "Is Are Isnt Has Have Was Were Does Do Doesnt Did Exists Existed Exceeds Contains Already Not Too \
     Failed Expired Closed Missing Found";
-const LINKS: &str = "By Of For In At To With From As On Into Named But Because While When Since";
+const LINKS: &str = "By Of For In At To With From As On Into Due Named But Because While When Since";
 const ANSWERS: &str = "Is Are Be Was Got And Or Than";
 const IRREGULAR: [(&str, &str); 11] = [
     ("Find", "Found"),
@@ -60,6 +60,9 @@ pub(super) fn inability(message: &str) -> Option<String> {
 
 /// The words before the first preposition.
 fn noun(words: &[&str]) -> Option<String> {
+    if let ["Value", "For" | "Of", rest @ ..] = words {
+        return noun(rest);
+    }
     let noun: Vec<_> = words.iter().copied().take_while(|word| !is_in(LINKS, word)).collect();
     (1..=4).contains(&noun.len()).then(|| noun.concat())
 }
