@@ -31,7 +31,13 @@ pub struct Perplexity {
 
 /// The text of a file is cut into windows of `window` tokens, and each is read as a prompt of its own.
 /// Its first `unscored` tokens are only read.
-pub fn perplexity(path: &Path, window: usize, unscored: usize, options: &ModelOptions, progress: &Progress) -> Result<Perplexity> {
+pub fn perplexity(
+    path: &Path,
+    window: usize,
+    unscored: usize,
+    options: &ModelOptions,
+    progress: &Progress,
+) -> Result<Perplexity> {
     let bytes = text::read_at_most(path, MAX_TEXT_BYTES)?;
     let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
         return Err(Error::input(format!("{} is not UTF-8", path.display())).with_hint("save it as UTF-8"));

@@ -81,6 +81,14 @@ fn the_set_up_of_a_class_that_the_build_does_not_run_is_left_alone() {
 }
 
 #[test]
+fn an_empty_test_file_gets_the_test() {
+    let source = "package shop; public class Till { public void take() {
+        throw new ArithmeticException(); // till.take()
+    } }";
+    assert_eq!(solve(&[("Till", source), ("TillTest", "")])[0]["test_file"], "src/test/java/shop/TillTest.java");
+}
+
+#[test]
 fn tests_a_controller_through_requests() {
     solve_with(&[source!("Notes")], &format!("{}:{}:{}", *MOCKITO, *SPRING, *VALIDATION));
 }

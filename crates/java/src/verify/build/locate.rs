@@ -86,6 +86,8 @@ pub(super) fn sites(project: &Project) -> Vec<Site> {
 pub(super) fn plain(project: &Project, class_path: Vec<PathBuf>) -> Site {
     let (mut layout, mut original) = (Layout { class_path, ..Layout::default() }, project.root.clone());
     let files = project.symbols.files.iter().filter(|file| !file.path.ends_with("module-info.java"));
+    // An empty file names no package, so its folder would pass for a root.
+    let files = files.filter(|file| !(file.is_test && file.syntax.text.trim().is_empty()));
     let located = files.map(|file| {
         let (path, package) = (project.root.join(&file.path), file.package.replace('.', "/"));
         let folder = path.parent().unwrap_or(&project.root);
