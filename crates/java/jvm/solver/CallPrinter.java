@@ -154,9 +154,9 @@ final class CallPrinter {
 
     private boolean isWithinBounds(TypeVariable<?> variable) {
         Type value = bindings.get(variable);
-        return !Types.isRaw(value)
-                && Arrays.stream(variable.getBounds())
-                        .allMatch(bound -> Types.isAssignable(value, Types.substitute(bound, bindings)));
+        return Arrays.stream(variable.getBounds())
+                .allMatch(bound -> bound == Object.class
+                        || !Types.isRaw(value) && Types.isAssignable(value, Types.substitute(bound, bindings)));
     }
 
     /** Casts what does not fit. False if the call is then unchecked, which erases its result. */

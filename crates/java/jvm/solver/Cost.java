@@ -55,7 +55,9 @@ final class Cost {
             case ASSIGNMENT:
                 return cost + CALL;
             case METHOD:
-                return cost + (op.name().matches("(?i).*random.*") ? CALL : 1);
+                // A person takes the factory of the class itself, and not a look-alike in a mix-in or a helper.
+                boolean isForeign = !op.hasReceiver && !Types.isJdk(op.type) && !op.owner.isAssignableFrom(op.type);
+                return cost + (op.name().matches("(?i).*random.*") ? CALL : isForeign ? 2 : 1);
             default:
                 return cost + (Types.isJdk(op.owner) && !USUAL.contains(op.owner.getSimpleName()) ? 1 : 0);
         }

@@ -1,7 +1,6 @@
 package exlonggen.solver;
 
 import java.lang.reflect.Type;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -12,8 +11,6 @@ import java.util.List;
 import java.util.Set;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
-import java.util.stream.Collectors;
-import java.util.stream.Stream;
 
 /** Turns a program that reaches a throw into the plainest one that still does. */
 final class Shrinker {
@@ -24,7 +21,6 @@ final class Shrinker {
     /** How long the runs that are sluggish may take together, before other entries are no longer tried. */
     private static final long SLUGGISH_NANOS = 5_000_000, MAX_SLUGGISH_NANOS = 600_000_000;
 
-    private static final int MAKERS_TRIED = 5;
     private static final int ENTRIES_TRIED = 6;
     private static final int TRIES_PER_ENTRY = 24;
     private static final int TRIES_PER_MOCK = 3;
@@ -358,7 +354,7 @@ final class Shrinker {
                 && offer(best.program.replace(old, Node.literal(value)))) {
             return true;
         }
-        for (Node plain : plainValues(slot, value)) {
+        for (Node plain : PlainObjects.values(slot, value, catalog, generator)) {
             if (offer(best.program.replace(old, plain))
                     || index > 0
                             && old == parent.operands[0]
@@ -371,7 +367,7 @@ final class Shrinker {
         if (old.is(Op.Kind.STUB) && Collaborators.canMock(old.type) && tryMock(old, parent.slot(index))) {
             return true;
         }
-        for (Op maker : plainMakers(slot, old, value)) {
+        for (Op maker : PlainObjects.makers(slot, old, value, fixture, goal, catalog)) {
             boolean mayBeCheaper = Cost.of(maker) < Cost.of(new Program(Collections.singletonList(old)));
             if (mayBeCheaper
                     && (offerInstead(old, generator.call(maker, null, parent.slot(index), 1))
@@ -399,62 +395,6 @@ final class Shrinker {
     private boolean offerInstead(Node old, Node plain) {
         List<Node> steps = generator.takeSteps();
         return plain != null && offer(best.program.replace(old, plain).insert(best.program.stepOf(old), steps));
-    }
-
-    /** `value` is that of the node that they are to replace. */
-    private List<Node> plainValues(Class<?> slot, Object value) {
-        List<Node> plain = new ArrayList<>();
-        Stream.of(Literals.PLAIN_TEXT, 1, "")
-                .filter(slot::isInstance)
-                .forEach(literal -> plain.add(Node.literal(literal)));
-        if (slot == Object.class) {
-            plain.add(Node.call(catalog.op(Jdk.NEW_OBJECT, Object.class)));
-        } else if (slot.isArray()) {
-            plain.add(
-                    slot.getComponentType().isPrimitive()
-                            ? Node.blankArray(slot, Cost.PLAIN_LENGTH)
-                            : Node.array(slot.getComponentType()));
-        }
-        if (value instanceof byte[] || value instanceof char[]) {
-            String text = value instanceof char[]
-                    ? new String((char[]) value)
-                    : new String((byte[]) value, StandardCharsets.UTF_8);
-            plain.add(generator.characters(value.getClass().getComponentType(), text));
-        }
-        return plain;
-    }
-
-    /** The cheapest ways to make an object for a slot, or another of the class that `value` has. */
-    private Set<Op> plainMakers(Class<?> slot, Node old, Object value) {
-        List<List<Op>> sources =
-                new ArrayList<>(Collections.singleton(slot == Object.class ? new ArrayList<>() : catalog.makers(slot)));
-        if (value != null) {
-            Class<?> own = catalog.classOf(value);
-            sources.add(catalog.makers(own));
-            if (Types.home(own) != null) {
-                sources.add(goal.entries.creators(own).stream()
-                        .map(entry -> entry.op)
-                        .filter(op -> op.type.isAssignableFrom(own))
-                        .collect(Collectors.toList()));
-            }
-        }
-        if (old.op != null && old.op.hasReceiver) {
-            sources.add(Lists.filtered(
-                    catalog.methods(old.op.owner),
-                    op -> op != old.op && op.name().equals(old.op.name())));
-        }
-        if (best.program.fixture() != null) {
-            sources.add(0, best.program.fixture().giving(slot, false));
-        }
-        sources.add(catalog.stubs(slot));
-        Set<Op> makers = new LinkedHashSet<>();
-        for (List<Op> source : sources) {
-            source.stream()
-                    .filter(op -> op.isUsable(goal.packageName))
-                    .limit(MAKERS_TRIED)
-                    .forEach(makers::add);
-        }
-        return makers;
     }
 
     /** For a value that has to be the same in two places. */
