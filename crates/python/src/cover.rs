@@ -246,7 +246,7 @@ impl Run<'_> {
         if !self.only_measures {
             result.segments = asking::segments(&mut self.worker, true, budget)?;
             let (root, before) = (self.scope.root.display(), module.before);
-            let subject = format!("python tests 3 {root} {} {} {before:?}", module.file, key_of([source]));
+            let subject = format!("python tests 4 {root} {} {} {before:?}", module.file, key_of([source]));
             let (journal, mut saved) = RunJournal::open(&self.model.key, &subject)?;
             let mut work = Work { journal, result, fingerprint: started.fingerprint };
             self.write_tests(&mut work, saved.pop(), &budget.at_most(budget.left().saturating_sub(reserve)))?;

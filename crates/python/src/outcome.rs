@@ -28,10 +28,10 @@ pub(crate) struct Tally {
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 struct Mutants {
-    /// In covered code.
+    /// Those in covered code that were tried.
     total: u32,
     killed: u32,
-    /// There was no time to run them; they count as alive.
+    /// There was no time to run them; they are no part of the score.
     untried: u32,
     killed_before: u32,
     killed_by_model: u32,
@@ -193,7 +193,9 @@ impl ModuleResult {
     pub(crate) fn finish(&mut self, summary: Summary, only_measured: bool) {
         let is_whole = summary.missing_lines.is_empty() && summary.missing_branches.is_empty();
         let because = |code: &str, text: &str| Some((code.to_owned(), text.to_owned()));
-        let (status, reason) = match (&summary.test_file, summary.left.first()) {
+        // A rule that refused a test says more than a search that found none.
+        let is_vague = |left: &&Left| matches!(left.reason_code.as_str(), "no_test_found" | "no_entry" | "no_time");
+        let (status, reason) = match (&summary.test_file, summary.left.iter().find(|left| !is_vague(left))) {
             (Some(_), _) => (Status::Verified, None),
             _ if only_measured => (Status::Skipped, because("only_measured", "it was only measured")),
             _ if is_whole => {
@@ -235,7 +237,7 @@ impl ModuleResult {
         };
         let [before, after] = [before, after].map(|tally| coverage([tally].into_iter()));
         let Mutants { killed, total, untried, .. } = mutants;
-        let untried = if *untried > 0 { format!(" ({untried} untried)") } else { String::new() };
+        let untried = if *untried > 0 { format!(" ({untried} more untried)") } else { String::new() };
         match tests.len() {
             0 => format!("coverage {before}, {killed} of {total} mutants killed{untried}; {reason}"),
             new => {
@@ -385,7 +387,7 @@ impl Covered {
         let origins =
             Origin::ALL.map(|own| format!("{} {}", cases().filter(|case| case.origin == own).count(), own.name()));
         let (total, killed, untried) = (mutants(|m| m.total), mutants(|m| m.killed), mutants(|m| m.untried));
-        let untried = if untried > 0 { format!("; no time to try {untried}") } else { String::new() };
+        let untried = if untried > 0 { format!("; no time to try {untried} more") } else { String::new() };
         let score = format!("{} ({killed} of {total} in covered code{untried})", percent(killed, total));
         if self.only_measured {
             return vec![("coverage".into(), covered(|summary| &summary.before)), ("mutation score".into(), score)];

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 const SYSTEM: &str = "You write pytest tests for Python code. You answer with one block of Python.";
 const RULES: &str = "Every test must assert exact results or exceptions. Use unittest.mock, monkeypatch and tmp_path \
     for the network, files, the clock and randomness, and leave no state behind.";
+const DEFINITIONS: &str = "The code refers to these definitions";
+const FIXTURES: &str = "A test can take these fixtures of the project. Prefer them to mocks";
 /// Code takes at least this many bytes a token.
 pub(crate) const BYTES_A_TOKEN: usize = 3;
 
@@ -67,6 +69,8 @@ pub(crate) struct Segment {
     /// From a line to a line, or to a negative number for leaving the function.
     missing_branches: Vec<(u32, i64)>,
     definitions: Vec<String>,
+    /// The source of the project's own.
+    fixtures: Vec<String>,
     import: String,
     /// How the body of a test would begin.
     opening: String,
@@ -82,7 +86,8 @@ impl Segment {
         let task = cut(&self.task(), room / 2);
         let code = self.numbered_code(room.saturating_sub(task.len()));
         let mut request = format!("This code is in {file}:\n\n```python\n{code}```\n\n");
-        request += &definitions(&self.definitions, room.saturating_sub(request.len() + task.len()));
+        request += &listed(FIXTURES, &self.fixtures, room.saturating_sub(request.len() + task.len()) / 2);
+        request += &listed(DEFINITIONS, &self.definitions, room.saturating_sub(request.len() + task.len()));
         Turns { system: SYSTEM.into(), request: request + &task }
     }
 
@@ -203,7 +208,7 @@ impl FailingTest {
                pass, and keep every assertion.";
         Turns {
             system: SYSTEM.into(),
-            request: definitions(&self.definitions, room.saturating_sub(task.len())) + &task,
+            request: listed(DEFINITIONS, &self.definitions, room.saturating_sub(task.len())) + &task,
         }
     }
 
@@ -224,11 +229,11 @@ impl FailingTest {
 }
 
 /// Those that fit.
-fn definitions(all: &[String], mut room: usize) -> String {
+fn listed(heading: &str, all: &[String], mut room: usize) -> String {
     let fitting = all.iter().filter(|text| room.checked_sub(text.len() + 2).inspect(|left| room = *left).is_some());
     match fitting.map(String::as_str).collect::<Vec<_>>().join("\n\n") {
         text if text.is_empty() => text,
-        text => format!("The code refers to these definitions:\n\n```python\n{text}\n```\n\n"),
+        text => format!("{heading}:\n\n```python\n{text}\n```\n\n"),
     }
 }
 
@@ -253,6 +258,7 @@ mod tests {
             "name": "Cart.add", "state": state, "scores": {"passing": 1, "coverage": 0.5, "mutation": 1}, "code": code,
             "missing_lines": [lines - 3, lines - 2, lines], "missing_branches": [[lines - 1, -1]],
             "definitions": ["class Item: ..."], "import": "from shop import Cart", "opening": "instance = Cart(",
+            "fixtures": ["def cart(): ..."],
             "failures": [{"test": "def test_a(): ...", "diagnostic": "assert 3 == 4"}], "passing": [],
             "survivors": [{"line": 2, "kind": "comparison", "before": "a < b", "after": "a <= b"}],
         }))
@@ -269,6 +275,7 @@ mod tests {
         for (state, own) in diagnostics {
             let request = segment(state, 10).turns("shop.py", 4000).request;
             assert!(request.contains("  10     step_10") && request.contains("class Item"), "{request}");
+            assert!(request.contains("Prefer them to mocks:\n\n```python\ndef cart()"), "{request}");
             for (_, diagnostic) in diagnostics {
                 assert_eq!(request.contains(diagnostic), diagnostic == own, "{request}");
             }

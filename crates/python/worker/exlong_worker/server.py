@@ -38,7 +38,7 @@ from .search import solver
 from .source import printer
 from .source.module import Module, read_source
 
-SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus"]
+SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus", "after", "inputs"]
 
 
 class Server:
@@ -145,7 +145,7 @@ class Server:
             kills = sorted({*case.expected_kills, *self.suite.kills(case)})
             return {**{name: getattr(case, name) for name in SAVED_FIELDS}, "kills": kills}
 
-        reasons = {**self.suite.remembered, **self.suite.rejections}
+        reasons = {**self.suite.remembered, **self.suite.setbacks, **self.suite.rejections}
         return {
             "cases": list(map(saved, self.suite.cases)),
             "reasons": {name: reason.text for name, reason in reasons.items()},

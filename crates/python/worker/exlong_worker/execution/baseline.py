@@ -12,6 +12,7 @@ from time import monotonic
 
 from ..isolation.input_recorder import RECORDER, Inputs, advice_on_named_variables, advice_on_variables
 from ..isolation.supervisor import take_effects
+from ..project.fixtures import Fixture, own_fixtures
 from ..project.scratch_copy import Project
 from ..results import Result
 from ..source.module import Module
@@ -37,6 +38,8 @@ class Baseline:
     stopped: dict[str, str] = field(default_factory=dict)
     """For each failing test that containment may have stopped, what it did."""
     imported: frozenset[str] = frozenset()
+    fixtures: dict[str, Fixture] = field(default_factory=dict)
+    """The project's own that a new test could take."""
     obstacle: str = ""
     """What must change before pytest would run a new test."""
 
@@ -93,6 +96,8 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
             baseline.start_up = monotonic() - start
             tests = [test for test in session.items if test not in crashed and not test.startswith(f"{probe}::")]
             baseline.obstacle = "" if f"{probe}::test_it" in session.items else _obstacle(session)
+            if not baseline.obstacle:
+                baseline.fixtures = own_fixtures(session.items[f"{probe}::test_it"], project)
             for file, why in session.errors.items():
                 if advice := advice_on_variables(RECORDER.inputs, why):
                     baseline.stopped[file] = advice
@@ -109,6 +114,8 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
                 if result.failed and (cause := _cause_of_stop(result)):
                     baseline.stopped[test] = cause
             emit("")
+            for name in baseline.fixtures.keys() & session.fixture_classes.keys():
+                baseline.fixtures[name].kind = session.fixture_classes[name]
             baseline.imported = frozenset(os.path.relpath(file, project.root) for file in RECORDER.finish().sources)
             tracer.stop()
             passing = set(baseline.passing())

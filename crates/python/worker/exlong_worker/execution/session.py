@@ -61,6 +61,7 @@ class Session:
         self.outcome: list[Any] = []
         self.result = Result("passed")
         self.error: BaseException | None = None
+        self.fixture_classes: dict[str, str] = {}
         self.compared: tuple[Any, Any] | None = None
         """The two sides of the last comparison that failed an assertion."""
 
@@ -100,6 +101,9 @@ class Session:
         yield
         if self.guard and self.guard.import_effects[count:]:
             self.errors[self.test_id(collector)] = f"it {self.guard.import_effects[count]}"
+
+    def pytest_pyfunc_call(self, pyfuncitem: Any) -> None:
+        self.fixture_classes.update((name, type(value).__name__) for name, value in pyfuncitem.funcargs.items())
 
     def pytest_assertrepr_compare(self, left: Any, right: Any) -> None:
         self.compared = left, right

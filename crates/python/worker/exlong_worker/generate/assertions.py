@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
+from typing import Callable
 
-from ..source.syntax import FUNCTIONS, Function, called_name, dotted, names_in, tables_of
+from ..source.syntax import FUNCTIONS, IMPORTS, Function, called_name, dotted, names_in, tables_of
 
 MOCK_MAKERS = {"Mock", "MagicMock", "AsyncMock", "patch", "object", "create_autospec", "mock_open"}
 EXPECTING = {"raises", "warns", "deprecated_call", "assertRaises", "assertRaisesRegex", "assertWarns"}
+PYTESTS_OWN = {"monkeypatch", "tmp_path", "tmpdir", "capsys", "capfd", "caplog", "recwarn", "request", "mocker", "self"}
 TOO_BROAD = {"Exception", "BaseException", "NameError"}
 
 
@@ -49,6 +52,22 @@ def _says_nothing(test: ast.expr) -> bool:
     return isinstance(test, (ast.Constant, ast.Tuple, ast.Lambda, ast.JoinedStr))
 
 
+def _is_about_type(test: ast.expr) -> bool:
+    if isinstance(test, ast.BoolOp):
+        return all(_is_about_type(own) or _says_nothing(own) for own in test.values)
+    return bool(re.fullmatch(r"isinstance\(.*\)|type\(.*\)(\.__name__)? (is|==) .*", ast.unparse(test)))
+
+
+def private_import_in(tree: ast.AST, is_own: Callable[[str], bool]) -> str:
+    """A path of a library that may be gone in its next version."""
+    for node in (own for own in ast.walk(tree) if isinstance(own, IMPORTS)):
+        for alias in node.names:
+            path = ".".join(filter(None, [getattr(node, "module", None), alias.name]))
+            if re.search(r"(^|\.)_[A-Za-z]", path) and not is_own(path):
+                return path
+    return ""
+
+
 def _swallowed(function: Function) -> set[ast.AST]:
     """The nodes whose failure an `except` would hide."""
     hidden: set[ast.AST] = set()
@@ -59,7 +78,7 @@ def _swallowed(function: Function) -> set[ast.AST]:
     return hidden
 
 
-def weakness_of(function: Function, own: set[str]) -> str:
+def weakness_of(function: Function, own: set[str], is_new: bool = True) -> str:
     """Why the test is worthless, or nothing. `own` holds the names that stand for the project's code."""
     hidden = _swallowed(function)
     checks = [check for check in checks_in(function) if check not in hidden]
@@ -79,7 +98,9 @@ def weakness_of(function: Function, own: set[str]) -> str:
     for names, value in bindings:
         if isinstance(value, ast.Call) and dotted(value.func).rpartition(".")[2] in MOCK_MAKERS:
             mocks |= names
-    real = set(own)
+    # One of the project's fixtures leads to its code as an import does.
+    cells = {name for names, _ in tables_of(function) for name in names}
+    real = own | ({part.arg for part in function.args.args} - PYTESTS_OWN - mocks - cells)
     for _ in range(len(bindings) + 1):
         real |= {name for names, value in bindings if names_in(value) & real for name in names - mocks}
     calls = [node for node in ast.walk(function) if isinstance(node, ast.Call)]
@@ -97,6 +118,8 @@ def weakness_of(function: Function, own: set[str]) -> str:
             return "it expects any exception at all" if is_broad else ""
         if isinstance(check, ast.Assert) and _says_nothing(check.test):
             return "its assertions hold for almost any result"
+        if is_new and isinstance(check, ast.Assert) and _is_about_type(check.test):
+            return "it checks only a type"
         names = names_in(check)
         is_about_calls = "call" in ast.unparse(check) or isinstance(check, ast.Call)
         if names & mocks and not names & real and (names & self_called or not is_about_calls):
@@ -115,4 +138,4 @@ def weakening_of(old: Function, new: Function, own: set[str]) -> str:
     if len(checks_in(new)) < len(checks_in(old)) or new_rows < old_rows:
         return "it checks less than the test did; keep every assertion"
     lost = names_in(old) & own - names_in(new)
-    return f"it no longer uses {min(lost)}" if lost else weakness_of(new, own)
+    return f"it no longer uses {min(lost)}" if lost else weakness_of(new, own, is_new=False)

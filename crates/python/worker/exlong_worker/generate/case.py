@@ -25,6 +25,10 @@ class Case:
     """Mutants that it was seen to kill outside pytest, on which it is tried first."""
     focus: list[int] = field(default_factory=list)
     """The lines that the call under test ran, if they are known apart from those of the set-up."""
+    after: str = ""
+    """What its set-up does last, such as `login`."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The text of each argument, by its parameter's name."""
     goals: frozenset[Goal] = frozenset()
     seconds: float = 0.0
 

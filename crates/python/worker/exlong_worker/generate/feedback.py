@@ -20,6 +20,7 @@ from .suite import Suite
 MAX_TESTS = 24
 MAX_PINS = 6
 MAX_SHOWN = 3
+MAX_FIXTURES = 12
 # A test with any other outcome is at fault for more than its expectations.
 FAILURES = {"assertion_failed", "flaky", "skipped", "no_time"}
 
@@ -53,6 +54,7 @@ class AnswerChecker:
         shown = [pair for pair in failed if (pair[1].code not in FAILURES) == (state == "error")][:MAX_SHOWN]
         return {
             **present(segment, goals - covered, suite.lookup),
+            "fixtures": [fixture.shown() for fixture in list(suite.baseline.fixtures.values())[:MAX_FIXTURES]],
             "state": state,
             "scores": scores,
             "failures": [{"test": text, "diagnostic": result.diagnostic} for text, result in shown],

@@ -47,6 +47,8 @@ class FinalFile:
         self._drop_redundant()
         while self.withdraw(self._unportable()):
             self._run_mutants(self.until - RUNS * (self.project.launch + suite.start_up))
+        # The delivered file may cover more than its cases did one by one, and the estimate above may have been high.
+        self._run_mutants(self.until, self.coverage())
 
     def _write(self) -> None:
         self.project.remove(self.path)
@@ -93,12 +95,18 @@ class FinalFile:
         found = fork.call(lambda: with_tests(self.project, files, find), float("inf")) if self.items else []
         return {self.items[test]: reason for test, reason in found}
 
-    def _run_mutants(self, until: float) -> None:
+    def _run_mutants(self, until: float, covered: frozenset[Goal] | None = None) -> None:
         suite = self.suite
-        untried = [mutant for mutant in suite.alive() if mutant.owners and mutant.number not in suite.tried]
-        plan = suite.plan(untried, self.items)
+        untried = [mutant for mutant in suite.alive(covered) if mutant.number not in suite.tried]
+        plan = suite.plan([mutant for mutant in untried if mutant.owners], self.items)
         suite.record(mutant_runs.run_patched(self.project, suite.module, plan, until), self.items)
-        plan = suite.plan([m for m in suite.alive() if m.number in suite.needing_import], self.items, everywhere=True)
+        # What no single test is seen to run was run by an import, or by a fixture that tests share.
+        reached = {mutant.number for mutant, _ in plan} - suite.needing_import
+        rest = [mutant for mutant in suite.alive(covered) if mutant.number not in reached | suite.tried]
+        rest += [] if covered else [own for own in suite.alive() if own.number in suite.needing_import & suite.tried]
+        plan = suite.plan(rest, self.items, everywhere=True)
+        if not self.items and covered:
+            plan = [(mutant, tests) for mutant in rest if (tests := suite.related_tests())]
         suite.record(mutant_runs.by_importing(self.project, suite.module, plan, until).items(), self.items)
 
     def _drop_redundant(self) -> None:

@@ -11,15 +11,25 @@ from .segments import segments_of
 from .suite import Suite
 
 
+def _place(goals: set[Goal]) -> str:
+    lines = sorted(line for line, target in goals if not target)
+    if not lines:
+        return f"the other way out of line {min(goals)[0]}"
+    return f"line {lines[0]}" + f" and {len(lines) - 1} more" * (len(lines) > 1)
+
+
 def _left(suite: Suite, missing: frozenset[Goal]) -> list[dict[str, Any]]:
     """The functions with code that no test runs, for which the reason is known."""
     left = []
     for segment in segments_of(suite.module):
         name = segment.name.partition(":")[0]
-        reason = suite.rejections.get(name) or suite.remembered.get(name)
-        if reason and segment.function and segment.goals_in(missing):
+        fresh = suite.rejections.get(name) or suite.setbacks.get(name)
+        reason, goals = fresh or suite.remembered.get(name), segment.goals_in(missing)
+        if reason and segment.function and goals:
+            if reason.code in ("no_test_found", "no_time"):
+                reason = reason._replace(text=reason.text.replace("was found", f"was found for {_place(goals)}", 1))
             place = {"subject": name, "line": segment.function.lineno}
-            left.append({**place, **reason.as_json(), "remembered": name not in suite.rejections})
+            left.append({**place, **reason.as_json(), "remembered": not fresh})
     return left
 
 
@@ -27,6 +37,7 @@ def report_of(final: FinalFile) -> dict[str, Any]:
     suite, covered = final.suite, final.coverage()
     counted = [mutant for mutant in suite.mutants if suite.goal_of(mutant) in covered]
     alive = [mutant for mutant in counted if mutant.number not in suite.killers]
+    untried = sum(mutant.number not in suite.tried for mutant in alive)
     by_model = [case for case in suite.cases if case.origin != "solver"]
     return {
         "test_file": final.path.as_posix() if final.items else None,
@@ -40,9 +51,9 @@ def report_of(final: FinalFile) -> dict[str, Any]:
         "missing_lines": sorted(line for line, target in suite.goals.all - covered if target == 0),
         "missing_branches": sorted(goal for goal in suite.goals.all - covered if goal[1]),
         "mutants": {
-            "total": len(counted),
+            "total": len(counted) - untried,
             "killed": len(counted) - len(alive),
-            "untried": sum(mutant.number not in suite.tried for mutant in alive),
+            "untried": untried,
             "killed_before": sum(isinstance(suite.killers.get(mutant.number), str) for mutant in counted),
             "killed_by_model": sum(suite.killers.get(mutant.number) in by_model for mutant in counted),
         },

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from time import monotonic
@@ -20,19 +21,24 @@ from ..mutation.mutants import Mutant, mutants_of
 from ..mutation.patching import clear_caches
 from ..output.compose import without_clashes
 from ..portability.volatile_values import with_expressions
+from ..project.fixtures import safeguards
 from ..project.private_values import PrivateValues
 from ..project.scratch_copy import Project
 from ..project.symbols import SymbolLookup
 from ..results import Reason, Result
 from ..source.module import Module
 from ..source.syntax import FUNCTIONS, dotted
-from .assertions import weakness_of
+from .assertions import private_import_in, weakness_of
 from .blocked_tests import tested_by
 from .case import Case
 from .import_check import check_import
 
 MAX_EXISTING_TESTS = 200
 NO_GAIN = "it passes, but covers nothing new and kills no mutant"
+
+
+def _quickest(tests: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(tests.items(), key=lambda pair: pair[1])[:MAX_EXISTING_TESTS])
 
 
 class Suite:
@@ -58,6 +64,8 @@ class Suite:
         """By subject, why a test of it was not kept."""
         self.remembered: dict[str, Reason] = {}
         """The same, from an earlier run."""
+        self.setbacks: dict[str, Reason] = {}
+        """By function, why the search got no further."""
 
     def goal_of(self, mutant: Mutant) -> Goal:
         return self.goals.statement_at(mutant.statement), 0
@@ -66,10 +74,16 @@ class Suite:
         cases = list(self.cases if cases is None else cases)
         return self.before.union(self.on_import if cases else (), *(case.goals for case in cases))
 
-    def alive(self) -> list[Mutant]:
+    def alive(self, covered: frozenset[Goal] | None = None) -> list[Mutant]:
         """The mutants in covered code that no test is known to kill."""
-        covered = self.covered()
+        covered = covered or self.covered()
         return [m for m in self.mutants if m.number not in self.killers and self.goal_of(m) in covered]
+
+    def related_tests(self) -> dict[str, float]:
+        """The project's own that may notice a change in what importing the module does."""
+        passing, using = self.baseline.passing(), self.baseline.tests_using(self.module)
+        related = [test for test in passing if test in using or self.module.path.stem.strip("_") in test]
+        return _quickest({test: self.baseline.results[test].seconds for test in related or passing})
 
     def try_existing_tests(self, until: float) -> None:
         """A new test is of no use for a mutant that the project's own already kill."""
@@ -77,16 +91,10 @@ class Suite:
         for line, tests in self.baseline.reaching.get(self.module.name, {}).items():
             times = {test: self.baseline.results[test].seconds for test in tests}
             reaching.setdefault(self.goals.statement_at(line), {}).update(times)
-        passing = self.baseline.passing()
-        related = {test: time for tests in reaching.values() for test, time in tests.items()}
-        related.update((t, self.baseline.results[t].seconds) for t in passing if self.module.path.stem.strip("_") in t)
-
-        def quickest(tests: dict[str, float]) -> dict[str, float]:
-            return dict(sorted(tests.items(), key=lambda pair: pair[1])[:MAX_EXISTING_TESTS])
-
-        plan = [(m, quickest(reaching.get(self.goal_of(m)[0], {}))) for m in self.alive() if m.owners]
+        related = self.related_tests()
+        plan = [(m, _quickest(reaching.get(self.goal_of(m)[0], {}))) for m in self.alive() if m.owners]
         self.record(mutant_runs.run_patched(self.project, self.module, [entry for entry in plan if entry[1]], until))
-        plan = [(m, quickest(related)) for m in self.alive() if m.number in self.needing_import and related]
+        plan = [(m, related) for m in self.alive() if m.number in self.needing_import and related]
         self.record(mutant_runs.by_importing(self.project, self.module, plan, until).items())
 
     def record(self, outcomes: Iterable[tuple[int, str]], cases: dict[str, Case] | None = None) -> None:
@@ -119,7 +127,7 @@ class Suite:
         fresh: dict[int, Case] = {}
         keys: dict[int, str] = {}
         for index, case in enumerate(cases):
-            case = self._with_volatiles(case)
+            case = self._with_safeguards(self._with_volatiles(case))
             function = case.tree()
             function.name = "test"
             fault = weakness_of(function, self.lookup.own_names(ast.parse(case.text()).body[:-1] + function.body))
@@ -147,6 +155,11 @@ class Suite:
                 self.rejections.setdefault(case.subject, result.reason)
         return [result or Result("skipped") for result in results]
 
+    def _with_safeguards(self, case: Case) -> Case:
+        takes_fixture = any(re.search(rf"\b{name}\b", case.function) for name in self.baseline.fixtures)
+        needed = safeguards(self.project, None if takes_fixture else self.module)
+        return replace(case, prelude=list(dict.fromkeys(["import pytest", *case.prelude, *needed]))) if needed else case
+
     def _with_volatiles(self, case: Case) -> Case:
         function, modules = with_expressions(case.function, self.volatiles)
         # Both the module and its class are imported as `datetime`.
@@ -163,6 +176,10 @@ class Suite:
             return Result("private_value", "it holds the value of an --env variable or of a file that Git ignores")
         # What runs while pytest collects is no part of any test's record.
         tree = ast.parse(case.text())
+        if private := private_import_in(tree, self.lookup.is_own):
+            return Result(
+                "test_error", f"it imports {private}, which is private to its library", remedy="a public name"
+            )
         own, early = self.lookup.own_names(tree.body[:-1]), list[ast.AST]()
         for node in tree.body:
             early += [*node.decorator_list, node.args] if isinstance(node, FUNCTIONS) else []

@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Callable, TypeVar
 
 from ..execution import fork
-from ..execution.session import Session, file_of, in_session, with_tests
+from ..execution.session import Session, enter, file_of, in_session, with_tests
 from ..project.scratch_copy import Project
 from ..source.module import Module
 from .mutants import Mutant
@@ -99,7 +99,7 @@ def by_importing(project: Project, module: Module, plan: Plan, until: float) -> 
         return in_session(project, files_of(plan), body, "--assert=plain")
 
     def survey(session: Session) -> tuple[bool, list[str], float]:
-        is_imported, before, start = module.name in sys.modules, set(sys.modules), monotonic()
+        is_imported, start = module.name in sys.modules, monotonic()
         session.collect()
         files = {name: getattr(loaded, "__file__", None) for name, loaded in list(sys.modules.items())}
         others = [name for name, file in files.items() if file and name not in before and not project.owns(file)]
@@ -118,8 +118,10 @@ def by_importing(project: Project, module: Module, plan: Plan, until: float) -> 
         return _killer(work, tests, 5 + 4 * seconds)
 
     def run_all(emit: fork.Emit, session: Session | None) -> None:
-        """With a session, pytest's start and the imports of other packages are paid for once."""
-        for name in dependencies if session else []:
+        """The imports of other packages are paid for once, and with a session so is pytest's start."""
+        if not session:
+            enter(project)
+        for name in dependencies:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
         gc.freeze()
@@ -131,7 +133,7 @@ def by_importing(project: Project, module: Module, plan: Plan, until: float) -> 
     def start(emit: fork.Emit) -> None:
         run_all(emit, None) if is_imported else with_session(functools.partial(run_all, emit))
 
-    results: dict[int, str] = {}
+    results, before = dict[int, str](), set(sys.modules)
     if plan and monotonic() < until:
         with contextlib.suppress(fork.Died):
             is_imported, dependencies, seconds = fork.call(lambda: with_session(survey), until - monotonic())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import http
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from ..source.printer import flat
 from ..source.syntax import called_name, dotted, tables_of
 
 MAX_VALUE = 28
+METHODS = ("get", "post", "put", "patch", "delete")
 CONSUMERS = {"list": "Yields", "collected": "Yields", "itertools.islice": "", "asyncio.run": ""}
 
 
@@ -67,6 +69,17 @@ def short_name(subject: str) -> str:
     return subject.removesuffix(".__init__").rpartition(".")[2]
 
 
+def _status(codes: list[str], request: ast.expr) -> Behaviour:
+    method = next((name for own in ast.walk(request) if (name := called_name(own)) in METHODS), "")
+    phrases = {str(own.value): "redirects" if 300 <= own < 400 else own.phrase for own in http.HTTPStatus}
+    phrase = phrases.get(codes[0], codes[0]) if len(codes) == 1 and codes != ["200"] else ""
+    return Behaviour("Answers", f"{method.upper()} with {' or '.join(codes)}".strip(), f"{method} {phrase}")
+
+
+def _exit(codes: list[str]) -> Behaviour:
+    return Behaviour("Exits", f"with {' or '.join(codes)}", "command" + " fails" * ("0" not in codes))
+
+
 def behaviour_of(function: ast.AST, subject: str) -> Behaviour:
     """Claims that the subject returns something only where the assertion is about its call."""
     for node in ast.walk(function):
@@ -79,6 +92,9 @@ def behaviour_of(function: ast.AST, subject: str) -> Behaviour:
 
     def verb_for(node: ast.expr) -> str:
         node = assigned.get(dotted(node), node)
+        node = node.value if isinstance(node, ast.Await) else node
+        if called_name(node) in ("tolist", "model_dump") and verb_for(node.func.value):  # type: ignore[attr-defined]
+            return "Returns"
         callee = node.func if isinstance(node, ast.Call) else node
         if getattr(callee, "attr", dotted(callee)) == last:
             return "Builds" if subject.endswith(".__init__") else "Returns"
@@ -90,6 +106,10 @@ def behaviour_of(function: ast.AST, subject: str) -> Behaviour:
 
     tests = [node.test for node in ast.walk(function) if isinstance(node, ast.Assert)]
     for test in tests:
+        if isinstance(test, ast.Compare) and getattr(test.left, "attr", "") in ("status_code", "exit_code"):
+            request = assigned.get(dotted(test.left.value), test.left.value)  # type: ignore[attr-defined]
+            codes = list(dict.fromkeys(map(flat, _expected(test.comparators[0], function, assigned))))
+            return _status(codes, request) if "status" in flat(test.left) else _exit(codes)
         if isinstance(test, ast.Call) and dotted(test.func) == "isinstance" and verb_for(test.args[0]):
             kind, verb = flat(test.args[1]).rpartition(".")[2], verb_for(test.args[0])
             return Behaviour(verb, _an(kind), returned=kind * (verb == "Returns"))

@@ -14,9 +14,9 @@ from ..generate.assertions import checks_in
 from ..generate.case import Case
 from ..project.symbols import SymbolLookup, is_standard
 from ..source import printer
-from ..source.syntax import IMPORTS, bound_names, free_names, unused_name
-from .branches import Branches, words_of
-from .naming import Describer, identifier
+from ..source.syntax import IMPORTS, bound_names, free_names, renamed, unused_name
+from .branches import Branches
+from .naming import Describer
 from .parametrize import grouped, merged
 
 PINNED = (
@@ -49,18 +49,6 @@ class ComposedFile:
         return found
 
 
-def _renamed(source: str, old: str, new: str) -> str:
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.alias):
-            node.asname = new if (node.asname or node.name) == old else node.asname
-        elif not isinstance(node, ast.keyword):
-            for name in ["id", "name", "arg"]:
-                if getattr(node, name, None) == old:
-                    setattr(node, name, new)
-    return ast.unparse(tree)
-
-
 @cache
 def _meaning(statement: str) -> tuple[str, str]:
     """The name that it binds, and to what."""
@@ -76,8 +64,8 @@ def without_clashes(case: Case, others: Iterable[Case]) -> Case:
         name, meaning = _meaning(case.prelude[index])
         if meanings.get(name, meaning) != meaning:
             new = unused_name(name, meanings)
-            prelude = [_renamed(statement, name, new) for statement in case.prelude]
-            case = replace(case, function=_renamed(case.function, name, new), prelude=prelude)
+            prelude = [renamed(statement, name, new) for statement in case.prelude]
+            case = replace(case, function=renamed(case.function, name, new), prelude=prelude)
     return case
 
 
@@ -116,15 +104,6 @@ def _unique(name: str, taken: set[str]) -> str:
     return name
 
 
-def _ids(cases: Sequence[Case], describer: Describer) -> list[str]:
-    """Names the rows after their paths, if these differ."""
-    if len({frozenset(describer.decisions[case]) for case in cases}) == 1:
-        return [""] * len(cases)
-    taken: set[str] = set()
-    decisions = [describer.most_distinctive([case]) for case in cases]
-    return [_unique(identifier([words_of(one)], 36) if one else "no_branch", taken) for one in decisions]
-
-
 def compose(cases: Sequence[Case], paths: Branches, lookup: SymbolLookup) -> ComposedFile:
     describer, taken, tests = Describer(paths, cases), set[str](), []
 
@@ -133,9 +112,9 @@ def compose(cases: Sequence[Case], paths: Branches, lookup: SymbolLookup) -> Com
         return start, "pytest.raises" in case.function, len(case.function)
 
     for group in grouped(sorted(cases, key=place)):
-        function = merged(group, _ids(group, describer))
-        name, comment = describer.describe(group, function)
-        function.name = _unique(name, taken)
+        function = merged(group, describer.ids(group))
+        names, comment = describer.describe(group, function)
+        function.name = _unique(next((name for name in names if name not in taken), names[0]), taken)
         text = printer.statement(function, comment=comment)
         tests.append(Test(function.name, comment, text, group, len(checks_in(function)) * len(group)))
     docstring = f"Tests for {lookup.module.name}."

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from ..execution.coverage_goals import Goal
 from ..generate.case import Case
 from ..source.printer import INDENT, WIDTH
-from ..source.syntax import called_name, snake_case
+from ..source.syntax import called_name, snake_case, unused_name
 from .behaviour import behaviour_of, short_name
 from .branches import Branches, Decision, words_of
 
 MAX_NAME = 76
+MAX_ID = 36
+# A name has the method of its request anyway, and a test does not choose its platform.
+UNNAMED = ("request.method", "sys.version_info", "sys.platform")
 ROOM = WIDTH - len(INDENT) - len("# ")
-DANGLING = {"when", "not", "is", "and", "or", "in", "catching"}
+DANGLING = {"when", "not", "is", "and", "or", "in", "catching", "with", "after", "unless"}
+VALUES = {'""': "empty", 'b""': "empty", "[]": "empty", "{}": "empty", "()": "empty", "set()": "empty", '" "': "blank"}
 
 
 def _own_goals(case: Case) -> list[Goal]:
@@ -24,10 +30,27 @@ def _own_goals(case: Case) -> list[Goal]:
     return [goal for goal in case.goals if not lines or goal[0] in lines]
 
 
+def _value_words(text: str) -> str:
+    """Nothing for a value that takes many words."""
+    if re.fullmatch(r"-?[\d.]{1,8}", text):
+        return text.replace("-", "minus ").replace(".", " point ").removesuffix(" point 0")
+    return VALUES.get(text) or (text if re.fullmatch(r'"?[A-Za-z][\w ]{0,15}"?', text) else "")
+
+
+def _input_words(case: Case, others: Sequence[Case]) -> list[str]:
+    """Its arguments, those that fewest of the others have first."""
+    pairs = sorted(case.inputs.items(), key=lambda pair: sum(own.inputs.get(pair[0]) == pair[1] for own in others))
+    pairs = [pair for pair in pairs if not others or any(own.inputs.get(pair[0]) != pair[1] for own in others)]
+    return [f"{name} {words}" for name, text in pairs if (words := _value_words(text))]
+
+
 class Describer:
     def __init__(self, paths: Branches, cases: Sequence[Case]) -> None:
-        self.paths = paths
-        self.decisions = {case: paths.decisions(_own_goals(case)) for case in cases}
+        self.paths, self.cases = paths, cases
+        self.decisions = {
+            case: {own for own in paths.decisions(_own_goals(case)) if not own.code.startswith(UNNAMED)}
+            for case in cases
+        }
         self.frequency = Counter(decision for taken in self.decisions.values() for decision in taken)
 
     def most_distinctive(self, cases: Sequence[Case], raises: bool = False) -> Decision | None:
@@ -45,8 +68,22 @@ class Describer:
         is_mixed = any(self.decisions[case] != common for case in cases)
         return min((own for own in common if own.taken or not (is_mixed or own.passes_guard)), key=rank, default=None)
 
-    def describe(self, cases: Sequence[Case], function: ast.AST) -> tuple[str, str]:
-        """The name and the comment of the test that holds these cases."""
+    def ids(self, cases: Sequence[Case]) -> list[str]:
+        """Names each row after the path that only it takes, or else after its arguments."""
+        shared, found = set.intersection(*(self.decisions[case] for case in cases)), list[str]()
+        for case in cases:
+            own, others = self.decisions[case] - shared, [other for other in cases if other is not case]
+            ranked = sorted(
+                own, key=lambda one: (sum(one in self.decisions[o] for o in others), not one.taken, one.line)
+            )
+            inputs = _input_words(case, others)
+            options = [[words_of(one)] for one in ranked[:1]] + [inputs[:1], inputs[:2]]
+            names = [name for parts in options if (name := identifier(parts, MAX_ID))] or ["plain"]
+            found.append(next((name for name in names if name not in found), unused_name(names[-1], found)))
+        return found if any(not own.startswith("plain") for own in found) else [""] * len(cases)
+
+    def describe(self, cases: Sequence[Case], function: ast.AST) -> tuple[list[str], str]:
+        """Names for the test that holds these cases, the best first, and its comment."""
         subject = cases[0].subject.partition(":")[0]
         does = behaviour_of(function, subject)
         sentence, decision = f"{does.verb} {does.detail}", self.most_distinctive(cases, does.verb == "Raises")
@@ -55,6 +92,8 @@ class Describer:
             start = f" when {decision.clause}"[: ROOM - len(sentence) - 20]
             shortened = start + "...`" * (start.count("`") % 2) + " is false" * (decision.outcome == "false")
             paths = [f" when {decision.clause}{place}", f" when {decision.clause}", shortened]
+        elif cases[0].after and does.verb in ("Answers", "Exits"):
+            paths = [f" after `{cases[0].after}`"]
         elif len({frozenset(self.decisions[case]) for case in cases}) > 1:
             paths = [", on the path that each row's id names"]
         else:
@@ -71,8 +110,19 @@ class Describer:
         keywords = [keyword.arg for call in calls for keyword in getattr(call, "keywords", [])]
         options = [name for name in keywords if name in cases[0].labels.values()]
         condition = f"when {words_of(decision)}" if decision else f"with {options[0]}" if options else ""
+        if decision and decision.outcome == "false" and re.search(" (and|or) ", decision.code):
+            condition = f"unless {words_of(replace(decision, outcome='holds'))}"
         words = f"returns {does.returned}" if does.returned and not decision else does.words
-        return identifier(["test", subject, words, condition]), comment + "."
+        after = f"after {cases[0].after}" * bool(cases[0].after)
+        others = [case for case in self.cases if case.subject == cases[0].subject and case not in cases]
+        inputs = [f"with {own}" for own in _input_words(cases[0], others)[:2]] * (len(cases) == 1)
+        endings = [
+            [condition or after],
+            [condition, after],
+            *([condition, own] for own in inputs),
+            [after, *inputs[:1]],
+        ]
+        return [identifier(["test", subject, words, *ending]) for ending in endings], comment + "."
 
 
 def identifier(parts: Iterable[str], most: int = MAX_NAME) -> str:

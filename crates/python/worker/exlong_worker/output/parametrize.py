@@ -9,9 +9,11 @@ from typing import Any
 
 from ..generate.case import Case
 from ..source.printer import flat
-from ..source.syntax import Function, dotted, free_names, names_in, snake_case, unused_name
+from ..source.syntax import Function, called_name, dotted, free_names, names_in, snake_case, tables_of, unused_name
 
 HOLE = "__value__"
+# By function, what its arguments are.
+LABELS = {"approx": "expected", "invoke": "arguments", "array": "values", "Series": "values", "DataFrame": "columns"}
 # Values made with these can be built while pytest collects, without running the project's code.
 VALUE_MAKERS = {"datetime", "decimal", "uuid", "ipaddress", "fractions", "float", "set", "frozenset", "bytearray"}
 VALUE_MAKERS |= {"int", "str", "bool", "list", "dict", "tuple", "bytes", "len"}
@@ -42,8 +44,9 @@ class Template:
         self.values: list[ast.expr] = []
         self.labels: list[str] = []
         self.holes: list[ast.Name] = []
-        if not self.function.decorator_list:
-            self._visit(self.function)
+        if not any(tables_of(self.function)):
+            for statement in self.function.body:
+                self._visit(statement)
         self.key = (_skeleton(self.function), case.subject)
 
     def _hole(self, node: ast.expr, label: str) -> ast.expr:
@@ -60,14 +63,17 @@ class Template:
             node.args[-1] = self._hole(node.args[-1], "replacement")
         elif isinstance(node, ast.Call):
             self._visit(node.func)
-            label = "expected" if dotted(node.func) == "pytest.approx" else ""
+            label = LABELS.get(called_name(node), "")
+            label = (
+                "path" if node.args and flat(node.args[0]).startswith('"/') and "client" in flat(node.func) else label
+            )
             node.args = [self._hole(argument, label) for argument in node.args]
             for keyword in node.keywords:
                 keyword.value = self._hole(keyword.value, keyword.arg or "options")
         elif isinstance(node, ast.Assign):
             node.value = self._hole(node.value, f"initial_{snake_case(flat(node.targets[0]))}")
         elif isinstance(node, ast.Compare) and len(node.ops) == 1:
-            node.left = self._hole(node.left, "")
+            node.left = self._hole(node.left, "text" * isinstance(node.ops[0], ast.In))
             is_message = flat(node.left).startswith("str(error")
             detail = getattr(node.left, "attr", "")
             label = "message" if is_message else f"expected_{detail}" if detail else "expected"
@@ -119,7 +125,7 @@ def merged(cases: Sequence[Case], ids: Sequence[str]) -> Function:
         plain = values[0] if len(values) == 1 else ast.Tuple(values, ast.Load())
         rows.append(_call("pytest.param", values, [ast.keyword("id", ast.Constant(name))]) if name else plain)
     listed = ast.Constant(", ".join(names.values()))
-    function.decorator_list = [_call("pytest.mark.parametrize", [listed, ast.List(rows, ast.Load())], [])]
+    function.decorator_list.append(_call("pytest.mark.parametrize", [listed, ast.List(rows, ast.Load())], []))
     function.args.args += [ast.arg(name) for name in names.values()]
     return ast.fix_missing_locations(function)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import difflib
 import re
 from collections.abc import Iterator
 
 from ..project.symbols import SymbolLookup
 from ..source.module import Module
-from ..source.syntax import IMPORTS, is_docstring, span, top_level
+from ..source.syntax import DEFINITIONS, IMPORTS, is_docstring, span, top_level
 from .edits import Edit
 
 
@@ -23,14 +24,27 @@ def _imported_modules(text: str, lookup: SymbolLookup) -> Iterator[Module]:
 
 def import_for(name: str, text: str, lookup: SymbolLookup) -> str | None:
     lookups = [*(SymbolLookup(lookup.project, module) for module in _imported_modules(text, lookup)), lookup]
-    return next(filter(None, (own.import_of(name, None) for own in lookups)), None)
+    return next(filter(None, (own.import_of(name, None) for own in lookups)), None) or _from_project(name, lookup)
+
+
+def _from_project(name: str, lookup: SymbolLookup) -> str | None:
+    """If one module defines it, or of those that do, one has the name of the test's file."""
+    project, homes = lookup.project, []
+    for path in project.sources():
+        if not project.is_test(path) and name.encode() in path.read_bytes():
+            module = lookup.open(project.module_name(path))
+            node = top_level(module.tree.body).get(name) if module else None
+            homes += [module.name] if module and node and not isinstance(node, IMPORTS) else []
+    words = lookup.module.path.stem.split("_")
+    homes = [home for home in homes if set(home.rpartition(".")[2].split("_")) - {""} <= set(words)] or homes
+    return f"from {homes[0]} import {name}" if len(homes) == 1 and not hasattr(builtins, name) else None
 
 
 def insertion(statement: str, text: str) -> Edit:
     body = ast.parse(text).body
     heads = [node for node in body if isinstance(node, IMPORTS)] or body[:1] * is_docstring(body[0])
     place = (span(heads[-1]).stop if heads else span(body[0]).start, 0)
-    return Edit(place, place, f"{statement}\n", False)
+    return Edit(place, place, f"{statement}\n" + "\n\n" * (not heads and isinstance(body[0], DEFINITIONS)), False)
 
 
 def import_edit(text: str, lookup: SymbolLookup, diagnostic: str) -> Edit | None:

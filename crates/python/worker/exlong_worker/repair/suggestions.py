@@ -24,6 +24,7 @@ from ..source.syntax import FUNCTIONS, dotted, span, tables_of
 from .edits import Edit
 
 MAX_LITERAL = 600
+MAX_SEARCHED = 50_000
 
 
 def _literal(value: Any, project: Project) -> str | None:
@@ -86,12 +87,36 @@ def _for_comparison(
     return None
 
 
+def _closest(wanted: Any, whole: Any) -> Any:
+    """What stands in `whole` where `wanted` did. It has no fewer words, so that it checks no less."""
+    if isinstance(wanted, bytes) and isinstance(whole, bytes):
+        found = _closest(wanted.decode(errors="replace"), whole.decode(errors="replace"))
+        return found and found.encode()
+    if not isinstance(wanted, str) or not isinstance(whole, (str, list, tuple, set, frozenset, dict)):
+        return None
+    options = sorted(own for own in whole if isinstance(own, str)) if not isinstance(whole, str) else []
+    count = max(len(wanted.split()), 1)
+    for line in re.split(r"<[^<>]*>|\n", whole[:MAX_SEARCHED]) if isinstance(whole, str) else []:
+        words = list(re.finditer(r"\S+", line))
+        for size in range(count, count + 3):
+            options += [line[first.start() : last.end()] for first, last in zip(words, words[size - 1 :])]
+    return next(iter(difflib.get_close_matches(wanted, options, 1, 0.55)), None)
+
+
+def _for_membership(part: ast.expr, values: Any, function: ast.AST, frame: FrameType, project: Project) -> Edit | None:
+    target, found = _origin(part, function, frame), _closest(*values)
+    text = _literal(found, project) if target and found else None
+    return Edit.of(target, text) if target and text else None
+
+
 def _for_assertion(node: ast.Assert, session: Session, function: ast.AST, frame: FrameType) -> Edit | None:
     test = node.test
     if isinstance(test, ast.Compare) and len(test.ops) == 1 and session.compared:
         is_singleton = session.compared[0] is None or isinstance(session.compared[0], bool)
         if isinstance(test.ops[0], ast.Eq) or (isinstance(test.ops[0], ast.Is) and is_singleton):
             return _for_comparison([test.left, *test.comparators], session.compared, function, frame, session.project)
+        if isinstance(test.ops[0], ast.In):
+            return _for_membership(test.left, session.compared, function, frame, session.project)
     elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         return Edit.of(test, flat(test.operand))
     elif isinstance(test, ast.Call) and dotted(test.func) not in ("isinstance", "all", "any"):
@@ -144,6 +169,10 @@ def _edit_for(session: Session, path: str) -> Edit | None:
         given = next((inner.f_locals for inner, _ in frames if inner.f_code.co_name == "assertEqual"), None)
         values = given and call.args[1:] and (given["first"], given["second"])
         return _for_comparison(call.args, values, function, frame, session.project) if values else None
+    if isinstance(error, AssertionError) and isinstance(call, ast.Call) and dotted(call.func) == "self.assertIn":
+        given = next((inner.f_locals for inner, _ in frames if inner.f_code.co_name == "assertIn"), None)
+        values = given and call.args and (given["member"], given["container"])
+        return _for_membership(call.args[0], values, function, frame, session.project) if values else None
     for item in (item for node in reversed(around) for item in getattr(node, "items", [])):
         call = item.context_expr
         if isinstance(call, ast.Call) and dotted(call.func).endswith(("raises", "assertRaises")) and call.args:

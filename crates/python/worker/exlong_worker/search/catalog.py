@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -11,13 +12,16 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ..source.module import plain_members, read_source
 from .namespace import Names
-from .program import Call, is_private
+from .program import Call, Node, is_private
 from .values.usage import EMPTY, Shape, UsageAnalysis, tokens_in
+
+if TYPE_CHECKING:
+    from .frameworks import Framework
 
 Kind = inspect.Parameter
 CALL = Call("", ()).form
@@ -38,7 +42,12 @@ FORMS = {
     **{"neg": "-{0}", "pos": "+{0}", "invert": "~{0}", "iter": "list({0})", "reversed": "list(reversed({0}))"},
     **{"getitem": "{0}[{1}]", "contains": "{1} in {0}", "call": CALL, "format": "format({0}, {1})"},
     **{"hash": "{0} in {{{0}}}", "getattr": "{0}.name", "enter": ENTER, "exit": ENTER},
-    **{"copy": "{0}.__copy__()", "aiter": "asyncio.run(collected({0}))", "aenter": "asyncio.run(entered({0}))"},
+    **{
+        "copy": "{0}.__copy__()",
+        "aiter": "await collected({0})",
+        "aenter": "await entered({0})",
+        "aexit": "await entered({0})",
+    },
 }
 STATEMENT_FORMS = {
     **{"setitem": "{0}[{1}] = {2}", "delitem": "del {0}[{1}]"},
@@ -50,6 +59,8 @@ class Parameter(NamedTuple):
     label: str
     is_required: bool
     shape: Shape
+    is_usual: bool = False
+    """Whether it is mostly given, though it may be left out."""
 
 
 class Member(NamedTuple):
@@ -64,6 +75,12 @@ class Member(NamedTuple):
     is_statement: bool = False
     line: int = 0
     """Where it starts, if it is in the module under test."""
+    layout: tuple[str, ...] = ()
+
+    @property
+    def can_prepare(self) -> bool:
+        """Whether it makes sense as a statement of its own."""
+        return not self.is_private and (self.is_statement or "{arguments}" in self.form or self.form.startswith("next("))
 
     @property
     def is_private(self) -> bool:
@@ -75,6 +92,12 @@ class Entry(NamedTuple):
     receiver: str
     """What stands for `{0}`, or with `is_instance` the class of that."""
     is_instance: bool = False
+    set_up: tuple[Node, ...] = ()
+    """Steps that it always needs."""
+
+
+def awaited(form: str, function: Any) -> str:
+    return "await " * inspect.iscoroutinefunction(getattr(function, "__func__", function)) + form
 
 
 def function_in(member: Any) -> Any:
@@ -105,7 +128,18 @@ def arity_of(function: Any, bound: int) -> int:
 
 
 class Catalog:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, frameworks: Sequence[Framework], run: Callable[[Node], object]) -> None:
+        self.frameworks, self.run = frameworks, run
+        self.fixtures: dict[str, type] = {}
+        """Those that a test may take, each with the class that its value was seen to have."""
+        self.unusable: dict[str, str] = {}
+        """What each of the others does that no test may."""
+        self.makers: dict[type, list[Entry]] = {}
+        """The project's own ways to get an instance."""
+        self.preparations: list[Entry] = []
+        """What may come before an action, and change its outcome."""
+        self.inspections: list[Entry] = []
+        """What may come after one, and show its effect."""
         self.names, self.project, self.module = names, names.project, names.module
         self.target = sys.modules[self.module.name]
         self.usages: dict[str, UsageAnalysis] = {}
@@ -130,11 +164,11 @@ class Catalog:
 
     def _parameter_of(self, function: Any, place: int | str) -> Shape | None:
         function = _entered(function)
-        shapes = self._shapes(function_in(function))
+        shapes = self.shapes(function_in(function))
         names = [name for name in shapes if name != "self" and (name != "cls" or not isinstance(function, classmethod))]
         return shapes.get(place if isinstance(place, str) else names[place] if place < len(names) else "")
 
-    def _shapes(self, function: Any) -> dict[str, Shape]:
+    def shapes(self, function: Any) -> dict[str, Shape]:
         """By parameter, with their annotations."""
         usage = self.usage(function.__globals__.get("__name__", "")) if function else None
         shapes = usage.parameters.get(function.__code__.co_firstlineno, {}) if usage else {}
@@ -182,8 +216,15 @@ class Catalog:
             shape.annotation, shape.patterns = type(self.names.value(spelling).pattern), [self.names.value(spelling)]
             return [Parameter("string", True, shape)]
         value = self.names.value(spelling)
-        value = value.fset if role == "setter" else value
-        parameters = list(inspect.signature(value).parameters.values())[bool(role) :]
+        return self._parameters(value.fset if role == "setter" else value, bool(role))
+
+    def describe(self, key: str, function: Any) -> None:
+        """For one that has no name of its own, such as a fixture's value."""
+        with contextlib.suppress(ValueError, TypeError):
+            self.signatures[key] = self._parameters(function, False)
+
+    def _parameters(self, value: Any, skips_first: bool) -> list[Parameter]:
+        parameters = list(inspect.signature(value).parameters.values())[skips_first:]
         function = function_in(_entered(value))
         found = [self._parameter(parameter, value, function) for parameter in parameters]
         if not parameters or parameters[-1].kind is not Kind.VAR_KEYWORD:
@@ -199,8 +240,8 @@ class Catalog:
 
     def _parameter(self, parameter: inspect.Parameter, owner: Any, function: Any) -> Parameter:
         name, default = parameter.name, parameter.default
-        shape = Shape(name, self.tokens if not self._shapes(function) else ())
-        own = self._shapes(function).get(name)
+        shape = Shape(name, self.tokens if not self.shapes(function) else ())
+        own = self.shapes(function).get(name)
         shape.link(own.part("item") if own and parameter.kind is Kind.VAR_POSITIONAL else own)
         home = sys.modules.get(getattr(owner, "__module__", ""))
         shape.annotation = self.resolved(parameter.annotation, getattr(home, "__dict__", {}))
@@ -216,7 +257,7 @@ class Catalog:
         label = name + "=" * (is_named and parameter.kind is not Kind.POSITIONAL_ONLY)
         return Parameter(label, default is EMPTY, shape)
 
-    def _line(self, function: Any) -> int:
+    def line_of(self, function: Any) -> int:
         return function.__code__.co_firstlineno if function.__code__.co_filename == str(self.module.path) else 0
 
     def members(self, kind: type) -> list[Member]:
@@ -224,22 +265,27 @@ class Catalog:
         if kind not in self.member_lists:
             spelling, found = self.names.spelling(kind), dict[str, list[Member]]()
             is_ours = kind.__module__ == self.module.name
-            for owner in reversed(kind.__mro__):
+            for owner in (own for own in reversed(kind.__mro__) if own.__module__ != "enum"):
                 for name, member in vars(owner).items():
                     function = function_in(member)
                     is_owned = function and self.project.owns(function.__code__.co_filename)
                     is_public = is_owned and name.endswith("__") or (is_owned or is_ours) and name[0] != "_"
-                    is_wanted = function and (self._line(function) or is_public)
+                    is_wanted = function and (self.line_of(function) or is_public)
                     found[name] = list(self._uses(spelling, owner, name, member, function)) if is_wanted else []
             self.member_lists[kind] = [member for own in found.values() for member in own]
         return self.member_lists[kind]
 
     def _uses(self, spelling: str | None, owner: type, name: str, member: Any, function: Any) -> Iterator[Member]:
-        subject, line, key = f"{owner.__name__}.{name}", self._line(function), f"{spelling}.{name}" if spelling else ""
+        subject, line, key = (
+            f"{owner.__name__}.{name}",
+            self.line_of(function),
+            f"{spelling}.{name}" if spelling else "",
+        )
         arity = arity_of(function, not isinstance(member, staticmethod))
+        method = awaited(f"{{0}}.{name}({{arguments}})", member)
         if isinstance(member, (classmethod, staticmethod)):
             if not name.endswith("__"):
-                yield Member(subject, key, f"{{0}}.{name}({{arguments}})", arity, line=line)
+                yield Member(subject, key, method, arity, line=line)
         elif name.startswith("__") and name.endswith("__"):
             template = FORMS.get(name[2:-2]) or STATEMENT_FORMS.get(name[2:-2])
             needs = template and sum(f"{{{n}}}" in template for n in (1, 2))
@@ -248,7 +294,7 @@ class Catalog:
                 count = arity if template == CALL else needs or 0
                 yield Member(subject, key, template, count, name[2:-2] in STATEMENT_FORMS, line)
         elif callable(member):
-            yield Member(subject, key and f"{key}:method", f"{{0}}.{name}({{arguments}})", arity, line=line)
+            yield Member(subject, key and f"{key}:method", method, arity, line=line)
         else:
             yield Member(subject, "", f"{{0}}.{name}", line=line)
             if getattr(member, "fset", None):
@@ -260,16 +306,16 @@ class Catalog:
         for spelling, value in self.functions.items():
             function = function_in(value)
             if value.__module__ == self.module.name:
-                line = self._line(function) if function else 0
+                line = self.line_of(function) if function else 0
                 subject = value.__name__ if line else spelling.rpartition(".")[2]
-                yield Entry(Member(subject, spelling, line=line), spelling)
+                yield Entry(Member(subject, spelling, awaited(CALL, value), line=line), spelling)
             elif function and spelling[0] != "_" and self._calls_into_module(function):
                 yield Entry(Member(value.__name__, spelling), spelling)
         for spelling, kind in self.classes.items():
             is_ours = any(base.__module__ == self.module.name for base in kind.__mro__)
             members = [own for own in self.members(kind) if is_ours or self._calls_into_module(self._function_of(own))]
             if is_ours and not inspect.isabstract(kind) and not issubclass(kind, enum.Enum):
-                line = self._line(maker) if (maker := function_in(_entered(kind))) else 0
+                line = self.line_of(maker) if (maker := function_in(_entered(kind))) else 0
                 yield Entry(Member(f"{kind.__name__}.__init__", spelling, line=line), spelling)
             for member in members:
                 is_static = "{arguments}" in member.form and bool(member.key) and ":" not in member.key
@@ -282,6 +328,40 @@ class Catalog:
             elif name[0] != "_" and not isinstance(value, type):
                 members = [member for member in self.members(type(value)) if not member.is_statement]
                 yield from (Entry(member._replace(subject=name), spelling) for member in members)
+
+    def enter_through(self, entries: Sequence[Entry], lines: Sequence[int] = ()) -> None:
+        """These take the place of plain calls to their functions, and to those that start on the `lines`."""
+        taken = {*lines, *(entry.member.line for entry in entries)} - {0}
+        self.entries[:] = [
+            *(own for own in self.entries if own.member.layout or own.member.line not in taken),
+            *entries,
+        ]
+
+    def keep_own_members(self, spelling: str, *passed_over: str) -> None:
+        """For a class whose base is a library's, with many methods that are not the project's to test."""
+        kind = self.classes[spelling]
+        names = tuple(f"{kind.__name__}.{name}" for name in passed_over)
+        inherited = {own for own in self.members(kind) if not self.project.owns(self._file_of(own))}
+        gone = inherited | {own for own in self.members(kind) if own.subject.startswith(names)}
+        self.member_lists[kind] = [own for own in self.members(kind) if own not in gone]
+        self.entries[:] = [own for own in self.entries if own.receiver != spelling or own.member not in gone]
+
+    def _file_of(self, member: Member) -> str:
+        function = None if member.line else self._function_of(member)
+        return function.__code__.co_filename if function else str(self.module.path) * bool(member.line)
+
+    def is_used_by(self, function: Any) -> bool:
+        """Whether the function is in the module under test, or names something of it."""
+        used = [function.__globals__.get(name) for name in function.__code__.co_names]
+        homes = [own.__module__ for own in used if type(own) is types.FunctionType or issubclass(type(own), type)]
+        return bool(self.line_of(function)) or self.module.name in homes or any(own is self.target for own in used)
+
+    def requests(self, function: Any) -> list[Shape]:
+        """What it reads of a web framework's request, or what its class does."""
+        usage = self.usage(function.__globals__.get("__name__", ""))
+        owner = usage.instances.get(function.__qualname__.partition(".")[0]) if usage else None
+        own = usage.requests.get(function.__code__.co_firstlineno) if usage else None
+        return [*filter(None, [own, owner and owner.known("attribute", "request")])]
 
     def _constants(self) -> Iterator[tuple[str, str, Any]]:
         """Module-level values and what their tables hold, each with its variable and its spelling."""
@@ -300,7 +380,7 @@ class Catalog:
         if not function:
             return False
         used = [function.__globals__.get(name) for name in function.__code__.co_names]
-        return any(type(value) is types.FunctionType and self._line(value) for value in used)
+        return any(type(value) is types.FunctionType and self.line_of(value) for value in used)
 
     @functools.cache  # noqa: B019
     def subclasses(self, kind: type) -> list[str]:

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import inspect
 import re
 import sys
 import types
 from collections.abc import Iterator
+from unittest import mock
 
 from ..source.syntax import snake_case
 from .executor import CRASH, INVALID, Executor, Global, Run
 from .external_calls import Effect
 from .observer import SCALARS
-from .program import RAISE_INSIDE, SIMULATED, Node, code, const, form, free_name, program_of, replaced, walk
+from .program import (
+    LOOP,
+    PREAMBLE,
+    RAISE_INSIDE,
+    SIMULATED,
+    Node,
+    code,
+    const,
+    form,
+    free_name,
+    program_of,
+    replaced,
+    walk,
+)
 from .tracing import UnmockedCall
 from .values import strings
 from .values.builder import ValueBuilder
@@ -44,6 +59,9 @@ class ProgramCompleter:
             return program_of([self.replacement(self.executor.effects[run.error.args[0]]), *steps])
         if run.grade == INVALID:
             return None
+        if run.error and (remedy := self._remedy(run.error)) and remedy not in steps:
+            at = sum(step.kind in PREAMBLE for step in steps) if remedy.kind == "within" else 0
+            return program_of([*steps[:at], remedy, *steps[at:]])
         if run.error and 0 <= run.step < len(steps) - 1 and steps[run.step].kind in ("step", "enter"):
             return program_of(steps[: run.step + 1])
         resets = [self._reset(own) for own in run.changed if all(step.head != own.target for step in steps)]
@@ -51,6 +69,13 @@ class ProgramCompleter:
             return program_of([*filter(None, resets), *steps])
         last = self._consuming(run, steps[-1]) if steps[-1].kind == "step" else None
         return program_of([*steps[:-1], last]) if last else None
+
+    def _remedy(self, error: BaseException) -> Node | None:
+        """For an error that says only that the test lacks something."""
+        if not isinstance(error, RuntimeError):
+            return None
+        remedies = (own.remedy(error, self.executor.catalog) for own in self.executor.frameworks)
+        return LOOP if re.search("no (running|current) event loop", str(error)) else next(filter(None, remedies), None)
 
     def _consuming(self, run: Run, step: Node) -> Node | None:
         """The step, made to run the generator, coroutine or context manager that it gives."""
@@ -62,11 +87,13 @@ class ProgramCompleter:
             action = form("list(itertools.islice({}, 4))" if is_endless else "list({})", "fixed", *action.kids)
         elif isinstance(value, types.CoroutineType):
             value.close()
-            action = form("asyncio.run({})", "fixed", action)
+            action = form("await {}", "fixed", action)
+        elif isinstance(value, asyncio.Future) and not isinstance(value, asyncio.Task):
+            action = form("await {}", "fixed", action)
         elif isinstance(value, types.AsyncGeneratorType):
-            action = form("asyncio.run(collected({}))", "fixed", action)
+            action = form("await collected({})", "fixed", action)
         elif isinstance(value, contextlib._AsyncGeneratorContextManager):
-            action = form("asyncio.run(entered({}))", "fixed", action)
+            action = form("await entered({})", "fixed", action)
         elif isinstance(value, contextlib._GeneratorContextManager):
             return Node("enter", step.head if self.random.random() < 0.7 else "", (action,))
         elif isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
@@ -136,13 +163,20 @@ class ProgramCompleter:
         program, last = run.program, len(run.program.kids) - 1
         action = program.kids[last].kids[0]
         is_quiet = not run.error and type(run.result) in SCALARS[:2]
-        arguments = zip(action.head.labels, action.kids[1:]) if action.kind == "call" else []
+        arguments = zip(action.head.labels, action.kids[1:]) if action.kind == "call" and not action.head.layout else []
         for index, (label, kid) in enumerate(arguments, 1):
-            is_spy = kid.kind == "stub" and any("mock." in str(part.head) for _, part in walk(kid))
-            if is_spy or is_quiet and kid.kind in ("list", "dict", "set", "stub", "call"):
+            is_spy = kid.kind == "stub" and (
+                is_stub(run.result) or any("mock." in str(own.head) for _, own in walk(kid))
+            )
+            is_data = kid.kind == "form" and kid.head[1] == "data"
+            if is_spy or is_quiet and (is_data or kid.kind in ("list", "dict", "set", "stub", "call")):
                 name = free_name(label.strip("*=_") or "argument", self.executor.names.statements)
                 program = replaced(program, (last, 0, index), Node("let", name, (kid,)))
         return program
+
+
+def is_stub(value: object) -> bool:
+    return isinstance(value, (types.SimpleNamespace, mock.NonCallableMock))
 
 
 def is_own_error(run: Run) -> bool:

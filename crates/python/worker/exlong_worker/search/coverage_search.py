@@ -17,7 +17,9 @@ from .completion import ProgramCompleter
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Executor, Run
 from .expectations import Expectation, has_action
 from .observer import SCALARS
-from .program import Node, const, subject_of
+from .plausibility import contradicted
+from .program import Node, action_of, const, subject_of, walk
+from .sequences import SUCCESSES
 from .shrinking import cost_of
 from .values.builder import ValueBuilder
 from .variation import Variation
@@ -37,6 +39,8 @@ class Archived:
     grade: int
     cost: int
     length: int
+    fault: str
+    """Why it is no test, if it is none."""
 
 
 class Focus(NamedTuple):
@@ -64,6 +68,8 @@ class State:
     banned: set[Node] = field(default_factory=set)
     rejections: dict[str, Reason] = field(default_factory=dict)
     """By subject, what kept a program of it from becoming a test."""
+    setbacks: dict[str, Reason] = field(default_factory=dict)
+    """The same, where no rule of safety was the cause."""
     gains: int = 0
     runs: int = 0
 
@@ -86,6 +92,15 @@ class Explorer:
     def archived(self) -> list[Archived]:
         return list(dict.fromkeys(self.state.archive.values()))
 
+    def is_sensible(self, run: Run) -> bool:
+        """If it is not, its grade says so from now on."""
+        name = (
+            contradicted(run, self.variation.slots(run.program), self.executor.catalog) if run.grade < CRASH else None
+        )
+        if name is not None:
+            run.grade, run.fault = CRASH, f"goes against the annotation of `{name or 'an item'}`"
+        return run.grade < CRASH
+
     def consider(self, program: Node | None) -> Run | None:
         """Runs it, and keeps it for whatever it does better than the archive."""
         if not program or not has_action(program):
@@ -100,21 +115,17 @@ class Explorer:
             self._note_rejection(run, run.violation)
         if run.grade == INVALID or length > MAX_TEXT or run.program in state.banned:
             return None
-        result = run.error or run.result
-        is_empty = type(result) in (*SCALARS, list, dict) and not result
-        outcome = (subject_of(run.program), type(result).__name__, is_empty)
-        features = run.own_features | {outcome} if run.grade < CRASH else run.own_features
-        known = [(feature, state.archive.get(feature)) for feature in features]
-        better = [feature for feature, old in known if not old or run.grade < old.grade]
-        equals = [(feature, old) for feature, old in known if old and run.grade == old.grade]
-        rivals = [(feature, old) for feature, old in equals if length < old.cost - old.length // 2]
-        if better or (rivals and self.random.random() < 0.3):
+        features, better, rivals = self._compared(run, length)
+        is_wanted = bool(better or (rivals and self.random.random() < 0.3))
+        if is_wanted and run.grade < CRASH and not self.is_sensible(run):
+            features, better, rivals = self._compared(run, length)
+        if is_wanted and (better or rivals):
             # Asking the supervisor takes longer than most runs, so only what would be kept is put to it.
             if violation := self.executor.violation_of(run.program):
                 self._note_rejection(run, violation)
                 return None
             cost = cost_of(run.program, self.variation)
-            item = Archived(run.program, run.features, features, run.grade, cost, length)
+            item = Archived(run.program, run.features, features, run.grade, cost, length, self._fault(run))
             cheaper = [feature for feature, old in rivals if item.cost < old.cost]
             state.archive.update(dict.fromkeys(better + cheaper, item))
             is_gain = any(type(feature) is int and feature not in state.covered for feature in better)
@@ -123,16 +134,40 @@ class Explorer:
                 self._pool(run)
         return run
 
+    def _compared(
+        self, run: Run, length: int
+    ) -> tuple[frozenset[Hashable], list[Hashable], list[tuple[Hashable, Archived]]]:
+        """Its features, those that it reaches best, and those that it may reach more plainly."""
+        result = run.error or run.result
+        is_empty = type(result) in (*SCALARS, list, dict) and not result
+        action = action_of(run.program.kids[-1]) if run.status else None
+        outcome = (subject_of(run.program), type(result).__name__, is_empty, run.status, action and action.head.key)
+        features = run.own_features | {outcome} if run.grade < CRASH else run.own_features
+        known = [(feature, self.state.archive.get(feature)) for feature in features]
+        better = [feature for feature, old in known if not old or run.grade < old.grade]
+        equals = [(feature, old) for feature, old in known if old and run.grade == old.grade]
+        return features, better, [(feature, old) for feature, old in equals if length < old.cost - old.length // 2]
+
+    @staticmethod
+    def _fault(run: Run) -> str:
+        """Without the error's message, which could hold a secret."""
+        return run.fault or (f"ends in an accidental {type(run.error).__name__}" if run.grade == CRASH else "")
+
     def _note_rejection(self, run: Run, violation: Violation) -> None:
         """A path that the search made up says less than one of the code's own."""
-        if not violation.path or violation.path not in run.script.text:
+        # An earlier request or command may be to blame.
+        is_alone = sum(node.kind == "call" and bool(node.head.layout) for _, node in walk(run.program)) < 2
+        if is_alone and (not violation.path or violation.path not in run.script.text):
             self.state.rejections.setdefault(subject_of(run.program), violation.result().reason)
 
     def _pool(self, run: Run) -> None:
         """Remembers how to get a value of this class, and the text that the program took or gave."""
         steps, entries = run.program.kids, []
         if run.grade == CLEAN and not run.error:
-            spelling = self.executor.names.spelling(type(run.result))
+            spelling, action = self.executor.names.spelling(type(run.result)), action_of(steps[-1])
+            changing = [own.member.key for own in self.executor.catalog.preparations]
+            if run.status and run.status[1] == "success" and action and action.head.key in changing:
+                entries.append((SUCCESSES, run.program))
             if len(steps) == 1 and steps[0].kind == "step" and spelling in self.executor.catalog.classes:
                 entries.append((spelling, steps[0].kids[0]))
             texts = [slot.node.head for slot in self.variation.slots(run.program) if slot.node.kind == "const"]

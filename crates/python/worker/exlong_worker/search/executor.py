@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import asyncio
 import contextlib
 import copy
 import dis
 import functools
 import importlib
+import inspect
 import io
 import os
 import pathlib
@@ -23,8 +25,9 @@ from typing import Any, Callable
 
 import pytest
 
+from ..execution.session import Session
 from ..execution.timeouts import Timeout, prepare_timer, set_timer
-from ..isolation.guard import Forbidden, Guard
+from ..isolation.guard import Guard
 from ..isolation.input_recorder import RECORDER
 from ..mutation.mutants import Mutant
 from ..mutation.patching import ImportOverride, Patcher
@@ -35,18 +38,24 @@ from ..results import Violation
 from ..source.module import Module, read_source
 from .catalog import Catalog
 from .external_calls import Effect
+from .fixtures import Host, finish
+from .frameworks import frameworks_in_use
 from .instrumentation import EffectMarker, ProbeInserter
-from .namespace import Names, compiled
+from .layouts import REQUEST
+from .namespace import COROUTINES, Names, compiled
 from .observer import Observer
-from .program import SIMULATED, Node, Script, patch_target, script_of
+from .program import OPEN, SIMULATED, Node, Script, layout_of, patch_target, script_of
 from .tracing import Hint, Tracer, UnmockedCall
 
 TIMEOUT = 0.3
+# A request may compile a template or hash a password.
+APPLICATION_TIME = 0.7
 MORE_MEMORY = 1 << 30
 RAISE = dis.opmap["RAISE_VARARGS"]
 # How fit an outcome is for a test. Nobody wants one that pins the TypeError of a senseless argument.
 CLEAN, DUBIOUS, CRASH, INVALID = range(4)
-TOLERABLE = (ValueError, LookupError, OSError, ArithmeticError, StopIteration)
+# Python's own protocols say that these methods raise these.
+PROTOCOL_ERRORS = {"__getitem__": LookupError, "__delitem__": LookupError, "__next__": StopIteration}
 
 
 class _Output(io.StringIO):
@@ -97,6 +106,11 @@ class Run:
     optional: tuple[str, ...] = ()
     changed: list[Global] = field(default_factory=list)
     violation: Violation | None = None
+    fixtures: list[str] = field(default_factory=list)
+    status: tuple[Hashable, str] | None = None
+    """Of a response, or of a command's result."""
+    fault: str = ""
+    """Why it is no test, if it has no error to show that. It completes "it ..."."""
 
     @property
     def result(self) -> Any:
@@ -118,6 +132,11 @@ class Global:
             return f"{self.owner.__name__}.{self.name}"
         return f"{self.owner.__module__}.{self.owner.__qualname__}.{self.name}"
 
+    def renewed(self) -> Global:
+        """As it is now."""
+        value = vars(self.owner).get(self.name)
+        return Global(self.owner, self.name, value, copy.copy(value) if type(value) in (list, dict, set) else None)
+
     def restore(self) -> bool:
         """Whether it had changed."""
         with contextlib.suppress(Exception):
@@ -131,17 +150,18 @@ class Global:
 
 
 class Executor:
-    def __init__(self, instrumentation: Instrumentation) -> None:
+    def __init__(self, instrumentation: Instrumentation, session: Session) -> None:
         self.instrumentation, self.tracer = instrumentation, instrumentation.tracer
         self.project, self.module = instrumentation.project, instrumentation.module
         self.probes, self.effects = instrumentation.inserter.probes, instrumentation.effects
         importlib.import_module(self.module.name)
         self._import_lazy_modules()
-        self.names = Names(self.project, self.module)
-        self.namespace = self.names.namespace
-        self.catalog, self.patcher = Catalog(self.names), Patcher(self.module)
         self.tmp_path = pathlib.Path(tempfile.mkdtemp()).resolve()
-        self.observer = Observer(self.names, self.tmp_path)
+        self.host, self.was_hosted = Host(session, self.module, self.tmp_path), False
+        self.names, self.frameworks = Names(self.project, self.module, self.host.names), frameworks_in_use()
+        self.namespace, self.coroutines = self.names.namespace, list[Any]()
+        self.catalog, self.patcher = Catalog(self.names, self.frameworks, self.run), Patcher(self.module)
+        self.observer = Observer(self.names, self.tmp_path, self.frameworks)
         self.output, self.warning = _Output(), list[Warning]()
         self.guard, self.holds_secret = instrumentation.guard, instrumentation.private.is_in
         self.environment = dict(os.environ._data)  # type: ignore[attr-defined]
@@ -150,8 +170,7 @@ class Executor:
         for owner in dict.fromkeys(own.owner for own in self.globals if isinstance(own.owner, types.ModuleType)):
             self.names.of_module(owner.__name__)
         sys.stdout, sys.stderr = self.output, open(os.devnull, "w", errors="replace")  # noqa: SIM115
-        warnings.simplefilter("always")
-        warnings.showwarning = self._warned
+        self._watch_warnings()
         sys.unraisablehook = lambda _: None
         prepare_timer()
         _limit_memory()
@@ -181,6 +200,10 @@ class Executor:
                     elif not name.startswith("__") and (is_container or name in rebound or is_counter):
                         self.globals.append(Global(owner, name, value, copy.copy(value) if is_container else None))
 
+    def _watch_warnings(self) -> None:
+        warnings.simplefilter("always")
+        warnings.showwarning = self._warned
+
     def _warned(self, message: Any, *details: Any, **more: Any) -> None:
         if self.project.owns(sys._getframe(2).f_code.co_filename):
             self.warning.append(message)
@@ -195,10 +218,44 @@ class Executor:
         self, program: Node, then: Callable[[Run], object] | None = None, hints: bool = False, timeout: float = TIMEOUT
     ) -> Run:
         """`then` looks at the values while the program's patches are still in force."""
-        script, tracer = script_of(program, self.names.statements), self.tracer
-        run, text = Run(program, script, self.namespace.copy()), script.text
+        script = script_of(program, self.names.statements)
+        run = Run(program, script, self.namespace.copy(), fixtures=self.host.used_by(script))
+        is_hosted = bool(run.fixtures or script.marks or self.host.is_always_needed)
+        run.grade, self.tracer.replaced, self.tracer.hints = INVALID, None, None
+
+        async def body(fixtures: dict[str, Any]) -> None:
+            run.namespace.update(fixtures)
+            await self._perform(run, then, hints, timeout, is_hosted)
+
+        try:
+            if not is_hosted:
+                asyncio.run(body({})) if script.is_async else finish(body({}))
+            elif not self.host.run(script, run.fixtures, body).passed:
+                run.grade = INVALID
+        except (Timeout, Exception) as error:
+            run.error, run.grade = error, INVALID
+        finally:
+            set_timer(0)
+        sys.stdout = self.output
+        if is_hosted or "tmp_path" in script.text:
+            os.chdir(self.project.root)
+            shutil.rmtree(self.tmp_path, ignore_errors=True)
+            self.tmp_path.mkdir(exist_ok=True)
+        self._close_coroutines(run)
+        return run
+
+    def _begin(self, run: Run, hints: bool, is_hosted: bool) -> None:
+        tracer, text = self.tracer, run.script.text
+        if is_hosted or self.was_hosted:
+            # What a fixture has changed is not the program's doing.
+            self.globals, self.was_hosted = [own.renewed() for own in self.globals], is_hosted
+            self.environment = dict(os.environ._data)  # type: ignore[attr-defined]
+            sys.stdout = self.output
+            self._watch_warnings()
         patches = pytest.MonkeyPatch() if "monkeypatch" in text else None
         run.namespace.update(monkeypatch=patches, tmp_path=self.tmp_path, capsys=self)
+        for name in (name for name in COROUTINES if f"{name}(" in text and self.names.statements[name]):
+            run.namespace[name] = functools.partial(self._noted, run.namespace[name])
         for cache in self.caches:
             cache.cache_clear()
         self.output.seek(0)
@@ -206,30 +263,55 @@ class Executor:
         tracer.features.clear()
         tracer.earlier.clear()
         tracer.optional.clear()
-        tracer.hints = run.hints if hints else None
-        tracer.replaced = set(map(patch_target, program.kids))
+        run.grade, tracer.unmocked, tracer.hints = CLEAN, "", run.hints if hints else None
+        tracer.replaced = {*map(patch_target, run.program.kids), *["sys.argv"] * run.script.sets_arguments}
         self.guard.armed, self.guard.violation, self.guard.text = True, None, text
-        RECORDER.on_variable = self._variable_read
+        self.observer.given, RECORDER.on_variable = text, self._variable_read
         RECORDER.patched.clear()
+
+    async def _perform(
+        self, run: Run, then: Callable[[Run], object] | None, hints: bool, timeout: float, is_hosted: bool
+    ) -> None:
+        task: Any = asyncio.current_task() if run.script.is_async else None
+        # Waiting for what never comes takes no processor time, and would take all the time there is.
+        watchdog = task and task.get_loop().call_later(max(timeout / 4, 0.03), task.cancel)
+        timeout += APPLICATION_TIME * bool(run.fixtures or layout_of(run.program))
+        self._begin(run, hints, is_hosted)
         try:
             set_timer(timeout + 0.7, timeout)
             try:
-                self._execute(run)
-                if then and run.grade < INVALID:
-                    then(run)
+                with contextlib.ExitStack() as contexts:
+                    await self._execute(run, contexts)
+                    if then and run.grade < INVALID and not self.tracer.unmocked:
+                        then(run)
             finally:
-                set_timer(0)
-        except (Timeout, Forbidden, UnmockedCall, Exception) as error:
-            run.error, run.grade = error, INVALID
+                # Fixtures and tasks are yet to end.
+                set_timer(2 * bool(is_hosted or task))
+        except BaseException as error:
+            run.error, run.grade = Timeout() if isinstance(error, asyncio.CancelledError) else error, INVALID
+        if watchdog:
+            watchdog.cancel()
+        if self.tracer.unmocked:
+            run.error, run.grade = UnmockedCall(self.tracer.unmocked), INVALID
         self.guard.armed, RECORDER.on_variable, run.violation = False, None, self.guard.violation
-        run.grade = INVALID if run.violation else run.grade
-        self._clean_up(run, patches, "tmp_path" in text)
-        return run
+        run.grade, self.tracer.replaced = INVALID if run.violation else run.grade, None
+        self._clean_up(run)
 
-    def violation_of(self, program: Node) -> Violation | None:
-        """Runs it under full watch, which also sees native code and what was opened on import."""
+    def _noted(self, helper: Callable[..., Any], *arguments: Any) -> Any:
+        self.coroutines.append(helper(*arguments))
+        return self.coroutines[-1]
+
+    def _close_coroutines(self, run: Run) -> None:
+        for coroutine in self.coroutines:
+            if inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:
+                coroutine.close()
+                run.grade, run.fault = max(run.grade, CRASH), "leaves a coroutine that is never awaited"
+        self.coroutines.clear()
+
+    def violation_of(self, program: Node, timeout: float = 1.0) -> Violation | None:
+        """Runs it under full watch, which also sees native code, fixtures and what was opened on import."""
         with self.guard.watching():
-            self.run(program, timeout=1.0)
+            self.run(program, timeout=timeout)
         return self.guard.violation
 
     def _variable_read(self, name: str) -> None:
@@ -237,8 +319,8 @@ class Executor:
         self.effects.setdefault(f"${name}", Effect(f"${name}", "os.environ", []))
         self.tracer.effect(f"${name}", False)
 
-    def _clean_up(self, run: Run, patches: pytest.MonkeyPatch | None, has_files: bool) -> None:
-        if patches:
+    def _clean_up(self, run: Run) -> None:
+        if patches := run.namespace["monkeypatch"]:
             patches.undo()
         run.changed = [own for own in self.globals if own.restore()]
         variables: Any = os.environ._data  # type: ignore[attr-defined]
@@ -249,17 +331,12 @@ class Executor:
             os.environb.update(self.environment)
         if self.output.closed:
             self.output = _Output()
-        sys.stdout = self.output
-        if has_files:
-            os.chdir(self.project.root)
-            shutil.rmtree(self.tmp_path, ignore_errors=True)
-            self.tmp_path.mkdir(exist_ok=True)
 
     def readouterr(self) -> Any:
         """Stands in for `capsys`."""
         return types.SimpleNamespace(out=self.output.getvalue())
 
-    def _execute(self, run: Run) -> None:
+    async def _execute(self, run: Run, contexts: contextlib.ExitStack) -> None:
         step, tracer, script = -1, self.tracer, run.script
         try:
             for step, statement in script.statements:
@@ -267,7 +344,10 @@ class Executor:
                 if script.action and step == len(run.program.kids) - 1:
                     statement, tracer.is_ready = script.action, False
                 self.warning.clear()
-                exec(compiled(statement), run.namespace)
+                if statement.endswith(OPEN):
+                    contexts.enter_context(eval(compiled(statement[len("with ") : -len(OPEN)], "eval"), run.namespace))
+                elif (pending := eval(compiled(statement), run.namespace)) is not None:
+                    await pending
                 if statement[0] == "@":
                     # In a test the class is local, and text that shows it could not be asserted.
                     for name in set(run.script.classes) & run.namespace.keys():
@@ -276,6 +356,10 @@ class Executor:
             run.error, run.step = error, step
             self._grade(run, error)
             run.namespace["error"] = types.SimpleNamespace(value=error)
+        if not run.error and type(run.result).__module__ != "builtins":
+            run.status = next(filter(None, (own.status(run.result) for own in self.frameworks)), None)
+        if run.status and run.status[1] == "crash":
+            run.grade, run.fault = CRASH, "ends in an exception that the application does not handle"
         run.own_features, run.optional = frozenset(self.tracer.features), tuple(sorted(self.tracer.optional))
         run.features = run.own_features | tracer.earlier
         self.tracer.hints = None
@@ -284,21 +368,38 @@ class Executor:
 
     def _grade(self, run: Run, error: BaseException) -> None:
         trace: Any = error.__traceback__
+        codes = [trace.tb_frame.f_code]
         while trace.tb_next:
             trace = trace.tb_next
-        code = trace.tb_frame.f_code
+            codes.append(trace.tb_frame.f_code)
+        code, inserter = codes[-1], self.instrumentation.inserter
         run.is_deliberate = self.project.owns(code.co_filename) and code.co_code[trace.tb_lasti] == RAISE
+        # A library may raise on the code's behalf, as `abort` does, or wrap what the code raised.
+        is_foreign = type(error).__module__ != "builtins"
+        run.is_deliberate |= is_foreign and not inserter.raising.isdisjoint(self.tracer.features)
         is_simulated = SIMULATED in error.args and not run.is_deliberate
+        is_tests_own = code.co_filename == "<test>" and not is_simulated
+        # A user of the application would see an error page.
+        is_unhandled = layout_of(run.program)[:1] == (REQUEST,) and not _is_refusal(error)
         if isinstance(error, (MemoryError, RecursionError, KeyboardInterrupt, SyntaxError)) and not run.is_deliberate:
             run.grade = INVALID
-        elif run.step < 0 or not self.tracer.is_ready or (code.co_filename == "<test>" and not is_simulated):
+        elif run.step < 0 or not self.tracer.is_ready or is_tests_own or is_unhandled:
             run.grade = CRASH
         elif is_simulated:
-            # An error that only passes through shows nothing but the mock.
-            run.grade = CRASH if self.instrumentation.inserter.handling.isdisjoint(self.tracer.features) else CLEAN
+            # An error that only passes through shows nothing but the mock, unless a task has carried it.
+            passing = DUBIOUS if "failing()" in run.script.text else CRASH
+            run.grade = passing if inserter.handling.isdisjoint(self.tracer.features) else CLEAN
         elif not (run.is_deliberate or isinstance(error, SystemExit)):
-            is_foreign = type(error).__module__ != "builtins"
-            run.grade = DUBIOUS if isinstance(error, TOLERABLE) or is_foreign else CRASH
+            own = [code for code in codes if self.project.owns(code.co_filename)]
+            is_documented = any(type(error).__name__ in str(code.co_consts[:1]) for code in own)
+            is_protocol = any(isinstance(error, PROTOCOL_ERRORS.get(code.co_name, ())) for code in own[:1])
+            is_passed_on = not inserter.raising.isdisjoint(inserter.handling & self.tracer.features)
+            run.grade = DUBIOUS if is_documented or is_protocol or is_passed_on or _is_refusal(error) else CRASH
+
+
+def _is_refusal(error: BaseException) -> bool:
+    """A web framework turns these into responses."""
+    return any(kind.__name__ in ("HTTPException", "Http404") for kind in type(error).__mro__)
 
 
 def _limit_memory() -> None:

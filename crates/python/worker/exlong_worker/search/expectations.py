@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from collections.abc import Hashable, Iterator
@@ -9,11 +10,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from time import perf_counter
 
+from ..source.module import Module
 from ..source.printer import quoted
-from .completion import is_own_error
+from ..source.syntax import functions_of
+from .completion import is_own_error, is_stub
 from .executor import CRASH, INVALID, Executor, Run
 from .namespace import compiled
-from .program import SET_UP, Node, program_of, subject_of
+from .program import PREAMBLE, Node, program_of, script_of, subject_of, walk
 
 MAX_FACTS = 80
 MAX_PLAIN_FACTS = 3
@@ -46,12 +49,12 @@ def facts_of(run: Run, executor: Executor) -> Iterator[str]:
         useful = (fact for fact in facts if fact != 'str(error.value) == ""')
         yield from (fact for fact in useful if not fact.startswith(("isinstance(error.value,", "type(error.value)")))
     elif not run.error and last.head:
-        yield from observer.facts(last.head, run.result)
+        yield from _result_facts(run, last.head, executor)
     if run.warning:
         yield from observer.facts("str(caught[0].message)", str(run.warning))
     if executor.output.tell():
         yield from islice(observer.facts("capsys.readouterr().out", executor.output.getvalue()), 1)
-    for name in run.script.variables:
+    for name in [*run.script.variables, *(own for own in run.fixtures if _is_observable(run.namespace[own], executor))]:
         if name != last.head and name in run.namespace:
             facts = observer.facts(name, run.namespace[name])
             yield from (fact for fact in facts if not fact.startswith(f"isinstance({name},"))
@@ -62,8 +65,39 @@ def facts_of(run: Run, executor: Executor) -> Iterator[str]:
             spelling = f"{executor.names.of_module(module)}.{name}"
             run.namespace.setdefault(spelling.partition(".")[0], executor.names.value(spelling.partition(".")[0]))
             yield from observer.facts(spelling, executor.names.value(spelling))
-    yield from _file_facts(run, executor) if "tmp_path" in run.script.text else []
+    yield from _file_facts(run, executor) if "tmp_path" in run.script.text or run.fixtures else []
     observer.local = {}
+
+
+def _result_facts(run: Run, name: str, executor: Executor) -> Iterator[str]:
+    # What the test put into its own stub says nothing about the code.
+    is_own = is_stub(run.result) and any(node.kind == "stub" for _, node in walk(run.program))
+    others = [own for own in [*run.script.variables, *run.fixtures] if own != name]
+    same = [own for own in others if run.namespace.get(own) is run.result]
+    if same and not executor.observer.literal(run.result):
+        yield f"{name} is {same[0]}"
+    elif not is_own:
+        yield from executor.observer.facts(name, run.result)
+
+
+def _is_observable(fixture: object, executor: Executor) -> bool:
+    return type(fixture) in (list, dict, set) or type(fixture) in executor.catalog.classes.values()
+
+
+def _is_procedure(subject: str, module: Module) -> bool:
+    """Whether it gives `None` whatever happens. That a check lets its input pass is worth a test."""
+    function = dict(functions_of(module.tree)).get(subject)
+    if not function or re.search("check|valid|ensure|assert|verify|require", subject):
+        return False
+    nodes = list(ast.walk(function))
+    return not any(isinstance(own, (ast.Raise, ast.Assert)) or isinstance(own, ast.Return) and own.value for own in nodes)
+
+
+def _is_telling(facts: set[str]) -> bool:
+    """Types alone are no behaviour. Neither is their number, or a mock that nothing called."""
+    types = {fact for fact in facts if fact.startswith(("isinstance(", "type("))}
+    counted = [f"len({found[1]}) ==" for fact in types if (found := re.match(r"\w+\((\w+)\[0\]", fact))]
+    return any(not fact.startswith(tuple(counted)) and not fact.endswith(".call_count == 0") for fact in facts - types)
 
 
 def _is_binary(content: bytes) -> bool:
@@ -135,7 +169,8 @@ def expectation_of(program: Node, executor: Executor) -> Expectation | None:
     warns = _spelling(executor, first.warning)
     expectation = Expectation(program, first.features, first.own_features, raises, warns, steady, seconds)
     expectation.asserted = set(_plain_facts(expectation, executor))
-    return expectation if expectation.asserted or raises else None
+    idle = {f"{program.kids[-1].head} is None"} if _is_procedure(subject_of(program), executor.module) else set()
+    return expectation if raises or warns or _is_telling(expectation.asserted - idle) else None
 
 
 def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
@@ -144,10 +179,15 @@ def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
     about = re.compile(rf"\b(?:error\.value|{steps[-1].head or 'error'})\b")
     of_result = [fact for fact in expectation.facts if about.search(re.sub(r'"[^"]*"', "", fact))]
     others = [fact for fact in expectation.facts if fact not in of_result]
+    # A fact about a whole makes those about its parts idle.
+    wholes = tuple(f"{fact.partition(' == ')[0]}[" for fact in of_result if re.search(r" == [\[{]", fact))
+    of_result = [fact for fact in of_result if not fact.startswith(wholes)]
     if others:
         action = steps[-1].kids[0]
         arguments = Node("list", None, action.kids[1:] if action.kind == "call" else ())
-        unchanged = set(observe_once(program_of([*steps[:-1], Node("step", "", (arguments,))]), executor, 1.0)[1])
+        fixtures = [Node("use", name) for name in executor.host.used_by(script_of(expectation.program))]
+        idle = program_of([*fixtures, *steps[:-1], Node("step", "", (arguments,))])
+        unchanged = set(observe_once(idle, executor, 1.0)[1])
         others = [fact for fact in others if fact not in unchanged]
         # Of the facts about one mock, the first says all.
         mocks = [fact.partition(".call_")[0] if ".call_" in fact else fact for fact in others]
@@ -181,4 +221,4 @@ def difference(expectation: Expectation, executor: Executor) -> str | None:
 
 
 def has_action(program: Node) -> bool:
-    return bool(program.kids) and program.kids[-1].kind not in SET_UP
+    return bool(program.kids) and program.kids[-1].kind not in PREAMBLE

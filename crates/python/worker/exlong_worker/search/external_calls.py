@@ -44,7 +44,7 @@ REPLACEMENTS = {
     r"shutil\.which": ["lambda name: name", "lambda name: None"],
     r"(shutil|os)\.get_terminal_size": ["lambda *args, **kwargs: os.terminal_size((80, 24))"],
     r"locale\.getpreferredencoding": ['lambda *args: "UTF-8"'],
-    r"input|getpass\.getpass|os\.(system|popen|kill)|webbrowser\.open": [],
+    r"input|getpass\.getpass|os\.(system|popen|kill|exec[lv]p?e?)|webbrowser\.open": [],
     r"(pty|os)\.openpty": ["os.pipe"],
     r"select\.select": ["lambda readers, writers, *rest: (list(readers), list(writers), [])"],
     r"fcntl\.(ioctl|flock|lockf)|signal\.(signal|alarm)|atexit\.register|threading\.Timer": ["mock.Mock()"],

@@ -6,13 +6,14 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
-from ..source.syntax import FUNCTIONS, dotted, is_docstring, words_in
+from ..source.syntax import FUNCTIONS, called_name, dotted, is_docstring, words_in
 from .external_calls import Effect, EffectFinder
 from .values.usage import REGEX_METHODS
 
 OPERATORS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 TEXT_METHODS = {"startswith", "endswith", "partition", "rpartition", "rsplit", "replace"}
 TEXT_METHODS |= {"find", "rfind", "index", "count"}
+REFUSING = {"abort", "fail", "error", "raise_for_status"}
 WATCHED_METHODS = {*REGEX_METHODS, *TEXT_METHODS, "get", "pop"}
 
 
@@ -59,6 +60,8 @@ class ProbeInserter(ast.NodeTransformer):
         self.probes: list[Probe] = []
         self.handling: set[int] = set()
         """The probes in `except` and `finally` blocks."""
+        self.raising: set[int] = set()
+        """Those of `raise` statements, and of calls that stand for one."""
         self.sites = 0
         self.current: int | None = None
 
@@ -84,6 +87,8 @@ class ProbeInserter(ast.NodeTransformer):
                 probe = self._probe(node.lineno, "statement", neighbour, words)
                 probed.append(ast.copy_location(ast.Expr(probe), node))
                 neighbour = self.current = len(self.probes) - 1
+                is_refusal = isinstance(node, ast.Expr) and called_name(node.value) in REFUSING
+                self.raising.update([neighbour] * (isinstance(node, ast.Raise) or is_refusal))
                 words = self._statement(node, neighbour)
             probed.append(node)
         return probed

@@ -10,11 +10,12 @@ from typing import Callable, TypeVar
 
 from ..execution import fork
 from ..mutation.mutants import Mutant
+from ..results import Reason
 from ..source.syntax import words_in
 from .coverage_search import Archived, Explorer, Focus, attempt
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Run
 from .expectations import OUTCOME, Expectation, difference, expectation_of, observe_once
-from .program import Node, script_of
+from .program import Node, script_of, subject_of
 from .shrinking import cost_of, shrunk
 
 T = TypeVar("T")
@@ -23,6 +24,9 @@ MAX_AT_ONCE = 3
 MAX_WORDED = 16
 # A test is kept for ever, so its shrinking may outlast the fork's time by this many seconds.
 GRACE = 1.5
+WEAK = Reason(
+    "weak_assertion", "a test could check no more than a type or its own stub, or nothing that stays the same"
+)
 
 
 class MutantKiller:
@@ -39,13 +43,15 @@ class MutantKiller:
     def _is_plain(self, program: Node, grade: int) -> Run | None:
         run = self.executor.run(program, timeout=TIMEOUT / 3)
         is_whole = not run.error or run.step == len(program.kids) - 1
-        return run if run.grade <= grade and is_whole and not run.changed and program not in self.state.banned else None
+        is_plain = run.grade <= grade and is_whole and not run.changed and program not in self.state.banned
+        return run if is_plain and self.explorer.is_sensible(run) else None
 
     def _adopt(self, program: Node) -> Expectation | None:
         expectation = expectation_of(self.explorer.completer.observable(self.executor.run(program)), self.executor)
         if expectation:
             self.state.chosen.append(expectation)
         else:
+            self.state.setbacks.setdefault(subject_of(program), WEAK)
             self.ban(program)
         return expectation
 
@@ -134,9 +140,18 @@ class MutantKiller:
             for item in heapq.nsmallest(MAX_FROM_ARCHIVE, reaching, key=lambda item: item.cost):
                 if self._is_new(mutant, item.program):
                     self._try_program([mutant], item.program, until)
+            for expectation in [own for own in self.state.chosen if self.probe_of(mutant) in own.own_features][:2]:
+                self._try_sequels(mutant, expectation.program, until)
             if monotonic() > until:
                 return False
         return True
+
+    def _try_sequels(self, mutant: Mutant, program: Node, until: float) -> None:
+        """What a request stores shows only in the next one."""
+        if self._is_new(mutant, Node("sequels", None, (program,))):
+            for sequel in attempt(list, self.explorer.variation.sequences.sequels(program)) or []:
+                if mutant.number in self.state.alive:
+                    self._try_program([mutant], sequel, until + GRACE)
 
     def _differs(self, mutant: Mutant, run: Run, facts: list[str]) -> bool:
         other, other_facts = self._mutated(mutant, lambda: observe_once(run.program, self.executor, 0.05))
@@ -200,7 +215,8 @@ class MutantKiller:
         entries = [entry for entry in self.executor.catalog.entries if entry.member.subject == variable]
         for entry in entries * (MAX_WORDED // len(entries) + 1) if entries else []:
             runs.append(explorer.consider(attempt(explorer.variation.fresh, entry)))
-        return [run.program for run in runs if run and run.grade == CLEAN and not run.changed]
+        clean = [run for run in runs if run and run.grade == CLEAN and not run.changed]
+        return [run.program for run in clean if explorer.is_sensible(run)]
 
     def on_import(self, mutant: Mutant) -> None:
         """For a mutant that takes effect only when the module is imported anew, which needs a process of its own."""

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
+import contextlib
 import enum
 import functools
 import importlib
 import inspect
 import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -17,13 +21,16 @@ from ..source.syntax import free_names, top_level
 
 MODULES = [
     *["asyncio", "collections", "contextlib", "dataclasses", "datetime", "decimal", "enum", "fractions", "io"],
-    *["ipaddress", "itertools", "os", "pathlib", "pytest", "re", "types", "typing", "uuid"],
+    *["ipaddress", "itertools", "json", "os", "pathlib", "pytest", "re", "types", "typing", "uuid"],
 ]
 FIXTURES = ["monkeypatch", "tmp_path", "capsys"]
 HELPERS = {
     "Color": 'class Color(enum.Enum):\n    RED = "red"\n    GREEN = "green"',
     "collected": "async def collected(items):\n    return [item async for item in items]",
     "entered": "async def entered(manager):\n    async with manager as value:\n        return value",
+    "returning": "async def returning(value):\n    return value",
+    "failing": 'async def failing():\n    raise ValueError("simulated failure")',
+    "waiting": "async def waiting():\n    await asyncio.Event().wait()",
     "Frozen": """class Frozen(type):
     def __instancecheck__(cls, value):
         return isinstance(value, cls.__base__)
@@ -41,6 +48,7 @@ HELPERS = {
     def today(cls):
         return cls(2024, 1, 15)""",
 }
+COROUTINES = ["returning", "failing", "waiting"]
 # No module has this name, so text that holds it depends on where the test is.
 TEST_MODULE = "exlong_case"
 
@@ -48,10 +56,12 @@ TEST_MODULE = "exlong_case"
 class Names:
     """The same for every process that has imported the same modules."""
 
-    def __init__(self, project: Project, module: Module) -> None:
+    def __init__(self, project: Project, module: Module, fixtures: Sequence[str] = ()) -> None:
         self.project, self.module = project, module
         self.statements: dict[str, str] = {name: f"import {name}" for name in MODULES}
         self.statements.update({"mock": "from unittest import mock", **HELPERS})
+        # A fixture's name is taken, and needs no statement.
+        self.statements.update({name: "" for name in fixtures if name not in self.statements})
         self.namespace: dict[str, Any] = {"__name__": TEST_MODULE}
         self.spellings: dict[int, str] = {}
         self.constants: dict[str, Any] = {}
@@ -103,12 +113,43 @@ class Names:
         if id(value) in self.spellings or not name.isidentifier():
             return self.spellings.get(id(value), name)
         if self._is_free(name):
-            self._bind(name, f"from {module.__name__} import {name}")
+            # A private module's names are mostly meant to be imported from its package.
+            package = module.__name__.partition("._")[0]
+            is_exported = getattr(sys.modules.get(package), "__dict__", {}).get(name) is value
+            self._bind(name, f"from {package if is_exported else module.__name__} import {name}")
         else:
             name = f"{self.of_module(module.__name__)}.{name}"
         if is_unique:
             self.spellings[id(value)] = name
         return name
+
+    def add(self, module: ModuleType, name: str, value: Any) -> str:
+        """How a test names a module-level value."""
+        known = next((spelling for spelling, own in self.constants.items() if own is value), None)
+        return known or self._add(module, name, value)
+
+    def imported(self, module: str, name: str) -> str:
+        """How a test names a library's class."""
+        statement = f"from {module} import {name}"
+        if name not in self.statements:
+            self._bind(name, statement)
+        if self.statements[name] != statement:
+            self.imports(importlib.import_module(module).__name__.partition(".")[0])
+        return name if self.statements[name] == statement else f"{module}.{name}"
+
+    def alias(self, module: str, usual: str) -> str:
+        """How a test names a library that is known by a short name."""
+        if self._is_free(usual):
+            self._bind(usual, f"import {module} as {usual}")
+        is_bound = self.statements.get(usual) == f"import {module} as {usual}"
+        return usual if is_bound or not self.imports(module) else module
+
+    def adopt(self, statements: Mapping[str, str]) -> None:
+        """Takes over the names that another process has added."""
+        for name, statement in statements.items():
+            if name not in self.statements:
+                with contextlib.suppress(Exception):
+                    self._bind(name, statement)
 
     def _add_concrete(self, spelling: str, abstract: Any) -> None:
         name, lines = f"Concrete{abstract.__name__.lstrip('_')}", []
@@ -135,6 +176,10 @@ class Names:
         name, home = getattr(value, "__qualname__", None), getattr(value, "__module__", None)
         if not isinstance(name, str) or not isinstance(home, str) or home not in sys.modules:
             return None
+        # A test cannot import from another test's file, or from a conftest.
+        file = getattr(sys.modules[home], "__file__", None)
+        if self.project.owns(file) and self.project.is_test(Path(file or "")):
+            return None
         outer, _, inner = name.partition(".")
         found = getattr(sys.modules[home], outer, None)
         if inner:
@@ -148,6 +193,8 @@ class Names:
         parts = home.split(".")
         for end in range(1, len(parts) + 1):
             public = ".".join(parts[:end]).lstrip("_")
+            if "._" in f"{public}.{name}" and not self.project.owns(file):
+                return None
             if getattr(sys.modules.get(public), name, None) is value and self.imports(public.partition(".")[0]):
                 return f"{public}.{name}"
         return None
@@ -194,4 +241,4 @@ class Names:
 
 @functools.lru_cache(maxsize=20_000)
 def compiled(source: str, mode: str = "exec") -> CodeType:
-    return compile(source, "<test>", mode, dont_inherit=True)
+    return compile(source, "<test>", mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import datetime
 import decimal
@@ -18,8 +19,8 @@ import re
 import sys
 import types
 import uuid
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, TypeVar
 from unittest import mock
 
 from ..isolation.input_recorder import RECORDER
@@ -29,6 +30,10 @@ from ..source.printer import quoted
 from .namespace import TEST_MODULE, Names
 from .program import Node, code, const, dict_of, form, text_of
 
+if TYPE_CHECKING:
+    from .frameworks import Framework
+
+T = TypeVar("T")
 MAX_TEXT = 300
 MAX_ITEMS = 6
 MAX_DEPTH = 3
@@ -44,7 +49,10 @@ class NoLiteral(Exception):
 
 
 class Observer:
-    def __init__(self, names: Names, tmp_path: pathlib.Path) -> None:
+    def __init__(self, names: Names, tmp_path: pathlib.Path, frameworks: Sequence[Framework]) -> None:
+        self.frameworks, self.memory = frameworks, dict[str, Any]()
+        self.given = ""
+        """The text of the program that is observed."""
         self.names, self.tmp_path = names, str(tmp_path)
         marks = map(re.escape, [" at 0x", "<locals>", "Mock ", "<test>", TEST_MODULE, tmp_path.name])
         year = str(datetime.date.today().year)
@@ -63,6 +71,19 @@ class Observer:
 
     def _spelling(self, value: Any) -> str | None:
         return self.local.get(id(value)) or self.names.spelling(value)
+
+    def remembered(self, key: str, work_out: Callable[[], T]) -> T:
+        if key not in self.memory:
+            self.memory[key] = work_out()
+        return self.memory[key]  # type: ignore[no-any-return]
+
+    def whole_or_parts(self, name: str, value: Any) -> Iterator[str]:
+        """A part of it may differ from run to run, and then the facts about the other parts remain."""
+        yield from self.facts(name, value)
+        if type(value) in (list, dict) and value and self.literal(value):
+            for key in list(value if type(value) is dict else range(len(value)))[: 2 * MAX_ITEMS]:
+                part = self.literal(key)
+                yield from self.whole_or_parts(f"{name}[{text_of(part)}]", value[key]) if part else []
 
     def with_expressions(self, fact: str, given: str) -> str:
         """The fact, with an expression for each version or year in it."""
@@ -123,6 +144,10 @@ class Observer:
 
     def facts(self, name: str, value: Any, depth: int = 0) -> Iterator[str]:
         """Expressions that are true of the value that `name` evaluates to, the most telling first."""
+        for framework in self.frameworks if type(value).__module__ != "builtins" else []:
+            if (known := framework.facts(name, value, self)) is not None:
+                yield from known
+                return
         node = self.literal(value)
         text = text_of(node) if node else ""
         if text and (len(text) <= MAX_TEXT or isinstance(value, (str, bytes))):
@@ -196,12 +221,22 @@ class Observer:
             ordered = [] if isinstance(value, (set, frozenset)) else itertools.islice(value, MAX_ITEMS)
             inner += [(f"{name}[{index}]", item) for index, item in enumerate(ordered)]
         inner += [(f"{name}.{attribute}", part) for attribute, part in self._attributes(value)]
+        if not inner and not depth:
+            inner += self._shown(name, value)
         # What is set says more than what is empty.
         inner.sort(key=lambda pair: pair[1] is None or (type(pair[1]) in (bool, str, list, dict) and not pair[1]))
         for path, part in inner:
             is_plain_method = kind is types.SimpleNamespace and callable(part) and not hasattr(part, "called")
             if part is not value and not is_plain_method:
                 yield from self.facts(path, part, depth + 1)
+
+    def _shown(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
+        """What the project's special methods say of an object that has nothing public."""
+        for function in (len, str, repr):
+            body = getattr(getattr(type(value), f"__{function.__name__}__", None), "__code__", None)
+            if body and self.names.project.owns(body.co_filename):
+                with contextlib.suppress(Exception):
+                    yield f"{function.__name__}({name})", function(value)
 
     def _attributes(self, value: Any) -> Iterator[tuple[str, Any]]:
         names = list(getattr(value, "__dict__", ()))

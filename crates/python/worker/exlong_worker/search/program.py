@@ -5,6 +5,8 @@
 | program | | steps; the last is the action that the test is about |
 | step, enter | the variable that it binds | the expression, or the context manager |
 | patch, env | the dotted target, or the variable | the value; none to unset |
+| use, mark | a fixture that is wanted for what it does, or one of pytest's marks | |
+| within | | a context manager around the steps that follow |
 | const, code | the value, or source text | |
 | list, tuple, set, dict | | items; keys and values alternate |
 | call | a `Call` | the callee or receiver, then the arguments |
@@ -25,9 +27,16 @@ from typing import Any, NamedTuple
 
 from ..source.printer import quoted
 from ..source.syntax import unused_name
+from .layouts import Given, laid_out
 
 Path = tuple[int, ...]
 SET_UP = ("patch", "env")
+# No step of these kinds is an action.
+PREAMBLE = (*SET_UP, "use", "mark", "within")
+# How a `with` statement ends that holds all the statements after it.
+OPEN = ":\n    ..."
+# The form of a call whose arguments go into `sys.argv`.
+WITH_ARGV = "{0}()"
 SIMULATED = "simulated failure"
 
 
@@ -45,6 +54,12 @@ class Call(NamedTuple):
     form: str = "{0}({arguments})"
     subject: str = ""
     is_statement: bool = False
+    layout: tuple[str, ...] = ()
+    """How the arguments are written, if they make a request or a command line."""
+
+
+# The program needs a running event loop, though it may await nothing.
+LOOP = Node("mark", "")
 
 
 def const(value: Any) -> Node:
@@ -56,7 +71,7 @@ def code(text: str) -> Node:
 
 
 def form(template: str, role: str, *kids: Node) -> Node:
-    """The role is `same`, `item`, `result`, `text`, `type` or `fixed`."""
+    """The role is `same`, `item`, `result`, `text`, `type`, `fixed`, or for arrays `data` or `edge`."""
     return Node("form", (template, role), kids)
 
 
@@ -77,6 +92,11 @@ def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
     yield path, node
     for index, kid in enumerate(node.kids):
         yield from walk(kid, (*path, index))
+
+
+def action_of(step: Node) -> Node | None:
+    """Its outermost call."""
+    return next((node for _, node in walk(step) if node.kind == "call"), None)
 
 
 def replaced(node: Node, path: Path, new: Node) -> Node:
@@ -123,6 +143,11 @@ class Script:
     steps: set[str] = field(default_factory=set)
     action: str = ""
     """The last statement as it is run, which reports when its arguments are ready."""
+    fixtures: list[str] = field(default_factory=list)
+    """Those that no statement names."""
+    marks: list[str] = field(default_factory=list)
+    is_async: bool = False
+    sets_arguments: bool = False
 
     @property
     def text(self) -> str:
@@ -141,12 +166,16 @@ class Script:
         if kind in ("let", "file", "record"):
             return self.hoisted.get(node) or self._prepare(node)
         parts = [self.expression(kid) for kid in kids]
+        if kind in ("call", "form"):
+            self.is_async |= "await " in (head.form if kind == "call" else head[0])
+        if kind == "call" and head.layout:
+            return self._laid_out(node, parts)
         if kind == "call":
             pairs = list(zip(head.labels, parts[1:]))
             arguments = [text for label, text in pairs if not label.endswith("=")]
             arguments += [label + text for label, text in pairs if label.endswith("=")]
             if "{arguments}" not in head.form:
-                parts = [f"({part})" if part.startswith(("lambda", "-")) else part for part in parts]
+                parts = [f"({part})" if part.startswith(("lambda", "-", "await ")) else part for part in parts]
             return str(head.form.format(*parts, arguments=", ".join(arguments)))
         if kind == "form":
             return str(head[0].format(*parts))
@@ -158,6 +187,19 @@ class Script:
         if kind == "set":
             return f"{{{items}}}" if parts else "set()"
         return f"[{items}]" if kind == "list" else f"({items}{',' * (len(parts) == 1)})"
+
+    def _laid_out(self, call: Node, parts: list[str]) -> str:
+        def constants(node: Node) -> list[Any] | None:
+            items = node.kids if node.kind in ("list", "tuple", "set") else (node,)
+            is_plain = all(own.kind == "const" for own in items)
+            return [own.head for own in items if own.head is not None] if is_plain else None
+
+        given = map(Given, parts[1:], map(constants, call.kids[1:]))
+        texts = laid_out(call.head.layout, dict(zip(call.head.labels, given)))
+        self.sets_arguments |= call.head.form in (WITH_ARGV, "{0}([{arguments}])")
+        if call.head.form == WITH_ARGV:
+            self.statements.append((-1, f'monkeypatch.setattr("sys.argv", ["program", {texts["arguments"]}])'))
+        return str(call.head.form.format(parts[0], **texts))
 
     def _prepare(self, node: Node) -> str:
         if node.kind == "record":
@@ -174,12 +216,20 @@ class Script:
             self.statements.append((-1, f"{name} = {value}"))
         else:
             method = f"write_bytes({value})" if value.startswith("b") else f'write_text({value}, encoding="utf-8")'
-            self.statements += [(-1, f"{name} = tmp_path / {quoted(node.head)}"), (-1, f"{name}.{method}")]
+            number = sum(own.kind == "file" and own.head == node.head for own in self.hoisted)
+            file = node.head if number == 1 else node.head.replace(".", f"{number}.", 1)
+            self.statements += [(-1, f"{name} = tmp_path / {quoted(file)}"), (-1, f"{name}.{method}")]
         return name
 
     def add(self, number: int, step: Node) -> None:
         value = self.expression(step.kids[0]) if step.kids else ""
-        if step.kind == "patch":
+        if step.kind in ("use", "mark"):
+            (self.fixtures if step.kind == "use" else self.marks).extend(filter(None, [step.head]))
+            self.is_async |= step == LOOP
+            return
+        if step.kind == "within":
+            text = f"with {value}{OPEN}"
+        elif step.kind == "patch":
             lenient = ", raising=False" * step.head.endswith((".open", ".input"))
             text = f"monkeypatch.setattr({quoted(step.head)}, {value}{lenient})"
         elif step.kind == "env":
@@ -203,7 +253,7 @@ def script_of(program: Node, reserved: Container[str] = ()) -> Script:
         script.add(number, step)
     path, call = next((pair for pair in walk(step) if pair[1].kind == "call"), ((), step))
     labels = call.head.labels if call.kind == "call" else ()
-    if any(kid.kids for kid in call.kids) and call.kind == "call":
+    if any(kid.kids for kid in call.kids) and call.kind == "call" and not call.head.layout:
         # Keywords are written last.
         last = max(range(len(labels) + 1), key=lambda at: (at > 0 and labels[at - 1].endswith("="), at))
         script.add(number, replaced(step, (*path, last), form("_exlong_ready({})", "fixed", call.kids[last])))
@@ -214,6 +264,11 @@ def script_of(program: Node, reserved: Container[str] = ()) -> Script:
 
 def text_of(node: Node) -> str:
     return Script().expression(node)
+
+
+def layout_of(program: Node) -> tuple[str, ...]:
+    action = action_of(program.kids[-1])
+    return action.head.layout if action else ()
 
 
 def subject_of(program: Node) -> str:

@@ -7,11 +7,12 @@ import re
 import textwrap
 
 from ..generate.case import Case
-from ..source.syntax import free_names
+from ..source.syntax import free_names, renamed
 from .executor import Executor
 from .expectations import Expectation
+from .layouts import REQUEST, name_of
 from .namespace import FIXTURES, Names
-from .program import Node, program_of, script_of, subject_of, text_of, walk
+from .program import OPEN, Node, action_of, layout_of, program_of, script_of, subject_of, text_of, walk
 
 CALLS = re.compile(r"(.+)\.call_args_list == \[mock\.call(\(.*\))\]")
 
@@ -50,6 +51,7 @@ def _body(expectation: Expectation, names: Names) -> list[str]:
     is_alone = len(checks) == 1 and _uses(result or "_", checks) == 1 and not expectation.warns and len(call) < 100
     if is_simple and is_alone and re.match(rf"assert {result}\b", checks[0]):
         is_operation = isinstance(ast.parse(call, mode="eval").body, (ast.Compare, ast.BinOp, ast.UnaryOp))
+        is_operation |= call.startswith("await ") and not checks[0].startswith(f"assert {result} ")
         return [*set_up, f"assert {f'({call})' if is_operation else call}{checks[0].removeprefix(f'assert {result}')}"]
     if result and not _uses(result, checks):
         action = call if is_simple else action.replace(f" as {result}:\n", ":\n")
@@ -65,15 +67,63 @@ def _body(expectation: Expectation, names: Names) -> list[str]:
     return lines
 
 
-def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
-    names = executor.names
-    body = "\n".join(_body(expectation, names))
-    fixtures = [name for name in FIXTURES if name in free_names(body)]
+def _nested(lines: list[str]) -> str:
+    at = next((at for at, line in enumerate(lines) if line.endswith(OPEN)), None)
+    if at is None:
+        return "\n".join(lines)
+    return "\n".join([*lines[:at], f"{lines[at].removesuffix(OPEN)}:", _indented(_nested(lines[at + 1 :]))])
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "    ")
+
+
+def _with_own_loop(body: str, program: Node) -> str:
+    """For a project that has no plugin for `async def` tests."""
+    tree = ast.parse(body)
+    waits = [node for node in ast.walk(tree) if isinstance(node, ast.Await)]
+    if len(waits) != 1 or sum(step.kind not in ("patch", "env") for step in program.kids) > 1 or "asyncio." in body:
+        return f"async def scenario():\n{_indented(body)}\nasyncio.run(scenario())"
+
+    class Runner(ast.NodeTransformer):
+        def visit_Await(self, node: ast.Await) -> ast.AST:
+            return ast.Call(ast.Name("asyncio.run", ast.Load()), [node.value], [])
+
+    return ast.unparse(Runner().visit(tree))
+
+
+def _function(expectation: Expectation, executor: Executor) -> str:
+    program, host = expectation.program, executor.host
+    body, script = _nested(_body(expectation, executor.names)), script_of(program)
+    is_async, marks = script.is_async and host.async_marks is not None, script.marks
+    if script.is_async and not is_async:
+        body = _with_own_loop(body, program)
+    used = free_names(body)
+    fixtures = [name for name in [*host.names, *FIXTURES] if name in used]
+    if idle := [f'"{name}"' for name in script.fixtures if name not in used]:
+        marks = [*marks, f"usefixtures({', '.join(idle)})"]
+    head = "".join(f"@pytest.mark.{mark}\n" for mark in [*marks, *(host.async_marks or []) * is_async])
     # Many projects have pytest look for `test_*` alone.
-    function = f"def test_it({', '.join(fixtures)}):\n{textwrap.indent(body, '    ')}"
-    calls = [node for _, node in walk(expectation.program) if node.kind == "call"]
+    function = f"{head}{'async ' * is_async}def test_it({', '.join(fixtures)}):\n{_indented(body)}"
+    is_response = layout_of(program)[:1] == (REQUEST,) and "response" not in used
+    return renamed(function, "result", "response") if is_response else function
+
+
+def _earlier(program: Node) -> str:
+    """The last thing that the set-up does only for its effect."""
+    calls = [action_of(step) for step in program.kids[:-1] if step.kind == "step" and not step.head]
+    head = next((call.head for call in reversed(calls) if call), None)
+    method = re.search(r"\.(\w+)\(", head.form) if head else None
+    return (head.subject.rpartition(".")[2] or (method[1] if method else "")) if head else ""
+
+
+def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
+    program, function = expectation.program, _function(expectation, executor)
+    calls = [node for _, node in walk(program) if node.kind == "call"]
     arguments = [pair for call in calls for pair in zip(call.head.labels, call.kids[1:])]
-    labels = {text_of(kid): label.strip("*=") for label, kid in arguments if label}
-    subject = subject_of(expectation.program)
+    labels = {text_of(kid): name_of(label) for label, kid in arguments if name_of(label)}
     focus = sorted({0, *(executor.probes[number].line for number in expectation.own_features if type(number) is int)})
-    return Case(function, names.prelude(function), origin, True, subject, labels, set(expectation.kills), focus)
+    case = Case(function, executor.names.prelude(function), origin, True, subject_of(program), labels)
+    case.expected_kills, case.focus, case.after = set(expectation.kills), focus, _earlier(program)
+    case.inputs = {name_of(label): text_of(kid) for label, kid in arguments if name_of(label)}
+    return case

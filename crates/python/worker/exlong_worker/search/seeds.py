@@ -6,15 +6,18 @@ import ast
 import doctest
 import re
 from collections.abc import Iterator
+from urllib.parse import parse_qsl
 
 from ..source.module import Module
 from ..source.printer import flat
-from ..source.syntax import DEFINITIONS, FUNCTIONS, dotted
-from .catalog import CALL, Catalog
+from ..source.syntax import DEFINITIONS, FUNCTIONS, dotted, tables_of
+from .catalog import CALL, Catalog, Entry
+from .layouts import PLACEHOLDER, REQUEST
 from .observer import SCALARS
 from .program import Call, Node, code, const, dict_of, free_name, program_of
 
 MAX_STEPS = 8
+MAX_ROWS = 4
 CONTAINERS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
 
 
@@ -54,11 +57,23 @@ class SeedReader:
         except (SyntaxError, ValueError, RecursionError):
             return []
         found: list[Node] = []
-        bodies = [tree.body, *(node.body for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]
-        for body in bodies:
-            self.steps, self.variables = [], {}
-            found += self._block(body)
+        for holder in [tree, *(node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]:
+            tables = [[dict(zip(names, row)) for row in rows[:MAX_ROWS]] for names, rows in tables_of(holder)]
+            for row in next(filter(None, tables), [{}]):
+                self._start(holder, row)
+                found += self._block(holder.body)  # type: ignore[attr-defined]
         return list(dict.fromkeys(found))
+
+    def _start(self, holder: ast.AST, row: dict[str, ast.expr]) -> None:
+        """With a test's fixtures and marks, and one row of its table."""
+        self.steps, self.variables = [], {}
+        self.variables.update({name: (self._node(cell), "") for name, cell in row.items()})
+        for name in [own.arg for own in holder.args.args] if isinstance(holder, FUNCTIONS) else []:
+            if name in self.catalog.fixtures:
+                self.variables[name] = code(name), self.names.spelling(self.catalog.fixtures[name]) or ""
+                self.steps.append(Node("use", name))
+        if any("django_db" in ast.unparse(own) for own in getattr(holder, "decorator_list", [])):
+            self.steps.append(Node("mark", "django_db"))
 
     def _block(self, body: list[ast.stmt]) -> Iterator[Node]:
         for node in body:
@@ -68,6 +83,7 @@ class SeedReader:
                 value = node.test if isinstance(node, ast.Assert) else node.value
                 for use in self._uses(value):
                     yield program_of([*self.steps[:MAX_STEPS], Node("step", "result", (self._node(use),))])
+                value = value.value if isinstance(value, ast.Await) else value
                 if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
                     self._assign(node.targets[0].id, value)
                 elif isinstance(node, ast.Expr) and self._is_use(value) and self._owner(value) in self.variables:
@@ -127,7 +143,30 @@ class SeedReader:
             return self.variables[dotted(node)][0]
         return code(self._spelling(node) or flat(node))
 
+    def _request(self, node: ast.Call, entry: Entry) -> Node | None:
+        """The call as one of that route, whose fields can then be varied."""
+        member, url = entry.member, self._node(node.args[0]).head
+        if member.layout[:1] != (REQUEST,) or not isinstance(url, str) or not isinstance(node.func, ast.Attribute):
+            return None
+        path, _, query = url.partition("?")
+        parts = PLACEHOLDER.split(member.layout[1])
+        pattern = "".join(f"(?P<{own}>[^/]+)" if at % 2 else re.escape(own) for at, own in enumerate(parts))
+        match = re.fullmatch(pattern, path) if member.form == f"{{0}}.{node.func.attr}({{arguments}})" else None
+        texts = {f"path:{name}": text for name, text in match.groupdict().items()} if match else {}
+        texts.update((f"query:{name}", text) for name, text in parse_qsl(query))
+        given = {label: const(int(text) if text.isdecimal() else text) for label, text in texts.items()}
+        for keyword in node.keywords:
+            fields = self._node(keyword.value)
+            if keyword.arg not in ("data", "json", "headers") or fields.kind != "dict":
+                return None
+            given.update((f"{keyword.arg}:{key.head}", own) for key, own in zip(fields.kids[::2], fields.kids[1::2]))
+        head = Call(member.key, tuple(given), member.form, member.subject, False, member.layout)
+        return Node("call", head, (self._node(node.func.value), *given.values())) if match else None
+
     def _call(self, node: ast.Call) -> Node:
+        routes = [*self.catalog.inspections, *self.catalog.preparations] if len(node.args) == 1 else []
+        if request := next(filter(None, (self._request(node, entry) for entry in routes)), None):
+            return request
         key = self._spelling(node.func)
         receiver, template = self._node(node.func), CALL
         subject = key.rpartition(".")[2] + ".__init__" * (key in self.catalog.classes)
@@ -135,7 +174,8 @@ class SeedReader:
             receiver, template = self._node(node.func.value), f"{{0}}.{node.func.attr}({{arguments}})"
             made = receiver.head.key.partition(".")[0] if receiver.kind == "call" else self._spelling(node.func.value)
             kind = self.catalog.classes.get(self.variables.get(dotted(node.func.value), (None, made))[1])
-            members = [own for own in (self.catalog.members(kind) if kind else []) if own.form == template]
+            members = [own for own in (self.catalog.members(kind) if kind else []) if own.form.endswith(template)]
+            template = members[0].form if members else template
             constant = made * (made in self.names.constants)
             key, subject = (members[0].key, members[0].subject) if members else ("", constant)
         names = [own.label.rstrip("=") for own in self.catalog.signature(key) or []]

@@ -2,80 +2,31 @@
 
 from __future__ import annotations
 
-import collections.abc
-import pkgutil
 import re
-import typing
 from collections.abc import Iterator
 from time import monotonic
 from typing import Any, Callable
 
 from .completion import PROGRAM
+from .plausibility import is_odd
 from .program import Node, code, const, is_private, program_of, replaced, script_of, subject_of, walk, with_argument
-from .values.builder import UNIONS
-from .values.samples import BY_NAME, SAMPLE_VALUES
 from .values.strings import samples_for
-from .values.usage import EMPTY
 from .variation import SEQUENCES, Slot, Variation
 
 MAX_TRIES = 300
 # Shorter text is no easier to read.
 SHORT_TEXT = 11
-LITERALS = {"list": list, "tuple": tuple, "set": set, "dict": dict}
 PLAINEST = [const(1), const("abc"), const(2), const(0), const(""), const(None), Node("list"), Node("dict")]
-# By what comes before the arguments.
-SAMPLE_CLASSES = {
-    text.partition("(")[0]: pkgutil.resolve_name(name)
-    for name, texts in SAMPLE_VALUES.items()
-    if "." in name
-    for text in texts
-}
 CLUTTER = re.compile(r"[^A-Za-z0-9 ]|(?<=[a-z])[A-Z0-9]")
-
-
-def _fits(kind: type, annotation: Any) -> bool:
-    origin = typing.get_origin(annotation) or annotation
-    if origin in UNIONS:
-        return any(_fits(kind, own) for own in typing.get_args(annotation))
-    if origin is None or not isinstance(origin, type) or origin in (EMPTY, Any, typing.Annotated):
-        return origin is not None or kind is type(None)
-    if kind is bool and origin is int:
-        return False
-    try:
-        return issubclass(kind, origin) or (kind, origin) == (int, float)
-    except TypeError:
-        return kind is dict
-
-
-def _is_odd(slot: Slot) -> bool:
-    """Whether it contradicts its annotation or its default."""
-    node, shape = slot.node, slot.shape
-    kind = type(node.head) if node.kind == "const" else LITERALS.get(node.kind)
-    if node.kind in ("code", "form") and str(node.head).lstrip("('").startswith("lambda"):
-        kind = type(_fits)
-    if kind and shape.annotation is EMPTY:
-        attributes = shape.merged().names("attribute")
-        is_misused = attributes and not any(hasattr(kind, name) for name in attributes) and kind is not type(None)
-        is_no_type = re.search(BY_NAME["type"], shape.name) and kind is not str
-        is_only_looped = ("item", None) in shape.merged().parts and not (attributes or shape.merged().patterns)
-        is_misused = is_misused or (kind is str and is_only_looped and not re.search(BY_NAME["text"], shape.name))
-        return bool(is_misused or is_no_type or (shape.is_flag() and kind is not bool))
-    if shape.annotation is EMPTY:
-        return shape.is_flag()
-    maker = (node.head[0] if node.kind == "form" else node.head if node.kind == "code" else "").partition("(")[0]
-    if maker in SAMPLE_CLASSES and isinstance(shape.annotation, type):
-        return not _fits(SAMPLE_CLASSES[maker], shape.annotation)
-    if not kind:
-        is_number = shape.annotation in (int, bool, float)
-        return is_number and node.kind != "let" or shape.annotation is str and node.kind != "form"
-    return not _fits(kind, shape.annotation) and not (kind is str and shape.annotation is collections.abc.Sequence)
 
 
 def _slot_cost(slot: Slot) -> int:
     """Beyond the length of its text."""
     value = slot.node.head
+    if slot.node.kind == "form" and value[1] in ("data", "edge"):
+        return 14 + 300 * (value[1] == "edge")
     if slot.node.kind != "const":
-        return 14
+        return 14 + 40 * (slot.node.kind == "stub")
     if not isinstance(value, str):
         return 12 + (value != 1)
     if value in samples_for(slot.shape.name)[:1] and " " not in value:
@@ -86,7 +37,11 @@ def _slot_cost(slot: Slot) -> int:
 def cost_of(program: Node, variation: Variation) -> int:
     """Roughly what it takes to read."""
     slots, private = variation.slots(program), 150 * is_private(subject_of(program))
-    values = sum(_slot_cost(slot) + 200 * _is_odd(slot) for slot in slots)
+    values = sum(_slot_cost(slot) + 200 * is_odd(slot, variation.catalog) for slot in slots)
+    # A request that lacks a field is refused, or works only by luck.
+    for call in (node for _, node in walk(program) if node.kind == "call" and node.head.layout):
+        usual = {own.label for own in variation.catalog.signature(call.head.key) or [] if own.is_usual}
+        values += 60 * len(usual - set(call.head.labels))
     values += 200 * any(step.head == "sys.argv" and step.kids[0].kids[:1] != (PROGRAM,) for step in program.kids)
     return len(script_of(program).text) + values + private + 10 * len(program.kids)
 
@@ -131,7 +86,8 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
     yield from (program_of([*steps[:at], *steps[at + 1 :]]) for at in range(len(steps) - 1))
     for path, node in walk(program):
         if node.kind == "call":
-            required = {own.label for own in variation.catalog.signature(node.head.key) or [] if own.is_required}
+            signature = variation.catalog.signature(node.head.key) or []
+            required = {own.label for own in signature if own.is_required or own.is_usual}
             optional = [label for label in node.head.labels if label and label not in required]
             yield from (replaced(program, path, with_argument(node, label, None)) for label in optional)
         elif node.kind in (*SEQUENCES, "dict"):
@@ -143,7 +99,9 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
     for slot in variation.slots(program):
         path, node, shape = slot
         options = [plain for plain in PLAINEST if plain != node]
-        if _is_odd(slot):
+        if node.kind == "form" and node.head[1] == "data":
+            continue
+        if is_odd(slot, variation.catalog) or (node.kind == "form" and node.head[1] == "edge"):
             options = [const(True), const(False), *options, *(variation.builder.make(shape, 2) for _ in range(3))]
         elif node.kind == "form" and node.head[1] == "type":
             with_ints = [replaced(node, (at,), code("int")) for at in range(len(node.kids))]

@@ -28,14 +28,16 @@ from ..project.private_values import PrivateValues
 from ..project.scratch_copy import Project
 from ..results import Reason
 from ..source.module import Module, read_source
-from ..source.syntax import first_line
+from ..source.syntax import first_line, functions_of, span
 from . import seeds
 from .coverage_search import Explorer, State, attempt
 from .executor import CLEAN, Executor, Instrumentation
 from .expectations import OUTCOME, Expectation, difference, expectation_of, holds
+from .fixtures import host_file
 from .mutant_search import MutantKiller
 from .program import Node, code, const, program_of, script_of, subject_of
 from .rendering import case_of
+from .survey import Survey
 
 if TYPE_CHECKING:
     from ..generate.suite import Suite
@@ -52,10 +54,16 @@ MAX_RECORDED = 12
 MIN_RERUN_SECONDS = 5
 
 
-def with_executor(suite: Suite, path: object, body: Callable[[Executor], T]) -> T:
+def with_executor(suite: Suite, path: object, body: Callable[[Executor], T], until: float) -> T:
     """Inside pytest, so that the project's conftest has prepared whatever importing needs."""
     instrumentation = Instrumentation(suite.project, suite.module, suite.private)
-    return in_session(suite.project, [path], lambda session: body(Executor(instrumentation)))
+
+    def work(session: Session) -> T:
+        executor = Executor(instrumentation, session)
+        Survey(executor).run(monotonic() + max((until - monotonic()) / 3, 2))
+        return body(executor)
+
+    return in_session(suite.project, [path], work)
 
 
 def _covered_probes(suite: Suite, executor: Executor) -> set[int]:
@@ -84,16 +92,22 @@ def _failing(expectation: Expectation, executor: Executor) -> list[str]:
 
 
 def _unportable_facts(
-    project: Project, module: Module, private: PrivateValues, path: object, chosen: list[Expectation]
+    project: Project,
+    module: Module,
+    private: PrivateValues,
+    path: object,
+    statements: dict[str, str],
+    chosen: list[Expectation],
 ) -> list[list[str]] | None:
     """For each expectation, the facts that do not hold in this environment."""
     instrumentation = Instrumentation(project, module, private)
 
     def check(session: Session) -> list[list[str]] | None:
         try:
-            executor = Executor(instrumentation)
+            executor = Executor(instrumentation, session)
         except (Exception, SystemExit):
             return None
+        executor.names.adopt(statements)
         return [_failing(expectation, executor) for expectation in chosen]
 
     return in_session(project, [path], check)
@@ -162,7 +176,9 @@ class Search:
         for key in [*catalog.classes, *(entry.member.key for entry in catalog.entries)][:600]:
             for parameter in catalog.signature(key) or []:
                 parameter.shape.merged()
-        self.state.pool["str"] = list(map(const, seeds.quotations(self.executor.module)))
+        self.state.pool["str"] = list(
+            map(const, [*seeds.quotations(self.executor.module), *self.executor.host.words()])
+        )
         programs = [program for source in sources for program in attempt(reader.programs, source) or []]
         gc.freeze()
 
@@ -196,11 +212,41 @@ class Search:
         return len(killer.patchable())
 
     def _on_import(self, killer: MutantKiller, end: float) -> bool:
-        for number in sorted(killer.state.alive & self.suite.needing_import):
+        # Fixtures would go on using the module that they imported. The last checks try these mutants.
+        for number in sorted(killer.state.alive & self.suite.needing_import) if not self._is_hosted() else []:
             if monotonic() > end:
                 return False
             killer.on_import(self.suite.mutants[number])
         return True
+
+    def _is_hosted(self) -> bool:
+        scripts = (script_of(own.program) for own in self.state.chosen)
+        return any(script.marks or self.executor.host.used_by(script) for script in scripts)
+
+    def setbacks(self, is_exhausted: bool) -> dict[str, Reason]:
+        """For each function, what stands in the way of covering the rest of it."""
+        state, probes, found = self.state, self.executor.probes, {}
+        unusable = [
+            f"; `{name}` cannot be used, since it {why}" for name, why in self.executor.catalog.unusable.items()
+        ]
+        for name, function in functions_of(self.suite.module.tree):
+            own = [number for number, probe in enumerate(probes) if probe.line in span(function)]
+            reached = [(probes[n].line, state.archive[n].fault) for n in own if n in state.archive]
+            line, fault = next((pair for pair in reached if pair[1]), (0, ""))
+            if name in state.setbacks:
+                reason = state.setbacks[name]
+            elif fault:
+                reason = Reason("test_error", f"every call found that runs line {line} {fault}")
+            elif not is_exhausted:
+                reason = Reason("no_time", "the time ran out before an input was found")
+            else:
+                reason = (
+                    Reason("no_test_found", "no input was found")
+                    if reached
+                    else Reason("no_entry", "no call leads to it")
+                )
+            found[name] = reason._replace(text=reason.text + "".join(unusable[:1]))
+        return found
 
     def _select_tests(self, until: float) -> None:
         self._until_done(lambda killer, end: killer.choose(end), until)
@@ -211,7 +257,8 @@ class Search:
         state, suite, is_changed = self.state, self.suite, False
         fresh = [expectation for expectation in state.chosen if expectation.program not in self.checked]
         self.checked.update(expectation.program for expectation in fresh)
-        work = functools.partial(_unportable_facts, suite.project, suite.module, suite.private, self.path, fresh)
+        where_and_what = (suite.project, suite.module, suite.private, self.path, self.executor.names.statements, fresh)
+        work = functools.partial(_unportable_facts, *where_and_what)
         rerunner = reruns.Rerunner(suite.project, suite.private, work, 20 + 5 * suite.start_up, _faults)
         for description, failures in self._rerun(rerunner) if fresh else []:
             for number, (expectation, failing) in enumerate(zip(fresh, failures or [])):
@@ -259,10 +306,10 @@ class Search:
         self._select_tests(share(0.7))
         self._until_done(self._on_import, share(0.3))
         is_exhausted &= self._while_gaining(self._fuzz, share(0.6 if not is_exhausted else 0.85))
-        if not is_exhausted:
-            self._while_gaining(self._explore, share(0.4))
+        while not is_exhausted and end > monotonic() + 2 * EPOCH and not self.suite.project.is_interrupted():
+            is_exhausted = self._while_gaining(self._explore, share(0.4))
             self._select_tests(share(0.5))
-            self._while_gaining(self._fuzz, share(0.7))
+            is_exhausted &= self._while_gaining(self._fuzz, share(0.6))
         self._select_tests(end)
         self._until_done(self._on_import, end)
         if self._drop_unportable() and monotonic() < self.until:
@@ -289,18 +336,22 @@ def solve(suite: Suite, sources: Sequence[str], until: float) -> tuple[list[Case
     """The cases that it finds, and whether more time would be wasted. Part of the time is left for checking them."""
     checking = min(2 + suite.start_up * (6 + 0.06 * len(suite.mutants)), 0.4 * (until - monotonic()))
     sources = [*sources, *seeds.examples(suite.module), *_existing_tests(suite)]
-    with trial_files(suite.project, [""]) as (path,):
+    with trial_files(suite.project, [host_file(suite.project)]) as (path,):
 
-        def search(executor: Executor) -> tuple[list[Case], bool, dict[str, Reason]]:
+        def search(executor: Executor) -> tuple[list[Case], bool, dict[str, Reason], dict[str, Reason], dict[str, str]]:
             entries = executor.catalog.entries
             entries[:] = [entry for entry in entries if entry.member.subject not in suite.tested_elsewhere]
             own = Search(suite, executor, path, until - checking)
-            return (*own.run(sources), own.state.rejections)
+            cases, is_exhausted = own.run(sources)
+            kinds = {name: kind.__name__ for name, kind in executor.catalog.fixtures.items()}
+            return cases, is_exhausted, own.state.rejections, own.setbacks(is_exhausted), kinds
 
-        cases, is_exhausted, rejections = fork.call(
-            lambda: with_executor(suite, path, search), until - monotonic() + 120
+        cases, is_exhausted, rejections, suite.setbacks, kinds = fork.call(
+            lambda: with_executor(suite, path, search, until), until - monotonic() + 120
         )
     suite.rejections = {**rejections, **suite.rejections}
+    for name in kinds.keys() & suite.baseline.fixtures.keys():
+        suite.baseline.fixtures[name].kind = kinds[name]
     return cases, is_exhausted
 
 
@@ -313,13 +364,13 @@ def record(suite: Suite, sources: Sequence[str], until: float) -> list[Case]:
         explorer = Explorer(executor, state, Random(suite.project.seed))
         for program in (program for source in sources for program in attempt(reader.programs, source) or []):
             run = explorer.consider(program)
-            is_fit = run and run.grade == CLEAN and run.features
+            is_fit = run and run.grade == CLEAN and run.features and explorer.is_sensible(run)
             expectation = expectation_of(explorer.completer.observable(run), executor) if run and is_fit else None
             if expectation:
                 cases.setdefault(expectation.features, case_of(expectation, executor, "repair"))
         return list(cases.values())[:MAX_RECORDED]
 
-    with trial_files(suite.project, [""]) as (path,), contextlib.suppress(fork.Died):
+    with trial_files(suite.project, [host_file(suite.project)]) as (path,), contextlib.suppress(fork.Died):
         timeout = min(max(until - monotonic(), 2), suite.project.test_timeout + 3 * suite.start_up)
-        return fork.call(lambda: with_executor(suite, path, observe), timeout)
+        return fork.call(lambda: with_executor(suite, path, observe, until), timeout)
     return []

@@ -36,6 +36,8 @@ class Tracer:
         self.hints: list[Hint] | None = None
         self.replaced: set[str] | None = None
         self.optional: set[str] = set()
+        self.unmocked = ""
+        """The effect that stopped the run. A framework may swallow the exception, or wrap it."""
         for name in ["compare", "contains", "check", "method", "item", "effect", "ready", "truth"]:
             setattr(builtins, f"_exlong_{name}", getattr(self, name))
         builtins._exlong_hit = self.features.add  # type: ignore[attr-defined]
@@ -104,4 +106,5 @@ class Tracer:
         if is_optional:
             self.optional.add(target)
         elif self.replaced is not None and target not in self.replaced:
+            self.unmocked = target
             raise UnmockedCall(target)

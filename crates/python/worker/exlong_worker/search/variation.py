@@ -12,14 +12,17 @@ from ..source.syntax import snake_case
 from .catalog import CALL, ENTER, Entry, Member, arity_of
 from .completion import ProgramCompleter
 from .executor import Run
+from .layouts import name_of
 from .observer import SCALARS
 from .program import (
+    PREAMBLE,
     SET_UP,
     Node,
     Path,
     code,
     const,
     free_name,
+    layout_of,
     patch_target,
     program_of,
     replaced,
@@ -28,6 +31,7 @@ from .program import (
     with_argument,
     with_key,
 )
+from .sequences import Sequences
 from .tracing import Hint
 from .values import strings, type_arguments
 from .values.usage import Shape
@@ -65,6 +69,7 @@ class Variation:
         self.completer, self.builder, self.random = completer, completer.builder, completer.random
         self.executor, self.catalog = completer.executor, completer.executor.catalog
         self.unknown = Shape("", self.catalog.tokens)
+        self.sequences = Sequences(self.builder)
 
     def slots(self, program: Node) -> list[Slot]:
         found: list[Slot] = []
@@ -95,7 +100,7 @@ class Variation:
         elif node.kind in SEQUENCES:
             yield from ((at, self.builder.item_shape(shape), True) for at in range(len(node.kids)))
         elif node.kind == "stub":
-            yield from ((at, shape.known("attribute", name), True) for at, name in enumerate(node.head[1]))
+            yield from ((at, shape.known("attribute", name), name != "spec") for at, name in enumerate(node.head[1]))
         elif node.kind == "form" and node.head[1] != "type":
             role = node.head[1]
             own = shape if role == "same" else shape.known("result") if role == "result" else self.unknown
@@ -120,14 +125,22 @@ class Variation:
 
     def fresh(self, entry: Entry) -> Node:
         self.builder.context = []
-        if not entry.is_instance:
-            return program_of([self._step(entry.member, code(entry.receiver))])
-        kind, name = self.executor.names.value(entry.receiver), self._variable(entry.receiver, [])
-        steps = [Node("step", name, (self.builder.instance(kind, self.unknown, -1, exactly=True),))]
-        others = [member for member in self.catalog.members(kind) if not member.is_private]
-        while others and len(steps) < 4 and self.random.random() < 0.2:
-            steps.append(self._step(self.random.choice(others), code(name))._replace(head=""))
-        return program_of([*steps, self._step(entry.member, code(name))])
+        steps, receiver, others = [*entry.set_up], code(entry.receiver), []
+        if entry.is_instance:
+            kind, name = self.executor.names.value(entry.receiver), self._variable(entry.receiver, [])
+            receiver = self.builder.instance(kind, self.unknown, -1, exactly=True)
+            if receiver.head not in self.catalog.fixtures:
+                steps, receiver = [*steps, Node("step", name, (receiver,))], code(name)
+            others = [member for member in self.catalog.members(kind) if member.can_prepare]
+        # Asynchronous objects mostly hold work that an earlier call has started.
+        share = 0.5 if any("await " in member.form for member in others) else 0.2
+        while others and len(steps) < 4 and self.random.random() < share:
+            steps.append(self._step(self.random.choice(others), receiver)._replace(head=""))
+        program = program_of([*steps, self._step(entry.member, receiver)])
+        share = self.sequences.is_possible * (0.6 if entry.member.layout else 0.3)
+        while self.random.random() < share:
+            program, share = self.sequences.with_preparation(program), share / 3
+        return program
 
     def uses_of(self, value: Any) -> list[Member]:
         """What can be done with a result."""
@@ -148,6 +161,8 @@ class Variation:
         steps = list(run.program.kids[: -1 if run.error else None])
         bound = [(at, step.head) for at, step in enumerate(steps) if step.head in run.script.variables]
         choices = [(at, member) for at, name in bound for member in self.uses_of(run.namespace.get(name))]
+        if layout_of(run.program) and not run.error and len(steps) < MAX_STEPS:
+            return self.random.choice([*self.sequences.sequels(run.program)] or [None])  # type: ignore[list-item]
         if not choices or len(steps) >= MAX_STEPS:
             return None
         at, member = self.random.choice([pair for pair in choices if pair[1].line in wanted] or choices)
@@ -156,7 +171,7 @@ class Variation:
             value = run.namespace[steps[at].head]
             kind = value.__code__.co_name if inspect.isfunction(value) else type(value).__name__
             steps[at] = steps[at]._replace(head=self._variable(kind, steps))
-        if steps[-1].head.startswith("result"):
+        if steps[-1].kind not in PREAMBLE and steps[-1].head.startswith("result"):
             steps[-1] = steps[-1]._replace(head="") if steps[-1].kind == "step" else steps[-1]
         return program_of([*steps, self._step(member, code(steps[at].head), steps)])
 
@@ -169,7 +184,8 @@ class Variation:
         """With another call before the action, which may be the action itself."""
         steps = run.program.kids
         named = [step.head for step in steps[:-1] if step.kind == "step" and step.head]
-        uses = [(name, own) for name in named for own in self.uses_of(run.namespace.get(name)) if not own.is_private]
+        named += [name for name in run.fixtures if type(run.namespace.get(name)) in self.catalog.classes.values()]
+        uses = [(name, own) for name in named for own in self.uses_of(run.namespace.get(name)) if own.can_prepare]
         if len(steps) >= MAX_STEPS or steps[-1].kind != "step":
             return None
         name, member = self.random.choice(uses) if uses and self.random.random() < 0.7 else ("", None)
@@ -188,7 +204,10 @@ class Variation:
             at = self.random.choice(patches)
             if effect := self.executor.effects.get(patch_target(program.kids[at])):
                 return replaced(program, (at,), self.completer.replacement(effect))
-        choice = self.random.random()
+        share = self.sequences.is_possible * (0.25 if layout_of(program) else 0.1)
+        if self.random.random() < share and len(program.kids) < MAX_STEPS:
+            return self.sequences.with_preparation(program)
+        choice = self.random.random() / (3 if run.script.is_async and self.random.random() < 0.5 else 1)
         if choice < 0.1:
             return self.followed(run) if choice < 0.04 else self._prepared(run)
         if choice < 0.35 or not slots:
@@ -229,7 +248,7 @@ class Variation:
     def _with_other_argument(self, program: Node, words: Sequence[str]) -> Node | None:
         calls = [(path, node) for path, node in walk(program) if node.kind == "call"]
         options = [(path, node, own) for path, node in calls for own in self.catalog.signature(node.head.key) or []]
-        named = [option for option in options if option[2].label.strip("*=_") in words]
+        named = [option for option in options if name_of(option[2].label) in words]
         if not options:
             return None
         path, call, parameter = self.random.choice(named if named and self.random.random() < 0.7 else options)

@@ -47,6 +47,8 @@ def expression(node: ast.expr, indent: str, used: int, after: int = 0) -> str:
     text = flat(node)
     if used + len(text) + after <= WIDTH:
         return text
+    if isinstance(node, ast.Await):
+        return f"await {_operand(node.value, indent, used + len('await '), after)}"
     if isinstance(node, ast.Call):
         items: list[tuple[str, ast.expr]] = [("", argument) for argument in node.args]
         items += [(f"{keyword.arg}=" if keyword.arg else "**", keyword.value) for keyword in node.keywords]
@@ -109,6 +111,8 @@ def statement(node: ast.stmt, indent: str = "", comment: str = "") -> str:
         return "\n".join(lines)
     if isinstance(node, ast.Assert) and not node.msg:
         return f"{indent}assert {expression(node.test, indent, len(indent) + 7)}"
+    if isinstance(node, ast.Expr) and re.fullmatch(r'"[^"\\]+"', text := flat(node.value)):
+        return f'{indent}""{text}""'
     if isinstance(node, ast.Expr):
         return indent + expression(node.value, indent, len(indent))
     if isinstance(node, ast.Assign):

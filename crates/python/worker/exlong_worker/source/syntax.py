@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import symtable
+import textwrap
 from collections.abc import Container, Iterator
 from typing import Union
 
@@ -59,7 +60,12 @@ def tables_of(function: ast.AST) -> Iterator[tuple[list[str], list[list[ast.expr
 
 def free_names(source: str) -> set[str]:
     """The global names that the code reads, and the parameters of its functions, which may be fixtures."""
-    names, tables = set(), [symtable.symtable(source, "test", "exec")]
+    try:
+        names, tables = set(), [symtable.symtable(source, "test", "exec")]
+    except SyntaxError:
+        # It may await outside a function.
+        tables = [symtable.symtable(f"async def _():\n{textwrap.indent(source, ' ')}", "test", "exec")]
+        names = set()
     for depth, table in enumerate(tables):
         tables += table.get_children()
         for symbol in table.get_symbols():
@@ -110,6 +116,18 @@ def names_in(*nodes: ast.AST) -> set[str]:
 def called_name(node: ast.AST) -> str:
     """The name of the function or method that it calls, or nothing if it is no call."""
     return getattr(node.func, "attr", dotted(node.func)) if isinstance(node, ast.Call) else ""
+
+
+def renamed(source: str, old: str, new: str) -> str:
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.alias):
+            node.asname = new if (node.asname or node.name) == old else node.asname
+        elif not isinstance(node, ast.keyword):
+            for name in ["id", "name", "arg"]:
+                if getattr(node, name, None) == old:
+                    setattr(node, name, new)
+    return ast.unparse(tree)
 
 
 def unused_name(stem: str, *taken: Container[str], joint: str = "_") -> str:

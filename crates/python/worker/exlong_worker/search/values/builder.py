@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections.abc
 import contextlib
 import enum
+import functools
 import inspect
 import io
 import re
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any, Callable
 
-from ..catalog import CALL, Catalog, Member, Parameter
+from ..catalog import CALL, Catalog, Entry, Member, Parameter
 from ..observer import Observer
 from ..program import Call, Node, code, const, dict_of, form
 from . import strings
@@ -44,12 +45,33 @@ class ValueBuilder:
 
     def make(self, shape: Shape, depth: int = 0) -> Node:
         shape = shape.merged()
+        if shape.name in self.catalog.fixtures and self.random.random() < 0.6 and self._may_be(shape.name, shape):
+            return code(shape.name)
         if shape.annotation is EMPTY:
-            return self.inferred(shape, depth)
-        # The code may check its arguments, or accept more than it declares.
-        if self.random.random() < (0.12 if shape.types else 0.04):
+            guesses = filter(None, (own.guess(shape, self.catalog) for own in self.catalog.frameworks))
+            kind = next(guesses, None) if self.random.random() < 0.8 else None
+            return self.of_type(kind, shape, depth) if kind else self.inferred(shape, depth)
+        # The code may check its arguments.
+        if self.random.random() < (0.15 if shape.is_checked else 0.02):
             return self.inferred(shape, depth) if self.random.random() < 0.6 else self.anything(shape, depth)
         return self.of_type(shape.annotation, shape, depth)
+
+    def _may_be(self, fixture: str, shape: Shape) -> bool:
+        kind, declared = self.catalog.fixtures[fixture], typing.get_origin(shape.annotation) or shape.annotation
+        with contextlib.suppress(TypeError):
+            return kind is not type(None) and (declared is EMPTY or issubclass(kind, declared))
+        return False
+
+    def _of_project(self, kind: type, depth: int) -> list[Callable[[], Node]]:
+        """The fixtures and factories that give one."""
+
+        def made(entry: Entry) -> Node:
+            return self.call(entry.member, code(entry.receiver), depth + 1)
+
+        catalog = self.catalog
+        makers = [entry for own, entries in catalog.makers.items() if kind in own.__mro__ for entry in entries]
+        names = [name for name, own in catalog.fixtures.items() if kind in own.__mro__]
+        return [functools.partial(code, name) for name in names] + [functools.partial(made, own) for own in makers]
 
     def inferred(self, shape: Shape, depth: int) -> Node:
         shape, pick = shape.merged(), self.random.choice
@@ -68,6 +90,7 @@ class ValueBuilder:
             (4 * bool(shape.guesses) * is_open, lambda: self.guessed(pick(shape.guesses), shape, depth)),
             (4 * bool(named) * is_open, lambda: self.guessed(pick(named), shape, depth)),
             (8 * bool(self.context) * (not named or "mapping" in named), self._of_context),
+            (20 * (shape.is_awaited or shape.name.startswith("coro")), lambda: self.mocks.coroutine(shape, depth)),
             (20 * shape.is_flag(), lambda: const(pick([True, False]))),
             (1.5, lambda: self.anything(shape, depth)),
         )
@@ -191,11 +214,14 @@ class ValueBuilder:
         standard = [kind for kind in [*BUILT_IN, *library] if wanted & set(dir(kind))]
         whole = [kind for kind in standard if wanted <= set(dir(kind))]
         own, pick = self.catalog.having(wanted), self.random.choice
+        given = [*self.catalog.fixtures.values(), *self.catalog.makers]
+        given = [kind for kind in given if kind.__module__ != "builtins" and wanted <= set(dir(kind))]
         return self.one_of(
+            (20 * bool(given), lambda: pick(self._of_project(pick(given), depth))()),
             (10 * bool(whole), lambda: self.of_type(pick(whole[:1] + whole), shape, depth)),
             (2 * bool(standard), lambda: self.of_type(pick(standard), shape, depth)),
             (6 * bool(own), lambda: self.instance(pick(own), shape, depth + 1)),
-            (0.3 if whole or own else 5, lambda: self.mocks.stub(shape, depth)),
+            (0 if given else 0.3 if whole or own else 5, lambda: self.mocks.stub(shape, depth)),
         )
 
     def of_type(self, annotation: Any, shape: Shape, depth: int) -> Node:
@@ -217,6 +243,13 @@ class ValueBuilder:
             return self.of_type(arguments[0], shape, depth) if is_wrapper and arguments else self.inferred(shape, depth)
         if origin is typing.Annotated:  # type: ignore[comparison-overlap]
             return self.of_type(arguments[0], shape, depth)
+        if origin in (collections.abc.Coroutine, collections.abc.Awaitable):
+            return self.mocks.coroutine(shape, depth, arguments[-1] if arguments else EMPTY)
+        if origin.__name__ in ("Future", "Task") and "asyncio" in origin.__module__:
+            return form("asyncio.create_task({})", "fixed", self.mocks.coroutine(shape, depth))
+        for framework in self.catalog.frameworks if origin.__module__ != "builtins" else []:
+            if node := framework.build(origin, shape, self):
+                return node
         built_in = self._scalar(origin, shape.merged()) or self._container(origin, arguments, shape, depth)
         return built_in or self.instance(origin, shape, depth)
 
@@ -282,12 +315,18 @@ class ValueBuilder:
         if own in self.mixins:
             self.context.append(any_record(self.random, self.mixins, base=own or ""))
             return value_of(self.context[-1], self.random)
-        related = self.catalog.subclasses(kind)
+        related, given = self.catalog.subclasses(kind), self._of_project(kind, depth) if depth <= MAX_DEPTH else []
+        # A library's base class may want a database or a request, which only the project's way gives it.
+        is_plain = all(base.__module__ == kind.__module__ for base in kind.__mro__[:-1]) or hasattr(
+            kind, "__class_getitem__"
+        )
+        if given and (not related or self.random.random() < (0.5 if is_plain else 1)):
+            return pick(given)()
         is_foreign = own not in self.catalog.classes and not related
         spelling = own if own and (exactly and own in related or is_foreign) else pick(related) if related else None
         is_unbuildable = getattr(kind, "_is_protocol", False) or depth > MAX_DEPTH + 1
         if not spelling or is_unbuildable or (is_foreign and self.random.random() < 0.6):
-            return self.mocks.stub(shape, depth) if depth <= MAX_DEPTH else const(None)
+            return self.mocks.stub(shape, depth, spec=own or "") if depth <= MAX_DEPTH else const(None)
         kind, earlier = self.names.value(spelling), self.pool.get(spelling, [])
         factories = self.catalog.factories(kind)
         return self.one_of(
@@ -307,7 +346,7 @@ class ValueBuilder:
             if parameter.label.startswith("*"):
                 count = self.random.choice([0, 1, 2])
             else:
-                count = parameter.is_required or self.random.random() < share
+                count = parameter.is_required or self.random.random() < (0.93 if parameter.is_usual else share)
             pairs += [(parameter.label, self.make(parameter.shape, depth)) for _ in range(count)]
         # Two objects are mostly compared or combined with their like.
         is_binary = member.form.count("{") == 2 and " {1}" in member.form and "=" not in member.form.split()
@@ -315,7 +354,8 @@ class ValueBuilder:
             with contextlib.suppress(Exception):
                 kind = self.names.value(member.key.rpartition(".")[0])
                 pairs[0] = pairs[0][0], self.instance(kind, Shape(), depth + 1)
-        head = Call(member.key, tuple(label for label, _ in pairs), member.form, member.subject, member.is_statement)
+        labels = tuple(label for label, _ in pairs)
+        head = Call(member.key, labels, member.form, member.subject, member.is_statement, member.layout)
         return Node("call", head, (receiver, *(node for _, node in pairs)))
 
     def item_shape(self, shape: Shape) -> Shape:

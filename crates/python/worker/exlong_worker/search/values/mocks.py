@@ -41,6 +41,10 @@ class MockBuilder:
             (0.5, lambda: self.failing(self.random.choice(["ValueError", "KeyError", "OSError", "TypeError"]))),
         )
 
+    def coroutine(self, shape: Shape, depth: int, returns: Any = EMPTY) -> Node:
+        value = self.builder.of_type(int if returns in (EMPTY, Any) else returns, Shape("value"), depth + 1)
+        return self.random.choice([form("returning({})", "result", value)] * 3 + [code("waiting()"), code("failing()")])
+
     def failing(self, exception: str, kind: str = "mock.Mock") -> Node:
         return code(f"{kind}(side_effect={self.error(exception)})")
 
@@ -52,13 +56,16 @@ class MockBuilder:
         arguments = ["1" if numeric.search(own.label) else message for own in required]
         return f"{spelling}({', '.join(arguments or [message])})"
 
-    def stub(self, shape: Shape, depth: int, kind: str = "types.SimpleNamespace") -> Node:
-        """An object with just what the code uses. Its methods are mocks, whose calls can be asserted."""
+    def stub(self, shape: Shape, depth: int, kind: str = "types.SimpleNamespace", spec: str = "") -> Node:
+        """An object with just what the code uses. Its methods are mocks, whose calls can be asserted.
+
+        With `spec` it has only what that class has.
+        """
         shape = shape.merged()
         if ("attribute", "__enter__") in shape.parts:
             entered = Shape()
             entered.link(shape.known("attribute", "__enter__").known("result"))
-            return form("contextlib.nullcontext({})", "same", self.stub(entered, depth + 1, kind))
+            return form("contextlib.nullcontext({})", "same", self.stub(entered, depth + 1, kind, spec))
         names = [name for name in shape.names("attribute") if not name.startswith("__") and not keyword.iskeyword(name)]
         names, values = [name for name in names[:10] if name.isidentifier()], []
         for part in (shape.known("attribute", name).merged() for name in names):
@@ -66,6 +73,8 @@ class MockBuilder:
                 values.append(self.method(part.known("result"), depth))
             else:
                 values.append(self.builder.make(part, depth + 1))
+        if spec:
+            return Node("stub", ("mock.Mock", ("spec", *names)), (code(spec), *values))
         return Node("stub", (kind, tuple(names)), tuple(values))
 
     def method(self, result: Shape, depth: int) -> Node:

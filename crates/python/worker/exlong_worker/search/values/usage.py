@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, Callable, Optional
 
-from ...source.syntax import FUNCTIONS, Function, called_name, dotted, first_line, is_docstring
+from ...source.syntax import FUNCTIONS, Function, called_name, dotted, first_line, is_docstring, names_in
 
 MAX_LINKED = 30
 EMPTY = inspect.Parameter.empty
@@ -27,6 +27,18 @@ GUESSES = {
     **{"loads": "json", "urlparse": "url", "urlsplit": "url", "fromisoformat": "datetime", "compile": "pattern"},
     **{"UUID": "uuid", "ip_address": "ip", "Decimal": "number", "b64decode": "base64", "dict": "mapping"},
 }
+BY_COLUMN = {
+    "groupby",
+    "sort_values",
+    "set_index",
+    "merge",
+    "pivot",
+    "pivot_table",
+    "drop",
+    "drop_duplicates",
+    "dropna",
+}
+COLUMN_KEYWORDS = {"by", "on", "subset", "columns", "index", "values"}
 REGEX_METHODS = {"match", "search", "fullmatch", "findall", "finditer", "split", "sub", "subn"}
 
 
@@ -41,10 +53,14 @@ class Shape:
         self.patterns: list[re.Pattern[Any]] = []
         self.tokens = list(tokens)
         self.parts: dict[tuple[str, Any], Shape] = {}
-        """By `("attribute", name)`, `("key", key)`, `("item", None)` and `("result", None)`."""
+        """By `("attribute", name)`, `("key", key)`, or `item`, `result` or `parsed` with `None`."""
         self.arity: int | None = None
         self.is_awaited = False
         self.is_tested = False
+        self.is_checked = False
+        """Whether the code asks what class it has."""
+        self.named_arguments: list[str] = []
+        """The strings that it is called with, which may name columns."""
         self.links: list[Callable[[], Shape | None]] = []
         """What it is passed on as."""
         self._merged: Shape | None = None
@@ -97,6 +113,8 @@ class Shape:
             whole.arity = shape.arity if whole.arity is None else whole.arity
             whole.is_awaited |= shape.is_awaited
             whole.is_tested |= shape.is_tested
+            whole.is_checked |= shape.is_checked
+            whole.named_arguments += shape.named_arguments
             for (kind, name), part in shape.parts.items():
                 whole.part(kind, name).link(part)
         return whole
@@ -127,6 +145,10 @@ class UsageAnalysis:
         """By the function's first line."""
         self.results: dict[tuple[int, int], Shape] = {}
         """By where the call ends."""
+        self.requests: dict[int, Shape] = {}
+        """By the first line of a function that reads a web framework's `request`."""
+        self.parsed_arguments: list[Shape] = []
+        """The results of `parse_args`."""
         self.instances: dict[str, Shape] = {}
         self.variables: dict[str, Shape] = {}
         self.tokens: list[str] = []
@@ -150,6 +172,8 @@ class UsageAnalysis:
         own = self.parameters[first_line(function)] = {name: Shape(name, self.tokens) for name in names}
         outer = self.variables
         self.variables = {**outer, **own, **({"self": instance} if instance and "self" in names else {})}
+        if "request" in self.variables or ("request" in names_in(function) and "request" not in self.namespace):
+            self.requests[first_line(function)] = self.variables.setdefault("request", Shape("request", self.tokens))
         for statement in function.body:
             self._visit(statement)
         self.variables = outer
@@ -217,6 +241,8 @@ class UsageAnalysis:
         key, table = self._value(node.slice), self._value(node.value)
         if index and isinstance(table, dict):
             index.constants += list(table)[:30]
+        if owner and isinstance(node.slice, ast.List):
+            owner.part("item").named_arguments += [own for own in key if isinstance(own, str)]
         if not owner or isinstance(node.slice, ast.Slice):
             self._guess(owner, "items")
             return owner
@@ -323,12 +349,25 @@ class UsageAnalysis:
             subjects = arguments[(pattern is re) + name.startswith("sub") :]
             self._note_pattern(values[0] if pattern is re else pattern, subjects)
         elif first and name == "isinstance":
+            first.is_checked = True
             first.types += values[1] if isinstance(values[1], tuple) else [values[1]] * (values[1] is not EMPTY)
         elif first and name in ("hasattr", "getattr") and isinstance(values[1], str):
+            first.is_checked |= name == "hasattr"
             return first.part("attribute", values[1])
+        elif first and name == "loads" and first.name in ("body", "data"):
+            self._guess(first, GUESSES[name])
+            return first.part("parsed")
+        elif first and name in ("type", "callable") and not callee:
+            first.is_checked = True
+            if name == "callable":
+                first.part("result")
+        elif first and name in ("create_task", "ensure_future", "wait_for", "shield"):
+            first.is_awaited = True
+        elif first and dotted(node.func).startswith(("np.", "numpy.")):
+            self._guess(first, "array")
         elif name == "cast" and len(arguments) == 2:
             return arguments[1]
-        elif name in ("map", "filter", "reduce", "callable") and first:
+        elif name in ("map", "filter", "reduce") and first:
             first.part("result")
         elif name in GUESSES and not callee:
             self._guess(first, GUESSES[name])
@@ -339,7 +378,12 @@ class UsageAnalysis:
             return receiver or first
         if callee:
             callee.arity = len(node.args) if not node.keywords and ast.Starred not in map(type, node.args) else -1
+        if callee and name in BY_COLUMN:
+            given = [*values[:1], *(self._value(own.value) for own in node.keywords if own.arg in COLUMN_KEYWORDS)]
+            given = [own for value in given for own in (value if isinstance(value, tuple) else [value])]
+            callee.named_arguments += [own for own in given if isinstance(own, str)]
         result = callee.part("result") if callee else Shape("", self.tokens)
+        self.parsed_arguments += [result] * (name == "parse_args")
         self.results[node.end_lineno or 0, node.end_col_offset or 0] = result
         return result
 

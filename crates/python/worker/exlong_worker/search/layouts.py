@@ -1,0 +1,77 @@
+"""Writes a call's arguments as a request or a command line, so that each field can be varied like a parameter.
+
+A request's layout holds a path such as `/notes/{id}`, and how JSON is passed. Its labels are `path:`, `query:`,
+`data:`, `json:`, `headers:` or `keyword:`, and a name. `json:` alone is the whole body.
+
+A command's layout holds its labels in their order: `option:--name`, `flag:--name`, `argument:name`, and `word:name`
+for a subcommand.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+from ..source.printer import quoted
+
+REQUEST, COMMAND = "request", "command"
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+class Given(NamedTuple):
+    text: str
+    values: list[Any] | None
+    """A constant or a list's constants, if it is no other expression."""
+
+
+def name_of(label: str) -> str:
+    return label.rpartition(":")[2].strip("*=_-").replace("-", "_")
+
+
+def _at(place: str, given: Mapping[str, Given]) -> dict[str, Given]:
+    return {label[len(place) + 1 :]: own for label, own in given.items() if label.startswith(f"{place}:")}
+
+
+def _word(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _url(template: str, given: Mapping[str, Given]) -> str:
+    parts = {name: _word((own.values or ["abc"])[0]) for name, own in _at("path", given).items()}
+    path = PLACEHOLDER.sub(lambda name: quote(parts.get(name[1], "1"), errors="replace"), template)
+    query = [(name, _word(value)) for name, own in _at("query", given).items() for value in own.values or []]
+    return f"{path}?{urlencode(query, errors='replace')}" if query else path
+
+
+def _request(template: str, json: str, given: Mapping[str, Given]) -> Iterator[str]:
+    """With no path it is the input of a form."""
+    yield from [quoted(_url(template, given))] if template else []
+    for place, form in [("data", "data={}"), ("json", json), ("headers", "headers={}")]:
+        fields = _at(place, given)
+        listed = ", ".join(f"{quoted(name)}: {own.text}" for name, own in fields.items())
+        if fields or (place == "data" and not template):
+            yield form.format(fields[""].text if "" in fields else f"{{{listed}}}")
+
+
+def _command(order: tuple[str, ...], given: Mapping[str, Given]) -> Iterator[str]:
+    has_ended_options = False
+    for label in order:
+        (place, _, name), own = label.partition(":"), given.get(label)
+        if place == "word" or (place == "flag" and own and any(own.values or [])):
+            yield quoted(name)
+        elif own and place != "flag":
+            text = own.text if own.text.startswith("str(") else f"str({own.text})"
+            for word in [text] if own.values is None else [quoted(_word(value)) for value in own.values]:
+                if place == "argument" and word.startswith('"-') and not has_ended_options:
+                    has_ended_options = True
+                    yield '"--"'
+                yield from [quoted(name), word] if place == "option" else [word]
+
+
+def laid_out(layout: tuple[str, ...], given: Mapping[str, Given]) -> dict[str, str]:
+    """What a call's form has in the place of `{arguments}` and `{keywords}`."""
+    parts = _request(layout[1], layout[2], given) if layout[0] == REQUEST else _command(layout[1:], given)
+    keywords = "".join(f", {name}={own.text}" for name, own in _at("keyword", given).items())
+    return {"arguments": ", ".join(parts), "keywords": keywords}
