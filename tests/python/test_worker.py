@@ -165,6 +165,8 @@ def test_each_round_is_about_the_weakest_score_and_passing_tests_stay(worker: Wo
     [
         ("grade(20)", "no assertion"),
         ("assert grade(20) is not None", "almost any result"),
+        ("assert isinstance(grade(20), int)", "only a type"),
+        ("from _pytest import outcomes\n    assert grade(20) == 40", "_pytest.outcomes, which is private"),
         ("grade(20)\n    two = 2\n    assert two == 2", "do not involve"),
         ("grade(20)\n    own = Mock(return_value=3)\n    assert own() == 3", "only its own mock"),
         ("try:\n        assert grade(20) == 1\n    except Exception:\n        pass", "no assertion"),

@@ -1,5 +1,6 @@
 //! `cover`, under a real interpreter with pytest and coverage.py.
 
+mod applications;
 mod bad_input;
 mod covering;
 mod last_word;

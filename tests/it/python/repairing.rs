@@ -78,3 +78,16 @@ fn a_repair_holds_no_secret_harms_nothing_and_changes_no_other_byte() {
     assert!(rows[1]["reason"].as_str().unwrap().contains("rest on an --env variable"), "{}", rows[1]);
     assert!(rows[2]["reason"].as_str().unwrap().contains("looks for .git"), "{}", rows[2]);
 }
+
+#[test]
+fn an_import_of_the_projects_own_name_and_a_row_of_an_in_assertion_are_mended() {
+    let code = "def page(user):\n    return f'<p>Wrong password for {user}.</p>'\n";
+    let test = "import pytest\n\n@pytest.mark.parametrize('user, text', [('a', 'Incorrect password')])\n\
+        def test_page(user, text):\n    assert text in page(user)\n";
+    let settings = ("pytest.ini", "[pytest]\npythonpath = .\n");
+    let sandbox = repository(&[settings, ("shop/__init__.py", ""), ("shop/login.py", code), ("tests/test_a.py", test)]);
+    cover(&sandbox, &["--repair", "app/tests", "--strategy", "solver", "--write"]).success();
+    let expected = test.replace("pytest\n", "pytest\nfrom shop.login import page\n");
+    let expected = expected.replace("'Incorrect password'", "\"Wrong password\"");
+    assert_eq!(std::fs::read_to_string(sandbox.path("app/tests/test_a.py")).unwrap(), expected);
+}

@@ -17,7 +17,7 @@ ForbiddenCode = Literal[
     "call_at_collection",
 ]
 RunCode = Literal["passed", "skipped", "assertion_failed", "test_error", "timeout", "crashed", "flaky", "no_time"]
-WorthCode = Literal["weak_assertion", "no_gain", "already_tested"]
+WorthCode = Literal["weak_assertion", "no_gain", "already_tested", "no_test_found", "no_entry"]
 SuiteCode = Literal["order_dependent", "breaks_other_test", "environment_dependent", "rejected_by_pytest"]
 ModuleCode = Literal["bad_module_name", "syntax_error", "import_failed", "import_side_effect", "shadowed_module"]
 Code = Literal[ForbiddenCode, RunCode, WorthCode, SuiteCode, ModuleCode]

@@ -165,7 +165,7 @@ class Server:
             return {"is_exhausted": True}
         cases, is_exhausted = solver.solve(suite, self.checker.seeds, until)
         self.checkout.restore()
-        for case, result in zip(cases, suite.admit(cases, until, final_checks.reserve(suite) / 3)):
+        for case, result in zip(cases, suite.admit(cases, until, final_checks.reserve(suite) * 2 / 3)):
             if not result.is_acceptable:
                 suite.withdrawn.append({"test": case.function, "reason": result.diagnostic, "reason_code": result.code})
         return {"is_exhausted": is_exhausted}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import unittest
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -40,6 +41,8 @@ class Baseline:
     imported: frozenset[str] = frozenset()
     fixtures: dict[str, Fixture] = field(default_factory=dict)
     """The project's own that a new test could take."""
+    is_unittest: bool = False
+    """Whether all the tests are methods of `unittest.TestCase`, for which the project may have another runner."""
     obstacle: str = ""
     """What must change before pytest would run a new test."""
 
@@ -98,6 +101,9 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
             baseline.obstacle = "" if f"{probe}::test_it" in session.items else _obstacle(session)
             if not baseline.obstacle:
                 baseline.fixtures = own_fixtures(session.items[f"{probe}::test_it"], project)
+            kinds = [getattr(session.items[test], "cls", None) for test in tests]
+            are_classes = all(kind and issubclass(kind, unittest.TestCase) for kind in kinds)
+            baseline.is_unittest = bool(kinds) and are_classes and not baseline.fixtures
             for file, why in session.errors.items():
                 if advice := advice_on_variables(RECORDER.inputs, why):
                     baseline.stopped[file] = advice

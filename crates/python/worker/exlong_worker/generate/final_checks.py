@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import textwrap
 from time import monotonic
 
 from ..execution import fork
 from ..execution.coverage_goals import Goal, new_coverage, traced
-from ..execution.session import RUNS, Session, file_of, with_tests
+from ..execution.session import RUNS, Session, file_of, function_of, with_tests
 from ..isolation import order_dependence
 from ..mutation import mutant_runs
 from ..output.branches import Branches
@@ -15,7 +16,7 @@ from ..output.compose import ComposedFile, compose
 from ..portability import reruns
 from ..project.style import Style
 from ..results import Reason
-from ..source.syntax import span
+from ..source.syntax import functions_of, span
 from .case import Case
 from .suite import Suite
 
@@ -55,18 +56,22 @@ class FinalFile:
         self.file, self.items, self.covered = ComposedFile("", []), {}, None
         if not self.suite.cases:
             return
-        self.file = compose(self.suite.cases, self.paths, self.suite.lookup)
+        self.file = compose(self.suite.cases, self.paths, self.suite.lookup, self.suite.baseline.is_unittest)
         self.file.text = self.style.new_file(self.path, self.file.text)
         lines, tests = self.file.text.split("\n"), {test.name: test for test in self.file.tests}
-        for node in ast.parse(self.file.text).body:
-            if test := tests.get(getattr(node, "name", "")):
-                test.text = "\n".join(lines[number - 1] for number in span(node))
+        for _, node in functions_of(ast.parse(self.file.text)):
+            if test := tests.get(node.name):
+                test.text = textwrap.dedent("\n".join(lines[number - 1] for number in span(node)))
         self.project.write(self.path, self.file.text)
 
         def collect(session: Session) -> list[str]:
             if session.errors:
                 raise fork.WorkerFault("the tests do not load as one file:\n" + "\n".join(session.errors.values()))
-            return [test for test in session.items if test.startswith(f"{self.path}::test")]
+            return [
+                test
+                for test in session.items
+                if file_of(test) == str(self.path) and function_of(test).rpartition("::")[2] in tests
+            ]
 
         items = fork.call(lambda: with_tests(self.project, [self.path], collect), self.timeout)
         self.items = self.file.cases_of(items)

@@ -6,6 +6,7 @@ import ast
 import http
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..source.printer import flat
 from ..source.syntax import called_name, dotted, tables_of
@@ -69,7 +70,7 @@ def short_name(subject: str) -> str:
     return subject.removesuffix(".__init__").rpartition(".")[2]
 
 
-def _status(codes: list[str], request: ast.expr) -> Behaviour:
+def _status(codes: list[str], request: Any) -> Behaviour:
     method = next((name for own in ast.walk(request) if (name := called_name(own)) in METHODS), "")
     phrases = {str(own.value): "redirects" if 300 <= own < 400 else own.phrase for own in http.HTTPStatus}
     phrase = phrases.get(codes[0], codes[0]) if len(codes) == 1 and codes != ["200"] else ""

@@ -18,6 +18,7 @@ from ..source.syntax import IMPORTS, bound_names, free_names, renamed, unused_na
 from .branches import Branches
 from .naming import Describer
 from .parametrize import grouped, merged
+from .unittest_form import as_class, as_method
 
 PINNED = (
     "These tests pin present behaviour: {} values were recorded by running "
@@ -44,7 +45,7 @@ class ComposedFile:
         by_name = {test.name: test for test in self.tests}
         found: dict[str, Case] = {}
         for name, group in itertools.groupby(items, function_of):
-            cases = by_name[name].cases
+            cases = by_name[name.rpartition("::")[2]].cases
             found.update(zip(group, cases if len(cases) > 1 else itertools.repeat(cases[0])))
         return found
 
@@ -88,10 +89,12 @@ def _imports(nodes: Sequence[ast.stmt], lookup: SymbolLookup) -> str:
     return "\n".join(filter(None, sections))
 
 
-def header(tests: Sequence[Test], lookup: SymbolLookup) -> str:
+def header(tests: Sequence[Test], lookup: SymbolLookup, more: Sequence[str] = ()) -> str:
     """The imports and helpers that the tests need."""
     statements = dict.fromkeys(line for test in tests for case in test.cases for line in case.prelude)
-    if any("pytest" in free_names(test.text) for test in tests):
+    statements.update(dict.fromkeys(more))
+    statements.pop("import pytest", None)
+    if any("pytest" in free_names(textwrap.dedent(text)) for text in [*statements, *(test.text for test in tests)]):
         statements["import pytest"] = None
     nodes = [ast.parse(statement).body[0] for statement in statements]
     helpers = [printer.statement(node) for node in nodes if not isinstance(node, IMPORTS)]
@@ -104,22 +107,32 @@ def _unique(name: str, taken: set[str]) -> str:
     return name
 
 
-def compose(cases: Sequence[Case], paths: Branches, lookup: SymbolLookup) -> ComposedFile:
+def compose(cases: Sequence[Case], paths: Branches, lookup: SymbolLookup, is_unittest: bool = False) -> ComposedFile:
+    """With `is_unittest` they are the methods of a class, if each of them can be one."""
+    is_unittest = is_unittest and all(
+        as_method(case.tree()) and "pytest." not in "".join(case.prelude) for case in cases
+    )
     describer, taken, tests = Describer(paths, cases), set[str](), []
 
     def place(case: Case) -> tuple[int, bool, int]:
         start = paths.spans.get(case.subject.partition(":")[0], range(10**9, 0)).start
         return start, "pytest.raises" in case.function, len(case.function)
 
-    for group in grouped(sorted(cases, key=place)):
+    ordered = sorted(cases, key=place)
+    for group in [[case] for case in ordered] if is_unittest else grouped(ordered):
         function = merged(group, describer.ids(group))
         names, comment = describer.describe(group, function)
         function.name = _unique(next((name for name in names if name not in taken), names[0]), taken)
-        text = printer.statement(function, comment=comment)
+        method = as_method(function) if is_unittest else None
+        text = printer.statement(method or function, printer.INDENT * is_unittest, comment)
         tests.append(Test(function.name, comment, text, group, len(checks_in(function)) * len(group)))
     docstring = f"Tests for {lookup.module.name}."
     if any(case.pinned for case in cases):
         notice = PINNED.format("the expected" if all(case.pinned for case in cases) else "some")
         docstring += f"\n\n{textwrap.fill(notice, min(printer.WIDTH, 79))}\n"
-    parts = [f'"""{docstring}"""\n\n{header(tests, lookup)}', *(test.text for test in tests)]
+    texts, imports = [test.text for test in tests], list[str]()
+    if is_unittest:
+        text, imports = as_class(lookup.module.name, texts)
+        texts = [text]
+    parts = [f'"""{docstring}"""\n\n{header(tests, lookup, imports)}', *texts]
     return ComposedFile("\n\n\n".join(parts) + "\n", tests)

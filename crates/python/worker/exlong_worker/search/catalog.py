@@ -80,7 +80,9 @@ class Member(NamedTuple):
     @property
     def can_prepare(self) -> bool:
         """Whether it makes sense as a statement of its own."""
-        return not self.is_private and (self.is_statement or "{arguments}" in self.form or self.form.startswith("next("))
+        return not self.is_private and (
+            self.is_statement or "{arguments}" in self.form or self.form.startswith("next(")
+        )
 
     @property
     def is_private(self) -> bool:

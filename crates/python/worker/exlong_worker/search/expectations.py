@@ -90,7 +90,9 @@ def _is_procedure(subject: str, module: Module) -> bool:
     if not function or re.search("check|valid|ensure|assert|verify|require", subject):
         return False
     nodes = list(ast.walk(function))
-    return not any(isinstance(own, (ast.Raise, ast.Assert)) or isinstance(own, ast.Return) and own.value for own in nodes)
+    return not any(
+        isinstance(own, (ast.Raise, ast.Assert)) or isinstance(own, ast.Return) and own.value for own in nodes
+    )
 
 
 def _is_telling(facts: set[str]) -> bool:

@@ -149,7 +149,7 @@ class MutantKiller:
     def _try_sequels(self, mutant: Mutant, program: Node, until: float) -> None:
         """What a request stores shows only in the next one."""
         if self._is_new(mutant, Node("sequels", None, (program,))):
-            for sequel in attempt(list, self.explorer.variation.sequences.sequels(program)) or []:
+            for sequel in attempt(self.explorer.variation.sequences.sequels, program) or []:
                 if mutant.number in self.state.alive:
                     self._try_program([mutant], sequel, until + GRACE)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from .catalog import Entry
 from .layouts import name_of
@@ -64,14 +64,15 @@ class Sequences:
             added[-1] = _with_values_of(added[-1], action) if is_aligned and choice > 0.7 else added[-1]
         return in_order([*before, *added, action] if self.random.random() < 0.7 else [*added, *before, action])
 
-    def sequels(self, program: Node) -> Iterator[Node]:
+    def sequels(self, program: Node) -> list[Node]:
         """The program followed by a request or a command that shows what it has changed."""
         action = action_of(program.kids[-1])
         if not action or not action.head.layout:
-            return
-        kind = action.head.layout[0]
+            return []
+        kind, found = action.head.layout[0], []
         entries = [own for own in self.catalog.inspections if own.member.layout[0] == kind]
         entries.sort(key=lambda own: not own.member.line)
         for entry in entries[:MAX_SEQUELS]:
             *set_up, step = self.steps_of(entry, "result")
-            yield in_order([*set_up, *_unnamed(program.kids), _with_values_of(step, program.kids[-1])])
+            found.append(in_order([*set_up, *_unnamed(program.kids), _with_values_of(step, program.kids[-1])]))
+        return found

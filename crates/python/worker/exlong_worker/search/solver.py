@@ -50,6 +50,7 @@ STALL_RUNS = 700
 MAX_STALL_RUNS = 40_000
 MAX_IDLE_SECONDS = 25
 OTHER_INTERPRETERS = 3
+RUNS_TO_COME = 45
 MAX_RECORDED = 12
 MIN_RERUN_SECONDS = 5
 
@@ -294,24 +295,33 @@ class Search:
             state.chosen.remove(expectation)
             self._killer().ban(expectation.program)
 
+    def _time_to_check(self) -> float:
+        """A test that sets an application up is slow, and each is yet to run many times."""
+        seconds = [own.seconds for own in self.state.chosen] or [0.0]
+        return sum(seconds) * (RUNS_TO_COME + 3 * len(self.suite.mutants) / len(seconds))
+
     def run(self, sources: Sequence[str]) -> tuple[list[Case], bool]:
         def share(fraction: float) -> float:
-            return monotonic() + fraction * (end - monotonic())
+            return monotonic() + fraction * (end() - monotonic())
+
+        def end() -> float:
+            return latest - min(self._time_to_check(), 0.4 * (latest - start))
 
         # Checking in other interpreters comes last, and may be needed twice.
         checking = 2 * OTHER_INTERPRETERS * (self.suite.project.launch + self.suite.start_up)
-        end = self.until - min(checking, 0.3 * (self.until - monotonic()))
+        start, latest = monotonic(), self.until - min(checking, 0.3 * (self.until - monotonic()))
         self.prepare(sources, share(0.25))
         is_exhausted = self._while_gaining(self._explore, share(0.45))
         self._select_tests(share(0.7))
         self._until_done(self._on_import, share(0.3))
         is_exhausted &= self._while_gaining(self._fuzz, share(0.6 if not is_exhausted else 0.85))
-        while not is_exhausted and end > monotonic() + 2 * EPOCH and not self.suite.project.is_interrupted():
+        while not is_exhausted and end() > monotonic() + 4 * EPOCH and not self.suite.project.is_interrupted():
             is_exhausted = self._while_gaining(self._explore, share(0.4))
             self._select_tests(share(0.5))
             is_exhausted &= self._while_gaining(self._fuzz, share(0.6))
-        self._select_tests(end)
-        self._until_done(self._on_import, end)
+        self._select_tests(max(end(), min(monotonic() + EPOCH, latest)))
+        self._until_done(self._on_import, end())
+        self.until -= min(self._time_to_check() / 2, 0.2 * (latest - start))
         if self._drop_unportable() and monotonic() < self.until:
             self._select_tests((monotonic() + self.until) / 2)
             self._drop_unportable()

@@ -162,7 +162,7 @@ class Variation:
         bound = [(at, step.head) for at, step in enumerate(steps) if step.head in run.script.variables]
         choices = [(at, member) for at, name in bound for member in self.uses_of(run.namespace.get(name))]
         if layout_of(run.program) and not run.error and len(steps) < MAX_STEPS:
-            return self.random.choice([*self.sequences.sequels(run.program)] or [None])  # type: ignore[list-item]
+            return next(iter(sorted(self.sequences.sequels(run.program), key=lambda _: self.random.random())), None)
         if not choices or len(steps) >= MAX_STEPS:
             return None
         at, member = self.random.choice([pair for pair in choices if pair[1].line in wanted] or choices)

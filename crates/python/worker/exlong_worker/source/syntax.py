@@ -60,12 +60,12 @@ def tables_of(function: ast.AST) -> Iterator[tuple[list[str], list[list[ast.expr
 
 def free_names(source: str) -> set[str]:
     """The global names that the code reads, and the parameters of its functions, which may be fixtures."""
+    names: set[str] = set()
     try:
-        names, tables = set(), [symtable.symtable(source, "test", "exec")]
+        tables = [symtable.symtable(source, "test", "exec")]
     except SyntaxError:
         # It may await outside a function.
         tables = [symtable.symtable(f"async def _():\n{textwrap.indent(source, ' ')}", "test", "exec")]
-        names = set()
     for depth, table in enumerate(tables):
         tables += table.get_children()
         for symbol in table.get_symbols():

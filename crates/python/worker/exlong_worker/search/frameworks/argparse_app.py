@@ -54,9 +54,9 @@ def _field(action: Any, options: Shape) -> Parameter:
 def _commands(parser: Any, options: Shape) -> Iterator[list[Parameter | str]]:
     """For each subcommand, its fields and words in their order."""
     idle = (argparse._HelpAction, argparse._VersionAction, argparse._SubParsersAction)
-    own = [_field(action, options) for action in parser._actions if not isinstance(action, idle)]
+    own: list[Parameter | str] = [_field(action, options) for action in parser._actions if not isinstance(action, idle)]
     groups = [action for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
-    yield from [[*own]] * (not groups or not groups[0].required)
+    yield from [own] * (not groups or not groups[0].required)
     for word, inner in groups[0].choices.items() if groups else []:
         yield from ([*own, f"word:{word}", *rest] for rest in _commands(inner, options))
 

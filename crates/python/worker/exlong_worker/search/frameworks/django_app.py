@@ -106,7 +106,7 @@ class Django(Framework):
         if "rf" not in catalog.fixtures:
             return
         for spelling, kind in catalog.classes.items():
-            if issubclass(kind, models.Model) and not kind._meta.abstract:
+            if issubclass(kind, models.Model) and not vars(kind)["_meta"].abstract:
                 self._add_model(spelling, kind, catalog)
             elif issubclass(kind, forms.BaseForm) and kind.__module__ == catalog.module.name:
                 self._add_form(spelling, kind, catalog)
@@ -145,10 +145,10 @@ class Django(Framework):
     def _add_unrouted_views(catalog: Catalog) -> None:
         entries = []
         for entry in catalog.entries:
-            first, *rest = catalog.signature(entry.member.key) or [None]
-            if first and first.label == "request" and entry.member.key in catalog.functions:
+            parameters = catalog.signature(entry.member.key) or []
+            if parameters and parameters[0].label == "request" and entry.member.key in catalog.functions:
                 view = catalog.functions[entry.member.key]
-                keywords = [own._replace(label=f"keyword:{own.label.rstrip('=')}") for own in rest]
+                keywords = [own._replace(label=f"keyword:{own.label.rstrip('=')}") for own in parameters[1:]]
                 for method in _methods(view):
                     route = web.Route("/", method, view, keywords + _forms_of(view, None, catalog) * (method != "GET"))
                     text = f"{{0}}(rf.{method.lower()}({{arguments}}){{keywords}})"

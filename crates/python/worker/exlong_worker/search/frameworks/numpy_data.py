@@ -20,7 +20,7 @@ MAX_CELLS = 40
 # No sum, product or ratio of two of them is likely to equal another.
 FLOATS = [2.0, 3.5, 5.0, 8.0, 12.5, 20.0, 1.5, 40.0]
 INTEGERS = [2, 3, 5, 7, 11, 20]
-ORDINARY = ("", [], {}, 1, 1.0)
+ORDINARY = (str, list, dict, int, float)
 
 
 def numbers(count: int, shape: Shape, random: Random, is_whole: bool = False) -> list[Any]:

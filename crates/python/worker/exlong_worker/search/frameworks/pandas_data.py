@@ -40,12 +40,16 @@ def _columns(shape: Shape, depth: int = 0) -> Iterator[tuple[str, Shape]]:
 def _values(name: str, shape: Shape, rows: tuple[int, bool], random: Random, library: str) -> str:
     (count, is_edge), shape = rows, shape.merged()
     words = [own for own in shape.constants if isinstance(own, str)]
-    is_number = "number" in shape.guesses or re.search(BY_NAME["number"], name) or WHOLE.search(name)
-    is_number = is_number or {"sum", "mean", "std", "cumsum", "diff", "round"} & set(shape.names("attribute"))
+    is_number = bool("number" in shape.guesses or re.search(BY_NAME["number"], name) or WHOLE.search(name))
+    is_number |= not {"sum", "mean", "std", "cumsum", "diff", "round"}.isdisjoint(shape.names("attribute"))
     if "dt" in shape.names("attribute") or (DATES.search(name) and random.random() < 0.8):
         days = ["2024-01-15", "2024-01-16", "2024-02-20", "2024-03-03"][:count]
         return f"{library}.to_datetime([{', '.join(map(quoted, days))}])"
-    if words or "str" in shape.names("attribute") or (not is_number and random.random() < (1 if LABELS.search(name) else 0.5)):
+    if (
+        words
+        or "str" in shape.names("attribute")
+        or (not is_number and random.random() < (1 if LABELS.search(name) else 0.5))
+    ):
         # One value comes twice, so that there is something to group.
         first, second, third = [*random.sample(words, min(len(words), 2)), "a", "b", " C d"][:3]
         texts = [first, second, first, third if "str" in shape.names("attribute") else second]

@@ -38,7 +38,7 @@ class Pydantic(Framework):
                 fields = kind.model_fields.items()
                 catalog.signatures[spelling] = [_field(n, field, own.known("attribute", n)) for n, field in fields]
                 # A validator runs as a model is built.
-                decorators = kind.__pydantic_decorators__
+                decorators = vars(kind)["__pydantic_decorators__"]
                 catalog.keep_own_members(spelling, *decorators.field_validators, *decorators.model_validators)
 
     def facts(self, name: str, value: Any, observer: Observer) -> Iterable[str] | None:
