@@ -13,8 +13,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+import cover_applications
 import cover_peers
-from cover_subjects import HELD_OUT, PACKAGES, Subject, environment, sandbox, subjects
+from cover_subjects import HELD_OUT, PACKAGES, Subject, sandbox, subjects
 from peers import Peers, add_arguments, build_ours
 
 STRATEGIES = ["best", "fast", "model", "solver"]
@@ -23,15 +24,16 @@ STRATEGIES = ["best", "fast", "model", "solver"]
 def cover(binary: Path, subject: Subject, project: Path, python: Path, *flags: str) -> dict[str, Any]:
     """The module's row from `exlong-gen cover --json`."""
     command = [binary, "cover", subject.file, "--project", ".", "--python", python, "--json", *flags]
-    ran = subprocess.run([str(part) for part in command], cwd=project, stdout=subprocess.PIPE, check=True)
-    return json.loads(ran.stdout)
+    ran = subprocess.run([str(part) for part in command], cwd=project, stdout=subprocess.PIPE, check=False)
+    # A module that cannot be tested has no row, and counts with no coverage.
+    return {"mutants": {"total": 0, "killed": 0}, **json.loads(ran.stdout or "{}")}
 
 
 def judge(subject: Subject, project: Path, python: Path) -> dict[str, Any]:
     """What failing tests cover counts too."""
 
     def coverage(*arguments: str | Path) -> str:
-        command = [*sandbox(project), "timeout", "300", python, "-m", "coverage", *arguments]
+        command = [*sandbox(project), "env", "PYTHONPATH=src", "timeout", "300", python, "-m", "coverage", *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=False).stdout
 
     report = project / "coverage.json"
@@ -45,7 +47,7 @@ def judge(subject: Subject, project: Path, python: Path) -> dict[str, Any]:
 def result(tool: str, subject: Subject, arguments: argparse.Namespace) -> dict[str, Any]:
     """Generates and judges, unless that was done before."""
     work, project = arguments.work, arguments.work / "runs" / tool / subject.name
-    record, python = project.with_name(f"{subject.name}.json"), environment(work / "judge")
+    record, python = project.with_name(f"{subject.name}.json"), subject.python(work)
     found = json.loads(record.read_text()) if record.exists() else {}
     if not found:
         subject.fresh_project(project)
@@ -66,6 +68,13 @@ def result(tool: str, subject: Subject, arguments: argparse.Namespace) -> dict[s
         found["mutants"] = cover(arguments.binary, subject, project, python, "--measure", "-q")["mutants"]
         record.write_text(json.dumps(found))
     return found
+
+
+def as_reported(found: dict[str, Any]) -> dict[str, Any]:
+    """With the figures that `cover` gives for its own tests."""
+    tally = found["own"].get("after", {"lines": 1, "branches": 0, "covered_lines": 0, "covered_branches": 0})
+    share = (tally["covered_lines"] + tally["covered_branches"]) / (tally["lines"] + tally["branches"])
+    return {**found, "coverage": 100 * share, "mutants": found["own"]["mutants"]}
 
 
 def figures(found: dict[str, Any]) -> dict[str, float]:
@@ -101,17 +110,25 @@ def main() -> None:
     parser.add_argument("tools", nargs="+", choices=[*STRATEGIES, "pynguin", "coverup"], help="a strategy, or a peer")
     parser.add_argument("--seconds", type=int, default=180, help="for each module")
     parser.add_argument("--held-out", action="store_true", help="other packages, on which nothing was tuned")
+    parser.add_argument("--applications", action="store_true", help="modules of applications, with their conftest")
+    parser.add_argument("--draw", action="store_true", help="ten modules of CoverUp's benchmark")
     parser.add_argument("--only", nargs="+", metavar="MODULE")
-    parser.add_argument("--no-judging", action="store_true", help="only generate")
+    parser.add_argument("--no-judging", action="store_true", help="only generate, and print what cover reports")
     parser.add_argument("--mutmut", action="store_true", help="also score the tests with mutmut, which is slow")
     arguments = parser.parse_args()
     arguments.work, arguments.binary = arguments.work.resolve(), (arguments.binary or build_ours()).resolve()
-    chosen = subjects(arguments.work, HELD_OUT, 1) if arguments.held_out else subjects(arguments.work, PACKAGES, 2)
+    if arguments.applications or arguments.draw:
+        listing = cover_applications.draw if arguments.draw else cover_applications.applications
+        chosen = listing(arguments.work, arguments.only)
+    else:
+        chosen = subjects(arguments.work, *((HELD_OUT, 1) if arguments.held_out else (PACKAGES, 2)))
     chosen = [subject for subject in chosen if subject.name in (arguments.only or [subject.name])]
     for tool in arguments.tools:
         results = {subject.name: result(tool, subject, arguments) for subject in chosen}
         if not arguments.no_judging:
             print_table(tool, results)
+        elif tool in STRATEGIES:
+            print_table(tool, {name: as_reported(found) for name, found in results.items()})
         for subject in chosen if arguments.mutmut else []:
             project = arguments.work / "runs" / tool / subject.name
             print(f"mutmut on {subject.name}: {cover_peers.mutmut(subject, project, arguments.work)}")

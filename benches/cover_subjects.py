@@ -32,17 +32,26 @@ class Subject:
 
     root: Path
     file: Path
+    needs: tuple[str, ...] = ()
+    """Requirements beyond the common ones."""
+    is_application: bool = False
+    """Whether `root` is a whole project, with a conftest."""
 
     @property
     def name(self) -> str:
         """The name that imports it."""
-        return ".".join(self.file.with_suffix("").parts)
+        return ".".join(self.file.with_suffix("").parts).removeprefix("src.")
 
     def fresh_project(self, place: Path) -> Path:
         """A project that holds the package and no tests."""
         shutil.rmtree(place, ignore_errors=True)
-        shutil.copytree(self.root, place, ignore=shutil.ignore_patterns("*-info", "__pycache__", "tests", "bin"))
+        unwanted = ["*-info", "__pycache__", *([] if self.is_application else ["tests", "bin"])]
+        shutil.copytree(self.root, place, ignore=shutil.ignore_patterns(*unwanted))
         return place
+
+    def python(self, work: Path) -> Path:
+        """The interpreter for its tests."""
+        return environment(work / "-".join(["judge", *self.needs[:1]]).replace("==", "-"), *self.needs)
 
 
 def install(python: Path | str, *arguments: str | Path) -> None:

@@ -88,7 +88,9 @@ class Describer:
         does = behaviour_of(function, subject)
         sentence, decision = f"{does.verb} {does.detail}", self.most_distinctive(cases, does.verb == "Raises")
         if decision:
-            place = f" in `{decision.function.rpartition('.')[2]}`" * (decision.function != subject)
+            place = f" in `{decision.function.rpartition('.')[2]}`" * (
+                decision.function != subject and subject in self.paths.spans
+            )
             start = f" when {decision.clause}"[: ROOM - len(sentence) - 20]
             shortened = start + "...`" * (start.count("`") % 2) + " is false" * (decision.outcome == "false")
             paths = [f" when {decision.clause}{place}", f" when {decision.clause}", shortened]

@@ -172,8 +172,11 @@ class UsageAnalysis:
         own = self.parameters[first_line(function)] = {name: Shape(name, self.tokens) for name in names}
         outer = self.variables
         self.variables = {**outer, **own, **({"self": instance} if instance and "self" in names else {})}
-        if "request" in self.variables or ("request" in names_in(function) and "request" not in self.namespace):
-            self.requests[first_line(function)] = self.variables.setdefault("request", Shape("request", self.tokens))
+        # A global `request` is a proxy, through which each function reads another request.
+        if "request" in own or ("request" in names_in(function) and "request" not in self.namespace):
+            self.variables["request"] = self.requests[first_line(function)] = own.get("request") or Shape(
+                "request", self.tokens
+            )
         for statement in function.body:
             self._visit(statement)
         self.variables = outer
