@@ -8,14 +8,14 @@ from flask import Flask, abort, request, session
 
 def create_app() -> Flask:
     app = Flask(__name__)
-    app.secret_key = "for tests"
-    os.makedirs(app.instance_path, exist_ok=True)
-    db = sqlite3.connect(os.path.join(app.instance_path, "notes.db"), isolation_level=None)
-    db.executescript("pragma synchronous = off; create table if not exists note(text)")
+    app.secret_key = "for tests"  # pragma: no mutate
+    os.makedirs(app.instance_path, exist_ok=True)  # pragma: no mutate
+    db = sqlite3.connect(os.path.join(app.instance_path, "notes.db"), isolation_level=None)  # pragma: no mutate
+    db.executescript("pragma synchronous = off; create table if not exists note(text)")  # pragma: no mutate
 
     @app.post("/login")
     def login() -> str:
-        session["user"] = "alice"
+        session["user"] = "alice"  # pragma: no mutate
         return "welcome"
 
     @app.post("/notes")

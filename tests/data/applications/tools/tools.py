@@ -11,7 +11,9 @@ import numpy as np
 @click.argument("name")
 @click.option("--loud", is_flag=True)
 def greet(name: str, loud: bool) -> None:
-    click.echo(name.upper() if loud else name)
+    if loud:
+        name = name.upper()
+    click.echo(name)
 
 
 async def doubled(work: Coroutine[None, None, int]) -> int:

@@ -98,6 +98,7 @@ def _unportable_facts(
     private: PrivateValues,
     path: object,
     statements: dict[str, str],
+    is_always_hosted: bool,
     chosen: list[Expectation],
 ) -> list[list[str]] | None:
     """For each expectation, the facts that do not hold in this environment."""
@@ -109,6 +110,7 @@ def _unportable_facts(
         except (Exception, SystemExit):
             return None
         executor.names.adopt(statements)
+        executor.host.is_always_needed = is_always_hosted
         return [_failing(expectation, executor) for expectation in chosen]
 
     return in_session(project, [path], check)
@@ -258,8 +260,10 @@ class Search:
         state, suite, is_changed = self.state, self.suite, False
         fresh = [expectation for expectation in state.chosen if expectation.program not in self.checked]
         self.checked.update(expectation.program for expectation in fresh)
-        where_and_what = (suite.project, suite.module, suite.private, self.path, self.executor.names.statements, fresh)
-        work = functools.partial(_unportable_facts, *where_and_what)
+        learnt = self.executor.names.statements, self.executor.host.is_always_needed
+        work = functools.partial(
+            _unportable_facts, suite.project, suite.module, suite.private, self.path, *learnt, fresh
+        )
         rerunner = reruns.Rerunner(suite.project, suite.private, work, 20 + 5 * suite.start_up, _faults)
         for description, failures in self._rerun(rerunner) if fresh else []:
             for number, (expectation, failing) in enumerate(zip(fresh, failures or [])):
