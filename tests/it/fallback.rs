@@ -102,7 +102,6 @@ fn what_the_user_named_is_never_swapped_and_batch_and_merge_never_swap() {
 #[test]
 fn a_suite_starts_with_the_solver_never_downloads_the_default_and_can_do_without_a_model() {
     let (hub, sandbox) = hub_and_sandbox();
-    let sandbox = sandbox.with_shared_workers();
     let out_of_reach = "public static void stop() { if (Root.class.getName().isEmpty()) throw new Error(); } }";
     sandbox.write("project/src/main/java/Root.java", format!("{}\n{out_of_reach}", &SOURCE[..SOURCE.len() - 1]));
     let suite = |flags: &str, offline| {
