@@ -47,7 +47,7 @@ class Template:
         if not any(tables_of(self.function)):
             for statement in self.function.body:
                 self._visit(statement)
-        self.key = (_skeleton(self.function), case.subject)
+        self.key = (_skeleton(self.function), case.subject, case.after)
 
     def _hole(self, node: ast.expr, label: str) -> ast.expr:
         if not is_value(node):

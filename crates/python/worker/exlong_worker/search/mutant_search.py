@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 import re
 from collections.abc import Hashable, Sequence
 from time import monotonic
@@ -60,8 +61,11 @@ class MutantKiller:
         state.banned.add(program)
         state.archive = {feature: item for feature, item in state.archive.items() if item.program != program}
 
-    def choose(self, until: float) -> bool:
-        """Adds tests until all that the archive covers is covered. Whether it got that far."""
+    def choose(self, until: float, patience: float = math.inf) -> bool:
+        """Adds tests until all that the archive covers is covered. Whether it got that far.
+
+        `patience` is the most seconds that making one of them plainer may take.
+        """
         state = self.state
         goals = {n for n, probe in enumerate(self.executor.probes) if probe.kind != "condition"} - state.covered
         # A module of constants and patterns has no probes, but needs a test to be imported.
@@ -83,7 +87,8 @@ class MutantKiller:
                 run = self._is_plain(program, best.grade)
                 return bool(run and required <= run.own_features)
 
-            program = shrunk(best.program, keeps, self.explorer.variation, until + GRACE) if required else best.program
+            end = min(until + GRACE, monotonic() + patience)
+            program = shrunk(best.program, keeps, self.explorer.variation, end) if required else best.program
             adopted = self._adopt(program) or (program != best.program and self._adopt(best.program))
             wanted -= best.own_features if adopted else {feature for feature in wanted if feature not in state.archive}
             state.tries.update(("chosen", feature) for feature in best.own_features if not required)

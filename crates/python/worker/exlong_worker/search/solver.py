@@ -323,7 +323,10 @@ class Search:
             is_exhausted = self._while_gaining(self._explore, share(0.4))
             self._select_tests(share(0.5))
             is_exhausted &= self._while_gaining(self._fuzz, share(0.6))
-        self._select_tests(max(end(), min(monotonic() + EPOCH, latest)))
+        # What was reached must become a test, even if that leaves it less plain.
+        hurried = max(end(), monotonic() + 0.1 * (latest - start))
+        self._until_done(lambda killer, until: killer.choose(until, EPOCH / 3), hurried)
+        self._select_tests(end())
         self._until_done(self._on_import, end())
         self.until -= min(self._time_to_check() / 2, 0.2 * (latest - start))
         if self._drop_unportable() and monotonic() < self.until:
