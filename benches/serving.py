@@ -20,7 +20,9 @@ import job_sides
 import peers
 import serving_clients
 from job_sides import SLOT_TOKENS, TEMPERATURE, TOP_K, TOP_P, Job
-from whole_job import BEST_SERVER
+
+# The prompts that llama-server takes at once, then its flags: the faster of those that were tried.
+BEST_SERVER = "16 -fa on -kvu"
 
 
 def parse_arguments() -> argparse.Namespace:
