@@ -20,6 +20,8 @@
 mod config;
 #[cfg(all(feature = "java", feature = "python"))]
 pub mod doctor;
+#[cfg(any(feature = "java", feature = "python"))]
+mod settings;
 
 #[cfg(feature = "java")]
 pub use config::Config;
@@ -38,9 +40,11 @@ pub use exlong_remote::Endpoint;
 #[cfg(feature = "server")]
 pub use exlong_server::{Server, ServerOptions};
 #[cfg(any(feature = "java", feature = "python"))]
-pub use exlong_testgen::{Changes, Origin, Report, RunOptions, Session, Status, Strategy, Variables};
+pub use exlong_testgen::{Changes, Exclusions, Origin, Report, RunOptions, Session, Status, Strategy, Variables};
 #[cfg(feature = "train")]
 pub use exlong_train as train;
+#[cfg(any(feature = "java", feature = "python"))]
+pub use settings::ProjectSettings;
 
 /// Offline generation from a file of prompts, in a way that survives being stopped.
 pub mod batch {

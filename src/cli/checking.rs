@@ -94,17 +94,8 @@ pub(super) struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// A file that cannot be written should not come to light only at the end of a long run.
     pub fn check(&self) -> Result<()> {
-        for path in self.report.iter().chain(&self.export) {
-            let folder = std::path::absolute(path).map_err(|error| Error::io("write", path, error))?;
-            let folder = folder.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
-            if path.is_dir() {
-                return Err(Error::input(format!("{} is a folder", path.display())).with_hint("name a file in it"));
-            }
-            tempfile::tempfile_in(folder).map_err(|error| Error::io("write", path, error))?;
-        }
-        Ok(())
+        self.report.iter().chain(&self.export).try_for_each(|path| check_writable(path))
     }
 
     /// Writes the changes with `--write`; else prints them as a diff, unless stdout is for JSON.
@@ -144,4 +135,14 @@ impl OutputArgs {
         }
         Ok(())
     }
+}
+
+/// A file that cannot be written should not come to light only at the end of a long run.
+pub(super) fn check_writable(path: &Path) -> Result<()> {
+    let folder = std::path::absolute(path).map_err(|error| Error::io("write", path, error))?;
+    let folder = folder.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
+    if path.is_dir() {
+        return Err(Error::input(format!("{} is a folder", path.display())).with_hint("name a file in it"));
+    }
+    tempfile::tempfile_in(folder).map(drop).map_err(|error| Error::io("write", path, error))
 }

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use exlong_gen::python::{self, Job};
-use exlong_gen::{Error, Result, Shard};
+use exlong_gen::{Error, ProjectSettings, Result, Shard};
 
 use super::checking::{CheckArgs, OutputArgs};
 use super::decoding::DecodingArgs;
 use super::endpoint::AnyModelArgs;
 use super::interrupt::Interrupt;
+use super::settings::{ExcludeArgs, SettingsArgs};
 use super::{Console, Outcome};
 
 #[derive(Args)]
@@ -36,6 +37,12 @@ pub(super) struct CoverArgs {
     #[arg(long, value_name = "PATH", help_heading = "What")]
     python: Option<PathBuf>,
 
+    #[command(flatten)]
+    exclude: ExcludeArgs,
+
+    #[command(flatten)]
+    _settings: SettingsArgs,
+
     /// Only part I of N of the files, counted from 0
     #[arg(long, value_name = "I/N", help_heading = "What")]
     shard: Option<Shard>,
@@ -61,7 +68,7 @@ pub(super) struct CoverArgs {
     output: OutputArgs,
 }
 
-pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
+pub(super) fn run(args: &CoverArgs, settings: Option<&ProjectSettings>, console: &Console) -> Result<Outcome> {
     if args.no_verify {
         return Err(Error::input("cover has to run the code, to learn what lacks tests and what they should expect")
             .with_hint("drop --no-verify; the code runs in a scratch copy, and nothing changes without --write"));
@@ -78,6 +85,7 @@ pub(super) fn run(args: &CoverArgs, console: &Console) -> Result<Outcome> {
         paths: if repairs { &args.repair } else { &args.paths }.clone(),
         project: args.project.clone(),
         python: args.python.clone(),
+        exclude: args.exclude.after(settings),
         shard: args.shard,
         options: args.check.options(args.fresh),
     };

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use clap::Args;
-use exlong_gen::{Generator, Job, Result, Suite};
+use exlong_gen::{Generator, Job, Project, Result, Suite};
 
 use super::Console;
 use super::checking::{CheckArgs, OutputArgs};
@@ -37,7 +37,7 @@ pub(super) struct JavaTestArgs {
 
 impl JavaTestArgs {
     /// Of `job`, only what picks the throws counts.
-    pub fn run(&self, target: &TargetArgs, mut job: Job, fresh: bool, console: &Console) -> Result<Suite> {
+    pub fn run(&self, target: &TargetArgs, mut job: Job, fresh: bool, console: &Console) -> Result<(Project, Suite)> {
         // Mistakes in the flags should not wait for a build or a download.
         let config = self.decoding.resolve()?;
         self.output.check()?;
@@ -54,6 +54,6 @@ impl JavaTestArgs {
         let suite = generator.run(&project, &job)?;
         self.output.deliver(&suite.changes, &suite.tests, &suite.report, console)?;
         self.output.export(&generator.session, |prompter| suite.rows(prompter))?;
-        Ok(suite)
+        Ok((project, suite))
     }
 }

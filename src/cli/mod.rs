@@ -24,6 +24,7 @@ mod options;
 mod prompt;
 mod query;
 mod serve;
+mod settings;
 mod suite;
 mod targets;
 mod train;
@@ -32,8 +33,8 @@ mod write;
 use std::process::ExitCode;
 
 use clap::parser::ValueSource;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use exlong_gen::{ErrorKind, Result};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use exlong_gen::{ErrorKind, ProjectSettings, Result};
 
 use console::Console;
 
@@ -105,15 +106,25 @@ enum Command {
 /// How a command that ran to its end went.
 enum Outcome {
     Done,
-    /// A requested test failed its checks, or a row of a batch failed.
+    /// A requested test failed its checks, a checked target has no test, or a row of a batch failed.
     SomeFailed,
 }
 
-fn run(cli: Cli, console: &Console) -> Result<Outcome> {
+/// Reads the command line again, with the project's settings as its defaults.
+fn with_settings(matches: &ArgMatches, console: &Console) -> Result<(Cli, Option<ProjectSettings>)> {
+    let found = settings::find(matches)?;
+    let again = found.as_ref().map(|found| settings::as_defaults(found, program(), matches)).transpose()?;
+    found.iter().for_each(|found| console.notice(&format!("using the settings in {}", found.file.display())));
+    let cli = Cli::from_arg_matches(again.map(clap::Command::get_matches).as_ref().unwrap_or(matches));
+    Ok((cli.unwrap_or_else(|error| error.exit()), found))
+}
+
+fn run(matches: &ArgMatches, console: &Console) -> Result<Outcome> {
+    let (cli, settings) = with_settings(matches, console)?;
     match cli.command {
-        Some(Command::Suite(args)) => suite::run(&args, console),
-        Some(Command::Cover(args)) => cover::run(&args, console),
-        Some(Command::Targets(args)) => targets::run(&args, console),
+        Some(Command::Suite(args)) => suite::run(&args, settings.as_ref(), console),
+        Some(Command::Cover(args)) => cover::run(&args, settings.as_ref(), console),
+        Some(Command::Targets(args)) => targets::run(&args, settings.as_ref(), console),
         Some(Command::Prompt(args)) => prompt::run(&args, console),
         Some(Command::Batch(args)) => batch::run(&args, console),
         Some(Command::Serve(args)) => serve::run(&args, console),
@@ -142,9 +153,13 @@ fn with_negative_values(command: clap::Command) -> clap::Command {
     command.mut_args(allow).mut_subcommands(with_negative_values)
 }
 
+fn program() -> clap::Command {
+    with_negative_values(Cli::command())
+}
+
 /// Only `-v` and `-q` may come before a command: any other flag there is the default command's, and would be ignored.
-fn parse() -> Cli {
-    let mut program = with_negative_values(Cli::command());
+fn parse() -> ArgMatches {
+    let mut program = program();
     let matches = program.get_matches_mut();
     let is_given = |flag: &&clap::Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
     // A command's global flag shows among the matches here too.
@@ -156,14 +171,14 @@ fn parse() -> Cli {
     if let Some((flag, command)) = misplaced.zip(matches.subcommand_name()) {
         program.error(clap::error::ErrorKind::ArgumentConflict, format!("put --{flag} after '{command}'")).exit();
     }
-    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    matches
 }
 
 /// The whole program.
 pub fn main() -> ExitCode {
-    let cli = parse();
-    let console = Console::new(cli.verbose, cli.quiet);
-    ExitCode::from(match run(cli, &console) {
+    let matches = parse();
+    let console = Console::new(matches.get_flag("verbose"), matches.get_flag("quiet"));
+    ExitCode::from(match run(&matches, &console) {
         Ok(Outcome::Done) => 0,
         Ok(Outcome::SomeFailed) => 1,
         Err(error) => {

@@ -6,6 +6,7 @@ use clap::Args;
 use exlong_gen::{Framework, Progress, Project, Query, Result};
 
 use super::choices;
+use super::settings::SettingsArgs;
 
 #[derive(Args)]
 #[command(next_help_heading = "What")]
@@ -33,6 +34,9 @@ pub(super) struct TargetArgs {
     /// Follow this pasted Java stack trace instead of the shortest call path
     #[arg(long, value_name = "FILE")]
     stack_trace: Option<PathBuf>,
+
+    #[command(flatten)]
+    _settings: SettingsArgs,
 }
 
 #[derive(Args)]

@@ -1,9 +1,10 @@
 //! `targets`: every place where the project decides to fail, with its entry methods, stacks and guards.
 
 use clap::Args;
-use exlong_gen::{Result, Target, TargetKind};
+use exlong_gen::{ProjectSettings, Query, Result, Target, TargetKind};
 
 use super::query::TargetArgs;
+use super::settings::ExcludeArgs;
 use super::{Console, Outcome};
 
 #[derive(Args)]
@@ -11,14 +12,17 @@ pub(super) struct TargetsArgs {
     #[command(flatten)]
     target: TargetArgs,
 
+    #[command(flatten)]
+    exclude: ExcludeArgs,
+
     /// Print a JSON line for each pair of entry method and target
     #[arg(long, help_heading = "Output")]
     json: bool,
 }
 
-pub(super) fn run(args: &TargetsArgs, console: &Console) -> Result<Outcome> {
+pub(super) fn run(args: &TargetsArgs, settings: Option<&ProjectSettings>, console: &Console) -> Result<Outcome> {
     let project = args.target.open(&console.progress())?;
-    let targets = project.targets(&args.target.query())?;
+    let targets = project.targets(&Query { exclude: args.exclude.after(settings), ..args.target.query() })?;
     let throws: Vec<_> = targets.chunk_by(|a, b| a.id.split('@').next() == b.id.split('@').next()).collect();
     if args.json {
         targets.iter().try_for_each(|target| console.print_json(target))?;

@@ -17,7 +17,7 @@ pub(super) struct WriteArgs {
 
 pub(super) fn run(args: &WriteArgs, console: &Console) -> Result<Outcome> {
     let job = Job { query: args.test.query(), single: true, ..Job::default() };
-    let suite = args.shared.run(&args.test.target, job, false, console)?;
+    let (_, suite) = args.shared.run(&args.test.target, job, false, console)?;
 
     let GeneratedTest { target, status, origin, model, source, test_file, reason, .. } = &suite.tests[0];
     if !args.shared.output.json && test_file.is_none() {

@@ -18,6 +18,7 @@ mod python;
 mod released;
 mod remote;
 mod serve;
+mod settings;
 mod suite;
 mod support;
 mod train;

@@ -42,7 +42,10 @@ pub struct Job {
     pub checking: Checking,
     /// One test, for the throw that the query picks, even if that has a test already.
     pub single: bool,
-    /// Only throws in methods that have changed since this Git revision.
+    /// Look for no test and load no model: only find the targets that are [untested](Suite::untested).
+    pub check: bool,
+    /// Only throws in methods that have changed since this Git revision. For a check, only those that are themselves
+    /// new or changed.
     pub since: Option<String>,
     /// Only this part of the source files.
     pub shard: Option<Shard>,
@@ -107,6 +110,13 @@ impl Generator {
 
     /// Nothing in the project changes. A suite goes on from earlier runs with the same settings.
     pub fn run(&mut self, project: &Project, job: &Job) -> Result<Suite> {
+        // A mistake in the query is the run's to name, since the build may mend it.
+        if let Some(Ok(throws)) = (!job.single).then(|| project.pool.install(|| project.throws_of(&job.query))) {
+            project.leave_out(&throws, &job.query)?;
+        }
+        if job.check {
+            return self.check(project, job);
+        }
         if job.no_verify && job.checking.strategy == Strategy::Solver {
             return Err(
                 Error::input("the solver has to run the code").with_hint("drop --no-verify or --strategy solver")
@@ -118,5 +128,16 @@ impl Generator {
         let purpose = Purpose { names_test: job.query.test_name.is_some(), is_bulk: !job.single, ..PURPOSE };
         let (mut model, budget) = self.session.start(purpose, &job.checking)?;
         suite::write_tests(project, job, self.context, &mut model, &budget)
+    }
+
+    fn check(&mut self, project: &Project, job: &Job) -> Result<Suite> {
+        if job.single || job.no_verify || job.will_write {
+            return Err(Error::input("a check runs the project's tests, and writes none")
+                .with_hint("set none of `single`, `no_verify` and `will_write` with `check`"));
+        }
+        let mut options = job.checking.options.clone();
+        options.strategy = Strategy::Solver;
+        let (mut model, budget) = self.session.start(PURPOSE, &options)?;
+        suite::write_tests(project, job, self.context, &mut model, &budget).map(|suite| suite.into_check(job))
     }
 }

@@ -11,6 +11,8 @@ pub enum ReasonCode {
     AlreadyTested,
     /// One seems to, and cannot be run here.
     UnrunTest,
+    /// No test asserts it, and none was looked for.
+    Untested,
     /// No method that a test can call was seen to lead to it.
     NoEntry,
     /// The build does not compile its file.
@@ -57,6 +59,11 @@ pub(crate) struct Reason {
 }
 
 impl ReasonCode {
+    /// As JSON spells it.
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+
     pub(crate) fn because(self, text: impl Into<String>) -> Reason {
         Reason { code: self, text: text.into() }
     }

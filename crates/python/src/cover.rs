@@ -111,8 +111,8 @@ pub fn measure(session: &mut Session, job: &Job) -> Result<Covered> {
 }
 
 fn run(session: &mut Session, job: &Job, only_measures: bool) -> Result<Covered> {
-    let scope = &Scope::new(&job.paths, job.project.as_deref(), Wanted::Code)?;
     let (model, budget) = session.start(PURPOSE, &job.options)?;
+    let scope = &Scope::new(job, Wanted::Code, &model.progress)?;
     let (budget, progress) = (&budget, &model.progress.clone());
     let mut covered = Covered::new(scope.name(), only_measures);
     let mut files = Vec::new();
@@ -132,7 +132,7 @@ fn run(session: &mut Session, job: &Job, only_measures: bool) -> Result<Covered>
         return Ok(covered);
     } else if modules.is_empty() {
         let hint = "name the code under test; to mend failing tests, use --repair";
-        return Err(Error::input("the named files are empty, or are tests themselves").with_hint(hint));
+        return Err(Error::input("the named files are empty or ignored, or are tests themselves").with_hint(hint));
     }
     if !baseline.obstacle.is_empty() && !only_measures {
         return Err(Error::environment("your pytest would not run a new test").with_hint(baseline.obstacle));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use exlong_base::{Budget, Result, Shard};
 use exlong_completion::Purpose;
 use exlong_testgen::contain::Protection;
-use exlong_testgen::{LazyModel, RunOptions};
+use exlong_testgen::{Exclusions, LazyModel, RunOptions};
 
 use crate::interpreter;
 use crate::scope::Scope;
@@ -22,6 +22,8 @@ pub struct Job {
     pub project: Option<PathBuf>,
     /// An interpreter or a virtual environment. By default the active one, else the project's, else `python3`.
     pub python: Option<PathBuf>,
+    /// Files to leave out. Generated ones are left out too, unless a path names them.
+    pub exclude: Exclusions,
     /// Only this part of the files.
     pub shard: Option<Shard>,
     pub options: RunOptions,
@@ -30,6 +32,11 @@ pub struct Job {
 impl Job {
     pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// The project's folder, which is where its settings are looked for.
+    pub fn root(&self) -> Result<PathBuf> {
+        crate::scope::locate(self).map(|(root, _)| root)
     }
 
     pub(crate) fn shard(&self) -> Shard {

@@ -263,8 +263,6 @@ impl ModuleResult {
         sections.extend(self.attempts.iter().map(|Attempt { segment, round, answer, verdict }| {
             Section::code(format!("The model on {segment}, round {round}"), answer).with_note(verdict).folded()
         }));
-        let left: String = self.shortfalls().iter().map(|(label, text)| format!("{label}: {text}\n")).collect();
-        sections.extend((!left.is_empty()).then(|| Section::code("What is left, and why", &left)));
         let withdrawn = summary.withdrawn.iter();
         sections.extend(
             withdrawn.map(|Withdrawn { test, reason, .. }| Section::code("Withdrawn", test).with_note(reason).folded()),
@@ -280,23 +278,30 @@ impl ModuleResult {
             is_good,
             note,
             sections,
+            ..Item::default()
+        };
+        let source_of = |subject: &str, marked: &[u32]| {
+            let segment = self.segments.iter().find(|segment| segment.name == subject);
+            Vec::from_iter(segment.map(|segment| Section::excerpt(subject, &segment.code, marked)))
         };
         let sections = self.summary.as_ref().map(|summary| self.sections(summary)).unwrap_or_default();
         let is_good = self.summary.is_some() && self.status != Status::Broken;
-        let mut items = vec![item("the module", self.status.name(), is_good, self.note(), sections)];
+        let module = item("the module", self.status.name(), is_good, self.note(), sections);
+        let mut items = vec![Item { reason: self.reason_code.clone().unwrap_or_default(), ..module }];
+        if let Some(Summary { left, missing_lines, .. }) = &self.summary {
+            items.extend(left.iter().map(|Left { subject, reason, reason_code, .. }| Item {
+                reason: reason_code.clone(),
+                ..item(subject, "left", false, reason.clone(), source_of(subject, missing_lines))
+            }));
+        }
         for test in self.summary.iter().flat_map(|summary| &summary.tests) {
             let values = if test.pinned { "recorded values" } else { "its own values" };
             let origins: Vec<_> = test.cases.iter().map(|case| case.origin.name()).collect();
             let is_mixed = test.cases.iter().any(|case| case.origin != test.origin);
             let rows = if is_mixed { format!("; rows by {}", origins.join(", ")) } else { String::new() };
             let note = format!("{values}; kills {}{rows}", test.kills);
-            items.push(item(
-                &test.name,
-                test.origin.name(),
-                true,
-                note,
-                vec![Section::code(&test.subject, &test.test)],
-            ));
+            let sections = [source_of(&test.subject, &[]), vec![Section::code("Test", &test.test).beside()]].concat();
+            items.push(Item { is_open: true, ..item(&test.name, test.origin.name(), true, note, sections) });
         }
         items
     }
@@ -440,6 +445,7 @@ impl Covered {
             is_good: false,
             note: "passed over".into(),
             sections: vec![Section::code("Diagnostic", diagnostic)],
+            ..Item::default()
         });
         Report {
             table: Vec::new(),

@@ -70,8 +70,8 @@ struct Summary {
 
 /// Mends the failing tests in the job's paths, and never the code under test. Nothing in the project changes.
 pub fn repair(session: &mut Session, job: &Job) -> Result<Repaired> {
-    let scope = &Scope::new(&job.paths, job.project.as_deref(), Wanted::Tests)?;
     let (mut model, budget) = session.start(PURPOSE, &job.options)?;
+    let scope = &Scope::new(job, Wanted::Tests, &model.progress)?;
     let (budget, read) = (&budget, |file: &String| text::read_at_most(&scope.root.join(file), MOST_FILE_BYTES));
     scope.named.iter().try_for_each(|file| read(file).map(drop))?;
     let (mut worker, mut results, mut changes) =
@@ -217,9 +217,11 @@ impl Repaired {
             badge: repair.status.name().into(),
             is_good: repair.status == Status::Verified,
             note: repair.note(),
+            reason: repair.reason_code.clone().unwrap_or_default(),
+            is_open: true,
             sections: vec![
                 Section::code("The failure", &repair.diagnostic),
-                Section::code("The test now", &repair.test).with_note(repair.flags().trim()),
+                Section::code("The test now", &repair.test).with_note(repair.flags().trim()).beside(),
             ],
         };
         Report {

@@ -3,7 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use exlong_base::storage::slashed;
-use exlong_base::{Error, Result};
+use exlong_base::{Error, Progress, Result, text};
+use exlong_testgen::exclude;
+
+use crate::Job;
+use crate::cover::MOST_FILE_BYTES;
 
 const PROJECT_FILES: [&str; 5] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
 const TEST_FOLDERS: [&str; 3] = ["tests", "test", "testing"];
@@ -27,22 +31,28 @@ pub(crate) struct Scope {
     pub named: Vec<String>,
 }
 
+/// The project and the job's paths, all canonical. With no `project`, it is the nearest folder around the first path
+/// that has a project's files.
+pub(crate) fn locate(job: &Job) -> Result<(PathBuf, Vec<PathBuf>)> {
+    let canonical = |path: &Path| path.canonicalize().map_err(|error| Error::io("read", path, error));
+    let project = job.project.as_deref().map(canonical).transpose()?;
+    if let Some(file) = project.as_ref().filter(|project| !project.is_dir()) {
+        return Err(Error::input(format!("{} is no folder", file.display())).with_hint("name the project's folder"));
+    }
+    let in_project = |path: &PathBuf| match &project {
+        Some(project) if !path.exists() && project.join(path).exists() => canonical(&project.join(path)),
+        _ => canonical(path).map_err(|error| with_advice(error, path)),
+    };
+    let paths = job.paths.iter().map(in_project).collect::<Result<Vec<_>>>()?;
+    let first = paths.first().ok_or_else(|| Error::input("no Python file or folder is named"))?;
+    Ok((project.unwrap_or_else(|| root_around(first)), paths))
+}
+
 impl Scope {
-    /// With no `project`, it is the nearest folder around the first path that has a project's files.
-    pub fn new(paths: &[PathBuf], project: Option<&Path>, wanted: Wanted) -> Result<Self> {
-        let canonical = |path: &Path| path.canonicalize().map_err(|error| Error::io("read", path, error));
-        let project = project.map(canonical).transpose()?;
-        if let Some(file) = project.as_ref().filter(|project| !project.is_dir()) {
-            return Err(Error::input(format!("{} is no folder", file.display())).with_hint("name the project's folder"));
-        }
-        let in_project = |path: &PathBuf| match &project {
-            Some(project) if !path.exists() && project.join(path).exists() => canonical(&project.join(path)),
-            _ => canonical(path).map_err(|error| with_advice(error, path)),
-        };
-        let paths = paths.iter().map(in_project).collect::<Result<Vec<_>>>()?;
-        let first = paths.first().ok_or_else(|| Error::input("no Python file or folder is named"))?;
-        let root = project.unwrap_or_else(|| root_around(first));
-        let (mut files, mut named) = (Vec::new(), Vec::new());
+    pub fn new(job: &Job, wanted: Wanted, progress: &Progress) -> Result<Self> {
+        let (root, paths) = locate(job)?;
+        let filter = job.exclude.compile(&root)?;
+        let (mut files, mut named, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for path in &paths {
             for file in python_files(path, wanted)? {
                 let relative = file.strip_prefix(&root).map_err(|_| {
@@ -50,11 +60,24 @@ impl Scope {
                         .with_hint("name the folder that holds it with --project")
                 })?;
                 let relative = slashed(relative);
+                if filter.leaves_out(&relative, || file != *path && is_generated(&file, path)) {
+                    progress.detail(format!("leaving out {relative}"));
+                    left_out.push(relative);
+                    continue;
+                }
                 named.extend((file == *path).then(|| relative.clone()));
                 if !files.contains(&relative) {
                     files.push(relative);
                 }
             }
+        }
+        filter.name_unused(files.iter().chain(&left_out).map(String::as_str), progress);
+        if files.is_empty() {
+            return Err(Error::input("every named file is excluded or generated").with_hint(
+                "look at --exclude and the project's settings; a generated file is tested if you name it by itself",
+            ));
+        } else if !left_out.is_empty() {
+            progress.notice(format!("files left out as excluded or generated: {}; -v names them", left_out.len()));
         }
         Ok(Self { root, files, named })
     }
@@ -63,6 +86,14 @@ impl Scope {
     pub fn name(&self) -> String {
         self.root.file_name().unwrap_or_default().to_string_lossy().into()
     }
+}
+
+/// By its opening comments, or by a folder below the one that the user named.
+fn is_generated(file: &Path, named: &Path) -> bool {
+    let text = text::decode(&text::read_at_most(file, MOST_FILE_BYTES).unwrap_or_default());
+    let header: String =
+        text.split_inclusive('\n').take_while(|line| line.trim().is_empty() || line.starts_with('#')).collect();
+    exclude::is_generated(&slashed(file.strip_prefix(named).unwrap_or(file)), &header)
 }
 
 /// Pytest and coverage.py take names that are no paths.

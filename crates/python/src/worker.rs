@@ -63,7 +63,7 @@ const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/search/values/samples" "exlong_worker/search/values/strings"
     "exlong_worker/search/values/type_arguments" "exlong_worker/search/values/usage" "exlong_worker/search/variation"
     "exlong_worker/server" "exlong_worker/source/__init__" "exlong_worker/source/encoding" "exlong_worker/source/module"
-    "exlong_worker/source/printer" "exlong_worker/source/syntax" "main"
+    "exlong_worker/source/ignore_comments" "exlong_worker/source/printer" "exlong_worker/source/syntax" "main"
 );
 
 #[derive(Deserialize)]

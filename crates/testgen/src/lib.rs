@@ -3,6 +3,7 @@
 
 mod change;
 pub mod contain;
+pub mod exclude;
 mod journal;
 mod key;
 mod options;
@@ -14,6 +15,7 @@ pub mod strategy;
 
 pub use change::{Changes, FileChange};
 pub use contain::Variables;
+pub use exclude::Exclusions;
 pub use journal::RunJournal;
 pub use key::RunKey;
 pub use options::RunOptions;

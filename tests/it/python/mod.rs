@@ -5,6 +5,7 @@ mod bad_input;
 mod covering;
 mod last_word;
 mod layouts;
+mod leaving_out;
 mod repairing;
 mod trust;
 

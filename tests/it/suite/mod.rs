@@ -1,6 +1,7 @@
 //! From a project to verified tests in its files.
 
 mod builds;
+mod check;
 mod language;
 mod memory;
 mod repair;

@@ -4,6 +4,7 @@ pub(crate) mod checks;
 pub(crate) mod code;
 pub(crate) mod frames;
 pub(crate) mod guard;
+mod left_out;
 pub(crate) mod paths;
 pub(crate) mod project;
 pub(crate) mod query;

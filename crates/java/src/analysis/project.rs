@@ -156,6 +156,10 @@ impl Project {
         })
     }
 
+    pub(crate) fn is_one_file(&self) -> bool {
+        self.opened != self.root
+    }
+
     /// The name of its folder.
     pub(crate) fn name(&self) -> String {
         self.root.file_name().unwrap_or_default().to_string_lossy().into_owned()

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use exlong_base::{Error, Result};
+use exlong_testgen::Exclusions;
 
 use crate::Framework;
 
@@ -19,6 +20,8 @@ pub struct Query {
     pub throw: Option<String>,
     /// A file with a Java stack trace, which takes the place of the static call path.
     pub stack_trace: Option<PathBuf>,
+    /// Files whose targets are left out of lists and suites, as are generated code and what is under an ignore comment.
+    pub exclude: Exclusions,
     pub test_name: Option<String>,
     /// The test class that the test is for. It need not exist.
     pub test_file: Option<PathBuf>,

@@ -17,11 +17,10 @@ impl Project {
     pub fn targets(&self, query: &Query) -> Result<Vec<Target>> {
         self.pool.install(|| {
             if query.method.is_some() || query.stack_trace.is_some() {
-                return Ok(self
-                    .matching_paths(query)?
-                    .iter()
-                    .map(|path| self.target(path.throw, Some(path)))
-                    .collect());
+                let paths = self.matching_paths(query)?;
+                let kept = self.leave_out(&throws_on(&paths), query)?;
+                let paths = paths.iter().filter(|path| kept.binary_search(&path.throw).is_ok());
+                return Ok(paths.map(|path| self.target(path.throw, Some(path))).collect());
             }
             self.check_class(query)?;
             let rows = |throw: usize| {
@@ -34,16 +33,14 @@ impl Project {
                 let paths = paths.iter().filter(|path| is_own || is_in_class(self.symbols[path.entry()].class));
                 paths.map(|path| self.target(throw, Some(path))).collect()
             };
-            Ok(self.matching_throws(query)?.into_par_iter().flat_map_iter(rows).collect())
+            Ok(self.leave_out(&self.matching_throws(query)?, query)?.into_par_iter().flat_map_iter(rows).collect())
         })
     }
 
     /// The throws that match, in order: those that the query's method can reach, else those in its class.
     pub(crate) fn throws_of(&self, query: &Query) -> Result<Vec<usize>> {
         if query.method.is_some() || query.stack_trace.is_some() {
-            let throws: std::collections::BTreeSet<_> =
-                self.matching_paths(query)?.iter().map(|path| path.throw).collect();
-            return Ok(throws.into_iter().collect());
+            return Ok(throws_on(&self.matching_paths(query)?));
         }
         self.check_class(query)?;
         let is_in_class = |&throw: &usize| {
@@ -297,6 +294,11 @@ impl Project {
             format!("{}.{}  {}:{}", frame.class, self.symbols.signature(method), frame.file, frame.line)
         }))
     }
+}
+
+/// In order.
+fn throws_on(paths: &[Path]) -> Vec<usize> {
+    std::collections::BTreeSet::from_iter(paths.iter().map(|path| path.throw)).into_iter().collect()
 }
 
 /// The few items whose names are most like `wanted`.

@@ -1,6 +1,8 @@
 //! Verified tests for many throws or for one: who is asked and when, and what comes of it.
 
+mod added;
 mod build_check;
+mod check;
 mod dry_run;
 mod existing;
 mod fingerprint;
@@ -10,6 +12,7 @@ mod observed;
 mod placement;
 mod plan;
 mod results;
+mod sarif;
 mod since;
 mod solver_stage;
 mod unchecked;
@@ -68,7 +71,8 @@ pub(crate) fn write_tests(
         _ if job.no_verify => None,
         Ok(plan) if !plan.throws.is_empty() => build_for(project, plan, budget)?,
         // The sources show no target, but the libraries may.
-        _ if job.since.is_none() && project.may_hide_targets(&job.query) => {
+        Ok(plan) if job.check && check::needs_build(project, job)? => build_for(project, plan, budget)?,
+        _ if check::needs_build(project, job)? => {
             let build = Build::discover(project, job.checking.classpath.as_deref(), &job.checking.env, budget);
             budget.fail_if_interrupted()?;
             build
@@ -87,6 +91,7 @@ pub(crate) fn write_tests(
     let reread = project.as_built(&build, budget)?;
     let plan = &reread.as_ref().map_or(plan, |project| Plan::new(project, job, context))?;
     let project = reread.as_ref().unwrap_or(project);
+    check::refuse_unread_files(project, job, &build)?;
 
     let (mut by_module, mut done, mut dry_runs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeMap::new());
     let missing_framework = |goal: &Goal| {
@@ -109,7 +114,8 @@ pub(crate) fn write_tests(
         goal.skipped = Some(skipped);
         done.push(goal);
     }
-    let mut earlier = plan.path.is_none().then(|| EarlierRuns::open(project, plan, &model.key)).transpose()?;
+    let mut earlier =
+        (plan.path.is_none() && !job.check).then(|| EarlierRuns::open(project, plan, &model.key)).transpose()?;
     let mut crashes = Vec::new();
     let lacking = by_module.keys().find_map(|&module| build.modules[module].missing_framework.clone());
     let resumes = earlier.is_some();
@@ -220,7 +226,9 @@ impl Work<'_> {
             ));
         }
         let jvm = Jvm::start(project, self.build, self.module, budget)?;
-        let for_baseline = if plan.places {
+        let for_baseline = if plan.job.check {
+            budget.share(1.0)
+        } else if plan.places {
             budget.share(BASELINE_SHARE)
         } else {
             budget.share(BASELINE_SHARE).at_most(BASELINE_FOR_ONE)
@@ -238,6 +246,10 @@ impl Work<'_> {
         self.choose_paths(&baseline)?;
         if plan.path.is_none() {
             self.respect_unrun_tests(&baseline);
+        }
+        if plan.job.check {
+            self.mark_untested();
+            return Ok(None);
         }
 
         let mut checker = Checker { jvm, timeout: plan.job.checking.test_timeout };

@@ -19,7 +19,7 @@ pub(crate) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(project: &Project, job: &'a Job, context: Context) -> Result<Self> {
-        let (query, places) = (&job.query, job.will_write || !job.single);
+        let (query, places) = (&job.query, job.will_write || !job.single && !job.check);
         if job.single {
             let path = project.pool.install(|| {
                 let path = project.select(query)?;
@@ -27,10 +27,14 @@ impl<'a> Plan<'a> {
             })?;
             return Ok(Self { job, context, throws: vec![path.throw], path: Some(path), places });
         }
-        let mut throws = project.pool.install(|| project.throws_of(query))?;
+        let mut throws = project.without_left_out(&project.pool.install(|| project.throws_of(query))?, query)?;
         if let Some(revision) = &job.since {
             let changes = Changes::since(&project.root, revision)?;
             throws.retain(|&throw| is_changed(project, throw, &changes));
+            if job.check && !throws.is_empty() {
+                let added = super::added::added_throws(project, &changes)?;
+                throws.retain(|throw| added.contains(throw));
+            }
         }
         if let Some(shard) = job.shard {
             // By file, so that two shards rarely change the same test class.

@@ -218,6 +218,8 @@ impl<'a> Findings<'a> {
                 badge: if goal.was_reached() { "tested" } else { result.status.name() }.into(),
                 is_good: goal.was_reached() || result.status == Status::Verified,
                 note: result.reason.as_deref().map_or_else(|| format!("by {}{place}", result.origin.name()), one_line),
+                reason: result.reason_code.filter(|_| !goal.was_reached()).map(ReasonCode::name).unwrap_or_default(),
+                is_open: goal.kept.is_some(),
                 sections: self.sections(goal, result),
             }
         };
@@ -238,8 +240,8 @@ impl<'a> Findings<'a> {
             .map(|frame| format!("at {}.{}({}:{})\n", frame.class, frame.method, frame.file, frame.line));
         let mut sections = vec![self.source(goal.throw)];
         sections.extend((!guard.is_empty()).then(|| Section::code("Guard", guard)));
-        sections.extend((!stack.is_empty()).then(|| Section::code("Trace", &frames.collect::<String>())));
-        sections.extend(goal.kept.as_ref().map(|_| Section::code("Test", &result.test)));
+        sections.extend((!stack.is_empty()).then(|| Section::code("Trace", &frames.collect::<String>()).folded()));
+        sections.extend(goal.kept.as_ref().map(|_| Section::code("Test", &result.test).beside()));
         let mut failed: Vec<_> = goal.attempts.iter().chain(&goal.withdrawn).enumerate().collect();
         let count = failed.len();
         failed.sort_by_key(|(_, attempt)| std::cmp::Reverse(attempt.nearness()));
@@ -252,7 +254,7 @@ impl<'a> Findings<'a> {
                 attempt.proposal.origin.name(),
                 attempt.status.name()
             );
-            Section::code(heading, &attempt.class.test).with_note(attempt.diagnostic()).folded()
+            Section::code(heading, &attempt.class.test).with_note(attempt.diagnostic()).folded().beside()
         }));
         sections
     }
@@ -326,7 +328,7 @@ impl Goal {
 }
 
 /// Its exception, and its kind unless it is a `throw`.
-fn described(target: &Target) -> String {
+pub(super) fn described(target: &Target) -> String {
     match target.kind {
         TargetKind::Throw => target.exception.clone(),
         kind => format!("{} ({})", target.exception, kind.name()),
@@ -343,7 +345,7 @@ fn listed<'t>(heading: &str, lines: impl ExactSizeIterator<Item = &'t str>) -> S
 }
 
 /// An exception's message may be of any length, and hold anything.
-fn one_line(text: &str) -> String {
+pub(super) fn one_line(text: &str) -> String {
     const MOST_CHARACTERS: usize = 400;
     let mut line: String = text.chars().take(MOST_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect();
     line.extend(text.chars().nth(MOST_CHARACTERS).map(|_| '…'));

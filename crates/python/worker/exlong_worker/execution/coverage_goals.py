@@ -9,6 +9,7 @@ import coverage
 from coverage.python import PythonFileReporter
 
 from ..project.scratch_copy import Project
+from ..source.ignore_comments import ignored_lines
 from ..source.module import Module
 
 # A branch from one line to another, or to a negative number for leaving the function. `(line, 0)` is the line itself.
@@ -47,9 +48,10 @@ class Goals:
         tracer = new_coverage(project, [module])
         tracer.get_exclude_list()  # Coverage 6 sets its exclusions up only when they are first used.
         self.reporter = PythonFileReporter(str(module.path), tracer)
-        lines, exits = self.reporter.lines(), self.reporter.exit_counts()
+        ignored = ignored_lines(module)
+        lines, exits = self.reporter.lines() - ignored, self.reporter.exit_counts()
         branching = {line for line in lines if exits.get(line, 0) > 1} - self.reporter.no_branch_lines()
-        excluded = self.reporter.excluded_lines()
+        excluded = self.reporter.excluded_lines() | ignored
         branches = {arc for arc in self.reporter.arcs() if arc[0] in branching and arc[1] not in excluded}
         self.all = frozenset({(line, 0) for line in lines} | branches)
 
