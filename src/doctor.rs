@@ -4,10 +4,10 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use exlong_base::{Budget, Error, size, storage};
+use exlong_base::{Budget, Error, memory, size, storage};
+use exlong_engine::backend;
 use exlong_engine::model::inventory;
 use exlong_engine::model::preset::{self, Preset};
-use exlong_engine::{backend, memory};
 use exlong_kernels::{Cpu, Isa};
 use exlong_testgen::contain::{Process, Protection, find_program};
 use serde::Serialize;

@@ -9,6 +9,7 @@ mod error;
 pub mod journal;
 pub mod json_rows;
 pub mod lock;
+pub mod memory;
 mod progress;
 mod shard;
 pub mod size;

@@ -5,7 +5,6 @@ pub mod batch;
 mod completer;
 mod device;
 pub mod engine;
-pub mod memory;
 pub mod model;
 pub mod scoring;
 

@@ -4,11 +4,11 @@
 mod frozen;
 mod layer;
 
-use exlong_base::{Error, Result, size};
+use exlong_base::{Error, Result, memory, size};
+use exlong_engine::Precision;
 use exlong_engine::backend::cpu::{check_shape, format_of, kernels};
 use exlong_engine::model::config::ModelConfig;
 use exlong_engine::model::weights::{Tensor, TensorId};
-use exlong_engine::{Precision, memory};
 use exlong_kernels::{Buffer, Format, Layout, Output};
 
 use crate::examples::Example;

@@ -13,14 +13,14 @@ mod tests;
 
 use std::path::Path;
 
-use exlong_base::{Error, Progress, Result, caches, size};
+use exlong_base::{Error, Progress, Result, caches, memory, size};
 use exlong_kernels::{BLOCK_TOKENS, Choice, Cpu, Format, Isa, KvLayout, Layout};
 
 use super::{Backend, BackendOptions, Description, Draw, Limits, Step};
 use crate::model::TokenId;
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
-use crate::{Device, Precision, memory};
+use crate::{Device, Precision};
 pub use cache::reserve;
 use forward::Transformer;
 use plan::Plan;
