@@ -50,11 +50,17 @@ pub(crate) struct Installation {
     path: Vec<PathBuf>,
     /// Where `pip install --user` puts packages, if the interpreter looks there.
     pub user_base: Option<PathBuf>,
+    /// Interpreters with the same tag can share compiled packages.
+    pub tag: String,
+    pub has_pip: bool,
 }
 
 impl Installation {
     /// It runs none of the project's code. Even Python 2 must get through it, to be told that it is too old.
-    const SCRIPT: &str = "import sys; sys.path[:] = filter(None, sys.path); import json, site; print(json.dumps({\
+    const SCRIPT: &str = "import sys; sys.path[:] = filter(None, sys.path); \
+        import json, os, site, sysconfig; print(json.dumps({\
+        'tag': '%s-%s' % (sysconfig.get_config_var('SOABI') or sys.version.split()[0], sysconfig.get_platform()), \
+        'has_pip': any(os.path.isdir(os.path.join(folder, 'pip')) for folder in sys.path), \
         'executable': sys.executable, 'prefixes': [sys.prefix, getattr(sys, 'base_prefix', sys.prefix)], \
         'path': sys.path, 'user_base': site.getuserbase() if site.ENABLE_USER_SITE else None}))";
 

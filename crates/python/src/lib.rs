@@ -10,6 +10,7 @@ mod outcome;
 mod prompt;
 mod repair;
 mod scope;
+mod tools;
 mod worker;
 
 pub use cover::{cover, measure};

@@ -1,7 +1,7 @@
 //! The contained Python process, which works in a scratch copy of the project.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use exlong_base::{Budget, Error, Result};
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use crate::copy::ProjectCopy;
 use crate::interpreter::Installation;
 use crate::scope::Scope;
+use crate::tools::Tool;
 
 pub(crate) const START_UP: Duration = Duration::from_secs(120);
 /// The worker keeps to the time that it is given. This is for when it cannot.
@@ -27,23 +28,24 @@ macro_rules! sources {
 const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/__init__" "exlong_worker/execution/__init__" "exlong_worker/execution/baseline"
     "exlong_worker/execution/candidates" "exlong_worker/execution/coverage_goals" "exlong_worker/execution/fork"
-    "exlong_worker/execution/report_plugin" "exlong_worker/execution/session" "exlong_worker/execution/timeouts"
-    "exlong_worker/execution/user_pytest" "exlong_worker/generate/__init__" "exlong_worker/generate/answers"
-    "exlong_worker/generate/assertions" "exlong_worker/generate/blocked_tests" "exlong_worker/generate/case"
-    "exlong_worker/generate/confirmation" "exlong_worker/generate/feedback" "exlong_worker/generate/final_checks"
-    "exlong_worker/generate/import_check" "exlong_worker/generate/report" "exlong_worker/generate/segments"
-    "exlong_worker/generate/suite" "exlong_worker/isolation/__init__" "exlong_worker/isolation/deferred_effects"
-    "exlong_worker/isolation/guard" "exlong_worker/isolation/import_effects" "exlong_worker/isolation/input_recorder"
-    "exlong_worker/isolation/interception" "exlong_worker/isolation/order_dependence"
-    "exlong_worker/isolation/supervisor" "exlong_worker/mutation/__init__" "exlong_worker/mutation/mutant_runs"
-    "exlong_worker/mutation/mutants" "exlong_worker/mutation/patching" "exlong_worker/output/__init__"
-    "exlong_worker/output/behaviour" "exlong_worker/output/branches" "exlong_worker/output/compose"
-    "exlong_worker/output/naming" "exlong_worker/output/parametrize" "exlong_worker/output/unittest_form"
-    "exlong_worker/portability/__init__" "exlong_worker/portability/clock" "exlong_worker/portability/config_values"
-    "exlong_worker/portability/environment" "exlong_worker/portability/platforms" "exlong_worker/portability/reruns"
-    "exlong_worker/portability/variants" "exlong_worker/portability/volatile_values" "exlong_worker/project/__init__"
-    "exlong_worker/project/checkout" "exlong_worker/project/fingerprint" "exlong_worker/project/fixtures"
-    "exlong_worker/project/ignored_files" "exlong_worker/project/import_path" "exlong_worker/project/private_values"
+    "exlong_worker/execution/report_plugin" "exlong_worker/execution/session" "exlong_worker/execution/shortcuts"
+    "exlong_worker/execution/timeouts" "exlong_worker/execution/user_pytest" "exlong_worker/generate/__init__"
+    "exlong_worker/generate/answers" "exlong_worker/generate/assertions" "exlong_worker/generate/blocked_tests"
+    "exlong_worker/generate/case" "exlong_worker/generate/confirmation" "exlong_worker/generate/feedback"
+    "exlong_worker/generate/final_checks" "exlong_worker/generate/import_check" "exlong_worker/generate/report"
+    "exlong_worker/generate/segments" "exlong_worker/generate/suite" "exlong_worker/isolation/__init__"
+    "exlong_worker/isolation/deferred_effects" "exlong_worker/isolation/guard" "exlong_worker/isolation/import_effects"
+    "exlong_worker/isolation/input_recorder" "exlong_worker/isolation/interception"
+    "exlong_worker/isolation/order_dependence" "exlong_worker/isolation/supervisor" "exlong_worker/mutation/__init__"
+    "exlong_worker/mutation/mutant_runs" "exlong_worker/mutation/mutants" "exlong_worker/mutation/patching"
+    "exlong_worker/output/__init__" "exlong_worker/output/behaviour" "exlong_worker/output/branches"
+    "exlong_worker/output/compose" "exlong_worker/output/naming" "exlong_worker/output/parametrize"
+    "exlong_worker/output/unittest_form" "exlong_worker/portability/__init__" "exlong_worker/portability/clock"
+    "exlong_worker/portability/config_values" "exlong_worker/portability/environment"
+    "exlong_worker/portability/platforms" "exlong_worker/portability/reruns" "exlong_worker/portability/variants"
+    "exlong_worker/portability/volatile_values" "exlong_worker/project/__init__" "exlong_worker/project/checkout"
+    "exlong_worker/project/fingerprint" "exlong_worker/project/fixtures" "exlong_worker/project/ignored_files"
+    "exlong_worker/project/import_path" "exlong_worker/project/manage_py" "exlong_worker/project/private_values"
     "exlong_worker/project/scratch_copy" "exlong_worker/project/style" "exlong_worker/project/symbols"
     "exlong_worker/repair/__init__" "exlong_worker/repair/edits" "exlong_worker/repair/imports"
     "exlong_worker/repair/repairer" "exlong_worker/repair/suggestions" "exlong_worker/results"
@@ -51,16 +53,17 @@ const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/search/coverage_search" "exlong_worker/search/executor" "exlong_worker/search/expectations"
     "exlong_worker/search/external_calls" "exlong_worker/search/fixtures" "exlong_worker/search/frameworks/__init__"
     "exlong_worker/search/frameworks/argparse_app" "exlong_worker/search/frameworks/click_app"
-    "exlong_worker/search/frameworks/django_app" "exlong_worker/search/frameworks/flask_app"
-    "exlong_worker/search/frameworks/numpy_data" "exlong_worker/search/frameworks/pandas_data"
-    "exlong_worker/search/frameworks/pydantic_data" "exlong_worker/search/frameworks/starlette_app"
+    "exlong_worker/search/frameworks/django_app" "exlong_worker/search/frameworks/factory_boy"
+    "exlong_worker/search/frameworks/flask_app" "exlong_worker/search/frameworks/numpy_data"
+    "exlong_worker/search/frameworks/pandas_data" "exlong_worker/search/frameworks/pydantic_data"
+    "exlong_worker/search/frameworks/sqlalchemy_data" "exlong_worker/search/frameworks/starlette_app"
     "exlong_worker/search/frameworks/web" "exlong_worker/search/instrumentation" "exlong_worker/search/layouts"
     "exlong_worker/search/mutant_search" "exlong_worker/search/namespace" "exlong_worker/search/observer"
     "exlong_worker/search/plausibility" "exlong_worker/search/program" "exlong_worker/search/rendering"
     "exlong_worker/search/seeds" "exlong_worker/search/sequences" "exlong_worker/search/shrinking"
     "exlong_worker/search/solver" "exlong_worker/search/survey" "exlong_worker/search/tracing"
     "exlong_worker/search/values/__init__" "exlong_worker/search/values/builder" "exlong_worker/search/values/mocks"
-    "exlong_worker/search/values/samples" "exlong_worker/search/values/strings"
+    "exlong_worker/search/values/references" "exlong_worker/search/values/samples" "exlong_worker/search/values/strings"
     "exlong_worker/search/values/type_arguments" "exlong_worker/search/values/usage" "exlong_worker/search/variation"
     "exlong_worker/server" "exlong_worker/source/__init__" "exlong_worker/source/encoding" "exlong_worker/source/module"
     "exlong_worker/source/ignore_comments" "exlong_worker/source/printer" "exlong_worker/source/syntax" "main"
@@ -71,6 +74,7 @@ const SOURCES: &[(&str, &str)] = sources!(
 enum Greeting {
     Versions { python: String, pytest: String, coverage: String },
     Missing(Vec<String>),
+    Needs(Vec<Tool>),
     Unusable(String),
 }
 
@@ -102,28 +106,41 @@ impl Worker {
         let path =
             scratch.path().join("copy").join(scope.and_then(|own| own.root.file_name()).unwrap_or("project".as_ref()));
         let installation = Installation::of(python, scope.map_or(Path::new("."), |own| &own.root))?;
-        let mut command = limited(&installation.executable);
         let copy = match scope {
-            Some(scope) => {
-                command.current_dir(&path);
-                ProjectCopy::new(&scope.root, path, &scope.files)?
-            }
+            Some(scope) => ProjectCopy::new(&scope.root, path, &scope.files)?,
             None => ProjectCopy::empty(path),
         };
-        command.envs(installation.user_base.iter().map(|folder| ("PYTHONUSERBASE", folder)));
-        command.arg(scratch.path().join("worker/main.py"));
-        command.envs([("PYTHONHASHSEED", "0"), ("COVERAGE_CORE", "ctrace")]);
-        // Threads do not survive a fork, and macOS forbids one after its frameworks have started.
-        command.envs([
-            ("OMP_NUM_THREADS", "1"),
-            ("OPENBLAS_NUM_THREADS", "1"),
-            ("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "YES"),
-        ]);
-        let mut access = Access::new(&copy.original, &copy.path, variables);
-        (access.dependencies, access.outputs) = (installation.dependencies(&access.original), copy.outputs.clone());
-        let mut process = Process::confined(command, &scratch, &access)?;
+        let launch = |tools: &[PathBuf]| {
+            let mut command = limited(&installation.executable);
+            command.current_dir(if scope.is_some() { &copy.path } else { scratch.path() });
+            command.envs(installation.user_base.iter().map(|folder| ("PYTHONUSERBASE", folder)));
+            command.arg(scratch.path().join("worker/main.py"));
+            command.envs([("PYTHONHASHSEED", "0"), ("COVERAGE_CORE", "ctrace")]);
+            // Threads do not survive a fork, and macOS forbids one after its frameworks have started.
+            command.envs([
+                ("OMP_NUM_THREADS", "1"),
+                ("OPENBLAS_NUM_THREADS", "1"),
+                ("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "YES"),
+            ]);
+            if !tools.is_empty() {
+                let users = std::env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
+                let all =
+                    std::env::join_paths(tools.iter().cloned().chain(users.iter().flat_map(std::env::split_paths)));
+                command.env("PYTHONPATH", all.map_err(|error| Error::environment(format!("the cache's {error}")))?);
+            }
+            let mut access = Access::new(&copy.original, &copy.path, variables);
+            access.dependencies = [&installation.dependencies(&access.original), tools].concat();
+            access.outputs = copy.outputs.clone();
+            let mut process = Process::confined(command, &scratch, &access)?;
+            Ok::<_, Error>((process.receive(&Budget::of(START_UP)), process))
+        };
+        let (mut greeting, mut process) = launch(&[])?;
+        if let Ok(Greeting::Needs(tools)) = &greeting {
+            let folders: Result<Vec<_>> = tools.iter().map(|tool| tool.folder(&installation)).collect();
+            (greeting, process) = launch(&folders?)?;
+        }
         let shown = python.display();
-        let description = match process.receive(&Budget::of(START_UP)) {
+        let description = match greeting {
             Ok(Greeting::Versions { python, pytest, coverage }) => {
                 format!("Python {python} at {shown}, with pytest {pytest} and coverage {coverage}")
             }
@@ -133,6 +150,10 @@ impl Worker {
                 let install = quoted.collect::<Vec<_>>().join(" ");
                 return Err(Error::environment(format!("{shown} lacks {}", names.join(" and ")))
                     .with_hint(format!("run `{shown} -m pip install {install}`, or name another with --python")));
+            }
+            Ok(Greeting::Needs(_)) => {
+                return Err(Error::environment(format!("{shown} cannot import the packages in exlong-gen's cache"))
+                    .with_hint("install coverage.py 7 in its environment, and pytest-django for a Django project"));
             }
             Ok(Greeting::Unusable(reason)) => {
                 return Err(Error::environment(format!("cannot use {shown}: {reason}"))

@@ -14,6 +14,13 @@ def lack():  # type: () -> str
     return ""
 
 
+def major_version(name):  # type: (str) -> int
+    try:
+        return int(__import__(name).__version__.split(".")[0])
+    except ImportError:
+        return 0
+
+
 def main():  # type: () -> None
     if lack():
         print(json.dumps({"unusable": lack()}))
@@ -25,15 +32,18 @@ def main():  # type: () -> None
 
         del sys.path[0]
         fork.serve_new_interpreter(sys.argv[1])
-    missing = []
-    for name, least in [("pytest", 7), ("coverage", 6)]:
-        try:
-            if int(__import__(name).__version__.split(".")[0]) < least:
-                missing.append(name + ">=" + str(least))
-        except ImportError:
-            missing.append(name)
-    if missing:
-        print(json.dumps({"missing": missing}))
+    from importlib.util import find_spec
+
+    from exlong_worker.project import manage_py
+
+    uses_manage_py = bool(manage_py.find(os.getcwd())) and bool(find_spec("django"))
+    if major_version("pytest") < 7 and not uses_manage_py:
+        print(json.dumps({"missing": ["pytest>=7" if major_version("pytest") else "pytest"]}))
+        return
+    needs = ["coverage"] * (major_version("coverage") < 7)
+    needs += ["pytest-django"] * (uses_manage_py and (major_version("pytest") < 7 or not find_spec("pytest_django")))
+    if needs:
+        print(json.dumps({"needs": needs}))
         return
     from exlong_worker import server
 

@@ -33,6 +33,6 @@ fn what_the_environment_lacks_is_named_and_not_installed() {
     sandbox.program("python3").args(["-m", "venv", "--without-pip", "shop/.venv"]).run().success();
     let before = sandbox.list("shop");
     let ran = sandbox.command(&["cover", "shop/src"]).env_remove("VIRTUAL_ENV").run();
-    ran.failure(3, &["shop/.venv/bin/python lacks pytest and coverage", "-m pip install pytest coverage"]);
+    ran.failure(3, &["shop/.venv/bin/python lacks pytest", "-m pip install pytest`"]);
     assert_eq!(sandbox.list("shop"), before);
 }

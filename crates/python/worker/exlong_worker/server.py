@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -27,7 +28,7 @@ from .generate.final_checks import FinalFile
 from .generate.import_check import Unusable, source_problem
 from .generate.report import report_of
 from .generate.suite import Suite
-from .project import fingerprint, ignored_files
+from .project import fingerprint, ignored_files, manage_py
 from .project.checkout import Checkout
 from .project.private_values import PrivateValues
 from .project.scratch_copy import SOURCE_FOLDERS, Project
@@ -54,10 +55,15 @@ class Server:
             folders = [project.root / name for name in SOURCE_FOLDERS]
             usual = [folder for folder in folders if not (folder / "__init__.py").exists()]
             project.import_roots = [str(folder) for folder in [*usual, project.root] if folder.is_dir()]
+        if find_spec("django") and (runner := manage_py.find(root)):
+            project.manage_py = runner
+            project.import_roots.append(str(runner.path.parent))
         self.checkout, self.final_files = Checkout(project), dict[str, FinalFile]()
         start = monotonic()
         warm_up()
         project.launch = max(project.launch, 4 * (monotonic() - start))
+        if project.manage_py:
+            project.manage_py.configure_pytest()
 
     def _usable(self) -> list[Module]:
         return [own for own in self.modules.values() if not self.project.is_test(own.path) and not source_problem(own)]
@@ -114,6 +120,8 @@ class Server:
     def begin(self, file: str, seconds: float) -> dict[str, Any]:
         until = monotonic() + seconds
         self.checkout.restore()
+        if runner := self.project.manage_py:
+            self.project.test_folder = runner.test_folder(self.modules[file].path).relative_to(self.project.root)
         try:
             self.suite = Suite(self.project, self.modules[file], self.baseline, self.private)
         except Unusable as error:

@@ -103,7 +103,7 @@ def measure(project: Project, modules: Sequence[Module], until: float) -> Baseli
                 baseline.fixtures = own_fixtures(session.items[f"{probe}::test_it"], project)
             kinds = [getattr(session.items[test], "cls", None) for test in tests]
             are_classes = all(kind and issubclass(kind, unittest.TestCase) for kind in kinds)
-            baseline.is_unittest = bool(kinds) and are_classes and not baseline.fixtures
+            baseline.is_unittest = bool(project.manage_py or kinds and are_classes and not baseline.fixtures)
             for file, why in session.errors.items():
                 if advice := advice_on_variables(RECORDER.inputs, why):
                     baseline.stopped[file] = advice

@@ -46,7 +46,7 @@ class Goals:
 
     def __init__(self, project: Project, module: Module) -> None:
         tracer = new_coverage(project, [module])
-        tracer.get_exclude_list()  # Coverage 6 sets its exclusions up only when they are first used.
+        tracer.get_exclude_list()  # The exclusions are set up only when they are first used.
         self.reporter = PythonFileReporter(str(module.path), tracer)
         ignored = ignored_lines(module)
         lines, exits = self.reporter.lines() - ignored, self.reporter.exit_counts()

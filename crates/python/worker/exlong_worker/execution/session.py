@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib.util
+import importlib
 import os
 import re
 import sys
 import tempfile
+import threading
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
@@ -44,11 +45,7 @@ def function_of(test: str) -> str:
 
 
 def options() -> list[str]:
-    """Turns off what a configuration may ask for that would start processes, trace or shuffle."""
-    known = {"pytest_cov": ["--no-cov"], "xdist": ["-n0"], "pytest_randomly": ["-p", "no:randomly"]}
-    loaded = [] if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") else known
-    chosen = [flag for plugin in loaded if importlib.util.find_spec(plugin) for flag in known[plugin]]
-    return [*chosen, "--capture=sys", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
+    return ["-p", "no:randomly", "--capture=sys", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
 
 
 class Session:
@@ -64,6 +61,14 @@ class Session:
         self.fixture_classes: dict[str, str] = {}
         self.compared: tuple[Any, Any] | None = None
         """The two sides of the last comparison that failed an assertion."""
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: Any, args: list[str]) -> Iterator[None]:
+        """Turns off pytest-cov and xdist. Only now is it known whether they are loaded."""
+        known = early_config.known_args_namespace
+        args += ["--no-cov"] * hasattr(known, "no_cov") + ["-n0"] * hasattr(known, "numprocesses")
+        known.no_cov = True
+        yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> bool:
@@ -146,6 +151,26 @@ class Session:
             self.result = self.guard.violation.result()
         self.result.seconds = monotonic() - start
         return self.result
+
+    def keep_database(self) -> None:
+        """Migrates Django's test database once for all forks, if it is in memory, where each fork has its own."""
+        settings = getattr(sys.modules.get("django.conf"), "settings", None)
+        if not (self.items and "pytest_django" in sys.modules and getattr(settings, "configured", False)):
+            return
+        databases = settings.DATABASES.values()  # type: ignore[union-attr]
+        if not all("sqlite3" in own.get("ENGINE", "") and not own.get("TEST", {}).get("NAME") for own in databases):
+            return
+
+        def load(django_db_setup: object) -> None:
+            if getattr(settings, "ROOT_URLCONF", None):
+                importlib.import_module("django.urls").get_resolver().reverse_dict  # noqa: B018
+
+        file, threads = next(iter(self.items.values())).getparent(pytest.Module), threading.active_count()
+        item = pytest.Function.from_parent(file, name="database", callobj=load)
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=self.pytest)
+        # A thread does not live on in a fork.
+        if threading.active_count() > threads:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
 
     def items_of(self, path: object, function: str) -> list[str]:
         return [test for test in self.items if file_of(test) == str(path) and function_of(test) == function]

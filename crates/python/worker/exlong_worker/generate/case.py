@@ -31,6 +31,8 @@ class Case:
     """The text of each argument, by its parameter's name."""
     goals: frozenset[Goal] = frozenset()
     seconds: float = 0.0
+    is_repeated: bool = False
+    """Whether pytest runs it several times, for its own rows or for the parameters of a fixture."""
 
     def text(self) -> str:
         return "\n".join([*self.prelude, self.function]) + "\n"

@@ -116,9 +116,11 @@ class FinalFile:
 
     def _drop_redundant(self) -> None:
         suite, count = self.suite, len(self.suite.cases)
+        # A case stays while there has been no time for a mutant that it should kill.
+        judged = {own.number for own in suite.mutants} - ({own.number for own in suite.alive()} - suite.tried)
         for case in sorted(suite.cases, key=lambda case: (case.origin != "solver", -len(case.function))):
             others = [other for other in suite.cases if other is not case]
-            if not suite.kills(case) and suite.covered(others) == suite.covered():
+            if not suite.kills(case) and case.expected_kills <= judged and suite.covered(others) == suite.covered():
                 suite.withdraw([case])
         if len(suite.cases) < count:
             self._write()

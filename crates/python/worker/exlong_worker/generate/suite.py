@@ -19,7 +19,7 @@ from ..isolation.guard import Guard
 from ..mutation import mutant_runs
 from ..mutation.mutants import Mutant, mutants_of
 from ..mutation.patching import clear_caches
-from ..output.compose import without_clashes
+from ..output.compose import can_be_method, without_clashes
 from ..portability.volatile_values import with_expressions
 from ..project.fixtures import safeguards
 from ..project.private_values import PrivateValues
@@ -174,6 +174,10 @@ class Suite:
             return Result(*self.tested_elsewhere[case.subject])
         if self.private.is_in(case.text()):
             return Result("private_value", "it holds the value of an --env variable or of a file that Git ignores")
+        if self.project.manage_py and not can_be_method(case):
+            return Result(
+                "test_error", "it needs pytest, and `manage.py test` runs your tests", remedy="plain assertions"
+            )
         # What runs while pytest collects is no part of any test's record.
         tree = ast.parse(case.text())
         if private := private_import_in(tree, self.lookup.is_own):
@@ -199,6 +203,7 @@ class Suite:
         def note(index: int, result: Result, arcs: list[Goal], tests: list[str]) -> None:
             results[index] = result
             cases[index].goals, cases[index].seconds = self.goals.reached(arcs), result.seconds
+            cases[index].is_repeated = len(tests) > 1
             if result.passed:
                 items.update(dict.fromkeys(tests, cases[index]))
                 self.tried -= {number for goal in cases[index].goals for number in self.mutants_at.get(goal, [])}
@@ -206,6 +211,7 @@ class Suite:
         def run(session: Session, emit: fork.Emit) -> None:
             with time_limit(3 * self.start_up + self.project.test_timeout + len(cases) / 10):
                 session.collect()
+            session.keep_database()
             clear_caches(self.module)
             tracer = new_coverage(self.project, [self.module])
             tracer.start()

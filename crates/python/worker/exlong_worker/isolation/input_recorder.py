@@ -20,7 +20,7 @@ from .interception import caller, intercept, is_imported_anyway, is_importing, n
 
 # The checks give each process its own.
 MANAGED = ("PYTEST_", "TMP", "TEMP")
-# click and Typer look for this. A shell sets it only for the process that is to complete a word.
+# A shell sets this only for the process that is to complete a word. Where click or Typer finds it, no command runs.
 COMPLETION = re.compile(r"_\w+_COMPLETE")
 
 
@@ -131,7 +131,7 @@ class InputRecorder:
             return
         is_listing = sys._getframe(2).f_code.co_name in ("__iter__", "copy")
         is_direct = reader is frame and not is_listing
-        if not is_direct and COMPLETION.fullmatch(name):
+        if COMPLETION.fullmatch(name) and str(reader.f_globals.get("__name__")).startswith(("click.", "typer.")):
             return
         if name not in self.patched:
             self.inputs.variables[name] = self.inputs.variables.pop(name, False) or is_direct

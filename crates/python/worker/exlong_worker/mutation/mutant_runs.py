@@ -13,6 +13,7 @@ from typing import Callable, TypeVar
 
 from ..execution import fork
 from ..execution.session import Session, enter, file_of, in_session, with_tests
+from ..execution.shortcuts import cheapen_password_hashes
 from ..project.scratch_copy import Project
 from ..source.module import Module
 from .mutants import Mutant
@@ -71,6 +72,8 @@ def by_patching(session: Session, module: Module, plan: Plan, until: float) -> I
         with patcher.applied(mutant) if mutant else contextlib.nullcontext():
             return _killer(functools.partial(_first_failure, session, tests), tests)
 
+    session.keep_database()
+    cheapen_password_hashes()
     patcher, control = Patcher(module), _KillCheck(run)
     clear_caches(module)
     for mutant, tests in plan:

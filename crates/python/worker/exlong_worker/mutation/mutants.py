@@ -33,6 +33,10 @@ ARITHMETIC = {
 # These say nothing about behaviour.
 UNMUTATED_FIELDS = {"annotation", "returns", "type_params", "pattern", "format_spec"}
 UNMUTATED_CALLS = {"TypeVar", "NewType", "ParamSpec"}
+# Any use would notice the loss of these, or none.
+UNMUTATED_DECORATORS = {"property", "setter", "deleter", "cached_property", "classmethod", "staticmethod", "dataclass"}
+UNMUTATED_DECORATORS |= {"contextmanager", "asynccontextmanager", "wraps", "overload", "abstractmethod", "final"}
+UNMUTATED_DECORATORS |= {"override", "cache", "lru_cache"}
 
 
 @dataclass
@@ -128,7 +132,10 @@ def _changed(node: ast.AST, **fields: Any) -> ast.AST:
 
 
 def _changes(node: ast.AST, role: str, in_function: bool, bound: set[str]) -> Iterator[tuple[str, ast.AST]]:
-    if isinstance(node, ast.Compare):
+    if role == "decorator_list":
+        if dotted(getattr(node, "func", node)).rpartition(".")[2] not in UNMUTATED_DECORATORS:
+            yield "dropped decorator", ast.parse("lambda f: f", mode="eval").body
+    elif isinstance(node, ast.Compare):
         for index, operator in enumerate(node.ops):
             changed = [*node.ops[:index], COMPARISONS[type(operator)](), *node.ops[index + 1 :]]
             yield "comparison", _changed(node, ops=changed)

@@ -61,6 +61,7 @@ class Branches:
         self.handlers: dict[int, Decision] = {}
         self.returns: dict[str, dict[int, str]] = {}
         self.spans = {name: span(function) for name, function in functions_of(module.tree)}
+        self.spans.update((node.name, span(node)) for node in module.tree.body if isinstance(node, ast.ClassDef))
         for name, function in functions_of(module.tree):
             is_plain = not any(isinstance(node, FUNCTIONS) for node in ast.walk(function) if node is not function)
             for node in ast.walk(function):

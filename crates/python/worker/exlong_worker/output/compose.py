@@ -18,7 +18,7 @@ from ..source.syntax import IMPORTS, bound_names, free_names, renamed, unused_na
 from .branches import Branches
 from .naming import Describer
 from .parametrize import grouped, merged
-from .unittest_form import as_class, as_method
+from .unittest_form import as_class, as_method, needs_django
 
 PINNED = (
     "These tests pin present behaviour: {} values were recorded by running "
@@ -107,11 +107,13 @@ def _unique(name: str, taken: set[str]) -> str:
     return name
 
 
+def can_be_method(case: Case) -> bool:
+    return bool(as_method(case.tree())) and "pytest." not in "".join(case.prelude)
+
+
 def compose(cases: Sequence[Case], paths: Branches, lookup: SymbolLookup, is_unittest: bool = False) -> ComposedFile:
     """With `is_unittest` they are the methods of a class, if each of them can be one."""
-    is_unittest = is_unittest and all(
-        as_method(case.tree()) and "pytest." not in "".join(case.prelude) for case in cases
-    )
+    is_unittest = is_unittest and all(map(can_be_method, cases))
     describer, taken, tests = Describer(paths, cases), set[str](), []
 
     def place(case: Case) -> tuple[int, bool, int]:
@@ -132,7 +134,7 @@ def compose(cases: Sequence[Case], paths: Branches, lookup: SymbolLookup, is_uni
         docstring += f"\n\n{textwrap.fill(notice, min(printer.WIDTH, 79))}\n"
     texts, imports = [test.text for test in tests], list[str]()
     if is_unittest:
-        text, imports = as_class(lookup.module.name, texts)
+        text, imports = as_class(lookup.module.name, texts, any(needs_django(case.tree()) for case in cases))
         texts = [text]
     parts = [f'"""{docstring}"""\n\n{header(tests, lookup, imports)}', *texts]
     return ComposedFile("\n\n\n".join(parts) + "\n", tests)

@@ -86,7 +86,7 @@ class Template:
 def grouped(cases: Sequence[Case]) -> list[list[Case]]:
     groups: dict[Any, list[Case]] = {}
     for case in cases:
-        groups.setdefault(Template(case).key, []).append(case)
+        groups.setdefault(case if case.is_repeated else Template(case).key, []).append(case)
     return list(groups.values())
 
 

@@ -20,6 +20,9 @@ FIXTURES = {
     "tmp_path": "tmp_path = pathlib.Path(self.enter(tempfile.TemporaryDirectory())).resolve()",
     "capsys": "stdout = self.enter(contextlib.redirect_stdout(io.StringIO()))",
     "monkeypatch": "",
+    # The class has a client, and a test database.
+    "client": "",
+    "rf": "rf = RequestFactory()",
 }
 PATCHES = {
     "monkeypatch.setenv": "self.enter(mock.patch.dict(os.environ, {{{0}: {1}}}))",
@@ -34,6 +37,8 @@ ENTER = '''def enter(self, manager):
     return stack.enter_context(manager)'''
 IMPORTS = {name: f"import {name}" for name in ["contextlib", "io", "os", "pathlib", "tempfile", "unittest"]}
 IMPORTS["mock"] = "from unittest import mock"
+IMPORTS.update({name: f"from django.test import {name}" for name in ["RequestFactory", "TestCase"]})
+DATABASE = "pytest.mark.django_db"
 
 
 def _check(name: str, *arguments: ast.expr, **keywords: ast.expr) -> ast.stmt:
@@ -42,8 +47,13 @@ def _check(name: str, *arguments: ast.expr, **keywords: ast.expr) -> ast.stmt:
 
 
 class _Converter(ast.NodeTransformer):
-    def __init__(self) -> None:
+    def __init__(self, fixtures: Sequence[str]) -> None:
         self.errors: set[str] = set()
+        self.fixtures = fixtures
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        is_client = node.id == "client" and node.id in self.fixtures
+        return ast.Attribute(ast.Name("self", ast.Load()), node.id, ast.Load()) if is_client else node
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         test = self.visit(node.test)
@@ -90,19 +100,26 @@ class _Converter(ast.NodeTransformer):
 def as_method(function: Function) -> Function | None:
     """`None` if it needs what only pytest has."""
     fixtures = [own.arg for own in function.args.args]
-    if function.decorator_list or isinstance(function, ast.AsyncFunctionDef) or set(fixtures) - FIXTURES.keys():
+    marks = set(map(ast.unparse, function.decorator_list)) - {DATABASE}
+    if marks or isinstance(function, ast.AsyncFunctionDef) or set(fixtures) - FIXTURES.keys():
         return None
-    method = _Converter().visit(copy.deepcopy(function))
-    method.args.args = [ast.arg("self")]
+    method = _Converter(fixtures).visit(copy.deepcopy(function))
+    method.args.args, method.decorator_list = [ast.arg("self")], []
     method.body[:0] = ast.parse("\n".join(FIXTURES[name] for name in fixtures)).body
     is_free = not names_in(method) & {"pytest", "monkeypatch", "capsys"}
     return ast.fix_missing_locations(method) if is_free else None
 
 
-def as_class(module: str, methods: Sequence[str]) -> tuple[str, list[str]]:
+def needs_django(function: Function) -> bool:
+    return bool(function.decorator_list or {"client", "rf"} & {own.arg for own in function.args.args})
+
+
+def as_class(module: str, methods: Sequence[str], is_django: bool) -> tuple[str, list[str]]:
     """The class, and the imports that its form needs."""
     name = "".join(word.title() for word in snake_case(module.rpartition(".")[2]).split("_"))
     helpers = [textwrap.indent(ENTER, printer.INDENT)] * any("self.enter(" in text for text in methods)
-    text = f"class Test{name}(unittest.TestCase):\n" + "\n\n".join([*helpers, *methods])
+    text = f"class Test{name}({'TestCase' if is_django else 'unittest.TestCase'}):\n" + "\n\n".join(
+        [*helpers, *methods]
+    )
     used = names_in(ast.parse(text))
     return text, [statement for own, statement in IMPORTS.items() if own in used]

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from ..source.module import Module, module_files
+from .manage_py import ManagePy
 
 SOURCE_FOLDERS = ("src", "lib", "python")
 
@@ -38,6 +39,8 @@ class Project:
     """What the worker has put into the copy."""
     lacking_settings: list[str] = field(default_factory=list)
     """What the user must add to pytest's settings, for it to find the new tests by itself."""
+    manage_py: ManagePy | None = None
+    """It is the user's runner, if there is one."""
 
     def import_root(self, path: Path) -> Path:
         """The folder from which the file is imported."""

@@ -134,12 +134,16 @@ class Catalog:
         self.frameworks, self.run = frameworks, run
         self.fixtures: dict[str, type] = {}
         """Those that a test may take, each with the class that its value was seen to have."""
+        self.header_fixtures: list[str] = []
+        """Those that hold a user's credentials, as the headers of a request."""
         self.unusable: dict[str, str] = {}
         """What each of the others does that no test may."""
         self.makers: dict[type, list[Entry]] = {}
         """The project's own ways to get an instance."""
         self.preparations: list[Entry] = []
         """What may come before an action, and change its outcome."""
+        self.prerequisites: list[Entry] = []
+        """The requests among those that may give an id or a token that the code under test needs."""
         self.inspections: list[Entry] = []
         """What may come after one, and show its effect."""
         self.names, self.project, self.module = names, names.project, names.module

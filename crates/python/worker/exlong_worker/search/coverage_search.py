@@ -15,17 +15,17 @@ from ..source.syntax import first_line, functions_of, span
 from .catalog import Entry
 from .completion import ProgramCompleter
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Executor, Run
-from .expectations import Expectation, has_action
-from .observer import SCALARS
+from .expectations import Expectation, has_action, outcome_of
 from .plausibility import contradicted
 from .program import Node, action_of, const, subject_of, walk
-from .sequences import SUCCESSES
+from .sequences import SUCCESSES, is_client
 from .shrinking import cost_of
 from .values.builder import ValueBuilder
 from .variation import Variation
 
 T = TypeVar("T")
-MAX_TEXT = 700
+MAX_TEXT = 900
+MAX_PREREQUISITE_TRIES = 12
 MAX_POOLED = 40
 CHILDREN = 16
 MIN_TIMEOUT = 0.01
@@ -115,6 +115,9 @@ class Explorer:
             self._note_rejection(run, run.violation)
         if run.grade == INVALID or length > MAX_TEXT or run.program in state.banned:
             return None
+        if any(own.portable(run.script.text, {}) is None for own in self.executor.frameworks):
+            return None
+        self._note_success(run)
         features, better, rivals = self._compared(run, length)
         is_wanted = bool(better or (rivals and self.random.random() < 0.3))
         if is_wanted and run.grade < CRASH and not self.is_sensible(run):
@@ -138,11 +141,7 @@ class Explorer:
         self, run: Run, length: int
     ) -> tuple[frozenset[Hashable], list[Hashable], list[tuple[Hashable, Archived]]]:
         """Its features, those that it reaches best, and those that it may reach more plainly."""
-        result = run.error or run.result
-        is_empty = type(result) in (*SCALARS, list, dict) and not result
-        action = action_of(run.program.kids[-1]) if run.status else None
-        outcome = (subject_of(run.program), type(result).__name__, is_empty, run.status, action and action.head.key)
-        features = run.own_features | {outcome} if run.grade < CRASH else run.own_features
+        features = run.own_features | {outcome_of(run)} if run.grade < CRASH else run.own_features
         known = [(feature, self.state.archive.get(feature)) for feature in features]
         better = [feature for feature, old in known if not old or run.grade < old.grade]
         equals = [(feature, old) for feature, old in known if old and run.grade == old.grade]
@@ -159,6 +158,25 @@ class Explorer:
         is_alone = sum(node.kind == "call" and bool(node.head.layout) for _, node in walk(run.program)) < 2
         if is_alone and (not violation.path or violation.path not in run.script.text):
             self.state.rejections.setdefault(subject_of(run.program), violation.result().reason)
+
+    def _note_success(self, run: Run) -> None:
+        """What a request has created, a later one can refer to."""
+        action = action_of(run.program.kids[-1])
+        if not (action and run.status and run.status[1] == "success" and ".post(" in action.head.form):
+            return
+        self.state.tries["successes", action.head.key] += 1
+        body, spelling = next(filter(None, (own.body(run.result) for own in self.executor.frameworks)), (None, ""))
+        steps = [step for step in run.program.kids if step.kind == "step" and not is_client(step)]
+        if isinstance(body, dict) and not any(step.head for step in steps[:-1]):
+            calls = [step.kids[0] for step in steps]
+            self.variation.builder.references.note(action.head.layout[1], calls, body, spelling)
+
+    def prerequisites(self) -> list[Entry]:
+        """Those that have yet to succeed a few times."""
+        tries, entries = self.state.tries, self.executor.catalog.prerequisites
+        return [
+            own for own in entries if tries["successes", own.member.key] < 3 and tries[own] < MAX_PREREQUISITE_TRIES
+        ]
 
     def _pool(self, run: Run) -> None:
         """Remembers how to get a value of this class, and the text that the program took or gave."""
@@ -211,7 +229,9 @@ class Explorer:
         waiting = self.open_probes()
         edge = [number for number in waiting if number in archive or probes[number].neighbour in archive]
         choice = self.random.random()
-        if entries and (choice < 0.3 or not archive):
+        if self.executor.catalog.prerequisites and self.random.random() < 0.2 and self.prerequisites():
+            yield from self.fresh(self._least_tried(self.prerequisites()), CHILDREN // 4)
+        elif entries and (choice < 0.3 or not archive):
             lines = {probes[number].line for number in waiting}
             weights = [6.0 if not lines.isdisjoint(self.spans.get(entry.member.line, ())) else 1.0 for entry in entries]
             yield from self.fresh(self._least_tried(entries, weights), CHILDREN // 2)

@@ -13,6 +13,7 @@ import inspect
 import io
 import os
 import pathlib
+import re
 import resource
 import shutil
 import sys
@@ -26,6 +27,7 @@ from typing import Any, Callable
 import pytest
 
 from ..execution.session import Session
+from ..execution.shortcuts import cheapen_password_hashes
 from ..execution.timeouts import Timeout, prepare_timer, set_timer
 from ..isolation.guard import Guard
 from ..isolation.input_recorder import RECORDER
@@ -156,6 +158,8 @@ class Executor:
         self.probes, self.effects = instrumentation.inserter.probes, instrumentation.effects
         importlib.import_module(self.module.name)
         self._import_lazy_modules()
+        self._import_factories()
+        cheapen_password_hashes()
         self.tmp_path = pathlib.Path(tempfile.mkdtemp()).resolve()
         self.host, self.was_hosted = Host(session, self.module, self.tmp_path), False
         self.names, self.frameworks = Names(self.project, self.module, self.host.names), frameworks_in_use()
@@ -182,6 +186,13 @@ class Executor:
             if isinstance(node, ast.ImportFrom) and lookup.open(source_of(node, self.module)):
                 with contextlib.suppress(Exception, SystemExit):
                     importlib.import_module(source_of(node, self.module))
+
+    def _import_factories(self) -> None:
+        for path in self.project.sources():
+            is_named = re.fullmatch(r"\w*factor(y|ies)", path.stem) or path.parent.name == "factories"
+            if is_named and re.search(rb"(?m)^(import|from) factory\b", path.read_bytes()):
+                with contextlib.suppress(Exception, SystemExit):
+                    importlib.import_module(self.project.module_name(path))
 
     def _find_state(self) -> None:
         self.globals: list[Global] = []
@@ -221,7 +232,7 @@ class Executor:
         script = script_of(program, self.names.statements)
         run = Run(program, script, self.namespace.copy(), fixtures=self.host.used_by(script))
         is_hosted = bool(run.fixtures or script.marks or self.host.is_always_needed)
-        run.grade, self.tracer.replaced, self.tracer.hints = INVALID, None, None
+        run.grade, self.tracer.replaced, self.tracer.hints, self.host.variants = INVALID, None, None, 1
 
         async def body(fixtures: dict[str, Any]) -> None:
             run.namespace.update(fixtures)

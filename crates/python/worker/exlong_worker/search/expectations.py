@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from time import perf_counter
+from typing import NamedTuple
 
+from ..portability.volatile_values import VolatileValue, with_expressions
 from ..source.module import Module
 from ..source.printer import quoted
 from ..source.syntax import functions_of
 from .completion import is_own_error, is_stub
 from .executor import CRASH, INVALID, Executor, Run
 from .namespace import compiled
-from .program import PREAMBLE, Node, program_of, script_of, subject_of, walk
+from .observer import SCALARS
+from .program import PREAMBLE, Node, action_of, program_of, script_of, subject_of, walk
 
 MAX_FACTS = 80
 MAX_PLAIN_FACTS = 3
+MAX_EFFECTS = 4
 # What differs is that an exception or a warning came or went.
 OUTCOME = "<outcome>"
 EMPTY = (" is None", " is False", ' == ""', " == []", " == {}")
+
+
+class Outcome(NamedTuple):
+    """A kind of result. The search keeps a program for each."""
+
+    subject: str
+    kind: str
+    is_empty: bool
+    status: tuple[Hashable, str] | None
+    key: str
+    """Of the request or the command."""
 
 
 @dataclass(eq=False)
@@ -37,9 +53,38 @@ class Expectation:
     asserted: set[str] = field(default_factory=set)
     kills: dict[int, str] = field(default_factory=dict)
     """For each mutant that it kills, the fact that fails."""
+    outcome: Outcome | None = None
+    hopes: set[int] = field(default_factory=set)
+    """Mutants of its route's declaration, which only the last checks can try."""
+
+
+def outcome_of(run: Run) -> Outcome:
+    result = run.error or run.result
+    is_empty = type(result) in (*SCALARS, list, dict) and not result
+    action = action_of(run.program.kids[-1]) if run.status else None
+    return Outcome(
+        subject_of(run.program), type(result).__name__, is_empty, run.status, action.head.key if action else ""
+    )
 
 
 def facts_of(run: Run, executor: Executor) -> Iterator[str]:
+    return _portable(_observed(run, executor), run, executor)
+
+
+def _portable(facts: Iterable[str], run: Run, executor: Executor) -> Iterator[str]:
+    """With variables in the place of the ids that earlier steps gave."""
+    variables = {name: run.namespace[name] for name in [*run.script.variables, *run.fixtures] if name in run.namespace}
+    named = [run.script.hoisted.get(node.kids[-1], "") for _, node in walk(run.program) if node.kind == "ref"]
+    keys = {own: VolatileValue(name, "") for name in named if type(own := variables.get(name)) is str}
+    executor.observer.variables = variables
+    for fact in facts:
+        text = None if fact.partition(" == ")[0] in named else with_expressions(fact, keys, run.script.text)[0]
+        for framework in executor.frameworks:
+            text = text and framework.portable(text, variables)
+        yield from [text] if text else []
+
+
+def _observed(run: Run, executor: Executor) -> Iterator[str]:
     observer, last = executor.observer, run.program.kids[-1]
     observer.local = {id(run.namespace[name]): name for name in run.script.classes if name in run.namespace}
     if run.error and isinstance(run.error, SystemExit):
@@ -154,25 +199,83 @@ def expectation_of(program: Node, executor: Executor) -> Expectation | None:
         return None
     if executor.violation_of(program) or executor.holds_secret(first.script.text):
         return None
-    public = [fact for fact in facts if not executor.holds_secret(fact)]
+    effects = _effects(first, executor)
+    public = [fact for fact in [*facts, *effects] if not executor.holds_secret(fact)]
     facts = list(dict.fromkeys(executor.observer.with_expressions(fact, first.script.text) for fact in public))
     steady: list[str] = []
+
+    def keep_steady(run: Run) -> None:
+        steady.extend(fact for fact in facts if holds(fact, run, executor))
+
     start = perf_counter()
     # The numbers of file descriptors differ from one process to the next, so here they differ too.
     with open(os.devnull), open(os.devnull), open(os.devnull):
-        second = executor.run(
-            program, lambda run: steady.extend(f for f in facts if holds(f, run, executor)), timeout=1.0
-        )
+        second = executor.run(program, keep_steady, timeout=1.0)
     seconds, raises = perf_counter() - start, _spelling(executor, first.error)
     if second.grade >= CRASH or type(second.error) is not type(first.error) or not (steady or raises):
         return None
+    # The test will run with each parameter of its fixtures.
+    for variant in range(1, executor.host.variants):
+        executor.host.variant, facts, steady = variant, steady, []
+        other = executor.run(program, keep_steady, timeout=1.0)
+        executor.host.variant = 0
+        if other.grade >= CRASH or type(other.error) is not type(first.error):
+            return None
     if raises in ("Exception", "BaseException") and not steady:
         return None
     warns = _spelling(executor, first.warning)
-    expectation = Expectation(program, first.features, first.own_features, raises, warns, steady, seconds)
-    expectation.asserted = set(_plain_facts(expectation, executor))
+    effects = [fact for fact in effects if fact in steady]
+    own = [fact for fact in steady if fact not in effects]
+    expectation = Expectation(program, first.features, first.own_features, raises, warns, own, seconds)
+    expectation.asserted, expectation.outcome = set(_plain_facts(expectation, executor)), outcome_of(first)
+    expectation.facts += effects
+    expectation.asserted.update(effects[: _wanted_effects(expectation.asserted, first)])
     idle = {f"{program.kids[-1].head} is None"} if _is_procedure(subject_of(program), executor.module) else set()
     return expectation if raises or warns or _is_telling(expectation.asserted - idle) else None
+
+
+def _without_action(program: Node, executor: Executor) -> Node:
+    action = program.kids[-1].kids[0]
+    arguments = Node("list", None, action.kids[1:] if action.kind == "call" else ())
+    fixtures = [Node("use", name) for name in executor.host.used_by(script_of(program))]
+    return program_of([*fixtures, *program.kids[:-1], Node("step", "", (arguments,))])
+
+
+def _inspected(program: Node, expressions: list[str], executor: Executor) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+
+    def look(run: Run) -> None:
+        for text in expressions:
+            with contextlib.suppress(Exception):
+                facts = executor.observer.facts(text, eval(compiled(text, "eval"), run.namespace))
+                found[text] = list(islice(_portable(facts, run, executor), MAX_FACTS))
+
+    return found if executor.run(program, look, timeout=1.0).grade < CRASH else {}
+
+
+def _effects(run: Run, executor: Executor) -> list[str]:
+    """What the database, or the next request, shows after the action and did not show before."""
+    asked = (own.inspections(run, executor.catalog) for own in executor.frameworks if not run.error)
+    expressions = list(dict.fromkeys(text for texts in asked for text in texts))
+    after = _inspected(run.program, expressions, executor) if expressions else {}
+    before = _inspected(_without_action(run.program, executor), list(after), executor) if after else {}
+    for text, old in before.items():
+        new = [fact for fact in after[text] if fact not in old]
+        gone = [fact.replace(f" in {text}", f" not in {text}") for fact in old if fact not in after[text]]
+        if facts := [*new, *(fact for fact in gone if f" not in {text}" in fact)]:
+            # A fact about a whole makes those about its parts idle.
+            whole = facts[0].partition(" == ")[0]
+            return sorted(facts[:MAX_EFFECTS], key=lambda fact: fact.startswith(f"{whole}["))
+    return []
+
+
+def _wanted_effects(asserted: set[str], run: Run) -> int:
+    """A result that repeats what the test gave shows the effect well enough."""
+    action = action_of(run.program.kids[-1])
+    texts = (
+        [quoted(own.head) for own in action.kids[1:] if own.kind == "const" and type(own.head) is str] if action else []
+    )
+    return 0 if any(text in fact for text in texts for fact in asserted) else 1
 
 
 def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
@@ -185,11 +288,7 @@ def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
     wholes = tuple(f"{fact.partition(' == ')[0]}[" for fact in of_result if re.search(r" == [\[{]", fact))
     of_result = [fact for fact in of_result if not fact.startswith(wholes)]
     if others:
-        action = steps[-1].kids[0]
-        arguments = Node("list", None, action.kids[1:] if action.kind == "call" else ())
-        fixtures = [Node("use", name) for name in executor.host.used_by(script_of(expectation.program))]
-        idle = program_of([*fixtures, *steps[:-1], Node("step", "", (arguments,))])
-        unchanged = set(observe_once(idle, executor, 1.0)[1])
+        unchanged = set(observe_once(_without_action(expectation.program, executor), executor, 1.0)[1])
         others = [fact for fact in others if fact not in unchanged]
         # Of the facts about one mock, the first says all.
         mocks = [fact.partition(".call_")[0] if ".call_" in fact else fact for fact in others]

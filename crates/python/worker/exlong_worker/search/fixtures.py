@@ -22,7 +22,8 @@ Body = Callable[[dict[str, Any]], Coroutine[Any, Any, None]]
 # The search's own folder stands for `tmp_path` in fixtures too.
 HOST = "import pytest\n\n@pytest.fixture\ndef tmp_path():\n    return FOLDER\n\ndef test_it():\n    pass\n\n"
 # Those of plugins that are worth offering, if the plugin is there.
-FROM_PLUGINS = {"pytest_django": ["client", "rf", "admin_user"], "pytest_flask": ["client"]}
+FROM_PLUGINS = {"pytest_django": ["client", "rf", "db"], "pytest_flask": ["client"]}
+MAX_VARIANTS = 8
 SETTINGS = ["pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini"]
 
 
@@ -54,6 +55,8 @@ class Host:
         self.names: list[str] = []
         self.is_always_needed, self.async_marks = False, self._async_marks([])
         self.items: dict[str, list[str]] = {}
+        self.variant, self.variants = 0, 1
+        """Which parameters of its fixtures the next program gets, and how many choices the last one had."""
         if not self.idle:
             return
         item: Any = session.items[self.idle[0]]
@@ -108,11 +111,12 @@ class Host:
         """The result is that of the fixtures, since `body` raises nothing."""
         is_async = script.is_async and self.async_marks is not None
         items = self._items(fixtures, [*script.marks, *(self.async_marks or []) * is_async], is_async)
-        if len(items) != len(self.idle):
-            return Result("skipped", "it is parametrised")
+        self.variants = len(items)
+        if not 0 < len(items) <= MAX_VARIANTS * len(self.idle):
+            return Result("skipped", "its fixtures have too many parameters")
         run: Any = asyncio.run if script.is_async else finish
         self.file.obj.BODY = body if is_async else lambda values: run(body(values))
-        return self.session.run(items[0], self.idle[0])
+        return self.session.run(items[self.variant % len(items)], self.idle[0])
 
     def tear_down(self) -> None:
         """Also the fixtures of a wider scope."""

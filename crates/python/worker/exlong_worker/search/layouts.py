@@ -1,7 +1,7 @@
 """Writes a call's arguments as a request or a command line, so that each field can be varied like a parameter.
 
 A request's layout holds a path such as `/notes/{id}`, and how JSON is passed. Its labels are `path:`, `query:`,
-`data:`, `json:`, `headers:` or `keyword:`, and a name. `json:` alone is the whole body.
+`data:`, `json:`, `headers:` or `keyword:`, and a name. `json:` alone is the whole body, and `headers:` all headers.
 
 A command's layout holds its labels in their order: `option:--name`, `flag:--name`, `argument:name`, and `word:name`
 for a subcommand.
@@ -12,12 +12,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from ..source.printer import quoted
 
 REQUEST, COMMAND = "request", "command"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
 
 
 class Given(NamedTuple):
@@ -27,7 +28,7 @@ class Given(NamedTuple):
 
 
 def name_of(label: str) -> str:
-    return label.rpartition(":")[2].strip("*=_-").replace("-", "_")
+    return label.removesuffix(":").rpartition(":")[2].strip("*=_-").replace("-", "_")
 
 
 def _at(place: str, given: Mapping[str, Given]) -> dict[str, Given]:
@@ -39,15 +40,23 @@ def _word(value: Any) -> str:
 
 
 def _url(template: str, given: Mapping[str, Given]) -> str:
-    parts = {name: _word((own.values or ["abc"])[0]) for name, own in _at("path", given).items()}
-    path = PLACEHOLDER.sub(lambda name: quote(parts.get(name[1], "1"), errors="replace"), template)
-    query = [(name, _word(value)) for name, own in _at("query", given).items() for value in own.values or []]
-    return f"{path}?{urlencode(query, errors='replace')}" if query else path
+    """As source text. A variable, such as an id that an earlier step gave, makes it an f-string."""
+
+    def words(own: Given) -> list[str]:
+        if own.values is None and VARIABLE.fullmatch(own.text):
+            return [f"{{{own.text}}}"]
+        return [quote(_word(value), errors="replace") for value in own.values or []]
+
+    parts = {name: [*words(own), "abc"][0] for name, own in _at("path", given).items()}
+    path = PLACEHOLDER.sub(lambda name: parts.get(name[1], "1"), template)
+    query = "&".join(f"{quote(name)}={word}" for name, own in _at("query", given).items() for word in words(own))
+    url = f"{path}?{query}" if query else path
+    return "f" * ("{" in url) + quoted(url)
 
 
 def _request(template: str, json: str, given: Mapping[str, Given]) -> Iterator[str]:
     """With no path it is the input of a form."""
-    yield from [quoted(_url(template, given))] if template else []
+    yield from [_url(template, given)] if template else []
     for place, form in [("data", "data={}"), ("json", json), ("headers", "headers={}")]:
         fields = _at(place, given)
         listed = ", ".join(f"{quoted(name)}: {own.text}" for name, own in fields.items())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import heapq
 import math
 import re
@@ -12,10 +13,10 @@ from typing import Callable, TypeVar
 from ..execution import fork
 from ..mutation.mutants import Mutant
 from ..results import Reason
-from ..source.syntax import words_in
+from ..source.syntax import DEFINITIONS, first_line, span, words_in
 from .coverage_search import Archived, Explorer, Focus, attempt
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Run
-from .expectations import OUTCOME, Expectation, difference, expectation_of, observe_once
+from .expectations import OUTCOME, Expectation, Outcome, difference, expectation_of, observe_once, outcome_of
 from .program import Node, script_of, subject_of
 from .shrinking import cost_of, shrunk
 
@@ -94,6 +95,36 @@ class MutantKiller:
             state.tries.update(("chosen", feature) for feature in best.own_features if not required)
         return monotonic() < until
 
+    def choose_answers(self, until: float) -> bool:
+        """Adds a test for each kind of answer that a route gives, if its declaration has living mutants."""
+        state, waiting = self.state, []
+        lines = {own.member.key: own.member.line for own in self.executor.catalog.entries if own.member.layout}
+        spans = {
+            first_line(own): span(own) for own in ast.walk(self.executor.module.tree) if isinstance(own, DEFINITIONS)
+        }
+        for outcome, item in state.archive.items():
+            if isinstance(outcome, Outcome) and outcome.status and item.grade == CLEAN:
+                place = spans.get(lines.get(outcome.key, 0), range(0))
+                hopes = {n for n in state.alive if not self.mutants[n].owners and self.mutants[n].line in place}
+                is_guard = isinstance(code := outcome.status[0], tuple) and code[0] in (302, 303, 401, 403)
+                if hopes and (outcome.status[1] == "success" or is_guard):
+                    waiting.append((is_guard, outcome, item.program, hopes))
+        for _, outcome, program, hopes in sorted(waiting, key=lambda own: own[0]):
+            known = next((own for own in state.chosen if own.outcome == outcome), None)
+            if monotonic() > until:
+                return False
+            if not known and not state.tries["answer", outcome]:
+                state.tries["answer", outcome] += 1
+
+                def keeps(candidate: Node, outcome: Outcome = outcome) -> bool:
+                    run = self._is_plain(candidate, CLEAN)
+                    return bool(run and outcome_of(run) == outcome)
+
+                known = self._adopt(shrunk(program, keeps, self.explorer.variation, until + GRACE))
+            if known:
+                known.hopes = hopes
+        return True
+
     def _mutated(self, mutant: Mutant, work: Callable[[], T]) -> T:
         self.mark(mutant.number)
         with self.executor.patcher.applied(mutant):
@@ -161,7 +192,11 @@ class MutantKiller:
     def _differs(self, mutant: Mutant, run: Run, facts: list[str]) -> bool:
         other, other_facts = self._mutated(mutant, lambda: observe_once(run.program, self.executor, 0.05))
         ends_otherwise = other.grade == INVALID or type(other.error) is not type(run.error)
-        return ends_otherwise or bool(run.warning and not other.warning) or not set(facts) <= set(other_facts)
+        if ends_otherwise or (run.warning and not other.warning):
+            return True
+        # A new id or the time differs with no mutant too.
+        lost = set(facts) - set(other_facts)
+        return bool(lost and (not run.fixtures or lost.intersection(observe_once(run.program, self.executor, 0.05)[1])))
 
     def _try_program(self, mutants: Sequence[Mutant], program: Node, until: float) -> None:
         run, facts = observe_once(program, self.executor, 0.05)

@@ -31,6 +31,11 @@ HELPERS = {
     "returning": "async def returning(value):\n    return value",
     "failing": 'async def failing():\n    raise ValueError("simulated failure")',
     "waiting": "async def waiting():\n    await asyncio.Event().wait()",
+    "slow_to_cancel": """async def slow_to_cancel():
+    with contextlib.suppress(asyncio.CancelledError):
+        await asyncio.Event().wait()
+    await asyncio.Event().wait()""",
+    "saved": "def saved(session, row):\n    session.add(row)\n    session.commit()\n    return row",
     "Frozen": """class Frozen(type):
     def __instancecheck__(cls, value):
         return isinstance(value, cls.__base__)
@@ -48,7 +53,7 @@ HELPERS = {
     def today(cls):
         return cls(2024, 1, 15)""",
 }
-COROUTINES = ["returning", "failing", "waiting"]
+COROUTINES = ["returning", "failing", "waiting", "slow_to_cancel"]
 # No module has this name, so text that holds it depends on where the test is.
 TEST_MODULE = "exlong_case"
 

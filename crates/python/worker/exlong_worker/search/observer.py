@@ -51,6 +51,7 @@ class NoLiteral(Exception):
 class Observer:
     def __init__(self, names: Names, tmp_path: pathlib.Path, frameworks: Sequence[Framework]) -> None:
         self.frameworks, self.memory = frameworks, dict[str, Any]()
+        self.variables: dict[str, Any] = {}
         self.given = ""
         """The text of the program that is observed."""
         self.names, self.tmp_path = names, str(tmp_path)

@@ -72,6 +72,8 @@ def _contradicts(slot: Slot, catalog: Catalog) -> bool:
 def is_odd(slot: Slot, catalog: Catalog) -> bool:
     """Whether it goes against its annotation, its default or its use."""
     node, shape, kind = slot.node, slot.shape, _class_of(slot.node, catalog)
+    if node.kind == "ref" or (shape.refers_to and node.kind == "code"):
+        return False
     if shape.annotation is not EMPTY:
         is_scalar = shape.annotation in (int, bool, float, str)
         is_text_for_items = kind is str and typing.get_origin(shape.annotation) is collections.abc.Sequence

@@ -13,6 +13,7 @@
 | form | a template, and what its kids are to it | |
 | stub | its class, and the attributes' names | their values |
 | let, file | a variable, or a file's name | the value, or the content |
+| ref | a template for the last of its kids | `let` nodes: the steps that give an id, a token or a row |
 | record | a dataclass's name and base | fields |
 | field | a name | the type, and perhaps a default |
 """
@@ -99,11 +100,30 @@ def action_of(step: Node) -> Node | None:
     return next((node for _, node in walk(step) if node.kind == "call"), None)
 
 
-def replaced(node: Node, path: Path, new: Node) -> Node:
+def _replaced(node: Node, path: Path, new: Node) -> Node:
     if not path:
         return new
     index, kids = path[0], node.kids
-    return Node(node.kind, node.head, (*kids[:index], replaced(kids[index], path[1:], new), *kids[index + 1 :]))
+    return Node(node.kind, node.head, (*kids[:index], _replaced(kids[index], path[1:], new), *kids[index + 1 :]))
+
+
+def _substituted(node: Node, old: Node, new: Node) -> Node:
+    return new if node == old else node._replace(kids=tuple(_substituted(kid, old, new) for kid in node.kids))
+
+
+def replaced(node: Node, path: Path, new: Node) -> Node:
+    """A step that several references share changes for all of them."""
+    shared, inner = None, node
+    for depth, index in enumerate(path[:-1], 1):
+        shared, inner = (inner.kids[index], depth) if inner.kind == "ref" else shared, inner.kids[index]
+    if shared:
+        return _substituted(node, shared[0], _replaced(shared[0], path[shared[1] :], new))
+    return _replaced(node, path, new)
+
+
+def reference(template: str, name: str, value: Node, *before: Node) -> Node:
+    """The value gets a statement of its own, after those of `before`."""
+    return Node("ref", template, (*(Node("let", "response", (own,)) for own in before), Node("let", name, (value,))))
 
 
 def with_argument(call: Node, label: str, value: Node | None) -> Node:
@@ -154,6 +174,8 @@ class Script:
         return "\n".join(text for _, text in self.statements)
 
     def _hoist(self, node: Node, wanted: str, joint: str = "_") -> str:
+        if node.kind == "let" and wanted in self.hoisted.values():
+            wanted = f"other_{wanted}"
         self.hoisted[node] = free_name(wanted, self.reserved, self.steps, self.hoisted.values(), joint=joint)
         return self.hoisted[node]
 
@@ -179,6 +201,8 @@ class Script:
             return str(head.form.format(*parts, arguments=", ".join(arguments)))
         if kind == "form":
             return str(head[0].format(*parts))
+        if kind == "ref":
+            return str(head.format(parts[-1]))
         if kind == "stub":
             return f"{head[0]}({', '.join(f'{name}={part}' for name, part in zip(head[1], parts))})"
         if kind == "dict":

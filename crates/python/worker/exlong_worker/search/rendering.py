@@ -7,7 +7,7 @@ import re
 import textwrap
 
 from ..generate.case import Case
-from ..source.syntax import free_names, renamed
+from ..source.syntax import free_names, names_in, renamed
 from .executor import Executor
 from .expectations import Expectation
 from .layouts import REQUEST, name_of
@@ -31,6 +31,8 @@ def _uses(name: str, lines: list[str]) -> int:
 
 def _without_idle_names(node: Node, facts: list[str], steps: tuple[Node, ...]) -> Node:
     """A value that has a name only so that it could be observed goes back to its place, unless it is."""
+    if node.kind == "ref":
+        return node
     kids = tuple(_without_idle_names(kid, facts, steps) for kid in node.kids)
     is_idle = node.kind == "let" and not any(re.search(rf"\b{node.head}(_\d+)?\b", fact) for fact in facts)
     is_single = is_idle and sum(part == node for step in steps for _, part in walk(step)) == 1
@@ -49,7 +51,7 @@ def _body(expectation: Expectation, names: Names) -> list[str]:
     is_simple = steps[-1].kind == "step" and result
     call = action.removeprefix(f"{result} = ")
     is_alone = len(checks) == 1 and _uses(result or "_", checks) == 1 and not expectation.warns and len(call) < 100
-    if is_simple and is_alone and re.match(rf"assert {result}\b", checks[0]):
+    if is_simple and is_alone and not layout_of(program) and re.match(rf"assert {result}\b", checks[0]):
         is_operation = isinstance(ast.parse(call, mode="eval").body, (ast.Compare, ast.BinOp, ast.UnaryOp))
         is_operation |= call.startswith("await ") and not checks[0].startswith(f"assert {result} ")
         return [*set_up, f"assert {f'({call})' if is_operation else call}{checks[0].removeprefix(f'assert {result}')}"]
@@ -105,7 +107,7 @@ def _function(expectation: Expectation, executor: Executor) -> str:
     head = "".join(f"@pytest.mark.{mark}\n" for mark in [*marks, *(host.async_marks or []) * is_async])
     # Many projects have pytest look for `test_*` alone.
     function = f"{head}{'async ' * is_async}def test_it({', '.join(fixtures)}):\n{_indented(body)}"
-    is_response = layout_of(program)[:1] == (REQUEST,) and "response" not in used
+    is_response = layout_of(program)[:1] == (REQUEST,) and "response" not in names_in(ast.parse(function))
     return renamed(function, "result", "response") if is_response else function
 
 
@@ -124,6 +126,6 @@ def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
     labels = {text_of(kid): name_of(label) for label, kid in arguments if name_of(label)}
     focus = sorted({0, *(executor.probes[number].line for number in expectation.own_features if type(number) is int)})
     case = Case(function, executor.names.prelude(function), origin, True, subject_of(program), labels)
-    case.expected_kills, case.focus, case.after = set(expectation.kills), focus, _earlier(program)
+    case.expected_kills, case.focus, case.after = {*expectation.kills, *expectation.hopes}, focus, _earlier(program)
     case.inputs = {name_of(label): text_of(kid) for label, kid in arguments if name_of(label)}
     return case

@@ -16,11 +16,11 @@ MAX_SEQUELS = 5
 
 def in_order(steps: Sequence[Node]) -> Node:
     """The program, with its marks, patches and clients first, and each of them once."""
-    early = [step for step in steps[:-1] if step.kind in PREAMBLE or step.kind == "step" and _is_client(step)]
+    early = [step for step in steps[:-1] if step.kind in PREAMBLE or step.kind == "step" and is_client(step)]
     return program_of([*dict.fromkeys(early), *(step for step in steps[:-1] if step not in early), steps[-1]])
 
 
-def _is_client(step: Node) -> bool:
+def is_client(step: Node) -> bool:
     return bool(step.head) and step.kids[0].kind == "call" and step.kids[0].head.form == "{0}"
 
 
@@ -35,6 +35,8 @@ def _with_values_of(step: Node, other: Node) -> Node:
     if not donor or not call:
         return step
     values = {name_of(label): kid for label, kid in zip(donor.head.labels, donor.kids[1:])}
+    # OAuth2's form calls it a username, whatever it is.
+    values.setdefault("username", values["email"]) if "email" in values else None
     for label in call.head.labels:
         call = with_argument(call, label, values[name_of(label)]) if name_of(label) in values else call
     return replaced(step, path, call)
@@ -60,7 +62,8 @@ class Sequences:
             added = _unnamed(pick(successes).kids)[: -1 if choice < 0.25 else None]
             action = _with_values_of(action, added[-1]) if is_aligned and added else action
         else:
-            added = self.steps_of(pick(helpers if helpers and choice < 0.8 else catalog.preparations))
+            near = catalog.prerequisites if self.random.random() < 0.6 else []
+            added = self.steps_of(pick(helpers if helpers and choice < 0.8 else near or catalog.preparations))
             added[-1] = _with_values_of(added[-1], action) if is_aligned and choice > 0.7 else added[-1]
         return in_order([*before, *added, action] if self.random.random() < 0.7 else [*added, *before, action])
 

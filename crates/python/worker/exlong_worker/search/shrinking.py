@@ -4,13 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from os.path import commonprefix
 from time import monotonic
 from typing import Any, Callable
 
 from .completion import PROGRAM
 from .plausibility import is_odd
-from .program import Node, code, const, is_private, program_of, replaced, script_of, subject_of, walk, with_argument
-from .values.strings import samples_for
+from .program import (
+    Node,
+    code,
+    const,
+    is_private,
+    layout_of,
+    program_of,
+    replaced,
+    script_of,
+    subject_of,
+    walk,
+    with_argument,
+)
+from .values.references import ID, MISSING_ID
+from .values.strings import lifelike, samples_for
+from .values.usage import EMPTY
 from .variation import SEQUENCES, Slot, Variation
 
 MAX_TRIES = 300
@@ -27,8 +42,13 @@ def _slot_cost(slot: Slot) -> int:
         return 14 + 300 * (value[1] == "edge")
     if slot.node.kind != "const":
         return 14 + 40 * (slot.node.kind == "stub")
+    if slot.shape.is_field and slot.shape.refers_to and type(value) is int:
+        # Which id a new row gets is the database's affair.
+        return 10 if value == MISSING_ID else 150 + (value != 1)
     if not isinstance(value, str):
         return 12 + (value != 1)
+    if slot.shape.is_field and value in lifelike(slot.shape.name):
+        return SHORT_TEXT - len(value) - 3 + lifelike(slot.shape.name).index(value)
     if value in samples_for(slot.shape.name)[:1] and " " not in value:
         return SHORT_TEXT - len(value) - 1
     return max(SHORT_TEXT - len(value), 0) + 2 * len(CLUTTER.findall(value)) + (value not in ("abc", ""))
@@ -90,6 +110,9 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
             required = {own.label for own in signature if own.is_required or own.is_usual}
             optional = [label for label in node.head.labels if label and label not in required]
             yield from (replaced(program, path, with_argument(node, label, None)) for label in optional)
+        elif node.kind == "ref":
+            for at in range(len(node.kids) - 1):
+                yield replaced(program, path, node._replace(kids=(*node.kids[:at], *node.kids[at + 1 :])))
         elif node.kind in (*SEQUENCES, "dict"):
             width, kids = 1 + (node.kind == "dict"), node.kids
             for at in range(0, len(kids), width):
@@ -101,7 +124,12 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
         options = [plain for plain in PLAINEST if plain != node]
         if node.kind == "form" and node.head[1] == "data":
             continue
-        if is_odd(slot, variation.catalog) or (node.kind == "form" and node.head[1] == "edge"):
+        if shape.is_field and shape.refers_to:
+            options = [const(MISSING_ID)] * (shape.annotation == ID)
+        elif shape.is_field and node.kind == "const" and isinstance(node.head, str):
+            is_free = shape.annotation in (str, EMPTY)
+            options = list(map(const, [*lifelike(shape.name), "", *_shorter(node.head)])) * is_free
+        elif is_odd(slot, variation.catalog) or (node.kind == "form" and node.head[1] == "edge"):
             options = [const(True), const(False), *options, *(variation.builder.make(shape, 2) for _ in range(3))]
         elif node.kind == "form" and node.head[1] == "type":
             with_ints = [replaced(node, (at,), code("int")) for at in range(len(node.kids))]
@@ -113,6 +141,12 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
         yield from (replaced(program, path, option) for option in options)
 
 
+def _change(old: str, new: str) -> str:
+    start = len(commonprefix([old, new]))
+    end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+    return f"{old[max(start - 20, 0) : len(old) - end]} -> {new[start : len(new) - end]}"
+
+
 def shrunk(program: Node, keeps: Callable[[Node], bool], variation: Variation, until: float) -> Node:
     cost, tried, is_smaller = cost_of(program, variation), set[str](), True
     while is_smaller:
@@ -121,6 +155,8 @@ def shrunk(program: Node, keeps: Callable[[Node], bool], variation: Variation, u
             if len(tried) >= MAX_TRIES or monotonic() > until:
                 return program
             text = script_of(candidate).text
+            # A request is too slow to try the same change again after each other one.
+            text = _change(script_of(program).text, text) if layout_of(program) else text
             if text not in tried and (own := cost_of(candidate, variation)) < cost:
                 tried.add(text)
                 if keeps(candidate):

@@ -139,11 +139,13 @@ class Search:
         return MutantKiller(explorer, self.suite.mutants, lambda number: struct.pack_into("i", self.running, 0, number))
 
     def _epoch(self, work: Callable[[MutantKiller, float], T], until: float) -> T | None:
-        killer, end = self._killer(), min(monotonic() + EPOCH, until)
+        # A fork begins with an application's caches cold.
+        length = EPOCH * (3 if self.executor.host.items else 1)
+        killer, end = self._killer(), min(monotonic() + length, until)
         killer.mark(-1)
         known = self.executor.names.statements
         try:
-            result, self.state, names = fork.call(lambda: (work(killer, end), killer.state, list(known)), EPOCH + 6)
+            result, self.state, names = fork.call(lambda: (work(killer, end), killer.state, list(known)), length + 6)
         except fork.Died:
             self.state.alive.discard(struct.unpack_from("i", self.running)[0])
             return None
@@ -183,17 +185,20 @@ class Search:
             map(const, [*seeds.quotations(self.executor.module), *self.executor.host.words()])
         )
         programs = [program for source in sources for program in attempt(reader.programs, source) or []]
+        # One of them may need what another gives.
+        entries = [*catalog.prerequisites[::-1] * 3, *catalog.entries]
+        first_entry = len(programs) + len(entries) - len(catalog.entries)
         gc.freeze()
 
         def run_seeds(killer: MutantKiller, end: float) -> bool:
             explorer, tries = killer.explorer, killer.state.tries
-            while monotonic() < end and tries["seeds"] < len(programs) + len(catalog.entries):
+            while monotonic() < end and tries["seeds"] < len(programs) + len(entries):
                 at = tries["seeds"]
                 tries["seeds"] += 1
                 if at < len(programs):
                     explorer.consider(programs[at])
-                else:
-                    list(explorer.fresh(catalog.entries[at - len(programs)], 6))
+                elif (entry := entries[at - len(programs)]) in explorer.prerequisites() or at >= first_entry:
+                    list(explorer.fresh(entry, 6 if at >= first_entry else 3))
             return monotonic() < end
 
         self._until_done(run_seeds, until)
@@ -253,6 +258,7 @@ class Search:
 
     def _select_tests(self, until: float) -> None:
         self._until_done(lambda killer, end: killer.choose(end), until)
+        self._until_done(lambda killer, end: killer.choose_answers(end), (monotonic() + until) / 2)
         self._until_done(lambda killer, end: killer.try_known_programs(end), until)
 
     def _drop_unportable(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import re
 import threading
 from random import Random
 from time import monotonic
@@ -60,6 +61,10 @@ class Survey:
         catalog = self.catalog
         catalog.fixtures[name] = type(value)
         self._offer(Source(lambda: name, True), value)
+        if isinstance(value, dict) and any(
+            re.fullmatch("(?i)authorization|x-.*(key|token)", str(key)) for key in value
+        ):
+            catalog.header_fixtures.append(name)
         if inspect.isfunction(value):
             catalog.describe(f"{name}:fixture", value)
             catalog.preparations.append(Entry(Member("", f"{name}:fixture", awaited(CALL, value)), name))

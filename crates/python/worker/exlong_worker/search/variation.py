@@ -107,6 +107,8 @@ class Variation:
             yield from ((at, own, role == "result" or kid.kind == "const") for at, kid in enumerate(node.kids))
         elif node.kind == "let":
             yield 0, shape, False
+        elif node.kind == "ref":
+            yield from ((at, self.unknown, False) for at in range(len(node.kids)))
         elif node.kind == "file":
             yield 0, Shape("text", shape.merged().tokens).typed(str), True
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
+    from ..executor import Run
     from ..observer import Observer
     from ..program import Node
     from ..values.builder import ValueBuilder
@@ -19,6 +20,8 @@ KNOWN = [
     ("flask_app", "Flask", ["flask"]),
     ("starlette_app", "Starlette", ["starlette.applications"]),
     ("django_app", "Django", ["django.db.models"]),
+    ("sqlalchemy_data", "SqlAlchemy", ["sqlalchemy.orm"]),
+    ("factory_boy", "FactoryBoy", ["factory.base"]),
     ("click_app", "Click", ["click", "typer"]),
     ("argparse_app", "Argparse", ["argparse"]),
     ("pandas_data", "Pandas", ["pandas"]),
@@ -58,6 +61,18 @@ class Framework:
     def status(self, value: Any) -> tuple[Hashable, str] | None:
         """Of a response or a command's result: its code, and `success`, `refusal` or `crash`."""
         return None
+
+    def body(self, value: Any) -> tuple[Any, str] | None:
+        """The JSON in a response, and a template by which a test gets it."""
+        return None
+
+    def inspections(self, run: Run, catalog: Catalog) -> Iterable[str]:
+        """Expressions whose values may show what the program's action has changed."""
+        return ()
+
+    def portable(self, text: str, variables: Mapping[str, Any]) -> str | None:
+        """The source text without what holds only in this run, or `None` if that cannot be taken out."""
+        return text
 
     def remedy(self, error: BaseException, catalog: Catalog) -> Node | None:
         """A step without which the code cannot run."""

@@ -11,6 +11,7 @@ import flask.testing
 import werkzeug
 
 from ..catalog import Catalog, function_in
+from ..executor import Run
 from ..observer import Observer
 from ..program import Node, code
 from ..values.usage import Shape
@@ -21,7 +22,9 @@ CONVERTERS = {"int": int, "float": float}
 
 
 def _routes(app: flask.Flask, catalog: Catalog) -> Iterator[web.Route]:
-    seen = set()
+    seen, tables = set(), [app.before_request_funcs, app.after_request_funcs, app.template_context_processors]
+    hooks = [function_in(own) for table in tables for functions in table.values() for own in functions]
+    hooks = [own for own in hooks if own and catalog.project.owns(own.__code__.co_filename)]
     for rule in app.url_map.iter_rules():
         view = app.view_functions.get(rule.endpoint)
         for method in sorted(rule.methods or ()):
@@ -31,7 +34,7 @@ def _routes(app: flask.Flask, catalog: Catalog) -> Iterator[web.Route]:
                 uses: dict[str, Shape] = catalog.shapes(function_in(own))
                 variables = VARIABLE.findall(rule.rule)
                 fields = [web.typed_field(f"path:{n}", CONVERTERS.get(k, str), True, uses.get(n)) for k, n in variables]
-                yield web.Route(VARIABLE.sub(r"{\2}", rule.rule), method, own, fields)
+                yield web.Route(VARIABLE.sub(r"{\2}", rule.rule), method, own, fields, dependencies=hooks)
 
 
 class Flask(Framework):
@@ -63,7 +66,13 @@ class Flask(Framework):
         return [] if isinstance(value, (flask.Flask, flask.testing.FlaskClient)) else None
 
     def status(self, value: Any) -> tuple[Hashable, str] | None:
-        return web.status_of(value.status_code) if isinstance(value, werkzeug.Response) else None
+        return web.status_of(value) if isinstance(value, werkzeug.Response) else None
+
+    def body(self, value: Any) -> tuple[Any, str] | None:
+        return (web.json_of(value), "{}.json") if isinstance(value, werkzeug.Response) else None
+
+    def inspections(self, run: Run, catalog: Catalog) -> Iterable[str]:
+        return web.follow_ups(run, catalog) if isinstance(run.result, werkzeug.Response) else ()
 
     def remedy(self, error: BaseException, catalog: Catalog) -> Node | None:
         found = re.match(r"Working outside of (application|request) context", str(error))

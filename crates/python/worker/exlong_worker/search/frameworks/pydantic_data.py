@@ -21,7 +21,6 @@ def _field(name: str, field: Any, use: Shape | None) -> Parameter:
     parameter = web.typed_field(
         label, web.as_data(field.annotation) if is_text else field.annotation, field.is_required(), use
     )
-    parameter.shape.name = name
     for limit in field.metadata:
         parameter.shape.constants += [getattr(limit, own) for own in ("gt", "ge", "lt", "le") if hasattr(limit, own)]
     return parameter

@@ -13,6 +13,7 @@ from typing import Any
 import starlette.applications
 
 from ..catalog import Catalog, Parameter, function_in
+from ..executor import Run
 from ..observer import Observer
 from ..values.usage import EMPTY
 from . import Framework, Source, web
@@ -40,13 +41,21 @@ def _declared(dependant: Any, catalog: Catalog) -> Iterator[Parameter]:
             if is_whole and hasattr(kind, "model_fields"):
                 for name, part in kind.model_fields.items():
                     label, inner = f"{place}:{part.alias or name}", use and use.known("attribute", name)
-                    yield web.typed_field(label, web.as_data(part.annotation), part.is_required(), inner)
+                    known = web.typed_field(label, web.as_data(part.annotation), part.is_required(), inner)
+                    # A table's own key is the database's to give.
+                    yield from [known] * (name != "id" or part.is_required())
             else:
                 label = "json:" if is_whole and place == "json" else f"{place}:{own.alias}"
                 is_required = info.is_required() if hasattr(info, "is_required") else own.required
                 yield web.typed_field(label, str if place == "headers" else web.as_data(kind), is_required, use)
     for inner in dependant.dependencies:
         yield from _declared(inner, catalog)
+
+
+def _dependencies(dependant: Any) -> Iterator[Any]:
+    for inner in getattr(dependant, "dependencies", []):
+        yield inner.call
+        yield from _dependencies(inner)
 
 
 def _routes(routes: Any, catalog: Catalog, prefix: str = "") -> Iterator[web.Route]:
@@ -59,9 +68,12 @@ def _routes(routes: Any, catalog: Catalog, prefix: str = "") -> Iterator[web.Rou
         variables = VARIABLE.findall(path)
         fields = [web.typed_field(f"path:{name}", int if kind == "int" else str) for name, kind in variables]
         fields += _declared(route.dependant, catalog) if hasattr(route, "dependant") else []
+        called = list(_dependencies(getattr(route, "dependant", None)))
+        is_secured = any(kind.__name__ == "SecurityBase" for own in called for kind in type(own).__mro__)
+        functions = [own for own in map(function_in, called) if own and catalog.project.owns(own.__code__.co_filename)]
         for method in web.METHODS if inspect.isclass(endpoint) else sorted(getattr(route, "methods", None) or ()):
             view = getattr(endpoint, method.lower(), None) if inspect.isclass(endpoint) else endpoint
-            yield web.Route(VARIABLE.sub(r"{\1}", path), method, view, fields)
+            yield web.Route(VARIABLE.sub(r"{\1}", path), method, view, fields, None, is_secured, functions)
 
 
 class Starlette(Framework):
@@ -99,4 +111,10 @@ class Starlette(Framework):
             yield f"{name}.history[0].status_code == {value.history[0].status_code}"
 
     def status(self, value: Any) -> tuple[Hashable, str] | None:
-        return web.status_of(value.status_code) if _is_from_client(value, "Response") else None
+        return web.status_of(value) if _is_from_client(value, "Response") else None
+
+    def body(self, value: Any) -> tuple[Any, str] | None:
+        return (web.json_of(value), "{}.json()") if _is_from_client(value, "Response") else None
+
+    def inspections(self, run: Run, catalog: Catalog) -> Iterable[str]:
+        return web.follow_ups(run, catalog) if _is_from_client(run.result, "Response") else ()

@@ -3,31 +3,40 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import enum
 import html
 import json
 import re
+import sys
 import typing
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...source.printer import quoted
+from ...source.syntax import first_line, top_level
 from ..catalog import Catalog, Entry, Member, Parameter, function_in
-from ..layouts import REQUEST
+from ..layouts import REQUEST, name_of
 from ..observer import Observer
-from ..program import Call, Node, code, free_name
+from ..program import Call, Node, action_of, code, free_name
 from ..values.builder import UNIONS
+from ..values.references import CREDENTIALS, ID, resource_of, singular
 from ..values.usage import EMPTY, Shape
+
+if TYPE_CHECKING:
+    from ..executor import Run
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 MAX_ROUTES = 80
 MAX_LINES = 30
 MAX_LINE = 90
+SIGNING_IN = re.compile(r"(?i)log-?in|token|sign-?(in|up)|register|users?/?$")
+INVALID_TOKEN = typing.TypedDict("INVALID_TOKEN", {"Authorization": typing.Literal["Bearer invalid"]})  # noqa: UP013
 # By the name of a class, how a request holds one of its values.
 AS_TEXT = {
-    **{"datetime": "2024-01-15T12:30:00", "date": "2024-01-15", "time": "12:30:00", "Decimal": "1.50"},
-    **{"UUID": "12345678-1234-4678-9234-567812345678", "EmailStr": "alice@example.com", "SecretStr": "s3cret-Word"},
+    **{"datetime": "2024-01-15T12:30:00 2030-06-01T08:00:00", "date": "2024-01-15 2023-12-01 2024-06-01"},
+    **{"time": "12:30:00", "Decimal": "1.50 0 250.00", "UUID": "12345678-1234-4678-9234-567812345678"},
     **dict.fromkeys(["HttpUrl", "AnyUrl", "AnyHttpUrl"], "https://example.test/"),
 }
 # By the attribute of a request, the place in a test's call.
@@ -47,6 +56,11 @@ class Route:
     view: Any
     fields: list[Parameter] = field(default_factory=list)
     """Those that the framework declares."""
+    owner: type | None = None
+    """The class of a class-based view, whose `view` may be the framework's own."""
+    is_secured: bool = False
+    dependencies: list[Any] = field(default_factory=list)
+    """The project's functions that the framework calls for it, and that no test should call itself."""
 
 
 @dataclass
@@ -57,10 +71,8 @@ class Client:
 
 
 def typed_field(label: str, annotation: Any, is_required: bool = True, *uses: Shape | None) -> Parameter:
-    shape = Shape(label.rpartition(":")[2].strip("-").replace("-", "_"))
-    # A test's database holds few rows.
-    is_key = annotation is int and re.fullmatch(r"path:(\w+_)?(id|pk)", label)
-    shape.annotation = typing.Literal[1, 2] if is_key else annotation
+    shape = Shape(name_of(label))
+    shape.annotation, shape.is_field = annotation, True
     for use in filter(None, uses):
         shape.link(use)
     return Parameter(label, is_required, shape)
@@ -69,14 +81,16 @@ def typed_field(label: str, annotation: Any, is_required: bool = True, *uses: Sh
 def as_data(annotation: Any, depth: int = 0) -> Any:
     """The type that stands for it in JSON or in a form."""
     origin, arguments, maker = typing.get_origin(annotation), typing.get_args(annotation), typing.TypedDict
+    if getattr(annotation, "__name__", "") in ("EmailStr", "SecretStr"):
+        return str
     if getattr(annotation, "__name__", "") in AS_TEXT:
-        return typing.Literal[AS_TEXT[annotation.__name__]]
+        return typing.Literal[tuple(AS_TEXT[annotation.__name__].split())]
     if isinstance(annotation, enum.EnumMeta):
         return typing.Literal[tuple(own.value for own in annotation.__members__.values())]  # type: ignore[var-annotated]
     if origin is typing.Annotated:
         return as_data(arguments[0], depth)
     if origin in UNIONS:
-        return typing.Union[tuple(as_data(own, depth) for own in arguments)]
+        return typing.Union[tuple(as_data(own, depth) for own in arguments if own is not type(None))]
     if origin in (list, set, frozenset) and arguments:
         return list[as_data(arguments[0], depth)]  # type: ignore[misc]
     if hasattr(annotation, "model_fields"):
@@ -101,8 +115,16 @@ def functions_behind(view: Any, catalog: Catalog) -> list[Any]:
     return found
 
 
+def _code_of(route: Route, catalog: Catalog) -> list[Any]:
+    """The project's functions that may handle the request."""
+    methods = [own for kind in getattr(route.owner, "__mro__", ()) for own in vars(kind).values() if function_in(own)]
+    views = [own for own in [route.view, *methods] if function_in(own)]
+    owned = [own for own in views if catalog.project.owns(function_in(own).__code__.co_filename)]
+    return list(dict.fromkeys(function for view in owned for function in functions_behind(view, catalog)))
+
+
 def _fields_read(route: Route, catalog: Catalog) -> Iterator[Parameter]:
-    for request in (own for view in functions_behind(route.view, catalog) for own in catalog.requests(view)):
+    for request in (own for view in _code_of(route, catalog) for own in catalog.requests(view)):
         for attribute, place in PLACES.items():
             holder = request.known("attribute", attribute)
             # It may be a method, or text to be parsed.
@@ -114,31 +136,118 @@ def _fields_read(route: Route, catalog: Catalog) -> Iterator[Parameter]:
                     yield from (own._replace(is_usual=place in ("data", "json")) for own in fields)
 
 
+def _credentials(route: Route, catalog: Catalog) -> list[Parameter]:
+    codes = [own.__code__ for own in _code_of(route, catalog)]
+    words = " ".join(str(word) for own in codes for word in (*own.co_names, *own.co_consts))
+    is_secured = route.is_secured or bool(re.search(r"Authorization|verify_jwt|get_jwt", words))
+    if not (is_secured or catalog.header_fixtures):
+        return []
+    headers = typed_field("headers:", INVALID_TOKEN, False)._replace(is_usual=is_secured)
+    headers.shape.refers_to = (CREDENTIALS,)
+    return [headers]
+
+
+def _mark_keys(route: Route, fields: Iterable[Parameter]) -> None:
+    for own in fields:
+        (place, _, name), shape = own.label.partition(":"), own.shape
+        if place == "path":
+            shape.refers_to = shape.refers_to or (resource_of(route.path.partition(f"{{{name}}}")[0]),)
+        elif re.fullmatch(r"(access_|refresh_)?token", name):
+            shape.refers_to = (CREDENTIALS,)
+        is_id = name in ("id", "pk") or name.endswith(("_id", "_pk")) or place != "path"
+        if shape.refers_to and shape.annotation is int and is_id:
+            shape.annotation = ID
+
+
+def _place_of(route: Route, catalog: Catalog) -> tuple[str, int]:
+    """The view's name, and its line if it is in the module under test."""
+    if route.owner:
+        name, is_here = route.owner.__name__, route.owner.__module__ == catalog.module.name
+        node = top_level(catalog.module.tree.body).get(name) if is_here else None
+        return name, first_line(node) if node else 0
+    function = function_in(route.view)
+    return function.__qualname__.rpartition("<locals>.")[2], catalog.line_of(function)
+
+
 def request_entry(route: Route, client: Client, catalog: Catalog, form: str = "") -> Entry:
-    function, key = function_in(route.view), f"{route.method} {route.path} {id(route.view)}:request"
-    fields = {own.label: own for own in [*_fields_read(route, catalog), *route.fields]}
+    key = f"{route.method} {route.path} {id(route.view)}:request"
+    fields = {own.label: own for own in [*_fields_read(route, catalog), *route.fields, *_credentials(route, catalog)]}
+    _mark_keys(route, fields.values())
     has_json = any(label.startswith("json:") for label in fields)
     catalog.signatures[key] = [own for label, own in fields.items() if not (has_json and label.startswith("data:"))]
-    subject = function.__qualname__.rpartition("<locals>.")[2]
+    subject, line = _place_of(route, catalog)
     form = form or f"{{0}}.{route.method.lower()}({{arguments}})"
-    member = Member(subject, key, form, line=catalog.line_of(function), layout=(REQUEST, route.path, client.json))
+    member = Member(subject, key, form, line=line, layout=(REQUEST, route.path, client.json))
     return Entry(member, client.receiver, set_up=client.set_up)
+
+
+def _is_projects(route: Route, catalog: Catalog) -> bool:
+    if route.owner:
+        return catalog.project.owns(getattr(sys.modules.get(route.owner.__module__), "__file__", None))
+    return bool(function_in(route.view)) and catalog.project.owns(function_in(route.view).__code__.co_filename)
+
+
+def _prerequisites(tested: list[Entry], others: list[Entry], catalog: Catalog) -> list[Entry]:
+    """The requests that may create what the tested ones refer to, and those that these need in turn."""
+    found = list(tested)
+    for entry in found:
+        wanted = {singular(name) for own in catalog.signature(entry.member.key) or [] for name in own.shape.refers_to}
+        for other in (own for own in others if own not in found and ".post(" in own.member.form):
+            path = other.member.layout[1]
+            if resource_of(path) in wanted or (CREDENTIALS in wanted and SIGNING_IN.search(path)):
+                found.append(other)
+    return [own for own in found if ".post(" in own.member.form]
 
 
 def add_routes(routes: Iterable[Route], client: Client, catalog: Catalog) -> None:
     """Routes of other modules prepare a test or show its effect, and are tested if they use this module."""
-    own = [route for route in routes if route.method in METHODS and function_in(route.view)]
-    own = [route for route in own if catalog.project.owns(function_in(route.view).__code__.co_filename)]
-    own.sort(key=lambda route: not catalog.line_of(function_in(route.view)))
+    own = [route for route in routes if route.method in METHODS and _is_projects(route, catalog)]
+    own.sort(key=lambda route: not _place_of(route, catalog)[1])
     pairs = [(route, request_entry(route, client, catalog)) for route in own[:MAX_ROUTES]]
-    tested = [entry for route, entry in pairs if entry.member.line or catalog.is_used_by(function_in(route.view))]
-    catalog.enter_through(tested)
+
+    def uses_module(route: Route) -> bool:
+        return any(map(catalog.is_used_by, [*_code_of(route, catalog)[:2], *route.dependencies]))
+
+    tested = [entry for route, entry in pairs if entry.member.line or uses_module(route)]
+    catalog.enter_through(tested, [catalog.line_of(function) for route in own for function in route.dependencies])
+    views = {route.owner for route in own if route.owner}
+    catalog.entries[:] = [own for own in catalog.entries if catalog.classes.get(own.receiver) not in views]
     for route, entry in pairs if tested else []:
         (catalog.inspections if route.method == "GET" else catalog.preparations).append(entry)
+    catalog.prerequisites += _prerequisites(tested, [entry for _, entry in pairs], catalog) if tested else []
 
 
-def status_of(code: int) -> tuple[int, str]:
-    return code, "crash" if code == 500 else "success" if code < 400 else "refusal"
+def follow_ups(run: Run, catalog: Catalog) -> Iterator[str]:
+    """Requests that may show what the program's own request has changed."""
+    action = action_of(run.program.kids[-1])
+    if not action or action.head.layout[:1] != (REQUEST,) or not run.status or run.status[1] != "success":
+        return
+    location, path = run.result.headers.get("Location", ""), action.head.layout[1]
+    if re.match("/(?!/)", location) and action.head.form.startswith("{0}."):
+        yield f"{run.script.expression(action.kids[0])}.get({quoted(location)})"
+    pages = [own.member for own in catalog.inspections if own.member.layout[0] == REQUEST]
+    above = [own for own in pages if own.layout[1] != "/" and f"{path}/".startswith(own.layout[1].rstrip("/") + "/")]
+    if above and ".get(" not in action.head.form:
+        member = max(above, key=lambda own: len(own.layout[1]))
+        labels = {own.label for own in catalog.signature(member.key) or []}
+        given = {label: kid for label, kid in zip(action.head.labels, action.kids[1:]) if label in labels}
+        head = Call(member.key, tuple(given), member.form, layout=member.layout)
+        yield run.script.expression(Node("call", head, (action.kids[0], *given.values())))
+
+
+def json_of(response: Any) -> Any:
+    if "json" not in response.headers.get("Content-Type", ""):
+        return None
+    with contextlib.suppress(ValueError):
+        return json.loads(response.content if hasattr(response, "content") else response.get_data())
+    return None
+
+
+def status_of(response: Any) -> tuple[Hashable, str]:
+    """A redirect to the login page is another answer than one to the next page."""
+    code, location = response.status_code, response.headers.get("Location", "")
+    kind = "crash" if code == 500 else "success" if code < 400 and "next=" not in location else "refusal"
+    return (code, re.sub(r"\?.*|[\da-f-]*\d[\da-f-]*", "", location)), kind
 
 
 def _messages(observer: Observer) -> list[str]:
@@ -177,8 +286,7 @@ def response_facts(name: str, response: Any, text: str, spelling: tuple[str, str
         yield from observer.facts(f'{name}.headers["Location"]', response.headers["Location"])
         if response.status_code >= 300:
             return
-    if text and "json" in response.headers.get("Content-Type", ""):
-        body = json.loads(text)
+    if (body := json_of(response) if text else None) is not None:
         detail = body.get("detail") if isinstance(body, dict) else None
         if response.status_code == 422 and isinstance(detail, list):
             # The wording is the validator's, and changes with its version.

@@ -20,6 +20,7 @@ from ..observer import Observer
 from ..program import Call, Node, code, const, dict_of, form
 from . import strings
 from .mocks import MockBuilder
+from .references import References
 from .samples import BY_NAME, FLOATS, INTEGERS, MAX_DEPTH, SAMPLE_VALUES
 from .type_arguments import any_record, any_type, value_of
 from .usage import EMPTY, Shape
@@ -32,7 +33,7 @@ BUILT_IN = [str, list, dict, set, tuple, bytes, int, float, io.StringIO]
 class ValueBuilder:
     def __init__(self, catalog: Catalog, observer: Observer, random: Random, pool: dict[str, list[Node]]) -> None:
         self.catalog, self.names, self.observer, self.random = catalog, catalog.names, observer, random
-        self.mocks = MockBuilder(self)
+        self.mocks, self.references = MockBuilder(self), References(self)
         self.pool = pool
         """Expressions that were seen to give a value, by the spelling of its class."""
         self.context: list[Node] = []
@@ -45,6 +46,13 @@ class ValueBuilder:
 
     def make(self, shape: Shape, depth: int = 0) -> Node:
         shape = shape.merged()
+        if shape.refers_to and self.random.random() < 0.8 and (key := self.references.make(shape, depth)):
+            return key
+        if shape.is_field and shape.annotation in (str, EMPTY) and self.random.random() < 0.7:
+            first, second = strings.lifelike(shape.name)
+            is_known = any(isinstance(own, str) for own in shape.constants) or shape.patterns or "path" in shape.guesses
+            if not (is_known or re.search(BY_NAME["path"], shape.name)) and (shape.annotation is str or first != "abc"):
+                return const(self.random.choice([first] * 6 + [second, ""]))
         if shape.name in self.catalog.fixtures and self.random.random() < 0.6 and self._may_be(shape.name, shape):
             return code(shape.name)
         if shape.annotation is EMPTY:
@@ -52,7 +60,7 @@ class ValueBuilder:
             kind = next(guesses, None) if self.random.random() < 0.8 else None
             return self.of_type(kind, shape, depth) if kind else self.inferred(shape, depth)
         # The code may check its arguments.
-        if self.random.random() < (0.15 if shape.is_checked else 0.02):
+        if self.random.random() < (0.15 if shape.is_checked else 0.02 * (not shape.is_field)):
             return self.inferred(shape, depth) if self.random.random() < 0.6 else self.anything(shape, depth)
         return self.of_type(shape.annotation, shape, depth)
 

@@ -43,7 +43,8 @@ class MockBuilder:
 
     def coroutine(self, shape: Shape, depth: int, returns: Any = EMPTY) -> Node:
         value = self.builder.of_type(int if returns in (EMPTY, Any) else returns, Shape("value"), depth + 1)
-        return self.random.choice([form("returning({})", "result", value)] * 3 + [code("waiting()"), code("failing()")])
+        others = map(code, ["waiting()", "waiting()", "failing()", "failing()", "slow_to_cancel()"])
+        return self.random.choice([*[form("returning({})", "result", value)] * 4, *others])
 
     def failing(self, exception: str, kind: str = "mock.Mock") -> Node:
         return code(f"{kind}(side_effect={self.error(exception)})")

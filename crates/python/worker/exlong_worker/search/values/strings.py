@@ -45,6 +45,19 @@ SAMPLES = {
     "password secret token": ["s3cret-Word"],
     "number": ["12", "3.5", "-7"],
 }
+# By the last word of a field's name: what a person would enter, and another value.
+LIFELIKE = {
+    "username user login nickname author owner": ("alice", "bob"),
+    "email": ("alice@example.com", "bob@example.com"),
+    "password password1 password2": ("s3cret-Word", "other-Word"),
+    "name label tag category": ("Example", "Other"),
+    "title subject headline": ("A title", "Another title"),
+    "body content text description summary message comment note bio": ("Some text", "Other text"),
+    "slug": ("example", "other"),
+    "key": ("GREETING", "OTHER"),
+    "value": ("hello", "bye"),
+    "url": ("https://example.test/", "https://other.example.test/"),
+}
 CATEGORIES = {
     "DIGIT": string.digits,
     "SPACE": "   \n",
@@ -60,6 +73,12 @@ def samples_for(name: str) -> list[str]:
     words = set(re.findall(r"[a-z0-9]+", name.lower()))
     words |= {word.removesuffix("s") for word in words}
     return [sample for keys, samples in SAMPLES.items() if words & set(keys.split()) for sample in samples]
+
+
+@cache
+def lifelike(name: str) -> tuple[str, str]:
+    word = name.lower().rpartition("_")[2]
+    return next((pair for words, pair in LIFELIKE.items() if word in words.split()), ("abc", "xyz"))
 
 
 @cache

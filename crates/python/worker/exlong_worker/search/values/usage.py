@@ -13,6 +13,7 @@ from typing import Any, Callable, Optional
 from ...source.syntax import FUNCTIONS, Function, called_name, dotted, first_line, is_docstring, names_in
 
 MAX_LINKED = 30
+KEY = re.compile(r"(\w+)_(id|pk|uuid|slug)")
 EMPTY = inspect.Parameter.empty
 # These give back something much like their argument.
 PRESERVING = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter"}
@@ -61,6 +62,12 @@ class Shape:
         """Whether the code asks what class it has."""
         self.named_arguments: list[str] = []
         """The strings that it is called with, which may name columns."""
+        self.is_field = False
+        """Whether it is a field of a request, a command or a row, for which a person would pick a lifelike value."""
+        self.refers_to: tuple[str, ...] = ()
+        """The kinds of thing of which it may be the key, such as `post`."""
+        if key := KEY.fullmatch(name):
+            self.refers_to = (key[1],)
         self.links: list[Callable[[], Shape | None]] = []
         """What it is passed on as."""
         self._merged: Shape | None = None
@@ -105,6 +112,7 @@ class Shape:
                 related += [other] if other and other not in related else []
         whole = self._merged = Shape(self.name, dict.fromkeys(token for shape in related for token in shape.tokens))
         whole._merged, whole.annotation = whole, self.annotation
+        whole.is_field, whole.refers_to = self.is_field, self.refers_to
         for shape in related:
             whole.constants += shape.constants
             whole.types += shape.types + [shape.annotation] * (shape is not self and shape.annotation is not EMPTY)
