@@ -98,7 +98,7 @@ int cuDeviceGet(int* handle, int ordinal) { return *handle = ordinal, 0; }
 int cuDeviceGetName(char* name, int size, int ordinal) { return snprintf(name, size, "Emulated GPU %d", ordinal), 0; }
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
-    const std::map<int, long> values{{16, 4}, {75, capability() / 10}, {76, capability() % 10}};
+    const std::map<int, long> values{{16, 4}, {18, 0}, {75, capability() / 10}, {76, capability() % 10}};
     return *value = values.at(attribute), 0;
 }
 
@@ -182,6 +182,8 @@ int cuGraphLaunch(Graph* graph, Stream* stream) {
 }
 
 int nvrtcVersion(int* major, int* minor) { return *major = number("EMULATOR_NVRTC", 13), *minor = 0, 0; }
+int nvrtcGetNumSupportedArchs(int* count) { return *count = 2, 0; }
+int nvrtcGetSupportedArchs(int* capabilities) { return capabilities[0] = 80, capabilities[1] = 90, 0; }
 
 int nvrtcCreateProgram(Program** made, const char* source, const char* name, int count, char** headers, char** names) {
     Program& program = *(*made = new Program{{{name, source}}, name, "", ""});

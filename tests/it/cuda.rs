@@ -52,6 +52,14 @@ fn nvrtc_from_a_pip_wheel_compiles_every_kernel_for_ampere_and_hopper() {
 
     let mut command = sandbox.command(&["check-gpu", "--compile-for", "999"]);
     command.env("PYTHONPATH", &site).run().failure(3, &["sm_999", "at least as recent as the card"]);
+
+    // The emulated one is first on the loader's path. It is too old for the driver, or else for the card.
+    for (version, capability) in [("11", "80"), ("12", "120")] {
+        let arguments = ["check-gpu", "--json", "--compile-for", capability, "--heads", "64x3", "--precision", "bf16"];
+        let mut command = sandbox.with_libraries(&["nvrtc"], &arguments);
+        let ran = command.env("EMULATOR_NVRTC", version).env("CUDA_HOME", site.join("nvidia/cu13")).run().success();
+        assert!(ran.rows()[0]["bytes"].as_u64().unwrap() > 100_000, "{}", ran.stdout);
+    }
 }
 
 #[test]

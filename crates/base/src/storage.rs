@@ -27,6 +27,12 @@ pub fn path_from_env(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// Absolute and with no links, spelled as other programs spell it. The standard library's form starts with `\\?\` on
+/// Windows, and so matches no path that Maven, Gradle or Git reports.
+pub fn canonical(path: impl AsRef<Path>) -> io::Result<PathBuf> {
+    dunce::canonicalize(path)
+}
+
 /// Without `.` and `..`.
 pub fn normalized(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut path, part| {

@@ -3,12 +3,12 @@
 use std::ffi::{CString, c_char};
 use std::ptr::null_mut;
 
-use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
+use cudarc::nvrtc::sys::nvrtcProgram;
 use exlong_base::digest::Digest;
 use exlong_base::{Error, Result, caches, storage};
 use exlong_kernels::cuda::{HEADERS, MODULES, Source};
 
-use super::libraries;
+use super::libraries::{self, Nvrtc};
 use super::plan::SPLIT_QUERIES;
 use crate::Precision;
 use crate::model::config::ModelConfig;
@@ -74,11 +74,11 @@ impl Variant {
 
 /// Machine code for each of `MODULES` that the variant needs.
 pub(super) fn cubins(variant: Variant, capability: i32, driver_version: i32) -> Result<Vec<Vec<u8>>> {
-    let version = libraries::load_nvrtc(driver_version)?;
+    let (nvrtc, version) = libraries::load_nvrtc(driver_version, capability)?;
     std::thread::scope(|scope| {
         let compiling: Vec<_> = MODULES[..MODULES.len() - usize::from(!variant.mixed_layers)]
             .iter()
-            .map(|source| scope.spawn(move || cached(source, &variant.options(source, capability), version)))
+            .map(|source| scope.spawn(move || cached(source, &variant.options(source, capability), nvrtc, version)))
             .collect();
         compiling
             .into_iter()
@@ -88,7 +88,7 @@ pub(super) fn cubins(variant: Variant, capability: i32, driver_version: i32) -> 
 }
 
 /// A cached file is the code followed by its SHA-256, since the driver does not survive damaged code.
-fn cached(source: &Source, options: &[String], nvrtc_version: i32) -> Result<Vec<u8>> {
+fn cached(source: &Source, options: &[String], nvrtc: &Nvrtc, nvrtc_version: i32) -> Result<Vec<u8>> {
     let version = nvrtc_version.to_le_bytes();
     let texts = HEADERS.iter().chain([source]).map(|file| file.text.as_bytes());
     let key = Digest::of_parts(texts.chain(options.iter().map(String::as_bytes)).chain([&version[..]])).hex();
@@ -99,7 +99,7 @@ fn cached(source: &Source, options: &[String], nvrtc_version: i32) -> Result<Vec
     {
         return Ok(cubin.to_vec());
     }
-    let cubin = compile(source, options)?;
+    let cubin = compile(source, options, nvrtc)?;
     // A cache that cannot be written only costs the next start some time.
     let _ = storage::write(&path, [&cubin[..], &Digest::of(&cubin).bytes()].concat());
     Ok(cubin)
@@ -111,20 +111,20 @@ fn c_strings<'a>(texts: impl IntoIterator<Item = &'a str>) -> (Vec<CString>, Vec
     (owned, pointers)
 }
 
-fn compile(source: &Source, options: &[String]) -> Result<Vec<u8>> {
-    type Size = unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult;
-    type Read = unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult;
-    const SUCCESS: nvrtcResult = nvrtcResult::NVRTC_SUCCESS;
+fn compile(source: &Source, options: &[String], nvrtc: &Nvrtc) -> Result<Vec<u8>> {
+    type Size = unsafe extern "C" fn(nvrtcProgram, *mut usize) -> u32;
+    type Read = unsafe extern "C" fn(nvrtcProgram, *mut c_char) -> u32;
+    const SUCCESS: u32 = 0;
 
     let (_main, main) = c_strings([source.text, source.name]);
     let (_headers, headers) = c_strings(HEADERS.map(|header| header.text));
     let (_names, names) = c_strings(HEADERS.map(|header| header.name));
     let (_options, flags) = c_strings(options.iter().map(String::as_str));
     let mut program = null_mut();
-    // SAFETY: NVRTC is present; every string lives to the end of this function; each count is its
+    // SAFETY: every string lives to the end of this function; each count is its
     // array's length; and each output buffer has the size that NVRTC has just given for it.
     let (cubin, log) = unsafe {
-        let made = sys::nvrtcCreateProgram(
+        let made = (nvrtc.nvrtcCreateProgram)(
             &mut program,
             main[0],
             main[1],
@@ -133,16 +133,16 @@ fn compile(source: &Source, options: &[String]) -> Result<Vec<u8>> {
             names.as_ptr(),
         );
         let compiled =
-            made == SUCCESS && sys::nvrtcCompileProgram(program, flags.len() as i32, flags.as_ptr()) == SUCCESS;
+            made == SUCCESS && (nvrtc.nvrtcCompileProgram)(program, flags.len() as i32, flags.as_ptr()) == SUCCESS;
         let output = |size: Size, read: Read| {
             let mut length = 0;
             (size(program, &mut length) == SUCCESS).then_some(())?;
             let mut bytes = vec![0u8; length];
             (read(program, bytes.as_mut_ptr().cast()) == SUCCESS).then_some(bytes)
         };
-        let cubin = compiled.then(|| output(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)).flatten();
-        let log = output(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog).unwrap_or_default();
-        sys::nvrtcDestroyProgram(&mut program);
+        let cubin = compiled.then(|| output(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)).flatten();
+        let log = output(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).unwrap_or_default();
+        (nvrtc.nvrtcDestroyProgram)(&mut program);
         (cubin, log)
     };
     cubin.ok_or_else(|| {

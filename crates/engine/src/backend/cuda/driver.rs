@@ -58,6 +58,8 @@ pub(super) struct Gpu {
     pub capability: i32,
     pub multiprocessors: usize,
     pub driver_version: i32,
+    /// It has no memory of its own, as in a Jetson or a DGX Spark.
+    pub shares_host_memory: bool,
     device: sys::CUdevice,
     context: sys::CUcontext,
     stream: sys::CUstream,
@@ -99,12 +101,22 @@ impl Gpu {
             .with_hint("use an Ampere card (RTX 30, A100) or a later one"));
         }
         let multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
+        let shares_host_memory = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
         let driver_version = libraries::driver_version()?;
         let mut context = null_mut();
         call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
         let capability = 10 * major + minor;
-        let mut gpu =
-            Self { ordinal, name, capability, multiprocessors, driver_version, device, context, stream: null_mut() };
+        let mut gpu = Self {
+            ordinal,
+            name,
+            capability,
+            multiprocessors,
+            driver_version,
+            shares_host_memory,
+            device,
+            context,
+            stream: null_mut(),
+        };
         gpu.bind()?;
         call!(cuStreamCreate(&mut gpu.stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
         Ok(Arc::new(gpu))

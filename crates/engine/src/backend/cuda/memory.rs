@@ -15,6 +15,8 @@ use crate::model::config::ModelConfig;
 
 /// For what the driver and cuBLAS allocate later: code that loads on first use, and graphs.
 const RESERVE: usize = 320 << 20;
+/// Where the card's memory is the host's: for a test's JVM and the build tool, which start after the model has loaded.
+const HOST_RESERVE: usize = 2 << 30;
 /// A precision fits if the KV cache then holds exLong's longest prompt and answer.
 const LEAST_TOKENS: usize = 4096;
 /// More than a batch can use, so a small model leaves the rest of the card alone.
@@ -93,13 +95,16 @@ scratch! { |config, variant, capacity|
         .fold(0, usize::max),
 }
 
-/// Chooses the precision, if it is `Auto`, and gives the KV cache what the weights leave of `free`.
+/// Chooses the precision, if it is `Auto`, and gives the KV cache what the weights leave of `free`; or half of that,
+/// if the host lives on the same memory.
 pub(super) fn fit(
     config: &ModelConfig,
     precision: Precision,
     kv_bytes: Option<u64>,
     free: usize,
+    shares_host_memory: bool,
 ) -> Result<(Precision, Variant, Capacity)> {
+    let free = if shares_host_memory { free.saturating_sub(HOST_RESERVE) } else { free };
     let block = config.layers.len() * block_bytes(config);
     let wanted_blocks = kv_bytes.map_or(MOST_TOKENS / BLOCK_TOKENS, |bytes| (bytes as usize / block).max(1));
     let least_blocks = LEAST_TOKENS.min(config.context).div_ceil(BLOCK_TOKENS).min(wanted_blocks);
@@ -117,7 +122,9 @@ pub(super) fn fit(
     if let Some(&(precision, variant, fixed)) =
         fitting.clone().find(|choice| [choice.0, Precision::Auto].contains(&precision))
     {
-        return Ok((precision, variant, Capacity { rows, draws, blocks: wanted_blocks.min((free - fixed) / block) }));
+        let room = (free - fixed) / block;
+        let share = if shares_host_memory && kv_bytes.is_none() { least_blocks.max(room / 2) } else { room };
+        return Ok((precision, variant, Capacity { rows, draws, blocks: wanted_blocks.min(share) }));
     }
     let &(refused, _, fixed) = choices.iter().find(|choice| choice.0 == precision).unwrap_or(&choices[2]);
     let (needed, free) = (size::binary(needed(fixed) as u64), size::binary(free as u64));
@@ -132,6 +139,10 @@ mod tests {
     use super::*;
 
     fn fit_7b(precision: Precision, free_mib: usize) -> Result<(Precision, usize)> {
+        fit_7b_where(false, precision, free_mib)
+    }
+
+    fn fit_7b_where(shares_host_memory: bool, precision: Precision, free_mib: usize) -> Result<(Precision, usize)> {
         let config = ModelConfig {
             vocab: 32016,
             hidden: 4096,
@@ -145,7 +156,7 @@ mod tests {
             tied_head: false,
             rope: crate::model::config::Rope::plain(1e6, 128),
         };
-        fit(&config, precision, None, free_mib << 20)
+        fit(&config, precision, None, free_mib << 20, shares_host_memory)
             .map(|(precision, _, capacity)| (precision, capacity.blocks * BLOCK_TOKENS))
     }
 
@@ -157,6 +168,15 @@ mod tests {
             assert_eq!(precision, expected);
             assert!(tokens >= 4096, "{tokens} tokens at {precision}");
         }
+    }
+
+    #[test]
+    fn a_card_on_the_hosts_memory_leaves_room_for_a_jvm() {
+        let fitted = |is_shared, free_mib| fit_7b_where(is_shared, Precision::Auto, free_mib).unwrap();
+        // A token takes half a MiB.
+        let left_mib = (fitted(false, 120_000).1 - fitted(true, 120_000).1) / 2;
+        assert!(left_mib > 50_000, "{left_mib}");
+        assert_eq!([false, true].map(|is_shared| fitted(is_shared, 17_000).0), [Precision::Bf16, Precision::Q8]);
     }
 
     #[test]

@@ -28,6 +28,7 @@ use driver::Gpu;
 pub use driver::count_cards;
 use kernels::Kernels;
 pub use libraries::has_driver;
+use libraries::spelled;
 use memory::Capacity;
 use runner::Runner;
 
@@ -45,7 +46,7 @@ impl Card {
         refuse_unsupported(config, options.precision)?;
         let blas = Blas::new(&gpu)?;
         let (precision, variant, capacity) =
-            memory::fit(config, options.precision, options.kv_bytes, gpu.free_bytes()?)?;
+            memory::fit(config, options.precision, options.kv_bytes, gpu.free_bytes()?, gpu.shares_host_memory)?;
         let mut kernels = Kernels::load(&gpu, blas, variant)?;
         check::ensure(&mut kernels, progress)?;
         Ok(Self { kernels, precision, capacity })
@@ -80,10 +81,9 @@ fn refuse_unsupported(config: &ModelConfig, precision: Precision) -> Result<()> 
 /// A line about the card, if it and the libraries are usable.
 pub fn describe(ordinal: usize) -> Result<String> {
     let gpu = Gpu::open(ordinal)?;
-    let version = |number: i32| format!("{}.{}", number / 1000, number % 1000 / 10);
-    let nvrtc = version(libraries::load_nvrtc(gpu.driver_version)?);
-    let cublas = version(libraries::load_cublas(gpu.driver_version)?);
-    let (free, driver) = (size::binary(gpu.free_bytes()? as u64), version(gpu.driver_version));
+    let nvrtc = spelled(libraries::load_nvrtc(gpu.driver_version, gpu.capability)?.1);
+    let cublas = spelled(libraries::load_cublas(gpu.driver_version, gpu.capability)?.1);
+    let (free, driver) = (size::binary(gpu.free_bytes()? as u64), spelled(gpu.driver_version));
     Ok(format!(
         "{}, sm_{}, {free} free, driver for CUDA {driver}, NVRTC {nvrtc}, cuBLAS {cublas}",
         gpu.name, gpu.capability
