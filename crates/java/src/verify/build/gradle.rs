@@ -37,7 +37,9 @@ fn run(query: &BuildQuery, script: (&str, &str), task: impl Fn(&mut Command)) ->
     for mut command in query.commands("gradlew", "gradle")? {
         // A daemon would be killed with its process group, and a cache would skip our tasks or keep what they made.
         command.args(["--no-daemon", "--no-build-cache", "-Dorg.gradle.configuration-cache=false"]);
-        command.args(["-Dorg.gradle.unsafe.isolated-projects=false", "-Dorg.gradle.parallel=false"]);
+        // That cache, and the isolation that implies it, have each had two names.
+        command.args(["-Dorg.gradle.unsafe.configuration-cache=false", "-Dorg.gradle.unsafe.isolated-projects=false"]);
+        command.args(["-Dorg.gradle.isolated-projects=false", "-Dorg.gradle.parallel=false"]);
         command.args(["--no-configure-on-demand", "--console=plain", "--warning-mode=none", "--init-script"]);
         // Only so does the flag reach the JVM that Gradle forks.
         if std::env::var_os("JAVA_TOOL_OPTIONS").is_none() {

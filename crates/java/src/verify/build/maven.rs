@@ -12,7 +12,7 @@ use super::description::Described;
 use super::tool::{BuildQuery, Ended, JVM_OPTIONS, REQUEST, does_not_build, write_file};
 use super::{Module, Report};
 
-const EXTENSION: [(&str, &str); 12] = [
+const EXTENSION: [(&str, &str); 13] = [
     ("exlonggen/MavenSpy.java", include_str!("../../../jvm/worker/maven/exlonggen/MavenSpy.java")),
     ("exlonggen/DescribeTask.java", include_str!("../../../jvm/worker/maven/exlonggen/DescribeTask.java")),
     ("exlonggen/ModuleDescription.java", include_str!("../../../jvm/worker/maven/exlonggen/ModuleDescription.java")),
@@ -21,6 +21,7 @@ const EXTENSION: [(&str, &str); 12] = [
     ("exlonggen/MavenObject.java", include_str!("../../../jvm/worker/maven/exlonggen/MavenObject.java")),
     ("exlonggen/SurefireFilters.java", include_str!("../../../jvm/worker/maven/exlonggen/SurefireFilters.java")),
     ("exlonggen/SurefireRun.java", include_str!("../../../jvm/worker/maven/exlonggen/SurefireRun.java")),
+    ("exlonggen/Toolchains.java", include_str!("../../../jvm/worker/maven/exlonggen/Toolchains.java")),
     ("exlonggen/VerifyTask.java", include_str!("../../../jvm/worker/maven/exlonggen/VerifyTask.java")),
     ("exlonggen/Json.java", include_str!("../../../jvm/worker/exlonggen/Json.java")),
     ("META-INF/plexus/components.xml", include_str!("../../../jvm/worker/maven/components.xml")),

@@ -26,7 +26,7 @@ final class DescribeTask implements MavenSpy.Task {
                 }
             }
         } else if (type.equals("MojoSucceeded")) {
-            descriptionOf(event).noteCompilation(event.call("getMojoExecution"));
+            descriptionOf(event).noteStep(event.call("getMojoExecution"));
         } else if (type.equals("ProjectSucceeded")) {
             Json module = descriptionOf(event).finish();
             if (module != null) {

@@ -25,9 +25,12 @@ final class MavenObject {
 
     /** A new object of a class that this object's loader knows. */
     MavenObject make(String className, Object... arguments) throws ReflectiveOperationException {
-        Class<?> type = value.getClass().getClassLoader().loadClass(className);
-        Constructor<?> constructor = fitting(type.getConstructors(), className, arguments);
+        Constructor<?> constructor = fitting(type(className).getConstructors(), className, arguments);
         return new MavenObject(constructor.newInstance(arguments));
+    }
+
+    Class<?> type(String className) throws ClassNotFoundException {
+        return value.getClass().getClassLoader().loadClass(className);
     }
 
     String text() {

@@ -11,6 +11,7 @@ import java.util.Map;
 final class ModuleDescription extends MavenModule {
     /** It has Maven's components. */
     private final MavenObject container;
+    private final Toolchains toolchains;
     private final Json module = new Json();
     /** Of the tests' libraries, by artifact. */
     private final Map<String, String> versions = new HashMap<>();
@@ -19,20 +20,31 @@ final class ModuleDescription extends MavenModule {
     ModuleDescription(MavenObject session, MavenObject project, MavenObject container) {
         super(session, project);
         this.container = container;
+        toolchains = new Toolchains(new MavenModule(session, project), container);
     }
 
-    void noteCompilation(MavenObject mojo) throws ReflectiveOperationException {
+    void noteStep(MavenObject mojo) throws ReflectiveOperationException {
         String goal = mojo.call("getGoal").text();
-        if (!mojo.call("getArtifactId").text().equals("maven-compiler-plugin")) {
-            return;
+        String plugin = mojo.call("getArtifactId").text();
+        if (plugin.equals("maven-compiler-plugin")) {
+            noteCompilation(mojo, goal.equals("testCompile"));
+        } else if (plugin.equals("maven-toolchains-plugin") && goal.equals("toolchain")) {
+            toolchains.noteSelection(mojo.call("getConfiguration"));
         }
-        boolean isTest = goal.equals("testCompile");
+    }
+
+    private void noteCompilation(MavenObject mojo, boolean isTest) throws ReflectiveOperationException {
         module.with("folder", folder());
         // Further executions compile a module descriptor, or classes for later JDKs.
         if (module.has(isTest ? "test" : "main") && !mojo.call("getExecutionId").text().startsWith("default-")) {
             return;
         }
         MavenObject settings = mojo.call("getConfiguration");
+        // The tests' compiler comes last, and so wins if it is named too.
+        String compiler = toolchains.compiler(settings);
+        if (compiler != null) {
+            module.with("jdk", compiler);
+        }
         String kind = isTest ? "Test" : "";
         String output = project.call("getBuild").call("get" + kind + "OutputDirectory").text();
         MavenObject classPath = project.call(isTest ? "getTestClasspathElements" : "getCompileClasspathElements");
@@ -136,7 +148,7 @@ final class ModuleDescription extends MavenModule {
                 .with("class_path", testClassPath)
                 .with("tool_folders", Arrays.asList(property("settings.localRepository")));
         new SurefireFilters(this, plugin, settings).describe(run, versions);
-        module.with("jdk", toolchain()).with("run", run);
+        module.with("run", run);
         addMissingLibraries(versions);
         return module;
     }
@@ -161,16 +173,6 @@ final class ModuleDescription extends MavenModule {
         }
         wanted.removeIf(coordinates -> present.containsKey(coordinates.split(":")[1]));
         module.with("extras", resolve(wanted));
-    }
-
-    /** Null where the build has none, or where Maven 4 keeps it from extensions. The JDK in use then serves. */
-    private String toolchain() throws ReflectiveOperationException {
-        String role = "org.apache.maven.toolchain.ToolchainManager";
-        if (!Boolean.TRUE.equals(container.call("hasComponent", role).value)) {
-            return null;
-        }
-        MavenObject manager = container.call("lookup", role);
-        return manager.call("getToolchainFromBuildContext", "jdk", session.value).call("findTool", "javac").text();
     }
 
     /** The jars of these artifacts and of all that they need, from the project's own repositories. */
