@@ -8,11 +8,14 @@ use exlong_base::{Budget, Error, Result};
 use exlong_testgen::contain::{Process, find_program};
 use serde::Deserialize;
 
+use crate::manager::Manager;
 use crate::worker::{START_UP, Worker};
 
 const LOCAL_ENVIRONMENTS: [&str; 4] = [".venv", "venv", "env", ".env"];
 
-/// The one that is named, else the active virtual environment's, the project's own, conda's, or the first on `PATH`.
+/// The one that is named, else the active virtual environment's, uv's or Poetry's, the project's own, conda's, or the
+/// first on `PATH`.
+///
 /// Links are not followed: a virtual environment is known by the path that its interpreter is started under.
 pub(crate) fn find(named: Option<&Path>, root: &Path) -> Result<PathBuf> {
     let found = match named {
@@ -27,8 +30,9 @@ pub(crate) fn find(named: Option<&Path>, root: &Path) -> Result<PathBuf> {
         }
         None => {
             let local = LOCAL_ENVIRONMENTS.iter().map(|name| root.join(name));
-            let mut folders =
-                path_from_env("VIRTUAL_ENV").into_iter().chain(local).chain(path_from_env("CONDA_PREFIX"));
+            let managed = std::iter::once_with(|| Manager::of(root)?.environment()).flatten();
+            let active = path_from_env("VIRTUAL_ENV").into_iter();
+            let mut folders = active.chain(managed).chain(local).chain(path_from_env("CONDA_PREFIX"));
             let on_path = || ["python3", "python"].into_iter().find_map(find_program);
             folders.find_map(|folder| in_environment(&folder)).or_else(on_path).ok_or_else(|| {
                 Error::environment("python3 was not found").with_hint("install Python 3.9 or later, or use --python")

@@ -6,6 +6,7 @@ mod copy;
 mod cover;
 mod interpreter;
 mod job;
+mod manager;
 mod outcome;
 mod prompt;
 mod repair;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use exlong_base::storage::slashed;
+use exlong_base::storage::{self, slashed};
 use exlong_base::{Error, Progress, Result, text};
 use exlong_testgen::exclude;
 
@@ -34,7 +34,7 @@ pub(crate) struct Scope {
 /// The project and the job's paths, all canonical. With no `project`, it is the nearest folder around the first path
 /// that has a project's files.
 pub(crate) fn locate(job: &Job) -> Result<(PathBuf, Vec<PathBuf>)> {
-    let canonical = |path: &Path| path.canonicalize().map_err(|error| Error::io("read", path, error));
+    let canonical = |path: &Path| storage::canonical(path).map_err(|error| Error::io("read", path, error));
     let project = job.project.as_deref().map(canonical).transpose()?;
     if let Some(file) = project.as_ref().filter(|project| !project.is_dir()) {
         return Err(Error::input(format!("{} is no folder", file.display())).with_hint("name the project's folder"));
@@ -112,7 +112,7 @@ fn root_around(path: &Path) -> PathBuf {
     let holds =
         |folder: &Path, names: &[&str]| !is_package(folder) && names.iter().any(|name| folder.join(name).exists());
     let top = start.ancestors().find(|folder| !is_package(folder)).unwrap_or(start);
-    let current = std::env::current_dir().and_then(|folder| folder.canonicalize()).ok();
+    let current = std::env::current_dir().and_then(storage::canonical).ok();
     let is_inner = ["src", "lib", "tests"].iter().any(|name| top.ends_with(name));
     let outer = top.parent().filter(|parent| is_inner || (top == start && Some(*parent) == current.as_deref()));
     let by_habit = || top.ancestors().take(2).find(|folder| holds(folder, &["tests", "requirements.txt", ".git"]));

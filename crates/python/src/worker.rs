@@ -145,11 +145,10 @@ impl Worker {
                 format!("Python {python} at {shown}, with pytest {pytest} and coverage {coverage}")
             }
             Ok(Greeting::Missing(names)) => {
-                let quoted =
-                    names.iter().map(|name| if name.contains('>') { format!("'{name}'") } else { name.clone() });
-                let install = quoted.collect::<Vec<_>>().join(" ");
+                let root = scope.map_or(Path::new("."), |own| &own.root);
+                let install = crate::manager::install_command(python, root, &names);
                 return Err(Error::environment(format!("{shown} lacks {}", names.join(" and ")))
-                    .with_hint(format!("run `{shown} -m pip install {install}`, or name another with --python")));
+                    .with_hint(format!("run `{install}`, or name another with --python")));
             }
             Ok(Greeting::Needs(_)) => {
                 return Err(Error::environment(format!("{shown} cannot import the packages in exlong-gen's cache"))
