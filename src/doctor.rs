@@ -103,7 +103,8 @@ fn models() -> Check {
 
 fn containment() -> Check {
     let protection = Protection::available();
-    let remedy = "all of it takes Linux 5.13 or later with Landlock on; elsewhere, run exlong-gen in a container";
+    let remedy =
+        "all of it takes Linux 5.13 or later with Landlock on; elsewhere, run exlong-gen in a container or WSL";
     match protection.is_complete() {
         true => Check::usable("sandbox", protection.to_string()),
         false => Check::unusable("sandbox", protection.to_string(), remedy),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use exlong_base::storage::repository_of;
+use exlong_base::storage::{canonical, repository_of};
 use exlong_base::text;
 use toml::{Table, Value};
 
@@ -64,7 +64,7 @@ pub struct ProjectSettings {
 impl ProjectSettings {
     /// The nearest in the project's folder or above it, as far as the top of its Git repository.
     pub fn find(project: impl AsRef<Path>) -> Result<Option<Self>> {
-        let Ok(path) = project.as_ref().canonicalize() else { return Ok(None) };
+        let Ok(path) = canonical(project) else { return Ok(None) };
         let start = path.parent().filter(|_| path.is_file()).unwrap_or(&path);
         let top = repository_of(start).unwrap_or(start);
         let mut folders = start.ancestors().take_while(|folder| folder.starts_with(top));

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use exlong_base::storage::{repository_of, write_atomically};
+use exlong_base::storage::{canonical, repository_of, write_atomically};
 use exlong_base::{Error, Result};
 use similar::udiff::UnifiedHunkHeader;
 use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
@@ -71,7 +71,7 @@ impl Changes {
         }
         changes.iter().try_for_each(|change| {
             let path = root.join(&change.path);
-            let path = path.canonicalize().unwrap_or(path);
+            let path = canonical(&path).unwrap_or(path);
             write_atomically(&path, |file| {
                 let kept = path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()));
                 kept.and_then(|()| file.write_all(&change.after)).map_err(|error| Error::io("write", &path, error))

@@ -3,7 +3,7 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use exlong_base::storage::write_atomically;
+use exlong_base::storage::{canonical, write_atomically};
 use exlong_base::{Error, Result};
 
 use super::journal::sync_folder_of;
@@ -19,7 +19,7 @@ pub(super) fn resolve(path: &Path) -> Result<PathBuf> {
     if let Some(folder) = path.parent() {
         std::fs::create_dir_all(folder).map_err(|error| Error::io("create", folder, error))?;
     }
-    Ok(if path.is_symlink() { path.canonicalize().unwrap_or_else(|_| path.to_owned()) } else { path.to_owned() })
+    Ok(if path.is_symlink() { canonical(path).unwrap_or_else(|_| path.to_owned()) } else { path.to_owned() })
 }
 
 pub(super) fn holds_data(path: &Path) -> bool {
@@ -27,7 +27,7 @@ pub(super) fn holds_data(path: &Path) -> bool {
 }
 
 pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+    matches!((canonical(a), canonical(b)), (Ok(a), Ok(b)) if a == b)
 }
 
 /// Writes the lines of each record that `fill` passes to its argument.

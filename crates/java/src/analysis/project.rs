@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use exlong_base::storage::canonical;
 use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
 
@@ -139,7 +140,7 @@ impl Project {
             let throws = list_throws(&symbols, &bodies, &analyses, &callers);
             let ordinary_tests = symbols.method_ids().map(|_| OnceLock::new()).collect();
             Ok(Self {
-                opened: path.canonicalize().unwrap_or_else(|_| root.clone()),
+                opened: canonical(path).unwrap_or_else(|_| root.clone()),
                 root,
                 encodings,
                 symbols,

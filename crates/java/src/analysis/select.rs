@@ -1,5 +1,6 @@
 //! From a query to its targets, with errors that list what could have been meant.
 
+use exlong_base::storage::canonical;
 use exlong_base::{Error, Result};
 use exlong_completion::dataset::Target;
 use rayon::prelude::*;
@@ -146,7 +147,7 @@ impl Project {
                 Error::input(format!("`{place}` is not a file and a line"))
                     .with_hint("write it as --throw Counting.java:12")
             })?;
-        let absolute = std::fs::canonicalize(file).ok();
+        let absolute = canonical(file).ok();
         let ending = file.replace('\\', "/");
         let in_file: Vec<_> = all
             .filter(|&throw| {

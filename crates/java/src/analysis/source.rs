@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use exlong_base::storage::slashed;
+use exlong_base::storage::{canonical, slashed};
 use exlong_base::{Error, Progress, Result};
 use rayon::prelude::*;
 use tree_sitter::Node;
@@ -142,7 +142,7 @@ pub(crate) fn read_project(
 ) -> Result<(PathBuf, Vec<SourceFile>, Vec<PassedOver>)> {
     let mut passed_over = Vec::new();
     let hint = "give --project a folder with Java sources, or one .java file; for Python, use `exlong-gen cover`";
-    let absolute = path.canonicalize().map_err(|error| Error::io("open the project", path, error).with_hint(hint))?;
+    let absolute = canonical(path).map_err(|error| Error::io("open the project", path, error).with_hint(hint))?;
     let (root, paths) = match absolute.parent() {
         Some(folder) if absolute.is_file() => (folder.to_owned(), vec![absolute.clone()]),
         _ => (absolute.clone(), java_files(&absolute, &mut passed_over)),

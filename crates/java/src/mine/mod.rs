@@ -14,6 +14,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use exlong_base::storage::canonical;
 use exlong_base::{Budget, Cancel, Error, ErrorKind, Progress, Result};
 use exlong_completion::dataset::{Row, Trace};
 use exlong_completion::{ModelSource, Outline, PromptFormat, Purpose};
@@ -118,7 +119,7 @@ impl Job {
     fn check_names(&self) -> Result<()> {
         let mut names = HashSet::new();
         for folder in &self.projects {
-            let full = folder.canonicalize().map_err(|error| Error::io("open the project", folder, error))?;
+            let full = canonical(folder).map_err(|error| Error::io("open the project", folder, error))?;
             let name = full.file_name().unwrap_or_default().to_string_lossy().into_owned();
             if !names.insert(name.clone()) {
                 return Err(Error::input(format!("two projects are called {name}"))

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use exlong_base::storage::canonical;
 use exlong_base::{Error, Result};
 use exlong_testgen::FileChange;
 
@@ -89,7 +90,7 @@ impl<'a> Layout<'a> {
     pub fn new(project: &'a Project, plan: &Plan, module: Option<(&Build, usize)>) -> Self {
         let named = plan.job.query.test_file.as_ref().map(|path| {
             let outside = std::path::absolute(path).ok().filter(|own| own.exists() || own.starts_with(&project.root));
-            let file = outside.map(|own| own.canonicalize().unwrap_or(own)).unwrap_or_else(|| project.root.join(path));
+            let file = outside.map(|own| canonical(&own).unwrap_or(own)).unwrap_or_else(|| project.root.join(path));
             file.strip_prefix(&project.root).map_or_else(|_| file.to_string_lossy().into_owned(), slashed)
         });
         let encoding = module.and_then(|(build, module)| build.modules[module].test.encoding.clone());

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use exlong_base::storage::canonical;
+
 use super::{Ignored, Scratch, Secrets, Variables};
 
 /// What C libraries and runtimes read of the system. A prefix of a name will do.
@@ -35,7 +37,7 @@ impl Access {
     /// With no outputs and no dependencies yet.
     pub fn new(original: &Path, copy: &Path, variables: &Variables) -> Self {
         Self {
-            original: original.canonicalize().unwrap_or(original.into()),
+            original: canonical(original).unwrap_or(original.into()),
             copy: copy.into(),
             variables: variables.clone(),
             secrets: Secrets::of(variables.iter(), original),
@@ -73,7 +75,7 @@ pub(super) struct Places {
 
 impl Places {
     pub fn new(access: &Access, scratch: &Scratch) -> Self {
-        let real = |path: &Path| path.canonicalize().unwrap_or(path.into());
+        let real = |path: &Path| canonical(path).unwrap_or(path.into());
         let homes = [scratch.home(), real(&std::env::home_dir().unwrap_or_default())];
         let mut roots = vec![
             (access.copy.clone(), Place::Project),

@@ -40,9 +40,14 @@ impl Protection {
     pub fn available() -> Self {
         static FOUND: OnceLock<Protection> = OnceLock::new();
         #[cfg(target_os = "linux")]
-        return *FOUND.get_or_init(super::linux::probe);
-        #[cfg(not(target_os = "linux"))]
-        *FOUND.get_or_init(Self::default)
+        let probe = super::linux::probe;
+        #[cfg(target_os = "macos")]
+        let probe = super::macos::probe;
+        #[cfg(windows)]
+        let probe = super::windows::probe;
+        #[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+        let probe = Self::default;
+        *FOUND.get_or_init(probe)
     }
 
     pub fn is_complete(self) -> bool {
@@ -92,7 +97,20 @@ pub(super) fn spawn(
     super::linux::spawn(command, scratch.path(), record, Protection::available(), scope)
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(windows)]
+pub(super) fn spawn(command: &mut Command, _: &Scratch, _: &Arc<Mutex<Record>>, scope: Scope) -> io::Result<Child> {
+    super::windows::spawn(command, scope == Scope::Test && Protection::available().writes)
+}
+
+#[cfg(not(any(target_os = "linux", windows)))]
 pub(super) fn spawn(command: &mut Command, _: &Scratch, _: &Arc<Mutex<Record>>, _: Scope) -> io::Result<Child> {
     command.spawn()
+}
+
+/// Whether a child makes the first of two folders, which is in its scratch folder, and not the second.
+#[cfg(any(target_os = "macos", windows))]
+pub(super) fn stops_writes(make_folders: impl FnOnce(&Scratch, &[std::path::PathBuf; 2]) -> io::Result<()>) -> bool {
+    let (Ok(scratch), Ok(outside)) = (Scratch::new(), tempfile::tempdir()) else { return false };
+    let folders = [scratch.temporary().join("probe"), outside.path().join("probe")];
+    make_folders(&scratch, &folders).is_ok() && folders.map(|folder| folder.exists()) == [true, false]
 }

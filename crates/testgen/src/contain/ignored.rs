@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use exlong_base::storage::repository_of;
+use exlong_base::storage::{canonical, repository_of};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 /// It is cheap to clone.
@@ -43,7 +43,7 @@ impl Ignored {
 
 impl Repository {
     fn around(project: &Path) -> Option<Self> {
-        let root = project.canonicalize().ok()?;
+        let root = canonical(project).ok()?;
         let top = repository_of(&root)?.to_owned();
         let git = |arguments: &[&str]| {
             let mut command = Command::new("git");

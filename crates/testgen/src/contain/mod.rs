@@ -9,13 +9,24 @@ mod embedded;
 mod ignored;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 mod output;
 mod process;
+#[cfg(unix)]
+mod process_group;
 mod scratch;
 mod secrets;
 #[cfg(all(test, unix))]
 mod tests;
 mod variables;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(unix)]
+use process_group::Group;
+#[cfg(windows)]
+use windows::Group;
 
 pub use access::Access;
 pub use confine::{Protection, TEST_MARK, limited};

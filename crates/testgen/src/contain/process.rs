@@ -18,7 +18,7 @@ use super::access::Places;
 use super::confine::{self, Scope};
 use super::effects::Record;
 use super::output::Output;
-use super::{Access, Effect, Scratch, Secrets};
+use super::{Access, Effect, Group, Scratch, Secrets};
 
 const MAX_REPLY_BYTES: u64 = 64 << 20;
 /// A child that is this many replies ahead of us waits.
@@ -62,6 +62,10 @@ impl Process {
     pub fn confined(mut command: Command, scratch: &Scratch, access: &Access) -> Result<Self> {
         if command.get_current_dir().is_none() {
             command.current_dir(scratch.path());
+        }
+        #[cfg(target_os = "macos")]
+        if super::Protection::available().writes {
+            command = super::macos::sandboxed(&command, scratch.path());
         }
         let own: Vec<_> = command.get_envs().map(|(name, value)| (name.to_owned(), value.map(Into::into))).collect();
         command.env_clear().envs(access.variables.with_runtime());
@@ -114,6 +118,8 @@ impl Process {
         let group = Group::for_command(&mut command).map_err(failed)?;
         let mut child =
             spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped())).map_err(failed)?;
+        #[cfg(windows)]
+        group.start(&mut child).map_err(failed)?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else { unreachable!("all three are piped") };
 
@@ -247,41 +253,6 @@ fn read_output(mut stderr: impl Read, output: &Mutex<Output>) {
     let mut buffer = vec![0; 1 << 16];
     while let Ok(count @ 1..) = stderr.read(&mut buffer) {
         lock(output).push(&buffer[..count]);
-    }
-}
-
-/// A process group, led by a shell that kills it when our end of a pipe closes, as it does however we die.
-#[cfg(unix)]
-struct Group(Child);
-
-#[cfg(unix)]
-impl Group {
-    fn for_command(command: &mut Command) -> io::Result<Self> {
-        use std::os::unix::process::CommandExt;
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"]).current_dir("/").process_group(0);
-        let leader = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        command.process_group(leader.id() as i32);
-        Ok(Self(leader))
-    }
-}
-
-#[cfg(unix)]
-impl Drop for Group {
-    fn drop(&mut self) {
-        use nix::sys::signal::{Signal, killpg};
-        killpg(nix::unistd::Pid::from_raw(self.0.id() as i32), Signal::SIGKILL).ok();
-        self.0.wait().ok();
-    }
-}
-
-#[cfg(not(unix))]
-struct Group;
-
-#[cfg(not(unix))]
-impl Group {
-    fn for_command(_command: &mut Command) -> io::Result<Self> {
-        Ok(Self)
     }
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
-use exlong_base::storage::{SCRATCH_LOCK, SCRATCH_PREFIX, sweep_scratch_folders};
+use exlong_base::storage::{SCRATCH_LOCK, SCRATCH_PREFIX, canonical, sweep_scratch_folders};
 use exlong_base::{Error, Result, lock};
 use tempfile::TempDir;
 
@@ -33,7 +33,9 @@ impl Scratch {
         SWEPT.call_once(sweep_scratch_folders);
         let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir().map_err(failed)?;
         let lock = lock::claim(&folder.path().join(SCRATCH_LOCK)).map_err(failed)?;
-        let path = if cfg!(unix) { folder.path().canonicalize().map_err(failed)? } else { folder.path().to_owned() };
+        let path = canonical(folder.path()).map_err(failed)?;
+        #[cfg(windows)]
+        super::windows::open_to_tests(&path);
         let scratch = Self { path, _lock: lock, _folder: folder };
         [scratch.temporary(), scratch.home()].iter().try_for_each(std::fs::create_dir).map_err(failed)?;
         Ok(scratch)
@@ -68,7 +70,7 @@ pub fn project_files(
     skip: impl Fn(&Path) -> bool + Send + Sync + 'static,
 ) -> Result<Vec<ignore::DirEntry>> {
     // Either may lie within the project.
-    let ours = [exlong_base::storage::cache_dir(), std::env::temp_dir()].map(|folder| folder.canonicalize().ok());
+    let ours = [exlong_base::storage::cache_dir(), std::env::temp_dir()].map(|folder| canonical(folder).ok());
     let is_wanted = move |entry: &ignore::DirEntry| {
         !VERSION_CONTROL.iter().any(|name| entry.file_name() == *name)
             && !ours.iter().flatten().any(|folder| folder == entry.path())
@@ -87,7 +89,7 @@ pub fn project_files(
 /// Copies [`project_files`] into `to`. A link within the project leads within the copy, and any other leads
 /// where it did: so remove a file of the copy before writing it. A file that cannot be read is left out.
 pub fn copy_project(from: &Path, to: &Path, skip: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Result<()> {
-    let from = from.canonicalize().map_err(|error| Error::io("read", from, error))?;
+    let from = canonical(from).map_err(|error| Error::io("read", from, error))?;
     std::fs::create_dir_all(to).map_err(|error| Error::io("create", to, error))?;
     let in_copy = |path: &Path| path.strip_prefix(&from).map_or_else(|_| path.to_owned(), |within| to.join(within));
     for entry in project_files(&from, skip)? {
@@ -96,7 +98,7 @@ pub fn copy_project(from: &Path, to: &Path, skip: impl Fn(&Path) -> bool + Send 
         let outcome = if metadata.is_dir() {
             std::fs::create_dir_all(&copy)
         } else if metadata.is_symlink() {
-            original.canonicalize().map_or(Ok(()), |target| link(&in_copy(&target), &copy))
+            canonical(original).map_or(Ok(()), |target| link(&in_copy(&target), &copy))
         } else if metadata.len() > MAX_COPIED_BYTES {
             link(original, &copy)
         } else if metadata.is_file() {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use exlong_base::Result;
-use exlong_base::storage::repository_of;
+use exlong_base::storage::{canonical, repository_of};
 use exlong_testgen::contain::copy_project;
 
 use super::environment::read;
@@ -38,6 +38,6 @@ fn folders(project: &Path) -> Option<(PathBuf, PathBuf)> {
     let top = repository_of(project)?;
     let git = top.join(".git");
     let own = if git.is_dir() { git } else { top.join(read(&git).strip_prefix("gitdir:")?.trim()) };
-    let common = own.join(read(&own.join("commondir")).trim()).canonicalize().ok()?;
+    let common = canonical(own.join(read(&own.join("commondir")).trim())).ok()?;
     Some((own, common))
 }

@@ -34,7 +34,7 @@ impl Jdk {
     }
 
     pub(super) fn of_compiler(javac: &Path) -> Result<Self> {
-        let resolved = if cfg!(unix) { javac.canonicalize().unwrap_or(javac.into()) } else { javac.into() };
+        let resolved = storage::canonical(javac).unwrap_or(javac.into());
         let described = resolved.ancestors().nth(2).and_then(|home| {
             let release = std::fs::read_to_string(home.join("release")).ok()?;
             Some(Self { home: home.into(), version: value_of(&release, "JAVA_VERSION=")?.into() })

@@ -21,7 +21,7 @@ use super::{BuiltCopy, Jdk, Module, Source, Sources, class_path, gradle, maven};
 use crate::verify::jvm::Compiler;
 
 /// Raised whenever the state's form, or what the tools are asked, changes.
-const VERSION: u32 = 6;
+const VERSION: u32 = 7;
 /// Reports, logs and our own output. Outside `src` they are taken to have no part in a build.
 const INCIDENTAL: [&str; 11] = ["md", "html", "svg", "log", "diff", "patch", "jsonl", "out", "iml", "part", "swp"];
 
@@ -90,7 +90,7 @@ fn cached(any: &Slot, files: Stamps) -> Result<(Built, BuiltCopy)> {
     let key = key_of([asked, any.jdk.identity(), stamps::of_settings()]);
     let builds = caches::BUILDS.open()?;
     let failed = |error| Error::io("write", &builds, error).with_hint("set EXLONG_GEN_CACHE to a folder of yours");
-    let builds = builds.canonicalize().map_err(failed)?;
+    let builds = storage::canonical(&builds).map_err(failed)?;
     let name = key_of([site.original.join(&site.start).as_os_str().as_encoded_bytes()]);
     let mut number = 0;
     loop {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use exlong_base::storage::canonical;
 use exlong_base::{Budget, Error, Result};
 use exlong_testgen::contain::{Access, Scratch, TEST_MARK, copy_project, project_files};
 use serde_json::json;
@@ -91,7 +92,7 @@ impl<'a> Verifier<'a> {
         };
         budget.fail_if_interrupted()?;
         let clean = |text: &str| {
-            let text = text.replace(&format!("{}/", self.tree.display()), "");
+            let text = text.replace(&format!("{}{}", self.tree.display(), std::path::MAIN_SEPARATOR), "");
             self.private.replaced(&access.secrets.redact(&text), "<private>")
         };
         let mut report = match answer {
@@ -145,7 +146,7 @@ impl<'a> Verifier<'a> {
         while let Some((folder, within)) = pending.pop() {
             for link in project_files(&folder, |_| false)?.iter().filter(|entry| entry.path_is_symlink()) {
                 let link = link.path();
-                let Some(target) = link.canonicalize().ok().filter(|own| !own.starts_with(&self.tree)) else {
+                let Some(target) = canonical(link).ok().filter(|own| !own.starts_with(&self.tree)) else {
                     continue;
                 };
                 let is_source = sources.iter().any(|own| own.starts_with(link) || link.starts_with(own));

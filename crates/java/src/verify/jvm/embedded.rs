@@ -1,9 +1,10 @@
 //! The Java sources and the library that the binary carries, which the project's JDK compiles on first use.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use exlong_base::{Error, Result};
+use exlong_base::{Error, Result, storage};
 use exlong_testgen::contain::{cached_folder, key_of, unpack};
 
 use crate::verify::build::{Jdk, QUICK_START};
@@ -54,9 +55,22 @@ pub(super) fn solver_classes(jdk: &Jdk) -> Result<PathBuf> {
     compile(jdk, "java-solver", solver::SOURCES, &worker_class_path(jdk)?)
 }
 
-pub(super) fn join_class_path<'a>(entries: impl IntoIterator<Item = &'a PathBuf>) -> Result<std::ffi::OsString> {
+pub(super) fn join_class_path<'a>(entries: impl IntoIterator<Item = &'a PathBuf>) -> Result<OsString> {
     std::env::join_paths(entries)
         .map_err(|error| Error::environment("a folder's name cannot stand in a class path").with_source(error))
+}
+
+/// A command line on Windows ends at 32,767 characters, so a long class path goes into a file in `folder`.
+pub(super) fn class_path_argument(joined: OsString, jdk: &Jdk, folder: &Path) -> Result<OsString> {
+    if !cfg!(windows) || joined.len() < 28_000 || jdk.feature() < 9 {
+        return Ok(joined);
+    }
+    let quoted = format!("\"{}\"", joined.to_string_lossy().replace('\\', "/"));
+    let file = folder.join(format!("class-path-{}", key_of([&quoted])));
+    if !file.exists() {
+        storage::write(&file, quoted)?;
+    }
+    Ok(format!("@{}", file.display()).into())
 }
 
 fn compile(jdk: &Jdk, name: &str, sources: Sources, class_path: &[PathBuf]) -> Result<PathBuf> {

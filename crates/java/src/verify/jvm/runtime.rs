@@ -11,7 +11,7 @@ use exlong_testgen::contain::{Process, Protection, copy_project, key_of, limited
 use serde_json::json;
 
 use super::compiler::{Compiler, texts};
-use super::embedded::{ADAPTERS, ASM_JAR, join_class_path, solver_classes, worker_class_path};
+use super::embedded::{ADAPTERS, ASM_JAR, class_path_argument, join_class_path, solver_classes, worker_class_path};
 use super::instrument::Probes;
 use super::{Workspace, instrument};
 use crate::Project;
@@ -161,7 +161,8 @@ impl Runtime {
         command.arg(format!("-Djava.io.tmpdir={}", workspace.scratch.temporary().display()));
         command.args(workspace.has_secrets().then_some("-Dexlonggen.secrets=true"));
         command.arg(format!("-Duser.home={}", workspace.scratch.home().display()));
-        command.arg("-cp").arg(class_path).arg(main_class).current_dir(workspace.working_folder());
+        command.arg("-cp").arg(class_path_argument(class_path, &module.jdk, workspace.scratch.path())?);
+        command.arg(main_class).current_dir(workspace.working_folder());
         command.envs(
             run.environment
                 .iter()

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use exlong_base::storage::normalized;
+use exlong_base::storage::{canonical, normalized};
 use nix::errno::Errno;
 use nix::libc;
 
@@ -83,7 +83,7 @@ fn absolute(task: &Task, at: PathAt) -> Option<PathBuf> {
 
 /// With its links followed, though its end may not exist.
 fn resolved(path: &Path, links: usize) -> PathBuf {
-    if let Ok(real) = path.canonicalize() {
+    if let Ok(real) = canonical(path) {
         return real;
     }
     let Some(folder) = path.parent() else { return path.into() };
