@@ -6,38 +6,32 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.net.MalformedURLException;
 import java.net.URL;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.security.CodeSigner;
 import java.security.CodeSource;
 import java.security.SecureClassLoader;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.regex.Pattern;
 
 /** The classes of the project and of its tests, as opposed to those of its libraries. */
 final class ProjectClasses {
-    /** Among the constants of a class: a generator's type, or such a method's whole name. */
-    private static final Pattern CHANCE = Pattern.compile("java/[a-z/]+\\w*Random|\\x06random|\\x07shuffle");
-
     private final List<String> main;
     private final List<String> tests;
     private final Map<String, Optional<Definition>> onDisk;
-    private final Map<String, byte[]> candidate;
+    private final Map<String, Definition> candidate;
 
     private static final class Definition {
         final byte[] bytes;
         final String folder;
-        final boolean usesChance;
 
         Definition(byte[] bytes, String folder) {
-            this.bytes = bytes;
+            this.bytes = Chance.watch(bytes);
             this.folder = folder;
-            usesChance = CHANCE.matcher(new String(bytes, StandardCharsets.ISO_8859_1)).find();
         }
     }
 
@@ -50,7 +44,7 @@ final class ProjectClasses {
             List<String> main,
             List<String> tests,
             Map<String, Optional<Definition>> onDisk,
-            Map<String, byte[]> candidate) {
+            Map<String, Definition> candidate) {
         this.main = main;
         this.tests = tests;
         this.onDisk = onDisk;
@@ -59,7 +53,9 @@ final class ProjectClasses {
 
     /** These classes, of which a candidate's hide any of the same name. */
     ProjectClasses with(Map<String, byte[]> classes) {
-        return new ProjectClasses(main, tests, onDisk, classes);
+        Map<String, Definition> own = new HashMap<>();
+        classes.forEach((name, bytes) -> own.put(name, new Definition(bytes, tests.get(0))));
+        return new ProjectClasses(main, tests, onDisk, own);
     }
 
     boolean has(String name) {
@@ -83,8 +79,6 @@ final class ProjectClasses {
     /** It has copies of its own of these classes, and so fresh static fields. Libraries are shared. */
     static final class Loader extends SecureClassLoader {
         volatile ProjectClasses classes;
-        /** Whether a class that it has loaded may draw random numbers. */
-        volatile boolean usesChance;
 
         Loader(ProjectClasses classes) {
             super(ClassLoader.getSystemClassLoader());
@@ -99,7 +93,6 @@ final class ProjectClasses {
                 if (definition == null) {
                     return loaded != null ? loaded : super.loadClass(name, resolve);
                 }
-                usesChance |= definition.usesChance;
                 CodeSource source = new CodeSource(url(definition.folder), (CodeSigner[]) null);
                 return defineClass(name, definition.bytes, 0, definition.bytes.length, source);
             }
@@ -108,8 +101,8 @@ final class ProjectClasses {
         /** Spring reads the class file of a test that imports a configuration. */
         @Override
         public InputStream getResourceAsStream(String path) {
-            byte[] bytes = classes.candidate.get(path.replaceFirst("\\.class$", "").replace('/', '.'));
-            return bytes == null ? super.getResourceAsStream(path) : new ByteArrayInputStream(bytes);
+            Definition own = classes.candidate.get(path.replaceFirst("\\.class$", "").replace('/', '.'));
+            return own == null ? super.getResourceAsStream(path) : new ByteArrayInputStream(own.bytes);
         }
     }
 
@@ -126,11 +119,8 @@ final class ProjectClasses {
     }
 
     private Definition find(String name) {
-        byte[] bytes = candidate.get(name);
-        if (bytes != null) {
-            return new Definition(bytes, tests.get(0));
-        }
-        return onDisk.computeIfAbsent(name, this::read).orElse(null);
+        Definition own = candidate.get(name);
+        return own != null ? own : onDisk.computeIfAbsent(name, this::read).orElse(null);
     }
 
     private Optional<Definition> read(String name) {

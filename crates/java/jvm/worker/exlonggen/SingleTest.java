@@ -33,8 +33,7 @@ final class SingleTest implements Framework.Listener {
         Probe.reset();
         Probe.replaceWith(request.has("replace") ? this::replacement : null);
         Thread thread = new Thread(this::runTest, "main");
-        ProjectClasses.Loader loader = candidate.loader();
-        thread.setContextClassLoader(loader);
+        thread.setContextClassLoader(candidate.loader());
         Requests.watch(project, request.has("wrong_status"));
         if (candidate.hasContext) {
             System.getProperties().putIfAbsent(CACHED_CONTEXTS, "4");
@@ -42,7 +41,7 @@ final class SingleTest implements Framework.Listener {
         Surroundings.INSTANCE.enter(project, request);
         thread.start();
         boolean startedApplication = await(thread);
-        Json surroundings = Surroundings.INSTANCE.leave(loader.usesChance);
+        Json surroundings = Surroundings.INSTANCE.leave();
         if (thread.isAlive()) {
             return new Json().with("stuck", Throwables.framesDownToTest(thread.getStackTrace(), project));
         }

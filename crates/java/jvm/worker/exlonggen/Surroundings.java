@@ -90,6 +90,7 @@ final class Surroundings extends Hooks {
             variables.put(request.text("variable"), request.text("value"));
             variables.values().remove(null);
         }
+        Chance.take();
         readers.clear();
         exitTasks.clear();
         readClock = false;
@@ -141,7 +142,7 @@ final class Surroundings extends Hooks {
     }
 
     /** Says what the run asked for. */
-    Json leave(boolean usesChance) {
+    Json leave() {
         ProjectClasses classes = project;
         project = null;
         shift = 0;
@@ -158,7 +159,7 @@ final class Surroundings extends Hooks {
                 .with("year", Year.now().getValue())
                 .with("clock", readClock)
                 .with("order", readOrder)
-                .with("random", usesChance)
+                .with("random", Chance.take())
                 .with("size", readSize)
                 .with("variables", read)
                 .with("reached", reached);

@@ -33,8 +33,8 @@ macro_rules! jars {
 type Sources = &'static [(&'static str, &'static str)];
 
 const WORKER: Sources = sources!("worker/exlonggen" as "exlonggen":
-    Agent Bytecode Candidate CatchProbes Channel CheckProbes CompiledChecks Framework Globals Hooks Javac Json Modules
-    Probe ProjectClasses Redirects Requests Signatures SingleTest Suite Surroundings Throwables Worker);
+    Agent Bytecode Candidate CatchProbes Chance Channel CheckProbes CompiledChecks Framework Globals Hooks Javac Json
+    Modules Probe ProjectClasses Redirects Requests Signatures SingleTest Suite Surroundings Throwables Worker);
 /// Each compiles only with its framework.
 pub(super) const ADAPTERS: Sources = sources!("worker/frameworks/exlonggen" as "exlonggen": Junit4 Junit5 Testng);
 const RELOCATOR: Sources = sources!("relocator" as "exlonggen": Relocator);

@@ -15,7 +15,7 @@ const PLAIN_RUNS: (u32, u32) = (2, 7);
 const PLAIN_PATIENCE: Duration = Duration::from_secs(1);
 /// For a test that reads the clock or the order of `Set.of`: every weekday; and every minute, hour and day of the month.
 const THOROUGH_RUNS: (u32, u32) = (7, 60);
-/// For one whose classes draw random numbers.
+/// For one that draws random numbers.
 const RANDOM_RUNS: (u32, u32) = (7, 200);
 /// A switch, a small and a large number, and a name.
 const OTHER_VALUES: [&str; 4] = ["true", "0", "1000000", "other"];
