@@ -22,8 +22,11 @@ LIBRARIES = [
     "commons-codec:commons-codec:1.17.1",
     "org.apache.commons:commons-text:1.12.0",
 ]
-# Gson publishes no jar of test sources.
-NAMED = {"gson": Source("com.google.code.gson:gson:2.11.0", ("module-info.java",), pom=stripped.HERE / "gson.xml")}
+# These publish no jar of test sources.
+NAMED = {
+    "gson": Source("com.google.code.gson:gson:2.11.0", ("module-info.java",), pom=stripped.HERE / "gson.xml"),
+    "jsoup": Source("org.jsoup:jsoup:1.18.1", ("module-info.java",), pom=stripped.HERE / "jsoup.xml"),
+}
 SECONDS_PER_TARGET = 10
 # Up to the lambda, in JUnit's, TestNG's and AssertJ's assertions. Truth has none of its own, and uses JUnit's.
 ASSERTION = r"(?:(?:assert|expect)Throws\w*\(\s*[\w.]+,|(?:\w*ThrownBy|catchThrowable\w*|assertThatCode)\()\s*"
@@ -112,7 +115,7 @@ def main() -> None:
     parser.add_argument("--model", default="small")
     parser.add_argument("--strategy", choices=["fast", "best", "model", "solver"], default="fast")
     parser.add_argument("--shard", default="0/1", metavar="I/N", help="a fixed sample of the source files")
-    parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION|gson")
+    parser.add_argument("--libraries", nargs="+", default=LIBRARIES, metavar="GROUP:ARTIFACT:VERSION|gson|jsoup")
     stages = parser.add_mutually_exclusive_group()
     stages.add_argument("--no-confirm", action="store_true", help="stop before Maven's run")
     stages.add_argument("--only-confirm", action="store_true", help="go on from a run that stopped there")

@@ -1,5 +1,6 @@
 //! The flags that say how tests are checked, and where they go.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -30,6 +31,10 @@ pub(super) struct CheckArgs {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     test_timeout: Option<Duration>,
 
+    /// How many candidates are searched for and checked at once [default: by the cores and the memory]
+    #[arg(long, short, value_name = "N", value_parser = jobs)]
+    jobs: Option<NonZeroUsize>,
+
     #[command(flatten)]
     env: EnvArgs,
 }
@@ -57,6 +62,10 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
     }
 }
 
+fn jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().or(Err("give a whole number of at least 1"))
+}
+
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     const YEAR: f64 = 365.0 * 24.0 * 3600.0;
     let number = text.parse().ok().filter(|number: &f64| *number > 0.0);
@@ -68,7 +77,7 @@ impl CheckArgs {
         let mut options = RunOptions::default();
         (options.strategy, options.rounds, options.time_limit) = (self.strategy, self.rounds, self.time_limit);
         options.test_timeout = self.test_timeout.unwrap_or(options.test_timeout);
-        (options.env, options.fresh) = (self.env.variables(), fresh);
+        (options.jobs, options.env, options.fresh) = (self.jobs, self.env.variables(), fresh);
         options
     }
 }

@@ -148,7 +148,7 @@ impl Conversation<'_> {
         };
         let mut author =
             SelfDebugging { conversation: self, asker, segments, idle_rounds: vec![0; count], pass, kept: 0 };
-        repair_loop::run(model.with_patience()?, &mut author, check, (count, rounds), budget)?;
+        repair_loop::run(model.with_patience()?, &mut author, [check], (count, rounds), budget)?;
         Ok(author.kept)
     }
 }

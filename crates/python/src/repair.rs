@@ -116,7 +116,7 @@ fn ask(
         )?
     };
     let mut author = Repairing { asker: &Asker::new(model)?, tests, refusals: vec![String::new(); tests.len()] };
-    repair_loop::run((model.get()?, None), &mut author, check, (tests.len(), rounds.saturating_sub(1)), budget)
+    repair_loop::run((model.get()?, None), &mut author, [check], (tests.len(), rounds.saturating_sub(1)), budget)
 }
 
 struct Repairing<'a> {

@@ -24,8 +24,8 @@ pub struct RunKey {
 
 impl RunKey {
     pub fn new(options: &RunOptions, decoding: &DecodingChoices, model: &str) -> Self {
-        // What the time limit cut short is not remembered, and the engine's techniques change no text.
-        let counted = RunOptions { time_limit: None, fresh: false, ..options.clone() };
+        // What the time limit cut short is not remembered, and neither jobs nor the engine's techniques change a test.
+        let counted = RunOptions { time_limit: None, jobs: None, fresh: false, ..options.clone() };
         let decoding = DecodingChoices { techniques: Default::default(), ..decoding.clone() };
         Self { settings: format!("{counted:?} {decoding:?} {model}"), is_fresh: options.fresh, ..Self::default() }
     }

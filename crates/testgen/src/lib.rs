@@ -4,6 +4,7 @@
 mod change;
 pub mod contain;
 pub mod exclude;
+pub mod jobs;
 mod journal;
 mod key;
 mod options;

@@ -1,5 +1,6 @@
 //! How hard to try for a test.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use crate::{Strategy, Variables};
@@ -15,6 +16,9 @@ pub struct RunOptions {
     pub time_limit: Option<Duration>,
     /// For one candidate.
     pub test_timeout: Duration,
+    /// How many candidates are searched for and checked at once, as far as the memory allows. By default, one for each
+    /// core. It changes no test, unless a time limit cuts in.
+    pub jobs: Option<NonZeroUsize>,
     /// The variables that the code under test needs.
     pub env: Variables,
     /// Forget what earlier runs with these settings found, and what they gave up on.
@@ -24,6 +28,6 @@ pub struct RunOptions {
 impl Default for RunOptions {
     fn default() -> Self {
         let (test_timeout, env) = (Duration::from_secs(10), Variables::default());
-        Self { strategy: Strategy::Auto, rounds: 5, time_limit: None, test_timeout, env, fresh: false }
+        Self { strategy: Strategy::Auto, rounds: 5, time_limit: None, test_timeout, jobs: None, env, fresh: false }
     }
 }

@@ -1,12 +1,13 @@
-//! Generate, check, repair. Checking has a thread of its own, so that it overlaps with the model's work.
+//! Generate, check, repair. Each checker has a thread of its own, so that checks overlap with the model's work.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use exlong_base::{Budget, Result};
 use exlong_completion::{Completer, Output, Request, Ticket};
+
+use crate::jobs;
 
 /// How long a verdict or an interrupt may wait to be noticed.
 const POLL: Duration = Duration::from_millis(10);
@@ -86,74 +87,102 @@ pub enum Decision<C> {
 
 /// Gives every target a round before any gets the next, so that a short budget is spent on first tries.
 /// Returns when no target is open or the budget is spent; `rounds` counts those after the first.
-pub fn run<A: Author>(
+///
+/// Targets are checked side by side. A target's own candidates are judged one at a time, in the order of its requests,
+/// so that what it gets rests neither on the number of `checkers` nor on which answer comes first.
+pub fn run<A: Author, C: FnMut(usize, &A::Candidate) -> Result<A::Verdict> + Send>(
     (model, patience): (&mut dyn Completer, Option<&mut Patience>),
     author: &mut A,
-    mut check: impl FnMut(usize, &A::Candidate) -> Result<A::Verdict> + Send,
+    checkers: impl IntoIterator<Item = C>,
     (targets, rounds): (usize, usize),
     budget: &Budget,
 ) -> Result<()> {
-    let closed: Vec<_> = (0..targets).map(|_| AtomicBool::new(false)).collect();
-    let ((to_check, candidates), (judged, verdicts)) = (channel::<(usize, A::Candidate)>(), channel());
+    let (judged, verdicts) = channel();
     std::thread::scope(|scope| {
-        let closed = closed.as_slice();
-        scope.spawn(move || {
-            for (target, candidate) in candidates {
-                let is_wanted = !closed[target].load(Ordering::Relaxed) && !budget.is_spent();
-                let verdict = is_wanted.then(|| check(target, &candidate));
-                if judged.send((target, candidate, verdict)).is_err() {
-                    break;
+        let start = |(checker, mut check): (usize, C)| {
+            let (judged, (to_check, candidates)) = (judged.clone(), channel());
+            jobs::spawn(scope, move || {
+                for (target, candidate) in candidates {
+                    let verdict = check(target, &candidate);
+                    judged.send(Judged { checker, target, candidate, verdict }).ok();
                 }
-            }
-        });
+            });
+            to_check
+        };
+        let checkers: Vec<_> = checkers.into_iter().enumerate().map(start).collect();
+        drop(judged);
         let mut state = Loop {
             model,
             patience,
             author,
             rounds,
-            closed,
+            targets: (0..targets).map(|_| Target::default()).collect(),
             waiting: (0..targets).collect(),
-            next_round: vec![0; targets],
-            open_work: vec![0; targets],
             unsent: VecDeque::new(),
             running: HashMap::new(),
-            checking: 0,
-            to_check,
+            unchecked: VecDeque::new(),
+            idle: (0..checkers.len()).rev().collect(),
+            checkers,
         };
         let result = state.drive(&verdicts, budget);
         state.running.keys().for_each(|&ticket| state.model.cancel(ticket));
-        let was_done: Vec<_> = closed.iter().map(|flag| flag.swap(true, Ordering::Relaxed)).collect();
-        drop(state.to_check);
+        drop(state.checkers);
         result?;
         // A check that was under way may have succeeded.
-        verdicts.into_iter().try_for_each(|(target, candidate, verdict)| match verdict {
-            Some(Ok(verdict)) if !was_done[target] => state.author.judge(target, candidate, verdict).map(drop),
-            _ => Ok(()),
+        verdicts.iter().try_for_each(|Judged { target, candidate, verdict, .. }| match verdict {
+            Ok(verdict) => state.author.judge(target, candidate, verdict).map(drop),
+            Err(_) => Ok(()),
         })
     })
 }
 
-type Judged<A> = (usize, <A as Author>::Candidate, Option<Result<<A as Author>::Verdict>>);
+struct Judged<C, V> {
+    checker: usize,
+    target: usize,
+    candidate: C,
+    verdict: Result<V>,
+}
+
+/// Where one target's round stands.
+struct Target<A: Author> {
+    next_round: usize,
+    /// By the number of its request within the round, each answer that has yet to be read. `None` if it was not asked.
+    answers: HashMap<usize, Option<(A::Question, Vec<Output>)>>,
+    /// The numbers of the requests that have yet to be read.
+    unread: std::ops::Range<usize>,
+    candidates: VecDeque<A::Candidate>,
+    /// It waits for a checker, or has one.
+    is_checking: bool,
+}
+
+impl<A: Author> Default for Target<A> {
+    fn default() -> Self {
+        Self { next_round: 0, answers: HashMap::new(), unread: 0..0, candidates: VecDeque::new(), is_checking: false }
+    }
+}
+
+/// A request's target, and its number within the round.
+type Place = (usize, usize);
 
 struct Loop<'a, A: Author> {
     model: &'a mut dyn Completer,
     patience: Option<&'a mut Patience>,
     author: &'a mut A,
     rounds: usize,
-    closed: &'a [AtomicBool],
+    targets: Vec<Target<A>>,
     /// Targets that are ready for their next round.
     waiting: VecDeque<usize>,
-    next_round: Vec<usize>,
-    /// By target: its requests and candidates that have no answer yet.
-    open_work: Vec<usize>,
-    unsent: VecDeque<(usize, A::Question, Request)>,
-    running: HashMap<Ticket, (usize, A::Question)>,
-    checking: usize,
-    to_check: Sender<(usize, A::Candidate)>,
+    unsent: VecDeque<(Place, A::Question, Request)>,
+    running: HashMap<Ticket, (Place, A::Question)>,
+    /// The candidates that wait for a checker, each with its target.
+    unchecked: VecDeque<(usize, A::Candidate)>,
+    checkers: Vec<Sender<(usize, A::Candidate)>>,
+    /// The last is used first, so that no checker has to warm up while a warm one is free.
+    idle: Vec<usize>,
 }
 
 impl<A: Author> Loop<'_, A> {
-    fn drive(&mut self, verdicts: &Receiver<Judged<A>>, budget: &Budget) -> Result<()> {
+    fn drive(&mut self, verdicts: &Receiver<Judged<A::Candidate, A::Verdict>>, budget: &Budget) -> Result<()> {
         let width = self.model.capabilities().concurrency.max(1);
         let (mut last, mut gains) = (Instant::now(), 0);
         while !budget.is_spent() {
@@ -161,44 +190,59 @@ impl<A: Author> Loop<'_, A> {
                 patience.note(last.elapsed(), self.author.gains() > gains);
                 (last, gains) = (Instant::now(), self.author.gains());
             }
-            let wait = if self.running.is_empty() && self.checking > 0 { POLL } else { Duration::ZERO };
+            self.start_checks();
+            let wait = if self.running.is_empty() && self.checking() > 0 { POLL } else { Duration::ZERO };
             if let Ok(judged) = verdicts.recv_timeout(wait) {
                 self.take_verdict(judged)?;
                 continue;
             }
-            // The model waits when the checker falls behind.
-            while self.running.len() < width && self.checking < 8 * width && self.submit_next()? {}
-            match (self.running.len(), self.checking) {
+            // The model waits when the checkers fall behind.
+            while self.running.len() < width && self.unchecked.len() < 4 * width && self.submit_next()? {}
+            match (self.running.len(), self.checking()) {
                 (0, 0) => break,
                 (0, _) => continue,
                 _ => {}
             }
             let Some((ticket, outputs)) = self.model.poll(POLL)? else { continue };
-            if let Some((target, question)) = self.running.remove(&ticket) {
+            if let Some((place, question)) = self.running.remove(&ticket) {
                 self.patience.iter_mut().for_each(|patience| patience.vain_answers += 1);
-                let candidates = self.author.read(target, question, outputs)?;
-                self.replace_work(target, candidates);
+                self.take_answer(place, Some((question, outputs)))?;
             }
         }
         Ok(())
+    }
+
+    /// How many targets wait for a verdict.
+    fn checking(&self) -> usize {
+        self.unchecked.len() + self.checkers.len() - self.idle.len()
+    }
+
+    fn start_checks(&mut self) {
+        for candidate in self.unchecked.drain(..self.unchecked.len().min(self.idle.len())) {
+            let checker = self.idle.pop().expect("they were counted");
+            self.checkers[checker].send(candidate).expect("a checker's thread outlives the loop");
+        }
     }
 
     /// Whether there was anything to submit.
     fn submit_next(&mut self) -> Result<bool> {
         while self.unsent.is_empty() {
             let Some(target) = self.waiting.pop_front() else { return Ok(false) };
-            let round = self.next_round[target];
+            let round = self.targets[target].next_round;
             let requests = if self.may_ask(round) { self.author.ask(target, round)? } else { Vec::new() };
             if requests.is_empty() {
                 self.author.give_up(target)?;
             }
-            (self.next_round[target], self.open_work[target]) = (round + 1, requests.len());
-            self.unsent.extend(requests.into_iter().map(|(question, request)| (target, question, request)));
+            (self.targets[target].next_round, self.targets[target].unread) = (round + 1, 0..requests.len());
+            let numbered = requests.into_iter().enumerate();
+            self.unsent.extend(numbered.map(|(number, (question, request))| ((target, number), question, request)));
         }
         match self.unsent.pop_front() {
-            Some((target, ..)) if !self.may_ask(self.next_round[target] - 1) => self.replace_work(target, Vec::new()),
-            Some((target, question, request)) => {
-                drop(self.running.insert(self.model.submit(request)?, (target, question)))
+            Some((place, ..)) if !self.may_ask(self.targets[place.0].next_round - 1) => {
+                self.take_answer(place, None)?
+            }
+            Some((place, question, request)) => {
+                drop(self.running.insert(self.model.submit(request)?, (place, question)))
             }
             None => {}
         }
@@ -209,15 +253,24 @@ impl<A: Author> Loop<'_, A> {
         round <= self.rounds && self.patience.as_ref().is_none_or(|patience| patience.allows(round))
     }
 
-    fn take_verdict(&mut self, (target, candidate, verdict): Judged<A>) -> Result<()> {
-        self.checking -= 1;
-        let Some(verdict) = verdict.filter(|_| !self.closed[target].load(Ordering::Relaxed)) else { return Ok(()) };
+    fn take_answer(&mut self, (target, number): Place, answer: Option<(A::Question, Vec<Output>)>) -> Result<()> {
+        self.targets[target].answers.insert(number, answer);
+        if self.targets[target].is_checking { Ok(()) } else { self.advance(target) }
+    }
+
+    fn take_verdict(&mut self, judged: Judged<A::Candidate, A::Verdict>) -> Result<()> {
+        let Judged { checker, target, candidate, verdict } = judged;
+        self.idle.push(checker);
+        self.targets[target].is_checking = false;
         match self.author.judge(target, candidate, verdict?)? {
-            Decision::GoOn(fixes) => self.replace_work(target, fixes),
+            Decision::GoOn(fixes) => {
+                self.targets[target].candidates.extend(fixes);
+                self.advance(target)?;
+            }
             Decision::Done => {
-                self.closed[target].store(true, Ordering::Relaxed);
-                self.unsent.retain(|(own, ..)| *own != target);
-                for (ticket, _) in self.running.extract_if(|_, (own, _)| *own == target) {
+                self.targets[target] = Target::default();
+                self.unsent.retain(|(place, ..)| place.0 != target);
+                for (ticket, _) in self.running.extract_if(|_, (place, _)| place.0 == target) {
                     self.model.cancel(ticket);
                 }
             }
@@ -225,16 +278,24 @@ impl<A: Author> Loop<'_, A> {
         Ok(())
     }
 
-    /// One piece of the target's work is over, and has led to these candidates.
-    fn replace_work(&mut self, target: usize, candidates: Vec<A::Candidate>) {
-        self.open_work[target] = self.open_work[target] + candidates.len() - 1;
-        self.checking += candidates.len();
-        for candidate in candidates {
-            self.to_check.send((target, candidate)).expect("the checking thread outlives the loop");
+    /// Has the target's next candidate checked, if that has come. After the last, the target waits for its next round.
+    fn advance(&mut self, index: usize) -> Result<()> {
+        let target = &mut self.targets[index];
+        while target.candidates.is_empty()
+            && let Some(answer) = target.answers.remove(&target.unread.start)
+        {
+            target.unread.start += 1;
+            if let Some((question, outputs)) = answer {
+                target.candidates.extend(self.author.read(index, question, outputs)?);
+            }
         }
-        if self.open_work[target] == 0 {
-            self.waiting.push_back(target);
+        if let Some(candidate) = target.candidates.pop_front() {
+            target.is_checking = true;
+            self.unchecked.push_back((index, candidate));
+        } else if target.unread.is_empty() {
+            self.waiting.push_back(index);
         }
+        Ok(())
     }
 }
 
@@ -244,8 +305,8 @@ mod tests {
 
     use super::*;
 
-    /// Answers at once, with nothing.
-    struct Mute(Vec<Ticket>, u64);
+    /// Takes so many requests at a time, and answers the last first, with nothing.
+    struct Mute(Vec<Ticket>, u64, usize);
 
     impl Completer for Mute {
         fn model_name(&self) -> &str {
@@ -257,7 +318,9 @@ mod tests {
         }
 
         fn capabilities(&self) -> Capabilities {
-            Capabilities::default()
+            let mut capabilities = Capabilities::default();
+            capabilities.concurrency = self.2;
+            capabilities
         }
 
         fn submit(&mut self, _: Request) -> Result<Ticket> {
@@ -324,9 +387,51 @@ mod tests {
             let [worked, gained_at] = [worked, gained_at].map(Duration::from_secs);
             let mut patience = Patience { is_alone, worked, gained_at, vain_answers: 0 };
             let mut author = Lottery { lucky: lucky.unwrap_or(usize::MAX), gains: 0, given_up: 0 };
-            let (mut model, budget) = (Mute(Vec::new(), 0), Budget::new(None, Default::default()));
-            run((&mut model, Some(&mut patience)), &mut author, |_, ()| Ok(()), (20, 1), &budget).unwrap();
+            let (mut model, budget) = (Mute(Vec::new(), 0, 1), Budget::new(None, Default::default()));
+            run((&mut model, Some(&mut patience)), &mut author, [|_, (): &()| Ok(())], (20, 1), &budget).unwrap();
             assert_eq!((model.1, author.gains + author.given_up), (requests, 20), "{patience:?}");
         }
+    }
+
+    /// Each target has three requests, of which the last two would give a test.
+    struct FirstFit(Vec<(usize, usize)>);
+
+    impl Author for FirstFit {
+        type Question = usize;
+        type Candidate = usize;
+        type Verdict = bool;
+
+        fn ask(&mut self, _: usize, _: usize) -> Result<Vec<(usize, Request)>> {
+            let request =
+                || Request::new(String::new(), Default::default(), Default::default(), Constraint::Stop(|_, _| true));
+            Ok((0..3).map(|number| (number, request())).collect())
+        }
+
+        fn read(&mut self, _: usize, number: usize, _: Vec<Output>) -> Result<Vec<usize>> {
+            Ok(vec![number])
+        }
+
+        fn judge(&mut self, target: usize, number: usize, is_good: bool) -> Result<Decision<usize>> {
+            self.0.extend(is_good.then_some((target, number)));
+            Ok(if is_good { Decision::Done } else { Decision::GoOn(Vec::new()) })
+        }
+    }
+
+    #[test]
+    fn a_hanging_check_holds_up_no_other_target_and_the_order_of_answers_changes_nothing() {
+        let (release, released) = channel();
+        let released = std::sync::Mutex::new(released);
+        let check = |target, &number: &usize| {
+            match (target, number) {
+                (0, 0) => (1..4).for_each(|_| jobs::lock(&released).recv().unwrap()),
+                (1.., 1) => release.send(()).unwrap(),
+                _ => {}
+            }
+            Ok(number > 0)
+        };
+        let (mut author, budget) = (FirstFit(Vec::new()), Budget::new(None, Default::default()));
+        run((&mut Mute(Vec::new(), 0, 12), None), &mut author, [check; 2], (4, 0), &budget).unwrap();
+        author.0.sort();
+        assert_eq!(author.0, [(0, 1), (1, 1), (2, 1), (3, 1)]);
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use exlong_base::{Budget, Cancel, Error, ErrorKind, Progress, Result};
 use exlong_completion::{Completer, Decoding, DecodingChoices, ModelSource, Prompter, Purpose};
 
+use crate::jobs::Jobs;
 use crate::repair_loop::Patience;
 use crate::strategy::Writer;
 use crate::{RunKey, RunOptions, Strategy};
@@ -78,13 +79,14 @@ impl Session {
         self.purpose = purpose;
         let mut key = RunKey::new(&RunOptions { strategy, ..options.clone() }, &self.decoding, &identity);
         key.is_fresh |= may_ask && source.is_none();
+        let jobs = Jobs::new(options.jobs, may_ask && source.as_ref().is_none_or(|source| source.runs_on_cpu()));
         let has_solver = strategy.uses(Writer::Solver);
         let is_optional = purpose.is_bulk && has_solver && source.as_ref().is_some_and(|source| source.is_default());
         key.source = source.map(|source| (source, purpose));
         let (budget, progress) = (Budget::new(options.time_limit, self.cancel.clone()), self.progress.clone());
         let need = if is_optional { Need::Optional(budget.clone()) } else { Need::Required };
         let patience = purpose.is_bulk.then(|| Patience::new(!has_solver));
-        Ok((LazyModel { session: self, identity, need, key, seed, strategy, patience, progress }, budget))
+        Ok((LazyModel { session: self, identity, need, key, seed, strategy, jobs, patience, progress }, budget))
     }
 
     /// On a thread of its own, since a download does not look whether it has been cancelled.
@@ -134,6 +136,7 @@ pub struct LazyModel<'a> {
     pub seed: u64,
     /// Never `Auto`.
     pub strategy: Strategy,
+    pub jobs: Jobs,
     /// `None` for a single test, which gets all its rounds.
     patience: Option<Patience>,
     pub progress: Progress,

@@ -104,9 +104,14 @@ fn leans_on_no_date_or_order_and_names_what_a_guard_asks_of_the_machine() {
 }
 
 #[test]
-fn the_same_seed_gives_the_same_tests() {
-    let tests = || solve(&[source!("Basket")]).iter().map(|row| row["test"].clone()).collect::<Vec<_>>();
-    assert_eq!(tests(), tests());
+fn any_number_of_jobs_gives_the_same_tests() {
+    let sandbox =
+        shop(&[source!("Values"), source!("Basket"), source!("Stock"), source!("Orders"), source!("OrdersTest")]);
+    let diff =
+        |jobs| command(&sandbox, &format!("suite --strategy solver --fresh --jobs {jobs}")).run().success().stdout;
+    let alone = diff(1);
+    assert!(alone.matches("@Test").count() > 20, "{alone}");
+    assert_eq!(alone, diff(3));
 }
 
 #[test]

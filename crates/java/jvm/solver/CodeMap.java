@@ -17,6 +17,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
+import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -220,32 +221,33 @@ final class CodeMap {
 
     /** Whether a call of it may change an object that already exists. */
     boolean changesState(CompiledMethod method) {
-        if (changers.putIfAbsent(method, false) == null && !method.isConstructor()) {
-            boolean changes = method.code.length == 0;
-            for (Instruction instruction : method.code) {
-                changes |= instruction.opcode == PUTFIELD
-                        || instruction.opcode == PUTSTATIC
-                        || changesJdkObject(instruction) && !instruction.reference.owner.startsWith("java.lang.String");
-            }
-            changers.put(method, changes || callees(method).stream().anyMatch(this::changesState));
-        }
-        return changers.get(method);
+        return changers.computeIfAbsent(method, key -> reachedFrom(method, own -> !own.isConstructor()).stream()
+                .anyMatch(own -> own.code.length == 0 || Arrays.stream(own.code).anyMatch(CodeMap::changesObject)));
+    }
+
+    private static boolean changesObject(Instruction instruction) {
+        return instruction.opcode == PUTFIELD
+                || instruction.opcode == PUTSTATIC
+                || changesJdkObject(instruction) && !instruction.reference.owner.startsWith("java.lang.String");
     }
 
     /** Whether it, or anything that it calls, holds a call that may change files. */
     boolean mayWrite(CompiledMethod start) {
-        return fileWriters.computeIfAbsent(start, key -> {
-            List<CompiledMethod> reached = new ArrayList<>(Collections.singleton(start));
-            Set<CompiledMethod> seen = new HashSet<>(reached);
-            for (int i = 0; i < reached.size(); i++) {
-                callees(reached.get(i)).stream().filter(seen::add).forEach(reached::add);
-            }
-            return reached.stream()
-                    .flatMap(method -> Arrays.stream(method.code))
-                    .filter(Instruction::isCall)
-                    .anyMatch(call -> UnsafeCall.changesFiles(
-                            UnsafeCall.of(call.reference, classes.containsKey(call.reference.owner))));
-        });
+        return fileWriters.computeIfAbsent(start, key -> reachedFrom(start, own -> true).stream()
+                .flatMap(method -> Arrays.stream(method.code))
+                .filter(Instruction::isCall)
+                .anyMatch(call -> UnsafeCall.changesFiles(
+                        UnsafeCall.of(call.reference, classes.containsKey(call.reference.owner)))));
+    }
+
+    /** A method and all that it calls, as far as they count. */
+    private List<CompiledMethod> reachedFrom(CompiledMethod start, Predicate<CompiledMethod> counts) {
+        List<CompiledMethod> reached = Lists.filtered(Collections.singletonList(start), counts);
+        Set<CompiledMethod> seen = new HashSet<>(reached);
+        for (int i = 0; i < reached.size(); i++) {
+            callees(reached.get(i)).stream().filter(counts).filter(seen::add).forEach(reached::add);
+        }
+        return reached;
     }
 
     /** Null for a class that is not under test. */

@@ -12,25 +12,34 @@ import java.util.Set;
 
 /**
  * The solver's process. The first request describes the project. Each later one lists throws and gives a time, and is
- * answered by `found` for each that is solved, and then by `done` with the rest.
+ * answered by `found` for each that is solved, and then by `done` with the rest. With `begin` it starts afresh.
  */
 public final class Main implements Search.Listener {
     private final Set<String> faults = new HashSet<>();
     private final int release;
-    private final Catalog catalog;
-    private final Search search;
+    private final Json project;
+    private final CodeMap code;
+    private final TestClasses tests;
+    private final Messages messages;
+    private final ProjectLoader declarations;
+    private Catalog catalog;
+    private Search search;
 
     private Main(Json project) throws IOException {
+        this.project = project;
         Types.HIDDEN_PACKAGES.addAll(project.list("hidden"));
-        CodeMap code = new CodeMap(Paths.get(project.text("main")));
-        TestClasses tests = new TestClasses(Paths.get(project.text("tests")), code);
-        ProjectLoader declarations = new ProjectLoader(code, tests, false);
-        Messages messages = new Messages(Paths.get(project.text("main")));
-        catalog = new Catalog(code, tests, messages, declarations, new HashSet<>(project.list("stuck")));
+        code = new CodeMap(Paths.get(project.text("main")));
+        tests = new TestClasses(Paths.get(project.text("tests")), code);
+        declarations = new ProjectLoader(code, tests, false);
+        messages = new Messages(Paths.get(project.text("main")));
         release = project.number("release");
+    }
+
+    /** Nothing that an earlier search has learnt may reach the new one, since another process might have had it. */
+    private void begin(Json group) {
+        catalog = new Catalog(code, tests, messages, declarations, new HashSet<>(group.list("stuck")));
         List<String> hosts = project.list("hosts");
-        search = new Search(
-                catalog, declarations.fresh(), hosts, project.has("may_create"), project.number("seed"), this);
+        search = new Search(catalog, declarations.fresh(), hosts, project.has("may_create"), group.number("seed"), this);
     }
 
     @Override
@@ -51,7 +60,11 @@ public final class Main implements Search.Listener {
             Channel.muteSystemStreams();
             Main main = new Main(Channel.receive());
             for (Json request = Channel.receive(); request != null; request = Channel.receive()) {
-                main.solve(request.list("throws"), System.nanoTime() + 1_000_000L * request.number("millis"));
+                long deadline = System.nanoTime() + 1_000_000L * request.number("millis");
+                if (request.has("begin")) {
+                    main.begin(request.object("begin"));
+                }
+                main.solve(request.list("throws"), request.text("effort").equals("thorough"), deadline);
             }
         } catch (Watchdog.Stuck stuck) {
             Channel.send(new Json().with("stuck", Watchdog.current.op.toString()));
@@ -78,7 +91,7 @@ public final class Main implements Search.Listener {
         return null;
     }
 
-    private void solve(List<Json> wanted, long deadline) throws InterruptedException, Watchdog.Stuck {
+    private void solve(List<Json> wanted, boolean isThorough, long deadline) throws InterruptedException, Watchdog.Stuck {
         List<Goal> goals = new ArrayList<>();
         for (Json problem : wanted) {
             Goal goal = search.goal(problem.number("throw"));
@@ -101,7 +114,7 @@ public final class Main implements Search.Listener {
             }
             goals.add(goal);
         }
-        search.open(goals);
+        search.open(goals, isThorough);
         Watchdog.run(() -> search.run(() -> System.nanoTime() - deadline > 0), (thread, fault) -> Channel.abort(fault));
         List<Json> left = new ArrayList<>();
         for (Goal goal : goals) {

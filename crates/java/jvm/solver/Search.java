@@ -23,6 +23,7 @@ final class Search {
     /** Code that is slow in a library, as in making a key, must not keep the other goals waiting. */
     private static final long TURN_NANOS = 500_000_000L;
 
+    private static final long QUICK_PATIENCE = 2_000_000;
     private static final long PATIENCE = 40_000_000;
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
@@ -49,6 +50,7 @@ final class Search {
     /** Programs that have reached a goal, and wait to be simplified. */
     private final Map<Goal, Program> reached = new LinkedHashMap<>();
 
+    private long patience;
     private boolean wasNovel;
     private BooleanSupplier isTurnOver;
 
@@ -72,7 +74,8 @@ final class Search {
         return goals.computeIfAbsent(statement, key -> new Goal(statement, catalog, fixtures));
     }
 
-    void open(List<Goal> wanted) {
+    void open(List<Goal> wanted, boolean isThorough) {
+        patience = isThorough ? PATIENCE : QUICK_PATIENCE;
         goals.values().forEach(goal -> goal.isOpen = false);
         queue.clear();
         reached.clear();
@@ -149,7 +152,7 @@ final class Search {
         goal.idleNanos = progress == goal.progress ? goal.idleNanos + spentNanos : 0;
         goal.progress = progress;
         int doublings = Math.min(goal.timesGivenUp, 10);
-        return goal.idleWork > PATIENCE << doublings || goal.idleNanos > PATIENCE_NANOS << doublings;
+        return goal.idleWork > patience << doublings || goal.idleNanos > PATIENCE_NANOS << doublings;
     }
 
     private void attempt(Goal goal) {

@@ -9,7 +9,7 @@ use super::goal::Goal;
 use super::placement::{Layout, Placement, Slot};
 use crate::ReasonCode;
 use crate::analysis::symbols::Class;
-use crate::verify::jvm::{Baseline, Jvm, Outcome, SuiteRun, TestRun, top_level};
+use crate::verify::jvm::{Baseline, ChangedSuite, Outcome, Runtime, SuiteRun, TestRun, top_level};
 
 /// No test is handed over that has not run in its own file, even if the run's time is up.
 const OVERTIME: Duration = Duration::from_secs(120);
@@ -18,26 +18,31 @@ pub(super) const REPEATS: usize = 3;
 
 pub(super) struct DryRun<'a> {
     pub layout: &'a Layout<'a>,
-    pub jvm: &'a Jvm,
+    pub runtime: &'a Runtime,
     pub baseline: &'a Baseline,
     pub goals: &'a mut [Goal],
 }
 
-impl DryRun<'_> {
+impl<'a> DryRun<'a> {
     pub fn settle(&mut self, budget: &Budget) -> Result<()> {
         let progress = &self.layout.project.progress;
         let old: BTreeSet<_> = self.baseline.tests.iter().map(|test| top_level(&test.class)).collect();
         self.leave_idle_classes()?;
         // The changed classes alone come first, since most faults show there and the whole suite is slow.
-        let mut is_with_all = false;
+        let (mut is_with_all, mut begun) = (false, None::<ChangedSuite>);
         loop {
             let keys = self.kept();
             let placement = self.placement(&keys)?;
             let overtime = budget.extended(OVERTIME);
-            let run = match is_with_all {
+            let (mut suite, order) = (None, order(&placement, &old));
+            let (changed, rest) = order.split_at(hosts(&placement).len());
+            let run = match (is_with_all, begun.take()) {
                 _ if placement.slots.is_empty() => SuiteRun::default(),
-                true => self.run(&placement, &old, budget)?,
-                false => self.run(&placement, &BTreeSet::new(), &overtime)?,
+                (true, Some(mut begun)) => begun.run(Some(rest.into()), budget)?,
+                (true, None) => self.run(&placement, &old, budget)?,
+                (false, _) => {
+                    suite.insert(self.compiled(&placement, &overtime)?).run(Some(changed.into()), &overtime)?
+                }
             };
             let mut faults = self.faults(&placement, &run, is_with_all);
             if !faults.is_empty() && run.tests.iter().any(|test| test.outcome == Outcome::TimedOut) {
@@ -52,8 +57,8 @@ impl DryRun<'_> {
             }
             if !faults.is_empty() && is_with_all {
                 // A build runs each class once, so a test may rest on not having run before.
-                let changed = placement.slots.iter().map(|slot| slot.class.as_str()).collect();
-                let last = self.run_classes(&placement, old.difference(&changed).chain(&changed), &overtime)?;
+                let classes = if rest.is_empty() { changed } else { rest };
+                let last = self.compiled(&placement, &overtime)?.run(Some(classes.into()), &overtime)?;
                 let again = self.faults(&placement, &last, false);
                 faults.retain(|(key, _)| again.iter().any(|(other, _)| other == key));
             }
@@ -75,14 +80,14 @@ impl DryRun<'_> {
                     let seen = own.flat_map(|test| &test.throws).find(|run| run.throw == goal.throw && run.asserted);
                     goal.stack = seen.map(|run| run.stack.clone()).unwrap_or_default();
                 }
-                is_with_all = true;
+                (is_with_all, begun) = (true, suite);
             }
         }
     }
 
     /// Tests move out of a class whose name the build passes over, if it takes the name of the class apart.
     fn leave_idle_classes(&mut self) -> Result<()> {
-        let patterns = self.jvm.runtime.module.run.patterns();
+        let patterns = self.runtime.module.run.patterns();
         // A suite class may run it.
         let is_in_suite =
             |slot: &Slot| self.baseline.tests.iter().any(|test| test.class == slot.class && test.suite.is_some());
@@ -108,23 +113,14 @@ impl DryRun<'_> {
         self.layout.place_kept(self.goals, keys)
     }
 
-    /// The changed classes run before the others and after them, since a build may choose either order.
     fn run(&self, placement: &Placement, others: &BTreeSet<&str>, budget: &Budget) -> Result<SuiteRun> {
-        let changed: BTreeSet<_> = placement.slots.iter().map(|slot| slot.class.as_str()).collect();
-        let again = changed.iter().filter(|_| !others.is_empty());
-        self.run_classes(placement, changed.iter().chain(others.difference(&changed)).chain(again), budget)
+        self.compiled(placement, budget)?.run(Some(order(placement, others)), budget)
     }
 
-    fn run_classes<'c>(
-        &self,
-        placement: &Placement,
-        classes: impl Iterator<Item = &'c &'c str>,
-        budget: &Budget,
-    ) -> Result<SuiteRun> {
-        let classes = classes.map(|&class| class.to_owned());
+    fn compiled(&self, placement: &Placement, budget: &Budget) -> Result<ChangedSuite<'a>> {
         let files: Vec<_> =
             placement.changes.iter().map(|change| (change.path.as_str(), change.after.as_slice())).collect();
-        self.jvm.run_suite(&files, Some(&classes.collect::<Vec<_>>()), budget)
+        self.runtime.with_changes(&files, budget)
     }
 
     /// The new tests that are not verified where they stand. Each fault completes "the test ...".
@@ -223,6 +219,17 @@ impl DryRun<'_> {
             self.goals[key].withdraw(ReasonCode::FailsInClass, &fault);
         }
     }
+}
+
+fn hosts(placement: &Placement) -> BTreeSet<&str> {
+    placement.slots.iter().map(|slot| slot.class.as_str()).collect()
+}
+
+/// The changed classes run before the others and after them, since a build may choose either order.
+fn order(placement: &Placement, others: &BTreeSet<&str>) -> Vec<String> {
+    let changed = hosts(placement);
+    let again = changed.iter().filter(|_| !others.is_empty());
+    changed.iter().chain(others.difference(&changed)).chain(again).map(|&class| class.to_owned()).collect()
 }
 
 /// Whether it is the slot's test, or the set-up of its class.

@@ -233,7 +233,7 @@ impl Work<'_> {
         } else {
             budget.share(BASELINE_SHARE).at_most(BASELINE_FOR_ONE)
         };
-        let mut baseline = jvm.baseline(&for_baseline)?;
+        let mut baseline = jvm.runtime.baseline(&for_baseline)?;
         if !baseline.pending.is_empty() && plan.path.is_none() {
             let left = baseline.pending.len();
             project
@@ -252,18 +252,23 @@ impl Work<'_> {
             return Ok(None);
         }
 
-        let mut checker = Checker { jvm, timeout: plan.job.checking.test_timeout };
+        let runtime = jvm.runtime.clone();
+        let others = (1..model.jobs.count(runtime.bytes_per_job(), &project.progress))
+            .map(|_| Jvm::new(runtime.clone(), budget));
+        let timeout = plan.job.checking.test_timeout;
+        let mut checkers: Vec<_> = [jvm].into_iter().chain(others).map(|jvm| Checker { jvm, timeout }).collect();
         let writing = budget.share(if plan.places { WRITING_SHARE } else { 1.0 });
-        self.resume(&mut checker, budget)?;
+        self.resume(&mut checkers, budget)?;
         let hosts = Hosts::new(project, self.build, self.module, &plan.job.query, &baseline);
-        strategy::run(model.strategy, &mut Stages { work: self, model, checker: &mut checker, hosts }, &writing)?;
+        strategy::run(model.strategy, &mut Stages { work: self, model, checkers: &mut checkers, hosts }, &writing)?;
+        drop(checkers);
         budget.fail_if_interrupted()?;
         if !plan.places {
             return Ok(None);
         }
 
         let layout = Layout::new(project, plan, Some((self.build, self.module)));
-        DryRun { layout: &layout, jvm: &checker.jvm, baseline: &baseline, goals: self.goals }.settle(budget)?;
+        DryRun { layout: &layout, runtime: &runtime, baseline: &baseline, goals: self.goals }.settle(budget)?;
         self.take_real_paths()?;
         Ok(Some(DryRunResult { layout, baseline }))
     }
@@ -273,7 +278,7 @@ impl Work<'_> {
 struct Stages<'s, 'w, 'm> {
     work: &'s mut Work<'w>,
     model: &'s mut LazyModel<'m>,
-    checker: &'s mut Checker,
+    checkers: &'s mut [Checker],
     hosts: Hosts,
 }
 
@@ -286,8 +291,8 @@ impl Writers for Stages<'_, '_, '_> {
     fn take_turn(&mut self, writer: Writer, budget: &Budget) -> Result<Turn> {
         match writer {
             _ if budget.is_spent() || self.work.open_to(writer).is_empty() => {}
-            Writer::Solver => self.work.ask_solver(self.model.seed, self.hosts.clone(), self.checker, budget)?,
-            Writer::Model => self.work.ask_model(self.model, self.checker, budget)?,
+            Writer::Solver => self.work.ask_solver(self.model.seed, &self.hosts, self.checkers, budget)?,
+            Writer::Model => self.work.ask_model(self.model, self.checkers, budget)?,
         }
         Ok(Turn { left_seeds: writer == Writer::Model && self.work.hand_over_near_misses(), ..Turn::FINISHED })
     }

@@ -24,7 +24,7 @@ const MOST_FIXES_IN_A_ROW: usize = 3;
 const MOST_HANGS: usize = 2;
 
 impl Work<'_> {
-    pub fn ask_model(&mut self, model: &mut LazyModel, checker: &mut Checker, budget: &Budget) -> Result<()> {
+    pub fn ask_model(&mut self, model: &mut LazyModel, checkers: &mut [Checker], budget: &Budget) -> Result<()> {
         // These are no reason to load a model.
         for goal in self.open_to(Writer::Model) {
             if self.goals[goal].spec.is_none() {
@@ -39,9 +39,11 @@ impl Work<'_> {
             self.open_to(Writer::Model).into_iter().map(|goal| ModelState { goal, ..ModelState::default() }).collect();
         let (total, rounds) = (states.len(), self.plan.job.checking.rounds);
         self.show(0, total);
-        let check = |_, (proposal, _): &(Proposal, usize)| checker.check_and_polish(proposal.clone());
+        let checks = checkers
+            .iter_mut()
+            .map(|checker| |_, (proposal, _): &(Proposal, usize)| checker.check_and_polish(proposal.clone()));
         let mut author = ModelStage { work: self, asker, states, settled: 0, verified: 0 };
-        let outcome = repair_loop::run(model.with_patience()?, &mut author, check, (total, rounds), budget);
+        let outcome = repair_loop::run(model.with_patience()?, &mut author, checks, (total, rounds), budget);
         if author.settled < total {
             for goal in self.open_to(Writer::Model) {
                 // This is not journalled, so that a later run asks again.

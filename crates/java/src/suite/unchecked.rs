@@ -84,7 +84,7 @@ pub(crate) fn best_attempts(
         let mut author = Sampling { project, tasks, asker, best: &mut best, settled: 0 };
         author.show(0);
         let extent = (tasks.len(), asker.requests_per_prompt() - 1);
-        repair_loop::run((model.get()?, None), &mut author, |_, ()| Ok(()), extent, budget)?;
+        repair_loop::run((model.get()?, None), &mut author, [|_, (): &()| Ok(())], extent, budget)?;
         if author.settled < tasks.len() {
             author.show(tasks.len());
         }

@@ -1,8 +1,10 @@
 //! The work on one module: what its stages share.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use exlong_base::{Budget, Result};
+use exlong_testgen::jobs::{self, lock};
 use exlong_testgen::strategy::Writer;
 use exlong_testgen::{RunJournal, RunKey};
 
@@ -20,7 +22,7 @@ use crate::{Project, Query};
 /// It comes first, since a long reason is cut short.
 const REMEMBERED: &str = "(remembered from an earlier run; --fresh tries again) ";
 
-/// Everything but the JVM, which a stage may hand to another thread.
+/// Everything but the JVMs, each of which belongs to one job.
 pub(super) struct Work<'a> {
     pub project: &'a Project,
     pub plan: &'a Plan<'a>,
@@ -139,38 +141,39 @@ impl Work<'_> {
     }
 
     /// Takes over what earlier runs found, checking each test again.
-    pub fn resume(&mut self, checker: &mut Checker, budget: &Budget) -> Result<()> {
+    pub fn resume(&mut self, checkers: &mut [Checker], budget: &Budget) -> Result<()> {
         if let Some(earlier) = self.earlier {
             earlier.module_fingerprint = fingerprint::of(self.project, &self.build.modules[self.module]);
         }
         let (project, Some(earlier)) = (self.project, &*self.earlier) else { return Ok(()) };
-        let ids: Vec<_> = self.goals.iter().map(|goal| project.throw_id(goal.throw)).collect();
-        let mut resumed = 0;
-        for entry in earlier.entries.iter().rev().take_while(|_| !budget.is_spent()) {
+        let mut by_throw = HashMap::<_, Vec<_>>::new();
+        for entry in earlier.entries.iter().rev() {
             let (Entry::Found { throw, .. } | Entry::GaveUp { throw, .. }) = entry;
-            let Some(goal) = ids.iter().position(|id| id == throw).filter(|&goal| self.goals[goal].is_open()) else {
-                continue;
-            };
-            match entry {
-                Entry::GaveUp { writer, reason, fingerprint, .. } => {
-                    if *fingerprint == earlier.module_fingerprint && self.goals[goal].is_open_to(*writer) {
-                        self.goals[goal]
-                            .exhausted
-                            .push((*writer, reason.code.because(format!("{REMEMBERED}{}", reason.text))));
-                    }
+            by_throw.entry(throw).or_default().push(entry);
+        }
+        let open = self.goals.iter().enumerate().filter(|(_, goal)| goal.is_open());
+        let histories: Vec<_> =
+            open.filter_map(|(at, goal)| Some((at, by_throw.remove(&project.throw_id(goal.throw))?))).collect();
+        let kept = Mutex::new(Vec::new());
+        jobs::for_each(checkers, histories.iter().collect(), |checker, (goal, entries)| {
+            for entry in entries.iter().take_while(|_| !budget.is_spent()) {
+                let checked = self.proposal_of(*goal, entry)?.map(|proposal| checker.check(proposal)).transpose()?;
+                if let Some(checked) = checked.filter(Checked::is_verified) {
+                    lock(&kept).push((*goal, checked));
+                    break;
                 }
-                Entry::Found { entry: (class, signature), package, test_class, origin, draft, has_fixture, .. } => {
-                    let symbols = &project.symbols;
-                    let methods = symbols.class_ids().filter(|&own| symbols[own].binary_name == *class);
-                    let mut methods = methods.flat_map(|class| &symbols[class].methods);
-                    let Some(&entry) = methods.find(|&&method| symbols.signature(method) == *signature) else {
-                        continue;
-                    };
-                    let (spec, draft) =
-                        (self.spec_through(goal, entry, package, test_class.as_deref())?, draft.clone());
-                    let checked =
-                        checker.check(Proposal { spec, origin: *origin, draft, has_fixture: *has_fixture })?;
-                    self.goals[goal].kept = checked.is_verified().then_some(checked).inspect(|_| resumed += 1);
+            }
+            Ok(())
+        })?;
+        let resumed = lock(&kept).drain(..).map(|(goal, checked)| self.goals[goal].kept = Some(checked)).count();
+        for (goal, entries) in histories {
+            for entry in entries {
+                if let Entry::GaveUp { writer, reason, fingerprint, .. } = entry
+                    && *fingerprint == earlier.module_fingerprint
+                    && self.goals[goal].is_open_to(*writer)
+                {
+                    let reason = reason.code.because(format!("{REMEMBERED}{}", reason.text));
+                    self.goals[goal].exhausted.push((*writer, reason));
                 }
             }
         }
@@ -178,5 +181,19 @@ impl Work<'_> {
             project.progress.notice(format!("going on with {resumed} tests from an earlier run; --fresh starts again"));
         }
         Ok(())
+    }
+
+    /// The test in a line of the journal, unless it has none or its method is gone.
+    fn proposal_of(&self, goal: usize, line: &Entry) -> Result<Option<Proposal>> {
+        let Entry::Found { entry: (class, signature), package, test_class, origin, draft, has_fixture, .. } = line
+        else {
+            return Ok(None);
+        };
+        let symbols = &self.project.symbols;
+        let classes = symbols.class_ids().filter(|&own| symbols[own].binary_name == *class);
+        let mut methods = classes.flat_map(|class| &symbols[class].methods);
+        let Some(&entry) = methods.find(|&&method| symbols.signature(method) == *signature) else { return Ok(None) };
+        let spec = self.spec_through(goal, entry, package, test_class.as_deref())?;
+        Ok(Some(Proposal { spec, origin: *origin, draft: draft.clone(), has_fixture: *has_fixture }))
     }
 }

@@ -8,19 +8,17 @@ mod name;
 mod solution;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use exlong_base::{Budget, Result};
 use exlong_completion::dataset::TargetKind;
 use exlong_testgen::contain::{NoReply, Process};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::analysis::code::Op;
 use crate::analysis::guard::print_guard;
 use crate::analysis::symbols::{FieldId, MethodId};
-use crate::verify::build::Build;
 use crate::verify::jvm::{Runtime, Workspace};
 use crate::{Project, ReasonCode};
 pub(crate) use hosts::Hosts;
@@ -38,24 +36,40 @@ const MAX_CRASHES: usize = 2;
 /// A reason quotes no longer one.
 const LONGEST_GUARD: usize = 160;
 
-/// Solves the throws of one module. It keeps what it has learnt from one search to the next.
+/// Searches in one module, for one group of throws after another. What it finds for a group does not rest on the groups
+/// that it had before, so any solver may take any group.
 pub(crate) struct Solver {
     runtime: Runtime,
-    workspace: Workspace,
-    classes: PathBuf,
+    /// Made when it is first needed, as the process is.
+    workspace: Option<Workspace>,
     process: Option<Process>,
-    seed: u64,
-    /// The method that every test has to call, if the user named one.
-    pub entry: Option<MethodId>,
-    /// By throw, a model's tests to start from: each as the name of its class and its source.
-    pub near_misses: HashMap<usize, Vec<(String, String)>>,
     hosts: Hosts,
+    /// The method that every test has to call, if the user named one.
+    entry: Option<MethodId>,
     /// How each process ended that we did not end.
     pub crashes: Vec<String>,
-    starts: u64,
+    group: Group,
+}
+
+/// What is kept from one search to the next, until another group begins.
+#[derive(Default)]
+struct Group {
+    seed: u64,
+    /// By throw, a model's tests to start from: each as the name of its class and its source.
+    near_misses: HashMap<usize, Vec<(String, String)>>,
+    /// The process that runs now has been told of it.
+    is_begun: bool,
     /// The calls that never ended, which later processes leave alone.
     stuck: Vec<String>,
     given: HashSet<(usize, Option<String>, Vec<String>, String)>,
+}
+
+/// How long a search goes on for a throw to which it comes no nearer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Effort {
+    Quick,
+    Thorough,
 }
 
 /// A throw that a search ended without.
@@ -85,43 +99,25 @@ enum End {
 }
 
 impl Solver {
-    /// The budget limits only the instrumenting, which is cached.
-    pub fn start(
-        project: &Project,
-        build: &Build,
-        module: usize,
-        hosts: Hosts,
-        seed: u64,
-        budget: &Budget,
-    ) -> Result<Self> {
-        let runtime = Runtime::prepare(project, build, module, budget)?;
-        let classes = runtime.solver_classes()?;
-        let workspace = Workspace::new(&runtime)?;
-        let (stuck, given, crashes, near_misses) = Default::default();
-        Ok(Self {
-            runtime,
-            workspace,
-            classes,
-            process: None,
-            seed,
-            entry: None,
-            near_misses,
-            hosts,
-            crashes,
-            starts: 0,
-            stuck,
-            given,
-        })
+    pub fn new(runtime: Runtime, hosts: Hosts, entry: Option<MethodId>) -> Self {
+        let (workspace, process, crashes, group) = Default::default();
+        Self { runtime, workspace, process, hosts, entry, crashes, group }
+    }
+
+    /// Forgets all that earlier searches have learnt.
+    pub fn begin(&mut self, seed: u64, near_misses: HashMap<usize, Vec<(String, String)>>) {
+        self.group = Group { seed, near_misses, ..Group::default() };
     }
 
     /// Searches until each throw is solved or has stopped coming nearer, or the budget is spent; Ctrl-C is no error.
     /// `found` gets at most one solution for each throw, at once, and the search goes on while it works.
     ///
-    /// A throw that is asked for again gets twice the patience if it was left, and another solution if it had one.
+    /// A throw of the group that is asked for again gets another solution.
     pub fn solve(
         &mut self,
         project: &Project,
         throws: &[usize],
+        effort: Effort,
         budget: &Budget,
         mut found: impl FnMut(Solution) -> Result<()>,
     ) -> Result<Vec<Unsolved>> {
@@ -146,7 +142,7 @@ impl Solver {
                 Some(process) => process,
                 None => self.launch()?,
             };
-            match self.search(project, &mut process, &mut open, budget, &mut found)? {
+            match self.search(project, &mut process, &mut open, effort, budget, &mut found)? {
                 End::Done(unsolved) => {
                     self.process = Some(process);
                     left.extend(unsolved.into_iter().filter(|unsolved| open.remove(&unsolved.throw)));
@@ -171,19 +167,20 @@ impl Solver {
     }
 
     fn launch(&mut self) -> Result<Process> {
-        let mut process =
-            self.runtime.launch_with(&self.workspace, std::slice::from_ref(&self.classes), &FLAGS, MAIN_CLASS)?;
+        let workspace = match &mut self.workspace {
+            Some(used) => used.reset().map(|()| used)?,
+            none => none.insert(Workspace::new(&self.runtime)?),
+        };
+        let mut process = self.runtime.launch_with(workspace, &[self.runtime.solver_classes()?], &FLAGS, MAIN_CLASS)?;
         process.send(&json!({
             "main": self.runtime.main_classes().to_string_lossy(),
             "tests": self.runtime.test_classes().to_string_lossy(),
             "release": self.runtime.module.test.release().unwrap_or(8),
-            "seed": self.seed.wrapping_add(self.starts) as u32,
-            "stuck": self.stuck,
             "hosts": self.hosts.classes,
             "may_create": self.hosts.may_create.then_some(true),
             "hidden": &*self.runtime.hidden_packages,
         }));
-        self.starts += 1;
+        self.group.is_begun = false;
         Ok(process)
     }
 
@@ -193,12 +190,13 @@ impl Solver {
         project: &Project,
         process: &mut Process,
         open: &mut BTreeSet<usize>,
+        effort: Effort,
         budget: &Budget,
         found: &mut impl FnMut(Solution) -> Result<()>,
     ) -> Result<End> {
         let with_seeds = |&throw: &usize| {
             let mut problem = problem(project, throw, self.entry);
-            let tests = self.near_misses.remove(&throw).into_iter().flatten();
+            let tests = self.group.near_misses.remove(&throw).into_iter().flatten();
             problem["near_misses"] = tests.map(|(name, source)| json!({"name": name, "source": source})).collect();
             problem
         };
@@ -206,7 +204,12 @@ impl Solver {
         // A library may have several checks for each plain throw, and those should not use up its time.
         throws.sort_by_key(|&&throw| project.throws[throw].kind() != TargetKind::Throw);
         let problems: Vec<_> = throws.into_iter().map(with_seeds).collect();
-        process.send(&json!({"throws": problems, "millis": budget.left().as_millis().min(i32::MAX as u128) as u32}));
+        let Group { seed, stuck, is_begun, .. } = &mut self.group;
+        let begin = (!*is_begun).then(|| json!({"seed": *seed as u32, "stuck": stuck}));
+        // A process that takes over from a lost one must not make the same choices.
+        (*seed, *is_begun) = (seed.wrapping_add(1), true);
+        let millis = budget.left().as_millis().min(i32::MAX as u128) as u32;
+        process.send(&json!({"begin": begin, "throws": problems, "effort": effort, "millis": millis}));
         let patience = budget.extended(GRACE);
         loop {
             match process.receive(&patience) {
@@ -215,7 +218,7 @@ impl Solver {
                 Ok(Reply::Found(find)) => {
                     let solution = project.pool.install(|| find.solution(project));
                     let Find { throw, test_class, set_up, call, .. } = &solution.find;
-                    if self.given.insert((*throw, test_class.clone(), set_up.clone(), call.clone())) {
+                    if self.group.given.insert((*throw, test_class.clone(), set_up.clone(), call.clone())) {
                         open.remove(throw);
                         found(solution)?;
                     }
@@ -224,7 +227,7 @@ impl Solver {
                 Ok(Reply::Done(unsolved)) => return Ok(End::Done(unsolved)),
                 Ok(Reply::Stuck(call)) => {
                     project.progress.detail(format!("the solver leaves out {call}, which did not end"));
-                    self.stuck.push(call);
+                    self.group.stuck.push(call);
                     return Ok(End::Stuck);
                 }
                 Err(no_reply) => return Ok(End::Lost(no_reply)),

@@ -48,7 +48,8 @@ pub(crate) struct Trial<'a> {
 /// Checks the tests of one module. A test that ends or spoils its process costs a new one, and nothing else.
 pub(crate) struct Jvm {
     pub runtime: Runtime,
-    workspace: Workspace,
+    /// Made when it is first needed, as the process is.
+    workspace: Option<Workspace>,
     process: Option<Process>,
     /// How many tests the process has run, and whether one has left a thread in it.
     runs: usize,
@@ -75,17 +76,24 @@ enum Reply {
 impl Jvm {
     /// The budget limits the instrumenting. After that, only its Ctrl-C flag ends a check.
     pub fn start(project: &Project, build: &Build, module: usize, budget: &Budget) -> Result<Self> {
-        let runtime = Runtime::prepare(project, build, module, budget)?;
-        let workspace = Workspace::new(&runtime)?;
+        let mut jvm = Self::new(Runtime::prepare(project, build, module, budget)?, budget);
+        jvm.warm_up().map(|()| jvm)
+    }
+
+    /// It has a process and a copy of the project of its own, once it is used.
+    pub fn new(runtime: Runtime, budget: &Budget) -> Self {
         let budget = Budget::new(None, budget.cancel.clone());
-        let mut jvm = Self { runtime, workspace, process: None, runs: 0, is_spoilt: false, has_mockito: false, budget };
-        jvm.process()?;
-        Ok(jvm)
+        Self { runtime, workspace: None, process: None, runs: 0, is_spoilt: false, has_mockito: false, budget }
+    }
+
+    /// Starts its process, and does not wait for it.
+    pub fn warm_up(&mut self) -> Result<()> {
+        self.process().map(drop)
     }
 
     /// Whether the code under test gets a value that must be written nowhere.
-    pub fn has_secrets(&self) -> bool {
-        self.workspace.has_secrets()
+    pub fn has_secrets(&mut self) -> Result<bool> {
+        Ok(self.workspace()?.has_secrets())
     }
 
     /// An error is Ctrl-C, or a JVM that cannot run at all; never a fault of the test.
@@ -278,13 +286,18 @@ impl Jvm {
         receive(process, &budget)
     }
 
+    fn workspace(&mut self) -> Result<&mut Workspace> {
+        let workspace = self.workspace.take().map_or_else(|| Workspace::new(&self.runtime), Ok)?;
+        Ok(self.workspace.insert(workspace))
+    }
+
     fn process(&mut self) -> Result<&mut Process> {
         if self.process.is_none() {
             if self.runs > 0 {
-                self.workspace.reset()?;
+                self.workspace()?.reset()?;
             }
-            let mut process =
-                self.runtime.launch_with(&self.workspace, &[], &[&self.runtime.agent_flag()], MAIN_CLASS)?;
+            let runtime = self.runtime.clone();
+            let mut process = runtime.launch_with(self.workspace()?, &[], &[&runtime.agent_flag()], MAIN_CLASS)?;
             process.send(&self.runtime.open_request(&[]));
             process.send(&json!({"do": "warm", "with": self.compile_request("WarmUp.java", WARM_UP_SOURCE)}));
             (self.process, self.runs, self.is_spoilt, self.has_mockito) = (Some(process), 0, false, false);

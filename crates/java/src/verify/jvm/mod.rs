@@ -23,6 +23,6 @@ pub(crate) use observed::{StackFrame, Thrown};
 pub(crate) use runner::{Outcome, TestRun, ThrowRun, top_level};
 pub(crate) use runtime::Runtime;
 pub use script::run_checks;
-pub(crate) use suite::{Baseline, SuiteRun};
+pub(crate) use suite::{Baseline, ChangedSuite, SuiteRun};
 pub(crate) use verdict::{Defect, Verdict};
 pub(crate) use workspace::Workspace;

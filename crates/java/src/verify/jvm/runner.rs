@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use exlong_base::{Budget, Result};
-use exlong_testgen::contain::{NoReply, project_files};
+use exlong_testgen::contain::{NoReply, Process, project_files};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -136,9 +136,11 @@ struct Caught {
 /// One run of test classes, through as many JVMs as it takes.
 pub(super) struct Runner<'a> {
     pub runtime: &'a Runtime,
-    pub workspace: &'a Workspace,
+    /// The JVM that has run all the classes so far, and can go on with more.
+    pub process: Option<Process>,
+    pub workspace: Workspace,
     /// Folders of classes that hide the built ones.
-    pub first: &'a [PathBuf],
+    pub first: Vec<PathBuf>,
     pub sites: Sites,
     /// As `class#method`, where an empty method stands for the class.
     pub skip: HashSet<String>,
@@ -162,9 +164,14 @@ impl Runner<'_> {
     fn run_in_one_jvm(&mut self, state: &mut Progression, total: usize, budget: &Budget) -> Result<()> {
         let name = |class: &str, method: &str| format!("{class}#{method}");
         let mut known: HashMap<_, _> = state.tests.iter().enumerate().map(|(at, test)| (test.name(), at)).collect();
-        let (runtime, skip) = (self.runtime, self.skip.iter().chain(known.keys()).collect::<Vec<_>>());
-        let mut process = runtime.launch(self.workspace, self.first, MAIN_CLASS)?;
-        process.send(&runtime.open_request(self.first));
+        // A new JVM goes on where a lost one stopped, and no JVM meets a test again that has cost one.
+        let is_done = |test: &&TestRun| self.process.is_none() || test.outcome > Outcome::Failed;
+        let done = state.tests.iter().filter(is_done).map(TestRun::name);
+        let (runtime, skip) = (self.runtime, self.skip.iter().cloned().chain(done).collect::<Vec<_>>());
+        let was_used = self.process.is_some();
+        let mut process =
+            self.process.take().map_or_else(|| runtime.launch(&self.workspace, &self.first, MAIN_CLASS), Ok)?;
+        process.send(&runtime.open_request(&self.first));
         process.send(&json!({"do": "suite", "classes": state.pending, "skip": skip,
             "methods": if self.traces_entries { runtime.holders.len() } else { 0 },
             "excluded_groups": runtime.module.run.excluded_groups}));
@@ -179,6 +186,7 @@ impl Runner<'_> {
                 Err(no_reply) => break no_reply,
                 Ok(Event::Done) => {
                     state.pending.clear();
+                    self.process = Some(process);
                     return Ok(());
                 }
                 Ok(Event::Starting) if !application.is_spent() => {
@@ -218,6 +226,9 @@ impl Runner<'_> {
             }
         };
         if budget.is_spent() {
+            return Ok(());
+        } else if !has_begun && was_used {
+            // A thread that an earlier test left has ended it.
             return Ok(());
         } else if !has_begun {
             return Err(failed(&process, no_reply));

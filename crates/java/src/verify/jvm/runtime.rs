@@ -28,6 +28,10 @@ const FLAGS: [&str; 6] = [
     "-XX:+ExitOnOutOfMemoryError",
     "-Djava.awt.headless=true",
 ];
+/// The checker's and the solver's together.
+const OUR_HEAPS: u64 = 3 << 29;
+/// A JVM's classes, compiled code and stacks.
+const BESIDE_HEAP: u64 = 256 << 20;
 /// The files that have no probes, each with the reason.
 const UNPROBED: &str = "unprobed.json";
 const AGENT: &str = "exlong-gen-agent.jar";
@@ -56,6 +60,12 @@ impl Runtime {
     pub(super) fn mockito_warm_up(&self) -> Duration {
         let has_mockito = self.module.run.class_path.iter().any(|jar| jar.to_string_lossy().contains("mockito"));
         if has_mockito { Duration::from_secs(20) } else { Duration::ZERO }
+    }
+
+    /// The most memory that one job takes: a checker and a solver, whose heaps the project's own flag may set.
+    pub fn bytes_per_job(&self) -> u64 {
+        let own = self.module.run.flags.iter().rev().find_map(|flag| heap_bytes(flag));
+        own.map_or(OUR_HEAPS, |own| own.saturating_mul(2)).saturating_add(2 * BESIDE_HEAP)
     }
 
     pub fn prepare(project: &Project, build: &Build, module: usize, budget: &Budget) -> Result<Self> {
@@ -187,6 +197,13 @@ impl Runtime {
     }
 }
 
+/// Of a flag such as `-Xmx2g`.
+fn heap_bytes(flag: &str) -> Option<u64> {
+    let size = flag.strip_prefix("-Xmx")?.to_ascii_lowercase();
+    let power = size.chars().last().and_then(|unit| "kmgt".find(unit)).map_or(0, |at| at + 1);
+    size.trim_end_matches(char::is_alphabetic).parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
 /// `probed` has, by its path in the project, each file's path in the copy and its instrumented bytes.
 fn fill(
     folder: &Path,
@@ -286,5 +303,16 @@ fn compile_all_that_can_be<'a>(
         // A processor has failed outside its build. What it generates is on the class path already.
         set.options.retain(|option| !option.starts_with("-proc:"));
         set.options.push("-proc:none".into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_heap_is_read_in_any_unit() {
+        let sizes = ["-Xmx2g", "-Xmx1536M", "-Xmx4096", "-Xms1g", "-Xmx"].map(heap_bytes);
+        assert_eq!(sizes, [Some(2 << 30), Some(1536 << 20), Some(4096), None, None]);
     }
 }

@@ -72,7 +72,7 @@ pub fn run_checks(
                 json!({"method": method, "verified": is_verified, "defect": defect, "message": message})
             }
             Step::Baseline { .. } => {
-                let baseline = jvm.baseline(budget)?;
+                let baseline = jvm.runtime.baseline(budget)?;
                 let entering = |&method| {
                     let stacks =
                         baseline.entering(method).map(|(_, stack)| stack.iter().map(ToString::to_string).collect());
@@ -83,8 +83,8 @@ pub fn run_checks(
             }
             Step::Suite { changed, only, .. } => {
                 let changed: Vec<_> = changed.iter().map(|(path, source)| (path.as_str(), source.as_bytes())).collect();
-                let baseline = jvm.baseline(budget)?;
-                let run = jvm.run_suite(&changed, only.as_deref(), budget)?;
+                let baseline = jvm.runtime.baseline(budget)?;
+                let run = jvm.runtime.with_changes(&changed, budget)?.run(only.clone(), budget)?;
                 let errors: Vec<_> = run.errors.iter().map(ToString::to_string).collect();
                 let regressions: Vec<_> = run.regressions(&baseline).into_iter().map(TestRun::name).collect();
                 json!({"errors": errors, "tests": described(&run.tests, &ids), "regressions": regressions})

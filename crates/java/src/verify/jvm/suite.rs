@@ -11,7 +11,7 @@ use serde_json::json;
 use super::asserting::Sites;
 use super::compiler::{Compiled, MAIN_CLASS, compile_request, failed, receive, texts};
 use super::runner::{Progression, Runner, test_classes};
-use super::{CompileError, Jvm, Outcome, Runtime, StackFrame, TestRun, Workspace, top_level};
+use super::{CompileError, Outcome, Runtime, StackFrame, TestRun, Workspace, top_level};
 use crate::analysis::symbols::MethodId;
 use crate::analysis::text::decode;
 use crate::verify::build::slashed;
@@ -91,13 +91,25 @@ impl SuiteRun {
     }
 }
 
-impl Jvm {
-    pub fn baseline(&self, budget: &Budget) -> Result<Baseline> {
-        self.runtime.baseline(budget)
-    }
+/// A module's tests with some files changed, ready to run.
+pub(crate) struct ChangedSuite<'a> {
+    /// If they could not be compiled, the run that says so.
+    runner: Result<Runner<'a>, SuiteRun>,
+    state: Progression,
+}
 
-    pub fn run_suite(&self, changed: &[(&str, &[u8])], only: Option<&[String]>, budget: &Budget) -> Result<SuiteRun> {
-        self.runtime.run_suite(changed, only, budget)
+impl ChangedSuite<'_> {
+    /// Runs the top-level classes of these binary names, or else all, in the JVM of any earlier call. The result has the
+    /// tests of those calls too.
+    pub fn run(&mut self, only: Option<Vec<String>>, budget: &Budget) -> Result<SuiteRun> {
+        let runner = match &mut self.runner {
+            Ok(runner) => runner,
+            Err(unrun) => return Ok(unrun.clone()),
+        };
+        let all = || test_classes(runner.runtime, &[runner.first[0].clone(), runner.runtime.test_classes()]);
+        self.state.pending.extend(only.map_or_else(all, |classes| Ok(classes.into()))?);
+        runner.run(&mut self.state, budget)?;
+        Ok(SuiteRun { errors: Vec::new(), tests: self.state.tests.clone(), classes_left: self.state.pending.len() })
     }
 }
 
@@ -111,12 +123,13 @@ impl Runtime {
         };
         state.retry_slow_tests(budget);
         if !state.pending.is_empty() {
-            let (workspace, sites) = (&Workspace::new(self)?, Sites::new(&self.module.test.roots));
+            let (workspace, sites) = (Workspace::new(self)?, Sites::new(&self.module.test.roots));
             let task = "running the existing tests";
             let mut runner = Runner {
                 runtime: self,
                 workspace,
-                first: &[],
+                process: None,
+                first: Vec::new(),
                 sites,
                 skip: HashSet::new(),
                 traces_entries: true,
@@ -133,33 +146,22 @@ impl Runtime {
         Ok(Baseline { tests: state.tests, pending: state.pending.into(), holders: self.holders.clone() })
     }
 
-    /// Compiles changed or new test files, each given as its path in the project and its bytes as they would be saved,
-    /// and runs them with the existing tests, or runs `only` the top-level classes of these binary names.
-    /// Tests that hung or ended their JVM in the baseline are left out.
-    pub fn run_suite(&self, changed: &[(&str, &[u8])], only: Option<&[String]>, budget: &Budget) -> Result<SuiteRun> {
-        let workspace = &Workspace::new(self)?;
-        let first = &[workspace.scratch.path().join("classes")];
-        let mut sites = Sites::new(&self.module.test.roots);
-        let errors = match self.compile_changed(changed, workspace, &first[0], &mut sites, budget)? {
-            Some(errors) => errors,
-            None => return Ok(SuiteRun { classes_left: changed.len().max(1), ..SuiteRun::default() }),
+    /// Compiles changed or new test files, each given as its path in the project and its bytes as they would be saved.
+    /// Tests that hung or ended their JVM in the baseline are left out of its runs.
+    pub fn with_changes(&self, changed: &[(&str, &[u8])], budget: &Budget) -> Result<ChangedSuite<'_>> {
+        let (workspace, mut sites) = (Workspace::new(self)?, Sites::new(&self.module.test.roots));
+        let first = vec![workspace.scratch.path().join("classes")];
+        let runner = match self.compile_changed(changed, &workspace, &first[0], &mut sites, budget)? {
+            None => Err(SuiteRun { classes_left: changed.len().max(1), ..SuiteRun::default() }),
+            Some(errors) if !errors.is_empty() => Err(SuiteRun { errors, ..SuiteRun::default() }),
+            Some(_) => {
+                let old = self.stored_baseline().into_iter().flat_map(|state| state.tests);
+                let skip = old.filter(|test| test.outcome > Outcome::Failed).map(|test| test.name()).collect();
+                let task = "running the tests together";
+                Ok(Runner { runtime: self, process: None, workspace, first, sites, skip, traces_entries: false, task })
+            }
         };
-        if !errors.is_empty() {
-            return Ok(SuiteRun { errors, ..SuiteRun::default() });
-        }
-        let pending = match only {
-            Some(classes) => classes.iter().cloned().collect(),
-            None => test_classes(self, &[first[0].clone(), self.test_classes()])?,
-        };
-        let lost = self
-            .stored_baseline()
-            .into_iter()
-            .flat_map(|state| state.tests)
-            .filter(|test| test.outcome > Outcome::Failed);
-        let skip = lost.map(|test| test.name()).collect();
-        let (mut state, task) = (Progression { pending, ..Progression::default() }, "running the tests together");
-        Runner { runtime: self, workspace, first, sites, skip, traces_entries: false, task }.run(&mut state, budget)?;
-        Ok(SuiteRun { errors, tests: state.tests, classes_left: state.pending.len() })
+        Ok(ChangedSuite { runner, state: Progression::default() })
     }
 
     fn stored_baseline(&self) -> Option<Progression> {
