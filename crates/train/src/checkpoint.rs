@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use exlong_base::digest::Digest;
 use exlong_base::{Error, Result, json_rows, lock};
+use exlong_engine::model::preset::SETTINGS_FILE;
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
@@ -78,6 +79,11 @@ impl Folder {
         if path.join("config.json").exists() || path.join(ADAPTER_FILE).exists() && !path.join(FILE).exists() {
             return Err(Error::input(format!("{} already holds a model or an adapter", path.display()))
                 .with_hint("give -o a new folder; to go on from an adapter, name it with --adapter"));
+        }
+        // A project's own settings have the name of an adapter's.
+        if path.join(SETTINGS_FILE).exists() && !path.join(FILE).exists() {
+            return Err(Error::input(format!("{} has an {SETTINGS_FILE}, which would be overwritten", path.display()))
+                .with_hint("give -o a new folder"));
         }
         let failed = |error| Error::io("write to the folder", path, error);
         if path.is_file() {

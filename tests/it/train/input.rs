@@ -45,6 +45,7 @@ fn mistakes_name_their_cause() {
     sandbox.write_folder("wider", &Adapter::new(&base, 8, "a").files());
     let whole_head = Adapter::new(&base, 4, "a").matrix("lm_head.weight", 1000, 64);
     sandbox.write_folder("head", &whole_head.with(json!({"modules_to_save": ["lm_head"]})).files());
+    sandbox.write("project/exlong-gen.toml", "rounds = 1");
     let cases = [
         ("missing.jsonl -o a", 2, "missing.jsonl"),
         ("empty.jsonl -o a", 2, "it is empty"),
@@ -54,6 +55,7 @@ fn mistakes_name_their_cause() {
         ("rows.jsonl -o a --adapter wider", 2, "its rank is 8"),
         ("rows.jsonl -o a --adapter head", 2, "more than plain LoRA"),
         ("rows.jsonl -o model", 2, "already holds a model"),
+        ("rows.jsonl -o project", 2, "would be overwritten"),
         ("rows.jsonl -o rows.jsonl", 2, "not a directory"),
         ("rows.jsonl -o a --device cuda", 3, "train-cuda"),
         ("rows.jsonl -o b --learning-rate 1e38", 2, "diverged"),
