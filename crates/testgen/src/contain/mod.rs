@@ -2,8 +2,10 @@
 //!
 //! The aim is to stop accidents. It is no defence against code that sets out to escape.
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux reports system calls"))]
 mod access;
 mod confine;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux reports system calls"))]
 mod effects;
 mod embedded;
 mod ignored;

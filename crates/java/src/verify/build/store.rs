@@ -101,11 +101,16 @@ fn cached(any: &Slot, files: Stamps) -> Result<(Built, BuiltCopy)> {
         let is_fresh =
             state.as_ref().is_some_and(|state| changes(&state.files, &files).iter().all(|path| is_incidental(path)));
         let is_same = state.as_ref().is_some_and(|state| state.files == files);
-        let state = if !is_same && lock.unlock().is_ok() && lock::exclusive(&lock).unwrap_or(false) {
+        // Where nothing can be locked, no later slot would be any better.
+        let is_ours = || {
+            lock.unlock().ok();
+            lock::exclusive(&lock).unwrap_or(true)
+        };
+        let state = if !is_same && is_ours() {
             let state = slot.update(slot.state().filter(|state| state.key == key), &key, files)?;
             // Dates it, so that no other process trims it away between the two locks.
             lock.set_modified(std::time::SystemTime::now()).ok();
-            lock.unlock().map_err(failed)?;
+            lock.unlock().ok();
             state
         } else if let Some(state) = state.filter(|_| is_fresh) {
             state
