@@ -10,7 +10,7 @@ use exlong_base::{Progress, Result, memory, size};
 const SHARE_ALONE: f64 = 0.8;
 const SHARE_BESIDE_MODEL: f64 = 0.4;
 /// As the main thread's, since a worker walks syntax trees too.
-pub(crate) const STACK_BYTES: usize = 8 << 20;
+const STACK_BYTES: usize = 8 << 20;
 
 /// What bounds the number of workers.
 #[derive(Debug, Clone, Copy)]
@@ -55,17 +55,6 @@ pub fn for_each<W: Send, T: Send>(
     std::thread::scope(|scope| {
         let threads: Vec<_> = others.iter_mut().map(|worker| spawn(scope, move || work(worker))).collect();
         threads.into_iter().fold(work(first), |outcome, thread| outcome.and(join(thread)))
-    })
-}
-
-/// Both results: from two threads if `is_parallel`, and else one after the other.
-pub fn both<A, B: Send>(is_parallel: bool, first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
-    if !is_parallel {
-        return (first(), second());
-    }
-    std::thread::scope(|scope| {
-        let thread = spawn(scope, second);
-        (first(), join(thread))
     })
 }
 

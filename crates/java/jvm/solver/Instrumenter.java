@@ -24,6 +24,12 @@ final class Instrumenter {
     private static final Pattern COMPARES = Pattern.compile("(equals|equalsIgnoreCase|contentEquals|startsWith|endsWith"
             + "|contains|containsKey|indexOf|lastIndexOf|compareTo|get|split)\\(L[^;]*;\\).*");
     private static final Pattern ITERATES = Pattern.compile("(iterator|stream)\\(\\).*");
+    /** The JDK's calls that allocate as much as their last argument says. */
+    private static final Pattern ALLOCATES = Pattern.compile("java\\.(util\\.Arrays\\.copyOf\\(\\[[^I]*I?I\\)"
+            + "|\\w+\\.(String(Builder|Buffer|Writer)?|ArrayList|ByteArrayOutputStream|\\w+Buffer)"
+            + "\\.(<init>|repeat|allocate|ensureCapacity|setLength)\\(I\\)).*");
+
+    private static final String COMPILES = "java.util.regex.Pattern.compile(Ljava/lang/String;)";
 
     private final CompiledMethod method;
     private final Set<String> underTest;
@@ -98,6 +104,8 @@ final class Instrumenter {
         UnsafeCall unsafeCall = instruction.reference == null
                 ? null
                 : UnsafeCall.of(instruction.reference, underTest.contains(instruction.reference.owner));
+        String called =
+                instruction.isCall() ? instruction.reference.owner + "." + instruction.reference.signature() : "";
         if (instruction.statement >= 0) {
             // This takes the place of `Probe.thrown`, whose first argument is dropped.
             add(DUP).call("thrown", OBJECT + "I", instruction.statement)
@@ -111,8 +119,12 @@ final class Instrumenter {
             if (opcode == RETURN) {
                 call("endInitializer", "");
             }
-        } else if (opcode == NEWARRAY || opcode == ANEWARRAY) {
+        } else if (opcode == NEWARRAY
+                || opcode == ANEWARRAY
+                || ALLOCATES.matcher(called).matches()) {
             add(DUP).call("allocate", "I");
+        } else if (called.startsWith(COMPILES)) {
+            add(DUP).call("compile", OBJECT);
         } else if (opcode == GOTO && instruction.targets[0] <= index) {
             call("step", "");
         }

@@ -39,7 +39,8 @@ public final class Main implements Search.Listener {
     private void begin(Json group) {
         catalog = new Catalog(code, tests, messages, declarations, new HashSet<>(group.list("stuck")));
         List<String> hosts = project.list("hosts");
-        search = new Search(catalog, declarations.fresh(), hosts, project.has("may_create"), group.number("seed"), this);
+        boolean mayCreate = project.has("may_create");
+        search = new Search(catalog, declarations.fresh(), hosts, mayCreate, group.number("seed"), this);
     }
 
     @Override
@@ -91,7 +92,8 @@ public final class Main implements Search.Listener {
         return null;
     }
 
-    private void solve(List<Json> wanted, boolean isThorough, long deadline) throws InterruptedException, Watchdog.Stuck {
+    private void solve(List<Json> wanted, boolean isThorough, long deadline)
+            throws InterruptedException, Watchdog.Stuck {
         List<Goal> goals = new ArrayList<>();
         for (Json problem : wanted) {
             Goal goal = search.goal(problem.number("throw"));

@@ -57,6 +57,26 @@ final class Reason {
                         + (goal.guard == null ? "led to it" : "made `" + goal.guard + "` true");
     }
 
+    private boolean meetsUnsafeCall() {
+        return goal.unsafeCall != null && (goal.unsafeRuns > 20 && goal.unsafeRuns > goal.entered || !wasEntered());
+    }
+
+    private boolean isInUntakenCatch() {
+        List<CompiledMethod.Handler> handlers = goal.catches().handlers;
+        return !handlers.isEmpty() && handlers.stream().noneMatch(own -> archive.isTaken(own.edge));
+    }
+
+    /** Whether what stands in the way is something that other inputs seldom change. Only after a turn. */
+    boolean isBeyondInputs() {
+        return goal.wasRisky
+                || goal.wasAccident
+                || goal.wasUnordered
+                || goal.wasUnsteady
+                || goal.wasCaught
+                || meetsUnsafeCall()
+                || (wasEntered() ? isInUntakenCatch() || !outsideCalls("").isEmpty() : goal.failedStart != null);
+    }
+
     /** In words for the user. */
     String text() {
         if (goal.places.isEmpty()) {
@@ -87,13 +107,10 @@ final class Reason {
                     : "no method that a test can call leads to it";
         } else if (goal.failedStart != null && !wasEntered()) {
             return goal.failedStart;
-        } else if (goal.unsafeCall != null
-                && (goal.unsafeRuns > 20 && goal.unsafeRuns > goal.entered || !wasEntered())) {
+        } else if (meetsUnsafeCall()) {
             return "the code on the way to it " + goal.unsafeCall + ", which the solver does not allow";
         } else if (wasEntered()) {
-            List<CompiledMethod.Handler> handlers = goal.catches().handlers;
-            boolean isInCatch = !handlers.isEmpty() && handlers.stream().noneMatch(own -> archive.isTaken(own.edge));
-            return isInCatch
+            return isInUntakenCatch()
                     ? "nothing that was tried made its try block fail" + outsideCalls("; it calls ")
                     : outsideCalls("").isEmpty()
                             ? unmetGuard()

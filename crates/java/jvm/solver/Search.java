@@ -28,6 +28,9 @@ final class Search {
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
 
+    /** Of that patience, for a goal that other inputs are unlikely to reach. */
+    private static final double SHARE_BEYOND_INPUTS = 0.125;
+
     private static final int CHILDREN = 16;
     private static final int MAX_NODES = 80;
     private static final int MAX_GAPS = 6;
@@ -152,7 +155,11 @@ final class Search {
         goal.idleNanos = progress == goal.progress ? goal.idleNanos + spentNanos : 0;
         goal.progress = progress;
         int doublings = Math.min(goal.timesGivenUp, 10);
-        return goal.idleWork > patience << doublings || goal.idleNanos > PATIENCE_NANOS << doublings;
+        double idle = Math.max((double) goal.idleWork / patience, (double) goal.idleNanos / PATIENCE_NANOS);
+        return idle > 1 << doublings
+                || patience == PATIENCE
+                        && idle > SHARE_BEYOND_INPUTS * (1 << doublings)
+                        && Catalog.orElse(new Reason(goal, archive, catalog)::isBeyondInputs, false);
     }
 
     private void attempt(Goal goal) {

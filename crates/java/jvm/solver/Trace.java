@@ -40,6 +40,7 @@ public final class Trace {
     static final Abort ABORT = new Abort();
     static final int FUEL = 60_000;
     private static final int MAX_ARRAY = 1 << 20;
+    private static final int MAX_PATTERN = 8000;
     static final int MAX_THREADS = 150;
     private static final int MAX_COMPARISONS = 96;
     /** A switch with more cases reports only the one that was taken. */
@@ -324,6 +325,13 @@ public final class Trace {
             if (length > MAX_ARRAY) {
                 throw abort();
             }
+        }
+    }
+
+    /** The JDK takes quadratic time over a pattern of plain text. */
+    public static void compile(Object pattern) {
+        if (pattern != null && ((String) pattern).length() > MAX_PATTERN && counts()) {
+            throw abort();
         }
     }
 

@@ -20,9 +20,11 @@ use crate::analysis::text::Editable;
 use crate::verify::build::{Build, Module, QUICK_START, Sources, write_file};
 
 /// The project's own flags come later, and so win.
-const FLAGS: [&str; 6] = [
+const FLAGS: [&str; 7] = [
     QUICK_START[0],
     "-Xmx1g",
+    // Every run loads classes, and by default each few megabytes of them would start a full collection.
+    "-XX:MetaspaceSize=128m",
     "-XX:-UsePerfData",
     "-XX:-OmitStackTraceInFastThrow",
     "-XX:+ExitOnOutOfMemoryError",
@@ -31,7 +33,7 @@ const FLAGS: [&str; 6] = [
 /// The checker's and the solver's together.
 const OUR_HEAPS: u64 = 3 << 29;
 /// A JVM's classes, compiled code and stacks.
-const BESIDE_HEAP: u64 = 256 << 20;
+const BESIDE_HEAP: u64 = 320 << 20;
 /// The files that have no probes, each with the reason.
 const UNPROBED: &str = "unprobed.json";
 const AGENT: &str = "exlong-gen-agent.jar";
