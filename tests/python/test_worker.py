@@ -82,12 +82,14 @@ EXISTING = "import marks\n\ndef test_nothing_is_remembered():\n    assert marks.
 
 
 class Worker:
-    def __init__(self, folder: Path, code: str = CODE, existing: str = EXISTING) -> None:
+    def __init__(self, folder: Path, code: str = CODE, existing: str = EXISTING, **others: str) -> None:
         self.root = root = folder / "copy/project"
         (root / "tests").mkdir(parents=True)
         (folder / "tmp").mkdir()
         (folder / "home").mkdir()
-        (root / "marks.py").write_text(code)
+        modules = {f"{name}.py": text for name, text in {"marks": code, **others}.items()}
+        for name, text in modules.items():
+            (root / name).write_text(text)
         (root / "tests/test_old.py").write_text(existing)
         environment = {**os.environ, "TMPDIR": str(folder / "tmp"), "HOME": str(folder / "home"), "PYTHONHASHSEED": "0"}
         # As in a real run, each interpreter reuses the bytecode of a scratch copy of the worker.
@@ -101,7 +103,7 @@ class Worker:
             original=str(folder / "original"),
             test_timeout=1,
             seed=0,
-            files=["marks.py"],
+            files=list(modules),
             absent=["local.py"],
         )
         self.ask("prepare", variables=[], formatters={})
@@ -225,6 +227,20 @@ def test_polluters_and_tests_that_depend_on_the_hash_seed_are_withdrawn(worker: 
         ("breaks_other_test", "it makes test_nothing_is_remembered fail"),
         ("environment_dependent", "it fails with another hash seed, time zone, locale, user or host"),
     ]
+
+
+def test_a_test_that_breaks_one_of_another_module_is_withdrawn(tmp_path: Path) -> None:
+    counts = "import marks\n\n\ndef count():\n    return len(marks.seen)\n"
+    worker, finished = Worker(tmp_path, existing="def test_nothing():\n    pass\n", counts=counts), []
+    for file, name, check in [("marks.py", "remember", "remember('a') == 'A'"), ("counts.py", "count", "count() == 0")]:
+        worker.ask("begin", file=file, seconds=0)
+        assert worker.offer(name, f"assert {check}")["kept"] == 1
+        assert len(worker.ask("finish", seconds=0)["tests"]) == 1
+        finished.append((file, worker.ask("hand_over")))
+    summaries = worker.ask("confirm", modules=finished, seconds=60)["summaries"]
+    worker.process.communicate()
+    assert [own["reason_code"] for own in summaries["marks.py"]["withdrawn"]] == ["breaks_other_test"]
+    assert [len(own["tests"]) for own in summaries.values()] == [0, 1]
 
 
 @pytest.mark.parametrize("subject", ["cache", "user", "day", "in_git"])

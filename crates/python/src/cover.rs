@@ -1,12 +1,14 @@
 //! One run over the named modules: who works on each, in which order, and for how long.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use exlong_base::{Budget, Error, Progress, Result, Shard, text};
-use exlong_testgen::contain::key_of;
+use exlong_testgen::contain::{Protection, key_of};
+use exlong_testgen::jobs::{self, lock};
 use exlong_testgen::strategy::{self, Turn, Writer, Writers};
-use exlong_testgen::{LazyModel, RunJournal, RunOptions, Session, Strategy};
+use exlong_testgen::{LazyModel, RunJournal, RunKey, RunOptions, Session, Strategy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -14,12 +16,12 @@ use crate::asking::{self, Asker, Conversation};
 use crate::job::{Job, PURPOSE};
 use crate::outcome::{Covered, ModuleResult, Summary, Tally};
 use crate::prompt::Failure;
+use crate::schedule::{LEAST_MODULE_TIME, Schedule};
 use crate::scope::{Scope, Wanted};
 use crate::worker::Worker;
 
 pub(crate) const MOST_FILE_BYTES: u64 = 1 << 20;
-/// With less than this a module gets no useful tests, so under a tight limit some get it and the others wait.
-const LEAST_MODULE_TIME: Duration = Duration::from_secs(20);
+const TASK: &str = "testing modules";
 const LEAST_STAGE_TIME: Duration = Duration::from_secs(5);
 /// The search usually ends long before, when it stops gaining.
 const MOST_SOLVER_TIME: Duration = Duration::from_secs(300);
@@ -27,6 +29,9 @@ const MOST_SOLVER_TIME: Duration = Duration::from_secs(300);
 const LEAST_SUITE_SECONDS: f64 = 30.0;
 const MOST_SUITE_SECONDS: f64 = 600.0;
 const MOST_FAILURES_NAMED: usize = 5;
+/// A job's session, a fork of it and a new interpreter may each grow as large as the run of the project's tests.
+const PROCESSES_PER_JOB: u64 = 3;
+const LEAST_BYTES_PER_JOB: u64 = 512 << 20;
 
 #[derive(Deserialize)]
 struct Baseline {
@@ -40,6 +45,10 @@ struct Baseline {
     obstacle: String,
     /// The seconds that the user's own pytest will take.
     reserve: f64,
+    /// The most memory that a process took.
+    bytes: u64,
+    /// For the other workers.
+    packed: Vec<u8>,
 }
 
 #[derive(Deserialize)]
@@ -123,7 +132,7 @@ fn run(session: &mut Session, job: &Job, only_measures: bool) -> Result<Covered>
             Err(error) => covered.results.push(ModuleResult::skipped(file, "", "unreadable_file", error.with_causes())),
         }
     }
-    let mut worker = job.start_worker(scope, &files, &model, budget)?;
+    let mut worker = job.start_worker(scope, &files, model.seed, progress, budget)?;
     let baseline = baseline(&mut worker, budget, progress)?;
     let is_empty = |module: &Listed| module.problem.is_empty() && module.before.lines == 0;
     let modules: Vec<_> = baseline.modules.into_iter().filter(|module| !is_empty(module)).collect();
@@ -140,30 +149,23 @@ fn run(session: &mut Session, job: &Job, only_measures: bool) -> Result<Covered>
     (covered.failing, covered.stopped) = (baseline.failing, baseline.stopped);
     let final_run = Duration::from_secs_f64(baseline.reserve).min(budget.left().mul_f64(0.2));
     let (whole, budget) = (budget, &budget.at_most(budget.left().saturating_sub(final_run)));
-    let mut run = Run { job, scope, only_measures, worker, model, progress };
+    let count = job_count(&model, baseline.bytes).min(modules.len());
+    let schedule = Mutex::new(Schedule::new(budget.clone(), count, modules.iter().map(Listed::weight).sum()));
+    let (key, seed, strategy, model) = (model.key.clone(), model.seed, model.strategy, Mutex::new(model));
+    let run = Run { job, scope, only_measures, key, strategy, model, schedule, progress };
+    let start_another = || {
+        let mut worker = job.start_worker(scope, &files, seed, &Progress::default(), whole)?;
+        worker.ask::<()>("take_baseline", json!({"packed": baseline.packed}), whole).map(|()| worker)
+    };
+    let mut workers: Vec<_> = [Some(worker)].into_iter().chain((1..count).map(|_| None)).collect();
     let mut refusals = Vec::new();
-    for (index, module) in modules.iter().enumerate() {
-        progress.step("testing modules", index, modules.len());
-        let share = module.weight() / modules[index..].iter().map(Listed::weight).sum::<f64>();
-        let own = budget.at_most(budget.left().mul_f64(share.min(1.0)).max(LEAST_MODULE_TIME));
-        let skipped =
-            |code: &str, reason: &str| ModuleResult::skipped(&module.file, &module.module, code, reason.into());
-        let outcome = if !module.problem.is_empty() {
-            Err((module.reason_code.clone().unwrap_or_default(), Error::input(&module.problem)))
-        } else if budget.is_interrupted() || (index > 0 && budget.left() < LEAST_MODULE_TIME / 2) {
-            Ok(skipped("no_time", "the run ended first; the same command goes on from here"))
-        } else {
-            run.module(module, &own)?
-        };
-        let result = outcome.unwrap_or_else(|(code, error)| {
-            let result = skipped(&code, &error.with_causes());
-            refusals.push((&module.file, error));
-            result
-        });
-        progress.notice(result.line());
-        covered.results.push(result);
+    let mut finished = Vec::new();
+    for (module, outcome) in modules.iter().zip(run.modules(&modules, &mut workers, start_another, budget)?) {
+        covered.results.push(outcome.result);
+        refusals.extend(outcome.refusal.map(|error| (&module.file, error)));
+        finished.extend(outcome.packed.map(|packed| (&module.file, packed)));
     }
-    progress.step("testing modules", modules.len(), modules.len());
+    let mut worker = workers.into_iter().flatten().next().expect("the first has been started");
     if refusals.len() == modules.len() {
         let (file, cause) = refusals.swap_remove(0);
         let message = format!("cannot test {file}");
@@ -178,10 +180,20 @@ fn run(session: &mut Session, job: &Job, only_measures: bool) -> Result<Covered>
         progress.detail("running your own pytest");
         let seconds =
             seconds(whole).clamp(LEAST_SUITE_SECONDS, MOST_SUITE_SECONDS) * f64::from(!whole.is_interrupted());
-        let confirmed = run.worker.ask_patiently("confirm", json!({"seconds": seconds}), whole)??;
+        let confirmed = worker.ask_patiently("confirm", json!({"modules": finished, "seconds": seconds}), whole)??;
         covered.confirm(confirmed, &scope.root, progress);
     }
     Ok(covered)
+}
+
+/// Each job runs the project's own tests, so there is only one where those could meet at a file or a port.
+fn job_count(model: &LazyModel, bytes: u64) -> usize {
+    let Protection { writes, network, .. } = Protection::available();
+    if writes && network {
+        return model.jobs.count((PROCESSES_PER_JOB * bytes).max(LEAST_BYTES_PER_JOB), &model.progress);
+    }
+    model.progress.detail("using one job, since this system cannot keep several apart");
+    1
 }
 
 fn baseline(worker: &mut Worker, budget: &Budget, progress: &Progress) -> Result<Baseline> {
@@ -202,75 +214,144 @@ fn baseline(worker: &mut Worker, budget: &Budget, progress: &Progress) -> Result
     Ok(baseline)
 }
 
-struct Run<'a> {
+/// What the jobs share. Each has a worker, with its own copy of the project.
+struct Run<'a, 'm> {
     job: &'a Job,
-    worker: Worker,
     scope: &'a Scope,
     only_measures: bool,
-    model: LazyModel<'a>,
+    key: RunKey,
+    strategy: Strategy,
+    model: Mutex<LazyModel<'m>>,
+    schedule: Mutex<Schedule>,
     progress: &'a Progress,
 }
 
+/// What became of one module.
+struct Outcome {
+    result: ModuleResult,
+    /// Why it cannot be tested.
+    refusal: Option<Error>,
+    /// Its tests, for the worker that runs those of all modules.
+    packed: Option<Vec<u8>>,
+}
+
+impl Outcome {
+    fn of(result: ModuleResult) -> Self {
+        Self { result, refusal: None, packed: None }
+    }
+
+    fn refused(module: &Listed, code: &str, error: Error) -> Self {
+        let result = ModuleResult::skipped(&module.file, &module.module, code, error.with_causes());
+        Self { result, refusal: Some(error), packed: None }
+    }
+
+    fn crashed(module: &Listed, error: &Error) -> Self {
+        Self::of(ModuleResult::crashed(&module.file, &module.module, error))
+    }
+}
+
 /// What a module's stages share.
-struct Work {
+struct Work<'a> {
+    worker: &'a mut Worker,
     journal: RunJournal<Saved>,
     result: ModuleResult,
     fingerprint: String,
 }
 
-impl Run<'_> {
-    /// The inner error, which has a reason code, concerns this module alone.
-    fn module(&mut self, module: &Listed, budget: &Budget) -> Result<Result<ModuleResult, (String, Error)>> {
+impl Run<'_, '_> {
+    /// The outcome of each, in their order. A worker that is `None` is started when there is a module for it.
+    fn modules(
+        &self,
+        modules: &[Listed],
+        workers: &mut [Option<Worker>],
+        start: impl Fn() -> Result<Worker> + Sync,
+        budget: &Budget,
+    ) -> Result<Vec<Outcome>> {
+        let (mut tasks, outcomes) = (Vec::from_iter(modules.iter().enumerate()), Mutex::new(BTreeMap::new()));
+        if workers.len() > 1 {
+            // With the largest first, the jobs end at about the same time.
+            tasks.sort_by(|(_, one), (_, other)| other.weight().total_cmp(&one.weight()));
+        }
+        let first = tasks[0].0;
+        self.progress.step(TASK, 0, modules.len());
+        jobs::for_each(workers, tasks, |worker, (index, module)| {
+            let own = lock(&self.schedule).begin(index, module.weight());
+            let is_late = || budget.is_interrupted() || (index != first && budget.left() < LEAST_MODULE_TIME / 2);
+            if worker.is_none() && module.problem.is_empty() && !is_late() {
+                *worker =
+                    start().map(Some).or_else(|error| if budget.is_interrupted() { Ok(None) } else { Err(error) })?;
+            }
+            let outcome = match worker {
+                _ if !module.problem.is_empty() => Outcome::refused(
+                    module,
+                    module.reason_code.as_deref().unwrap_or_default(),
+                    Error::input(&module.problem),
+                ),
+                Some(worker) if !is_late() => self.module(worker, module, &own)?,
+                _ => {
+                    let reason = "the run ended first; the same command goes on from here";
+                    Outcome::of(ModuleResult::skipped(&module.file, &module.module, "no_time", reason.into()))
+                }
+            };
+            lock(&self.schedule).end(index);
+            let mut outcomes = lock(&outcomes);
+            self.progress.notice(outcome.result.line());
+            outcomes.insert(index, outcome);
+            self.progress.step(TASK, outcomes.len(), modules.len());
+            Ok(())
+        })?;
+        Ok(std::mem::take(&mut *lock(&outcomes)).into_values().collect())
+    }
+
+    fn module(&self, worker: &mut Worker, module: &Listed, budget: &Budget) -> Result<Outcome> {
         let existing =
             if self.only_measures { budget.share(0.9) } else { budget.share(0.25).at_most(MOST_SOLVER_TIME) };
         let begin = json!({"file": module.file, "seconds": seconds(&existing)});
-        let started = match self.worker.ask::<Started>("begin", begin, budget) {
+        let started = match worker.ask::<Started>("begin", begin, budget) {
             Ok(started) if started.problem.is_empty() => started,
             Ok(started) if started.reason_code == "crashed" => {
-                return Ok(Ok(ModuleResult::crashed(
-                    &module.file,
-                    &module.module,
-                    &Error::environment(started.problem),
-                )));
+                return Ok(Outcome::crashed(module, &Error::environment(started.problem)));
             }
-            Ok(started) => return Ok(Err((started.reason_code, Error::environment(started.problem)))),
+            Ok(started) => {
+                return Ok(Outcome::refused(module, &started.reason_code, Error::environment(started.problem)));
+            }
             Err(error) if error.kind() == exlong_base::ErrorKind::Interrupted => {
-                return Ok(Err(("no_time".into(), error)));
+                return Ok(Outcome::refused(module, "no_time", error));
             }
-            Err(error) => return Ok(Ok(ModuleResult::crashed(&module.file, &module.module, &error))),
+            Err(error) => return Ok(Outcome::crashed(module, &error)),
         };
         let reserve = Duration::from_secs_f64(started.reserve).min(budget.left().mul_f64(0.4));
         let mut result = ModuleResult::skipped(&module.file, &module.module, "", String::new());
         let source = text::read_at_most(&self.scope.root.join(&module.file), MOST_FILE_BYTES)?;
         result.code = started.source;
         if !self.only_measures {
-            result.segments = asking::segments(&mut self.worker, true, budget)?;
+            result.segments = asking::segments(worker, true, budget)?;
             let (root, before) = (self.scope.root.display(), module.before);
             let subject = format!("python tests 4 {root} {} {} {before:?}", module.file, key_of([source]));
-            let (journal, mut saved) = RunJournal::open(&self.model.key, &subject)?;
-            let mut work = Work { journal, result, fingerprint: started.fingerprint };
+            let (journal, mut saved) = RunJournal::open(&self.key, &subject)?;
+            let mut work = Work { worker, journal, result, fingerprint: started.fingerprint };
             self.write_tests(&mut work, saved.pop(), &budget.at_most(budget.left().saturating_sub(reserve)))?;
             result = work.result;
         }
         let time = if budget.is_interrupted() { reserve / 2 } else { budget.left() };
-        let summary = self.worker.ask_patiently::<Summary>("finish", json!({"seconds": time.as_secs_f64()}), budget)?;
-        Ok(Ok(match summary {
-            Ok(summary) => {
-                result.finish(summary, self.only_measures);
-                result
-            }
-            Err(error) => ModuleResult::crashed(&module.file, &module.module, &error),
-        }))
+        let summary = worker.ask_patiently::<Summary>("finish", json!({"seconds": time.as_secs_f64()}), budget)?;
+        match summary {
+            Ok(summary) => result.finish(summary, self.only_measures),
+            Err(error) => return Ok(Outcome::crashed(module, &error)),
+        }
+        let packed =
+            (!self.only_measures).then(|| worker.ask_patiently("hand_over", json!({}), budget)?).transpose()?;
+        Ok(Outcome { packed, ..Outcome::of(result) })
     }
 
-    fn write_tests(&mut self, work: &mut Work, saved: Option<Saved>, budget: &Budget) -> Result<()> {
+    fn write_tests(&self, work: &mut Work, saved: Option<Saved>, budget: &Budget) -> Result<()> {
         if let Some(Saved { cases, reasons, reason_codes, is_complete, fingerprint, model }) = saved {
             self.progress.notice(format!("{}: checking {} cases from an earlier run", work.result.file, cases.len()));
             let is_current = fingerprint == work.fingerprint;
             let (reasons, codes) = if is_current { (reasons, reason_codes) } else { Default::default() };
             let request =
                 json!({"cases": cases, "reasons": reasons, "reason_codes": codes, "seconds": seconds(budget)});
-            let all_pass: bool = self.worker.ask_patiently("restore", request, budget)??;
+            let all_pass: bool = work.worker.ask_patiently("restore", request, budget)??;
             work.result.model = model;
             if is_complete && is_current && all_pass {
                 work.result.is_remembered = true;
@@ -278,31 +359,34 @@ impl Run<'_> {
             }
         }
         let mut stages = Stages { run: self, work, is_warm_up: false };
-        let is_complete = strategy::run(stages.run.model.strategy, &mut stages, budget)?;
+        let is_complete = strategy::run(self.strategy, &mut stages, budget)?;
         self.save(work, is_complete && !budget.is_interrupted(), budget)
     }
 
     /// How many tests the model added, and whether it got through all its rounds.
-    fn ask(&mut self, work: &mut Work, budget: &Budget) -> Result<(usize, bool)> {
-        if asking::segments(&mut self.worker, false, budget)?.is_empty() {
+    fn ask(&self, work: &mut Work, budget: &Budget) -> Result<(usize, bool)> {
+        if asking::segments(work.worker, false, budget)?.is_empty() {
             return Ok((0, true));
         }
-        if budget.is_spent() || !self.model.is_available()? {
+        // The modules that are at work take turns.
+        let turn = budget.left() / lock(&self.schedule).at_work().max(1) as u32;
+        let shared = &mut *lock(&self.model);
+        if budget.is_spent() || !shared.is_available()? {
             return Ok((0, false));
         }
-        let (asker, ModuleResult { file, attempts, model, .. }) = (Asker::new(&mut self.model)?, &mut work.result);
+        let (asker, ModuleResult { file, attempts, model, .. }) = (Asker::new(shared)?, &mut work.result);
+        let budget = &budget.at_most(turn);
         let RunOptions { rounds, test_timeout, .. } = &self.job.options;
-        let name = model.insert(self.model.get()?.model_name().to_owned());
+        let name = model.insert(shared.get()?.model_name().to_owned());
         self.progress.detail(format!("{file}: asking {name}"));
         let mut conversation =
             Conversation { file, rounds: *rounds, test_timeout: *test_timeout, progress: self.progress, attempts };
-        let (kept, is_through) =
-            (conversation.hold(&mut self.model, &asker, &mut self.worker, budget)?, !budget.is_spent());
+        let (kept, is_through) = (conversation.hold(shared, &asker, work.worker, budget)?, !budget.is_spent());
         self.save(work, false, budget).map(|()| (kept, is_through))
     }
 
     /// Whether the search ran out of ideas before it ran out of time.
-    fn solve(&mut self, work: &mut Work, budget: &Budget) -> Result<bool> {
+    fn solve(&self, work: &mut Work, budget: &Budget) -> Result<bool> {
         let has_tried = work.result.has_searched || !work.result.attempts.is_empty();
         if budget.is_interrupted() || (has_tried && budget.left() < LEAST_STAGE_TIME / 2) {
             return Ok(false);
@@ -310,7 +394,7 @@ impl Run<'_> {
         work.result.has_searched = true;
         self.progress.detail(format!("{}: searching", work.result.file));
         let request = json!({"seconds": budget.left().clamp(LEAST_STAGE_TIME, MOST_SOLVER_TIME).as_secs_f64()});
-        match self.worker.ask_patiently::<Solved>("solve", request, budget)? {
+        match work.worker.ask_patiently::<Solved>("solve", request, budget)? {
             Ok(solved) => self.save(work, false, budget).map(|()| solved.is_exhausted),
             Err(error) => {
                 self.progress.notice(format!("{}: the search stopped: {}", work.result.file, error.with_causes()));
@@ -320,31 +404,33 @@ impl Run<'_> {
         }
     }
 
-    fn save(&mut self, work: &mut Work, is_complete: bool, budget: &Budget) -> Result<()> {
-        let saved: Saved = self.worker.ask_patiently("save", json!({}), budget)??;
+    fn save(&self, work: &mut Work, is_complete: bool, budget: &Budget) -> Result<()> {
+        let saved: Saved = work.worker.ask_patiently("save", json!({}), budget)??;
         let (model, fingerprint) = (work.result.model.clone(), work.fingerprint.clone());
         work.journal.append(&Saved { is_complete, model, fingerprint, ..saved })
     }
 }
 
 /// The two writers of one module.
-struct Stages<'s, 'r> {
-    run: &'s mut Run<'r>,
-    work: &'s mut Work,
+struct Stages<'s, 'm, 'w> {
+    run: &'s Run<'s, 'm>,
+    work: &'s mut Work<'w>,
     /// A small model goes first. Its calls are mostly of use as a start for the search.
     is_warm_up: bool,
 }
 
-impl Writers for Stages<'_, '_> {
+impl Writers for Stages<'_, '_, '_> {
     fn share(&mut self, writer: Writer, is_first: bool, budget: &Budget) -> Result<f64> {
         Ok(match (writer, is_first) {
             (Writer::Solver, true) => 0.7,
             (Writer::Solver, false) => 1.0,
             (Writer::Model, false) => 0.6,
             (Writer::Model, true) => {
-                let Run { worker, model, .. } = self.run;
-                let is_idle = budget.is_spent() || asking::segments(worker, false, budget)?.is_empty();
-                self.is_warm_up = is_idle || model.is_available()? && model.get()?.prompter().settings.scaffold;
+                let is_idle = budget.is_spent() || asking::segments(self.work.worker, false, budget)?.is_empty();
+                self.is_warm_up = is_idle || {
+                    let mut model = lock(&self.run.model);
+                    model.is_available()? && model.get()?.prompter().settings.scaffold
+                };
                 if self.is_warm_up { 0.25 } else { 0.65 }
             }
         })

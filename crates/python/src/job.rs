@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use exlong_base::{Budget, Result, Shard};
+use exlong_base::{Budget, Progress, Result, Shard};
 use exlong_completion::Purpose;
 use exlong_testgen::contain::Protection;
-use exlong_testgen::{Exclusions, LazyModel, RunOptions};
+use exlong_testgen::{Exclusions, RunOptions};
 
 use crate::interpreter;
 use crate::scope::Scope;
@@ -48,16 +48,17 @@ impl Job {
         &self,
         scope: &Scope,
         files: &[String],
-        model: &LazyModel,
+        seed: u64,
+        progress: &Progress,
         budget: &Budget,
     ) -> Result<Worker> {
-        let (python, progress) = (interpreter::find(self.python.as_deref(), &scope.root)?, &model.progress);
+        let python = interpreter::find(self.python.as_deref(), &scope.root)?;
         let mut worker = Worker::start(&python, Some(scope), &self.options.env)?;
         progress.detail(format!("using {}", worker.description));
         if !Protection::available().is_complete() {
             progress.notice(format!("tests run with {}", Protection::available()));
         }
-        for file in worker.open(files, &self.options, model.seed, budget)? {
+        for file in worker.open(files, &self.options, seed, budget)? {
             progress.notice(format!("Git ignores {file}, but an import needs it; no test will hold a value from it"));
         }
         Ok(worker)

@@ -10,6 +10,7 @@ mod manager;
 mod outcome;
 mod prompt;
 mod repair;
+mod schedule;
 mod scope;
 mod tools;
 mod worker;

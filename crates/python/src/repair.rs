@@ -75,7 +75,7 @@ pub fn repair(session: &mut Session, job: &Job) -> Result<Repaired> {
     let (budget, read) = (&budget, |file: &String| text::read_at_most(&scope.root.join(file), MOST_FILE_BYTES));
     scope.named.iter().try_for_each(|file| read(file).map(drop))?;
     let (mut worker, mut results, mut changes) =
-        (job.start_worker(scope, &[], &model, budget)?, Vec::new(), Vec::new());
+        (job.start_worker(scope, &[], model.seed, &model.progress, budget)?, Vec::new(), Vec::new());
     let tests: Vec<String> = worker.ask("test_files", json!({"files": scope.files}), budget)?;
     let files: Vec<_> = scope.files.iter().filter(|file| tests.contains(file) || scope.named.contains(file)).collect();
     if files.is_empty() {

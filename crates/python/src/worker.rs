@@ -32,6 +32,7 @@ const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/execution/timeouts" "exlong_worker/execution/user_pytest" "exlong_worker/generate/__init__"
     "exlong_worker/generate/answers" "exlong_worker/generate/assertions" "exlong_worker/generate/blocked_tests"
     "exlong_worker/generate/case" "exlong_worker/generate/confirmation" "exlong_worker/generate/feedback"
+    "exlong_worker/generate/handover"
     "exlong_worker/generate/final_checks" "exlong_worker/generate/import_check" "exlong_worker/generate/report"
     "exlong_worker/generate/segments" "exlong_worker/generate/suite" "exlong_worker/isolation/__init__"
     "exlong_worker/isolation/deferred_effects" "exlong_worker/isolation/guard" "exlong_worker/isolation/import_effects"

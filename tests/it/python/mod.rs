@@ -3,6 +3,7 @@
 mod applications;
 mod bad_input;
 mod covering;
+mod jobs;
 mod last_word;
 mod layouts;
 mod leaving_out;

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import gc
 import json
 import os
+import resource
 import sys
 import traceback
 import warnings
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
@@ -20,7 +23,7 @@ from .execution import baseline, fork
 from .execution.coverage_goals import Goals
 from .execution.session import warm_up
 from .execution.user_pytest import UserPytest
-from .generate import final_checks
+from .generate import final_checks, handover
 from .generate.case import Case
 from .generate.confirmation import Confirmation
 from .generate.feedback import AnswerChecker
@@ -58,7 +61,7 @@ class Server:
         if find_spec("django") and (runner := manage_py.find(root)):
             project.manage_py = runner
             project.import_roots.append(str(runner.path.parent))
-        self.checkout, self.final_files = Checkout(project), dict[str, FinalFile]()
+        self.checkout = Checkout(project)
         start = monotonic()
         warm_up()
         project.launch = max(project.launch, 4 * (monotonic() - start))
@@ -115,15 +118,24 @@ class Server:
             "obstacle": self.baseline.obstacle,
             "reserve": 2 + 2 * self.baseline.start_up + sum(result.seconds for _, result in results),
             "unrun": self.baseline.unrun,
+            "bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+            "packed": handover.packed(self.baseline, {}),
         }
+
+    def take_baseline(self, packed: list[int]) -> None:
+        """In place of `measure`, which another worker has done."""
+        self.baseline = handover.unpacked(packed, {})
+        self.project.imported = self.baseline.imported
 
     def begin(self, file: str, seconds: float) -> dict[str, Any]:
         until = monotonic() + seconds
         self.checkout.restore()
         if runner := self.project.manage_py:
             self.project.test_folder = runner.test_folder(self.modules[file].path).relative_to(self.project.root)
+        # What one module learns of the fixtures must not reach the next, which any worker may get.
+        own = replace(self.baseline, fixtures=copy.deepcopy(self.baseline.fixtures))
         try:
-            self.suite = Suite(self.project, self.modules[file], self.baseline, self.private)
+            self.suite = Suite(self.project, self.modules[file], own, self.private)
         except Unusable as error:
             code, problem = error.args
             return {"problem": problem, "reason_code": code}
@@ -179,35 +191,39 @@ class Server:
         return {"is_exhausted": is_exhausted}
 
     def finish(self, seconds: float) -> dict[str, Any]:
-        final = FinalFile(self.suite, self.style, monotonic() + seconds - 3 * self.suite.start_up)
+        self.final = final = FinalFile(self.suite, self.style, monotonic() + seconds - 3 * self.suite.start_up)
         self.checkout.restore()
         try:
             final.finish()
-            report = report_of(final)
-        except Exception:
+            return report_of(final)
+        finally:
             self.project.remove(final.path)
-            raise
-        self.final_files[self.suite.module.relative] = final
-        # The next module's tests must not break these.
-        for test, case in final.items.items():
-            self.baseline.results[test] = Result("passed", "", case.seconds)
-        return report
 
-    def confirm(self, seconds: float) -> dict[str, Any]:
+    def hand_over(self) -> list[int]:
+        """What `finish` made, for `confirm` in any worker."""
+        return handover.given(self.final)
+
+    def confirm(self, modules: list[tuple[str, list[int]]], seconds: float) -> dict[str, Any]:
         """The reports after the user's own pytest has run, and the other file that it needs, if any."""
-        results = self.baseline.results
+        self.checkout.restore()
+        results, files = self.baseline.results, dict[str, FinalFile]()
+        for file, packed in modules:
+            files[file] = handover.taken(packed, self.modules[file], self.baseline, self.private, self.style)
+            files[file].put_back({other.path.name for name, other in files.items() if name != file})
+            results.update((test, Result("passed", "", case.seconds)) for test, case in files[file].items.items())
+        handover.reconcile(self.project, list(files.values()), monotonic() + seconds / 6)
         timeout = 120 + 5 * sum(result.seconds for result in results.values()) + 10 * self.baseline.start_up
         runner = UserPytest(self.checkout, self.private, timeout, [test for test in results if results[test].failed])
-        confirmation = Confirmation(runner, self.baseline, list(self.final_files.values()), seconds)
+        confirmation = Confirmation(runner, self.baseline, list(files.values()), seconds)
         confirmation.confirm()
         conftest, advice = confirmation.conftest, confirmation.advice
         if confirmation.final_files:
-            modules = [final.suite.module for final in confirmation.final_files]
-            if needs := " and ".join(ignored_files.needs(self.checkout, modules, self.private)):
+            tested = [final.suite.module for final in confirmation.final_files]
+            if needs := " and ".join(ignored_files.needs(self.checkout, tested, self.private)):
                 advice.append(f"the new tests import code that starts only with {needs}; CI needs that too")
             advice += [f"{name} is not installed, so it has not seen the new tests" for name in self.style.absent]
         return {
-            "summaries": {file: report_of(final) for file, final in self.final_files.items()},
+            "summaries": {file: report_of(final) for file, final in files.items()},
             "conftest": conftest and {"path": conftest.as_posix(), "bytes": list(self.project.written[conftest])},
             "advice": advice,
         }

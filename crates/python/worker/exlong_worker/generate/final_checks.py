@@ -40,7 +40,6 @@ class FinalFile:
         self.timeout = 60 + 10 * suite.start_up
 
     def finish(self) -> None:
-        """Leaves the file in the scratch copy, where the next module's tests must get along with it."""
         suite = self.suite
         self._write()
         self.withdraw(self._polluters(monotonic() + (self.until - monotonic()) / 3))
@@ -50,6 +49,15 @@ class FinalFile:
             self._run_mutants(self.until - RUNS * (self.project.launch + suite.start_up))
         # The delivered file may cover more than its cases did one by one, and the estimate above may have been high.
         self._run_mutants(self.until, self.coverage())
+
+    def put_back(self, taken: set[str]) -> None:
+        """Into the copy, under another name if the file of another module has `taken` its own."""
+        if self.items and self.path.name in taken:
+            self.project.test_folder = self.path.parent
+            self.path = self.project.new_test_file(self.suite.module)
+            self._write()
+        elif self.items:
+            self.project.write(self.path, self.file.text)
 
     def _write(self) -> None:
         self.project.remove(self.path)
