@@ -15,5 +15,5 @@ emulate() {
 }
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
-emulate aarch64-unknown-linux-gnu neon qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu neoverse-n1
+emulate aarch64-unknown-linux-gnu neon-i8mm qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu max,sve=off,pauth=off
 emulate x86_64-unknown-linux-gnu portable qemu-x86_64 -cpu Nehalem

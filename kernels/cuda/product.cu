@@ -263,7 +263,7 @@ struct Logits {
         product<BITS, ROWS / 8>(IN, Swiglu{activated});                                                           \
     }                                                                                                             \
     KERNEL(product_logits_##ROWS, THREADS, RESIDENT(ROWS), OPERANDS, float2* logits) {                            \
-        product<HEAD_BITS, ROWS / 8>(IN, Logits{logits});                                                         \
+        product<BITS, ROWS / 8>(IN, Logits{logits});                                                              \
     }
 
 PRODUCTS(8)

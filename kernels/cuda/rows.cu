@@ -4,14 +4,22 @@
 constexpr int THREADS = 256;
 
 // Starts the residual stream, and works out each row's RoPE turns once for all layers. Grid: rows.
-KERNEL(embed, THREADS, 1, float* residual, float2* turns, const bf16* embedding, const float* frequencies,
-       const u32* tokens, const u32* positions, int hidden, float turn_scale) {
+KERNEL(embed, THREADS, 1, float* residual, float2* turns, const char* embedding, const bf16* scales, int bits,
+       const float* frequencies, const u32* tokens, const u32* positions, int hidden, float turn_scale) {
     let_next_kernel_start();
     wait_for_inputs();
     const int row = blockIdx.x;
     for (int column = threadIdx.x * 8; column < hidden; column += THREADS * 8) {
         float values[8];
-        load8(values, embedding + (u64)tokens[row] * hidden + column);
+        const u64 index = (u64)tokens[row] * hidden + column;
+        if (bits == 16) {
+            load8(values, (const bf16*)embedding + index);
+        } else {
+            const u64 levels = ((const u64*)embedding)[index / 8];
+            const float step = low_half(scales[index / SCALE_GROUP]);
+#pragma unroll
+            for (int i = 0; i < 8; i++) values[i] = ((int)(levels >> (8 * i) & 255) - 128) * step;
+        }
         store8(residual + (u64)row * hidden + column, values);
     }
     if (threadIdx.x < ROPE_PAIRS) {

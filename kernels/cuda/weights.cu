@@ -17,27 +17,26 @@ DEVICE void load_source(float (&to)[8], const void* source, int type, u64 index)
 
 // Four neighbouring lanes hold one group. Its weight of largest size maps to the lowest level, since
 // the levels reach one further below zero than above.
-DEVICE void store_quantised(char* weights, bf16* scales, int bits, u64 index, bool valid, const float (&values)[8]) {
+DEVICE void store_quantised(char* weights, bf16* scales, u64 index, bool valid, const float (&values)[8]) {
     float highest = 0.0f, lowest = 0.0f;
 #pragma unroll
     for (int i = 0; i < 8; i++) highest = fmaxf(highest, values[i]), lowest = fminf(lowest, values[i]);
     highest = max_over<4>(highest), lowest = -max_over<4>(-lowest);
     if (!valid) return;
-    const float zero = 1 << (bits - 1);
+    const float zero = 128.0f;
     const bf16 scale = to_bf16((highest > -lowest ? highest : lowest) / -zero);
     const float inverse = low_half(scale) == 0.0f ? 0.0f : 1.0f / low_half(scale);
     u64 packed = 0;
 #pragma unroll
     for (int i = 0; i < 8; i++) {
         const u64 level = (u32)fminf(fmaxf(rintf(values[i] * inverse) + zero, 0.0f), 2.0f * zero - 1.0f);
-        packed |= level << (bits == 8 ? 8 * i : 4 * (i / 2) + 16 * (i % 2));
+        packed |= level << (8 * i);
     }
-    if (bits == 8) ((u64*)weights)[index / 8] = packed;
-    else ((u32*)weights)[index / 8] = (u32)packed;
+    ((u64*)weights)[index / 8] = packed;
     if (index % SCALE_GROUP == 0) scales[index / SCALE_GROUP] = scale;
 }
 
-// weights = source + scale * b * a, in f32, rounded once to `bits` bits. A rank of 0 only converts.
+// weights = source + scale * b * a, in f32, rounded once to 16 or 8 bits. A rank of 0 only converts.
 // A thread takes 8 rows by 8 columns. Grid: (columns / 256, rows / 64).
 KERNEL(merge_lora, THREADS, 2, char* weights, bf16* scales, int bits, const void* source, int type, int rows,
        int columns, const float* a, const float* b, int rank, float scale) {
@@ -64,7 +63,7 @@ KERNEL(merge_lora, THREADS, 2, char* weights, bf16* scales, int bits, const void
         load_source(values, source, type, index);
 #pragma unroll
         for (int i = 0; i < 8; i++) values[i] = fmaf(scale, change[row][i], values[i]);
-        if (bits < 16) store_quantised(weights, scales, bits, index, valid, values);
+        if (bits == 8) store_quantised(weights, scales, index, valid, values);
         else if (valid) store8((bf16*)weights + index, values);
     }
 }

@@ -15,9 +15,13 @@ pub(crate) enum Kind {
     #[cfg(target_arch = "x86_64")]
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
-    Avx2(Avx2),
+    AvxVnni(Avx2<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2<false>),
     #[cfg(target_arch = "aarch64")]
-    Neon(Neon),
+    I8mm(Neon<true>),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon<false>),
     Portable(Portable),
 }
 
@@ -28,7 +32,11 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             Avx512::detect().map(Kind::Avx512),
             #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Kind::AvxVnni),
+            #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Kind::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            Neon::detect().map(Kind::I8mm),
             #[cfg(target_arch = "aarch64")]
             Neon::detect().map(Kind::Neon),
             Some(Kind::Portable(Portable)),
@@ -45,6 +53,8 @@ impl Isa {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512(_) => 12,
+            #[cfg(target_arch = "x86_64")]
+            Kind::AvxVnni(_) => 6,
             Kind::Portable(_) => 1,
             _ => 4,
         }
@@ -55,7 +65,11 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512(_) => "avx512-vnni",
             #[cfg(target_arch = "x86_64")]
+            Kind::AvxVnni(_) => "avx-vnni",
+            #[cfg(target_arch = "x86_64")]
             Kind::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Kind::I8mm(_) => "neon-i8mm",
             #[cfg(target_arch = "aarch64")]
             Kind::Neon(_) => "neon",
             Kind::Portable(_) => "portable",
@@ -70,7 +84,11 @@ macro_rules! dispatch {
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Kind::Avx512($simd) => $crate::isa::compiled!($simd, $work),
             #[cfg(target_arch = "x86_64")]
+            $crate::isa::Kind::AvxVnni($simd) => $crate::isa::compiled!($simd, $work),
+            #[cfg(target_arch = "x86_64")]
             $crate::isa::Kind::Avx2($simd) => $crate::isa::compiled!($simd, $work),
+            #[cfg(target_arch = "aarch64")]
+            $crate::isa::Kind::I8mm($simd) => $crate::isa::compiled!($simd, $work),
             #[cfg(target_arch = "aarch64")]
             $crate::isa::Kind::Neon($simd) => $crate::isa::compiled!($simd, $work),
             $crate::isa::Kind::Portable($simd) => $crate::isa::compiled!($simd, $work),

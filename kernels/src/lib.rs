@@ -25,8 +25,8 @@ pub use draw::{Sampling, gumbel_noise};
 pub use isa::Isa;
 pub use lora::{LowRank, merge_lora};
 pub use matrix::{
-    Activations, Arrangement, BlockType, Encoding, Format, Layout, Matrix, Norm, Output, PACKING_VERSION, Source,
-    Stored,
+    Activations, Arrangement, BlockType, Encoding, Feedback, Format, Layout, Matrix, Norm, Output, PACKING_VERSION,
+    Source, Stored,
 };
 pub use sampler::{Choice, log_probability};
 pub use train::{AdamW, Columns, Factors, Heads, squared_length, transpose};

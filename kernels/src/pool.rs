@@ -135,10 +135,10 @@ impl Shared {
                 let (first, end) = (job.tasks * slot / slots, job.tasks * (slot + 1) / slots);
                 let taken = &self.slots[slot].taken;
                 while first + taken.load(Relaxed) < end {
-                    let task = first + taken.fetch_add(1, Relaxed);
-                    if task < end {
-                        (job.work)(task);
-                    }
+                    // Taking tasks waits for the stores of the last, so it takes several while many are left.
+                    let count = (end.saturating_sub(first + taken.load(Relaxed)) / 4).max(1);
+                    let task = first + taken.fetch_add(count, Relaxed);
+                    (task..end.min(task + count)).for_each(job.work);
                 }
             }
         }));

@@ -26,6 +26,10 @@ pub(super) struct CheckGpuArgs {
     #[arg(long, value_name = "CAPABILITY", value_delimiter = ',', conflicts_with = "device")]
     compile_for: Vec<i32>,
 
+    /// Run only our own kernels on the card, one stage at a time, as compute-sanitizer's racecheck may need
+    #[arg(long, conflicts_with = "compile_for")]
+    without_cublas: bool,
+
     /// Print JSON Lines
     #[arg(long)]
     json: bool,
@@ -64,7 +68,7 @@ pub(super) fn run(args: &CheckGpuArgs, console: &Console) -> Result<Outcome> {
             if !args.compile_for.is_empty() {
                 continue;
             }
-            for finding in models::check_kernels(card, variant)? {
+            for finding in models::check_kernels(card, variant, !args.without_cublas)? {
                 let verdict = if finding.passed { "ok" } else { "FAILED" };
                 let line = format!(
                     "{:<46} error {:.4} of {:.4} allowed  {verdict}",

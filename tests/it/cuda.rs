@@ -79,6 +79,13 @@ fn every_kernel_and_the_whole_model_match_their_references() {
     assert!(checked.contains("the whole model") && checked.contains("a replayed graph"));
 }
 
+#[test]
+fn our_kernels_can_be_checked_where_cublas_is_absent() {
+    let flags = ["check-gpu", "--heads", "64x3", "--precision", "bf16", "--without-cublas"];
+    let ran = Sandbox::new().with_libraries(&["cuda", "nvrtc"], &flags).run().success();
+    assert!(ran.stdout.contains("rope_store") && !ran.stdout.contains("cuBLAS"), "{}", ran.stdout);
+}
+
 /// Each fault is the kernel to blame, a file, a piece of it, and what to put in its place.
 fn assert_found([heads, precision]: [&str; 2], faults: &[[&str; 4]]) {
     for &[kernel, file, from, to] in faults {
@@ -175,6 +182,22 @@ fn logits_match_the_reference_back_end() {
         let error = worst_error(&actual, &expected, 500);
         assert!(error < most, "{error} at {precision}");
     }
+}
+
+#[test]
+fn both_devices_round_to_the_same_4_bits_and_the_card_keeps_them_for_its_next_start() {
+    let keys = json!({"num_attention_heads": 3, "hidden_size": 192, "vocab_size": 500, "tie_word_embeddings": true});
+    let (sandbox, checkpoint) = (Sandbox::new(), Checkpoint::tiny().with(keys));
+    sandbox.write_folder("model", &checkpoint.files());
+    sandbox.write_folder("adapter", &Adapter::new(&checkpoint, 32, "cuda").files());
+    let [exact, on_cpu, on_card, again] =
+        [["cpu", "f32"], ["cpu", "q4"], ["cuda", "q4"], ["cuda", "q4"]].map(|[device, precision]| {
+            sandbox.logits(sandbox.on_gpu(&[]), &[&MODEL[..], &["--device", device, "--precision", precision]].concat())
+        });
+    let (between, rounding) = (worst_error(&on_card, &on_cpu, 500), worst_error(&on_cpu, &exact, 500));
+    assert!(between < 0.4 * rounding && rounding < 0.4, "{between} and {rounding}");
+    assert_eq!(on_card, again);
+    assert_eq!(sandbox.list("cache/packed").iter().filter(|name| name.contains("q4blocks")).count(), 1);
 }
 
 /// The CPU's are those of transformers. Every expert is active, since rounding may swap two that nearly tie.

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::ModelOptions;
 use crate::backend::{self, Backend, BlockId, Description, Draw, Limits, Sampling, Span, Step};
-use crate::model::TokenId;
+use crate::model::{Model, TokenId};
 
 /// Bounds the memory that logits take.
 const ROWS_AT_ONCE: usize = 96;
@@ -93,6 +93,52 @@ pub fn logits(tokens: &[TokenId], decoded: usize, options: &ModelOptions, progre
         start = end;
     }
     Ok(logits)
+}
+
+/// Gives a model's logits at chosen places of one sequence after another.
+pub struct Reader(Box<dyn Backend>);
+
+impl Reader {
+    pub fn open(model: &Model, options: &ModelOptions, progress: &Progress) -> Result<Self> {
+        backend::open(&model.weights, &options.into(), progress).map(Self)
+    }
+
+    pub fn description(&self) -> Description {
+        self.0.description()
+    }
+
+    /// The most tokens of a sequence.
+    pub fn longest(&self) -> usize {
+        all_blocks(self.0.limits()).1
+    }
+
+    /// Calls `take` with the index of each of `positions`, which ascend, and the logits that follow it.
+    pub fn read(
+        &mut self,
+        tokens: &[TokenId],
+        positions: &[usize],
+        mut take: impl FnMut(usize, &mut [f32]),
+    ) -> Result<()> {
+        let (limits, mut done) = (self.0.limits(), 0);
+        let ((blocks, longest), size) = (all_blocks(limits), ROWS_AT_ONCE.min(limits.step_rows).min(limits.step_draws));
+        if tokens.len() > longest {
+            return Err(Error::input(format!(
+                "{} tokens do not fit: the context and memory here allow {longest}",
+                tokens.len()
+            )));
+        }
+        for (start, inputs) in (0..).step_by(size).zip(tokens.chunks(size)) {
+            let end = start + inputs.len();
+            let wanted =
+                positions[done..].iter().take_while(|&&position| position < end).map(|position| position - start);
+            let step = step(inputs, start, &blocks[..end.div_ceil(limits.block_tokens)], wanted);
+            for logits in self.0.logits(&step)?.chunks_exact_mut(limits.vocab) {
+                take(done, logits);
+                done += 1;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// For a single sequence that has the cache to itself, with the most tokens that it may then have.

@@ -2,6 +2,10 @@
 
 pub mod reference;
 
+use half::{bf16, f16};
+
+use crate::BlockType;
+
 /// A file of `kernels/cuda`.
 #[derive(Debug, Clone, Copy)]
 pub struct Source {
@@ -23,7 +27,7 @@ pub const HEADERS: [Source; 3] = [source!("ptx.cuh"), source!("common.cuh"), sou
 pub const MODULES: [Source; 6] = [
     source!("weights.cu"),
     source!("rows.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS"),
-    source!("product.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS", "BITS", "HEAD_BITS"),
+    source!("product.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS", "BITS"),
     source!("attention.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS"),
     source!("sample.cu"),
     source!("experts.cu", "HEAD_DIM", "GROUP"),
@@ -37,3 +41,16 @@ pub const EXPERT_TILE: usize = 16;
 
 /// Consecutive quantised weights of one row that share a bf16 scale.
 pub const SCALE_GROUP: usize = 32;
+
+/// Lays out ggml's Q4_0 blocks as `widen` in common.cuh reads them, with 16 bytes of levels and a scale for each.
+pub fn split_q4_0(blocks: &[u8], levels: &mut [u8], scales: &mut [u8]) {
+    let blocks = blocks.as_chunks::<{ BlockType::Q4_0.bytes() }>().0;
+    for ((block, levels), scale) in blocks.iter().zip(levels.as_chunks_mut::<16>().0).zip(scales.as_chunks_mut().0) {
+        *scale = bf16::from_f32(f16::from_le_bytes([block[0], block[1]]).to_f32()).to_le_bytes();
+        let level = |at: usize| block[2 + at % 16] >> (at / 16 * 4) & 15;
+        *levels = std::array::from_fn(|byte| {
+            let first = byte / 4 * 8 + byte % 2 * 4 + byte / 2 % 2;
+            level(first) | level(first + 2) << 4
+        });
+    }
+}

@@ -6,20 +6,20 @@
 //! | format | a strip holds |
 //! |---|---|
 //! | f32, bf16 | `[input][32 outputs]` |
-//! | q8 | a [`StripHeader`], then `[input / 4][32 outputs][4 inputs]` of `i8` |
-//! | q4 | a [`StripHeader`], then the chunks of [`nibbles`], which expand to those of q8 |
-//! | blocks | the levels and scales of a GGUF file, as [`blocks`] lays them out |
+//! | q8 | a [`StripHeader`], then `[input / 4][32 outputs][4 inputs]` of `i8`, or as in [`row_pairs`] |
+//! | blocks | levels of 4 to 6 bits and their scales, as [`blocks`] lays them out |
 //!
-//! q8 and q4 first turn weights and activations by the same [`rotation`]. That spreads outliers
+//! q8 first turns weights and activations by the same [`rotation`]. That spreads outliers
 //! so evenly that one scale for each output and one for each token are enough, and a whole dot product
 //! is an exact integer sum.
 
 mod activations;
 mod blocks;
 mod multiply;
-mod nibbles;
 mod pack;
 mod rotation;
+mod rounding;
+mod row_pairs;
 #[cfg(test)]
 mod tests;
 
@@ -27,12 +27,13 @@ pub use activations::{Activations, Norm};
 pub use blocks::BlockType;
 pub use multiply::Output;
 pub use pack::{Arrangement, Source, Stored};
+pub use rounding::Feedback;
 
 use crate::simd::{LANES, Lanes};
 use crate::tile::TILE_COLUMNS;
 
 /// Changes whenever packed bytes come to mean something else.
-pub const PACKING_VERSION: u32 = 1;
+pub const PACKING_VERSION: u32 = 2;
 
 const STRIP: usize = TILE_COLUMNS;
 const CHUNK: usize = 64;
@@ -43,7 +44,6 @@ pub enum Format {
     F32,
     Bf16,
     Q8,
-    Q4,
     /// Of a type with fewer than 8 bits. It is packed from those very blocks, and takes no change.
     Blocks(BlockType),
 }
@@ -63,7 +63,7 @@ impl Format {
     pub fn encoding(self) -> Encoding {
         match self {
             Self::F32 | Self::Bf16 => Encoding::Floats,
-            Self::Q8 | Self::Q4 => Encoding::Rotated,
+            Self::Q8 => Encoding::Rotated,
             Self::Blocks(_) => Encoding::Groups,
         }
     }
@@ -99,7 +99,6 @@ impl Layout {
             Format::F32 => (0, 4 * STRIP * CHUNK),
             Format::Bf16 => (0, 2 * STRIP * CHUNK),
             Format::Q8 => (size_of::<StripHeader>(), STRIP * CHUNK),
-            Format::Q4 => (size_of::<StripHeader>(), size_of::<nibbles::Chunk>()),
             Format::Blocks(kind) => return kind.strip_bytes(self.inputs),
         };
         header + self.chunks() * chunk

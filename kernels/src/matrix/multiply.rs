@@ -7,8 +7,8 @@ use bytemuck::{cast_ref, cast_slice, cast_slice_mut, from_bytes};
 use half::bf16;
 
 use super::blocks::product::{self, MOST_ROWS, Rows};
-use super::nibbles::{self, Groups};
-use super::{Activations, BlockType, CHUNK, Encoding, Format, Layout, Matrix, STRIP, StripHeader};
+use super::row_pairs::RowPairs;
+use super::{Activations, BlockType, CHUNK, Encoding, Format, Matrix, STRIP, StripHeader};
 use crate::buffer::{Disjoint, with_scratch};
 use crate::isa::dispatch;
 use crate::prefetch::Prefetch;
@@ -20,9 +20,6 @@ use crate::{Columns, Cpu};
 const PASS_BYTES: usize = 384 << 10;
 /// With fewer rows to a pass, reading the matrix again would cost more than the cache saves.
 const MIN_PASS_ROWS: usize = 8 * TILE_ROWS;
-
-/// More rows would leave no registers to expand nibbles in, so their strip is expanded first.
-const MOST_NIBBLE_ROWS: usize = 8;
 
 /// What becomes of a product.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,13 +64,11 @@ impl Cpu {
             Encoding::Groups => 3 * layout.inputs / 2,
         };
         let passes = left.rows.div_ceil((PASS_BYTES / row_bytes).max(MIN_PASS_ROWS));
+        // A thread that has rows of its own finds them in its cache, where it prepared them.
+        let passes = passes.max(self.threads().min(left.rows / MIN_PASS_ROWS));
         let pass_rows = left.rows.div_ceil(passes).next_multiple_of(left.tile_rows);
         let strips = layout.strips();
-        let scratch_len = match layout.format {
-            Format::Q4 => Layout { format: Format::Q8, ..layout }.strip_bytes() / size_of::<f32>(),
-            Format::Blocks(_) => MOST_ROWS * STRIP,
-            _ => 0,
-        };
+        let scratch_len = if left.encoding == Encoding::Groups { MOST_ROWS * STRIP } else { 0 };
         self.pool.run(left.rows.div_ceil(pass_rows) * strips, &|task| {
             let (strip, first) = (task % strips, task / strips * pass_rows);
             with_scratch(scratch_len, |scratch| {
@@ -86,21 +81,17 @@ impl Cpu {
 
 impl Product<'_> {
     #[inline(always)]
-    fn strip<S: Simd>(&self, simd: S, strip: usize, rows: Range<usize>, scratch: &mut [u8]) {
+    fn strip<S: Simd>(&self, simd: S, strip: usize, rows: Range<usize>, scratch: &mut [[Lanes; 2]]) {
         let (left, layout) = (self.left, self.matrix.layout);
-        let (mut format, mut bytes) =
+        let (format, bytes) =
             (layout.format, &self.matrix.bytes[strip * layout.strip_bytes()..][..layout.strip_bytes()]);
         let sums = match format {
-            Format::Blocks(kind) => return self.blocks(simd, kind, (strip, bytes), rows, cast_slice_mut(scratch)),
-            Format::Q8 | Format::Q4 => S::BYTE_SUMS,
+            Format::Blocks(kind) => return self.blocks(simd, kind, (strip, bytes), rows, scratch),
+            Format::Q8 => S::BYTE_SUMS,
             Format::F32 | Format::Bf16 => S::SUMS,
         };
         let readings = pieces(sums, left.tile_rows, rows.len());
         let prefetch = Prefetch::following(bytes, readings);
-        if format == Format::Q4 && rows.len() > S::BYTE_SUMS.min(MOST_NIBBLE_ROWS) {
-            nibbles::expand_strip(simd, bytes, scratch);
-            (format, bytes) = (Format::Q8, scratch);
-        }
         let mut work = Work { bytes, left, first_row: 0, prefetch, sums: [[0.0; LANES]; 2 * TILE_ROWS] };
         for first_row in rows.clone().step_by(left.tile_rows) {
             work.first_row = first_row;
@@ -109,8 +100,8 @@ impl Product<'_> {
             match format {
                 Format::F32 => cover(simd, &mut Floats::<f32>(&mut work, PhantomData), height),
                 Format::Bf16 => cover(simd, &mut Floats::<bf16>(&mut work, PhantomData), height),
-                Format::Q8 => cover(simd, &mut Integers::<false>(&mut work), height),
-                _ => cover(simd, &mut Integers::<true>(&mut work), height),
+                _ if S::ROW_PAIRS => cover(simd, &mut RowPairs(&mut work), height),
+                _ => cover(simd, &mut Integers(&mut work), height),
             }
             for (row, sums) in work.sums.as_chunks().0[..height].iter().enumerate() {
                 self.finish(simd, first_row + row, strip, sums);
@@ -144,9 +135,11 @@ impl Product<'_> {
 
     #[inline(always)]
     fn prefetch_out<S: Simd>(&self, simd: S, rows: Range<usize>, strip: usize) {
-        let column = self.at.first + strip * if self.output == Output::Gated { LANES } else { STRIP };
+        let width = if self.output == Output::Gated { LANES } else { STRIP };
         for row in rows {
-            simd.prefetch(self.out.address(row * self.at.stride + column));
+            for column in [0, width - 1] {
+                simd.prefetch_to_write(self.out.address(row * self.at.stride + self.at.first + strip * width + column));
+            }
         }
     }
 
@@ -181,21 +174,28 @@ impl Product<'_> {
 
 /// One strip against the tile of activations that starts at `first_row`.
 #[repr(C, align(64))]
-struct Work<'a> {
+pub(super) struct Work<'a> {
     sums: [Lanes; 2 * TILE_ROWS],
-    bytes: &'a [u8],
+    pub bytes: &'a [u8],
     left: &'a Activations,
     first_row: usize,
-    prefetch: Prefetch,
+    pub prefetch: Prefetch,
 }
 
 impl<'a> Work<'a> {
     #[inline(always)]
-    fn left_chunks<T: bytemuck::Pod>(&self) -> &'a [[T; TILE_ROWS * CHUNK]] {
+    pub fn left_chunks<T: bytemuck::Pod>(&self) -> &'a [[T; TILE_ROWS * CHUNK]] {
         let width = self.left.inputs.next_multiple_of(CHUNK);
         self.left.values.all()[self.first_row / self.left.tile_rows * TILE_ROWS * width..][..TILE_ROWS * width]
             .as_chunks()
             .0
+    }
+
+    /// Scales a vector of integer sums, and keeps it.
+    #[inline(always)]
+    pub fn store<S: Simd>(&mut self, simd: S, header: &StripHeader, (row, vector): (usize, usize), sums: S::Ints) {
+        let scale = simd.mul(simd.splat(self.left.scales[self.first_row + row]), simd.load(&header.scales[vector]));
+        self.sums[2 * row + vector] = simd.lanes(simd.mul(simd.i32_to_float(sums), scale));
     }
 }
 
@@ -216,11 +216,10 @@ impl<S: Simd, E: Element> Tile<S> for Floats<'_, '_, E> {
     }
 }
 
-struct Integers<'a, 'w, const NIBBLES: bool>(&'w mut Work<'a>);
+struct Integers<'a, 'w>(&'w mut Work<'a>);
 
-impl<S: Simd, const NIBBLES: bool> Tile<S> for Integers<'_, '_, NIBBLES> {
-    const SUMS: usize =
-        if NIBBLES && S::BYTE_SUMS > 2 * MOST_NIBBLE_ROWS { 2 * MOST_NIBBLE_ROWS } else { S::BYTE_SUMS };
+impl<S: Simd> Tile<S> for Integers<'_, '_> {
+    const SUMS: usize = S::BYTE_SUMS;
 
     #[inline(always)]
     fn piece<const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, row: usize, vector: usize) {
@@ -231,74 +230,64 @@ impl<S: Simd, const NIBBLES: bool> Tile<S> for Integers<'_, '_, NIBBLES> {
         let mut prefetch = work.prefetch;
         prefetch.burst(simd);
 
-        let mut weights = [simd.splat_i32(0); VECTORS];
-        let mut sums = [weights; ROWS];
+        let mut starts = [simd.splat_i32(0); VECTORS];
         if S::UNSIGNED_ACTIVATIONS {
-            for (start, corrections) in weights.iter_mut().zip(&header.corrections[vector..]) {
+            for (start, corrections) in starts.iter_mut().zip(&header.corrections[vector..]) {
                 *start = simd.load_bytes(cast_ref(corrections));
             }
-            sums = [weights; ROWS];
         }
-        if NIBBLES {
-            let chunks = work.left_chunks().iter().zip(cast_slice::<_, nibbles::Chunk>(body));
-            for (number, (left, chunk)) in chunks.enumerate() {
-                // The groups of four chunks make up a burst.
-                if number % 4 == 3 {
-                    prefetch.burst(simd);
-                }
-                let mut groups = [Groups::load(simd, &chunk.groups[vector]); VECTORS];
-                groups[VECTORS - 1] = Groups::load(simd, &chunk.groups[vector + VECTORS - 1]);
-                for (pair, levels) in chunk.levels.iter().enumerate() {
-                    if pair % 4 == 0 {
-                        prefetch.burst(simd);
-                    }
-                    for high in [false, true] {
-                        for (index, weights) in weights.iter_mut().enumerate() {
-                            *weights = groups[index].expand(simd, &levels[vector + index], high);
-                        }
-                        add_quad(simd, &mut sums, left, row * CHUNK + 8 * pair + 4 * usize::from(high), &weights);
-                    }
-                }
+        let mut sums = [starts; ROWS];
+        let chunks = work.left_chunks().iter().zip(cast_slice::<_, [Quarter; 4]>(body));
+        // Most tiles of a prompt have nothing to fetch, and gain from a loop with no branch in it.
+        if const { ROWS * VECTORS == S::BYTE_SUMS } && prefetch.is_idle() {
+            for (left, [a, b, c, d]) in chunks {
+                add_quarter(simd, &mut sums, left, row * CHUNK, a, vector);
+                add_quarter(simd, &mut sums, left, row * CHUNK + 16, b, vector);
+                add_quarter(simd, &mut sums, left, row * CHUNK + 32, c, vector);
+                add_quarter(simd, &mut sums, left, row * CHUNK + 48, d, vector);
             }
         } else {
-            for (left, chunk) in work.left_chunks().iter().zip(cast_slice::<_, [[[[u8; 64]; 2]; 4]; 4]>(body)) {
-                for (quarter, quads) in chunk.iter().enumerate() {
+            for (left, chunk) in chunks {
+                for (number, quarter) in chunk.iter().enumerate() {
                     prefetch.burst(simd);
-                    for (quad, bytes) in quads.iter().enumerate() {
-                        for (index, weights) in weights.iter_mut().enumerate() {
-                            *weights = simd.load_bytes(&bytes[vector + index]);
-                        }
-                        add_quad(simd, &mut sums, left, row * CHUNK + 16 * quarter + 4 * quad, &weights);
-                    }
+                    add_quarter(simd, &mut sums, left, row * CHUNK + 16 * number, quarter, vector);
                 }
             }
         }
         work.prefetch = prefetch;
 
-        let row_scales = &work.left.scales[work.first_row + row..][..ROWS];
         for_each_row!(offset in ROWS => {
             for (index, &sum) in sums[offset].iter().enumerate() {
-                let scale = simd.mul(simd.splat(row_scales[offset]), simd.load(&header.scales[vector + index]));
-                work.sums[2 * (row + offset) + vector + index] = simd.lanes(simd.mul(simd.i32_to_float(sum), scale));
+                work.store(simd, header, (row + offset, vector + index), sum);
             }
         });
     }
 }
 
-/// Adds the products of four inputs, which for the first row are at `left[first]`.
+/// 16 inputs of a strip.
+type Quarter = [[[u8; 64]; 2]; 4];
+
+/// Adds the products of 16 inputs, which for the first row are at `left[first]`.
 #[inline(always)]
-fn add_quad<S: Simd, const ROWS: usize, const VECTORS: usize>(
+fn add_quarter<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     sums: &mut [[S::Ints; VECTORS]; ROWS],
     left: &[u8; TILE_ROWS * CHUNK],
     first: usize,
-    weights: &[S::Ints; VECTORS],
+    quarter: &Quarter,
+    vector: usize,
 ) {
-    for (row, sums) in sums.iter_mut().enumerate() {
-        // SAFETY: the piece has checked that its rows are in the tile, and `first` is a quad of its first row.
-        let quad = simd.splat_i32(unsafe { left.as_ptr().add(first + row * CHUNK).cast::<i32>().read_unaligned() });
-        for (sum, &weights) in sums.iter_mut().zip(weights) {
-            *sum = simd.dot(*sum, quad, weights);
+    for (quad, bytes) in quarter.iter().enumerate() {
+        let mut weights = [simd.splat_i32(0); VECTORS];
+        for (index, weights) in weights.iter_mut().enumerate() {
+            *weights = simd.load_bytes(&bytes[vector + index]);
+        }
+        for (row, sums) in sums.iter_mut().enumerate() {
+            // SAFETY: the piece has checked that its rows are in the tile, and `first` is a quarter of its first row.
+            let four = unsafe { left.as_ptr().add(first + 4 * quad + row * CHUNK).cast::<i32>().read_unaligned() };
+            for (sum, &weights) in sums.iter_mut().zip(&weights) {
+                *sum = simd.dot(*sum, simd.splat_i32(four), weights);
+            }
         }
     }
 }

@@ -3,11 +3,11 @@
 
 use std::ops::Range;
 
-use bytemuck::{cast_slice_mut, from_bytes_mut, pod_read_unaligned};
+use bytemuck::{cast_slice_mut, from_bytes, from_bytes_mut, pod_read_unaligned};
 use half::{bf16, f16};
 
 use super::rotation::{Bounds, Rotation, byte_scale};
-use super::{BlockType, CHUNK, Format, Layout, STRIP, StripHeader, nibbles};
+use super::{BlockType, CHUNK, Format, Layout, Matrix, STRIP, StripHeader};
 use crate::buffer::{Disjoint, with_scratch};
 use crate::isa::dispatch;
 use crate::simd::{Element, LANES, Lanes, Simd, vectors, vectors_mut};
@@ -46,7 +46,7 @@ impl Layout {
 }
 
 impl Stored<'_> {
-    fn count(self) -> usize {
+    pub(super) fn count(self) -> usize {
         match self {
             Self::F32(bytes) => bytes.len() / 4,
             Self::F16(bytes) | Self::Bf16(bytes) => bytes.len() / 2,
@@ -119,9 +119,22 @@ impl Cpu {
                 match layout.format {
                     Format::F32 => transpose(rows, cast_slice_mut(out), |value| value),
                     Format::Bf16 => transpose(rows, cast_slice_mut(out), bf16::from_f32),
-                    format => dispatch!(self.isa, simd => quantise(simd, format, rows, spare, out)),
+                    _ => dispatch!(self.isa, simd => quantise(simd, rows, spare, out)),
                 }
             });
+        });
+    }
+
+    /// Fills `out` with the weights of one output of a q8 matrix, so that an embedding can share the head's bytes.
+    pub fn unpack_row(&self, matrix: Matrix, output: usize, out: &mut [f32]) {
+        let layout = matrix.layout;
+        assert!(layout.format == Format::Q8 && output < layout.outputs && out.len() == layout.inputs);
+        let strip = &matrix.bytes[output / STRIP * layout.strip_bytes()..][..layout.strip_bytes()];
+        let width = layout.chunks() * CHUNK;
+        with_scratch(2 * width, |scratch| {
+            let (turned, plain) = scratch.split_at_mut(width);
+            dispatch!(self.isa, simd => dequantise(simd, strip, output % STRIP, turned, plain));
+            out.copy_from_slice(&plain[..out.len()]);
         });
     }
 
@@ -134,7 +147,7 @@ impl Cpu {
         }
     }
 
-    fn read_rows(&self, source: Source, inputs: usize, first: usize, rows: &mut [f32], stride: usize) {
+    pub(super) fn read_rows(&self, source: Source, inputs: usize, first: usize, rows: &mut [f32], stride: usize) {
         for (index, row) in rows.chunks_exact_mut(stride).enumerate() {
             self.widen(source.values, (first + index) * inputs, &mut row[..inputs]);
         }
@@ -209,15 +222,12 @@ fn transpose<E>(rows: &[f32], out: &mut [E], narrow: impl Fn(f32) -> E) {
 }
 
 #[inline(always)]
-fn quantise<S: Simd>(simd: S, format: Format, rows: &mut [f32], spare: &mut [f32], out: &mut [u8]) {
+fn quantise<S: Simd>(simd: S, rows: &mut [f32], spare: &mut [f32], out: &mut [u8]) {
     let width = spare.len();
     let (header, body) = out.split_at_mut(size_of::<StripHeader>());
     let header: &mut StripHeader = from_bytes_mut(header);
     let rotation = Rotation::of_width(width);
-    let bounds = match format {
-        Format::Q4 => Bounds { single: nibbles::largest_weight::<S>(), pair: None },
-        _ => Bounds { pair: S::NARROW_PAIRS.then_some(126.0), ..Bounds::BYTE },
-    };
+    let bounds = Bounds { pair: S::NARROW_PAIRS.then_some(126.0), ..Bounds::BYTE };
     for (row, scale) in rows.chunks_exact_mut(width).zip(header.scales.as_flattened_mut()) {
         rotation.apply(simd, row, spare, &[]);
         let inverse;
@@ -227,45 +237,41 @@ fn quantise<S: Simd>(simd: S, format: Format, rows: &mut [f32], spare: &mut [f32
         }
     }
     for (half, rows) in rows.chunks_exact(LANES * width).enumerate() {
-        let sums = if format == Format::Q8 {
-            fill_bytes(simd, rows, cast_slice_mut(body), half)
-        } else {
-            fill_nibbles(simd, rows, cast_slice_mut(body), half)
-        };
+        let sums = fill_bytes(simd, rows, cast_slice_mut(body), half);
         header.corrections[half] = sums.map(|sum| -128 * sum as i32);
     }
 }
 
+#[inline(always)]
+fn dequantise<S: Simd>(simd: S, strip: &[u8], output: usize, turned: &mut [f32], plain: &mut [f32]) {
+    let (header, body) = strip.split_at(size_of::<StripHeader>());
+    let scale = from_bytes::<StripHeader>(header).scales.as_flattened()[output];
+    for (quad, values) in turned.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+        *values = body.as_chunks().0[place::<S>(quad, output)].map(|byte: u8| f32::from(byte as i8) * scale);
+    }
+    Rotation::of_width(turned.len()).undo(simd, turned, plain);
+}
+
+/// Where in a q8 strip's body these four inputs of an output lie, in steps of four bytes.
+#[inline(always)]
+fn place<S: Simd>(quad: usize, output: usize) -> usize {
+    if S::ROW_PAIRS { (quad / 2 * STRIP + output) * 2 + quad % 2 } else { quad * STRIP + output }
+}
+
 /// Fills half a q8 strip from its 16 scaled rows, and gives their sums.
 #[inline(always)]
-fn fill_bytes<S: Simd>(simd: S, rows: &[f32], quads: &mut [[[i32; LANES]; 2]], half: usize) -> Lanes {
+fn fill_bytes<S: Simd>(simd: S, rows: &[f32], quads: &mut [i32], half: usize) -> Lanes {
     let mut sums = [0.0; LANES];
     for (output, row) in rows.chunks_exact(rows.len() / LANES).enumerate() {
         let mut sum = simd.splat(0.0);
-        for (quads, values) in quads.as_chunks_mut::<4>().0.iter_mut().zip(vectors(row)) {
+        for (index, values) in vectors(row).iter().enumerate() {
             let rounded = simd.round(simd.load(values));
             sum = simd.add(sum, rounded);
-            for (quad, bytes) in quads.iter_mut().zip(bytemuck::cast::<_, [i32; 4]>(simd.narrow_i8(rounded))) {
-                quad[half][output] = bytes;
+            for (quad, bytes) in (4 * index..).zip(bytemuck::cast::<_, [i32; 4]>(simd.narrow_i8(rounded))) {
+                quads[place::<S>(quad, half * LANES + output)] = bytes;
             }
         }
         sums[output] = simd.lanes(simd.sum_across(sum))[0];
     }
     sums
-}
-
-/// Fills half a q4 strip from its 16 scaled rows, and gives their sums.
-#[inline(always)]
-fn fill_nibbles<S: Simd>(simd: S, rows: &[f32], chunks: &mut [nibbles::Chunk], half: usize) -> Lanes {
-    let mut sums = simd.splat(0.0);
-    let mut weights = [[0.0; LANES]; CHUNK];
-    for (index, chunk) in chunks.iter_mut().enumerate() {
-        for (output, row) in rows.chunks_exact(rows.len() / LANES).enumerate() {
-            for (lanes, &value) in weights.iter_mut().zip(&row[index * CHUNK..]) {
-                lanes[output] = value;
-            }
-        }
-        sums = simd.add(sums, nibbles::quantise(simd, &weights, chunk, half));
-    }
-    simd.lanes(sums)
 }

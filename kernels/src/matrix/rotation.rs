@@ -40,6 +40,16 @@ impl Rotation {
         Self { signs, blocks, hartley }
     }
 
+    /// The inverse of [`apply`](Self::apply). Without the signs the transform is its own inverse.
+    #[inline(always)]
+    pub fn undo<S: Simd>(&self, simd: S, turned: &mut [f32], values: &mut [f32]) {
+        let flip =
+            |values: &mut [f32]| values.iter_mut().zip(&self.signs).for_each(|(value, sign)| *value *= sign.signum());
+        flip(turned);
+        self.apply(simd, turned, values, &[]);
+        flip(values);
+    }
+
     /// Turns `values` into `turned`, and leaves rubbish in `values`. Meanwhile it fetches `upcoming`.
     #[inline(always)]
     pub fn apply<S: Simd>(&self, simd: S, values: &mut [f32], turned: &mut [f32], upcoming: &[f32]) {

@@ -4,8 +4,7 @@ use super::*;
 use crate::testing::{cpus, noise, relative_error};
 use crate::{Buffer, Cpu, LowRank};
 
-const FORMATS: [(Format, f64); 4] =
-    [(Format::F32, 2e-6), (Format::Bf16, 3e-3), (Format::Q8, 0.017), (Format::Q4, 0.085)];
+const FORMATS: [(Format, f64); 3] = [(Format::F32, 2e-6), (Format::Bf16, 3e-3), (Format::Q8, 0.017)];
 
 fn plain_product(left: &[f32], weights: &[f32], inputs: usize) -> Vec<f64> {
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum();
@@ -36,6 +35,22 @@ impl Packed {
 
     fn times(&self, cpu: &Cpu, left: &[f32]) -> Vec<f32> {
         self.apply(cpu, left, None, Output::Store, vec![f32::NAN; left.len() / self.0.inputs * self.0.outputs])
+    }
+}
+
+#[test]
+fn a_row_comes_back_from_a_q8_matrix() {
+    for cpu in cpus() {
+        for inputs in [64, 100, 960] {
+            let (weights, layout) = (noise(1, 40 * inputs), Layout { format: Format::Q8, outputs: 40, inputs });
+            let packed = Packed::new(&cpu, layout, &[source(&weights)], Arrangement::Stacked);
+            for (output, expected) in weights.chunks(inputs).enumerate() {
+                let mut row = vec![0.0; inputs];
+                cpu.unpack_row(Matrix { layout, bytes: packed.1.all() }, output, &mut row);
+                let error = relative_error(&row, &Vec::from_iter(expected.iter().map(|&value| f64::from(value))));
+                assert!(error < 0.02, "{} is off by {error}", cpu.isa().name());
+            }
+        }
     }
 }
 
@@ -231,5 +246,5 @@ fn packed_bytes_change_only_with_the_version() {
         let packed = Packed::new(&cpu, Layout { format, outputs, inputs }, &[source(&weights)], Arrangement::Stacked);
         digest = packed.1.all().iter().fold(digest, |digest, &word| crate::draw::random_bits(digest, word));
     }
-    assert_eq!((PACKING_VERSION, digest), (1, 14_195_559_050_796_146_210));
+    assert_eq!((PACKING_VERSION, digest), (2, 10_910_882_631_910_420_327));
 }

@@ -1,4 +1,4 @@
-//! AVX2 with FMA and F16C: Haswell, Zen and later.
+//! AVX2 with FMA and F16C: Haswell, Zen and later. With `VNNI`, also AVX-VNNI: Alder Lake and later laptops.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
@@ -7,13 +7,13 @@ use std::mem::transmute;
 use super::{LANES, Simd, operations};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Avx2(());
+pub(crate) struct Avx2<const VNNI: bool>(());
 
-impl Avx2 {
+impl<const VNNI: bool> Avx2<VNNI> {
     pub fn detect() -> Option<Self> {
         let present =
             is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-        present.then_some(Self(()))
+        (present && (!VNNI || is_x86_feature_detected!("avxvnni"))).then_some(Self(()))
     }
 }
 
@@ -49,16 +49,28 @@ fn add_word_products(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
     sums
 }
 
+/// The compiler would split the intrinsic into two instructions, for latency that a tile has no need of.
+#[target_feature(enable = "avx2,avxvnni")]
+#[inline]
+fn add_word_products_at_once(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        asm!("{{vex}} vpdpwssd {}, {}, {}", inout(ymm_reg) sums, in(ymm_reg) a, in(ymm_reg) b,
+            options(pure, nomem, nostack, preserves_flags));
+    }
+    sums
+}
+
 // SAFETY: each vector type is two 32-byte registers.
-unsafe impl Simd for Avx2 {
+unsafe impl<const VNNI: bool> Simd for Avx2<VNNI> {
     type Floats = Floats;
     type Ints = Ints;
 
     const SUMS: usize = 6;
-    const BYTE_SUMS: usize = 4;
+    const BYTE_SUMS: usize = if VNNI { 6 } else { 4 };
     const UNSIGNED_ACTIVATIONS: bool = true;
     // Costs the weights half a bit, and saves a third of the time.
-    const NARROW_PAIRS: bool = true;
+    const NARROW_PAIRS: bool = !VNNI;
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {
@@ -67,8 +79,13 @@ unsafe impl Simd for Avx2 {
         fn compiled<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        #[inline(never)]
+        fn compiled_with_vnni<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
         // SAFETY: `detect` found these features.
-        unsafe { compiled(work) }
+        unsafe { if const { VNNI } { compiled_with_vnni(work) } else { compiled(work) } }
     }
 
     operations! {
@@ -112,6 +129,9 @@ unsafe impl Simd for Avx2 {
         fn splat_i32(value: i32) -> Ints { [_mm256_set1_epi32(value); 2] }
         fn i32_to_float(a: Ints) -> Floats { both!(i => _mm256_cvtepi32_ps(a[i])) }
         fn dot(sums: Ints, activations: Ints, weights: Ints) -> Ints {
+            if const { VNNI } {
+                return both!(i => _mm256_dpbusd_avx_epi32(sums[i], activations[i], weights[i]));
+            }
             both!(i => {
                 let pairs = _mm256_maddubs_epi16(activations[i], weights[i]);
                 add_word_products(sums[i], pairs, _mm256_set1_epi16(1))
@@ -122,6 +142,9 @@ unsafe impl Simd for Avx2 {
             both!(i => _mm256_blend_epi16::<0xaa>(_mm256_cvtps_epi32(low[i]), high[i]))
         }
         fn dot_words(sums: Ints, a: Ints, b: Ints) -> Ints {
+            if const { VNNI } {
+                return both!(i => add_word_products_at_once(sums[i], a[i], b[i]));
+            }
             both!(i => add_word_products(sums[i], a[i], b[i]))
         }
         fn and(a: Ints, b: Ints) -> Ints { both!(i => _mm256_and_si256(a[i], b[i])) }
@@ -130,5 +153,8 @@ unsafe impl Simd for Avx2 {
         fn add_bytes(a: Ints, b: Ints) -> Ints { both!(i => _mm256_add_epi8(a[i], b[i])) }
 
         fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        fn prefetch_to_write(address: *const u8) -> () {
+            asm!("prefetchw [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+        }
     }
 }

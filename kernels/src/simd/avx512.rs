@@ -100,5 +100,8 @@ unsafe impl Simd for Avx512 {
         fn add_bytes(a: __m512i, b: __m512i) -> __m512i { _mm512_add_epi8(a, b) }
 
         fn prefetch(address: *const u8) -> () { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        fn prefetch_to_write(address: *const u8) -> () {
+            asm!("prefetchw [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+        }
     }
 }

@@ -33,6 +33,8 @@ pub(crate) unsafe trait Simd: Copy {
     const UNSIGNED_ACTIVATIONS: bool = false;
     /// [`dot`](Self::dot) adds neighbouring products in 16 bits, so their two weights may sum to 128 at most.
     const NARROW_PAIRS: bool = false;
+    /// It has [`dot_row_pair`](Self::dot_row_pair), and its q8 matrices are laid out for that.
+    const ROW_PAIRS: bool = false;
 
     /// Calls `work` from a function that is compiled for this instruction set.
     fn enter<T>(self, work: impl FnOnce() -> T) -> T;
@@ -66,6 +68,11 @@ pub(crate) unsafe trait Simd: Copy {
     /// Adds to each `i32` the dot product of its four bytes of `activations` and `weights`, exactly.
     /// No byte stands for -128.
     fn dot(self, sums: Self::Ints, activations: Self::Ints, weights: Self::Ints) -> Self::Ints;
+    /// Adds the dot products of two rows of eight signed bytes with the eight of each of eight outputs. Each four lanes
+    /// are two outputs of the first row, and the same two of the second.
+    fn dot_row_pair(self, _sums: Self::Ints, _rows: [[u8; 8]; 2], _weights: Self::Ints) -> Self::Ints {
+        unreachable!("only an instruction set with ROW_PAIRS is asked")
+    }
     /// Rounds both to `i16`, and puts one of each in every lane.
     fn pair_words(self, low: Self::Floats, high: Self::Floats) -> Self::Ints;
     /// Adds to each `i32` the dot product of its two `i16` of `a` and `b`.
@@ -78,6 +85,12 @@ pub(crate) unsafe trait Simd: Copy {
     /// Starts to fetch a cache line. Any address will do.
     #[inline(always)]
     fn prefetch(self, _address: *const u8) {}
+
+    /// The same, and takes the line from the other cores that hold it.
+    #[inline(always)]
+    fn prefetch_to_write(self, address: *const u8) {
+        self.prefetch(address);
+    }
 
     #[inline(always)]
     fn load(self, lanes: &Lanes) -> Self::Floats {

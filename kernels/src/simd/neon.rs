@@ -1,4 +1,5 @@
-//! NEON with the dot-product extension: Apple silicon, Graviton 2 and later.
+//! NEON with the dot-product extension: Apple silicon, Graviton 2 and later. With `I8MM`, also the products of
+//! small matrices that Apple's M2 and Graviton 3 added.
 
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
@@ -7,11 +8,11 @@ use std::mem::transmute;
 use super::{LANES, Simd, operations};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Neon(());
+pub(crate) struct Neon<const I8MM: bool>(());
 
-impl Neon {
+impl<const I8MM: bool> Neon<I8MM> {
     pub fn detect() -> Option<Self> {
-        is_aarch64_feature_detected!("dotprod").then_some(Self(()))
+        (is_aarch64_feature_detected!("dotprod") && (!I8MM || is_aarch64_feature_detected!("i8mm"))).then_some(Self(()))
     }
 }
 
@@ -52,12 +53,24 @@ fn signed_dot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
     sums
 }
 
+#[target_feature(enable = "i8mm")]
+#[inline]
+fn signed_matrix_product(mut sums: int32x4_t, rows: int32x4_t, outputs: int32x4_t) -> int32x4_t {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        asm!("smmla {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sums, in(vreg) rows, in(vreg) outputs,
+            options(pure, nomem, nostack));
+    }
+    sums
+}
+
 // SAFETY: each vector type is four 16-byte registers.
-unsafe impl Simd for Neon {
+unsafe impl<const I8MM: bool> Simd for Neon<I8MM> {
     type Floats = Floats;
     type Ints = Ints;
 
     const SUMS: usize = 6;
+    const ROW_PAIRS: bool = I8MM;
 
     #[inline(always)]
     fn enter<T>(self, work: impl FnOnce() -> T) -> T {
@@ -66,8 +79,13 @@ unsafe impl Simd for Neon {
         fn compiled<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
-        // SAFETY: `detect` found the feature.
-        unsafe { compiled(work) }
+        #[target_feature(enable = "dotprod,i8mm")]
+        #[inline(never)]
+        fn compiled_with_i8mm<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: `detect` found the features.
+        unsafe { if const { I8MM } { compiled_with_i8mm(work) } else { compiled(work) } }
     }
 
     operations! {
@@ -114,6 +132,11 @@ unsafe impl Simd for Neon {
         fn i32_to_float(a: Ints) -> Floats { each!(i => vcvtq_f32_s32(a[i])) }
         fn dot(sums: Ints, activations: Ints, weights: Ints) -> Ints {
             each!(i => signed_dot(sums[i], activations[i], weights[i]))
+        }
+        fn dot_row_pair(sums: Ints, rows: [[u8; 8]; 2], weights: Ints) -> Ints {
+            assert!(I8MM);
+            let rows = vreinterpretq_s32_u8(vcombine_u8(vld1_u8(rows[0].as_ptr()), vld1_u8(rows[1].as_ptr())));
+            each!(i => signed_matrix_product(sums[i], rows, weights[i]))
         }
         fn pair_words(low: Floats, high: Floats) -> Ints {
             each!(i => vsliq_n_s32::<16>(vcvtnq_s32_f32(low[i]), vcvtnq_s32_f32(high[i])))

@@ -3,7 +3,7 @@
 mod attention;
 mod low_rank;
 mod optimiser;
-mod product;
+pub(crate) mod product;
 mod rows;
 #[cfg(test)]
 mod tests;

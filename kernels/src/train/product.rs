@@ -5,7 +5,7 @@ use crate::tile::{TILE_COLUMNS, TILE_ROWS, Tile, cover, for_each_row};
 
 /// A matrix whose element `(row, column)` is at `row * row_step + column * column_step`.
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
+pub(crate) struct View<'a> {
     values: &'a [f32],
     row_step: usize,
     column_step: usize,
@@ -25,7 +25,7 @@ impl<'a> View<'a> {
 
 /// `out = left * right`, or with `ADD`, `out += left * right`. The rows of `right` are contiguous.
 #[inline(always)]
-pub(super) fn product<S: Simd, const ADD: bool>(
+pub(crate) fn product<S: Simd, const ADD: bool>(
     simd: S,
     (out, stride): (&mut [f32], usize),
     left: View,
@@ -104,7 +104,7 @@ impl<S: Simd, const ADD: bool> Tile<S> for Strided<'_, ADD> {
 
 /// The dot product of each of `left` with each of `right`. All are equally long.
 #[inline(always)]
-pub(super) fn dots<S: Simd, const L: usize, const R: usize>(
+pub(crate) fn dots<S: Simd, const L: usize, const R: usize>(
     simd: S,
     left: [&[f32]; L],
     right: [&[f32]; R],
@@ -141,6 +141,6 @@ pub(super) fn dots<S: Simd, const L: usize, const R: usize>(
 }
 
 #[inline(always)]
-pub(super) fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
+pub(crate) fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
     dots(simd, [left], [right])[0][0]
 }

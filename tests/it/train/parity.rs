@@ -137,7 +137,7 @@ fn every_way_to_the_gradient_agrees_under_dropout() {
     assert!(relative_error(&gradient("dropout = 0", "", "f32"), &exact) > 0.1);
     let others = [(kept, "reference", "f32", 1e-5), (recomputed, "reference", "f32", 1e-5), (kept, "", "bf16", 1e-5)];
     for (recipe, backend, precision, bound) in
-        others.into_iter().chain([(kept, "reference", "bf16", 0.06), (kept, "", "q8", 0.15)])
+        others.into_iter().chain([(kept, "reference", "bf16", 0.06), (kept, "", "q8", 0.15), (kept, "", "q4", 0.6)])
     {
         let error = relative_error(&gradient(recipe, backend, precision), &exact);
         assert!(error < bound, "{recipe} {backend} {precision}: {error}");

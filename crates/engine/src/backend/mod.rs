@@ -1,15 +1,18 @@
 //! What runs a model. The scheduler moves ids and counts; a back end owns the device and every tensor.
 
+mod cache;
 mod choose;
 pub mod cpu;
 pub mod cuda;
 pub mod reference;
+pub mod rounding;
 mod step;
 
 use exlong_base::Result;
 
 use crate::model::TokenId;
 use crate::{Device, ModelOptions, Precision};
+pub use cache::reserve;
 pub use choose::fetch_model;
 pub(crate) use choose::{open, open_up_to};
 pub use step::{BlockId, Draw, Sampling, Span, Step, TokenMask};

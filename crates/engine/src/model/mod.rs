@@ -2,6 +2,7 @@
 
 mod adapter;
 mod built_in;
+mod calibration;
 mod checkpoint;
 pub mod config;
 mod config_file;

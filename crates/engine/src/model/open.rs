@@ -174,7 +174,8 @@ pub(super) fn assemble(
     };
     paths.iter().try_for_each(|path| fingerprint.add_file(path))?;
     base.folder.keep()?;
-    let weights = StoredWeights::new(base.config.clone(), checkpoint, adapter, fingerprint.for_caches.hex());
+    let prompting = (tokenizer.clone(), settings.prompt_format);
+    let weights = StoredWeights::new(base.config.clone(), checkpoint, adapter, prompting, fingerprint.for_caches.hex());
     Ok(Model {
         name: choice.name.clone(),
         base: choice.base.to_string(),

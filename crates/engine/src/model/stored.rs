@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use exlong_base::Result;
+use exlong_completion::PromptFormat;
 use exlong_kernels::BlockType;
 
 use super::adapter::Adapter;
 use super::checkpoint::BaseTensors;
 use super::config::ModelConfig;
 use super::weights::{Dtype, Lora, Tensor, TensorId, Weights};
+use super::{TokenId, Tokenizer, calibration};
 
 pub struct StoredWeights {
     config: ModelConfig,
     checkpoint: Arc<dyn BaseTensors>,
     adapter: Option<Adapter>,
+    prompting: (Arc<Tokenizer>, PromptFormat),
     fingerprint: String,
 }
 
@@ -22,10 +25,11 @@ impl StoredWeights {
         mut config: ModelConfig,
         checkpoint: Arc<dyn BaseTensors>,
         adapter: Option<Adapter>,
+        prompting: (Arc<Tokenizer>, PromptFormat),
         fingerprint: String,
     ) -> Self {
         config.tied_head &= !adapter.as_ref().is_some_and(Adapter::changes_embeddings);
-        Self { config, checkpoint, adapter, fingerprint }
+        Self { config, checkpoint, adapter, prompting, fingerprint }
     }
 
     /// Whether `tensor` gives the base model's own numbers.
@@ -58,6 +62,10 @@ impl Weights for StoredWeights {
 
     fn lora(&self, id: TensorId) -> Result<Option<Lora>> {
         self.adapter.as_ref().map_or(Ok(None), |adapter| adapter.lora(id))
+    }
+
+    fn calibration_text(&self) -> Vec<Vec<TokenId>> {
+        calibration::passages(&self.prompting.0, self.prompting.1)
     }
 
     fn fingerprint(&self) -> Option<String> {

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use exlong_base::Result;
 use half::bf16;
 
+use super::TokenId;
 use super::config::ModelConfig;
 use super::weights::{Dtype, Lora, Tensor, TensorId, Weights};
 
@@ -61,6 +62,11 @@ impl Weights for SyntheticWeights {
             rank,
             scale: 0.5,
         }))
+    }
+
+    fn calibration_text(&self) -> Vec<Vec<TokenId>> {
+        let token = |value: f32| ((value + 0.5) * self.config.vocab as f32) as TokenId % self.config.vocab as TokenId;
+        [70, 20].map(|length| uniform((self.seed, length), length, 0.5).into_iter().map(token).collect()).into()
     }
 
     fn fingerprint(&self) -> Option<String> {

@@ -6,9 +6,10 @@ use std::ops::Deref;
 use std::path::Path;
 
 use exlong_base::{Error, Result};
-use exlong_kernels::{BlockType, Stored};
+use exlong_kernels::{BlockType, LowRank, Stored};
 use memmap2::{Mmap, MmapOptions};
 
+use super::TokenId;
 use super::config::ModelConfig;
 pub use super::tensor_id::{Projection, TensorId};
 
@@ -103,6 +104,10 @@ pub struct Lora {
 }
 
 impl Lora {
+    pub fn change(&self) -> LowRank<'_> {
+        LowRank { a: &self.a, b: &self.b, rank: self.rank, scale: self.scale }
+    }
+
     /// Adds the change to the matrix that it was made for.
     pub fn add_to(&self, weights: &mut [f32]) {
         exlong_kernels::merge_lora(weights, &self.a, &self.b, self.rank, self.scale);
@@ -124,7 +129,12 @@ pub trait Weights: Sync {
     /// Only a projection has one. An adapter's other changes are already in `tensor`.
     fn lora(&self, id: TensorId) -> Result<Option<Lora>>;
 
-    /// A hex digest that changes whenever the numbers do, and is quick to get.
+    /// Passages like those that the model will read, by which its weights are rounded to 4 bits.
+    fn calibration_text(&self) -> Vec<Vec<TokenId>> {
+        Vec::new()
+    }
+
+    /// A text that changes whenever the numbers do, and is quick to get.
     /// `None` for weights that are not worth caching.
     fn fingerprint(&self) -> Option<String>;
 }

@@ -1,9 +1,11 @@
 //! A frozen matrix, packed for the forward product and, transposed, for the backward one.
 
 use exlong_base::Result;
-use exlong_engine::backend::cpu::reserve;
-use exlong_engine::model::weights::{TensorId, Weights};
-use exlong_kernels::{Activations, Arrangement, Cpu, Format, Layout, Matrix, Output, Source, Stored, transpose};
+use exlong_engine::backend::reserve;
+use exlong_engine::model::weights::{Dtype, TensorId, Weights};
+use exlong_kernels::{
+    Activations, Arrangement, BlockType, Cpu, Format, Layout, Matrix, Output, Source, Stored, transpose,
+};
 use memmap2::MmapMut;
 
 /// The kernels, and their scratch memory.
@@ -19,10 +21,10 @@ struct Packed {
 }
 
 impl Packed {
-    fn new(cpu: &Cpu, layout: Layout, values: &[f32]) -> Result<Self> {
+    fn new(cpu: &Cpu, layout: Layout, parts: &[Stored]) -> Result<Self> {
         let mut bytes = reserve(layout.bytes())?;
-        let source = Source { values: Stored::F32(bytemuck::cast_slice(values)), change: None };
-        cpu.pack(layout, &[source], Arrangement::Stacked, 0..layout.strips(), &mut bytes[..layout.bytes()]);
+        let sources: Vec<_> = parts.iter().map(|&values| Source { values, change: None }).collect();
+        cpu.pack(layout, &sources, Arrangement::Stacked, 0..layout.strips(), &mut bytes[..layout.bytes()]);
         Ok(Self { layout, bytes })
     }
 
@@ -41,7 +43,8 @@ pub(super) struct Frozen {
 }
 
 impl Frozen {
-    /// The outputs of each tensor follow those of the one before.
+    /// The outputs of each tensor follow those of the one before. With a format of blocks, tensors that are stored in
+    /// one such type keep it, and the others get 8 bits.
     pub fn new(
         cpu: &Cpu,
         weights: &dyn Weights,
@@ -51,20 +54,39 @@ impl Frozen {
     ) -> Result<Self> {
         let inputs = ids[0].shape(weights.config()).1;
         let outputs = ids.iter().map(|id| id.shape(weights.config()).0).sum();
-        let (mut values, mut filled) = (vec![0.0; outputs * inputs], 0);
-        for &id in ids {
+        let tensors = ids.iter().map(|&id| weights.tensor(id)).collect::<Result<Vec<_>>>()?;
+        let parts: Vec<_> = tensors.iter().map(|tensor| tensor.stored()).collect();
+        let format = match (format, tensors[0].dtype) {
+            (Format::Blocks(_), dtype @ Dtype::Blocks(kind))
+                if kind.bits() < 8 && tensors.iter().all(|tensor| tensor.dtype == dtype) =>
+            {
+                Format::Blocks(kind)
+            }
+            (Format::Blocks(_), _) => Format::Q8,
+            _ => format,
+        };
+        let (mut values, mut filled) = (vec![0.0; if passes_gradient { outputs * inputs } else { 0 }], 0);
+        for (id, &part) in ids.iter().zip(&parts).filter(|_| passes_gradient) {
             let count = id.shape(weights.config()).0 * inputs;
-            cpu.widen(weights.tensor(id)?.stored(), 0, &mut values[filled..][..count]);
+            cpu.widen(part, 0, &mut values[filled..][..count]);
             filled += count;
         }
         let turned = |piece: &[f32]| {
-            let (mut turned, outputs) = (vec![0.0; piece.len()], piece.len() / inputs);
-            transpose(piece, inputs, &mut turned, outputs);
-            Packed::new(cpu, Layout { format, outputs: inputs, inputs: outputs }, &turned)
+            let (mut turned, depth) = (vec![0.0; piece.len()], piece.len() / inputs);
+            transpose(piece, inputs, &mut turned, depth);
+            let (values, kind) = (Stored::F32(bytemuck::cast_slice(&turned)), BlockType::Q4_0);
+            let layout = |format| Layout { format, outputs: inputs, inputs: depth };
+            match format {
+                Format::Blocks(_) if depth.is_multiple_of(kind.weights()) => {
+                    let blocks = cpu.round(Source { values, change: None }, &cpu.feedback(&[], depth));
+                    Packed::new(cpu, layout(Format::Blocks(kind)), &[Stored::Blocks(kind, &blocks)])
+                }
+                Format::Blocks(_) => Packed::new(cpu, layout(Format::Q8), &[values]),
+                _ => Packed::new(cpu, layout(format), &[values]),
+            }
         };
-        let pieces = values.chunks(Layout::MAX_INPUTS / 2 * inputs).filter(|_| passes_gradient);
-        let backward = pieces.map(turned).collect::<Result<_>>()?;
-        Ok(Self { forward: Packed::new(cpu, Layout { format, outputs, inputs }, &values)?, backward })
+        let backward = values.chunks(Layout::MAX_INPUTS / 2 * inputs).map(turned).collect::<Result<_>>()?;
+        Ok(Self { forward: Packed::new(cpu, Layout { format, outputs, inputs }, &parts)?, backward })
     }
 
     pub fn outputs(&self) -> usize {

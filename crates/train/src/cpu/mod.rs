@@ -7,9 +7,10 @@ mod layer;
 use exlong_base::{Error, Result, memory, size};
 use exlong_engine::Precision;
 use exlong_engine::backend::cpu::{check_shape, format_of, kernels};
+use exlong_engine::backend::rounding::{Rounded, Widths};
 use exlong_engine::model::config::ModelConfig;
 use exlong_engine::model::weights::{Tensor, TensorId};
-use exlong_kernels::{Buffer, Format, Layout, Output};
+use exlong_kernels::{BlockType, Buffer, Format, Layout, Output};
 
 use crate::examples::Example;
 use crate::learner::{Backprop, Learner, Setup, angles};
@@ -20,6 +21,7 @@ use layer::{Kept, Layer, Pass};
 
 /// The logits of so many labels are held at a time.
 const LABELS_AT_ONCE: usize = 96;
+const NARROW: Format = Format::Blocks(BlockType::Q4_0);
 
 struct Kernels {
     machine: Machine,
@@ -46,16 +48,21 @@ pub(crate) fn open(setup: Setup) -> Result<Box<dyn Learner>> {
     let (precision, format) = format_of(setup.options.precision);
     let (weights, config) = (setup.weights, setup.weights.config().clone());
     let trained = config.layers.len() - setup.branches.first_layer;
-    let kept = layers_to_keep(&setup, format)?;
+    let widths = (precision == Precision::Q4).then(|| Widths::of(&config));
+    let kept = layers_to_keep(&setup, format, widths.as_ref())?;
     let cpu = kernels(setup.options.threads)?;
+    let rounded = widths.map(|widths| Rounded::new(weights, widths, &cpu).keeping_blocks().unmerged());
+    let (weights, format) = rounded.as_ref().map_or((weights, format), |rounded| (rounded, NARROW));
     let head = Head {
         norm: weights.tensor(TensorId::FinalNorm)?.to_f32(),
         frozen: Frozen::new(&cpu, weights, &[TensorId::Head], format, true)?,
     };
     let layers = (0..config.layers.len()).map(|number| Layer::new(&cpu, weights, number, &setup.branches, format));
-    let embedding = weights.tensor(TensorId::Embedding)?;
+    let layers = layers.collect::<Result<_>>()?;
+    drop(rounded);
+    let embedding = setup.weights.tensor(TensorId::Embedding)?;
     Ok(Box::new(Kernels {
-        layers: layers.collect::<Result<_>>()?,
+        layers,
         machine: Machine { cpu, ready: Default::default(), scratch: Buffer::default() },
         embedding: Tensor { dtype: embedding.dtype, bytes: embedding.bytes.to_vec().into() },
         angles: angles(&config, setup.longest),
@@ -75,11 +82,12 @@ pub(crate) fn open(setup: Setup) -> Result<Box<dyn Learner>> {
 }
 
 /// How many layers keep their activations: all that are trained, or one. Fails if memory is short for that.
-fn layers_to_keep(setup: &Setup, format: Format) -> Result<usize> {
+fn layers_to_keep(setup: &Setup, format: Format, widths: Option<&Widths>) -> Result<usize> {
     let (config, first_layer) = (setup.weights.config(), setup.branches.first_layer);
     check_shape(config)?;
     let packed = |id: TensorId, copies: usize| {
         let (outputs, inputs) = id.shape(config);
+        let format = if widths.is_some_and(|widths| widths.is_narrow(id)) { NARROW } else { format };
         copies * Layout { format, outputs, inputs }.bytes()
     };
     let projections = TensorId::all(config).map(|id| match id {

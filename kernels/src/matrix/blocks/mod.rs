@@ -1,4 +1,4 @@
-//! Weights that came in ggml's blocks of 4 to 6 bits. They keep every level and scale, and only change places.
+//! Weights in ggml's blocks of 4 to 6 bits. They keep every level and scale, and only change places.
 //!
 //! They cannot be rotated, so each group of 32 activations has a scale of its own. For each block of inputs, a strip
 //! holds these lines of 64 bytes:

@@ -2,7 +2,7 @@
 //! of its step, on how its prompt was cut into steps, on shared blocks, or on the number of threads.
 
 mod budget;
-mod cache;
+mod calibration;
 mod experts;
 mod forward;
 mod multiplier;
@@ -13,15 +13,17 @@ mod tests;
 
 use std::path::Path;
 
-use exlong_base::{Error, Progress, Result, caches, memory, size};
-use exlong_kernels::{BLOCK_TOKENS, Choice, Cpu, Format, Isa, KvLayout, Layout};
+use exlong_base::{Error, Progress, Result, memory, size};
+use exlong_kernels::{BLOCK_TOKENS, BlockType, Choice, Cpu, Format, Isa, KvLayout, Layout};
 
+use super::cache::{self, Contents};
+use super::rounding::{Rounded, Widths};
 use super::{Backend, BackendOptions, Description, Draw, Limits, Step};
 use crate::model::TokenId;
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
 use crate::{Device, Precision};
-pub use cache::reserve;
+pub(super) use calibration::Calibration;
 use forward::Transformer;
 use plan::Plan;
 
@@ -34,17 +36,20 @@ const STEP_ROWS: usize = 264;
 const HEAD_ROWS: usize = 96;
 
 pub(crate) fn open(weights: &dyn Weights, options: &BackendOptions, progress: &Progress) -> Result<Box<dyn Backend>> {
-    caches::limit()?;
-    // A cache that cannot be written is no failure, and the packing says so.
-    let cache = caches::PACKED.open().unwrap_or_else(|_| caches::PACKED.path());
+    let cache = cache::folder()?;
     let machine = Machine { isa: isa()?, memory: memory::available(), cache: &cache };
     Ok(Box::new(CpuBackend::open(weights, options, &machine, progress)?))
 }
 
 pub(super) fn check_fit(config: &ModelConfig, options: &BackendOptions) -> Result<()> {
     check_shape(config)?;
-    let plan = Plan::new(config, format_of(options.precision).1, &|_| None);
-    budget::kv_blocks(config, &plan, options.kv_bytes, memory::available()).map(drop)
+    budget::kv_blocks(config, &plan_for(config, options.precision), options.kv_bytes, memory::available()).map(drop)
+}
+
+/// For weights that are stored as floats.
+fn plan_for(config: &ModelConfig, precision: Precision) -> Plan {
+    let widths = (precision == Precision::Q4).then(|| Widths::of(config));
+    Plan::new(config, precision, &|id| widths.as_ref()?.is_narrow(id).then_some((BlockType::Q4_0, 0)))
 }
 
 /// The kernels that [`open`] will use.
@@ -91,14 +96,18 @@ impl CpuBackend {
         let config = weights.config();
         check_shape(config)?;
         let threads = thread_count(options.threads)?;
-        let (precision, format) = format_of(options.precision);
-        // To round a few bits again would lose as much as the first time.
-        let keeps_blocks = matches!(options.precision, Precision::Auto | Precision::Q4);
-        let plan = Plan::new(config, format, &|id| weights.blocks(id).filter(|_| keeps_blocks));
-        let precision = if plan.has_blocks && format == Format::Q8 { Precision::Stored } else { precision };
-        let blocks = budget::kv_blocks(config, &plan, options.kv_bytes, machine.memory)?;
         let cpu = Cpu::new(machine.isa, threads);
-        let packed = cache::load(weights, &plan, &cpu, machine.cache, progress)?;
+        let rounded = (options.precision == Precision::Q4)
+            .then(|| Rounded::new(weights, Widths::of(config), &cpu).keeping_blocks());
+        let weights = rounded.as_ref().map_or(weights, |rounded| rounded);
+        let keeps_blocks = matches!(options.precision, Precision::Auto | Precision::Q4);
+        let plan = Plan::new(config, options.precision, &|id| weights.blocks(id).filter(|_| keeps_blocks));
+        let blocks = budget::kv_blocks(config, &plan, options.kv_bytes, machine.memory)?;
+        let Plan { precision, bytes, resident, .. } = plan;
+        let fill = |write: cache::Write| pack::pack(weights, &plan.sections, &cpu, progress, write);
+        let contents = Contents { weights, form: &precision.to_string(), cpu: &cpu, bytes, resident, fill: &fill };
+        let packed = cache::load(&contents, machine.cache, progress)?;
+        drop(rounded);
         progress.detail(format!(
             "{} kernels on {threads} threads; {} of weights at {precision}; up to {} of KV cache, for {} tokens",
             machine.isa.name(),
@@ -169,12 +178,13 @@ impl Backend for CpuBackend {
     }
 }
 
+/// The precision that is meant, and the format of the matrices that are not in blocks.
 pub fn format_of(precision: Precision) -> (Precision, Format) {
     match precision {
         Precision::F32 => (Precision::F32, Format::F32),
         Precision::Bf16 => (Precision::Bf16, Format::Bf16),
         Precision::Auto | Precision::Stored | Precision::Q8 => (Precision::Q8, Format::Q8),
-        Precision::Q4 => (Precision::Q4, Format::Q4),
+        Precision::Q4 => (Precision::Q4, Format::Q8),
     }
 }
 

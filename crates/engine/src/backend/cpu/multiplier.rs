@@ -18,7 +18,11 @@ pub(super) struct Multiplier<'a> {
     pub packed: &'a [u8],
     pub epsilon: f32,
     pub scratch: &'a mut Scratch,
+    pub observer: Option<Observer<'a>>,
 }
+
+/// Sees the rows that go into each product, and the norm that they get first.
+pub(super) type Observer<'a> = &'a mut dyn FnMut(&Linear, &[f32], Option<Norm<'a>>);
 
 impl<'a> Multiplier<'a> {
     pub fn norm(&self, table: &Table) -> Norm<'a> {
@@ -29,6 +33,9 @@ impl<'a> Multiplier<'a> {
         let (cpu, norm, inputs) = (self.cpu, norm.map(|norm| self.norm(norm)), linear.parts[0].1.layout.inputs);
         let (Scratch { ready, middle: (middle, middle_ready), .. }, count) = (&mut *self.scratch, rows.len() / inputs);
         let Some(stride) = out.len().checked_div(count) else { return };
+        if let Some(observe) = &mut self.observer {
+            observe(linear, rows, norm);
+        }
         let mut prepared = None;
         let mut prepare = |format: exlong_kernels::Format, ready: &mut Activations| {
             if prepared.replace(format.encoding()) != Some(format.encoding()) {

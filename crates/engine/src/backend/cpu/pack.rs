@@ -3,24 +3,23 @@
 use std::ops::Range;
 
 use exlong_base::{Progress, Result};
-use exlong_kernels::{Buffer, Cpu, LowRank, Source};
+use exlong_kernels::{Buffer, Cpu, Source};
 
-use super::plan::{Content, Plan, Section};
+use super::plan::{Content, Section};
+use crate::backend::cache::{Write, report};
 use crate::model::weights::{Lora, Tensor, TensorId, Weights};
 
 const PIECE_BYTES: usize = 16 << 20;
 const TASK: &str = "packing the weights";
-/// Less than this is over before anybody could read about it.
-const WORTH_REPORTING_BYTES: usize = 32 << 20;
 
-/// Calls `write` with each piece and its offset, in order. There may be gaps of padding between them.
 pub(super) fn pack(
     weights: &dyn Weights,
-    plan: &Plan,
+    sections: &[Section],
     cpu: &Cpu,
     progress: &Progress,
-    mut write: impl FnMut(usize, &[u8]) -> Result<()>,
+    write: Write,
 ) -> Result<()> {
+    let bytes = sections.last().map_or(0, |section| section.at().end);
     let mut buffer = Buffer::default();
     // A section is a number of equal units: strips or rows.
     let mut in_pieces = |at: &Range<usize>, units: usize, fill: &dyn Fn(Range<usize>, &mut [u8])| -> Result<()> {
@@ -31,13 +30,11 @@ pub(super) fn pack(
             let (offset, piece) = (at.start + first * unit_bytes, buffer.first(units.len() * unit_bytes));
             fill(units, piece);
             write(offset, piece)?;
-            if plan.bytes >= WORTH_REPORTING_BYTES {
-                progress.bytes(TASK, (offset + piece.len()) as u64, plan.bytes as u64);
-            }
+            report(progress, TASK, offset + piece.len(), bytes);
         }
         Ok(())
     };
-    for section in &plan.sections {
+    for section in sections {
         match section {
             Section::Table(table) => {
                 let mut start = table.at.start;
@@ -86,7 +83,6 @@ impl<'a> Read<'a> {
     }
 
     fn source(&self) -> Source<'_> {
-        let change = self.lora.as_ref().map(|Lora { a, b, rank, scale }| LowRank { a, b, rank: *rank, scale: *scale });
-        Source { values: self.tensor.stored(), change }
+        Source { values: self.tensor.stored(), change: self.lora.as_ref().map(Lora::change) }
     }
 }

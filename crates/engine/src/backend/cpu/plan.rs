@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use exlong_kernels::{Arrangement, BlockType, Format, KvLayout, Layout, Matrix};
 
+use super::format_of;
+use crate::Precision;
 use crate::model::config::{Experts, LayerSpec, ModelConfig};
 use crate::model::weights::{Projection, TensorId};
 
@@ -64,6 +66,8 @@ pub(super) struct Mlp {
 }
 
 pub(super) struct Layer {
+    /// As the kernels take it.
+    pub reach: usize,
     pub attention_norm: Table,
     pub qkv: Linear,
     pub bias: Option<Table>,
@@ -80,18 +84,34 @@ pub(super) enum Section {
     Table(Table),
 }
 
+impl Section {
+    pub fn at(&self) -> &Range<usize> {
+        let (Self::Product(Product { at, .. }) | Self::Table(Table { at, .. })) = self;
+        at
+    }
+}
+
+pub(super) enum Embedding {
+    Table(Table),
+    /// At q8, and the head itself where the two are tied.
+    Product(Product),
+}
+
 pub(super) struct Plan {
+    /// What reports call it.
+    pub precision: Precision,
     /// Of the matrices that do not keep their blocks.
     pub format: Format,
     pub has_blocks: bool,
     pub layers: Vec<Layer>,
     pub final_norm: Table,
     pub head: Linear,
-    /// Last, since only the rows in use need ever be in memory.
-    pub embedding: Table,
+    pub embedding: Embedding,
     /// All the above, in the order of their bytes, which is the order of their use.
     pub sections: Vec<Section>,
     pub bytes: usize,
+    /// The bytes before the embedding, which is last since only its rows in use need ever be in memory.
+    pub resident: usize,
     pub kv: KvLayout,
 }
 
@@ -99,19 +119,40 @@ pub(super) struct Plan {
 pub(super) type Blocks<'a> = &'a dyn Fn(TensorId) -> Option<(BlockType, usize)>;
 
 impl Plan {
-    pub fn new(config: &ModelConfig, format: Format, blocks: Blocks) -> Self {
-        let mut planner = Planner { config, blocks, sections: Vec::new(), bytes: 0, has_blocks: false };
+    pub fn new(config: &ModelConfig, precision: Precision, blocks: Blocks) -> Self {
+        let (precision, format) = format_of(precision);
+        let mut planner = Planner::new(config, blocks);
         let layers = config.layers.iter().enumerate().map(|(layer, spec)| planner.layer(layer, spec, format)).collect();
         let final_norm = planner.table(&[TensorId::FinalNorm], true);
-        // Errors in the head reach the logits undamped, so we never round it to fewer than 8 bits.
-        let head_format = if format == Format::Q4 { Format::Q8 } else { format };
-        let head = planner.linear(&[TensorId::Head], Arrangement::Stacked, head_format);
-        let exact = format == Format::F32;
-        let embedding = planner.table(&[TensorId::Embedding], exact);
+        let head = planner.linear(&[TensorId::Head], Arrangement::Stacked, format);
+        let (exact, resident, tied) = (format == Format::F32, planner.bytes, &head.parts[0].1);
+        let embedding = match precision {
+            Precision::Q4 if config.tied_head && tied.layout.format == format => Embedding::Product(tied.clone()),
+            Precision::Q4 => {
+                let layout = Layout { format, outputs: config.vocab, inputs: config.hidden };
+                Embedding::Product(planner.product(
+                    &[TensorId::Embedding],
+                    Content::Merged,
+                    Arrangement::Stacked,
+                    layout,
+                ))
+            }
+            _ => Embedding::Table(planner.table(&[TensorId::Embedding], exact)),
+        };
+        let (Planner { sections, bytes, has_blocks, .. }, kv) = (planner, Self::kv_layout(config, exact));
+        let precision = if has_blocks && precision == Precision::Q8 { Precision::Stored } else { precision };
+        Self { precision, format, has_blocks, layers, final_norm, head, embedding, sections, bytes, resident, kv }
+    }
+
+    /// One layer alone at q8, with its sections and their bytes.
+    pub fn of_layer(config: &ModelConfig, number: usize) -> (Layer, Vec<Section>, usize) {
+        let mut planner = Planner::new(config, &|_| None);
+        (planner.layer(number, &config.layers[number], Format::Q8), planner.sections, planner.bytes)
+    }
+
+    pub fn kv_layout(config: &ModelConfig, exact: bool) -> KvLayout {
         let ModelConfig { heads, kv_heads, head_dim, .. } = *config;
-        let kv = KvLayout { layers: config.layers.len(), heads, kv_heads, head_dim, exact };
-        let Planner { sections, bytes, has_blocks, .. } = planner;
-        Self { format, has_blocks, layers, final_norm, head, embedding, sections, bytes, kv }
+        KvLayout { layers: config.layers.len(), heads, kv_heads, head_dim, exact }
     }
 }
 
@@ -123,10 +164,15 @@ struct Planner<'a> {
     has_blocks: bool,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    fn new(config: &'a ModelConfig, blocks: Blocks<'a>) -> Self {
+        Self { config, blocks, sections: Vec::new(), bytes: 0, has_blocks: false }
+    }
+
     fn layer(&mut self, layer: usize, spec: &LayerSpec, format: Format) -> Layer {
         let dense = |own| TensorId::Projection(layer, own);
         Layer {
+            reach: spec.reach(),
             attention_norm: self.table(&[TensorId::AttentionNorm(layer)], true),
             qkv: self.linear(&Projection::QKV.map(dense), Arrangement::Stacked, format),
             bias: spec.qkv_bias.then(|| self.table(&Projection::QKV.map(|own| TensorId::Bias(layer, own)), true)),

@@ -13,20 +13,20 @@ use crate::model::weights::{Lora, Tensor, TensorId};
 
 const PRECISIONS: [Precision; 4] = [Precision::F32, Precision::Bf16, Precision::Q8, Precision::Q4];
 
-/// No width is a whole number of strips or chunks.
+/// No width is a whole number of chunks, and only the hidden one of strips, so that q4 can round some matrices.
 fn config() -> ModelConfig {
     ModelConfig {
         vocab: 203,
-        hidden: 120,
+        hidden: 96,
         ffn: 170,
         layers: vec![LayerSpec::default(); 2],
         heads: 6,
         kv_heads: 2,
-        head_dim: 20,
+        head_dim: 16,
         context: 1024,
         norm_eps: 1e-5,
         tied_head: false,
-        rope: Rope::plain(10_000.0, 20),
+        rope: Rope::plain(10_000.0, 16),
     }
 }
 
@@ -283,12 +283,35 @@ fn the_kv_cache_fits_beside_a_7b_model() {
     let layers = vec![LayerSpec::default(); 32];
     let sizes = ModelConfig { vocab: 32016, hidden: 4096, ffn: 11008, layers, context: 16384, ..config() };
     let config = ModelConfig { heads: 32, kv_heads: 32, head_dim: 128, ..sizes };
-    for (format, available) in [(Format::Q8, 10_000_000_000), (Format::Q4, 6_000_000_000), (Format::Q8, 1 << 36)] {
-        let plan = Plan::new(&config, format, &|_| None);
+    for (precision, available) in
+        [(Precision::Q8, 10_000_000_000), (Precision::Q4, 6_000_000_000), (Precision::Q8, 1 << 36)]
+    {
+        let plan = plan_for(&config, precision);
         let blocks = budget::kv_blocks(&config, &plan, None, available).unwrap();
         assert!(blocks * BLOCK_TOKENS >= 2048);
         assert!((plan.bytes + blocks * plan.kv.block_bytes()) as u64 + 300_000_000 <= available);
     }
+}
+
+/// The sizes are those of the tensors in llama.cpp's files of SmolLM2-360M and 1.7B.
+#[test]
+fn q4_takes_no_more_bytes_than_q4_k_m() {
+    for ([vocab, hidden, ffn, layers, heads, kv_heads], most) in
+        [([49152, 960, 2560, 32, 15, 5], 268_803_840), ([49152, 2048, 8192, 24, 32, 32], 1_053_827_072)]
+    {
+        let (layers, head_dim) = (vec![LayerSpec::default(); layers], hidden / heads);
+        let config = ModelConfig { vocab, hidden, ffn, layers, heads, kv_heads, head_dim, tied_head: true, ..config() };
+        let bytes = plan_for(&config, Precision::Q4).bytes;
+        assert!((most / 20 * 19..=most).contains(&bytes), "{bytes}");
+    }
+}
+
+#[test]
+fn a_tied_head_serves_as_the_embedding_at_q4() {
+    let weights = SyntheticWeights::new(ModelConfig { tied_head: true, ..config() }, 1);
+    let step = alone(&tokens(0, 20));
+    let [exact, rounded] = [Precision::F32, Precision::Q4].map(|own| backend(&weights, own, 2).logits(&step).unwrap());
+    assert!(relative_error(&rounded, &exact) < 0.2);
 }
 
 #[test]

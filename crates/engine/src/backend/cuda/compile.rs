@@ -20,7 +20,7 @@ pub struct Variant {
     pub head_dim: usize,
     /// Query heads for each KV head.
     pub group: usize,
-    /// Bits for a weight: 16, 8 or 4.
+    /// The fewest bits for a weight: 16, 8 or 4. With 4, some matrices have 8.
     pub bits: usize,
     /// With the code for biases, norms of heads, windows and experts, for which a Llama should not pay.
     pub mixed_layers: bool,
@@ -52,9 +52,11 @@ impl Variant {
         Ok(Self { mixed_layers: !config.has_llama_layers(), ..plain })
     }
 
-    /// The head is small, and suffers most from 4 bits.
-    pub fn head_bits(self) -> usize {
-        self.bits.max(8)
+    /// With the bits that each is compiled for. Products come twice where matrices have two widths.
+    pub(super) fn modules(self) -> Vec<(&'static Source, usize)> {
+        let own = MODULES[..MODULES.len() - usize::from(!self.mixed_layers)].iter().map(|source| (source, self.bits));
+        let wider = MODULES.iter().filter(|source| self.bits < 8 && source.macros.contains(&"BITS"));
+        own.chain(wider.map(|source| (source, 8))).collect()
     }
 
     fn options(self, source: &Source, capability: i32) -> Vec<String> {
@@ -62,7 +64,6 @@ impl Variant {
             ("HEAD_DIM", self.head_dim),
             ("GROUP", self.group),
             ("BITS", self.bits),
-            ("HEAD_BITS", self.head_bits()),
             ("MIXED_LAYERS", self.mixed_layers.into()),
         ];
         let needed = values.into_iter().filter(|(name, _)| source.macros.contains(name));
@@ -72,13 +73,18 @@ impl Variant {
     }
 }
 
-/// Machine code for each of `MODULES` that the variant needs.
+/// Machine code for each of the variant's modules.
 pub(super) fn cubins(variant: Variant, capability: i32, driver_version: i32) -> Result<Vec<Vec<u8>>> {
     let (nvrtc, version) = libraries::load_nvrtc(driver_version, capability)?;
     std::thread::scope(|scope| {
-        let compiling: Vec<_> = MODULES[..MODULES.len() - usize::from(!variant.mixed_layers)]
-            .iter()
-            .map(|source| scope.spawn(move || cached(source, &variant.options(source, capability), nvrtc, version)))
+        let compiling: Vec<_> = variant
+            .modules()
+            .into_iter()
+            .map(|(source, bits)| {
+                scope.spawn(move || {
+                    cached(source, &Variant { bits, ..variant }.options(source, capability), nvrtc, version)
+                })
+            })
             .collect();
         compiling
             .into_iter()

@@ -55,7 +55,7 @@ impl Pass<'_> {
             let Matrix { format, weights, scales } = weights.matrix(id);
             // The kernel needs no sums of squares, and takes the number of rows from its tile.
             let operands = arguments![weights, scales, input, 0usize, 0usize, format.columns, 0.0f32, tiles, output];
-            kernels.launch(kernel, [most_tiles, format.rows / experts.count / 16], operands)?;
+            kernels.launch_at(format.bits, kernel, [most_tiles, format.rows / experts.count / 16], operands)?;
         }
         let summing = arguments![scratch.product.address, rows, slots, scratch.shares.address, experts.active, hidden];
         kernels.launch(Kernel::SumExperts, [Kernel::SumExperts.blocks_for(hidden / 8), self.rows], summing)?;

@@ -94,6 +94,7 @@ impl<'a> Pass<'a> {
     pub fn run(&mut self, stage: Stage) -> Result<()> {
         let DeviceModel { weights, scratch, capacity } = self.model;
         let (kernels, config, shape) = (self.kernels, &weights.config, self.shape);
+        let embedding = weights.matrix(MatrixId::Embedding);
         match stage {
             Stage::CopyBlocks => kernels.launch(
                 Kernel::CopyBlocks,
@@ -106,7 +107,9 @@ impl<'a> Pass<'a> {
                 arguments![
                     self.residual,
                     scratch.turns.address,
-                    weights.matrix(MatrixId::Embedding).weights,
+                    embedding.weights,
+                    embedding.scales,
+                    embedding.format.bits,
                     weights.frequencies.address,
                     self.section(Section::Tokens),
                     self.section(Section::Positions),
@@ -168,7 +171,12 @@ impl<'a> Pass<'a> {
         let operands =
             arguments![matrix.weights, matrix.scales, input, squares, self.rows, matrix.format.columns, epsilon];
         let grid = [self.rows.div_ceil(16), matrix.format.rows / 16];
-        self.kernels.launch(choices[usize::from(self.rows > 8)], grid, &[operands, ending].concat())
+        self.kernels.launch_at(
+            matrix.format.bits,
+            choices[usize::from(self.rows > 8)],
+            grid,
+            &[operands, ending].concat(),
+        )
     }
 
     pub fn large_product(&self, matrix: Matrix, input: Address, output: Output) -> Result<()> {

@@ -1,11 +1,12 @@
 //! The loaded kernels of one card, and how to launch them.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use exlong_base::Result;
 use exlong_base::digest::Digest;
-use exlong_kernels::cuda::{BLOCK_TOKENS, MODULES};
+use exlong_kernels::cuda::BLOCK_TOKENS;
 
 use super::blas::{Blas, Output};
 use super::compile::{self, Variant};
@@ -110,29 +111,37 @@ pub(super) struct Kernels {
     pub identity: String,
     /// While it is `Some`, the name of everything that is launched.
     pub trace: RefCell<Option<Vec<&'static str>>>,
-    blas: Blas,
-    functions: Vec<Function>,
+    /// Without it, which only a check can do, large products are made on the host.
+    pub blas: Option<Blas>,
+    /// By kernel and the bits of its weights.
+    functions: HashMap<(usize, usize), Function>,
     _modules: Vec<Module>,
 }
 
 impl Kernels {
-    pub fn load(gpu: &Arc<Gpu>, blas: Blas, variant: Variant) -> Result<Self> {
+    pub fn load(gpu: &Arc<Gpu>, blas: Option<Blas>, variant: Variant) -> Result<Self> {
         let cubins = compile::cubins(variant, gpu.capability, gpu.driver_version)?;
         let modules = cubins.iter().map(|cubin| gpu.load_module(cubin)).collect::<Result<Vec<_>>>()?;
-        let function = |&(file, name, threads, shared): &(&str, &str, u32, Shared)| {
-            let module = MODULES.iter().position(|source| source.name == file).expect("the table names real files");
-            let shared_bytes = match shared {
-                Shared::None => 0,
-                Shared::Ring => RING_DEPTH * 32 * threads as usize,
-                Shared::Pages(pages) => pages * BLOCK_TOKENS * (variant.head_dim + 8) * 2,
-            };
-            modules[module].function(name, threads, shared_bytes as u32)
-        };
         let table = if variant.mixed_layers { TABLE } else { &TABLE[..Kernel::ProductStore8 as usize] };
-        let functions = table.iter().map(function).collect::<Result<_>>()?;
-        let setting =
-            [env!("CARGO_PKG_VERSION"), &gpu.name, &format!("{:?}", (gpu.ordinal, gpu.driver_version, blas.version))]
-                .join("\n");
+        let mut functions = HashMap::new();
+        for (module, (source, bits)) in modules.iter().zip(variant.modules()) {
+            for (kernel, &(_, name, threads, shared)) in
+                table.iter().enumerate().filter(|(_, row)| row.0 == source.name)
+            {
+                let shared_bytes = match shared {
+                    Shared::None => 0,
+                    Shared::Ring => RING_DEPTH * 32 * threads as usize,
+                    Shared::Pages(pages) => pages * BLOCK_TOKENS * (variant.head_dim + 8) * 2,
+                };
+                functions.insert((kernel, bits), module.function(name, threads, shared_bytes as u32)?);
+            }
+        }
+        let setting = [
+            env!("CARGO_PKG_VERSION"),
+            &gpu.name,
+            &format!("{:?}", (gpu.ordinal, gpu.driver_version, blas.as_ref().map(|blas| blas.version))),
+        ]
+        .join("\n");
         let identity = Digest::of_parts(cubins.iter().map(Vec::as_slice).chain([setting.as_bytes()])).hex();
         Ok(Self {
             gpu: gpu.clone(),
@@ -154,17 +163,25 @@ impl Kernels {
 
     /// An empty grid launches nothing.
     pub fn launch(&self, kernel: Kernel, grid: [usize; 2], arguments: &[u64]) -> Result<()> {
+        self.launch_at(self.variant.bits, kernel, grid, arguments)
+    }
+
+    /// For a product whose weights have so many bits.
+    pub fn launch_at(&self, bits: usize, kernel: Kernel, grid: [usize; 2], arguments: &[u64]) -> Result<()> {
         if grid.contains(&0) {
             return Ok(());
         }
         self.record(TABLE[kernel as usize].1);
         let overlap = self.gpu.can_overlap_kernels() && !self.plain;
-        self.gpu.launch(&self.functions[kernel as usize], grid, arguments, overlap)
+        self.gpu.launch(&self.functions[&(kernel as usize, bits)], grid, arguments, overlap)
     }
 
     /// See `Blas::product`.
     pub fn large_product(&self, output: Output, input: Address, weights: Address, shape: [usize; 3]) -> Result<()> {
+        let Some(blas) = &self.blas else {
+            return super::check::product_on_host(&self.gpu, output, input, weights, shape);
+        };
         self.record("cuBLAS");
-        self.blas.product(output, input, weights, shape)
+        blas.product(output, input, weights, shape)
     }
 }

@@ -11,6 +11,7 @@ use super::experts::{choices, most_slots};
 use super::plan::PARTIALS_PER_ROW;
 use super::weights::MatrixId;
 use crate::Precision;
+use crate::backend::rounding::Widths;
 use crate::model::config::ModelConfig;
 
 /// For what the driver and cuBLAS allocate later: code that loads on first use, and graphs.
@@ -90,7 +91,7 @@ scratch! { |config, variant, capacity|
     /// One quantised matrix as bf16, for cuBLAS.
     unpacked: MatrixId::all(config)
         .filter(|id| !id.holds_experts(config))
-        .map(|id| id.format(config, variant))
+        .map(|id| id.format(config, variant, &|_| true))
         .map(|format| if format.bits == 16 { 0 } else { format.rows * format.columns * 2 })
         .fold(0, usize::max),
 }
@@ -109,10 +110,11 @@ pub(super) fn fit(
     let wanted_blocks = kv_bytes.map_or(MOST_TOKENS / BLOCK_TOKENS, |bytes| (bytes as usize / block).max(1));
     let least_blocks = LEAST_TOKENS.min(config.context).div_ceil(BLOCK_TOKENS).min(wanted_blocks);
     let (rows, draws) = if free >= 20 << 30 { (2048, 512) } else { (1024, 256) };
-    let mut choices = Vec::new();
+    let (widths, mut choices) = (Widths::of(config), Vec::new());
     for precision in [Precision::Bf16, Precision::Q8, Precision::Q4] {
         let variant = Variant::of(config, precision)?;
-        let formats = MatrixId::all(config).map(|id| id.format(config, variant));
+        let own = MatrixId::all(config).filter(|id| !id.shares_head(config, variant));
+        let formats = own.map(|id| id.format(config, variant, &|id| widths.is_narrow(id)));
         let weights: usize = formats.map(|format| allocated(format.weight_bytes() + format.scale_bytes())).sum();
         let scratch = Scratch::bytes(config, variant, Capacity { rows, draws, blocks: 0 });
         choices.push((precision, variant, weights + scratch + RESERVE));

@@ -16,7 +16,8 @@ mod weights;
 use exlong_base::{Error, Progress, Result, size};
 use exlong_kernels::cuda::{BLOCK_TOKENS, SCALE_GROUP};
 
-use super::{Backend, BackendOptions, Description, Limits, Step};
+use super::rounding::{Rounded, Widths};
+use super::{Backend, BackendOptions, Description, Limits, Step, cache, cpu};
 use crate::model::TokenId;
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
@@ -37,6 +38,8 @@ pub(crate) struct Card {
     kernels: Kernels,
     pub precision: Precision,
     capacity: Capacity,
+    /// For rounding to 4 bits.
+    threads: Option<usize>,
 }
 
 impl Card {
@@ -47,15 +50,22 @@ impl Card {
         let blas = Blas::new(&gpu)?;
         let (precision, variant, capacity) =
             memory::fit(config, options.precision, options.kv_bytes, gpu.free_bytes()?, gpu.shares_host_memory)?;
-        let mut kernels = Kernels::load(&gpu, blas, variant)?;
+        let mut kernels = Kernels::load(&gpu, Some(blas), variant)?;
         check::ensure(&mut kernels, progress)?;
-        Ok(Self { kernels, precision, capacity })
+        Ok(Self { kernels, precision, capacity, threads: options.threads })
     }
 
     pub fn load(self, weights: &dyn Weights, progress: &Progress) -> Result<Box<dyn Backend>> {
-        let Self { kernels, precision, capacity } = self;
+        let Self { kernels, precision, capacity, threads } = self;
         kernels.gpu.bind()?;
-        let runner = Runner::new(&kernels, weights, capacity, progress)?;
+        let runner = if precision == Precision::Q4 {
+            let cpu = cpu::kernels(threads)?;
+            let rounded =
+                Rounded::new(weights, Widths::of(weights.config()), &cpu).saved(&cache::folder()?, progress)?;
+            Runner::new(&kernels, &rounded, capacity, progress)?
+        } else {
+            Runner::new(&kernels, weights, capacity, progress)?
+        };
         let (name, tokens) = (&kernels.gpu.name, capacity.blocks * BLOCK_TOKENS);
         let bytes = size::binary(runner.model.scratch.cache.bytes as u64);
         progress
@@ -91,9 +101,10 @@ pub fn describe(ordinal: usize) -> Result<String> {
 }
 
 /// Compares every kernel that a model with such heads would use with its reference, whatever an earlier check found.
-pub fn check_kernels(ordinal: usize, variant: Variant) -> Result<Vec<Finding>> {
+/// Without cuBLAS only our own kernels run on the card, one stage at a time.
+pub fn check_kernels(ordinal: usize, variant: Variant, with_cublas: bool) -> Result<Vec<Finding>> {
     let gpu = Gpu::open(ordinal)?;
-    check::run(&Kernels::load(&gpu, Blas::new(&gpu)?, variant)?)
+    check::run(&Kernels::load(&gpu, with_cublas.then(|| Blas::new(&gpu)).transpose()?, variant)?)
 }
 
 /// Compiles the kernels with no card at hand, and gives the size of their code.

@@ -1,10 +1,11 @@
-//! Streams a checkpoint to the card, merging the adapter and quantising on the way.
+//! Streams a checkpoint to the card, merging the adapter and quantising on the way. Weights of 4 bits come ready.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use exlong_base::{Progress, Result};
-use exlong_kernels::cuda::SCALE_GROUP;
+use exlong_kernels::BlockType;
+use exlong_kernels::cuda::{SCALE_GROUP, split_q4_0};
 use rayon::prelude::*;
 
 use super::compile::Variant;
@@ -33,7 +34,7 @@ impl MatrixId {
             let router = spec.experts.map(|_| Self::Router(n));
             [Self::Qkv(n), Self::Output(n), Self::GateUp(n), Self::Down(n)].into_iter().chain(router)
         });
-        [Self::Embedding, Self::Head].into_iter().chain(layers)
+        [Self::Head, Self::Embedding].into_iter().chain(layers)
     }
 
     pub fn holds_experts(self, config: &ModelConfig) -> bool {
@@ -61,12 +62,19 @@ impl MatrixId {
         }
     }
 
-    pub fn format(self, config: &ModelConfig, variant: Variant) -> Format {
-        let shapes: Vec<_> = self.tensors(config).iter().map(|id| id.shape(config)).collect();
-        let bits = match self {
-            Self::Embedding | Self::Router(_) => 16,
-            Self::Head => variant.head_bits(),
-            _ => variant.bits,
+    /// Whether it takes no memory of its own.
+    pub fn shares_head(self, config: &ModelConfig, variant: Variant) -> bool {
+        self == Self::Embedding && config.tied_head && variant.bits == 4
+    }
+
+    /// `is_narrow` says which projections come in 4 bits, if the variant has such.
+    pub fn format(self, config: &ModelConfig, variant: Variant, is_narrow: &dyn Fn(TensorId) -> bool) -> Format {
+        let tensors = self.tensors(config);
+        let shapes: Vec<_> = tensors.iter().map(|id| id.shape(config)).collect();
+        let bits = match (self, variant.bits) {
+            (Self::Router(_), _) | (Self::Embedding, 8) => 16,
+            (_, 4) if !tensors.iter().all(|&id| id.is_projection() && is_narrow(id)) => 8,
+            (_, bits) => bits,
         };
         Format {
             rows: shapes.iter().map(|shape| shape.0).sum::<usize>().next_multiple_of(16),
@@ -129,11 +137,18 @@ impl DeviceWeights {
         let frequencies = loader.upload_floats(&config.rope.frequencies)?;
 
         let task = format!("loading the weights onto the {}", kernels.gpu.name);
-        let formats: Vec<_> = MatrixId::all(&config).map(|id| (id, id.format(&config, kernels.variant))).collect();
+        let is_narrow = |id| source.blocks(id) == Some((BlockType::Q4_0, 0));
+        let formats: Vec<_> =
+            MatrixId::all(&config).map(|id| (id, id.format(&config, kernels.variant, &is_narrow))).collect();
         let total = formats.iter().map(|(_, format)| format.weight_bytes() as u64).sum();
         let (mut matrices, mut memory, mut done) = (HashMap::new(), Vec::new(), 0);
         for (id, format) in formats {
             progress.bytes(&task, done, total);
+            done += format.weight_bytes() as u64;
+            if id.shares_head(&config, kernels.variant) {
+                matrices.insert(id, matrices[&MatrixId::Head]);
+                continue;
+            }
             let buffer = kernels.gpu.allocate(format.weight_bytes() + format.scale_bytes())?;
             kernels.gpu.zero(buffer.address, buffer.bytes)?;
             let matrix =
@@ -145,7 +160,6 @@ impl DeviceWeights {
             }
             matrices.insert(id, matrix);
             memory.push(buffer);
-            done += format.weight_bytes() as u64;
         }
         progress.bytes(&task, total, total);
         if loader.merged > 0 {
@@ -206,9 +220,33 @@ impl<'a> Loader<'a> {
         Ok(address)
     }
 
+    fn store_blocks(&mut self, blocks: &[u8], weights: Address, scales: Address) -> Result<()> {
+        const BLOCK: usize = BlockType::Q4_0.bytes();
+        const PIECE: usize = 1 << 14;
+        let mut done = 0;
+        for part in blocks.chunks(STAGING_BYTES / BLOCK * BLOCK) {
+            let count = part.len() / BLOCK;
+            let (levels, steps) =
+                bytemuck::cast_slice_mut(self.staging.as_mut_slice())[..part.len()].split_at_mut(16 * count);
+            let pieces =
+                (part.par_chunks(PIECE * BLOCK), levels.par_chunks_mut(PIECE * 16), steps.par_chunks_mut(PIECE * 2));
+            pieces.into_par_iter().for_each(|(blocks, levels, steps)| split_q4_0(blocks, levels, steps));
+            self.kernels.gpu.upload(weights + 16 * done, levels)?;
+            self.kernels.gpu.upload(scales + 2 * done, steps)?;
+            done += count as u64;
+        }
+        Ok(())
+    }
+
     fn store(&mut self, source: &dyn Weights, id: TensorId, matrix: Matrix, first_row: usize) -> Result<()> {
         let (rows, columns) = id.shape(source.config());
+        let above = Format { rows: first_row, ..matrix.format };
+        let (weights, scales) =
+            (matrix.weights + above.weight_bytes() as u64, matrix.scales + above.scale_bytes() as u64);
         let mut tensor = source.tensor(id)?;
+        if above.bits == 4 {
+            return self.store_blocks(&tensor.bytes, weights, scales);
+        }
         if matches!(tensor.dtype, Dtype::Blocks(_)) {
             tensor = Tensor::from_f32(&tensor.to_f32());
         }
@@ -224,9 +262,6 @@ impl<'a> Loader<'a> {
             b = self.deliver(2, bytemuck::cast_slice(&lora.b))?;
             (rank, scale) = (lora.rank, lora.scale);
         }
-        let above = Format { rows: first_row, ..matrix.format };
-        let (weights, scales) =
-            (matrix.weights + above.weight_bytes() as u64, matrix.scales + above.scale_bytes() as u64);
         let started = Instant::now();
         self.kernels.launch(
             Kernel::MergeLora,

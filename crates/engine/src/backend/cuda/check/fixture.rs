@@ -9,6 +9,7 @@ use half::f16;
 
 use crate::backend::cuda::compile::Variant;
 use crate::backend::cuda::memory::Capacity;
+use crate::backend::rounding::Widths;
 use crate::backend::{Backend, BlockId, Draw, Sampling, Span, Step, TokenMask};
 use crate::model::TokenId;
 use crate::model::config::{Experts, LayerSpec, ModelConfig, Rope};
@@ -45,6 +46,12 @@ pub(super) fn weights(variant: Variant) -> MixedTypes {
         rope: Rope { scale, ..Rope::plain(10_000.0, variant.head_dim) },
     };
     MixedTypes(SyntheticWeights::new(config, 1).with_lora(5))
+}
+
+/// Each kind of product that may have either width gets both.
+pub(super) fn widths() -> Widths {
+    let first = Projection::QKV.map(|own| TensorId::Projection(0, own));
+    Widths::with_wide(first.into_iter().chain([TensorId::Projection(1, Projection::Down)]))
 }
 
 impl Weights for MixedTypes {

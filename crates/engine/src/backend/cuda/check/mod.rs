@@ -12,9 +12,12 @@ use serde::Serialize;
 
 use super::kernels::Kernels;
 use super::runner::{RUNS_BEFORE_GRAPH, Runner};
+use crate::backend::rounding::Rounded;
 use crate::backend::{BackendOptions, Step, cpu};
+use crate::model::weights::Weights;
 use crate::{Device, Precision};
 use stored::StoredWeights;
+pub(super) use stored::product_on_host;
 
 /// One rounding to bf16 moves a vector by about 0.002 of its length, and a stage has up to four.
 const STAGE_TOLERANCE: f32 = 0.012;
@@ -77,9 +80,11 @@ pub(super) fn ensure(kernels: &mut Kernels, progress: &Progress) -> Result<()> {
 /// Stops at the first failure.
 pub(super) fn run(kernels: &Kernels) -> Result<Vec<Finding>> {
     let mut findings = Findings::default();
-    let source = fixture::weights(kernels.variant);
-    let mut runner = Runner::new(kernels, &source, fixture::CAPACITY, &Progress::default())?;
-    let stored = StoredWeights::read(kernels, &runner.model, &source, &mut findings)?;
+    let (floats, cpu) = (fixture::weights(kernels.variant), cpu::kernels(Some(1))?);
+    let rounded = Rounded::new(&floats, fixture::widths(), &cpu);
+    let source: &dyn Weights = if kernels.variant.bits == 4 { &rounded } else { &floats };
+    let mut runner = Runner::new(kernels, source, fixture::CAPACITY, &Progress::default())?;
+    let stored = StoredWeights::read(kernels, &runner.model, source, &mut findings)?;
     let steps = fixture::steps();
     // Rounding may swap two experts that nearly tie. A stage's check follows the card's choice, but that of the whole
     // model could not, and so has all of them active.
@@ -93,7 +98,7 @@ pub(super) fn run(kernels: &Kernels) -> Result<Vec<Finding>> {
         }
     }
     runner.model.weights.config = whole;
-    if !findings.failed() {
+    if !findings.failed() && kernels.blas.is_some() {
         check_whole_model(kernels, &mut runner, &stored, &steps, &mut findings)?;
     }
     Ok(findings.0)

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use exlong_base::Result;
-use exlong_kernels::cuda::reference::{merge, unpack, widen_bf16, worst_error};
+use exlong_kernels::cuda::reference::{merge, product, unpack, widen_bf16, worst_error};
+use half::bf16;
 
 use super::Findings;
+use crate::backend::cuda::blas::Output;
 use crate::backend::cuda::driver::{Address, Gpu};
 use crate::backend::cuda::forward::DeviceModel;
 use crate::backend::cuda::kernels::{Kernel, Kernels, arguments};
@@ -22,6 +24,21 @@ pub(super) fn read<T: bytemuck::Pod>(gpu: &Gpu, from: Address, count: usize) -> 
 
 pub(super) fn read_bf16(gpu: &Gpu, from: Address, count: usize) -> Result<Vec<f32>> {
     Ok(widen_bf16(&read(gpu, from, 2 * count)?))
+}
+
+/// As `Blas::product`.
+pub(in crate::backend::cuda) fn product_on_host(
+    gpu: &Gpu,
+    output: Output,
+    input: Address,
+    weights: Address,
+    [rows, width, columns]: [usize; 3],
+) -> Result<()> {
+    let sums = product(&read_bf16(gpu, input, rows * columns)?, &read_bf16(gpu, weights, width * columns)?, columns);
+    match output {
+        Output::F32(to) => gpu.upload(to, bytemuck::cast_slice(&sums)),
+        Output::Bf16(to) => gpu.upload(to, bytemuck::cast_slice(&Vec::from_iter(sums.into_iter().map(bf16::from_f32)))),
+    }
 }
 
 /// The numbers that the card computes with, so that quantising counts against the merge alone.
@@ -42,8 +59,11 @@ impl StoredWeights {
             let Matrix { format, weights, scales } = model.weights.matrix(id);
             let steps = read_bf16(gpu, scales, format.scale_bytes() / 2)?;
             let matrix = unpack(&read(gpu, weights, format.weight_bytes())?, &steps, format.bits);
-            // Rounding to the nearest of 2^bits levels costs about 2^(0.5 - bits); bf16 keeps 8 bits.
-            let tolerance = if format.bits == 16 { 0.003 } else { 2.4 / (1 << format.bits) as f32 };
+            let (name, tolerance) = match format.bits {
+                16 => ("merge_lora to 16 bits", 0.003),
+                8 => ("merge_lora to 8 bits", 0.0094),
+                _ => ("the upload of 4 bits", 0.0),
+            };
             let mut rest = &matrix[..];
             for tensor in id.tensors(config) {
                 let mut expected = source.tensor(tensor)?.to_f32();
@@ -52,7 +72,7 @@ impl StoredWeights {
                 }
                 let actual = rest.split_off(..expected.len()).expect("a matrix holds all its tensors");
                 let error = worst_error(actual, &expected, 4 * format.columns);
-                findings.add(&format!("merge_lora to {} bits", format.bits), error, tolerance);
+                findings.add(name, error, tolerance);
                 stored.tensors.insert(tensor, actual.to_vec());
             }
             if format.bits < 16 && !id.holds_experts(config) && !findings.failed() {

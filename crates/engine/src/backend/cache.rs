@@ -1,26 +1,41 @@
 //! Keeps packed weights in a file, which later starts only have to map.
 //!
-//! The file is the bytes of the [`Plan`], their checksum, and a seal: a digest of everything that went into them, the
+//! The file is the bytes, their checksum, and a seal: a digest of everything that went into them, the
 //! format's version included. Its name comes from the same digest. Every start checks all of it, and makes a damaged
 //! file again. Where none can be written the weights stay in memory.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write as _};
+use std::path::{Path, PathBuf};
 
 use exlong_base::digest::Digest;
 use exlong_base::{Error, Progress, Result, caches, checksum, lock, size, storage};
 use exlong_kernels::{Cpu, PACKING_VERSION};
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
-use super::pack::pack;
-use super::plan::Plan;
 use crate::model::weights::Weights;
 
-/// Changes whenever [`Plan`] lays the same model out differently.
-const FILE_VERSION: u32 = 2;
+/// Changes whenever the same model is laid out differently.
+const FILE_VERSION: u32 = 3;
+/// Less than this is over before anybody could read about it.
+const WORTH_REPORTING_BYTES: usize = 32 << 20;
 /// A cache is not worth a disk so full that the user's own output fails.
 const SPARE_DISK_BYTES: u64 = 100_000_000;
+
+/// Takes each piece and its offset, in order. There may be gaps of padding between them.
+pub(super) type Write<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Result<()>;
+
+/// What a file holds, and how to make it.
+pub(super) struct Contents<'a> {
+    pub weights: &'a dyn Weights,
+    /// Tells apart the files of one model, in lower-case letters and digits.
+    pub form: &'a str,
+    pub cpu: &'a Cpu,
+    pub bytes: usize,
+    /// So many of the first bytes are all in constant use.
+    pub resident: usize,
+    pub fill: &'a dyn Fn(Write) -> Result<()>,
+}
 
 pub(super) struct Packed {
     pub bytes: Mmap,
@@ -37,23 +52,29 @@ impl Packed {
     }
 }
 
-pub(super) fn load(
-    weights: &dyn Weights,
-    plan: &Plan,
-    cpu: &Cpu,
-    folder: &Path,
-    progress: &Progress,
-) -> Result<Packed> {
+/// A folder that cannot be written is no failure, and [`load`] says so.
+pub(super) fn folder() -> Result<PathBuf> {
+    caches::limit()?;
+    Ok(caches::PACKED.open().unwrap_or_else(|_| caches::PACKED.path()))
+}
+
+pub(super) fn report(progress: &Progress, task: &str, done: usize, bytes: usize) {
+    if bytes >= WORTH_REPORTING_BYTES {
+        progress.bytes(task, done as u64, bytes as u64);
+    }
+}
+
+pub(super) fn load(contents: &Contents, folder: &Path, progress: &Progress) -> Result<Packed> {
+    let Contents { weights, form, cpu, .. } = *contents;
     let Some(fingerprint) = weights.fingerprint() else {
-        return pack_in_memory(weights, plan, cpu, progress);
+        return fill_memory(contents);
     };
     // Instruction sets round the merge differently, and results must not depend on who filled the cache.
-    let inputs =
-        format!("{fingerprint} {:?} {:?} {}", weights.config(), (plan.format, plan.has_blocks), cpu.isa().name());
+    let inputs = format!("{fingerprint} {:?} {form} {}", weights.config(), cpu.isa().name());
     let digest = Digest::of(format!("{FILE_VERSION} {PACKING_VERSION} {inputs}")).hex();
     let seal = format!("\nexlong-gen packed weights {FILE_VERSION}.{PACKING_VERSION} {digest}\n");
-    let path = folder.join(format!("{}-{:?}.packed", &digest[..32], plan.format).to_lowercase());
-    let cached = || map(&path, plan, &seal).inspect(|_| progress.detail(format!("mapped {}", path.display())));
+    let path = folder.join(format!("{}-{form}.packed", &digest[..32]));
+    let cached = || map(&path, contents, &seal).inspect(|_| progress.detail(format!("mapped {}", path.display())));
     if let Ok(packed) = cached() {
         return Ok(packed);
     }
@@ -69,13 +90,13 @@ pub(super) fn load(
     }
 
     let mut weights_failed = false;
-    let written = check_space(folder, plan).and_then(|()| {
+    let written = check_space(folder, contents).and_then(|()| {
         storage::write_atomically(&path, |file| {
             let mut out = Appender { file: BufWriter::new(file), length: 0, sum: Default::default(), failed: false };
             let failed = |error| Error::io("write", &path, error);
-            let packed = pack(weights, plan, cpu, progress, |offset, bytes| out.append(offset, bytes).map_err(failed));
+            let packed = (contents.fill)(&mut |offset, bytes| out.append(offset, bytes).map_err(failed));
             weights_failed = packed.is_err() && !out.failed;
-            packed.and_then(|()| out.finish(plan.bytes, &seal).map_err(failed))
+            packed.and_then(|()| out.finish(contents.bytes, &seal).map_err(failed))
         })
     });
     drop(turn);
@@ -83,7 +104,7 @@ pub(super) fn load(
         Err(error) if !weights_failed => {
             progress
                 .notice(format!("not caching the packed weights, so each start packs them: {}", error.with_causes()));
-            pack_in_memory(weights, plan, cpu, progress)
+            fill_memory(contents)
         }
         outcome => outcome.inspect(|_| {
             if folder == caches::PACKED.path() {
@@ -106,9 +127,9 @@ pub fn reserve(bytes: usize) -> Result<MmapMut> {
     Ok(memory)
 }
 
-fn pack_in_memory(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, progress: &Progress) -> Result<Packed> {
-    let mut memory = reserve(plan.bytes)?;
-    pack(weights, plan, cpu, progress, |offset, bytes| {
+fn fill_memory(contents: &Contents) -> Result<Packed> {
+    let mut memory = reserve(contents.bytes)?;
+    (contents.fill)(&mut |offset, bytes| {
         memory[offset..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
     })?;
@@ -116,14 +137,14 @@ fn pack_in_memory(weights: &dyn Weights, plan: &Plan, cpu: &Cpu, progress: &Prog
     Ok(Packed { bytes: memory.make_read_only().map_err(failed)?, file: None })
 }
 
-fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Packed> {
+fn map(path: &Path, contents: &Contents, seal: &str) -> io::Result<Packed> {
     let file = File::open(path)?;
     caches::hold(&file);
     // SAFETY: the mapping is read-only, and these files are only ever renamed into place or deleted.
     let packed = unsafe { Mmap::map(&file) }?;
     let damaged = || io::Error::new(io::ErrorKind::InvalidData, "it is not what was written");
-    let sum = packed.get(plan.bytes..).and_then(|end| end.strip_suffix(seal.as_bytes())).ok_or_else(damaged)?;
-    let resident = plan.embedding.at.start;
+    let sum = packed.get(contents.bytes..).and_then(|end| end.strip_suffix(seal.as_bytes())).ok_or_else(damaged)?;
+    let resident = contents.resident;
     // Only advice. One pass now is much quicker than a fault for each page during the first step.
     #[cfg(target_os = "linux")]
     for advice in [memmap2::Advice::HugePage, memmap2::Advice::PopulateRead] {
@@ -131,7 +152,7 @@ fn map(path: &Path, plan: &Plan, seal: &str) -> io::Result<Packed> {
     }
     let mut found = checksum::Running::after(&packed[..resident]);
     (&file).seek(SeekFrom::Start(resident as u64))?;
-    found.add_all((&file).take(plan.embedding.at.len() as u64))?;
+    found.add_all((&file).take((contents.bytes - resident) as u64))?;
     if found.finish() != sum {
         return Err(damaged());
     }
@@ -146,10 +167,10 @@ fn take_turn(folder: &Path, progress: &Progress) -> Option<File> {
     lock::wait(&turn, || progress.notice("waiting for another process that is packing weights")).ok().map(|()| turn)
 }
 
-fn check_space(folder: &Path, plan: &Plan) -> Result<()> {
+fn check_space(folder: &Path, contents: &Contents) -> Result<()> {
     match fs4::available_space(folder) {
-        Ok(free) if free < plan.bytes as u64 + SPARE_DISK_BYTES => {
-            let (needed, free) = (size::decimal(plan.bytes as u64), size::decimal(free));
+        Ok(free) if free < contents.bytes as u64 + SPARE_DISK_BYTES => {
+            let (needed, free) = (size::decimal(contents.bytes as u64), size::decimal(free));
             Err(Error::environment(format!("they take {needed}, and {} has {free} free", folder.display())))
         }
         _ => Ok(()),
