@@ -3,6 +3,7 @@
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use exlong_gen::models::{self, Perplexity, Speed, Workload};
+use exlong_gen::train::{self, Loss};
 use exlong_gen::{Engine, Result};
 use serde::Serialize;
 
@@ -44,6 +45,11 @@ pub(super) struct BenchArgs {
     #[arg(long, value_name = "N", default_value_t = 0, requires = "perplexity")]
     unscored: usize,
 
+    /// Measure the loss on the answers of this data set instead
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["prompt_tokens", "new_tokens", "prompts", "samples", "repeats", "seed", "perplexity"])]
+    loss: Option<std::path::PathBuf>,
+
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -76,6 +82,12 @@ pub(super) fn run(args: &BenchArgs, console: &Console) -> Result<Outcome> {
         let scored = models::perplexity(text, args.prompt_tokens, args.unscored, &options, &progress)?;
         let Perplexity { model, precision, device, perplexity, tokens, .. } = &scored;
         let line = format!("{model} at {precision} on {device}: perplexity {perplexity:.4} over {tokens} tokens\n");
+        return if args.json { console.print_json(&scored) } else { console.print(&line) }.map(|()| Outcome::Done);
+    }
+    if let Some(rows) = &args.loss {
+        let scored = train::loss(rows, &options, &progress)?;
+        let Loss { model, precision, device, loss, tokens, .. } = &scored;
+        let line = format!("{model} at {precision} on {device}: loss {loss:.4} over {tokens} tokens\n");
         return if args.json { console.print_json(&scored) } else { console.print(&line) }.map(|()| Outcome::Done);
     }
     let mut engine = Engine::load_on_one_device(&options, &progress)?;

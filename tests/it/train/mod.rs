@@ -79,6 +79,23 @@ fn a_trained_adapter_gives_the_answers_and_then_stops() {
 }
 
 #[test]
+fn bench_gives_the_loss_that_training_starts_from_and_sees_what_an_adapter_has_learnt() {
+    let sandbox = prepared("rank = 8\nlearning_rate = 0.01\nsteps = 40\ndropout = 0");
+    let steps = train(&sandbox, "rows.jsonl -o out --model model --precision f32").success().rows();
+    let loss = |adapter, precision| {
+        let flags = ["bench", "--json", "--loss", "rows.jsonl", "--model", "model", "--precision", precision];
+        let report = sandbox.run(&[&flags[..], &["--adapter", adapter]].concat()).success().rows().remove(0);
+        assert_eq!(report["rows"].as_array().unwrap().len(), PAIRS.len());
+        report["loss"].as_f64().unwrap()
+    };
+    let (base, exact) = (loss("none", "f32"), loss("out", "f32"));
+    assert!((base - numbers(&steps, "loss")[0]).abs() < 1e-3 && exact < base / 2.0, "{base} and {exact}");
+    assert!(base - loss("out", "q4") > 0.9 * (base - exact));
+    sandbox.write("rows.jsonl", rows(&[("a", "")]));
+    sandbox.run(&["bench", "--loss", "rows.jsonl", "--model", "model"]).failure(2, &["rows.jsonl", "`output`"]);
+}
+
+#[test]
 fn a_pattern_leaves_a_loss_only_on_its_choices() {
     let sandbox = prepared("steps = 1");
     let loss = |name: &str, output: &str, pattern: &str| {
