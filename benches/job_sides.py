@@ -1,4 +1,4 @@
-"""Runs one job on each side: exlong-gen, llama-server, and transformers with PEFT.
+"""Runs one job on each side: exlong-gen, OpenVINO GenAI, llama-server, and transformers with PEFT.
 
 Every side stops at EOS or at the token cap, and samples as exLong does. A peer's time leaves out loading its model.
 """
@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import engines
 from peers import Peers, checkpoint
 
 TEMPERATURE, TOP_K, TOP_P = 0.2, 50, 0.95
@@ -75,6 +76,38 @@ def ours(peers: Peers, job: Job, flags: Sequence[str] = ()) -> tuple[Timing, str
     written = sum(output["tokens"] for row in rows for output in row["outputs"])
     notes = "; ".join(re.findall(r"prefix hits .*|draft tokens.*|steps: .*", log))
     return Timing(seconds, sum(row["prompt_tokens"] for row in rows), written, peak, notes), text
+
+
+def openvino(peers: Peers, job: Job, settings: str) -> Timing:
+    """Continuous batching with its prefix cache. The samples of a prompt share one request, and so its blocks."""
+    import numpy
+    import openvino
+    import openvino_genai
+    from tokenizers import Tokenizer
+
+    scheduler = openvino_genai.SchedulerConfig()
+    scheduler.enable_prefix_caching, scheduler.cache_size, scheduler.max_num_batched_tokens = True, 2, 512
+    properties = {"INFERENCE_NUM_THREADS": peers.threads, **engines.OPENVINO_SETTINGS[settings]}
+    folder = engines.openvino_model(peers, job.model)
+    pipeline = openvino_genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", properties)
+    config = pipeline.get_config()
+    config.do_sample, config.temperature, config.top_k, config.top_p = True, TEMPERATURE, TOP_K, TOP_P
+    config.num_return_sequences, config.max_new_tokens = job.samples, 2
+    tokenizer = Tokenizer.from_file(str(checkpoint(job.model) / "tokenizer.json"))
+
+    def generate(prompts: list[str]) -> tuple[int, int]:
+        ids = [tokenizer.encode(prompt).ids for prompt in prompts]
+        tensors = [openvino.Tensor(numpy.array([own], dtype=numpy.int64)) for own in ids]
+        samples = [sample for row in pipeline.generate(tensors, [config] * len(ids)) for sample in row.m_generation_ids]
+        if len(samples) != len(ids) * job.samples:
+            message = "OpenVINO gave the wrong number of samples"
+            raise RuntimeError(message)
+        return sum(map(len, ids)), sum(token != config.eos_token_id for sample in samples for token in sample)
+
+    generate(["warm up"])
+    config.max_new_tokens, began = job.cap, time.perf_counter()
+    read, written = generate(sorted(job.prompts))
+    return Timing(time.perf_counter() - began, read, written)
 
 
 def post(url: str, body: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,7 +1,9 @@
-"""Times q8 prefill and decode against natively built llama.cpp Q8_0, on the same weights and threads.
+"""Times q8 prefill and decode against OpenVINO GenAI, CTranslate2, llama.cpp and perhaps ik_llama.cpp.
 
-A short trial finds llama.cpp's best settings for each case. Then the two sides take turns, and medians are
-compared. Prints a table, with how much of the machine's measured limits we reach.
+A short trial finds each peer's best settings for each case. Then all take turns, and medians are compared. Prints a
+table with our ratio to the fastest peer, and how much of the machine's measured limits we reach.
+
+Needs what peers.py needs, and `pip install torch==2.9.* openvino-genai 'optimum-intel[openvino]' nncf ctranslate2`.
 """
 
 import argparse
@@ -11,30 +13,16 @@ import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+import engines
 import peers
+from engines import NEW_TOKENS, Rates, Timer
 
-NEW_TOKENS = 32
+OURS = "exlong-gen"
+CASES = ["prefill", "decode"]
 SAMPLES = [5, 12, 24, 64]
-# Flash attention, and for prefill the rows in one pass.
-PREFILL_SETTINGS = [["-fa", "1", "-ub", "512"], ["-fa", "1", "-ub", "128"], ["-fa", "0", "-ub", "512"]]
-DECODE_SETTINGS = [["-fa", "1"], ["-fa", "0"]]
-
-
-@dataclass(frozen=True)
-class Case:
-    """A prompt's prefill, or the decoding that follows it."""
-
-    prompt_tokens: int
-    decode: bool
-
-    def __str__(self) -> str:
-        return f"decode after {self.prompt_tokens}" if self.decode else f"prefill {self.prompt_tokens}"
-
-
-CASES = [Case(512, decode=False), Case(2048, decode=False), Case(512, decode=True)]
 
 
 @dataclass(frozen=True)
@@ -44,74 +32,76 @@ class Row:
     model: str
     case: str
     ours: float
-    llama: float
-    llama_settings: str
-    limit: str
+    peers: dict[str, float]
     share_of_limit: float
 
+    @property
+    def fastest_peer(self) -> str:
+        """Its name."""
+        return max(self.peers, key=self.peers.__getitem__)
 
-def output_of(*command: str | Path | int, **environment: str) -> Any:
-    """What a command prints, as JSON."""
-    return json.loads(subprocess.check_output([str(part) for part in command], env=os.environ | environment))
-
-
-def time_ours(sides: peers.Peers, model: str, case: Case, samples: int = 1) -> float:
-    """One run, after the warm-up that `bench` makes."""
-    options = ["--model", model, "--precision", "q8", "--device", "cpu", "--threads", str(sides.threads)]
-    work = ["--prompt-tokens", str(case.prompt_tokens), "--new-tokens", str(NEW_TOKENS + 1 if case.decode else 1)]
-    report = output_of(sides.binary, "bench", "-q", "--json", "--repeats", 1, "--samples", samples, *options, *work)
-    return float(report["decode_tps" if case.decode else "prefill_tps"])
-
-
-def time_llama(sides: peers.Peers, model: str, case: Case, settings: list[str]) -> float:
-    """One run. Its warm-up for a prompt is that prompt again, so a short one stands in for it."""
-    length = str(case.prompt_tokens)
-    work = ["-p", "0", "-n", str(NEW_TOKENS), "-d", length] if case.decode else ["-p", f"8,{length}", "-n", "0"]
-    options = ["-t", str(sides.threads), "-r", "1", "--no-warmup", "-o", "json"]
-    return float(
-        output_of(sides.tool("llama-bench"), "-m", sides.gguf(model), *options, *work, *settings)[-1]["avg_ts"]
-    )
+    @property
+    def ratio(self) -> float:
+        """To the fastest peer."""
+        return self.ours / self.peers[self.fastest_peer]
 
 
 def measure_peak(sides: peers.Peers) -> dict[str, float]:
-    """Bytes read and 8-bit products, per second."""
+    """Bytes read for decode, and 8-bit products for prefill, per second."""
     probe = sides.work / "peak"
-    peers.run("cc", "-O2", "-march=native", "-fopenmp", Path(__file__).with_name("peak.c"), "-o", probe)
-    peak: dict[str, float] = output_of(probe, OMP_NUM_THREADS=str(sides.threads))
-    return peak
+    if not probe.exists():
+        peers.run("cc", "-O2", "-march=native", "-fopenmp", Path(__file__).with_name("peak.c"), "-o", probe)
+    peak = json.loads(subprocess.check_output(probe, env=os.environ | {"OMP_NUM_THREADS": str(sides.threads)}))
+    return {"prefill": peak["products"], "decode": peak["bytes"]}
 
 
-def needed_per_token(model: str, case: Case) -> float:
+def needed_per_token(model: str, case: str, length: int) -> float:
     """For decode, the bytes that must be read. For prefill, the products, with a 16-bit one counted as two."""
     config = json.loads((peers.checkpoint(model) / "config.json").read_text())
     hidden, layers = config["hidden_size"], config["num_hidden_layers"]
     key_width = hidden // config["num_attention_heads"] * config["num_key_value_heads"]
     qkv, rest = hidden * (hidden + 2 * key_width), hidden * (hidden + 3 * config["intermediate_size"])
-    if case.decode:
-        cache = layers * 2 * key_width * 2 * (case.prompt_tokens + NEW_TOKENS / 2)
+    if case == "decode":
+        cache = layers * 2 * key_width * 2 * (length + NEW_TOKENS / 2)
         return float(layers * (qkv + rest) + config["vocab_size"] * hidden + cache)
-    attention = 2 * hidden * case.prompt_tokens / 2
+    attention = 2 * hidden * length / 2
     return float(layers * qkv + (layers - 1) * (rest + 2 * attention))
 
 
-def best_settings(sides: peers.Peers, model: str, decode: bool) -> list[str]:
-    """The fastest of llama.cpp's settings, at 512 tokens."""
-    candidates = DECODE_SETTINGS if decode else PREFILL_SETTINGS
-    rates = [time_llama(sides, model, Case(512, decode), settings) for settings in candidates]
-    for settings, rate in zip(candidates, rates, strict=True):
-        print(f"llama.cpp, {model}, {Case(512, decode)}, {' '.join(settings)}: {rate:.1f}", file=sys.stderr)
-    return candidates[rates.index(max(rates))]
+def best_settings(sides: peers.Peers, candidates: dict[str, dict[str, Timer]], length: int) -> dict[str, list[str]]:
+    """For each peer, its fastest settings for each case. The trials are kept, so that a later run need not repeat them."""
+    kept = sides.work / f"trials-{sides.threads}-{length}.json"
+    trials: dict[str, dict[str, list[float]]] = json.loads(kept.read_text()) if kept.exists() else {}
+    best = {}
+    for peer, timers in candidates.items():
+        for name in timers.keys() - trials.setdefault(peer, {}).keys():
+            runs = [timers[name](length) for _ in range(2)]
+            trials[peer][name] = [max(getattr(rates, case) for rates in runs) for case in CASES]
+            kept.write_text(json.dumps(trials))
+            engines.unload()
+        best[peer] = [max((trials[peer][name][index], name) for name in timers)[1] for index in range(len(CASES))]
+        print(f"{peer}: {best[peer]}, from {trials[peer]}", file=sys.stderr)
+    return best
 
 
-def compare(
-    sides: peers.Peers, model: str, case: Case, settings: list[str], rounds: int, peak: dict[str, float]
-) -> Row:
-    """Runs the sides in turn."""
-    pairs = [(time_ours(sides, model, case), time_llama(sides, model, case, settings)) for _ in range(rounds)]
-    print(f"{model}, {case}: {', '.join(f'{ours:.1f} / {llama:.1f}' for ours, llama in pairs)}", file=sys.stderr)
-    ours, llama = (statistics.median(rates) for rates in zip(*pairs, strict=True))
-    limit, rate = ("bandwidth", peak["bytes"]) if case.decode else ("multiply rate", peak["products"])
-    return Row(model, str(case), ours, llama, " ".join(settings), limit, ours * needed_per_token(model, case) / rate)
+def compare(sides: peers.Peers, model: str, timers: dict[str, list[Timer]], length: int, rounds: int) -> list[Row]:
+    """Runs the sides in turn, and the probe of the machine's limits with them."""
+    turns: dict[str, list[Rates]] = {name: [] for name in timers}
+    peaks = []
+    for _ in range(rounds):
+        peaks.append(measure_peak(sides))
+        for name, (for_prefill, for_decode) in timers.items():
+            first = for_prefill(length)
+            turns[name].append(first if for_decode is for_prefill else Rates(first.prefill, for_decode(length).decode))
+            print(f"{model}, {name}: {turns[name][-1]}", file=sys.stderr)
+    engines.unload()
+    rows = []
+    for case in CASES:
+        medians = {name: statistics.median(getattr(rates, case) for rates in own) for name, own in turns.items()}
+        ours, limit = medians.pop(OURS), statistics.median(peak[case] for peak in peaks)
+        print(f"{model}, the limit of {case}: {limit:.3g} a second", file=sys.stderr)
+        rows.append(Row(model, case, ours, medians, ours * needed_per_token(model, case, length) / limit))
+    return rows
 
 
 def plot(rows: list[Row], path: Path) -> None:
@@ -123,44 +113,48 @@ def plot(rows: list[Row], path: Path) -> None:
     figure = Figure(figsize=(7.5, 0.45 * len(rows) + 0.9), layout="constrained")
     axes = figure.subplots()
     names = [f"{peers.MODELS[row.model].split('-')[1]}, {row.case}" for row in rows]
-    bars = axes.barh(names, [row.ours / row.llama for row in rows], color="#3b6ea5", height=0.6)
-    axes.bar_label(bars, [f"{row.ours / row.llama:.1f}×" for row in rows], padding=4)
+    bars = axes.barh(names, [row.ratio for row in rows], color="#3b6ea5", height=0.6)
+    axes.bar_label(bars, [f"{row.ratio:.1f}× {row.fastest_peer}" for row in rows], padding=4)
     axes.axvline(1, color="black", linestyle="--", linewidth=1)
-    axes.set_xlabel("tokens per second, as a multiple of llama.cpp Q8_0 (dashed)")
+    axes.set_xlabel("tokens per second, as a multiple of the fastest peer's (dashed)")
     axes.invert_yaxis()
-    axes.margins(x=0.1)
+    axes.margins(x=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
 def main() -> None:
-    """Runs every case for every model."""
+    """Runs both cases for every model."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=["small", "medium"], choices=list(peers.MODELS))
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each side, with the first model")
-    parser.add_argument("--later-rounds", type=int, default=1, help="the same with the other models")
+    parser.add_argument("--prompt-tokens", type=int, default=512, help="read in prefill, and before decode")
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each side")
+    parser.add_argument("--ik", type=Path, help="the llama-bench of a native build of ik_llama.cpp")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="leave these peers out")
+    parser.add_argument("--samples", action="store_true", help="also time several samples of one prompt")
     parser.add_argument("--plot", type=Path, help="draw the ratios here (needs matplotlib)")
     peers.add_arguments(parser)
     arguments = parser.parse_args()
-    sides = peers.Peers.from_arguments(arguments)
-    peak = measure_peak(sides)
-    print(f"{peers.processor()}, {sides.threads} threads: {peak['products'] / 1e9:.0f} G products/s;", end=" ")
-    print(f"{peak['bytes'] / 1e9:.1f} GB/s, or {peak['sequential_bytes'] / 1e9:.1f} reading one page after another\n")
-
-    first = arguments.models[0]
-    settings = {decode: best_settings(sides, first, decode) for decode in (False, True)}
-    print("| model | case | exlong-gen | llama.cpp | its settings | ratio | we reach |\n|---|---|---|---|---|---|---|")
+    sides, length = peers.Peers.from_arguments(arguments), arguments.prompt_tokens
+    tried = engines.candidates(sides, "small", arguments.ik)
+    names = [name for name in tried if name not in arguments.without]
+    settings = best_settings(sides, {name: tried[name] for name in names}, length)
+    print(f"{peers.processor()}, {sides.threads} threads, {length} tokens\n")
+    print(f"| model | case | {OURS} | {' | '.join(names)} | ratio to the fastest | share of the limit |")
+    print("|---" * (len(names) + 5) + "|")
     rows = []
     for model in arguments.models:
-        for case in CASES:
-            rounds = arguments.rounds if model == first else arguments.later_rounds
-            row = compare(sides, model, case, settings[case.decode], rounds, peak)
+        found = engines.candidates(sides, model, arguments.ik)
+        timers: dict[str, list[Timer]] = {OURS: [partial(engines.ours, sides, model)] * len(CASES)}
+        timers |= {peer: [found[peer][name] for name in settings[peer]] for peer in names}
+        for row in compare(sides, model, timers, length, arguments.rounds):
             rows.append(row)
-            rates = f"{row.ours:.1f} | {row.llama:.1f} | `{row.llama_settings}` | {row.ours / row.llama:.2f}×"
-            print(f"| {model} | {case} | {rates} | {row.share_of_limit:.0%} of the {row.limit} |", flush=True)
-    print(f"\n| samples decoded together, {first} | tokens per second |\n|---|---|")
-    for samples in SAMPLES:
-        print(f"| {samples} | {time_ours(sides, first, Case(512, decode=True), samples):.0f} |", flush=True)
+            rates = " | ".join(f"{rate:.1f}" for rate in [row.ours, *row.peers.values()])
+            print(f"| {model} | {row.case} | {rates} | {row.ratio:.2f}× | {row.share_of_limit:.0%} |", flush=True)
+    if arguments.samples:
+        print(f"\n| samples decoded together, {arguments.models[0]} | tokens per second |\n|---|---|")
+        for samples in SAMPLES:
+            print(f"| {samples} | {engines.ours(sides, arguments.models[0], length, samples).decode:.0f} |", flush=True)
     if arguments.plot:
         plot(rows, arguments.plot)
 

@@ -1,7 +1,7 @@
 """Times the whole job, real exLong prompts with several samples each, beside a peer or without one technique.
 
 Prints a JSON line for each run, with its time as a multiple of exlong-gen's on the same job.
-Needs what peers.py needs, Maven, and `pip install peft`.
+Needs what side_by_side.py needs, Maven, and `pip install peft`.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import engines
 import job_prompts
 import job_sides
 import peers
@@ -22,7 +23,7 @@ BEST_SERVER = "1 -fa on -kvu -ub 128 --spec-type ngram-simple --spec-ngram-simpl
 def parse_arguments() -> argparse.Namespace:
     """The command line."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("against", choices=["server", "transformers", "ablation", "nothing"])
+    parser.add_argument("against", choices=["openvino", "server", "transformers", "ablation", "nothing"])
     parser.add_argument("--model", choices=peers.MODELS, default="small")
     parser.add_argument(
         "--prompts", type=int, default=32, choices=[1, 2, 4, 8, 16, 32], help="evenly spaced among the 32"
@@ -34,6 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--samples", type=int, default=5)
     parser.add_argument("--cap", type=int, default=96, help="the most new tokens in a sample")
     parser.add_argument("--server", action="append", help=f"settings to try, instead of '{BEST_SERVER}'; may repeat")
+    parser.add_argument("--openvino", choices=engines.OPENVINO_SETTINGS, default="default", help="its settings")
     peers.add_arguments(parser)
     return parser.parse_args()
 
@@ -75,7 +77,9 @@ def main() -> None:
         sys.stdout.flush()
 
     report("exlong-gen", baseline)
-    if arguments.against == "server":
+    if arguments.against == "openvino":
+        report(f"OpenVINO, {arguments.openvino}", job_sides.openvino(sides, job, arguments.openvino))
+    elif arguments.against == "server":
         for settings in arguments.server or [BEST_SERVER]:
             at_once, *flags = settings.split()
             report(f"llama-server {settings}", job_sides.llama_server(sides, job, int(at_once), flags))
