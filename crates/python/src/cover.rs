@@ -305,7 +305,7 @@ impl Run<'_, '_> {
 
     fn module(&self, worker: &mut Worker, module: &Listed, budget: &Budget) -> Result<Outcome> {
         let existing =
-            if self.only_measures { budget.share(0.9) } else { budget.share(0.25).at_most(MOST_SOLVER_TIME) };
+            if self.only_measures { budget.share(0.9) } else { budget.share(0.12).at_most(MOST_SOLVER_TIME) };
         let begin = json!({"file": module.file, "seconds": seconds(&existing)});
         let started = match worker.ask::<Started>("begin", begin, budget) {
             Ok(started) if started.problem.is_empty() => started,
@@ -320,7 +320,7 @@ impl Run<'_, '_> {
             }
             Err(error) => return Ok(Outcome::crashed(module, &error)),
         };
-        let reserve = Duration::from_secs_f64(started.reserve).min(budget.left().mul_f64(0.4));
+        let reserve = Duration::from_secs_f64(started.reserve).min(budget.left().mul_f64(0.3));
         let mut result = ModuleResult::skipped(&module.file, &module.module, "", String::new());
         let source = text::read_at_most(&self.scope.root.join(&module.file), MOST_FILE_BYTES)?;
         result.code = started.source;

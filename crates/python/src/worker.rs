@@ -28,6 +28,7 @@ macro_rules! sources {
 const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/__init__" "exlong_worker/execution/__init__" "exlong_worker/execution/baseline"
     "exlong_worker/execution/candidates" "exlong_worker/execution/coverage_goals" "exlong_worker/execution/fork"
+    "exlong_worker/execution/preloading"
     "exlong_worker/execution/report_plugin" "exlong_worker/execution/session" "exlong_worker/execution/shortcuts"
     "exlong_worker/execution/timeouts" "exlong_worker/execution/user_pytest" "exlong_worker/generate/__init__"
     "exlong_worker/generate/answers" "exlong_worker/generate/assertions" "exlong_worker/generate/blocked_tests"
@@ -61,6 +62,7 @@ const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/search/frameworks/web" "exlong_worker/search/instrumentation" "exlong_worker/search/layouts"
     "exlong_worker/search/mutant_search" "exlong_worker/search/namespace" "exlong_worker/search/observer"
     "exlong_worker/search/plausibility" "exlong_worker/search/program" "exlong_worker/search/rendering"
+    "exlong_worker/search/row_ids"
     "exlong_worker/search/seeds" "exlong_worker/search/sequences" "exlong_worker/search/shrinking"
     "exlong_worker/search/solver" "exlong_worker/search/survey" "exlong_worker/search/tracing"
     "exlong_worker/search/values/__init__" "exlong_worker/search/values/builder" "exlong_worker/search/values/mocks"

@@ -42,7 +42,7 @@ from .search import solver
 from .source import printer
 from .source.module import Module, read_source
 
-SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus", "after", "inputs"]
+SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus", "after", "inputs", "cause"]
 
 
 class Server:
@@ -116,7 +116,7 @@ class Server:
             "failing": [{"test": test, "diagnostic": self.private.without_values(why)} for test, why in failing],
             "stopped": [{"test": test, "diagnostic": cause} for test, cause in stopped.items()],
             "obstacle": self.baseline.obstacle,
-            "reserve": 2 + 2 * self.baseline.start_up + sum(result.seconds for _, result in results),
+            "reserve": 2 + 1.2 * self.baseline.start_up + sum(result.seconds for _, result in results),
             "unrun": self.baseline.unrun,
             "bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
             "packed": handover.packed(self.baseline, {}),
@@ -154,7 +154,7 @@ class Server:
     ) -> bool:
         """Checks the cases of an earlier run again. Whether they all still pass."""
         self.suite.remembered = {name: Reason(reason_codes[name], text) for name, text in reasons.items()}
-        restored = [Case(**{name: case[name] for name in SAVED_FIELDS}) for case in cases]
+        restored = [Case(**{name: case[name] for name in SAVED_FIELDS if name in case}) for case in cases]
         for case, saved in zip(restored, cases):
             case.expected_kills = set(saved["kills"])
         results = self.suite.admit(restored, monotonic() + seconds, final_checks.reserve(self.suite) / 3)

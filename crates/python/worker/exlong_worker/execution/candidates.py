@@ -18,6 +18,7 @@ from ..results import Result
 from ..source.module import Module, read_source
 from . import fork
 from .coverage_goals import Goal, traced
+from .preloading import call_and_import
 from .session import RUNS, Session, file_of
 
 Tracing = tuple[coverage.Coverage, Module]
@@ -85,7 +86,7 @@ def run_alone(session: Session, tests: Sequence[str], traced_by: Tracing | None 
 
     text = read_source(session.project.root / file_of(tests[0]))
     try:
-        return fork.call(work, session.project.test_timeout * min(len(tests), 3) + 2)
+        return call_and_import(session.project, work, session.project.test_timeout * min(len(tests), 3) + 2)
     except fork.Died as death:
         return Result("crashed" if isinstance(death, fork.Crashed) else "timeout", str(death)), []
 

@@ -45,7 +45,9 @@ def function_of(test: str) -> str:
 
 
 def options() -> list[str]:
-    return ["-p", "no:randomly", "--capture=sys", "--color=no", f"--basetemp={tempfile.gettempdir()}/pytest"]
+    # A plugin may ask for a library to be rewritten that the worker has imported.
+    quiet = ["--capture=sys", "--color=no", "-Wignore::pytest.PytestAssertRewriteWarning"]
+    return ["-p", "no:randomly", *quiet, f"--basetemp={tempfile.gettempdir()}/pytest"]
 
 
 class Session:
@@ -152,21 +154,23 @@ class Session:
         self.result.seconds = monotonic() - start
         return self.result
 
-    def keep_database(self) -> None:
+    def keep_database(self, with_views: bool = True) -> None:
         """Migrates Django's test database once for all forks, if it is in memory, where each fork has its own."""
-        settings = getattr(sys.modules.get("django.conf"), "settings", None)
-        if not (self.items and "pytest_django" in sys.modules and getattr(settings, "configured", False)):
+        settings: Any = getattr(sys.modules.get("django.conf"), "settings", None)
+        if not (self.pytest.config.pluginmanager.hasplugin("django") and getattr(settings, "configured", False)):
             return
-        databases = settings.DATABASES.values()  # type: ignore[union-attr]
-        if not all("sqlite3" in own.get("ENGINE", "") and not own.get("TEST", {}).get("NAME") for own in databases):
+        databases = list(settings.DATABASES.values())
+        if len(databases) != 1 or "sqlite3" not in databases[0]["ENGINE"] or databases[0].get("TEST", {}).get("NAME"):
             return
 
-        def load(django_db_setup: object) -> None:
-            if getattr(settings, "ROOT_URLCONF", None):
+        def load(db: object) -> None:
+            if with_views and getattr(settings, "ROOT_URLCONF", None):
                 importlib.import_module("django.urls").get_resolver().reverse_dict  # noqa: B018
 
-        file, threads = next(iter(self.items.values())).getparent(pytest.Module), threading.active_count()
-        item = pytest.Function.from_parent(file, name="database", callobj=load)
+        files = (own.getparent(pytest.Module) for own in self.items.values())
+        item = pytest.Function.from_parent(next(files, self.pytest), name="database", callobj=load)
+        # The plugin sets up only the databases that some item asks for.
+        self.pytest.items, threads = [*self.pytest.items, item], threading.active_count()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=self.pytest)
         # A thread does not live on in a fork.
         if threading.active_count() > threads:
@@ -219,6 +223,8 @@ def enter(project: Project) -> CaptureIO:
     RECORDER.start(project)
     # Code may ask for a stream's descriptor. Capturing descriptors, as pytest does by default, is slow under watch.
     CaptureIO.fileno = lambda self: 1  # type: ignore[method-assign]
+    # Pytest would compile all of each plugin's package in every session, since it cannot store the result there.
+    pytest.Config._mark_plugins_for_rewrite = lambda *_, **__: None  # type: ignore[method-assign]
     sys.stdout = sys.stderr = output = CaptureIO()
     return output
 

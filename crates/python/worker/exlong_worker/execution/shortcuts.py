@@ -1,11 +1,12 @@
-"""Spares the search and the runs of mutants what an application's tests spend most time on. The checks do without."""
+"""Spares forks what an application's tests spend most time on. New interpreters and the user's pytest do without."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import hashlib
 import sys
-from typing import Any
+from types import ModuleType
+from typing import Any, Callable
 
 
 def _remembered(function: Any) -> Any:
@@ -19,16 +20,65 @@ def _remembered(function: Any) -> Any:
     return call
 
 
-def cheapen_password_hashes() -> None:
-    """A salted hash is new each time, so no test can hold it, and it names its own cost, so it is checked alike."""
-    for name in ("pbkdf2_hmac", "scrypt"):
-        if hasattr(hashlib, name):
-            setattr(hashlib, name, _remembered(getattr(hashlib, name)))
-    if werkzeug := sys.modules.get("werkzeug.security"):
-        generate = werkzeug.generate_password_hash
-        generate.__defaults__ = ("pbkdf2:sha256:1", *generate.__defaults__[1:])
-    if django := sys.modules.get("django.contrib.auth.hashers"):
-        django.PBKDF2PasswordHasher.iterations = 1
-    if bcrypt := sys.modules.get("bcrypt"):
-        salt = bcrypt.gensalt
-        vars(bcrypt)["gensalt"] = lambda rounds=4, prefix=b"2b": salt(4, prefix)
+def _hashlib(module: Any) -> None:
+    for name in filter(functools.partial(hasattr, module), ("pbkdf2_hmac", "scrypt")):
+        setattr(module, name, _remembered(getattr(module, name)))
+
+
+def _werkzeug_hashes(module: Any) -> None:
+    generate = module.generate_password_hash
+    generate.__defaults__ = ("pbkdf2:sha256:1", *generate.__defaults__[1:])
+
+
+def _django_hashes(module: Any) -> None:
+    module.PBKDF2PasswordHasher.iterations = 1
+
+
+def _argon2(module: Any) -> None:
+    make, cheap = module.hash_secret, {"time_cost": 1, "memory_cost": 8, "parallelism": 1}
+    module.hash_secret = lambda *arguments, **keywords: make(*arguments, **{**keywords, **cheap})
+
+
+def _bcrypt(module: Any) -> None:
+    salt = module.gensalt
+    module.gensalt = lambda rounds=4, prefix=b"2b": salt(4, prefix)
+
+
+def _templates(module: Any) -> None:
+    compile_template, known = module.Environment.compile, dict[Any, Any]()
+
+    def compiled(environment: Any, source: Any, *arguments: Any, **keywords: Any) -> Any:
+        settings = [own for own in vars(environment).values() if type(own) in (str, bool)]
+        escapes = getattr(environment.autoescape, "__qualname__", None)
+        key = (type(environment), escapes, *settings, *environment.extensions, source, *arguments)
+        if keywords or key not in known:
+            known[key] = compile_template(environment, source, *arguments, **keywords)
+        return known[key]
+
+    module.Environment.compile = compiled
+
+
+def _routes(module: Any) -> None:
+    builder = module.Rule._compile_builder
+    module.Rule._compile_builder = lambda rule, *how: lambda *given, **named: builder(rule, *how)(*given, **named)
+
+
+SHORTCUTS: dict[str, Callable[[ModuleType], None]] = {
+    # A salted hash is new each time, so no test can hold it, and it names its own cost, so it is checked alike.
+    "hashlib": _hashlib,
+    "werkzeug.security": _werkzeug_hashes,
+    "django.contrib.auth.hashers": _django_hashes,
+    "argon2._password_hasher": _argon2,
+    "bcrypt": _bcrypt,
+    # A fixture that makes a new Flask application compiles each template and route again.
+    "jinja2": _templates,
+    "werkzeug.routing": _routes,
+}
+
+
+def take_shortcuts() -> None:
+    """In the libraries that have been imported. It cannot be undone."""
+    for name in SHORTCUTS.keys() & sys.modules.keys():
+        # Another version of the library may lack the name.
+        with contextlib.suppress(AttributeError):
+            SHORTCUTS.pop(name)(sys.modules[name])

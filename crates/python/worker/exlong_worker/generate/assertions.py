@@ -9,7 +9,7 @@ from typing import Callable
 
 from ..source.syntax import FUNCTIONS, IMPORTS, Function, called_name, dotted, names_in, tables_of
 
-MOCK_MAKERS = {"Mock", "MagicMock", "AsyncMock", "patch", "object", "create_autospec", "mock_open"}
+MOCK_MAKER = re.compile(r"(.*\.)?(Mock|MagicMock|AsyncMock|create_autospec|mock_open)|(.*mock\w*\.)?patch(\.object)?")
 EXPECTING = {"raises", "warns", "deprecated_call", "assertRaises", "assertRaisesRegex", "assertWarns"}
 PYTESTS_OWN = {"monkeypatch", "tmp_path", "tmpdir", "capsys", "capfd", "caplog", "recwarn", "request", "mocker", "self"}
 TOO_BROAD = {"Exception", "BaseException", "NameError"}
@@ -96,7 +96,7 @@ def weakness_of(function: Function, own: set[str], is_new: bool = True) -> str:
         elif isinstance(node, (*FUNCTIONS, ast.ClassDef)) and node is not function:
             bindings.append(({node.name}, node))
     for names, value in bindings:
-        if isinstance(value, ast.Call) and dotted(value.func).rpartition(".")[2] in MOCK_MAKERS:
+        if isinstance(value, ast.Call) and MOCK_MAKER.fullmatch(dotted(value.func)):
             mocks |= names
     # One of the project's fixtures leads to its code as an import does.
     cells = {name for names, _ in tables_of(function) for name in names}

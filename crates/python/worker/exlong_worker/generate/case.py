@@ -27,6 +27,8 @@ class Case:
     """The lines that the call under test ran, if they are known apart from those of the set-up."""
     after: str = ""
     """What its set-up does last, such as `login`."""
+    cause: str = ""
+    """What is special about its request or command, such as `with empty title`."""
     inputs: dict[str, str] = field(default_factory=dict)
     """The text of each argument, by its parameter's name."""
     goals: frozenset[Goal] = frozenset()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
 from time import monotonic
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from ..execution import fork
 from ..execution.candidates import trial_files
 from ..execution.coverage_goals import Goal, new_coverage, traced
+from ..execution.preloading import libraries_in_use, preload
 from ..execution.session import Session, explain, with_tests
 from ..execution.timeouts import time_limit
 from ..isolation.guard import BUSY, Guard
@@ -27,6 +29,7 @@ class Imported(NamedTuple):
     volatiles: dict[str, VolatileValue]
     libraries: str
     """Their fingerprint."""
+    preloadable: list[str]
 
 
 class Unusable(Exception):
@@ -55,7 +58,10 @@ def check_import(project: Project, module: Module) -> tuple[Imported, float]:
                 return Reason("shadowed_module", f"`import {module.name}` finds {found}")
             libraries = (file for _, file in module_files() if not file.startswith(str(project.scratch)))
             known = volatiles(project, module, RECORDER.inputs)
-            return Imported(traced(tracer, module), known, fingerprint.of_libraries(libraries)), RECORDER.finish()
+            imported = Imported(
+                traced(tracer, module), known, fingerprint.of_libraries(libraries), libraries_in_use(project)
+            )
+            return imported, RECORDER.finish()
 
         tracer, guard = new_coverage(project, [module]), Guard(project)
         tracer.start()
@@ -81,6 +87,14 @@ def check_import(project: Project, module: Module) -> tuple[Imported, float]:
         check = ImportEffectCheck(project, lambda: with_tests(project, paths, starts), timeout)
         if side_effect := check.side_effect(inputs):
             raise Unusable("import_side_effect", f"a test of it would do harm: it {side_effect}")
+        if set(found.preloadable) - set(project.libraries):
+            start, project.libraries = monotonic(), found.preloadable
+            preload(project)
+            # Only a new interpreter pays for them now.
+            project.launch, start = project.launch + monotonic() - start, monotonic()
+            with contextlib.suppress(fork.Died):
+                fork.call(lambda: with_tests(project, paths, starts), timeout)
+                seconds = monotonic() - start
     return found, seconds
 
 

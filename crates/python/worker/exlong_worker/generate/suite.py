@@ -14,6 +14,7 @@ from ..execution.baseline import Baseline
 from ..execution.candidates import run_repeatedly, trial_files
 from ..execution.coverage_goals import Goal, Goals, new_coverage
 from ..execution.session import Session, in_session
+from ..execution.shortcuts import take_shortcuts
 from ..execution.timeouts import time_limit
 from ..isolation.guard import Guard
 from ..mutation import mutant_runs
@@ -47,7 +48,7 @@ class Suite:
         self.lookup, self.goals = SymbolLookup(project, module), Goals(project, module)
         self.mutants = mutants_of(module)
         self.before = self.goals.reached(baseline.arcs.get(module.name, []))
-        (arcs, self.volatiles, self.libraries), self.start_up = check_import(project, module)
+        (arcs, self.volatiles, self.libraries, _), self.start_up = check_import(project, module)
         self.on_import = self.goals.reached(arcs)
         self.cases: list[Case] = []
         self.killers: dict[int, Case | str] = {}
@@ -211,6 +212,7 @@ class Suite:
         def run(session: Session, emit: fork.Emit) -> None:
             with time_limit(3 * self.start_up + self.project.test_timeout + len(cases) / 10):
                 session.collect()
+            take_shortcuts()
             session.keep_database()
             clear_caches(self.module)
             tracer = new_coverage(self.project, [self.module])

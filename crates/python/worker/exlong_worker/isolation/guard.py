@@ -25,7 +25,7 @@ from ..project.scratch_copy import Project
 from ..results import Violation
 from .deferred_effects import DeferredEffects
 from .input_recorder import RECORDER
-from .interception import caller, is_housekeeping
+from .interception import caller, is_housekeeping, nearest
 from .supervisor import IS_SUPERVISED, take_effects
 
 NETWORK = "uses the network"
@@ -125,10 +125,17 @@ class Guard:
         for effect in take_effects():
             # An import lists folders too, and a test may name a path in order that it be missing.
             is_excused = effect["kind"] == "listing" and not self.has_listed or (effect["absent"] or "\0") in self.text
+            is_excused = is_excused or effect["kind"] == "query" and self._is_routine(effect["text"])
             if not is_excused and effect["text"] not in tolerated and not self._is_workers(effect.get("made")):
                 is_reading = effect["kind"] in ("listing", "query")
                 return Violation("outside_input" if is_reading else "side_effect", effect["text"])
         return None
+
+    def _is_routine(self, query: str) -> bool:
+        """Python looks for a compiled form of each package, and Django for collected static files. Both do without."""
+        settings = getattr(getattr(sys.modules.get("django.conf"), "settings", None), "_wrapped", None)
+        static = re.escape(self.project.shown(str(getattr(settings, "STATIC_ROOT", None) or "\0")).rstrip("/"))
+        return bool(re.match(rf"looks for \S*__init__\.\S*so,|(looks for|reads) {static}[/,]", query))
 
     def _is_workers(self, name: str | None) -> bool:
         """To the supervisor, a file that the worker wrote or put back is one that the code under test made."""
@@ -209,7 +216,7 @@ class Guard:
 
     def _read_violation(self, event: str, path: Any) -> Violation | None:
         self.has_listed |= event != "open"
-        if not self.checks_reading or self._is_own(path):
+        if not self.checks_reading or self._is_own(path) or _is_loading_template():
             return None
         if event != "open" or os.path.isdir(path):
             # A folder that the test itself names would be listed with whatever the project comes to hold.
@@ -220,7 +227,7 @@ class Guard:
         return None if is_known else self._input("reads", path)
 
     def _looked_up(self, path: Any) -> None:
-        if not self.armed or isinstance(path, int) or not caller(self.project):
+        if not self.armed or isinstance(path, int) or not caller(self.project) or _is_loading_template():
             return
         with RECORDER.paused():
             real = _real(path)
@@ -269,6 +276,11 @@ class Guard:
 
     def _shown(self, path: Any) -> str:
         return self.project.shown(os.path.abspath(os.fsdecode(path or ".")))
+
+
+def _is_loading_template() -> bool:
+    """A loader tries one folder of the project after another."""
+    return str(nearest("genericpath").f_globals.get("__name__")).startswith(("django.template.", "jinja2.loaders"))
 
 
 def _real(path: Any) -> str:

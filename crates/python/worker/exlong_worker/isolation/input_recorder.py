@@ -22,6 +22,8 @@ from .interception import caller, intercept, is_imported_anyway, is_importing, n
 MANAGED = ("PYTEST_", "TMP", "TEMP")
 # A shell sets this only for the process that is to complete a word. Where click or Typer finds it, no command runs.
 COMPLETION = re.compile(r"_\w+_COMPLETE")
+# These time their own records, cookies and connections, which no result depends on.
+TIMEKEEPERS = ("logging.", "http.cookiejar.", "sqlalchemy.pool.", "sqlalchemy.engine.")
 
 
 @dataclass
@@ -64,7 +66,8 @@ class InputRecorder:
         self.is_paused = False
 
     def start(self, project: Project) -> None:
-        """It cannot be stopped."""
+        """It cannot be stopped, only paused."""
+        self.is_paused = False
         if hasattr(self, "project"):
             return
         self.project = project
@@ -93,7 +96,7 @@ class InputRecorder:
 
     def _clock_read(self) -> float:
         if not self.inputs.reads_clock and caller(self.project):
-            self.inputs.reads_clock = nearest().f_globals.get("__name__") != "logging"
+            self.inputs.reads_clock = not f"{nearest().f_globals.get('__name__')}.".startswith(TIMEKEEPERS)
         return self.clock_offset
 
     def _locale_read(self, original: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -12,8 +12,9 @@ from time import monotonic
 from typing import Callable, TypeVar
 
 from ..execution import fork
+from ..execution.preloading import call_and_import
 from ..execution.session import Session, enter, file_of, in_session, with_tests
-from ..execution.shortcuts import cheapen_password_hashes
+from ..execution.shortcuts import take_shortcuts
 from ..project.scratch_copy import Project
 from ..source.module import Module
 from .mutants import Mutant
@@ -72,8 +73,11 @@ def by_patching(session: Session, module: Module, plan: Plan, until: float) -> I
         with patcher.applied(mutant) if mutant else contextlib.nullcontext():
             return _killer(functools.partial(_first_failure, session, tests), tests)
 
+    take_shortcuts()
     session.keep_database()
-    cheapen_password_hashes()
+    with contextlib.suppress(fork.Died):
+        first = list(dict.fromkeys(test for _, tests in plan for test in tests if test in session.items))[:3]
+        call_and_import(session.project, lambda: len(list(session.run_all(first))), min(until - monotonic(), 5))
     patcher, control = Patcher(module), _KillCheck(run)
     clear_caches(module)
     for mutant, tests in plan:
@@ -101,12 +105,14 @@ def by_importing(project: Project, module: Module, plan: Plan, until: float) -> 
     def with_session(body: Callable[[Session], T]) -> T:
         return in_session(project, files_of(plan), body, "--assert=plain")
 
-    def survey(session: Session) -> tuple[bool, list[str], float]:
+    def survey(session: Session) -> tuple[bool, bool, list[str], float]:
         is_imported, start = module.name in sys.modules, monotonic()
+        session.keep_database(with_views=False)
+        keeps_database = module.name not in sys.modules
         session.collect()
         files = {name: getattr(loaded, "__file__", None) for name, loaded in list(sys.modules.items())}
         others = [name for name, file in files.items() if file and name not in before and not project.owns(file)]
-        return is_imported, others, monotonic() - start
+        return is_imported, keeps_database, others, monotonic() - start
 
     def run(session: Session | None, mutant: Mutant | None, tests: Tests) -> str:
         def work(emit: fork.Emit) -> None:
@@ -127,6 +133,9 @@ def by_importing(project: Project, module: Module, plan: Plan, until: float) -> 
         for name in dependencies:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
+        take_shortcuts()
+        if session and keeps_database:
+            session.keep_database(with_views=False)
         gc.freeze()
         control = _KillCheck(functools.partial(run, session))
         # If a dependency imports the module in turn, no mutant could take its place.
@@ -139,6 +148,7 @@ def by_importing(project: Project, module: Module, plan: Plan, until: float) -> 
     results, before = dict[int, str](), set(sys.modules)
     if plan and monotonic() < until:
         with contextlib.suppress(fork.Died):
-            is_imported, dependencies, seconds = fork.call(lambda: with_session(survey), until - monotonic())
+            surveyed = fork.call(lambda: with_session(survey), until - monotonic())
+            is_imported, keeps_database, dependencies, seconds = surveyed
             results.update(fork.stream(start, float("inf"), until))
     return results

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-import http
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,8 @@ class Behaviour:
     """For a name."""
     returned: str = ""
     """For a name that has no condition to give."""
+    method: str = ""
+    """Of a request."""
 
 
 def _expected(node: ast.expr, function: ast.AST, assigned: dict[str, ast.expr]) -> list[ast.expr]:
@@ -70,11 +72,12 @@ def short_name(subject: str) -> str:
     return subject.removesuffix(".__init__").rpartition(".")[2]
 
 
-def _status(codes: list[str], request: Any) -> Behaviour:
+def _status(codes: list[str], request: Any, function: ast.AST) -> Behaviour:
     method = next((name for own in ast.walk(request) if (name := called_name(own)) in METHODS), "")
-    phrases = {str(own.value): "redirects" if 300 <= own < 400 else own.phrase for own in http.HTTPStatus}
-    phrase = phrases.get(codes[0], codes[0]) if len(codes) == 1 and codes != ["200"] else ""
-    return Behaviour("Answers", f"{method.upper()} with {' or '.join(codes)}".strip(), f"{method} {phrase}")
+    words = f"returns {' or '.join(codes)}" if len(codes) < 3 else "responds"
+    if all(code.startswith("3") for code in codes):
+        words = "redirects" + " to login" * bool(re.search(r'"Location"\] == f?"[^"?]*log-?in', flat(function)))
+    return Behaviour("Answers", f"{method.upper()} with {' or '.join(codes)}".strip(), words, method=method)
 
 
 def _exit(codes: list[str]) -> Behaviour:
@@ -110,7 +113,7 @@ def behaviour_of(function: ast.AST, subject: str) -> Behaviour:
         if isinstance(test, ast.Compare) and getattr(test.left, "attr", "") in ("status_code", "exit_code"):
             request = assigned.get(dotted(test.left.value), test.left.value)  # type: ignore[attr-defined]
             codes = list(dict.fromkeys(map(flat, _expected(test.comparators[0], function, assigned))))
-            return _status(codes, request) if "status" in flat(test.left) else _exit(codes)
+            return _status(codes, request, function) if "status" in flat(test.left) else _exit(codes)
         if isinstance(test, ast.Call) and dotted(test.func) == "isinstance" and verb_for(test.args[0]):
             kind, verb = flat(test.args[1]).rpartition(".")[2], verb_for(test.args[0])
             return Behaviour(verb, _an(kind), returned=kind * (verb == "Returns"))

@@ -11,7 +11,7 @@ from typing import Literal
 from ..execution.coverage_goals import Goal
 from ..source.module import Module
 from ..source.printer import flat
-from ..source.syntax import FUNCTIONS, first_line, functions_of, snake_case, span
+from ..source.syntax import FUNCTIONS, called_name, first_line, functions_of, snake_case, span
 
 Outcome = Literal["holds", "true", "false", "caught"]
 OPPOSITES = {ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
@@ -43,6 +43,10 @@ class Decision:
         return f"`{self.code}`" if self.outcome == "holds" else f"`{self.code}` is {self.outcome}"
 
 
+def _refuses(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Raise) or called_name(getattr(node, "value", node)) in ("abort", "exit")
+
+
 def _opposite(test: ast.expr) -> tuple[str, Outcome]:
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         return flat(test.operand), "holds" if isinstance(test.operand, (ast.Compare, ast.Call)) else "true"
@@ -67,7 +71,7 @@ class Branches:
             for node in ast.walk(function):
                 if isinstance(node, ast.If) and first_line(node.body[0]) > node.lineno:
                     is_value = isinstance(node.test, (ast.Name, ast.Attribute, ast.Subscript))
-                    raises = [bool(body) and isinstance(body[-1], ast.Raise) for body in (node.body, node.orelse)]
+                    raises = [bool(body) and _refuses(body[-1]) for body in (node.body, node.orelse)]
                     self.branches[node.lineno] = (
                         first_line(node.body[0]),
                         Decision(node.lineno, True, name, flat(node.test), "true" if is_value else "holds", raises[0]),

@@ -126,7 +126,9 @@ def compose(cases: Sequence[Case], paths: Branches, lookup: SymbolLookup, is_uni
         names, comment = describer.describe(group, function)
         function.name = _unique(next((name for name in names if name not in taken), names[0]), taken)
         method = as_method(function) if is_unittest else None
-        text = printer.statement(method or function, printer.INDENT * is_unittest, comment)
+        # A request or a command says by itself what it is.
+        is_plain = comment.startswith(("Answers", "Exits", "Checks the outcome"))
+        text = printer.statement(method or function, printer.INDENT * is_unittest, "" if is_plain else comment)
         tests.append(Test(function.name, comment, text, group, len(checks_in(function)) * len(group)))
     docstring = f"Tests for {lookup.module.name}."
     if any(case.pinned for case in cases):

@@ -13,15 +13,16 @@ from ..execution.coverage_goals import Goal
 from ..generate.case import Case
 from ..source.printer import INDENT, WIDTH
 from ..source.syntax import called_name, snake_case, unused_name
-from .behaviour import behaviour_of, short_name
+from .behaviour import Behaviour, behaviour_of, short_name
 from .branches import Branches, Decision, words_of
 
 MAX_NAME = 76
 MAX_ID = 36
 # A name has the method of its request anyway, and a test does not choose its platform.
 UNNAMED = ("request.method", "sys.version_info", "sys.platform")
+LOGIN = re.compile("log_?in")
 ROOM = WIDTH - len(INDENT) - len("# ")
-DANGLING = {"when", "not", "is", "and", "or", "in", "catching", "with", "after", "unless"}
+DANGLING = {"when", "not", "is", "and", "or", "in", "catching", "with", "after", "unless", "for", "without"}
 VALUES = {'""': "empty", 'b""': "empty", "[]": "empty", "{}": "empty", "()": "empty", "set()": "empty", '" "': "blank"}
 
 
@@ -77,7 +78,8 @@ class Describer:
                 own, key=lambda one: (sum(one in self.decisions[o] for o in others), not one.taken, one.line)
             )
             inputs = _input_words(case, others)
-            options = [[words_of(one)] for one in ranked[:1]] + [inputs[:1], inputs[:2]]
+            cause = [[re.sub("^(with|for|when) ", "", case.cause)]]
+            options = [*cause, *([words_of(one)] for one in ranked[:1]), inputs[:1], inputs[:2]]
             names = [name for parts in options if (name := identifier(parts, MAX_ID))] or ["plain"]
             found.append(next((name for name in names if name not in found), unused_name(names[-1], found)))
         return found if any(not own.startswith("plain") for own in found) else [""] * len(cases)
@@ -118,6 +120,8 @@ class Describer:
         after = f"after {cases[0].after}" * bool(cases[0].after)
         others = [case for case in self.cases if case.subject == cases[0].subject and case not in cases]
         inputs = [f"with {own}" for own in _input_words(cases[0], others)[:2]] * (len(cases) == 1)
+        if does.verb in ("Answers", "Exits"):
+            return self._names_of_entry(cases, does, [condition, after, *inputs]), comment + "."
         endings = [
             [condition or after],
             [condition, after],
@@ -125,6 +129,20 @@ class Describer:
             [after, *inputs[:1]],
         ]
         return [identifier(["test", subject, words, *ending]) for ending in endings], comment + "."
+
+    def _names_of_entry(self, cases: Sequence[Case], does: Behaviour, details: list[str]) -> list[str]:
+        """A request or a command is named by what its user did, and only then by the code's conditions."""
+        subject, first = cases[0].subject.partition(":")[0], cases[0]
+        methods = {behaviour_of(own.tree(), subject).method for own in self.cases if own.subject == first.subject}
+        is_needed = len(methods - {""}) > 1
+        start = ["test", subject, does.method * is_needed, does.words]
+        cause = first.cause if len({case.cause for case in cases}) == 1 else ""
+        condition, after, *inputs = details
+        is_usual = bool(re.search(r"returns 2|redirects$|command$", does.words))
+        is_prepared = not is_usual and not LOGIN.search(first.after)
+        best = cause or ("" if is_usual else condition if len(condition) < MAX_ID else after * is_prepared)
+        endings = [[best], [cause, after], [cause, condition], *([cause, own] for own in inputs), [after, condition]]
+        return [identifier([*start, *ending]) for ending in endings]
 
 
 def identifier(parts: Iterable[str], most: int = MAX_NAME) -> str:

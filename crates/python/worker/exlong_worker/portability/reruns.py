@@ -13,6 +13,7 @@ from typing import Callable, Generic, Optional, TypeVar
 
 from ..execution import fork
 from ..execution.session import RUNS, Session, with_tests
+from ..execution.shortcuts import take_shortcuts
 from ..isolation.guard import Guard
 from ..isolation.import_effects import ImportEffectCheck
 from ..isolation.input_recorder import RECORDER, Inputs
@@ -33,6 +34,8 @@ FAILS = Violation("environment_dependent", "fails")
 def _within(project: Project, environment: Environment, work: Callable[[], T | None]) -> tuple[T | None, Inputs]:
     RECORDER.start(project)
     environment.enter(project)
+    if environment.interpreter is None:
+        take_shortcuts()
     try:
         return work(), RECORDER.finish()
     except fork.UserError:

@@ -17,8 +17,8 @@ from .completion import ProgramCompleter
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Executor, Run
 from .expectations import Expectation, has_action, outcome_of
 from .plausibility import contradicted
-from .program import Node, action_of, const, subject_of, walk
-from .sequences import SUCCESSES, is_client
+from .program import Node, action_of, const, program_of, subject_of, walk
+from .sequences import OPENINGS, SUCCESSES, is_client
 from .shrinking import cost_of
 from .values.builder import ValueBuilder
 from .variation import Variation
@@ -223,6 +223,25 @@ class Explorer:
                     run = self.consider(attempt(self.variation.followed, run)) if is_worth else None
                     yield from [run] if run else []
 
+    def sample(self, entry: Entry) -> None:
+        list(self.fresh(entry, 2 if entry.member.layout else 6))
+
+    def enter_plainly(self, entry: Entry) -> None:
+        """As a person would at first: with usual values, logged in if need be, and then with one thing wrong."""
+        sequences = self.variation.sequences
+        for opening in [] if self.state.tries["entered", entry] else sequences.openings():
+            run = self.consider(attempt(sequences.plain, entry, opening))
+            if run and run.grade == CLEAN and (not run.status or run.status[1] == "success"):
+                self.state.pool.setdefault(OPENINGS, []).extend([program_of(opening)] * bool(opening))
+                self.state.tries["entered", entry] += 1
+                is_open = not self.open_lines().isdisjoint(self.spans.get(entry.member.line, ()))
+                for mistake in sequences.mistakes(run.program) if is_open else []:
+                    self.consider(mistake)
+                return
+
+    def open_lines(self) -> set[int]:
+        return {self.executor.probes[number].line for number in self.open_probes()}
+
     def step(self) -> Iterator[Run]:
         """One round of work on something that is not covered."""
         archive, probes, entries = self.state.archive, self.executor.probes, self.executor.catalog.entries
@@ -232,7 +251,7 @@ class Explorer:
         if self.executor.catalog.prerequisites and self.random.random() < 0.2 and self.prerequisites():
             yield from self.fresh(self._least_tried(self.prerequisites()), CHILDREN // 4)
         elif entries and (choice < 0.3 or not archive):
-            lines = {probes[number].line for number in waiting}
+            lines = self.open_lines()
             weights = [6.0 if not lines.isdisjoint(self.spans.get(entry.member.line, ())) else 1.0 for entry in entries]
             yield from self.fresh(self._least_tried(entries, weights), CHILDREN // 2)
         elif edge and choice < 0.9:

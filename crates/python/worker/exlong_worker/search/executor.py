@@ -27,7 +27,7 @@ from typing import Any, Callable
 import pytest
 
 from ..execution.session import Session
-from ..execution.shortcuts import cheapen_password_hashes
+from ..execution.shortcuts import take_shortcuts
 from ..execution.timeouts import Timeout, prepare_timer, set_timer
 from ..isolation.guard import Guard
 from ..isolation.input_recorder import RECORDER
@@ -43,7 +43,7 @@ from .external_calls import Effect
 from .fixtures import Host, finish
 from .frameworks import frameworks_in_use
 from .instrumentation import EffectMarker, ProbeInserter
-from .layouts import REQUEST
+from .layouts import REQUEST, is_sent_to_login
 from .namespace import COROUTINES, Names, compiled
 from .observer import Observer
 from .program import OPEN, SIMULATED, Node, Script, layout_of, patch_target, script_of
@@ -159,7 +159,7 @@ class Executor:
         importlib.import_module(self.module.name)
         self._import_lazy_modules()
         self._import_factories()
-        cheapen_password_hashes()
+        take_shortcuts()
         self.tmp_path = pathlib.Path(tempfile.mkdtemp()).resolve()
         self.host, self.was_hosted = Host(session, self.module, self.tmp_path), False
         self.names, self.frameworks = Names(self.project, self.module, self.host.names), frameworks_in_use()
@@ -250,10 +250,16 @@ class Executor:
         sys.stdout = self.output
         if is_hosted or "tmp_path" in script.text:
             os.chdir(self.project.root)
-            shutil.rmtree(self.tmp_path, ignore_errors=True)
-            self.tmp_path.mkdir(exist_ok=True)
+            self._empty_folder()
         self._close_coroutines(run)
         return run
+
+    def _empty_folder(self) -> None:
+        with RECORDER.paused(), contextlib.suppress(OSError):
+            if not os.listdir(self.tmp_path):
+                return
+        shutil.rmtree(self.tmp_path, ignore_errors=True)
+        self.tmp_path.mkdir(exist_ok=True)
 
     def _begin(self, run: Run, hints: bool, is_hosted: bool) -> None:
         tracer, text = self.tracer, run.script.text
@@ -369,6 +375,8 @@ class Executor:
             run.namespace["error"] = types.SimpleNamespace(value=error)
         if not run.error and type(run.result).__module__ != "builtins":
             run.status = next(filter(None, (own.status(run.result) for own in self.frameworks)), None)
+        if run.status and is_sent_to_login(run.status[0], layout_of(run.program)):
+            run.status = run.status[0], "refusal"
         if run.status and run.status[1] == "crash":
             run.grade, run.fault = CRASH, "ends in an exception that the application does not handle"
         run.own_features, run.optional = frozenset(self.tracer.features), tuple(sorted(self.tracer.optional))

@@ -18,9 +18,12 @@ from ..source.printer import quoted
 from ..source.syntax import functions_of
 from .completion import is_own_error, is_stub
 from .executor import CRASH, INVALID, Executor, Run
+from .layouts import REQUEST
 from .namespace import compiled
 from .observer import SCALARS
-from .program import PREAMBLE, Node, action_of, program_of, script_of, subject_of, walk
+from .program import PREAMBLE, Node, action_of, layout_of, program_of, script_of, subject_of, walk
+from .row_ids import ids_in, without_new_ids
+from .values.references import resource_of
 
 MAX_FACTS = 80
 MAX_PLAIN_FACTS = 3
@@ -77,10 +80,15 @@ def _portable(facts: Iterable[str], run: Run, executor: Executor) -> Iterator[st
     named = [run.script.hoisted.get(node.kids[-1], "") for _, node in walk(run.program) if node.kind == "ref"]
     keys = {own: VolatileValue(name, "") for name in named if type(own := variables.get(name)) is str}
     executor.observer.variables = variables
+    layout = layout_of(run.program)
+    makes_rows = layout[:1] == (REQUEST,) and re.search(r"\.post\(|\bsaved\(", run.script.text)
+    ids = ids_in(variables) if makes_rows else {}
     for fact in facts:
         text = None if fact.partition(" == ")[0] in named else with_expressions(fact, keys, run.script.text)[0]
         for framework in executor.frameworks:
             text = text and framework.portable(text, variables)
+        if text and makes_rows and re.search(r"json|Location", text):
+            text = without_new_ids(text, resource_of(layout[1].partition("/{")[0]), ids, run.script.text)
         yield from [text] if text else []
 
 
@@ -229,7 +237,9 @@ def expectation_of(program: Node, executor: Executor) -> Expectation | None:
     expectation = Expectation(program, first.features, first.own_features, raises, warns, own, seconds)
     expectation.asserted, expectation.outcome = set(_plain_facts(expectation, executor)), outcome_of(first)
     expectation.facts += effects
-    expectation.asserted.update(effects[: _wanted_effects(expectation.asserted, first)])
+    told = {fact.partition(" == ")[2] for fact in expectation.asserted if " == {" in fact}
+    news = effects[: _wanted_effects(expectation.asserted, first)]
+    expectation.asserted.update(fact for fact in news if fact.partition(" == ")[2] not in told)
     idle = {f"{program.kids[-1].head} is None"} if _is_procedure(subject_of(program), executor.module) else set()
     return expectation if raises or warns or _is_telling(expectation.asserted - idle) else None
 

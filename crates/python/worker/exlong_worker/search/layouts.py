@@ -19,6 +19,8 @@ from ..source.printer import quoted
 REQUEST, COMMAND = "request", "command"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
+LOGGING_IN = re.compile(r"(?i)log_?-?in|sign_?-?in|authenticate")
+REGISTERING = re.compile(r"(?i)register|sign_?-?up")
 
 
 class Given(NamedTuple):
@@ -29,6 +31,12 @@ class Given(NamedTuple):
 
 def name_of(label: str) -> str:
     return label.removesuffix(":").rpartition(":")[2].strip("*=_-").replace("-", "_")
+
+
+def is_sent_to_login(answer: object, layout: tuple[str, ...]) -> bool:
+    """After signing up or logging out, that is no refusal."""
+    is_meant = layout[:1] != (REQUEST,) or REGISTERING.search(layout[1]) or re.search("(?i)(log|sign).?out", layout[1])
+    return isinstance(answer, tuple) and not is_meant and bool(LOGGING_IN.search(answer[1]))
 
 
 def _at(place: str, given: Mapping[str, Given]) -> dict[str, Given]:

@@ -108,9 +108,12 @@ class MutantKiller:
                 hopes = {n for n in state.alive if not self.mutants[n].owners and self.mutants[n].line in place}
                 is_guard = isinstance(code := outcome.status[0], tuple) and code[0] in (302, 303, 401, 403)
                 if hopes and (outcome.status[1] == "success" or is_guard):
-                    waiting.append((is_guard, outcome, item.program, hopes))
-        for _, outcome, program, hopes in sorted(waiting, key=lambda own: own[0]):
-            known = next((own for own in state.chosen if own.outcome == outcome), None)
+                    waiting.append((outcome.status[1] != "success", outcome, item.program, hopes))
+        for is_guard, outcome, program, hopes in sorted(waiting, key=lambda own: own[0]):
+            size = -1 if is_guard else None
+            # One refusal shows that a view is guarded, whatever the method.
+            alike = (own for own in state.chosen if own.outcome and own.outcome[:size] == outcome[:size])
+            known = next(alike, None)
             if monotonic() > until:
                 return False
             if not known and not state.tries["answer", outcome]:

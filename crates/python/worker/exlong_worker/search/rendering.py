@@ -10,9 +10,10 @@ from ..generate.case import Case
 from ..source.syntax import free_names, names_in, renamed
 from .executor import Executor
 from .expectations import Expectation
-from .layouts import REQUEST, name_of
+from .layouts import LOGGING_IN, REQUEST, is_sent_to_login, name_of
 from .namespace import FIXTURES, Names
 from .program import OPEN, Node, action_of, layout_of, program_of, script_of, subject_of, text_of, walk
+from .values.references import CREDENTIALS, MISSING_ID
 
 CALLS = re.compile(r"(.+)\.call_args_list == \[mock\.call(\(.*\))\]")
 
@@ -119,6 +120,35 @@ def _earlier(program: Node) -> str:
     return (head.subject.rpartition(".")[2] or (method[1] if method else "")) if head else ""
 
 
+def _cause(expectation: Expectation, executor: Executor) -> str:
+    """What a person would say is special about the request or the command."""
+    *before, step = expectation.program.kids
+    call, status = action_of(step), expectation.outcome and expectation.outcome.status
+    if not call or not call.head.layout or not status:
+        return ""
+    given, earlier = dict(zip(call.head.labels, call.kids[1:])), list(map(action_of, before))
+    code = status[0][0] if isinstance(status[0], tuple) else status[0]
+    is_anonymous = "headers:" not in given and not any(LOGGING_IN.search(text_of(own)) for own in filter(None, earlier))
+    is_guard = code in (401, 403) and not expectation.own_features or is_sent_to_login(status[0], call.head.layout)
+    if is_guard and is_anonymous:
+        return "when anonymous"
+    causes: list[tuple[int, str]] = [(2, "when repeated")] * (call in earlier)
+    for own in executor.catalog.signature(call.head.key) or []:
+        value, name, kinds = given.get(own.label), name_of(own.label), own.shape.refers_to
+        if value is None:
+            causes += [(1, f"without {name}")] * own.is_usual
+        elif kinds == (CREDENTIALS,):
+            causes += [(0, "with invalid token")] * (value.kind in ("dict", "const"))
+        elif kinds and value.kind == "const" and (value.head == MISSING_ID or code == 404):
+            causes.append((0, f"for unknown {kinds[0] or name}"))
+        elif value.kind == "const" and value.head == "":
+            causes.append((1, f"with empty {name}"))
+        elif not (own.is_required or own.is_usual):
+            choice = value.head if str(value.head).isidentifier() and own.shape.annotation is not str else ""
+            causes.append((3, f"with {name} {choice if isinstance(choice, str) else ''}"))
+    return min(causes, key=lambda own: own[0], default=(0, ""))[1]
+
+
 def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
     program, function = expectation.program, _function(expectation, executor)
     calls = [node for _, node in walk(program) if node.kind == "call"]
@@ -128,4 +158,5 @@ def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
     case = Case(function, executor.names.prelude(function), origin, True, subject_of(program), labels)
     case.expected_kills, case.focus, case.after = {*expectation.kills, *expectation.hopes}, focus, _earlier(program)
     case.inputs = {name_of(label): text_of(kid) for label, kid in arguments if name_of(label)}
+    case.cause = _cause(expectation, executor)
     return case

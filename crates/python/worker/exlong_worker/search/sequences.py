@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from .catalog import Entry
-from .layouts import name_of
-from .program import PREAMBLE, Node, action_of, code, program_of, replaced, walk, with_argument
+from .layouts import LOGGING_IN, REGISTERING, name_of
+from .program import PREAMBLE, Node, action_of, code, const, program_of, replaced, walk, with_argument
 from .values.builder import ValueBuilder
+from .values.references import MISSING_KEYS
+from .values.strings import lifelike
 
 # The pool's key for programs that were seen to change something.
 SUCCESSES = "<successes>"
+# The same, for steps after which a request succeeded that had been refused.
+OPENINGS = "<openings>"
 MAX_SEQUELS = 5
+MAX_OPENINGS = 6
+MAX_MISTAKES = 12
 
 
 def in_order(steps: Sequence[Node]) -> Node:
@@ -49,6 +56,53 @@ class Sequences:
 
     def steps_of(self, entry: Entry, name: str = "") -> list[Node]:
         return [*entry.set_up, Node("step", name, (self.builder.call(entry.member, code(entry.receiver)),))]
+
+    def _plain_steps(self, entry: Entry, name: str = "") -> list[Node]:
+        with self.builder.plainly():
+            return self.steps_of(entry, name)
+
+    def openings(self) -> list[list[Node]]:
+        """What may have to come before a request, the likeliest first."""
+        known = [list(own.kids) for own in dict.fromkeys(self.builder.pool.get(OPENINGS, []))]
+        entries = list(dict.fromkeys(self.catalog.preparations))
+        names = {own: f"{own.receiver} {own.member.form} {own.member.layout[1:2]}" for own in entries}
+        logins = sorted((own for own in entries if LOGGING_IN.search(names[own])), key=lambda own: own.member.subject)
+        found = [self._plain_steps(own) for own in logins[:2]]
+        signing_up = [self._plain_steps(own) for own in entries if REGISTERING.search(names[own])][:1]
+        found += [[*first, *second] for first in signing_up for second in found] + signing_up
+        # Such a fixture gives nothing, and fills the database.
+        fillers = [[Node("use", name)] for name, kind in self.catalog.fixtures.items() if kind is type(None)][:2]
+        found += [[*first, *second] for first in fillers for second in found[:1] or [[]]]
+        return list(map(list, dict.fromkeys(map(tuple, [[], *known, *found]))))[:MAX_OPENINGS]
+
+    def plain(self, entry: Entry, opening: Sequence[Node]) -> Node:
+        return in_order([*opening, *self._plain_steps(entry, "result")])
+
+    def mistakes(self, program: Node) -> list[Node]:
+        """The program with one field of its action empty, missing or wrong, or with that action made twice."""
+        *before, step = program.kids
+        path, call = next((pair for pair in walk(step) if pair[1].kind == "call"), ((), None))
+        if not call or not call.head.layout:
+            return []
+        given, changes = dict(zip(call.head.labels, call.kids[1:])), list[tuple[str, Any]]()
+        for own in self.catalog.signature(call.head.key) or []:
+            value, shape = given.get(own.label), own.shape
+            if value and shape.refers_to and shape.name != "headers":
+                changes += [(own.label, const(key)) for key in MISSING_KEYS.get(shape.annotation, ["missing"])]
+            elif value and value.kind == "const" and type(value.head) is str:
+                changes += [(own.label, const(text)) for text in ["", lifelike(shape.name)[1]]]
+            elif not value:
+                with self.builder.plainly():
+                    changes.append((own.label, self.builder.make(shape)))
+            changes += [(own.label, None)] * bool(value and not own.is_required)
+        steps = [replaced(step, path, with_argument(call, *change)) for change in changes[:MAX_MISTAKES]]
+        twice = [in_order([*before, *_unnamed([step]), step])] * (".get(" not in call.head.form)
+        return [*twice, *(in_order([*before, own]) for own in steps)]
+
+    def with_opening(self, program: Node) -> Node:
+        openings = self.builder.pool.get(OPENINGS)
+        is_wanted = openings and self.random.random() < 0.75
+        return in_order([*self.random.choice(openings).kids, *program.kids]) if openings and is_wanted else program
 
     def with_preparation(self, program: Node) -> Node:
         *before, action = program.kids

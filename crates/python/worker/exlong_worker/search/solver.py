@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Callable, TypeVar
 
 from ..execution import fork
 from ..execution.candidates import trial_files
+from ..execution.preloading import call_and_import, preload
 from ..execution.session import Session, file_of, in_session, warm_up
 from ..generate.case import Case
 from ..portability import reruns
@@ -49,9 +50,10 @@ EPOCH = 1.5
 STALL_RUNS = 700
 MAX_STALL_RUNS = 40_000
 MAX_IDLE_SECONDS = 25
-OTHER_INTERPRETERS = 3
-RUNS_TO_COME = 45
+OTHER_INTERPRETERS = 2
+RUNS_TO_COME = 30
 MAX_RECORDED = 12
+MAX_EARLY_SEEDS = 30
 MIN_RERUN_SECONDS = 5
 
 
@@ -122,6 +124,7 @@ def _faults(failures: list[list[str]]) -> set[Hashable]:
 
 def _with_other_inputs(rerunner: reruns.Rerunner[T], until: float) -> list[tuple[str, T | None]]:
     warm_up()
+    preload(rerunner.project)
     return rerunner.with_other_inputs(until)
 
 
@@ -145,7 +148,9 @@ class Search:
         killer.mark(-1)
         known = self.executor.names.statements
         try:
-            result, self.state, names = fork.call(lambda: (work(killer, end), killer.state, list(known)), length + 6)
+            result, self.state, names = call_and_import(
+                self.suite.project, lambda: (work(killer, end), killer.state, list(known)), length + 6
+            )
         except fork.Died:
             self.state.alive.discard(struct.unpack_from("i", self.running)[0])
             return None
@@ -186,19 +191,20 @@ class Search:
         )
         programs = [program for source in sources for program in attempt(reader.programs, source) or []]
         # One of them may need what another gives.
-        entries = [*catalog.prerequisites[::-1] * 3, *catalog.entries]
-        first_entry = len(programs) + len(entries) - len(catalog.entries)
+        plain = [*catalog.prerequisites, *(entry for entry in catalog.entries if entry.member.layout)]
+        tasks: list[Callable[[Explorer], object]] = [
+            *(functools.partial(Explorer.consider, program=program) for program in programs[:MAX_EARLY_SEEDS]),
+            *(functools.partial(Explorer.enter_plainly, entry=entry) for entry in plain),
+            *(functools.partial(Explorer.consider, program=program) for program in programs[MAX_EARLY_SEEDS:]),
+            *(functools.partial(Explorer.sample, entry=entry) for entry in catalog.entries),
+        ]
         gc.freeze()
 
         def run_seeds(killer: MutantKiller, end: float) -> bool:
-            explorer, tries = killer.explorer, killer.state.tries
-            while monotonic() < end and tries["seeds"] < len(programs) + len(entries):
-                at = tries["seeds"]
+            tries = killer.state.tries
+            while monotonic() < end and tries["seeds"] < len(tasks):
                 tries["seeds"] += 1
-                if at < len(programs):
-                    explorer.consider(programs[at])
-                elif (entry := entries[at - len(programs)]) in explorer.prerequisites() or at >= first_entry:
-                    list(explorer.fresh(entry, 6 if at >= first_entry else 3))
+                tasks[tries["seeds"] - 1](killer.explorer)
             return monotonic() < end
 
         self._until_done(run_seeds, until)
@@ -283,7 +289,8 @@ class Search:
 
     def _rerun(self, rerunner: reruns.Rerunner[T]) -> list[tuple[str, T | None]]:
         outcomes = rerunner.in_interpreters(OTHER_INTERPRETERS, self.until)
-        if rerunner.variants():
+        # An application starts too slowly to be run in each of these twice, and the last checks must.
+        if rerunner.variants() and not self._is_hosted():
             # This process has imported the project, so another does the forking.
             until = max(self.until, monotonic() + MIN_RERUN_SECONDS)
             with contextlib.suppress(fork.Died):
@@ -315,17 +322,17 @@ class Search:
             return monotonic() + fraction * (end() - monotonic())
 
         def end() -> float:
-            return latest - min(self._time_to_check(), 0.4 * (latest - start))
+            return latest - min(self._time_to_check(), 0.3 * (latest - start))
 
         # Checking in other interpreters comes last, and may be needed twice.
-        checking = 2 * OTHER_INTERPRETERS * (self.suite.project.launch + self.suite.start_up)
-        start, latest = monotonic(), self.until - min(checking, 0.3 * (self.until - monotonic()))
-        self.prepare(sources, share(0.25))
+        checking = (2 + OTHER_INTERPRETERS) * (self.suite.project.launch + self.suite.start_up)
+        start, latest = monotonic(), self.until - min(checking, 0.2 * (self.until - monotonic()))
+        self.prepare(sources, share(0.35))
         is_exhausted = self._while_gaining(self._explore, share(0.45))
         self._select_tests(share(0.7))
         self._until_done(self._on_import, share(0.3))
         is_exhausted &= self._while_gaining(self._fuzz, share(0.6 if not is_exhausted else 0.85))
-        while not is_exhausted and end() > monotonic() + 4 * EPOCH and not self.suite.project.is_interrupted():
+        while not is_exhausted and end() > monotonic() + 2 * EPOCH and not self.suite.project.is_interrupted():
             is_exhausted = self._while_gaining(self._explore, share(0.4))
             self._select_tests(share(0.5))
             is_exhausted &= self._while_gaining(self._fuzz, share(0.6))
@@ -357,7 +364,7 @@ def _existing_tests(suite: Suite) -> list[str]:
 
 def solve(suite: Suite, sources: Sequence[str], until: float) -> tuple[list[Case], bool]:
     """The cases that it finds, and whether more time would be wasted. Part of the time is left for checking them."""
-    checking = min(2 + suite.start_up * (6 + 0.06 * len(suite.mutants)), 0.4 * (until - monotonic()))
+    checking = min(2 + suite.start_up * (6 + 0.06 * len(suite.mutants)), 0.25 * (until - monotonic()))
     sources = [*sources, *seeds.examples(suite.module), *_existing_tests(suite)]
     with trial_files(suite.project, [host_file(suite.project)]) as (path,):
 

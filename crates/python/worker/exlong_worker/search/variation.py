@@ -139,7 +139,8 @@ class Variation:
         while others and len(steps) < 4 and self.random.random() < share:
             steps.append(self._step(self.random.choice(others), receiver)._replace(head=""))
         program = program_of([*steps, self._step(entry.member, receiver)])
-        share = self.sequences.is_possible * (0.6 if entry.member.layout else 0.3)
+        program = self.sequences.with_opening(program) if entry.member.layout else program
+        share = self.sequences.is_possible * (0.45 if entry.member.layout else 0.3)
         while self.random.random() < share:
             program, share = self.sequences.with_preparation(program), share / 3
         return program
@@ -206,6 +207,8 @@ class Variation:
             at = self.random.choice(patches)
             if effect := self.executor.effects.get(patch_target(program.kids[at])):
                 return replaced(program, (at,), self.completer.replacement(effect))
+        if layout_of(program) and self.random.random() < 0.2 and (mistakes := self.sequences.mistakes(program)):
+            return self.random.choice(mistakes)
         share = self.sequences.is_possible * (0.25 if layout_of(program) else 0.1)
         if self.random.random() < share and len(program.kids) < MAX_STEPS:
             return self.sequences.with_preparation(program)

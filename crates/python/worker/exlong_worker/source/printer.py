@@ -52,7 +52,12 @@ def expression(node: ast.expr, indent: str, used: int, after: int = 0) -> str:
     if isinstance(node, ast.Call):
         items: list[tuple[str, ast.expr]] = [("", argument) for argument in node.args]
         items += [(f"{keyword.arg}=" if keyword.arg else "**", keyword.value) for keyword in node.keywords]
-        return _bracketed(f"{_operand(node.func, indent, used)}(", items, ")", indent) if items else text
+        if not items:
+            return f"{_operand(node.func, indent, used, 2 + after)}()"
+        return _bracketed(f"{_operand(node.func, indent, used)}(", items, ")", indent)
+    if isinstance(node, ast.Subscript) and isinstance(node.value, (ast.Call, ast.Subscript)):
+        key = text[len(flat(node.value)) :]
+        return expression(node.value, indent, used, len(key) + after) + key
     if isinstance(node, ast.Attribute) and isinstance(node.value, (ast.Call, ast.Attribute)):
         return f"{expression(node.value, indent, used, len(node.attr) + 1 + after)}.{node.attr}"
     if isinstance(node, (ast.List, ast.Tuple, ast.Set)) and node.elts:
@@ -123,7 +128,7 @@ def statement(node: ast.stmt, indent: str = "", comment: str = "") -> str:
 
 def _broken_header(node: ast.stmt, header: str, indent: str) -> str:
     if isinstance(node, FUNCTIONS) and not node.returns and node.args.args:
-        return f"{header.partition('(')[0]}(\n{indent}{INDENT}{flat(node.args)}\n{indent}):"
+        return f"{header.partition('(')[0]}(\n{indent}{INDENT}{flat(node.args)}{',' * (len(node.args.args) == 1)}\n{indent}):"
     if isinstance(node, ast.With) and len(node.items) == 1:
         item = node.items[0]
         name = f" as {flat(item.optional_vars)}" if item.optional_vars else ""

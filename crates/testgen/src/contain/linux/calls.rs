@@ -41,6 +41,8 @@ pub(super) enum Call {
     Handle(usize, Use),
     /// A shared mapping that can be written to.
     Map,
+    /// Waits for the disk.
+    Flush,
     Socket,
     Bind,
     Listen,
@@ -65,7 +67,7 @@ const CALLS: &[(i64, Call)] = {
         (SYS_pwritev, Handle(0, Write)), (SYS_pwritev2, Handle(0, Write)), (SYS_fallocate, Handle(0, Write)),
         (SYS_copy_file_range, Handle(2, Write)), (SYS_splice, Handle(2, Write)), (SYS_ftruncate, Handle(0, Empty)),
         (SYS_fchmod, Handle(0, Alter)), (SYS_fchown, Handle(0, Alter)), (SYS_fsetxattr, Handle(0, Alter)),
-        (SYS_mmap, Map),
+        (SYS_mmap, Map), (SYS_fsync, Flush), (SYS_fdatasync, Flush),
         (SYS_openat, Call::Open(at(0))), (SYS_readlinkat, ReadLink(at(0))),
         (SYS_newfstatat, Path(at(0), Look)), (SYS_statx, Path(at(0), Look)), (SYS_faccessat, Path(at(0), Look)),
         (SYS_faccessat2, Path(at(0), Look)), (SYS_statfs, Path(plain(0), Look)), (SYS_chdir, Path(plain(0), Look)),

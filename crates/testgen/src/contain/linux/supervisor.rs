@@ -87,6 +87,9 @@ impl Supervisor {
             Call::Handle(descriptor, how) => files::by_handle(record, task, descriptor, how),
             Call::Map if task.number(3) & libc::MAP_ANONYMOUS != 0 => Ok(()),
             Call::Map => files::by_handle(record, task, 4, Use::Write),
+            // A test's files are thrown away, and waiting for the disk makes one on SQLite fifty times as slow.
+            Call::Flush if task.handle(task.number(0)).is_some_and(|path| path.is_absolute()) => return Ok(Some(0)),
+            Call::Flush => Ok(()),
             Call::Socket => self.network.socket(record, task),
             Call::Bind => self.network.bind(record, task),
             Call::Listen => Ok(()),

@@ -62,8 +62,10 @@ def _model_fields(model: Any, catalog: Catalog) -> Iterator[Parameter]:
     for field in model._meta.concrete_fields:
         if field.editable and not isinstance(field, (models.AutoField, models.FileField, models.UUIDField)):
             is_required = not (field.has_default() or field.null or field.blank)
+            # A page that shows the row may follow a key that its form requires.
+            is_usual = not (field.has_default() or field.blank)
             use = own.known("attribute", field.name) if own else None
-            yield web.typed_field(f"{field.name}=", _type_of(field), is_required, use)
+            yield web.typed_field(f"{field.name}=", _type_of(field), is_required, use)._replace(is_usual=is_usual)
 
 
 def _input_fields(place: str, fields: Mapping[str, Any]) -> Iterator[Parameter]:
@@ -245,6 +247,8 @@ class Django(Framework):
             return code('rf.get("/")')
         if self.users and kind is not models.Model and issubclass(self.user_model, kind):
             has_own = any(map(issubclass, builder.catalog.fixtures.values(), repeat(kind)))
+            if builder.is_plain:
+                return self.users[1]
             if not has_own or builder.random.random() < 0.4:
                 return builder.random.choices(self.users, [3, 3, 1])[0]
         return None

@@ -28,7 +28,7 @@ def _fields(model: Any, catalog: Catalog) -> Iterator[Parameter]:
     for name, column in _columns(model).items():
         kind: Any = str
         with contextlib.suppress(NotImplementedError):
-            kind = column.type.python_type
+            kind = getattr(column.type, "impl_instance", column.type).python_type
         has_default = column.nullable or column.default is not None or column.server_default is not None
         field = web.typed_field(f"{name}=", kind, not has_default, uses and uses.known("attribute", name))
         field.shape.refers_to = tuple(singular(key.column.table.name) for key in column.foreign_keys)

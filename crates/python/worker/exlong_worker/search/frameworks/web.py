@@ -196,7 +196,11 @@ def _prerequisites(tested: list[Entry], others: list[Entry], catalog: Catalog) -
             path = other.member.layout[1]
             if resource_of(path) in wanted or (CREDENTIALS in wanted and SIGNING_IN.search(path)):
                 found.append(other)
-    return [own for own in found if ".post(" in own.member.form]
+
+    def needs(entry: Entry) -> int:
+        return sum(bool(own.shape.refers_to) for own in catalog.signature(entry.member.key) or [])
+
+    return sorted((own for own in found if ".post(" in own.member.form), key=needs)
 
 
 def add_routes(routes: Iterable[Route], client: Client, catalog: Catalog) -> None:

@@ -11,7 +11,7 @@ import io
 import re
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any, Callable
 
@@ -27,6 +27,7 @@ from .usage import EMPTY, Shape
 
 UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 WRAPPERS: dict[type, str] = {frozenset: "frozenset", collections.deque: "collections.deque"}
+USUAL = {int: 3, float: 2.5, bool: True}
 BUILT_IN = [str, list, dict, set, tuple, bytes, int, float, io.StringIO]
 
 
@@ -39,6 +40,27 @@ class ValueBuilder:
         self.context: list[Node] = []
         """The types among the arguments made so far, which later arguments are likely to be values of."""
         self.mixins = [name for name in catalog.classes if name.endswith("Mixin") and catalog.knows_records]
+        self.is_plain = False
+
+    @contextlib.contextmanager
+    def plainly(self) -> Iterator[None]:
+        """Meanwhile a call gets only what it needs, and each field its most usual value."""
+        self.is_plain = True
+        try:
+            yield
+        finally:
+            self.is_plain = False
+
+    def _usual(self, shape: Shape, depth: int) -> Node | None:
+        if shape.refers_to and (key := self.references.make(shape, depth)):
+            return key
+        kind = shape.annotation
+        if typing.get_origin(kind) is typing.Literal:
+            return self.observer.literal(typing.get_args(kind)[0])
+        is_text = kind is str or kind is EMPTY and not (shape.parts or "number" in shape.guesses)
+        if is_text and not shape.patterns and not re.search(BY_NAME["path"], shape.name):
+            return const(strings.lifelike(shape.name)[0])
+        return const(USUAL[kind]) if kind in (int, float, bool) else None
 
     def one_of(self, *options: tuple[float, Callable[[], Node]]) -> Node:
         weights = [float(weight) for weight, _ in options]
@@ -46,6 +68,8 @@ class ValueBuilder:
 
     def make(self, shape: Shape, depth: int = 0) -> Node:
         shape = shape.merged()
+        if self.is_plain and shape.is_field and (usual := self._usual(shape, depth)):
+            return usual
         if shape.refers_to and self.random.random() < 0.8 and (key := self.references.make(shape, depth)):
             return key
         if shape.is_field and shape.annotation in (str, EMPTY) and self.random.random() < 0.7:
@@ -70,7 +94,7 @@ class ValueBuilder:
             return kind is not type(None) and (declared is EMPTY or issubclass(kind, declared))
         return False
 
-    def _of_project(self, kind: type, depth: int) -> list[Callable[[], Node]]:
+    def of_project(self, kind: type, depth: int) -> list[Callable[[], Node]]:
         """The fixtures and factories that give one."""
 
         def made(entry: Entry) -> Node:
@@ -225,7 +249,7 @@ class ValueBuilder:
         given = [*self.catalog.fixtures.values(), *self.catalog.makers]
         given = [kind for kind in given if kind.__module__ != "builtins" and wanted <= set(dir(kind))]
         return self.one_of(
-            (20 * bool(given), lambda: pick(self._of_project(pick(given), depth))()),
+            (20 * bool(given), lambda: pick(self.of_project(pick(given), depth))()),
             (10 * bool(whole), lambda: self.of_type(pick(whole[:1] + whole), shape, depth)),
             (2 * bool(standard), lambda: self.of_type(pick(standard), shape, depth)),
             (6 * bool(own), lambda: self.instance(pick(own), shape, depth + 1)),
@@ -323,7 +347,7 @@ class ValueBuilder:
         if own in self.mixins:
             self.context.append(any_record(self.random, self.mixins, base=own or ""))
             return value_of(self.context[-1], self.random)
-        related, given = self.catalog.subclasses(kind), self._of_project(kind, depth) if depth <= MAX_DEPTH else []
+        related, given = self.catalog.subclasses(kind), self.of_project(kind, depth) if depth <= MAX_DEPTH else []
         # A library's base class may want a database or a request, which only the project's way gives it.
         is_plain = all(base.__module__ == kind.__module__ for base in kind.__mro__[:-1]) or hasattr(
             kind, "__class_getitem__"
@@ -351,7 +375,9 @@ class ValueBuilder:
         share = self.random.choice([0, 0.5, 1, 2.5]) / max(optional, 2) / (1 + depth / 2)
         pairs = []
         for parameter in signature:
-            if parameter.label.startswith("*"):
+            if self.is_plain:
+                count = int(parameter.is_required or parameter.is_usual)
+            elif parameter.label.startswith("*"):
                 count = self.random.choice([0, 1, 2])
             else:
                 count = parameter.is_required or self.random.random() < (0.93 if parameter.is_usual else share)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ...source.printer import quoted
 from ...source.syntax import snake_case
 from ..layouts import PLACEHOLDER
-from ..program import Node, code, form, reference, text_of
+from ..program import Node, code, form, reference
 from .usage import KEY, Shape
 
 if TYPE_CHECKING:
@@ -22,6 +22,9 @@ TOKENS = re.compile(r"(?i)access|jwt|(access_?|auth_?)?token")
 # No row of a test's database has this id.
 MISSING_ID = 999
 ID: Any = Literal[1, 2, 999]
+UUID: Any = Literal["12345678-1234-4678-9234-567812345678"]
+# By a field's type, keys that name another row or none.
+MISSING_KEYS: dict[Any, list[Any]] = {ID: [MISSING_ID, 2], int: [MISSING_ID], UUID: list(get_args(UUID))}
 MAX_POOLED = 3
 
 
@@ -58,10 +61,8 @@ class References:
                     self._keep(f"<{resource} {word}>", reference("{}", name, value, *calls[:-1]))
 
     def _keep(self, name: str, node: Node) -> None:
-        known = dict.fromkeys([*self.builder.pool.get(name, []), node])
-        self.builder.pool[name] = sorted(known, key=lambda own: sum(len(text_of(k.kids[0])) for k in own.kids))[
-            :MAX_POOLED
-        ]
+        """The first are the plainest."""
+        self.builder.pool[name] = list(dict.fromkeys([*self.builder.pool.get(name, []), node]))[:MAX_POOLED]
 
     def make(self, shape: Shape, depth: int) -> Node | None:
         if shape.refers_to == (CREDENTIALS,):
@@ -75,17 +76,20 @@ class References:
             for own in [*self.catalog.makers, *self.catalog.fixtures.values()]
             if singular(own.__name__) in resources
         ]
-        if kinds and depth < 3 and (not given or self.random.random() < 0.3):
+        if kinds and depth < 3 and (not given or not self.builder.is_plain and self.random.random() < 0.3):
             kind = self.random.choice(kinds)
             return self._key_of(kind, "pk" if key == "id" and hasattr(kind, "pk") else key, depth)
         return self._mostly_first(given)
 
     def _mostly_first(self, options: list[Node]) -> Node | None:
         """Two uses of the same one name the same thing."""
+        options = options[:1] if self.builder.is_plain else options
         return self.random.choice(options[:1] * len(options) + options) if options else None
 
     def _key_of(self, kind: type, attribute: str, depth: int) -> Node:
-        row = self.builder.of_type(kind, Shape(), depth + 1)
+        # Only a row that is saved has a key.
+        given = self.builder.of_project(kind, depth + 1)
+        row = self.random.choice(given)() if given else self.builder.of_type(kind, Shape(), depth + 1)
         if row.kind == "code":
             return code(f"{row.head}.{attribute}")
         named = row if row.kind == "ref" else reference("{}", snake_case(kind.__name__), row)
@@ -98,5 +102,7 @@ class References:
             return self._mostly_first(tokens)
         built = [reference("{}", "headers", form(BEARER, "fixed", own)) for own in tokens]
         if self.catalog.header_fixtures:
-            return code(self.random.choice(self.catalog.header_fixtures))
+            # An administrator gets furthest.
+            fixtures = sorted(self.catalog.header_fixtures, key=lambda name: not re.search("admin|super", name))
+            return self._mostly_first(list(map(code, fixtures)))
         return self._mostly_first(built)

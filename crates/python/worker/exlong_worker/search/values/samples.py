@@ -38,7 +38,7 @@ BY_NAME = {
     "type": r"^(cls|klass|tp|typ|annotation|hint)$|(^|_)(type|class)(_|$)",
     "flag": r"^(is|has|allow|use|with|should|can|ignore|include|strict|force|verbose|many|required|enabled?)(_|$)",
     "number": r"^[nijkxy]$|(^|_)(count|size|len|length|width|height|index|num|number|limit|min|max"
-    r"|minimum|maximum|start|stop|step|offset|amount|timeout|age|port|code|price|retries)(_|$)",
+    r"|minimum|maximum|start|stop|step|offset|amount|timeout|age|port|code|price|retries|id)(_|$)",
     "function": r"^(f|fn|func|function|callback|predicate|mapper|handler|hook|factory)$|_(fn|func|callback|factory)$",
     "items": r"^(items|values|xs|seq|sequence|iterable|args|rows|lines|elements|numbers)$|_list$",
     "mapping": r"^(data|kwargs|options|config|settings|mapping|params|headers|attrs)$|_(dict|map)$",

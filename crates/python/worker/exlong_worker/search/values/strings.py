@@ -45,11 +45,14 @@ SAMPLES = {
     "password secret token": ["s3cret-Word"],
     "number": ["12", "3.5", "-7"],
 }
-# By the last word of a field's name: what a person would enter, and another value.
+# By a field's name, or its last word: what a person would enter, and another value.
 LIFELIKE = {
     "username user login nickname author owner": ("alice", "bob"),
     "email": ("alice@example.com", "bob@example.com"),
     "password password1 password2": ("s3cret-Word", "other-Word"),
+    "first_name": ("Alice", "Bob"),
+    "last_name surname": ("Smith", "Jones"),
+    "full_name": ("Alice Smith", "Bob Jones"),
     "name label tag category": ("Example", "Other"),
     "title subject headline": ("A title", "Another title"),
     "body content text description summary message comment note bio": ("Some text", "Other text"),
@@ -77,8 +80,8 @@ def samples_for(name: str) -> list[str]:
 
 @cache
 def lifelike(name: str) -> tuple[str, str]:
-    word = name.lower().rpartition("_")[2]
-    return next((pair for words, pair in LIFELIKE.items() if word in words.split()), ("abc", "xyz"))
+    names = {name.lower(), name.lower().rpartition("_")[2]}
+    return next((pair for words, pair in LIFELIKE.items() if names & set(words.split())), ("abc", "xyz"))
 
 
 @cache
