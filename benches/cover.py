@@ -7,6 +7,7 @@ in pieces. Give it the cores that the figures should be for, with taskset.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -38,10 +39,15 @@ def judge(subject: Subject, project: Path, python: Path) -> dict[str, Any]:
 
     report = project / "coverage.json"
     report.unlink(missing_ok=True)
-    output = coverage("run", "--branch", f"--include={subject.file}", "-m", "pytest", "-q", "--tb=no", "tests")
+    output = coverage("run", "--branch", f"--include={subject.file}", "-m", "pytest", "-q", "--tb=no", *subject.tests)
     coverage("json", "-o", report)
     percent = json.loads(report.read_text())["totals"]["percent_covered"] if report.exists() else 0.0
     return {"coverage": percent, "pytest": output.strip().rpartition("\n")[2].partition(" in ")[0]}
+
+
+def processor_seconds() -> float:
+    """Of the children that have ended. On shared cores it shows how much of its time a tool really had."""
+    return sum(os.times()[2:4])
 
 
 def result(tool: str, subject: Subject, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -51,7 +57,7 @@ def result(tool: str, subject: Subject, arguments: argparse.Namespace) -> dict[s
     found = json.loads(record.read_text()) if record.exists() else {}
     if not found:
         subject.fresh_project(project)
-        start = time.monotonic()
+        start, busy = time.monotonic(), processor_seconds()
         if tool == "pynguin":
             cover_peers.pynguin(subject, project, work, arguments.seconds)
         elif tool == "coverup":
@@ -61,11 +67,17 @@ def result(tool: str, subject: Subject, arguments: argparse.Namespace) -> dict[s
             found["own"] = cover(
                 arguments.binary, subject, project, python, *flags, f"--time-limit={arguments.seconds}"
             )
-        found["seconds"] = time.monotonic() - start
+        found.update(seconds=time.monotonic() - start, busy=processor_seconds() - busy)
         record.write_text(json.dumps(found))
     if "coverage" not in found and not arguments.no_judging:
         found.update(judge(subject, project, python))
-        found["mutants"] = cover(arguments.binary, subject, project, python, "--measure", "-q")["mutants"]
+        own = found.get("own", {}).get("mutants")
+        is_whole = own and not own.get("untried")
+        measured = {} if is_whole else cover(arguments.binary, subject, project, python, "--measure", "-q")
+        found["mutants"] = measured.get("mutants", own)
+        record.write_text(json.dumps(found))
+    if "mutmut" not in found and arguments.mutmut:
+        found["mutmut"] = cover_peers.mutmut(subject, project, work, arguments.mutmut)
         record.write_text(json.dumps(found))
     return found
 
@@ -87,7 +99,9 @@ def figures(found: dict[str, Any]) -> dict[str, float]:
         reached = tally["covered_lines"] + tally["covered_branches"]
         row["model's coverage"] = 100 * reached / (tally["lines"] + tally["branches"])
         row["model's kills"] = 100 * own["mutants"]["killed_by_model"] / max(own["mutants"]["total"], 1)
-    return {**row, "seconds": found["seconds"]}
+    if found.get("mutmut", {}).get("total"):
+        row["killed of mutmut's"] = 100 * found["mutmut"]["killed"] / found["mutmut"]["total"]
+    return {**row, "seconds": found["seconds"], "processor seconds": found["busy"]}
 
 
 def print_table(tool: str, results: dict[str, dict[str, Any]]) -> None:
@@ -114,7 +128,7 @@ def main() -> None:
     parser.add_argument("--draw", action="store_true", help="ten modules of CoverUp's benchmark")
     parser.add_argument("--only", nargs="+", metavar="MODULE")
     parser.add_argument("--no-judging", action="store_true", help="only generate, and print what cover reports")
-    parser.add_argument("--mutmut", action="store_true", help="also score the tests with mutmut, which is slow")
+    parser.add_argument("--mutmut", type=int, metavar="N", help="also try so many of mutmut's mutants in each module")
     arguments = parser.parse_args()
     arguments.work, arguments.binary = arguments.work.resolve(), (arguments.binary or build_ours()).resolve()
     if arguments.applications or arguments.draw:
@@ -129,9 +143,6 @@ def main() -> None:
             print_table(tool, results)
         elif tool in STRATEGIES:
             print_table(tool, {name: as_reported(found) for name, found in results.items()})
-        for subject in chosen if arguments.mutmut else []:
-            project = arguments.work / "runs" / tool / subject.name
-            print(f"mutmut on {subject.name}: {cover_peers.mutmut(subject, project, arguments.work)}")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,9 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from cover_subjects import Subject, install
@@ -17,9 +19,23 @@ class Application(NamedTuple):
     files: list[str]
     needs: tuple[str, ...]
     """What it and its conftest import."""
-    settings: str = ""
-    """A pytest.ini, if the source package leaves out the project's."""
+    settings: Mapping[str, str] = MappingProxyType({})
+    """By name, files that stand in for those of the project's that the source package leaves out."""
+    kept: str = ""
+    """A file of tests that stays, since it holds the fixtures."""
 
+
+DJANGO_SETTINGS = """SECRET_KEY = "for tests"
+ROOT_URLCONF = "friendship.urls"
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3"}}
+INSTALLED_APPS = [f"django.contrib.{name}" for name in ("auth", "contenttypes", "sessions")]
+INSTALLED_APPS += ["friendship", "friendship.tests"]
+MIDDLEWARE = [
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+]
+TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+"""
 
 APPLICATIONS = [
     Application(
@@ -31,10 +47,25 @@ APPLICATIONS = [
         ".",
         ["aiojobs/_scheduler.py", "aiojobs/_job.py"],
         ("pytest-asyncio==1.2.0",),
-        "[pytest]\nasyncio_mode = auto\n",
+        {"pytest.ini": "[pytest]\nasyncio_mode = auto\n"},
     ),
     Application(
         "httpie==3.2.4", ".", ["httpie/sessions.py"], ("httpie==3.2.4", "pytest-httpbin==2.1.0", "responses==0.25.8")
+    ),
+    Application(
+        "sqlmodel==0.0.59",
+        "docs_src/tutorial/fastapi/app_testing",
+        ["tutorial001/main.py"],
+        ("sqlmodel==0.0.59", "fastapi", "httpx"),
+        {"pytest.ini": "[pytest]\n"},
+        "test_main_006.py",
+    ),
+    Application(
+        "django-friendship==1.12.0",
+        ".",
+        ["friendship/views.py"],
+        ("Django==5.2.*", "pytest-django==4.11.1"),
+        {"pytest.ini": "[pytest]\nDJANGO_SETTINGS_MODULE = settings\npythonpath = .\n", "settings.py": DJANGO_SETTINGS},
     ),
 ]
 # CoverUp takes its modules from CodaMosa's `replication/scripts/modules_base_and_name.csv`. These ten are
@@ -74,10 +105,14 @@ def applications(work: Path, only: list[str] | None) -> list[Subject]:
         files = [Path(file) for file in own.files if not only or Subject(Path(), Path(file)).name in only]
         if files:
             root = _unpacked(own.requirement, work) / own.folder
-            for test in root.glob("tests/**/test_*.py"):
-                test.unlink()
-            if own.settings:
-                (root / "pytest.ini").write_text(own.settings)
+            for test in [*root.rglob("test_*.py"), *root.rglob("tests.py")]:
+                if test.name != own.kept:
+                    test.unlink()
+            for name, text in own.settings.items():
+                (root / name).write_text(text)
+            if own.kept:
+                # The tutorial is one package among many, and its folder is no part of its name.
+                (root / "__init__.py").unlink(missing_ok=True)
             chosen += [Subject(root, file, own.needs, is_application=True) for file in files]
     return chosen
 

@@ -1,11 +1,14 @@
 """Runs the other test generators. Each leaves its tests in the project's tests/ folder."""
 
+import json
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
+from typing import Any
 
-from cover_subjects import Subject, environment, sandbox
+from cover_subjects import Subject, environment, install, sandbox
 from peers import Peers
 
 
@@ -62,15 +65,14 @@ def coverup(subject: Subject, project: Path, peers: Peers, seconds: int) -> None
         subprocess.run([*sandbox(project), "sh", "-c", script], stdout=log, stderr=log, check=False)
 
 
-def mutmut(subject: Subject, project: Path, work: Path) -> dict[str, int]:
-    """How many of its own mutants mutmut finds killed, timed out and alive. It edits the module, so it gets a copy."""
-    python, copy = environment(work / "mutmut", "mutmut==2.5.1"), work / "runs/mutmut" / subject.name
+def mutmut(subject: Subject, project: Path, work: Path, count: int) -> dict[str, Any]:
+    """The outcome of `cover_mutmut.py`. It edits the module, so it gets a copy."""
+    library, copy = work / "mutmut", work / "runs/mutmut" / subject.name
+    if not library.exists():
+        install(sys.executable, "--target", library, "mutmut==2.5.1")
     shutil.rmtree(copy, ignore_errors=True)
-    shutil.copytree(project, copy)
-
-    def run(*arguments: str) -> str:
-        command = [*sandbox(copy), python, "-m", "mutmut", *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=False).stdout
-
-    run("run", f"--paths-to-mutate={subject.file}", "--tests-dir=tests", f"--runner={python} -B -m pytest -x -q")
-    return {kind: len(run("result-ids", kind).split()) for kind in ["killed", "suspicious", "timeout", "survived"]}
+    shutil.copytree(project, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    script = (Path(__file__).parent / "cover_mutmut.py").read_text()
+    command = [subject.python(work), "-B", "-c", script, library, subject.file, str(count), *subject.tests]
+    ran = subprocess.run([*sandbox(copy), *command], stdout=subprocess.PIPE, check=True)
+    return dict(json.loads(ran.stdout))

@@ -42,6 +42,11 @@ class Subject:
         """The name that imports it."""
         return ".".join(self.file.with_suffix("").parts).removeprefix("src.")
 
+    @property
+    def tests(self) -> list[str]:
+        """What pytest is given."""
+        return [] if self.is_application else ["tests"]
+
     def fresh_project(self, place: Path) -> Path:
         """A project that holds the package and no tests."""
         shutil.rmtree(place, ignore_errors=True)
@@ -86,5 +91,8 @@ def subjects(work: Path, packages: dict[str, str], count: int) -> list[Subject]:
 def sandbox(project: Path) -> list[str | Path]:
     """The start of a command that may write only inside `project`, and has only its own loopback."""
     mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
+    # The work folder may lie in /tmp.
+    work = next(folder for folder in project.parents if folder.name == "runs").parent
+    mounts += ["--ro-bind", str(work), str(work)]
     apart = ["--unshare-all", "--die-with-parent", "--new-session"]
     return ["bwrap", *mounts, "--bind", project, project, "--chdir", project, *apart]

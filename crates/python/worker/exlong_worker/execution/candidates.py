@@ -92,10 +92,10 @@ def run_alone(session: Session, tests: Sequence[str], traced_by: Tracing | None 
 
 
 def run_repeatedly(
-    session: Session, tests: Sequence[str], traced_by: Tracing | None = None
+    session: Session, tests: Sequence[str], traced_by: Tracing | None = None, runs: int = RUNS
 ) -> tuple[Result, list[Goal]]:
     first, arcs = run_alone(session, tests, traced_by)
-    for _ in range(RUNS - 1 if first.passed else 0):
+    for _ in range(runs - 1 if first.passed else 0):
         again, _arcs = run_alone(session, tests)
         if not again.passed:
             return Result("flaky", f"it passes only sometimes:\n{again.diagnostic}"), arcs

@@ -23,9 +23,10 @@ LIBRARIES = """click.testing typer jinja2 werkzeug.security flask.testing reques
     faker numpy pandas"""
 
 
-def libraries_in_use(project: Project) -> list[str]:
-    """Asked in a process that has imported the project."""
-    files = {name: getattr(sys.modules.get(name.partition(".")[0]), "__file__", None) for name in LIBRARIES.split()}
+def libraries_in_use(project: Project, plugins: Iterable[str]) -> list[str]:
+    """Asked in a process that has imported the project. Pytest imports its plugins before any conftest anyway."""
+    names = [*LIBRARIES.split(), *plugins]
+    files = {name: getattr(sys.modules.get(name.partition(".")[0]), "__file__", None) for name in names}
     is_patched = bool(sys.modules.keys() & {"gevent", "eventlet"})
     return [] if is_patched or any(map(project.owns, files.values())) else [name for name in files if files[name]]
 

@@ -14,6 +14,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from time import monotonic
+from types import ModuleType
 from typing import Any, Callable, TypeVar
 from unittest import mock
 
@@ -60,6 +61,8 @@ class Session:
         self.outcome: list[Any] = []
         self.result = Result("passed")
         self.error: BaseException | None = None
+        self.plugins: list[str] = []
+        """Those that are installed, if they import nothing of the project."""
         self.fixture_classes: dict[str, str] = {}
         self.compared: tuple[Any, Any] | None = None
         """The two sides of the last comparison that failed an assertion."""
@@ -70,6 +73,9 @@ class Session:
         known = early_config.known_args_namespace
         args += ["--no-cov"] * hasattr(known, "no_cov") + ["-n0"] * hasattr(known, "numprocesses")
         known.no_cov = True
+        if not self.project.own_modules():
+            plugins = early_config.pluginmanager.list_plugin_distinfo()
+            self.plugins = [own.__name__ for own, _ in plugins if isinstance(own, ModuleType)]
         yield
 
     @pytest.hookimpl(tryfirst=True)
@@ -154,6 +160,17 @@ class Session:
         self.result.seconds = monotonic() - start
         return self.result
 
+    def _item(self, function: Callable[..., None]) -> pytest.Item:
+        files = (own.getparent(pytest.Module) for own in self.items.values())
+        return pytest.Function.from_parent(next(files, self.pytest), name=function.__name__, callobj=function)
+
+    def passes_empty_test(self) -> bool:
+        def empty() -> None:
+            pass
+
+        self.items[empty.__name__] = self._item(empty)
+        return self.run(empty.__name__).code != "test_error"
+
     def keep_database(self, with_views: bool = True) -> None:
         """Migrates Django's test database once for all forks, if it is in memory, where each fork has its own."""
         settings: Any = getattr(sys.modules.get("django.conf"), "settings", None)
@@ -167,8 +184,7 @@ class Session:
             if with_views and getattr(settings, "ROOT_URLCONF", None):
                 importlib.import_module("django.urls").get_resolver().reverse_dict  # noqa: B018
 
-        files = (own.getparent(pytest.Module) for own in self.items.values())
-        item = pytest.Function.from_parent(next(files, self.pytest), name="database", callobj=load)
+        item = self._item(load)
         # The plugin sets up only the databases that some item asks for.
         self.pytest.items, threads = [*self.pytest.items, item], threading.active_count()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=self.pytest)
@@ -235,7 +251,11 @@ def in_session(
     """Calls `body` once pytest is configured for `paths`. It changes the process for good, so call it in a fork."""
     output = enter(project)
     session = Session(project, body, guard)
-    pytest.main([*options(), *more, *map(str, paths)], plugins=[session])
+    try:
+        pytest.main([*options(), *more, *map(str, paths)], plugins=[session])
+    except Exception as error:
+        # Pytest does not catch what a plugin raises as it loads the project's settings.
+        output.write(explain(error, project))
     if not session.outcome:
         # The frames of pytest's own traceback say nothing about the project.
         said = re.sub(r"(?m)^INTERNALERROR> (  .*\n|Traceback.*\n)?", "", output.getvalue())

@@ -5,8 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
+import threading
+from time import monotonic
 from types import ModuleType
 from typing import Any, Callable
+
+TICK = 1e-4
 
 
 def _remembered(function: Any) -> Any:
@@ -74,6 +78,25 @@ SHORTCUTS: dict[str, Callable[[ModuleType], None]] = {
     "jinja2": _templates,
     "werkzeug.routing": _routes,
 }
+
+
+def skip_waiting(loop: Any) -> None:
+    """From now on the event loop's clock leaps to the next timer whenever there is nothing else to do."""
+    if not hasattr(loop, "_selector") or "time" in vars(loop):
+        return
+    now, select = [loop.time()], loop._selector.select
+
+    def leap(seconds: float | None = None) -> Any:
+        if seconds is None or threading.active_count() > 1:
+            start, events = monotonic(), select(seconds)
+            now[0] += monotonic() - start
+            return events
+        events = select(0)
+        # Code may spin until a timer is due.
+        now[0] += TICK if events or not seconds else seconds
+        return events
+
+    loop.time, loop._selector.select = lambda: now[0], leap
 
 
 def take_shortcuts() -> None:

@@ -59,7 +59,10 @@ def check_import(project: Project, module: Module) -> tuple[Imported, float]:
             libraries = (file for _, file in module_files() if not file.startswith(str(project.scratch)))
             known = volatiles(project, module, RECORDER.inputs)
             imported = Imported(
-                traced(tracer, module), known, fingerprint.of_libraries(libraries), libraries_in_use(project)
+                traced(tracer, module),
+                known,
+                fingerprint.of_libraries(libraries),
+                libraries_in_use(project, session.plugins),
             )
             return imported, RECORDER.finish()
 

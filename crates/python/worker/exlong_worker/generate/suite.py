@@ -13,7 +13,7 @@ from ..execution import fork
 from ..execution.baseline import Baseline
 from ..execution.candidates import run_repeatedly, trial_files
 from ..execution.coverage_goals import Goal, Goals, new_coverage
-from ..execution.session import Session, in_session
+from ..execution.session import RUNS, Session, in_session
 from ..execution.shortcuts import take_shortcuts
 from ..execution.timeouts import time_limit
 from ..isolation.guard import Guard
@@ -23,6 +23,7 @@ from ..mutation.patching import clear_caches
 from ..output.compose import can_be_method, without_clashes
 from ..portability.volatile_values import with_expressions
 from ..project.fixtures import safeguards
+from ..project.local_fixtures import local_fixtures
 from ..project.private_values import PrivateValues
 from ..project.scratch_copy import Project
 from ..project.symbols import SymbolLookup
@@ -50,6 +51,7 @@ class Suite:
         self.before = self.goals.reached(baseline.arcs.get(module.name, []))
         (arcs, self.volatiles, self.libraries, _), self.start_up = check_import(project, module)
         self.on_import = self.goals.reached(arcs)
+        project.local_fixtures = local_fixtures(project, baseline.tests_using(module))
         self.cases: list[Case] = []
         self.killers: dict[int, Case | str] = {}
         """For each dead mutant, the new test or the id of the project's own test that kills it."""
@@ -157,7 +159,8 @@ class Suite:
         return [result or Result("skipped") for result in results]
 
     def _with_safeguards(self, case: Case) -> Case:
-        takes_fixture = any(re.search(rf"\b{name}\b", case.function) for name in self.baseline.fixtures)
+        fixtures = filter(None, [*self.baseline.fixtures, *self.project.local_fixtures])
+        takes_fixture = any(re.search(rf"\b{name}\b", case.function) for name in fixtures)
         needed = safeguards(self.project, None if takes_fixture else self.module)
         return replace(case, prelude=list(dict.fromkeys(["import pytest", *case.prelude, *needed]))) if needed else case
 
@@ -224,7 +227,9 @@ class Suite:
                     problem = session.errors.get(str(path), "pytest finds no test in it")
                     outcome: Any = (index, Result("test_error", problem), [], [])
                 elif monotonic() < until + grace or not items:
-                    outcome = (index, *run_repeatedly(session, tests, (tracer, self.module)), tests)
+                    # The search has run its own several times already, in other interpreters too.
+                    runs = 2 if cases[index].origin == "solver" else RUNS
+                    outcome = (index, *run_repeatedly(session, tests, (tracer, self.module), runs), tests)
                 else:
                     continue
                 note(*outcome)

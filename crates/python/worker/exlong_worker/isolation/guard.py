@@ -88,6 +88,8 @@ class Guard:
         self.importing: list[str] = []
         self.has_listed = False
         self.databases: list[str] = []
+        self.unique: set[str] = set()
+        """The names that `tempfile` has made up."""
         self.deferred = DeferredEffects(project)
         sys.addaudithook(self._audit)
         self._watch_imports()
@@ -133,6 +135,8 @@ class Guard:
 
     def _is_routine(self, query: str) -> bool:
         """Python looks for a compiled form of each package, and Django for collected static files. Both do without."""
+        if (name := re.match(r"uses \$TMPDIR/([^/,]+)", query)) and name[1] in self.unique:
+            return True
         settings = getattr(getattr(sys.modules.get("django.conf"), "settings", None), "_wrapped", None)
         static = re.escape(self.project.shown(str(getattr(settings, "STATIC_ROOT", None) or "\0")).rstrip("/"))
         return bool(re.match(rf"looks for \S*__init__\.\S*so,|(looks for|reads) {static}[/,]", query))
@@ -171,6 +175,8 @@ class Guard:
             self.import_effects.append(f"imports {self.importing[-1]}, which {text}")
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("tempfile.mkstemp", "tempfile.mkdtemp"):
+            self.unique.add(os.path.basename(os.fsdecode(arguments[0])))
         if event not in WATCHED or RECORDER.is_paused or not (self.armed or self.importing and not IS_SUPERVISED):
             return
         with RECORDER.paused():

@@ -23,7 +23,15 @@ MANAGED = ("PYTEST_", "TMP", "TEMP")
 # A shell sets this only for the process that is to complete a word. Where click or Typer finds it, no command runs.
 COMPLETION = re.compile(r"_\w+_COMPLETE")
 # These time their own records, cookies and connections, which no result depends on.
-TIMEKEEPERS = ("logging.", "http.cookiejar.", "sqlalchemy.pool.", "sqlalchemy.engine.")
+TIMEKEEPERS: tuple[str, ...] = (
+    "logging.",
+    "http.cookiejar.",
+    "sqlalchemy.pool.",
+    "sqlalchemy.engine.",
+    "werkzeug.test.",
+)
+# What these sign differs from one second to the next, so no test can hold it.
+TIMEKEEPERS += ("itsdangerous.", "django.core.signing.")
 
 
 @dataclass

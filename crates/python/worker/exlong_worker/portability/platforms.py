@@ -83,6 +83,8 @@ def imitate(project: Project, answers: Answers) -> None:
         if callable(real):
             intercept(module, name, lambda own, *given, **named: answer if is_asking() else own(*given, **named))
         elif name in members:
+            # A test that patches in the real value must not give this very object.
+            members[name] = real = real.encode().decode() if type(real) is str else real
             attribute = property(
                 lambda _: answer if members[name] is real and is_asking() else members[name],
                 lambda _, value: members.update({name: value}),

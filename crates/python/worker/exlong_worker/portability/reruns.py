@@ -110,6 +110,9 @@ def _failures(project: Project, path: Path, function: str) -> dict[str, Violatio
         tests = [test for test in session.items if test.partition("[")[0].endswith(f"::{function}") or not function]
         failed = (test for test, result in session.run_all(tests) if not result.passed)
         failures = None if session.errors else {test: guard.violation or FAILS for test in failed}
+        # Where a fixture of the conftest fails every test, the user's own fail too.
+        if failures and len(failures) == len(tests) and not session.passes_empty_test():
+            return None
         late = guard.late_violation() if tests and failures == {} else None
         return {ALL: late} if late else failures
 

@@ -39,6 +39,8 @@ class Project:
     """What the worker has put into the copy."""
     lacking_settings: list[str] = field(default_factory=list)
     """What the user must add to pytest's settings, for it to find the new tests by itself."""
+    local_fixtures: Mapping[str, list[str]] = field(default_factory=dict)
+    """Those of a file that tests the present module."""
     libraries: Sequence[str] = ()
     """Those that may be imported before the project is."""
     manage_py: ManagePy | None = None

@@ -235,6 +235,7 @@ class Explorer:
                 self.state.pool.setdefault(OPENINGS, []).extend([program_of(opening)] * bool(opening))
                 self.state.tries["entered", entry] += 1
                 is_open = not self.open_lines().isdisjoint(self.spans.get(entry.member.line, ()))
+                self.consider(attempt(sequences.as_stranger, run.program) if opening else None)
                 for mistake in sequences.mistakes(run.program) if is_open else []:
                     self.consider(mistake)
                 return

@@ -27,7 +27,7 @@ from typing import Any, Callable
 import pytest
 
 from ..execution.session import Session
-from ..execution.shortcuts import take_shortcuts
+from ..execution.shortcuts import skip_waiting, take_shortcuts
 from ..execution.timeouts import Timeout, prepare_timer, set_timer
 from ..isolation.guard import Guard
 from ..isolation.input_recorder import RECORDER
@@ -52,6 +52,7 @@ from .tracing import Hint, Tracer, UnmockedCall
 TIMEOUT = 0.3
 # A request may compile a template or hash a password.
 APPLICATION_TIME = 0.7
+LONGEST_WAIT = 0.25
 MORE_MEMORY = 1 << 30
 RAISE = dis.opmap["RAISE_VARARGS"]
 # How fit an outcome is for a test. Nobody wants one that pins the TypeError of a senseless argument.
@@ -291,7 +292,9 @@ class Executor:
     ) -> None:
         task: Any = asyncio.current_task() if run.script.is_async else None
         # Waiting for what never comes takes no processor time, and would take all the time there is.
-        watchdog = task and task.get_loop().call_later(max(timeout / 4, 0.03), task.cancel)
+        if task:
+            skip_waiting(task.get_loop())
+        watchdog = task and task.get_loop().call_later(LONGEST_WAIT, task.cancel)
         timeout += APPLICATION_TIME * bool(run.fixtures or layout_of(run.program))
         self._begin(run, hints, is_hosted)
         try:

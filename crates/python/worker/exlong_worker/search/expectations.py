@@ -299,7 +299,8 @@ def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
     of_result = [fact for fact in of_result if not fact.startswith(wholes)]
     if others:
         unchanged = set(observe_once(_without_action(expectation.program, executor), executor, 1.0)[1])
-        others = [fact for fact in others if fact not in unchanged]
+        unchanged.update([executor.observer.with_expressions(fact, "") for fact in unchanged])
+        others = [fact for fact in others if fact not in unchanged and not fact.startswith("isinstance(")]
         # Of the facts about one mock, the first says all.
         mocks = [fact.partition(".call_")[0] if ".call_" in fact else fact for fact in others]
         others = [fact for at, fact in enumerate(others) if mocks[at] not in mocks[:at]]
@@ -313,6 +314,10 @@ def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
 
 def difference(expectation: Expectation, executor: Executor) -> str | None:
     """The fact that fails when the program runs now, `OUTCOME`, or `None` if the test would pass."""
+    return next(iter(differences(expectation, executor, 1)), None)
+
+
+def differences(expectation: Expectation, executor: Executor, most: int | None = None) -> list[str]:
     failing: list[str] = []
 
     def check(run: Run) -> None:
@@ -325,10 +330,10 @@ def difference(expectation: Expectation, executor: Executor) -> str | None:
             failing.append(OUTCOME)
             return
         facts = sorted(expectation.facts, key=lambda fact: fact not in expectation.asserted)
-        failing.extend(islice((fact for fact in facts if not holds(fact, run, executor)), 1))
+        failing.extend(islice((fact for fact in facts if not holds(fact, run, executor)), most))
 
     run = executor.run(expectation.program, check, timeout=0.05 + 10 * expectation.seconds)
-    return OUTCOME if run.grade == INVALID else next(iter(failing), None)
+    return [OUTCOME] if run.grade == INVALID else failing
 
 
 def has_action(program: Node) -> bool:

@@ -101,7 +101,7 @@ class EffectFinder:
         return self.imports[first][0] + dot + rest if first in self.imports else ""
 
     def effect_of(self, node: ast.expr, handlers: list[ast.ExceptHandler]) -> Effect | None:
-        found = self._variable(node) or self._arguments(node)
+        found = self._variable(node) or self._arguments(node) or self._platform(node)
         if not found and isinstance(node, ast.Call):
             found = self._call(node, bool(handlers))
         if not found:
@@ -129,6 +129,16 @@ class EffectFinder:
         is_parsing = isinstance(node, ast.Call) and dotted(node.func).endswith((".parse_args", ".parse_known_args"))
         is_read = self._resolved(node) == "sys.argv" and isinstance(node, ast.Attribute) and type(node.ctx) is ast.Load
         return Effect("sys.argv", "sys.argv", []) if is_parsing or is_read else None
+
+    def _platform(self, node: ast.expr) -> Effect | None:
+        """Unlike `os.name`, it can be changed without breaking pathlib."""
+        is_read = isinstance(node, ast.Attribute) and type(node.ctx) is ast.Load
+        is_platform = is_read and self._resolved(node) == "sys.platform"
+        return (
+            Effect("sys.platform", "sys.platform", ['"linux"', '"linux"', '"win32"', '"darwin"'])
+            if is_platform
+            else None
+        )
 
     def _call(self, node: ast.Call, is_guarded: bool) -> Effect | None:
         called = self._resolved(node.func)

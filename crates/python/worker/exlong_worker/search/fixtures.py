@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from ..execution.session import Session
 from ..project.fixtures import own_fixtures, safeguards
+from ..project.local_fixtures import AUTOMATIC
 from ..project.scratch_copy import Project
 from ..results import Result
 from ..source.module import Module, read_source
@@ -28,7 +29,8 @@ SETTINGS = ["pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini"]
 
 
 def host_file(project: Project) -> str:
-    return HOST + "\n\n".join(safeguards(project))
+    copied = dict.fromkeys(line for lines in project.local_fixtures.values() for line in lines)
+    return HOST + "\n\n".join([*copied, *safeguards(project)])
 
 
 def finish(coroutine: Coroutine[Any, Any, None]) -> None:
@@ -64,7 +66,9 @@ class Host:
         self.file.obj.FOLDER = folder
         automatic = set(item.fixturenames) & own.keys()
         self.names = [name for name in own if name not in automatic and name[0] != "_" and name != "tmp_path"]
-        self.names += [name for name in self._from_plugins() if name not in self.names]
+        more = [*filter(None, self.project.local_fixtures), *self._from_plugins()]
+        self.names = list(dict.fromkeys([*self.names, *more]))
+        automatic |= self.project.local_fixtures.keys() & {AUTOMATIC}
         self.async_marks = self._async_marks(self.names)
         self.names = [name for name in self.names if name != "anyio_backend"]
         self.is_always_needed = bool(automatic or safeguards(self.project, module))

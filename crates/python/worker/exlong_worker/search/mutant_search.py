@@ -163,7 +163,8 @@ class MutantKiller:
             fact = self._difference_under(mutant, expectation) if is_worth else None
             if fact == OUTCOME or fact in expectation.asserted:
                 return self._record_kill(mutant, expectation, fact or "")
-            spare += [(expectation, fact)] if fact else []
+            # An assertion about the set-up would be out of place.
+            spare += [(expectation, fact)] if fact and probe in expectation.own_features else []
         if spare:
             self._record_kill(mutant, *min(spare, key=lambda pair: len(pair[0].asserted)))
 

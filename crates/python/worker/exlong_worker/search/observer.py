@@ -174,6 +174,7 @@ class Observer:
     def _long_text(self, name: str, value: Any) -> Iterator[str]:
         mark = self.unportable.search(value if isinstance(value, str) else value.decode("latin-1"))
         start = value[: min(mark.start(), 80) if mark else 80]
+        start = start.rstrip(" '\"") if mark and isinstance(start, str) else start
         if len(start) > 3:
             yield f"{name}.startswith({quoted(start)})"
         if not mark:

@@ -7,6 +7,7 @@ import re
 import textwrap
 
 from ..generate.case import Case
+from ..project.local_fixtures import AUTOMATIC
 from ..source.syntax import free_names, names_in, renamed
 from .executor import Executor
 from .expectations import Expectation
@@ -132,7 +133,7 @@ def _cause(expectation: Expectation, executor: Executor) -> str:
     is_guard = code in (401, 403) and not expectation.own_features or is_sent_to_login(status[0], call.head.layout)
     if is_guard and is_anonymous:
         return "when anonymous"
-    causes: list[tuple[int, str]] = [(2, "when repeated")] * (call in earlier)
+    causes: list[tuple[int, str]] = [(2, "when repeated")] * (call in earlier) + [(0, "for other user")] * (code == 403)
     for own in executor.catalog.signature(call.head.key) or []:
         value, name, kinds = given.get(own.label), name_of(own.label), own.shape.refers_to
         if value is None:
@@ -155,7 +156,11 @@ def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
     arguments = [pair for call in calls for pair in zip(call.head.labels, call.kids[1:])]
     labels = {text_of(kid): name_of(label) for label, kid in arguments if name_of(label)}
     focus = sorted({0, *(executor.probes[number].line for number in expectation.own_features if type(number) is int)})
-    case = Case(function, executor.names.prelude(function), origin, True, subject_of(program), labels)
+    local = executor.project.local_fixtures
+    used = [AUTOMATIC, *executor.host.used_by(script_of(program)), *names_in(ast.parse(function))]
+    copied = [line for name, lines in local.items() if name in used for line in lines]
+    prelude = list(dict.fromkeys([*copied, *executor.names.prelude(function)]))
+    case = Case(function, prelude, origin, True, subject_of(program), labels)
     case.expected_kills, case.focus, case.after = {*expectation.kills, *expectation.hopes}, focus, _earlier(program)
     case.inputs = {name_of(label): text_of(kid) for label, kid in arguments if name_of(label)}
     case.cause = _cause(expectation, executor)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import typing
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ from .program import PREAMBLE, Node, action_of, code, const, program_of, replace
 from .values.builder import ValueBuilder
 from .values.references import MISSING_KEYS
 from .values.strings import lifelike
+from .values.usage import EMPTY
 
 # The pool's key for programs that were seen to change something.
 SUCCESSES = "<successes>"
@@ -18,7 +21,8 @@ SUCCESSES = "<successes>"
 OPENINGS = "<openings>"
 MAX_SEQUELS = 5
 MAX_OPENINGS = 6
-MAX_MISTAKES = 12
+MAX_MISTAKES = 16
+MAX_CHOICES = 5
 
 
 def in_order(steps: Sequence[Node]) -> Node:
@@ -57,19 +61,30 @@ class Sequences:
     def steps_of(self, entry: Entry, name: str = "") -> list[Node]:
         return [*entry.set_up, Node("step", name, (self.builder.call(entry.member, code(entry.receiver)),))]
 
-    def _plain_steps(self, entry: Entry, name: str = "") -> list[Node]:
-        with self.builder.plainly():
+    def _plain_steps(self, entry: Entry, name: str = "", is_other: bool = False) -> list[Node]:
+        with self.builder.plainly(is_other):
             return self.steps_of(entry, name)
+
+    def _named(self, pattern: re.Pattern[str]) -> list[Entry]:
+        """The tests' own helpers come first."""
+        names = {own: f"{own.receiver} {own.member.form} {own.member.layout[1:2]}" for own in self.catalog.preparations}
+        return sorted((own for own in names if pattern.search(names[own])), key=lambda own: own.member.subject)
+
+    def as_stranger(self, program: Node) -> Node | None:
+        """The program, with another user logged in before its action."""
+        entries = [*self._named(REGISTERING)[-1:], *self._named(LOGGING_IN)[-1:]]
+        steps = [step for own in entries for step in self._plain_steps(own, is_other=True)]
+        *before, action = program.kids
+        return in_order([*before, *steps, action]) if steps and before else None
 
     def openings(self) -> list[list[Node]]:
         """What may have to come before a request, the likeliest first."""
         known = [list(own.kids) for own in dict.fromkeys(self.builder.pool.get(OPENINGS, []))]
-        entries = list(dict.fromkeys(self.catalog.preparations))
-        names = {own: f"{own.receiver} {own.member.form} {own.member.layout[1:2]}" for own in entries}
-        logins = sorted((own for own in entries if LOGGING_IN.search(names[own])), key=lambda own: own.member.subject)
-        found = [self._plain_steps(own) for own in logins[:2]]
-        signing_up = [self._plain_steps(own) for own in entries if REGISTERING.search(names[own])][:1]
-        found += [[*first, *second] for first in signing_up for second in found] + signing_up
+        logins = self._named(LOGGING_IN)
+        found, helped = [self._plain_steps(own) for own in logins[:1]], any(not own.member.subject for own in logins)
+        signing_up = [self._plain_steps(own) for own in self._named(REGISTERING)[:1]]
+        found[:0] = [[*first, *self._plain_steps(own)] for first in signing_up for own in logins[-1:]] * (not helped)
+        found += signing_up
         # Such a fixture gives nothing, and fills the database.
         fillers = [[Node("use", name)] for name, kind in self.catalog.fixtures.items() if kind is type(None)][:2]
         found += [[*first, *second] for first in fillers for second in found[:1] or [[]]]
@@ -87,15 +102,19 @@ class Sequences:
         given, changes = dict(zip(call.head.labels, call.kids[1:])), list[tuple[str, Any]]()
         for own in self.catalog.signature(call.head.key) or []:
             value, shape = given.get(own.label), own.shape
-            if value and shape.refers_to and shape.name != "headers":
+            if shape.refers_to and shape.name != "headers":
                 changes += [(own.label, const(key)) for key in MISSING_KEYS.get(shape.annotation, ["missing"])]
-            elif value and value.kind == "const" and type(value.head) is str:
+            elif value and value.kind == "const" and type(value.head) is str and shape.annotation in (str, EMPTY):
                 changes += [(own.label, const(text)) for text in ["", lifelike(shape.name)[1]]]
+            elif typing.get_origin(shape.annotation) is typing.Literal:
+                options = map(const, typing.get_args(shape.annotation)[:MAX_CHOICES])
+                changes += [(own.label, option) for option in options if option != value]
             elif not value:
                 with self.builder.plainly():
                     changes.append((own.label, self.builder.make(shape)))
             changes += [(own.label, None)] * bool(value and not own.is_required)
-        steps = [replaced(step, path, with_argument(call, *change)) for change in changes[:MAX_MISTAKES]]
+        changes = changes if len(changes) <= MAX_MISTAKES else self.random.sample(changes, MAX_MISTAKES)
+        steps = [replaced(step, path, with_argument(call, *change)) for change in changes]
         twice = [in_order([*before, *_unnamed([step]), step])] * (".get(" not in call.head.form)
         return [*twice, *(in_order([*before, own]) for own in steps)]
 

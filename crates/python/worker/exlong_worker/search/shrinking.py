@@ -110,6 +110,8 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
             required = {own.label for own in signature if own.is_required or own.is_usual}
             optional = [label for label in node.head.labels if label and label not in required]
             yield from (replaced(program, path, with_argument(node, label, None)) for label in optional)
+        elif node.kind == "form" and (mocked := re.fullmatch(r"(mock\.\w+)\(return_value=\{\}\)", node.head[0])):
+            yield replaced(program, path, code(f"{mocked[1]}()"))
         elif node.kind == "ref":
             for at in range(len(node.kids) - 1):
                 yield replaced(program, path, node._replace(kids=(*node.kids[:at], *node.kids[at + 1 :])))

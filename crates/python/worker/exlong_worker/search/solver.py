@@ -33,7 +33,7 @@ from ..source.syntax import first_line, functions_of, span
 from . import seeds
 from .coverage_search import Explorer, State, attempt
 from .executor import CLEAN, Executor, Instrumentation
-from .expectations import OUTCOME, Expectation, difference, expectation_of, holds
+from .expectations import OUTCOME, Expectation, differences, expectation_of
 from .fixtures import host_file
 from .mutant_search import MutantKiller
 from .program import Node, code, const, program_of, script_of, subject_of
@@ -86,12 +86,13 @@ def _covered_probes(suite: Suite, executor: Executor) -> set[int]:
 
 
 def _failing(expectation: Expectation, executor: Executor) -> list[str]:
-    program, facts, expectation.facts, expectation.seconds = expectation.program, expectation.facts, [], 0.1
+    program, expectation.seconds = expectation.program, 0.1
     # This names the libraries that the test mentions.
-    executor.names.prelude("\n".join([script_of(program).text, *facts, expectation.raises, expectation.warns]))
-    failing = [OUTCOME] * bool(difference(expectation, executor) or executor.violation_of(program))
-    executor.run(program, lambda run: failing.extend(fact for fact in facts if not holds(fact, run, executor)))
-    return failing
+    texts = [script_of(program).text, *expectation.facts, expectation.raises, expectation.warns]
+    executor.names.prelude("\n".join(texts))
+    with executor.guard.watching():
+        failing = differences(expectation, executor)
+    return failing + [OUTCOME] * bool(executor.guard.violation)
 
 
 def _unportable_facts(
@@ -168,8 +169,12 @@ class Search:
                 return
             deaths += is_done is None
 
-    def _while_gaining(self, work: Callable[[MutantKiller, float], int], until: float) -> bool:
-        """`work` returns how many goals are open. Whether the gains ended before the time did."""
+    def _while_gaining(self, work: Callable[[MutantKiller, float], int], until: float, patience: float = 1) -> bool:
+        """`work` returns how many goals are open. Whether the gains ended before the time did.
+
+        It makes way for the next stage if it has gained nothing for the share `patience` of its time.
+        """
+        pause = max(patience * (until - monotonic()), EPOCH)
         start, last, when = self.state.runs, self.state.runs, monotonic()
         while monotonic() < until and not self.suite.project.is_interrupted():
             gains, left = self.state.gains, self._epoch(work, until)
@@ -178,6 +183,8 @@ class Search:
             stall = min(max(STALL_RUNS * (2 + (left or 0)), last - start), MAX_STALL_RUNS)
             if left == 0 or self.state.runs - last > stall or monotonic() - when > MAX_IDLE_SECONDS:
                 return True
+            if monotonic() - when > pause:
+                break
         return False
 
     def prepare(self, sources: Sequence[str], until: float) -> None:
@@ -288,7 +295,7 @@ class Search:
         return is_changed
 
     def _rerun(self, rerunner: reruns.Rerunner[T]) -> list[tuple[str, T | None]]:
-        outcomes = rerunner.in_interpreters(OTHER_INTERPRETERS, self.until)
+        outcomes = rerunner.in_interpreters(1 if self._is_hosted() else OTHER_INTERPRETERS, self.until)
         # An application starts too slowly to be run in each of these twice, and the last checks must.
         if rerunner.variants() and not self._is_hosted():
             # This process has imported the project, so another does the forking.
@@ -328,7 +335,7 @@ class Search:
         checking = (2 + OTHER_INTERPRETERS) * (self.suite.project.launch + self.suite.start_up)
         start, latest = monotonic(), self.until - min(checking, 0.2 * (self.until - monotonic()))
         self.prepare(sources, share(0.35))
-        is_exhausted = self._while_gaining(self._explore, share(0.45))
+        is_exhausted = self._while_gaining(self._explore, share(0.5), 0.4)
         self._select_tests(share(0.7))
         self._until_done(self._on_import, share(0.3))
         is_exhausted &= self._while_gaining(self._fuzz, share(0.6 if not is_exhausted else 0.85))

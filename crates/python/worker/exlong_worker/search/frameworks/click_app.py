@@ -125,7 +125,8 @@ class Click(Framework):
         if result.output.lstrip().startswith("Usage:"):
             # Only the last line is the project's.
             lines = [line.strip(FRAME) for line in result.output.split("\n")]
-            yield from web.line_facts(f"{name}.output", [line for line in lines if line][-1:], observer)
+            lines = [line.partition(observer.tmp_path)[0].rstrip(" '\"") for line in lines if line]
+            yield from web.line_facts(f"{name}.output", lines[-1:], observer)
         else:
             yield from observer.facts(f"{name}.output", result.output)
 

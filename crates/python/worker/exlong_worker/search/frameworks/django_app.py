@@ -248,7 +248,7 @@ class Django(Framework):
         if self.users and kind is not models.Model and issubclass(self.user_model, kind):
             has_own = any(map(issubclass, builder.catalog.fixtures.values(), repeat(kind)))
             if builder.is_plain:
-                return self.users[1]
+                return self.users[not builder.is_other]
             if not has_own or builder.random.random() < 0.4:
                 return builder.random.choices(self.users, [3, 3, 1])[0]
         return None

@@ -40,12 +40,12 @@ class ValueBuilder:
         self.context: list[Node] = []
         """The types among the arguments made so far, which later arguments are likely to be values of."""
         self.mixins = [name for name in catalog.classes if name.endswith("Mixin") and catalog.knows_records]
-        self.is_plain = False
+        self.is_plain = self.is_other = False
 
     @contextlib.contextmanager
-    def plainly(self) -> Iterator[None]:
-        """Meanwhile a call gets only what it needs, and each field its most usual value."""
-        self.is_plain = True
+    def plainly(self, is_other: bool = False) -> Iterator[None]:
+        """Meanwhile a call gets only what it needs, and each field its most usual value, or another user's."""
+        self.is_plain, self.is_other = True, is_other
         try:
             yield
         finally:
@@ -59,7 +59,7 @@ class ValueBuilder:
             return self.observer.literal(typing.get_args(kind)[0])
         is_text = kind is str or kind is EMPTY and not (shape.parts or "number" in shape.guesses)
         if is_text and not shape.patterns and not re.search(BY_NAME["path"], shape.name):
-            return const(strings.lifelike(shape.name)[0])
+            return const(strings.lifelike(shape.name)[self.is_other])
         return const(USUAL[kind]) if kind in (int, float, bool) else None
 
     def one_of(self, *options: tuple[float, Callable[[], Node]]) -> Node:
