@@ -1,7 +1,7 @@
 """Tries a seeded sample of mutmut's mutants on the tests in the working directory, and prints the outcome as JSON.
 
 mutmut makes the mutants, in the lines that coverage.json calls covered, as its `--use-coverage` would. Its own runner
-starts an interpreter for each. Here pytest runs in a fork that has the libraries already, which is several times as fast.
+starts an interpreter for each. Here pytest runs in a fork that has the libraries already, which is much faster.
 """
 
 import contextlib

@@ -9,17 +9,26 @@ use serde_json::{Value, json};
 use super::{cover, cover_command, environment, repository};
 use crate::support::{Run, Sandbox};
 
-static LIBRARIES: LazyLock<PathBuf> =
-    LazyLock::new(|| environment("python-applications", &["flask==3.1.3", "click==8.5.1", "numpy==2.4.6"]));
+static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
+    let packages = "flask==3.1.3 click==8.5.1 numpy==2.4.6 fastapi==0.170.7 httpx==0.28.1";
+    environment("python-frameworks", &packages.split(' ').collect::<Vec<_>>())
+});
 
-/// Writes the tests of a module in `tests/data/applications`, and gives its row.
-fn covered(name: &str, files: &[&str]) -> (Sandbox, Value) {
+/// A copy of a project in `tests/data/applications`.
+fn application(name: &str) -> Sandbox {
     let (sandbox, data) = (repository(&[]), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/applications"));
-    let module = format!("{name}.py");
-    for file in [&module, "pytest.ini"].iter().chain(files) {
-        sandbox.write(&format!("app/{file}"), std::fs::read(data.join(name).join(file)).unwrap());
+    for file in ignore::Walk::new(data.join(name)).flatten().filter(|entry| entry.path().is_file()) {
+        let path = file.path().strip_prefix(data.join(name)).unwrap();
+        sandbox.write(&format!("app/{}", path.display()), std::fs::read(file.path()).unwrap());
     }
-    let mut command = cover_command(&sandbox, &[&format!("app/{module}"), "--strategy", "solver", "--write", "--json"]);
+    sandbox
+}
+
+/// Writes the tests of the project's module of the same name, and gives its row.
+fn covered(name: &str) -> (Sandbox, Value) {
+    let sandbox = application(name);
+    let mut command =
+        cover_command(&sandbox, &[&format!("app/{name}.py"), "--strategy", "solver", "--write", "--json"]);
     let row = command.env("VIRTUAL_ENV", &*LIBRARIES).run().success().rows().remove(0);
     (sandbox, row)
 }
@@ -32,7 +41,7 @@ fn assert_holds(text: &str, parts: &[&str]) {
 
 #[test]
 fn routes_are_requested_in_sequences_through_the_projects_client_and_no_real_data_is_touched() {
-    let (sandbox, row) = covered("notes", &["tests/conftest.py"]);
+    let (sandbox, row) = covered("notes");
     let text = row["source"].as_str().unwrap();
     assert_eq!(row["missing_lines"], json!([]), "{row}");
     assert_holds(text, &["(client", "client.post(\"/login\")", "client.post(\"/notes\", data={\"text\": ", "401"]);
@@ -43,7 +52,7 @@ fn routes_are_requested_in_sequences_through_the_projects_client_and_no_real_dat
 
 #[test]
 fn commands_coroutines_and_arrays_are_real_and_what_is_left_has_its_reason() {
-    let (_sandbox, row) = covered("tools", &[]);
+    let (_sandbox, row) = covered("tools");
     let expected = ["CliRunner().invoke(greet, ", "\"--loud\"", "doubled(returning(", "np.array(", "pytest.approx("];
     assert_holds(row["source"].as_str().unwrap(), &expected);
     let left: Vec<_> = row["left"].as_array().unwrap().iter().map(|own| [&own["subject"], &own["reason"]]).collect();
@@ -67,4 +76,39 @@ fn a_project_of_test_case_classes_gets_one_that_runs_without_pytest() {
     assert_holds(text, &["class TestParts(unittest.TestCase):", "self.assertRaises(ValueError)", "mock.patch.dict("]);
     let ran = Command::new("python3").args(["-S", "-m", "unittest"]).current_dir(sandbox.path("app")).run().success();
     assert_holds(&ran.stderr, &[&format!("Ran {} tests", row["tests"].as_array().unwrap().len() + 1)]);
+}
+
+#[test]
+fn a_token_and_an_id_go_from_one_request_to_the_next_and_a_test_files_fixture_is_copied() {
+    let (_sandbox, row) = covered("lists");
+    let text = row["source"].as_str().unwrap();
+    assert_eq!(row["missing_lines"], json!([]), "{row}");
+    assert_holds(
+        text,
+        &["def client_with_an_empty_store", "f\"Bearer {token}\"", "f\"/items/{item_id}\"", "\"id\": item_id"],
+    );
+    assert!(!text.contains("7001"), "{text}");
+}
+
+#[test]
+fn a_django_project_with_neither_pytest_nor_coverage_py_gets_a_test_case_that_manage_py_runs() {
+    let (sandbox, folder) = (application("polls"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-django"));
+    if !folder.join("bin/django-admin").exists() {
+        Command::new("python3").args(["-m", "venv"]).arg(&folder).run().success();
+        Command::new(folder.join("bin/pip"))
+            .args(["install", "-q", "Django==5.2.7", "factory-boy==3.3.3"])
+            .run()
+            .success();
+    }
+    let arguments = ["app/polls/views.py", "--project", "app", "--strategy", "solver", "--write", "--json"];
+    let row = cover_command(&sandbox, &arguments).env("VIRTUAL_ENV", &folder).run().success().rows().remove(0);
+    assert_eq!(row["missing_lines"], json!([]), "{row}");
+    assert_holds(
+        row["source"].as_str().unwrap(),
+        &["(TestCase):", "PollFactory()", "self.client.post(f\"/polls/{poll.pk}/\")"],
+    );
+    let mut manage = Command::new(folder.join("bin/python"));
+    let ran = manage.args(["manage.py", "test"]).current_dir(sandbox.path("app")).run().success();
+    assert_holds(&ran.stderr, &[&format!("Ran {} tests", row["tests"].as_array().unwrap().len())]);
+    assert!(!sandbox.path("app/real.db").exists() && !folder.join("bin/pytest").exists());
 }

@@ -116,7 +116,10 @@ class Server:
             "failing": [{"test": test, "diagnostic": self.private.without_values(why)} for test, why in failing],
             "stopped": [{"test": test, "diagnostic": cause} for test, cause in stopped.items()],
             "obstacle": self.baseline.obstacle,
-            "reserve": 2 + 1.2 * self.baseline.start_up + sum(result.seconds for _, result in results),
+            "reserve": 1
+            + self.project.launch
+            + 1.2 * self.baseline.start_up
+            + sum(result.seconds for _, result in results),
             "unrun": self.baseline.unrun,
             "bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
             "packed": handover.packed(self.baseline, {}),

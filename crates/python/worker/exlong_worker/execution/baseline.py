@@ -19,6 +19,7 @@ from ..results import Result
 from ..source.module import Module
 from . import fork
 from .coverage_goals import Goal, new_coverage, traced
+from .preloading import libraries_in_use, preload_more
 from .session import Session, in_session, with_tests
 
 # The user's tests may be slower than a candidate is allowed to be.
@@ -59,9 +60,11 @@ def configure(project: Project) -> None:
     def read(session: Session) -> list[list[str]]:
         config = session.pytest.config
         paths = config.option.file_or_dir or config.getini("testpaths")
-        return [paths, config.getini("python_files"), config.getini("python_functions")]
+        libraries = libraries_in_use(project, session.plugins)
+        return [paths, config.getini("python_files"), config.getini("python_functions"), libraries]
 
-    paths, project.test_patterns, functions = fork.call(lambda: in_session(project, [], read), 120)
+    paths, project.test_patterns, functions, libraries = fork.call(lambda: in_session(project, [], read), 120)
+    preload_more(project, libraries)
     configured = [folder.relative_to(project.root) for path in paths for folder in _folders(project, path)]
     usual = [Path(name) for name in ["tests", "test", "testing"] if (project.root / name).is_dir()]
     found = [path.parent.relative_to(project.root) for path in project.root.rglob("*.py") if project.is_test(path)]

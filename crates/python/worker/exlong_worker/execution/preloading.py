@@ -6,9 +6,11 @@ import contextlib
 import functools
 import gc
 import importlib
+import inspect
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from time import monotonic
 from typing import Callable, TypeVar
 
 from ..isolation.input_recorder import RECORDER
@@ -47,9 +49,19 @@ def preload(project: Project) -> None:
     RECORDER.is_paused = True
     _import_all(project.libraries)
     # Faker's plugin lists the same folders in every session.
-    if (factory := sys.modules.get("faker.factory")) and hasattr(factory, "list_module"):
+    if (factory := sys.modules.get("faker.factory")) and inspect.isfunction(getattr(factory, "list_module", None)):
         vars(factory)["list_module"] = functools.cache(factory.list_module)
         sys.modules["faker"].Faker()
+
+
+def preload_more(project: Project, names: Sequence[str]) -> bool:
+    """Whether any was new. Only a new interpreter pays for them from now on."""
+    start, is_new = monotonic(), bool(set(names) - set(project.libraries))
+    if is_new:
+        project.libraries = list(dict.fromkeys([*project.libraries, *names]))
+        preload(project)
+        project.launch += monotonic() - start
+    return is_new
 
 
 def call_and_import(project: Project, work: Callable[[], T], seconds: float) -> T:

@@ -116,7 +116,6 @@ class FinalFile:
         # What no single test is seen to run was run by an import, or by a fixture that tests share.
         reached = {mutant.number for mutant, _ in plan} - suite.needing_import
         rest = [mutant for mutant in suite.alive(covered) if mutant.number not in reached | suite.tried]
-        rest += [] if covered else [own for own in suite.alive() if own.number in suite.needing_import & suite.tried]
         plan = suite.plan(rest, self.items, everywhere=True)
         if not self.items and covered:
             plan = [(mutant, tests) for mutant in rest if (tests := suite.related_tests())]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..execution import fork
 from ..execution.candidates import trial_files
 from ..execution.coverage_goals import Goal, new_coverage, traced
-from ..execution.preloading import libraries_in_use, preload
+from ..execution.preloading import libraries_in_use, preload_more
 from ..execution.session import Session, explain, with_tests
 from ..execution.timeouts import time_limit
 from ..isolation.guard import BUSY, Guard
@@ -90,11 +90,8 @@ def check_import(project: Project, module: Module) -> tuple[Imported, float]:
         check = ImportEffectCheck(project, lambda: with_tests(project, paths, starts), timeout)
         if side_effect := check.side_effect(inputs):
             raise Unusable("import_side_effect", f"a test of it would do harm: it {side_effect}")
-        if set(found.preloadable) - set(project.libraries):
-            start, project.libraries = monotonic(), found.preloadable
-            preload(project)
-            # Only a new interpreter pays for them now.
-            project.launch, start = project.launch + monotonic() - start, monotonic()
+        if preload_more(project, found.preloadable):
+            start = monotonic()
             with contextlib.suppress(fork.Died):
                 fork.call(lambda: with_tests(project, paths, starts), timeout)
                 seconds = monotonic() - start

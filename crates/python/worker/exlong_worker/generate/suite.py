@@ -148,6 +148,7 @@ class Suite:
                 covers_more = (case.goals | self.on_import) - covered
                 if case in items.values() and (covers_more or is_hopeful or self.kills(case)):
                     self.cases.append(case)
+                    self.tried -= self.needing_import - self.killers.keys()
                     covered |= case.goals | self.on_import
                 else:
                     result = Result("no_gain", NO_GAIN)

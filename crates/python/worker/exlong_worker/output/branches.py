@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..execution.coverage_goals import Goal
 from ..source.module import Module
 from ..source.printer import flat
-from ..source.syntax import FUNCTIONS, called_name, first_line, functions_of, snake_case, span
+from ..source.syntax import FUNCTIONS, called_name, first_line, functions_of, names_in, snake_case, span
 
 Outcome = Literal["holds", "true", "false", "caught"]
 OPPOSITES = {ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
@@ -34,6 +34,9 @@ class Decision:
     guards_raise: bool = False
     passes_guard: bool = False
     """Whether the other way only raises, so that this one is nothing special."""
+
+    is_internal: bool = False
+    """Whether it is about a local variable or a private attribute, of which a caller knows nothing."""
 
     @property
     def clause(self) -> str:
@@ -68,15 +71,18 @@ class Branches:
         self.spans.update((node.name, span(node)) for node in module.tree.body if isinstance(node, ast.ClassDef))
         for name, function in functions_of(module.tree):
             is_plain = not any(isinstance(node, FUNCTIONS) for node in ast.walk(function) if node is not function)
+            names = (own for own in ast.walk(function) if isinstance(own, ast.Name))
+            variables = {own.id for own in names if isinstance(own.ctx, ast.Store)}
+            variables -= {own.arg for own in ast.walk(function.args) if isinstance(own, ast.arg)}
             for node in ast.walk(function):
                 if isinstance(node, ast.If) and first_line(node.body[0]) > node.lineno:
                     is_value = isinstance(node.test, (ast.Name, ast.Attribute, ast.Subscript))
                     raises = [bool(body) and _refuses(body[-1]) for body in (node.body, node.orelse)]
-                    self.branches[node.lineno] = (
-                        first_line(node.body[0]),
-                        Decision(node.lineno, True, name, flat(node.test), "true" if is_value else "holds", raises[0]),
-                        Decision(node.lineno, False, name, *_opposite(node.test), raises[1], raises[0]),
-                    )
+                    yes = Decision(node.lineno, True, name, flat(node.test), "true" if is_value else "holds", raises[0])
+                    no = Decision(node.lineno, False, name, *_opposite(node.test), raises[1], raises[0])
+                    is_internal = bool(names_in(node.test) & variables or re.search(r"\._[a-z]", yes.code))
+                    yes, no = (replace(own, is_internal=is_internal) for own in (yes, no))
+                    self.branches[node.lineno] = (first_line(node.body[0]), yes, no)
                 elif isinstance(node, ast.ExceptHandler):
                     kind = flat(node.type) if node.type else "an exception"
                     is_raising = isinstance(node.body[-1], ast.Raise)

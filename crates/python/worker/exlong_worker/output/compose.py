@@ -16,7 +16,7 @@ from ..project.symbols import SymbolLookup, is_standard
 from ..source import printer
 from ..source.syntax import IMPORTS, bound_names, free_names, renamed, unused_name
 from .branches import Branches
-from .naming import Describer
+from .naming import Describer, is_worth_writing
 from .parametrize import grouped, merged
 from .unittest_form import as_class, as_method, needs_django
 
@@ -126,9 +126,7 @@ def compose(cases: Sequence[Case], paths: Branches, lookup: SymbolLookup, is_uni
         names, comment = describer.describe(group, function)
         function.name = _unique(next((name for name in names if name not in taken), names[0]), taken)
         method = as_method(function) if is_unittest else None
-        # A request or a command says by itself what it is.
-        is_plain = comment.startswith(("Answers", "Exits", "Checks the outcome"))
-        text = printer.statement(method or function, printer.INDENT * is_unittest, "" if is_plain else comment)
+        text = printer.statement(method or function, printer.INDENT * is_unittest, comment * is_worth_writing(comment))
         tests.append(Test(function.name, comment, text, group, len(checks_in(function)) * len(group)))
     docstring = f"Tests for {lookup.module.name}."
     if any(case.pinned for case in cases):

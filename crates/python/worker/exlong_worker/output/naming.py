@@ -122,8 +122,11 @@ class Describer:
         inputs = [f"with {own}" for own in _input_words(cases[0], others)[:2]] * (len(cases) == 1)
         if does.verb in ("Answers", "Exits"):
             return self._names_of_entry(cases, does, [condition, after, *inputs]), comment + "."
+        # What the test does says more than a condition deep in the code.
+        is_obscure = decision and (decision.is_internal or decision.function != subject) and does.verb != "Raises"
+        visible = after or next(iter([*(f"with {own}" for own in options), *inputs]), "")
         endings = [
-            [condition or after],
+            [visible if is_obscure and visible else condition or after],
             [condition, after],
             *([condition, own] for own in inputs),
             [after, *inputs[:1]],
@@ -143,6 +146,13 @@ class Describer:
         best = cause or ("" if is_usual else condition if len(condition) < MAX_ID else after * is_prepared)
         endings = [[best], [cause, after], [cause, condition], *([cause, own] for own in inputs), [after, condition]]
         return [identifier([*start, *ending]) for ending in endings]
+
+
+def is_worth_writing(comment: str) -> bool:
+    """Only if it names, whole, the condition in the function itself that leads to a result."""
+    return bool(re.match(r"(Returns|Raises|Warns|Yields|Prints) .* when ", comment)) and not re.search(
+        r"\.\.\.`| in `\w+`\.$", comment
+    )
 
 
 def identifier(parts: Iterable[str], most: int = MAX_NAME) -> str:

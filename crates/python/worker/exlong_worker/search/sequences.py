@@ -105,7 +105,7 @@ class Sequences:
             if shape.refers_to and shape.name != "headers":
                 changes += [(own.label, const(key)) for key in MISSING_KEYS.get(shape.annotation, ["missing"])]
             elif value and value.kind == "const" and type(value.head) is str and shape.annotation in (str, EMPTY):
-                changes += [(own.label, const(text)) for text in ["", lifelike(shape.name)[1]]]
+                changes += [(own.label, const(text)) for text in ["", lifelike(shape.name)[not shape.is_update]]]
             elif typing.get_origin(shape.annotation) is typing.Literal:
                 options = map(const, typing.get_args(shape.annotation)[:MAX_CHOICES])
                 changes += [(own.label, option) for option in options if option != value]

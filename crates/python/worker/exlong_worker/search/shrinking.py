@@ -48,7 +48,7 @@ def _slot_cost(slot: Slot) -> int:
     if not isinstance(value, str):
         return 12 + (value != 1)
     if slot.shape.is_field and value in lifelike(slot.shape.name):
-        return SHORT_TEXT - len(value) - 3 + lifelike(slot.shape.name).index(value)
+        return SHORT_TEXT - len(value) - 3 + (lifelike(slot.shape.name).index(value) != slot.shape.is_update)
     if value in samples_for(slot.shape.name)[:1] and " " not in value:
         return SHORT_TEXT - len(value) - 1
     return max(SHORT_TEXT - len(value), 0) + 2 * len(CLUTTER.findall(value)) + (value not in ("abc", ""))

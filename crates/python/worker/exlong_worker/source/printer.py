@@ -118,6 +118,9 @@ def statement(node: ast.stmt, indent: str = "", comment: str = "") -> str:
         return f"{indent}assert {expression(node.test, indent, len(indent) + 7)}"
     if isinstance(node, ast.Expr) and re.fullmatch(r'"[^"\\]+"', text := flat(node.value)):
         return f'{indent}""{text}""'
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield):
+        value = node.value.value
+        return f"{indent}yield" + (f" {expression(value, indent, len(indent) + 6)}" if value else "")
     if isinstance(node, ast.Expr):
         return indent + expression(node.value, indent, len(indent))
     if isinstance(node, ast.Assign):
@@ -128,7 +131,8 @@ def statement(node: ast.stmt, indent: str = "", comment: str = "") -> str:
 
 def _broken_header(node: ast.stmt, header: str, indent: str) -> str:
     if isinstance(node, FUNCTIONS) and not node.returns and node.args.args:
-        return f"{header.partition('(')[0]}(\n{indent}{INDENT}{flat(node.args)}{',' * (len(node.args.args) == 1)}\n{indent}):"
+        parameters = flat(node.args) + "," * (len(node.args.args) == 1)
+        return f"{header.partition('(')[0]}(\n{indent}{INDENT}{parameters}\n{indent}):"
     if isinstance(node, ast.With) and len(node.items) == 1:
         item = node.items[0]
         name = f" as {flat(item.optional_vars)}" if item.optional_vars else ""

@@ -39,11 +39,15 @@ def _declared(dependant: Any, catalog: Catalog) -> Iterator[Parameter]:
             place = "data" if type(info).__name__ in ("Form", "File") else usual_place
             is_whole = len(fields) == 1 and place != "path" and not getattr(info, "embed", False)
             if is_whole and hasattr(kind, "model_fields"):
+                # A body must be sent, though each of its fields may be left out.
+                is_empty = place == "json" and not any(part.is_required() for part in kind.model_fields.values())
                 for name, part in kind.model_fields.items():
                     label, inner = f"{place}:{part.alias or name}", use and use.known("attribute", name)
                     known = web.typed_field(label, web.as_data(part.annotation), part.is_required(), inner)
                     # A table's own key is the database's to give.
-                    yield from [known] * (name != "id" or part.is_required())
+                    if name != "id" or part.is_required():
+                        yield known._replace(is_usual=is_empty)
+                        is_empty = False
             else:
                 label = "json:" if is_whole and place == "json" else f"{place}:{own.alias}"
                 is_required = info.is_required() if hasattr(info, "is_required") else own.required

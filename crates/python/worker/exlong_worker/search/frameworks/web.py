@@ -150,6 +150,8 @@ def _credentials(route: Route, catalog: Catalog) -> list[Parameter]:
 def _mark_keys(route: Route, fields: Iterable[Parameter]) -> None:
     for own in fields:
         (place, _, name), shape = own.label.partition(":"), own.shape
+        is_update = route.method in ("PUT", "PATCH") or bool(re.search("update|edit", route.path))
+        shape.is_update = is_update and place in ("data", "json") and "password" not in name
         if place == "path":
             shape.refers_to = shape.refers_to or (resource_of(route.path.partition(f"{{{name}}}")[0]),)
         elif re.fullmatch(r"(access_|refresh_)?token", name):

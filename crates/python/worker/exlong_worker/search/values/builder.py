@@ -59,7 +59,7 @@ class ValueBuilder:
             return self.observer.literal(typing.get_args(kind)[0])
         is_text = kind is str or kind is EMPTY and not (shape.parts or "number" in shape.guesses)
         if is_text and not shape.patterns and not re.search(BY_NAME["path"], shape.name):
-            return const(strings.lifelike(shape.name)[self.is_other])
+            return const(strings.lifelike(shape.name)[self.is_other or shape.is_update])
         return const(USUAL[kind]) if kind in (int, float, bool) else None
 
     def one_of(self, *options: tuple[float, Callable[[], Node]]) -> Node:

@@ -81,7 +81,10 @@ def samples_for(name: str) -> list[str]:
 @cache
 def lifelike(name: str) -> tuple[str, str]:
     names = {name.lower(), name.lower().rpartition("_")[2]}
-    return next((pair for words, pair in LIFELIKE.items() if names & set(words.split())), ("abc", "xyz"))
+    pair = next((pair for words, pair in LIFELIKE.items() if names & set(words.split())), ("abc", "xyz"))
+    # Two fields of one request should not be alike.
+    kind = " ".join(name.lower().split("_")[:-1])
+    return (f"{pair[0]} {kind}", f"{pair[1]} {kind}") if kind and pair[0] == "Example" else pair
 
 
 @cache

@@ -64,6 +64,8 @@ class Shape:
         """The strings that it is called with, which may name columns."""
         self.is_field = False
         """Whether it is a field of a request, a command or a row, for which a person would pick a lifelike value."""
+        self.is_update = False
+        """Whether it replaces a stored value, which shows only if it differs."""
         self.refers_to: tuple[str, ...] = ()
         """The kinds of thing of which it may be the key, such as `post`."""
         if key := KEY.fullmatch(name):
@@ -112,7 +114,7 @@ class Shape:
                 related += [other] if other and other not in related else []
         whole = self._merged = Shape(self.name, dict.fromkeys(token for shape in related for token in shape.tokens))
         whole._merged, whole.annotation = whole, self.annotation
-        whole.is_field, whole.refers_to = self.is_field, self.refers_to
+        whole.is_field, whole.refers_to, whole.is_update = self.is_field, self.refers_to, self.is_update
         for shape in related:
             whole.constants += shape.constants
             whole.types += shape.types + [shape.annotation] * (shape is not self and shape.annotation is not EMPTY)
