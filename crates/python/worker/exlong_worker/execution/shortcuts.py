@@ -6,9 +6,12 @@ import contextlib
 import functools
 import sys
 import threading
+from asyncio.selector_events import BaseSelectorEventLoop
 from time import monotonic
 from types import ModuleType
 from typing import Any, Callable
+
+from .timeouts import Timeout
 
 TICK = 1e-4
 
@@ -80,6 +83,29 @@ SHORTCUTS: dict[str, Callable[[ModuleType], None]] = {
 }
 
 
+def _refuse_deadlock(selector: Any, seconds: float | None, select: Callable[[float], Any]) -> None:
+    # A loop's own pipe is always registered.
+    if seconds is None and threading.active_count() == len(selector.get_map()) == 1 and not select(0):
+        raise Timeout
+
+
+def notice_deadlocks() -> None:
+    """From now on an event loop that nothing could wake raises `Timeout` at once."""
+    start = BaseSelectorEventLoop.__init__
+
+    def watched(loop: Any, *arguments: Any, **keywords: Any) -> None:
+        start(loop, *arguments, **keywords)
+        selector, select = loop._selector, loop._selector.select
+
+        def checked(seconds: float | None = None) -> Any:
+            _refuse_deadlock(selector, seconds, select)
+            return select(seconds)
+
+        selector.select = checked
+
+    BaseSelectorEventLoop.__init__ = watched  # type: ignore[method-assign,assignment]
+
+
 def skip_waiting(loop: Any) -> None:
     """From now on the event loop's clock leaps to the next timer whenever there is nothing else to do."""
     if not hasattr(loop, "_selector") or "time" in vars(loop):
@@ -87,6 +113,7 @@ def skip_waiting(loop: Any) -> None:
     now, select = [loop.time()], loop._selector.select
 
     def leap(seconds: float | None = None) -> Any:
+        _refuse_deadlock(loop._selector, seconds, select)
         if seconds is None or threading.active_count() > 1:
             start, events = monotonic(), select(seconds)
             now[0] += monotonic() - start

@@ -53,6 +53,7 @@ class Inputs:
     versions: dict[str, str] = field(default_factory=dict)
     """By distribution."""
     reads_clock: bool = False
+    reads_clock_on_import: bool = False
     reads_locale: bool = False
     sources: set[str] = field(default_factory=set)
     """The files of the project's modules that were imported."""
@@ -66,6 +67,8 @@ class InputRecorder:
     def __init__(self) -> None:
         self.inputs = Inputs()
         self.clock_offset = 0.0
+        self.later_offsets: list[float] = []
+        """Other values of that, each for a fork that has imported the project."""
         self.patched: set[str] = set()
         """The variables that the running test has set or unset itself."""
         self.on_variable: Callable[[str], None] | None = None
@@ -103,8 +106,9 @@ class InputRecorder:
         return self.inputs
 
     def _clock_read(self) -> float:
-        if not self.inputs.reads_clock and caller(self.project):
-            self.inputs.reads_clock = not f"{nearest().f_globals.get('__name__')}.".startswith(TIMEKEEPERS)
+        is_new = not self.inputs.reads_clock_on_import and caller(self.project)
+        if is_new and not f"{nearest().f_globals.get('__name__')}.".startswith(TIMEKEEPERS):
+            self.inputs.reads_clock, self.inputs.reads_clock_on_import = True, is_importing(self.project)
         return self.clock_offset
 
     def _locale_read(self, original: Any, *arguments: Any, **keywords: Any) -> Any:

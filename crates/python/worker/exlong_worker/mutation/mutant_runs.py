@@ -14,7 +14,7 @@ from typing import Callable, TypeVar
 from ..execution import fork
 from ..execution.preloading import call_and_import
 from ..execution.session import Session, enter, file_of, in_session, with_tests
-from ..execution.shortcuts import take_shortcuts
+from ..execution.shortcuts import notice_deadlocks, take_shortcuts
 from ..project.scratch_copy import Project
 from ..source.module import Module
 from .mutants import Mutant
@@ -74,6 +74,7 @@ def by_patching(session: Session, module: Module, plan: Plan, until: float) -> I
             return _killer(functools.partial(_first_failure, session, tests), tests)
 
     take_shortcuts()
+    notice_deadlocks()
     session.keep_database()
     with contextlib.suppress(fork.Died):
         first = list(dict.fromkeys(test for _, tests in plan for test in tests if test in session.items))[:3]
@@ -134,6 +135,7 @@ def by_importing(project: Project, module: Module, plan: Plan, until: float) -> 
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
         take_shortcuts()
+        notice_deadlocks()
         if session and keeps_database:
             session.keep_database(with_views=False)
         gc.freeze()

@@ -96,6 +96,7 @@ class Describer:
             start = f" when {decision.clause}"[: ROOM - len(sentence) - 20]
             shortened = start + "...`" * (start.count("`") % 2) + " is false" * (decision.outcome == "false")
             paths = [f" when {decision.clause}{place}", f" when {decision.clause}", shortened]
+            paths = paths * (not decision.is_internal or does.verb in ("Raises", "Answers", "Exits"))
         elif cases[0].after and does.verb in ("Answers", "Exits"):
             paths = [f" after `{cases[0].after}`"]
         elif len({frozenset(self.decisions[case]) for case in cases}) > 1:
@@ -126,7 +127,8 @@ class Describer:
         is_obscure = decision and (decision.is_internal or decision.function != subject) and does.verb != "Raises"
         visible = after or next(iter([*(f"with {own}" for own in options), *inputs]), "")
         endings = [
-            [visible if is_obscure and visible else condition or after],
+            [visible if is_obscure else condition or after],
+            [condition or after],
             [condition, after],
             *([condition, own] for own in inputs),
             [after, *inputs[:1]],
@@ -141,6 +143,7 @@ class Describer:
         start = ["test", subject, does.method * is_needed, does.words]
         cause = first.cause if len({case.cause for case in cases}) == 1 else ""
         condition, after, *inputs = details
+        cause = cause or "with invalid form" * all('["form"].errors' in case.function for case in cases)
         is_usual = bool(re.search(r"returns 2|redirects$|command$", does.words))
         is_prepared = not is_usual and not LOGIN.search(first.after)
         best = cause or ("" if is_usual else condition if len(condition) < MAX_ID else after * is_prepared)

@@ -15,7 +15,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable
@@ -48,6 +48,7 @@ class Environment:
     """The number of a new interpreter, with its own hash seed, time zone, locale and folders."""
     variables: Mapping[str, str | None] = field(default_factory=dict)
     moment: datetime.datetime | None = None
+    later_moments: Sequence[datetime.datetime] = ()
     sources: Mapping[str, bytes] = field(default_factory=dict)
     """Other contents for files of the project."""
     found: Mapping[str, str | None] = field(default_factory=dict)
@@ -75,6 +76,7 @@ class Environment:
         for name, value in self.variables.items():
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
         if self.moment:
+            RECORDER.later_offsets = [own.timestamp() - time.time() for own in self.later_moments]
             RECORDER.clock_offset = self.moment.timestamp() - time.time()
         if self.interpreter is not None and self.interpreter % 2 == 0:
             _fake_user_and_host(project)

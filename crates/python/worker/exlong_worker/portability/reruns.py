@@ -12,6 +12,7 @@ from time import monotonic
 from typing import Callable, Generic, Optional, TypeVar
 
 from ..execution import fork
+from ..execution.preloading import call_and_import
 from ..execution.session import RUNS, Session, with_tests
 from ..execution.shortcuts import take_shortcuts
 from ..isolation.guard import Guard
@@ -52,6 +53,7 @@ class Rerunner(Generic[T]):
     timeout: float
     faults: Callable[[T], set[Hashable]]
     """What is wrong in a result. It must pickle too."""
+    can_fork: bool = False
     inputs: Inputs = field(default_factory=Inputs)
     constant: set[Hashable] = field(default_factory=set)
     """The faults that every new interpreter had, for which no input is to blame."""
@@ -62,7 +64,7 @@ class Rerunner(Generic[T]):
         task = functools.partial(_within, self.project, replace(environment, parts=None), self.work)
         with contextlib.suppress(fork.Died), self.project.replacing(environment.sources):
             if environment.interpreter is None:
-                result, inputs = fork.call(task, self.timeout)
+                result, inputs = fork.call(task, self.timeout * (1 + len(environment.later_moments)))
             else:
                 result, inputs = fork.call_in_new_interpreter(task, self.timeout, environment.interpreter_variables())
             if inputs.sought - self.inputs.sought or inputs.listed - self.inputs.listed:
@@ -79,7 +81,7 @@ class Rerunner(Generic[T]):
         return [(INTERPRETER, result) for result in results]
 
     def variants(self) -> list[Environment]:
-        return list(variants_for(self.project, self.inputs, self.private))
+        return list(variants_for(self.project, self.inputs, self.private, self.can_fork))
 
     def with_other_inputs(self, until: float = math.inf) -> list[tuple[str, T | None]]:
         """In forks of this process, which must not have imported the project.
@@ -103,7 +105,7 @@ class Rerunner(Generic[T]):
         return [*outcomes, *wide]
 
 
-def _failures(project: Project, path: Path, function: str) -> dict[str, Violation] | None:
+def _failures(project: Project, path: Path, function: str, timeout: float) -> dict[str, Violation] | None:
     def run(session: Session) -> dict[str, Violation] | None:
         if guard.import_effects:
             return {ALL: Violation("import_side_effect", guard.import_effects[0])}
@@ -116,8 +118,22 @@ def _failures(project: Project, path: Path, function: str) -> dict[str, Violatio
         late = guard.late_violation() if tests and failures == {} else None
         return {ALL: late} if late else failures
 
+    def run_later(session: Session, offset: float) -> dict[str, Violation] | None:
+        RECORDER.clock_offset = offset
+        return run(session)
+
+    def run_at_each_moment(session: Session) -> dict[str, Violation] | None:
+        found: dict[str, Violation] = {}
+        if RECORDER.later_offsets:
+            session.keep_database()
+        for offset in RECORDER.later_offsets:
+            with contextlib.suppress(fork.Died):
+                found.update(call_and_import(project, functools.partial(run_later, session, offset), timeout) or {})
+        failures = run(session)
+        return {**found, **(failures or {})} if found else failures
+
     guard = Guard(project)
-    return with_tests(project, [path], run, guard=guard)
+    return with_tests(project, [path], run_at_each_moment, guard=guard)
 
 
 def _faults(failures: dict[str, Violation]) -> set[Hashable]:
@@ -133,7 +149,8 @@ def portability_failures(
     project: Project, private: PrivateValues, path: Path, function: str, timeout: float, until: float
 ) -> dict[str, Reason]:
     """Why the file's tests, or one function's, do not hold everywhere. The key `ALL` stands for all of them."""
-    rerunner = Rerunner(project, private, functools.partial(_failures, project, path, function), timeout, _faults)
+    work = functools.partial(_failures, project, path, function, timeout)
+    rerunner = Rerunner(project, private, work, timeout, _faults, can_fork=True)
     outcomes, reasons = rerunner.in_interpreters(RUNS, until), dict[str, Reason]()
     # The more specific reason comes first.
     outcomes[:0] = rerunner.with_other_inputs()

@@ -82,14 +82,17 @@ def _files(project: Project, inputs: Inputs, guesser: ConfigGuesser) -> Iterator
             yield replace(empty, sources={file: guesser.contents(file)[0].encode()}, parts=[empty].copy)
 
 
-def variants_for(project: Project, inputs: Inputs, private: PrivateValues) -> Iterator[Environment]:
+def variants_for(project: Project, inputs: Inputs, private: PrivateValues, can_fork: bool) -> Iterator[Environment]:
+    """`can_fork` says whether the work sees to `later_moments` itself, which spares it an import for each."""
     guesser = ConfigGuesser(sorted(inputs.sources))
     yield from _variables(inputs, guesser, private)
     if in_files := [value for value in private.values if value.span]:
         yield _with_values(private, in_files)
     yield from _files(project, inputs, guesser)
-    for moment in clock.other_moments() if inputs.reads_clock else []:
-        yield Environment("at another hour or on another day", moment=moment)
+    moments = clock.other_moments() if inputs.reads_clock else []
+    later = moments[1:] if can_fork and not inputs.reads_clock_on_import else []
+    for moment in moments[: len(moments) - len(later)]:
+        yield Environment("at another hour or on another day", moment=moment, later_moments=later)
     if inputs.reads_locale:
         yield Environment("in another locale", has_other_locale=True)
     sources = {os.path.relpath(file, project.root): Path(file).read_bytes() for file in inputs.sources}

@@ -63,11 +63,13 @@ class ProbeInserter(ast.NodeTransformer):
         self.raising: set[int] = set()
         """Those of `raise` statements, and of calls that stand for one."""
         self.sites = 0
+        self.assigned: dict[str, tuple[str, ...]] = {}
         self.current: int | None = None
 
     def module(self, node: ast.AST) -> None:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, FUNCTIONS):
+                self.assigned = {}
                 child.body = self._block(child.body, None)
             elif not isinstance(child, ast.expr):
                 self.module(child)
@@ -75,6 +77,11 @@ class ProbeInserter(ast.NodeTransformer):
     def _probe(self, line: int, kind: str, neighbour: int | None, words: tuple[str, ...] = ()) -> ast.expr:
         self.probes.append(Probe(line, kind, neighbour, words))
         return _call("hit", len(self.probes) - 1)
+
+    def _words(self, node: ast.AST) -> tuple[str, ...]:
+        """With those that its variables were made from. A private attribute is mostly named after a parameter."""
+        words = [own for word in words_in(node) for own in (word, word.lstrip("_"), *self.assigned.get(word, ()))]
+        return tuple(dict.fromkeys(words))
 
     def _site(self) -> int:
         self.sites += 1
@@ -95,7 +102,9 @@ class ProbeInserter(ast.NodeTransformer):
 
     def _statement(self, node: Any, own: int) -> tuple[str, ...]:
         decider = getattr(node, "test", getattr(node, "iter", None))
-        words = words_in(decider) if decider else ()
+        words = self._words(decider) if decider else ()
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            self.assigned[node.targets[0].id] = self._words(node.value)
         if isinstance(node, ast.ClassDef):
             self.module(node)
             return ()
@@ -125,7 +134,7 @@ class ProbeInserter(ast.NodeTransformer):
             return node
         if isinstance(node, ast.Constant):
             return node
-        words, line = words_in(node), node.lineno
+        words, line = self._words(node), node.lineno
         tested = self.visit(node) if isinstance(node, ast.Compare) else _call("truth", line, self.visit(node))
         first = len(self.probes)
         yes, no = self._probe(line, "condition", first + 1, words), self._probe(line, "condition", first, words)

@@ -18,7 +18,7 @@ from .coverage_search import Archived, Explorer, Focus, attempt
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Run
 from .expectations import OUTCOME, Expectation, Outcome, difference, expectation_of, observe_once, outcome_of
 from .program import Node, script_of, subject_of
-from .shrinking import cost_of, shrunk
+from .shrinking import cost_of, shrunk, with_spies
 
 T = TypeVar("T")
 MAX_FROM_ARCHIVE = 25
@@ -49,7 +49,10 @@ class MutantKiller:
         return run if is_plain and self.explorer.is_sensible(run) else None
 
     def _adopt(self, program: Node) -> Expectation | None:
-        expectation = expectation_of(self.explorer.completer.observable(self.executor.run(program)), self.executor)
+        expectation = None
+        for option in dict.fromkeys([program, with_spies(program, self.explorer.variation)]):
+            if not expectation and (run := self.executor.run(option)).grade < CRASH:
+                expectation = expectation_of(self.explorer.completer.observable(run), self.executor)
         if expectation:
             self.state.chosen.append(expectation)
         else:

@@ -14,12 +14,14 @@ from .program import (
     Node,
     code,
     const,
+    form,
     is_private,
     layout_of,
     program_of,
     replaced,
     script_of,
     subject_of,
+    text_of,
     walk,
     with_argument,
 )
@@ -32,6 +34,7 @@ MAX_TRIES = 300
 # Shorter text is no easier to read.
 SHORT_TEXT = 11
 PLAINEST = [const(1), const("abc"), const(2), const(0), const(""), const(None), Node("list"), Node("dict")]
+ODD_COROUTINES = [code("failing()"), code("slow_to_cancel()")]
 CLUTTER = re.compile(r"[^A-Za-z0-9 ]|(?<=[a-z])[A-Z0-9]")
 
 
@@ -41,7 +44,7 @@ def _slot_cost(slot: Slot) -> int:
     if slot.node.kind == "form" and value[1] in ("data", "edge"):
         return 14 + 300 * (value[1] == "edge")
     if slot.node.kind != "const":
-        return 14 + 40 * (slot.node.kind == "stub")
+        return 14 + 40 * (slot.node.kind == "stub" or slot.node in ODD_COROUTINES)
     if slot.shape.is_field and slot.shape.refers_to and type(value) is int:
         # Which id a new row gets is the database's affair.
         return 10 if value == MISSING_ID else 150 + (value != 1)
@@ -64,6 +67,14 @@ def cost_of(program: Node, variation: Variation) -> int:
         values += 60 * len(usual - set(call.head.labels))
     values += 200 * any(step.head == "sys.argv" and step.kids[0].kids[:1] != (PROGRAM,) for step in program.kids)
     return len(script_of(program).text) + values + private + 10 * len(program.kids)
+
+
+def with_spies(program: Node, variation: Variation) -> Node:
+    """With a mock for its first callback, whose call may be all that there is to see."""
+    for path, node, shape in variation.slots(program):
+        if node.kind in ("code", "form") and text_of(node).startswith("lambda") and shape.name.isidentifier():
+            return replaced(program, path, Node("let", shape.name, (code("mock.Mock()"),)))
+    return program
 
 
 def _shorter(text: Any) -> Iterator[Any]:
@@ -131,6 +142,8 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
         elif shape.is_field and node.kind == "const" and isinstance(node.head, str):
             is_free = shape.annotation in (str, EMPTY)
             options = list(map(const, [*lifelike(shape.name), "", *_shorter(node.head)])) * is_free
+        elif node in ODD_COROUTINES:
+            options = [form("returning({})", "result", const(1)), code("waiting()")]
         elif is_odd(slot, variation.catalog) or (node.kind == "form" and node.head[1] == "edge"):
             options = [const(True), const(False), *options, *(variation.builder.make(shape, 2) for _ in range(3))]
         elif node.kind == "form" and node.head[1] == "type":

@@ -291,7 +291,8 @@ class Django(Framework):
             for key in dict.fromkeys([*(own for own in ("object", "object_list") if own in context), *sorted(named)]):
                 if isinstance(context[key], (models.Model, models.QuerySet, *SCALARS, list, dict)):
                     yield from islice(observer.facts(f"{name}.context[{quoted(key)}]", context[key], 1), 1)
-        yield from facts
+        # The site's title and menu are on every page.
+        yield from (own for own in facts if not (context and own.startswith(('"<title>', '"<li>'))))
 
     def facts(self, name: str, value: Any, observer: Observer) -> Iterable[str] | None:
         if isinstance(value, http.HttpResponse):
