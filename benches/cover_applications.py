@@ -56,7 +56,7 @@ APPLICATIONS = [
         "sqlmodel==0.0.59",
         "docs_src/tutorial/fastapi/app_testing",
         ["tutorial001/main.py"],
-        ("sqlmodel==0.0.59", "fastapi", "httpx"),
+        ("sqlmodel==0.0.59", "fastapi==0.170.7", "httpx==0.28.1"),
         {"pytest.ini": "[pytest]\n"},
         "test_main_006.py",
     ),

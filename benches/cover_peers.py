@@ -73,6 +73,6 @@ def mutmut(subject: Subject, project: Path, work: Path, count: int) -> dict[str,
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(project, copy, ignore=shutil.ignore_patterns("__pycache__"))
     script = (Path(__file__).parent / "cover_mutmut.py").read_text()
-    command = [subject.python(work), "-B", "-c", script, library, subject.file, str(count), *subject.tests]
-    ran = subprocess.run([*sandbox(copy), *command], stdout=subprocess.PIPE, check=True)
+    command: list[str | Path] = [subject.python(work), "-B", "-c", script, library, subject.file, str(count)]
+    ran = subprocess.run([*sandbox(copy), *command, *subject.tests], stdout=subprocess.PIPE, check=True)
     return dict(json.loads(ran.stdout))

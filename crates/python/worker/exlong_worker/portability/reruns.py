@@ -128,7 +128,8 @@ def _failures(project: Project, path: Path, function: str, timeout: float) -> di
             session.keep_database()
         for offset in RECORDER.later_offsets:
             with contextlib.suppress(fork.Died):
-                found.update(call_and_import(project, functools.partial(run_later, session, offset), timeout) or {})
+                own = call_and_import(project, functools.partial(run_later, session, offset), timeout)
+                found.update(own or {})
         failures = run(session)
         return {**found, **(failures or {})} if found else failures
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -28,9 +27,8 @@ def _definitions(file: Module) -> Iterator[ast.stmt]:
     """With each imported name in a statement of its own, which holds in any folder."""
     for node in file.tree.body:
         for alias in node.names if isinstance(node, IMPORTS) else []:
-            single = copy.copy(node)
-            single.names = [alias]
-            yield ast.ImportFrom(source_of(node, file), [alias], 0) if isinstance(node, ast.ImportFrom) else single
+            source = source_of(node, file) if isinstance(node, ast.ImportFrom) else None
+            yield ast.ImportFrom(source, [alias], 0) if source else ast.Import([alias])
         yield from [node] * bool(bound_names(node) and not isinstance(node, IMPORTS))
 
 

@@ -237,11 +237,15 @@ def expectation_of(program: Node, executor: Executor) -> Expectation | None:
     expectation = Expectation(program, first.features, first.own_features, raises, warns, own, seconds)
     expectation.asserted, expectation.outcome = set(_plain_facts(expectation, executor)), outcome_of(first)
     expectation.facts += effects
-    told = {fact.partition(" == ")[2] for fact in expectation.asserted if " == {" in fact}
     news = effects[: _wanted_effects(expectation.asserted, first)]
-    expectation.asserted.update(fact for fact in news if fact.partition(" == ")[2] not in told)
+    expectation.asserted.update([fact for fact in news if _claim(fact) not in map(_claim, expectation.asserted)])
     idle = {f"{program.kids[-1].head} is None"} if _is_procedure(subject_of(program), executor.module) else set()
     return expectation if raises or warns or _is_telling(expectation.asserted - idle) else None
+
+
+def _claim(fact: str) -> str:
+    """Without the way by which the test gets at the body or the row."""
+    return found[0] if (found := re.search(r" == \{.*|(?<=\))\.\w+ == .*", fact)) else fact
 
 
 def _without_action(program: Node, executor: Executor) -> Node:

@@ -83,7 +83,7 @@ def is_odd(slot: Slot, catalog: Catalog) -> bool:
     attributes = shape.merged().names("attribute")
     is_misused = attributes and not any(hasattr(kind, name) for name in attributes) and kind is not type(None)
     is_no_type = re.search(BY_NAME["type"], shape.name) and kind is not str
-    is_misused = is_misused or (node.head == "abc" and re.search(r"(^|_)id$", shape.name))
+    is_misused = is_misused or (node.head == "abc" and shape.name.rpartition("_")[2] == "id")
     is_only_looped = ("item", None) in shape.merged().parts and not (attributes or shape.merged().patterns)
     is_misused = is_misused or (kind is str and is_only_looped and not re.search(BY_NAME["text"], shape.name))
     return bool(is_misused or is_no_type or (shape.is_flag() and kind is not bool))

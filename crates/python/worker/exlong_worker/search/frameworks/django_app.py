@@ -280,6 +280,8 @@ class Django(Framework):
         yield next(facts)
         context = getattr(response, "context", None) if response.status_code == 200 else None
         if context:
+            # It is a list if several templates were rendered.
+            context = context.flatten() if hasattr(context, "flatten") else context
             form = context.get("form")
             yield from self._form(f'{name}.context["form"]', form, observer) if getattr(form, "is_bound", False) else []
             yield f"{name}.templates[0].name == {quoted(response.templates[0].name or '')}"

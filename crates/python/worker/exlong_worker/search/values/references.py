@@ -92,7 +92,9 @@ class References:
         row = self.random.choice(given)() if given else self.builder.of_type(kind, Shape(), depth + 1)
         if row.kind == "code":
             return code(f"{row.head}.{attribute}")
-        named = row if row.kind == "ref" else reference("{}", snake_case(kind.__name__), row)
+        name = snake_case(kind.__name__)
+        name = f"existing_{name}" if name in self.catalog.names.statements else name
+        named = row if row.kind == "ref" else reference("{}", name, row)
         return named._replace(head=f"{{}}.{attribute}")
 
     def _credentials(self, shape: Shape) -> Node | None:
