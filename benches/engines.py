@@ -1,6 +1,7 @@
 """Times one prompt and the tokens after it, on each CPU engine, with the same model at 8 bits."""
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -38,9 +39,10 @@ class Rates:
 Timer = Callable[[int], Rates]
 
 
-def output_of(*command: str | Path | int) -> Any:
+def output_of(*command: str | Path | int, **variables: str) -> Any:
     """What a command prints, as JSON."""
-    return json.loads(subprocess.check_output([str(part) for part in command], stderr=subprocess.DEVNULL))
+    words = [str(part) for part in command]
+    return json.loads(subprocess.check_output(words, stderr=subprocess.DEVNULL, env=os.environ | variables))
 
 
 def fresh_prompt(length: int) -> list[int]:
@@ -48,11 +50,11 @@ def fresh_prompt(length: int) -> list[int]:
     return [random.randrange(100, 40_000) for _ in range(length)]
 
 
-def ours(sides: Peers, model: str, length: int, samples: int = 1) -> Rates:
+def ours(sides: Peers, model: str, length: int, samples: int = 1, kernel: str = "") -> Rates:
     """One run, after the warm-up that `bench` makes."""
     options = f"--model {model} --precision q8 --device cpu --threads {sides.threads} --samples {samples}".split()
     work = f"--prompt-tokens {length} --new-tokens {NEW_TOKENS + 1} --repeats 1".split()
-    report = output_of(sides.binary, "bench", "-q", "--json", *options, *work)
+    report = output_of(sides.binary, "bench", "-q", "--json", *options, *work, EXLONG_GEN_KERNEL=kernel)
     return Rates(report["prefill_tps"], report["decode_tps"])
 
 
@@ -83,7 +85,7 @@ def converted(sides: Peers, name: str, tool: str, *arguments: str | Path) -> Pat
 
 def openvino_model(sides: Peers, model: str) -> Path:
     """With weights of 8 bits."""
-    flags = "export openvino --task text-generation-with-past --weight-format int8 --model".split()
+    flags = ["export", "openvino", "--task", "text-generation-with-past", "--weight-format", "int8", "--model"]
     return converted(sides, f"{model}-openvino", "optimum-cli", *flags, checkpoint(model))
 
 

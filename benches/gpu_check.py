@@ -1,139 +1,30 @@
 """Every check that needs a GPU, on seeded random weights of CodeLlama-7B's shape.
 
     python benches/gpu_check.py target/release/exlong-gen
+    python benches/gpu_check.py target/release/exlong-gen --folder DIR --only racecheck decode
 
-It needs torch, transformers and peft, no network, and 14 GB of disk. It exits 1 if a check fails; a
-speed below its target is reported, and is no failure. `--shape mini --device cpu` needs no GPU.
+Each part runs on its own, and with --folder the checkpoint is made only once. The two parts that train need a
+binary with the train-cuda feature. It needs torch, transformers and peft, no network, and 18 GB of disk. It exits 1
+if a check fails; a speed below its target is reported, and is no failure. `--shape mini --device cpu` needs no GPU.
 """
 
 import argparse
-import gc
 import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gpu_training
 import torch
-from safetensors.torch import save_file
-from tokenizers import Tokenizer, decoders, models, normalizers
-
-# hidden, FFN, layers, heads
-SHAPES = {"7b": (4096, 11008, 32, 32), "mini": (256, 704, 2, 2)}
-VOCAB, RANK, ALPHA = 32016, 32, 16
-
-
-@dataclass
-class Row:
-    name: str
-    measured: str
-    target: str = ""
-    verdict: str = ""
-
-
-@dataclass
-class Setup:
-    binary: Path
-    folder: Path
-    device: str
-    shape: str
-    rows: list[Row] = field(default_factory=list)
-
-    @property
-    def lengths(self) -> tuple[int, int, int]:
-        """Tokens in a prompt, tokens in an answer, and prompts in a large batch."""
-        return (2048, 128, 256) if self.shape == "7b" else (96, 8, 8)
-
-    def run(self, *args: object, before: tuple[str, ...] = ()) -> subprocess.CompletedProcess[str]:
-        command = [*before, str(self.binary), *map(str, args)]
-        environment = {**os.environ, "EXLONG_GEN_CACHE": str(self.folder / "cache")}
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-
-    def run_model(self, *args: object) -> subprocess.CompletedProcess[str]:
-        model = ("--model", self.folder / "model", "--adapter", self.folder / "adapter", "--device", self.device)
-        done = self.run(*args, *model, "-v")
-        if done.returncode:
-            sys.exit(f"exlong-gen {args[0]} failed:\n{done.stderr}")
-        return done
-
-    def add(self, row: Row) -> None:
-        self.rows.append(row)
-        print(f"{row.name:<58} {row.measured:<34} {row.target:<12} {row.verdict}", flush=True)
-
-    def check(self, name: str, measured: str, target: str, passed: bool) -> None:
-        self.add(Row(name, measured, target, "ok" if passed else "FAILED"))
-
-    def figure(self, name: str, value: float, unit: str, least: float = 0, most: float = 0) -> None:
-        target = f">= {least:g}" if least else f"< {most:g}" if most else ""
-        met = value >= least and (not most or value < most)
-        self.add(Row(name, f"{value:,.2f} {unit}", target, ("met" if met else "short") if target else ""))
-
-
-def write_checkpoint(setup: Setup) -> None:
-    hidden, ffn, layers, heads = SHAPES[setup.shape]
-    model, adapter = setup.folder / "model", setup.folder / "adapter"
-    model.mkdir(parents=True)
-    adapter.mkdir()
-    generator = torch.Generator(setup.device).manual_seed(0)
-
-    def normal(*size: int, deviation: float, mean: float = 0) -> torch.Tensor:
-        return (torch.randn(size, generator=generator, device=setup.device) * deviation + mean).bfloat16().cpu()
-
-    sizes = {f"self_attn.{name}_proj": (hidden, hidden) for name in "qkvo"}
-    sizes |= {"mlp.gate_proj": (ffn, hidden), "mlp.up_proj": (ffn, hidden), "mlp.down_proj": (hidden, ffn)}
-    weight_map: dict[str, str] = {}
-    lora = {}
-
-    def write_shard(name: str, tensors: dict[str, torch.Tensor]) -> None:
-        save_file(tensors, model / name, {"format": "pt"})
-        weight_map.update(dict.fromkeys(tensors, name))
-
-    for layer in range(layers):
-        prefix = f"model.layers.{layer}"
-        norms = (f"{prefix}.{name}_layernorm.weight" for name in ("input", "post_attention"))
-        tensors = {name: normal(hidden, deviation=0.1, mean=1) for name in norms}
-        for name, (rows, columns) in sizes.items():
-            tensors[f"{prefix}.{name}.weight"] = normal(rows, columns, deviation=columns**-0.5)
-            lora[f"base_model.model.{prefix}.{name}.lora_A.weight"] = normal(RANK, columns, deviation=columns**-0.5)
-            lora[f"base_model.model.{prefix}.{name}.lora_B.weight"] = normal(rows, RANK, deviation=0.5 * RANK**-0.5)
-        write_shard(f"layer-{layer}.safetensors", tensors)
-    ends = {
-        "model.embed_tokens.weight": normal(VOCAB, hidden, deviation=1),
-        "model.norm.weight": normal(hidden, deviation=0.1, mean=1),
-        "lm_head.weight": normal(VOCAB, hidden, deviation=2 * hidden**-0.5),
-    }
-    write_shard("ends.safetensors", ends)
-    save_file(lora, adapter / "adapter_model.safetensors")
-
-    config = {
-        "architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu", "vocab_size": VOCAB,
-        "hidden_size": hidden, "intermediate_size": ffn, "num_hidden_layers": layers, "num_attention_heads": heads,
-        "num_key_value_heads": heads, "max_position_embeddings": 16384, "rms_norm_eps": 1e-5, "rope_theta": 1000000,
-        "bos_token_id": 1, "eos_token_id": 2, "tie_word_embeddings": False, "torch_dtype": "bfloat16",
-    }  # fmt: skip
-    modules = [name.split(".")[1] for name in sizes]
-    lora_config = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": RANK, "lora_alpha": ALPHA}
-    (model / "config.json").write_text(json.dumps(config))
-    (model / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": weight_map}))
-    (adapter / "adapter_config.json").write_text(json.dumps(lora_config | {"target_modules": modules}))
-    write_tokenizer(model / "tokenizer.json")
-
-
-def write_tokenizer(path: Path) -> None:
-    """SentencePiece's form with no merges, so each character of a prompt is one token."""
-    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁"]
-    pieces += [f"▁w{number}" for number in range(len(pieces), VOCAB)]
-    tokenizer = Tokenizer(models.BPE({piece: n for n, piece in enumerate(pieces)}, [], byte_fallback=True))
-    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
-    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
-    tokenizer.add_special_tokens(pieces[:3])
-    tokenizer.save(str(path))
+from gpu_setup import RANK, SHAPES, VOCAB, Row, Setup, free_the_card, load_peer, random_tokens, write_checkpoint
 
 
 def check_kernels(setup: Setup) -> None:
@@ -146,38 +37,20 @@ def check_kernels(setup: Setup) -> None:
         print(*failed, done.stderr, sep="\n")
 
 
-def check_with_sanitizer(setup: Setup) -> None:
+def check_with_sanitizer(tool: str, flags: str, setup: Setup) -> None:
     sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
     if not sanitizer:
         setup.add(Row("compute-sanitizer", "not installed", verdict="skipped"))
         return
     # cuBLAS's own kernels are left out: checking them takes minutes.
-    ours = "regex=^(merge_lora|unpack|embed|add_norm|rope_|swiglu|gather_|copy_|product_|attend_|join_|sample|verify_)"
-    for tool, precisions in [("memcheck", "bf16,q8,q4"), ("racecheck", "bf16"), ("synccheck", "bf16")]:
-        before = (sanitizer, "--tool", tool, "--error-exitcode", "9", "--kernel-name", ours)
-        done = setup.run("check-gpu", "--heads", "128x1,64x3", "--precision", precisions, before=before)
-        summary = re.findall(r"SUMMARY: (.*)", done.stdout)
-        setup.check(f"compute-sanitizer {tool}", "".join(summary), "0", done.returncode == 0 and bool(summary))
-        if done.returncode:
-            print(*[line for line in done.stdout.splitlines() if not line.endswith("ok")][:30], done.stderr, sep="\n")
-
-
-def random_tokens(count: int, seed: int) -> torch.Tensor:
-    return torch.randint(3, VOCAB, (1, count), generator=torch.Generator().manual_seed(seed))
-
-
-def load_peer(setup: Setup) -> Any:
-    """transformers + PEFT with the adapter unmerged, as exLong runs it."""
-    from peft import PeftModel
-    from transformers import AutoModelForCausalLM
-
-    base = AutoModelForCausalLM.from_pretrained(setup.folder / "model", dtype=torch.bfloat16, device_map=setup.device)
-    return PeftModel.from_pretrained(base, setup.folder / "adapter").eval()
-
-
-def free_the_card() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()
+    ours = "merge_lora|unpack|embed|add_norm|rope_|swiglu|gather_|copy_|product_|attend_|join_|sample|verify_"
+    ours += "|expert_|choose_|sort_|scatter_|sum_"
+    before = (sanitizer, "--tool", tool, "--error-exitcode", "9", "--kernel-name", f"regex=^({ours})")
+    done = setup.run("check-gpu", "--heads", "128x1,64x3+", *flags.split(), before=before)
+    summary = re.findall(r"SUMMARY: (.*)", done.stdout)
+    setup.check(f"compute-sanitizer {tool}", "".join(summary), "0", done.returncode == 0 and bool(summary))
+    if done.returncode:
+        print(*[line for line in done.stdout.splitlines() if not line.endswith("ok")][:30], done.stderr, sep="\n")
 
 
 def time_peer(setup: Setup) -> float:
@@ -211,34 +84,53 @@ def measure_ceilings(setup: Setup) -> None:
     setup.figure("ceiling: bf16 product", 2 * 8192**3 / best_seconds(lambda: square @ square) / 1e12, "TFLOP/s")
 
 
-def measure_speed(setup: Setup) -> None:
-    prompt, answer, prompts = setup.lengths
+def bench(setup: Setup, length: int, new: int, *args: object) -> tuple[dict[str, Any], str]:
+    done = setup.run_model("bench", "--json", "--prompt-tokens", length, "--new-tokens", new, *args)
+    return json.loads(done.stdout), done.stderr
 
-    def bench(length: int, new: int, *args: object) -> tuple[dict[str, Any], str]:
-        done = setup.run_model("bench", "--json", "--prompt-tokens", length, "--new-tokens", new, *args)
-        return json.loads(done.stdout), done.stderr
 
-    single, log = bench(prompt // 4, answer, "--precision", "bf16")
+def measure_one_sequence(setup: Setup) -> None:
+    prompt, answer, _ = setup.lengths
+    for mark in setup.folder.glob("cache/cuda/*.checked"):
+        mark.unlink()
+    single, log = bench(setup, prompt // 4, answer, "--precision", "bf16")
     setup.check("the fast kernels are in use", single["kernel"], "", not single["kernel"].endswith("plain"))
     if setup.device == "cuda":
         setup.figure("self-check on first use", float(re.findall(r"checked the .* in (\S+) s", log)[0]), "s", most=2)
         matrices, milliseconds = re.findall(r"into (\d+) matrices in (\S+) ms", log)[0]
         setup.figure(f"LoRA merge, r={RANK}, {matrices} matrices", float(milliseconds), "ms", most=100)
     setup.figure(f"decode, one sequence, after {prompt // 4} tokens", single["decode_tps"], "tok/s", least=180)
-    long = bench(prompt, answer, "--precision", "bf16", "--repeats", 5)[0]
+    long = bench(setup, prompt, answer, "--precision", "bf16", "--repeats", 5)[0]
     setup.figure(f"decode, one sequence, after {prompt} tokens", long["decode_tps"], "tok/s", least=180)
     setup.figure(f"prefill, {prompt} tokens", long["prefill_tps"], "tok/s", least=40_000)
-    many = bench(prompt, answer, "--precision", "bf16", "--prompts", prompts, "--repeats", 1)[0]
-    setup.figure(f"{prompts} unrelated prompts, {prompt} in, {answer} out", many["output_tps"], "tok/s", least=1150)
-    for precision in ("q8", "q4"):
-        quantised = bench(prompt // 4, answer, "--precision", precision)[0]
-        setup.figure(f"decode at {precision}, after {prompt // 4} tokens", quantised["decode_tps"], "tok/s")
 
+
+def measure_quantised(precision: str, least: float, setup: Setup) -> None:
+    """The first start at q4 rounds the weights on the CPU."""
+    (prompt, answer, _), started = setup.lengths, time.perf_counter()
+    report = bench(setup, prompt // 4, answer, "--precision", precision)[0]
+    setup.figure(f"decode at {precision}, after {prompt // 4} tokens", report["decode_tps"], "tok/s", least=least)
+    setup.figure(f"that run at {precision}, with loading", time.perf_counter() - started, "s")
+
+
+def measure_many_prompts(setup: Setup) -> None:
+    prompt, answer, prompts = setup.lengths
+    for precision in ("bf16", "q8"):
+        many = bench(setup, prompt, answer, "--precision", precision, "--prompts", prompts, "--repeats", 1)[0]
+        setup.figure(
+            f"{prompts} prompts at {precision}, {prompt} in, {answer} out", many["output_tps"], "tok/s", least=2400
+        )
+
+
+def measure_against_peer(setup: Setup) -> None:
+    prompt, answer, prompts = setup.lengths
     peer = time_peer(setup)
     free_the_card()
     setup.figure("transformers + PEFT, one sample at a time", peer, "tok/s")
     for count, least in [(prompts // 8, 30), (1, 0)]:
-        ours = bench(prompt, answer, "--precision", "bf16", "--prompts", count, "--samples", 5, "--repeats", 1)[0]
+        ours = bench(setup, prompt, answer, "--precision", "bf16", "--prompts", count, "--samples", 5, "--repeats", 1)[
+            0
+        ]
         setup.figure(
             f"{count} x 5 samples, {ours['output_tps']:,.0f} tok/s", ours["output_tps"] / peer, "x", least=least
         )
@@ -314,13 +206,25 @@ def check_small_cards(setup: Setup) -> None:
         setup.check(f"3584 in, 512 out in {gigabytes} GB", precision, expected, precision == expected)
 
 
-PARTS = {
+# These need a card.
+CARD_PARTS: dict[str, Callable[[Setup], None]] = {
     "kernels": check_kernels,
-    "sanitizer": check_with_sanitizer,
-    "speed": measure_speed,
+    "memcheck": partial(check_with_sanitizer, "memcheck", "--precision bf16,q8,q4"),
+    "synccheck": partial(check_with_sanitizer, "synccheck", "--precision bf16"),
+    "racecheck": partial(check_with_sanitizer, "racecheck", "--precision bf16,q4 --without-cublas"),
+    "cards": check_small_cards,
+}
+PARTS: dict[str, Callable[[Setup], None]] = {
+    **CARD_PARTS,
+    "decode": measure_one_sequence,
+    "q8": partial(measure_quantised, "q8", 370),
+    "q4": partial(measure_quantised, "q4", 600),
+    "prompts": measure_many_prompts,
+    "peer": measure_against_peer,
     "logits": check_logits,
     "batch": check_batch,
-    "cards": check_small_cards,
+    "train-losses": gpu_training.check_losses,
+    "train-speed": gpu_training.measure_speed,
 }
 
 
@@ -341,12 +245,10 @@ def main() -> None:
         if not (setup.folder / "model").exists():
             write_checkpoint(setup)
             free_the_card()
-        for mark in setup.folder.glob("cache/cuda/*.checked"):
-            mark.unlink()
         for part in args.only:
-            if args.device == "cuda" or part not in ("kernels", "sanitizer", "cards"):
+            if args.device == "cuda" or part not in CARD_PARTS:
                 PARTS[part](setup)
-    setup.figure("all of this", time.perf_counter() - started, "s", most=600)
+    setup.figure("all of this", time.perf_counter() - started, "s")
     if args.json:
         args.json.write_text(json.dumps([asdict(row) for row in setup.rows], indent=1))
     sys.exit(any(row.verdict == "FAILED" for row in setup.rows))

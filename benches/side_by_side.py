@@ -69,7 +69,7 @@ def needed_per_token(model: str, case: str, length: int) -> float:
 
 
 def best_settings(sides: peers.Peers, candidates: dict[str, dict[str, Timer]], length: int) -> dict[str, list[str]]:
-    """For each peer, its fastest settings for each case. The trials are kept, so that a later run need not repeat them."""
+    """For each peer, its fastest settings for each case. The trials are kept for later runs."""
     kept = sides.work / f"trials-{sides.threads}-{length}.json"
     trials: dict[str, dict[str, list[float]]] = json.loads(kept.read_text()) if kept.exists() else {}
     best = {}
@@ -104,6 +104,16 @@ def compare(sides: peers.Peers, model: str, timers: dict[str, list[Timer]], leng
     return rows
 
 
+def compare_kernels(sides: peers.Peers, model: str, kernels: list[str], length: int, rounds: int) -> None:
+    """Prints each one's medians, and its prefill as a multiple of the first's in the same turn."""
+    turns = [[engines.ours(sides, model, length, kernel=kernel) for kernel in kernels] for _ in range(rounds)]
+    print("| kernels | prefill | decode | prefill against the first |\n|---|---|---|---|")
+    for index, kernel in enumerate(kernels):
+        prefill, decode = (statistics.median(getattr(turn[index], case) for turn in turns) for case in CASES)
+        ratio = statistics.median(turn[index].prefill / turn[0].prefill for turn in turns)
+        print(f"| {kernel} | {prefill:.0f} | {decode:.1f} | {ratio:.2f}× |")
+
+
 def plot(rows: list[Row], path: Path) -> None:
     """A bar for each ratio."""
     import matplotlib
@@ -131,11 +141,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="turns for each side")
     parser.add_argument("--ik", type=Path, help="the llama-bench of a native build of ik_llama.cpp")
     parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="leave these peers out")
+    parser.add_argument("--kernels", nargs="+", default=[], help="time these kernels of ours in place of the peers")
     parser.add_argument("--samples", action="store_true", help="also time several samples of one prompt")
     parser.add_argument("--plot", type=Path, help="draw the ratios here (needs matplotlib)")
     peers.add_arguments(parser)
     arguments = parser.parse_args()
     sides, length = peers.Peers.from_arguments(arguments), arguments.prompt_tokens
+    if arguments.kernels:
+        compare_kernels(sides, arguments.models[0], arguments.kernels, length, arguments.rounds)
+        return
     tried = engines.candidates(sides, "small", arguments.ik)
     names = [name for name in tried if name not in arguments.without]
     settings = best_settings(sides, {name: tried[name] for name in names}, length)
