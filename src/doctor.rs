@@ -152,6 +152,6 @@ fn tool(name: &'static str, program: &Path, flag: &str, marker: &str, remedy: &s
         let problem = output.trim().lines().next().unwrap_or("it gave no version");
         return Check::unusable(name, format!("{} does not work: {problem}", program.display()), remedy);
     };
-    // Maven colours its version, and adds a commit.
-    Check::usable(name, output[start..].split(['\n', '\u{1b}', '(']).next().unwrap_or_default().trim().into())
+    // Maven colours its version, and adds a commit. Gradle's first run has it in a greeting.
+    Check::usable(name, output[start..].split(['\n', '\u{1b}', '(', '!']).next().unwrap_or_default().trim().into())
 }

@@ -68,7 +68,11 @@ impl Manager {
 pub(crate) fn install_command(python: &Path, root: &Path, requirements: &[String]) -> String {
     let is_from_uv = |folder: &Path| read(&folder.join("pyvenv.cfg")).lines().any(|line| line.starts_with("uv ="));
     let (shown, listed) = (python.display(), quoted(requirements));
-    match Manager::of(root) {
+    let is_in_charge = |manager: &Manager| {
+        let own = manager.environment().and_then(|folder| std::path::absolute(folder).ok());
+        own.is_none_or(|folder| !folder.exists() || python.starts_with(folder))
+    };
+    match Manager::of(root).filter(is_in_charge) {
         Some(manager) => manager.install_command(requirements),
         // Such an environment has no pip.
         None if python.ancestors().nth(2).is_some_and(is_from_uv) => {

@@ -116,7 +116,10 @@ fn root_around(path: &Path) -> PathBuf {
     let is_inner = ["src", "lib", "tests"].iter().any(|name| top.ends_with(name));
     let outer = top.parent().filter(|parent| is_inner || (top == start && Some(*parent) == current.as_deref()));
     let by_habit = || top.ancestors().take(2).find(|folder| holds(folder, &["tests", "requirements.txt", ".git"]));
-    start.ancestors().find(|folder| holds(folder, &PROJECT_FILES)).or_else(by_habit).or(outer).unwrap_or(top).to_owned()
+    // A repository or a cache is no part of the project that it lies in.
+    let limit = start.ancestors().find(|folder| holds(folder, &[".git", "CACHEDIR.TAG"]));
+    let mut within = start.ancestors().take_while(|folder| limit.is_none_or(|limit| folder.starts_with(limit)));
+    within.find(|folder| holds(folder, &PROJECT_FILES)).or_else(by_habit).or(outer).unwrap_or(top).to_owned()
 }
 
 /// What is neither the project's code nor its data, and may be huge.

@@ -27,6 +27,8 @@ pub struct Sandbox {
 impl Sandbox {
     /// Offline, with empty caches.
     pub fn new() -> Self {
+        // So that our own pyproject.toml is not taken for that of a project in here.
+        std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("CACHEDIR.TAG"), "").unwrap();
         Self { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), network: Network::Offline }
     }
 
