@@ -24,12 +24,12 @@ final class Search {
     private static final long TURN_NANOS = 500_000_000L;
 
     private static final long QUICK_PATIENCE = 2_000_000;
-    private static final long PATIENCE = 40_000_000;
+    /** The goals of a thorough search share it, since each learns from the others' runs. */
+    private static final long PATIENCE = 32_000_000;
+    /** However many they are. A goal that other inputs are unlikely to reach gets no more. */
+    private static final long LEAST_PATIENCE = 4_000_000;
     /** Bounds what fuel does not see: the time that is spent in libraries. */
     private static final long PATIENCE_NANOS = 2_500_000_000L;
-
-    /** Of that patience, for a goal that other inputs are unlikely to reach. */
-    private static final double SHARE_BEYOND_INPUTS = 0.125;
 
     private static final int CHILDREN = 16;
     private static final int MAX_NODES = 80;
@@ -78,7 +78,7 @@ final class Search {
     }
 
     void open(List<Goal> wanted, boolean isThorough) {
-        patience = isThorough ? PATIENCE : QUICK_PATIENCE;
+        patience = isThorough ? Math.max(PATIENCE / wanted.size(), LEAST_PATIENCE) : QUICK_PATIENCE;
         goals.values().forEach(goal -> goal.isOpen = false);
         queue.clear();
         reached.clear();
@@ -155,10 +155,9 @@ final class Search {
         goal.idleNanos = progress == goal.progress ? goal.idleNanos + spentNanos : 0;
         goal.progress = progress;
         int doublings = Math.min(goal.timesGivenUp, 10);
-        double idle = Math.max((double) goal.idleWork / patience, (double) goal.idleNanos / PATIENCE_NANOS);
-        return idle > 1 << doublings
-                || patience == PATIENCE
-                        && idle > SHARE_BEYOND_INPUTS * (1 << doublings)
+        return goal.idleWork > patience << doublings
+                || goal.idleNanos > PATIENCE_NANOS << doublings
+                || goal.idleWork > LEAST_PATIENCE << doublings
                         && Catalog.orElse(new Reason(goal, archive, catalog)::isBeyondInputs, false);
     }
 
