@@ -55,6 +55,7 @@ def main() -> None:
     parser.add_argument("project", choices=[*JAVA, *PYTHON])
     parser.add_argument("runs", nargs="*", metavar="JOBS[/CORES]", help="such as 1/1 2; 0 leaves --jobs out")
     parser.add_argument("--time-limit")
+    parser.add_argument("--shard", default="0/1", metavar="I/N")
     parser.add_argument("--no-warm-up", action="store_true")
     arguments = parser.parse_args()
     binary, work = (arguments.binary or peers.build_ours()).resolve(), arguments.work.resolve()
@@ -66,7 +67,7 @@ def main() -> None:
         (subject,) = cover_subjects.subjects(work, {PYTHON[name]: name}, 1)
         root = subject.fresh_project(work / "jobs" / name)
         command = [binary, "cover", name, "--project", ".", "--python", subject.python(work)]
-    command += ["--strategy", "solver", "--fresh", "--json"]
+    command += ["--strategy", "solver", "--fresh", "--json", "--shard", arguments.shard]
     if name in JAVA and not arguments.no_warm_up:
         warm_up(command, root)
     command += ["--time-limit", arguments.time_limit] if arguments.time_limit else []
