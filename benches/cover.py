@@ -77,6 +77,8 @@ def result(tool: str, subject: Subject, arguments: argparse.Namespace) -> dict[s
         found["mutants"] = measured.get("mutants", own)
         record.write_text(json.dumps(found))
     if "mutmut" not in found and arguments.mutmut:
+        # It needs coverage.py's report.
+        found.update({} if "coverage" in found else {"judged": judge(subject, project, python)})
         found["mutmut"] = cover_peers.mutmut(subject, project, work, arguments.mutmut)
         record.write_text(json.dumps(found))
     return found

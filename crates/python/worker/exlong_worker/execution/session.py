@@ -169,7 +169,7 @@ class Session:
             pass
 
         self.items[empty.__name__] = self._item(empty)
-        return self.run(empty.__name__).code != "test_error"
+        return self.run(empty.__name__).code not in ("test_error", "assertion_failed")
 
     def keep_database(self, with_views: bool = True) -> None:
         """Migrates Django's test database once for all forks, if it is in memory, where each fork has its own."""

@@ -12,7 +12,7 @@ from dataclasses import replace
 from ..execution.coverage_goals import Goal
 from ..generate.case import Case
 from ..source.printer import INDENT, WIDTH
-from ..source.syntax import called_name, snake_case, unused_name
+from ..source.syntax import called_name, snake_case
 from .behaviour import Behaviour, behaviour_of, short_name
 from .branches import Branches, Decision, words_of
 
@@ -78,11 +78,13 @@ class Describer:
                 own, key=lambda one: (sum(one in self.decisions[o] for o in others), not one.taken, one.line)
             )
             inputs = _input_words(case, others)
-            cause = [[re.sub("^(with|for|when) ", "", case.cause)]]
+            is_shared = any(other.cause == case.cause for other in others)
+            cause = [[re.sub("^(with|for|when) ", "", case.cause)]] * (not is_shared)
             options = [*cause, *([words_of(one)] for one in ranked[:1]), inputs[:1], inputs[:2]]
             names = [name for parts in options if (name := identifier(parts, MAX_ID))] or ["plain"]
-            found.append(next((name for name in names if name not in found), unused_name(names[-1], found)))
-        return found if any(not own.startswith("plain") for own in found) else [""] * len(cases)
+            # With no id, pytest shows the row's values.
+            found.append(next((name for name in names if name not in found), ""))
+        return found if set(found) - {"plain", ""} else [""] * len(cases)
 
     def describe(self, cases: Sequence[Case], function: ast.AST) -> tuple[list[str], str]:
         """Names for the test that holds these cases, the best first, and its comment."""
@@ -132,6 +134,8 @@ class Describer:
             [condition, after],
             *([condition, own] for own in inputs),
             [after, *inputs[:1]],
+            [condition or after, *inputs],
+            [condition or after, f"giving {does.detail}" * (does.verb in ("Returns", "Gives", "Yields"))],
         ]
         return [identifier(["test", subject, words, *ending]) for ending in endings], comment + "."
 
@@ -144,7 +148,9 @@ class Describer:
         cause = first.cause if len({case.cause for case in cases}) == 1 else ""
         condition, after, *inputs = details
         cause = cause or "with invalid form" * all('["form"].errors' in case.function for case in cases)
-        is_usual = bool(re.search(r"returns 2|redirects$|command$", does.words))
+        said = re.search(r""">([A-Z][\w ]+)[.!]<[^\n]* in response""", first.function) if len(cases) == 1 else None
+        cause = cause or (f"saying {said[1]}" if said else "")
+        is_usual = bool(re.search(r"returns 2|redirects|command$", does.words))
         is_prepared = not is_usual and not LOGIN.search(first.after)
         best = cause or ("" if is_usual else condition if len(condition) < MAX_ID else after * is_prepared)
         endings = [[best], [cause, after], [cause, condition], *([cause, own] for own in inputs), [after, condition]]

@@ -136,6 +136,8 @@ class Catalog:
         """Those that a test may take, each with the class that its value was seen to have."""
         self.header_fixtures: list[str] = []
         """Those that hold a user's credentials, as the headers of a request."""
+        self.users: list[Node] = []
+        """References to users that a test may create, the most ordinary first."""
         self.unusable: dict[str, str] = {}
         """What each of the others does that no test may."""
         self.makers: dict[type, list[Entry]] = {}

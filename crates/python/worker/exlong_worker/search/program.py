@@ -107,8 +107,8 @@ def _replaced(node: Node, path: Path, new: Node) -> Node:
     return Node(node.kind, node.head, (*kids[:index], _replaced(kids[index], path[1:], new), *kids[index + 1 :]))
 
 
-def _substituted(node: Node, old: Node, new: Node) -> Node:
-    return new if node == old else node._replace(kids=tuple(_substituted(kid, old, new) for kid in node.kids))
+def substituted(node: Node, old: Node, new: Node) -> Node:
+    return new if node == old else node._replace(kids=tuple(substituted(kid, old, new) for kid in node.kids))
 
 
 def replaced(node: Node, path: Path, new: Node) -> Node:
@@ -117,7 +117,7 @@ def replaced(node: Node, path: Path, new: Node) -> Node:
     for depth, index in enumerate(path[:-1], 1):
         shared, inner = (inner.kids[index], depth) if inner.kind == "ref" else shared, inner.kids[index]
     if shared:
-        return _substituted(node, shared[0], _replaced(shared[0], path[shared[1] :], new))
+        return substituted(node, shared[0], _replaced(shared[0], path[shared[1] :], new))
     return _replaced(node, path, new)
 
 

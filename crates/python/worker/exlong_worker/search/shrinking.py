@@ -21,6 +21,7 @@ from .program import (
     replaced,
     script_of,
     subject_of,
+    substituted,
     text_of,
     walk,
     with_argument,
@@ -65,6 +66,10 @@ def cost_of(program: Node, variation: Variation) -> int:
     for call in (node for _, node in walk(program) if node.kind == "call" and node.head.layout):
         usual = {own.label for own in variation.catalog.signature(call.head.key) or [] if own.is_usual}
         values += 60 * len(usual - set(call.head.labels))
+    # One user in two roles of a row is seldom what happens.
+    for call in (node for _, node in walk(program) if node.kind == "call") if variation.catalog.users else []:
+        users = [kid for kid in call.kids if kid in variation.catalog.users]
+        values += 150 * (len(users) - len(set(users)))
     values += 200 * any(step.head == "sys.argv" and step.kids[0].kids[:1] != (PROGRAM,) for step in program.kids)
     return len(script_of(program).text) + values + private + 10 * len(program.kids)
 
@@ -115,6 +120,10 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
     """The largest cuts come first."""
     steps = program.kids
     yield from (program_of([*steps[:at], *steps[at + 1 :]]) for at in range(len(steps) - 1))
+    people = [own.kids[-1] for own in variation.catalog.users]
+    present = {node for _, node in walk(program) if node in people} if people else set()
+    for other in [own for own in people[:-1] if own not in present][:1] if present & set(people[-1:]) else []:
+        yield substituted(program, people[-1], other)
     for path, node in walk(program):
         if node.kind == "call":
             signature = variation.catalog.signature(node.head.key) or []
@@ -137,11 +146,16 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
         options = [plain for plain in PLAINEST if plain != node]
         if node.kind == "form" and node.head[1] == "data":
             continue
-        if shape.is_field and shape.refers_to:
-            options = [const(MISSING_ID)] * (shape.annotation == ID)
+        if node in variation.catalog.users:
+            options = variation.catalog.users[:-1]
+        elif shape.is_field and shape.refers_to:
+            is_text = node.kind == "const" and type(node.head) is str and shape.annotation in (str, EMPTY)
+            options = [const(MISSING_ID)] * (shape.annotation == ID) + [const(lifelike(shape.name)[1])] * is_text
         elif shape.is_field and node.kind == "const" and isinstance(node.head, str):
             is_free = shape.annotation in (str, EMPTY)
             options = list(map(const, [*lifelike(shape.name), "", *_shorter(node.head)])) * is_free
+            # A password must stay the same in both requests.
+            yield from (substituted(program, node, option) for option in options[:1] if node.head)
         elif node in ODD_COROUTINES:
             options = [form("returning({})", "result", const(1)), code("waiting()")]
         elif is_odd(slot, variation.catalog) or (node.kind == "form" and node.head[1] == "edge"):

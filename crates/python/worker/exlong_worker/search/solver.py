@@ -266,7 +266,7 @@ class Search:
                     if reached
                     else Reason("no_entry", "no call leads to it")
                 )
-            found[name] = reason._replace(text=reason.text + "".join(unusable[:1]))
+            found[name] = reason._replace(text=reason.text + "".join(unusable[: reason.code != "no_time"]))
         return found
 
     def _select_tests(self, until: float) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import decimal
+import inspect
 import re
 import typing
 import uuid
@@ -107,7 +108,11 @@ def _methods(view: Any) -> list[str]:
     """Those that its code or its decorators name."""
     function = function_in(view)
     words = [*function.__code__.co_consts, *function.__code__.co_names] if function else []
-    return [own for own in web.METHODS if own in words or own == "GET" or (own == "POST" and view is not function)]
+    while hasattr(view, "__wrapped__"):
+        if inspect.isfunction(view):
+            words += inspect.getclosurevars(view).nonlocals.get("request_method_list", [])
+        view = view.__wrapped__
+    return [own for own in web.METHODS if own in words or own == "GET"]
 
 
 def _handlers(callback: Any, owner: Any) -> dict[str, Any]:
@@ -166,7 +171,6 @@ def _variable_of(row: Any, observer: Observer) -> str:
 class Django(Framework):
     def __init__(self) -> None:
         models.signals.post_migrate.connect(_spread_ids)
-        self.users: list[Node] = []
         self.tables: list[str] = []
 
     def add_entries(self, catalog: Catalog) -> None:
@@ -195,9 +199,10 @@ class Django(Framework):
         )
         field, names = model.USERNAME_FIELD, {own.name for own in model._meta.concrete_fields}
         powers = "".join(f", {name}=True" for name in ("is_staff", "is_superuser") if name in names)
-        for name, more in [("alice", ""), ("admin", powers), ("bob", "")]:
+        for name, more in [("alice", ""), ("bob", ""), ("admin", powers)]:
             given = f"{field}={quoted(name + '@example.com' * ('email' in field))}{more}"
-            self.users.append(reference("{}", name, code(f"{spelling}.{model._default_manager.name}.create({given})")))
+            made = code(f"{spelling}.{model._default_manager.name}.create({given})")
+            catalog.users.append(reference("{}", name, made))
         catalog.makers.setdefault(model, [])
         if any(own.member.layout for own in catalog.entries):
             catalog.signatures["client:login"] = [web.typed_field("user", model)]
@@ -245,12 +250,14 @@ class Django(Framework):
             return None
         if issubclass(kind, http.HttpRequest):
             return code('rf.get("/")')
-        if self.users and kind is not models.Model and issubclass(self.user_model, kind):
+        users = builder.catalog.users
+        if users and kind is not models.Model and issubclass(self.user_model, kind):
             has_own = any(map(issubclass, builder.catalog.fixtures.values(), repeat(kind)))
             if builder.is_plain:
-                return self.users[not builder.is_other]
+                # An administrator gets furthest, and shrinking makes do with an ordinary user where it can.
+                return users[0 if builder.is_other else -1]
             if not has_own or builder.random.random() < 0.4:
-                return builder.random.choices(self.users, [3, 3, 1])[0]
+                return builder.random.choices(users, [3, 1, 3])[0]
         return None
 
     def inspections(self, run: Run, catalog: Catalog) -> Iterable[str]:
@@ -290,11 +297,12 @@ class Django(Framework):
                 for own in list(context.keys())
                 if own != "form" and re.search(rf"""["']{own}["']""", observer.names.module.source)
             ]
-            for key in dict.fromkeys([*(own for own in ("object", "object_list") if own in context), *sorted(named)]):
+            named.sort(key=lambda own: (isinstance(context[own], SCALARS), own))
+            for key in dict.fromkeys([*(own for own in ("object", "object_list") if own in context), *named]):
                 if isinstance(context[key], (models.Model, models.QuerySet, *SCALARS, list, dict)):
                     yield from islice(observer.facts(f"{name}.context[{quoted(key)}]", context[key], 1), 1)
-        # The site's title and menu are on every page.
-        yield from (own for own in facts if not (context and own.startswith(('"<title>', '"<li>'))))
+        # The site's title and menu are on every page, and the rest of its markup changes often.
+        yield from (own for own in facts if not (context and own.startswith(('"<title>', '"<li>', name))))
 
     def facts(self, name: str, value: Any, observer: Observer) -> Iterable[str] | None:
         if isinstance(value, http.HttpResponse):
