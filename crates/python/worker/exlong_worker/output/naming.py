@@ -35,7 +35,7 @@ def _value_words(text: str) -> str:
     """Nothing for a value that takes many words."""
     if re.fullmatch(r"-?[\d.]{1,8}", text):
         return text.replace("-", "minus ").replace(".", " point ").removesuffix(" point 0")
-    return VALUES.get(text) or (text if re.fullmatch(r'"?[A-Za-z][\w ]{0,15}"?', text) else "")
+    return VALUES.get(text) or (text if re.fullmatch(r'"[A-Za-z][\w ]{0,15}"|True|False|None', text) else "")
 
 
 def _input_words(case: Case, others: Sequence[Case]) -> list[str]:

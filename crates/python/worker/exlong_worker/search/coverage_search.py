@@ -156,7 +156,9 @@ class Explorer:
         """A path that the search made up says less than one of the code's own."""
         # An earlier request or command may be to blame.
         is_alone = sum(node.kind == "call" and bool(node.head.layout) for _, node in walk(run.program)) < 2
-        if is_alone and (not violation.path or violation.path not in run.script.text):
+        texts = [run.script.text, *(str(node.head) for _, node in walk(run.program) if node.kind == "const")]
+        is_made_up = violation.path and any(violation.path in text for text in texts)
+        if is_alone and not is_made_up:
             self.state.rejections.setdefault(subject_of(run.program), violation.result().reason)
 
     def _note_success(self, run: Run) -> None:

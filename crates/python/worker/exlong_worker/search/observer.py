@@ -216,7 +216,11 @@ class Observer:
         elif isinstance(value, (dict, types.MappingProxyType)) or (isinstance(value, Mapping) and depth < 2):
             keys = {key: node for key in itertools.islice(value, 3 * MAX_ITEMS) if (node := self.literal(key))}
             is_whole = len(keys) == len(value)
-            yield from self.facts(f"set({name})", set(value)) if is_whole else [f"len({name}) == {len(value)}"]
+            if is_whole and kind is not dict and self.literal(items := {key: value[key] for key in keys}):
+                yield from self.facts(f"dict({name})", items)
+                keys = {}
+            else:
+                yield from self.facts(f"set({name})", set(value)) if is_whole else [f"len({name}) == {len(value)}"]
             inner += [(f"{name}[{text_of(node)}]", value[key]) for key, node in keys.items()]
         elif isinstance(value, (list, tuple, collections.deque, set, frozenset)):
             yield f"len({name}) == {len(value)}"

@@ -74,7 +74,12 @@ def is_odd(slot: Slot, catalog: Catalog) -> bool:
     node, shape, kind = slot.node, slot.shape, _class_of(slot.node, catalog)
     if node.kind == "ref" or (shape.refers_to and node.kind == "code"):
         return False
-    if node == Node("const", "abc") and re.search(BY_NAME["path"], shape.name) and "Path" in str(shape.annotation):
+    if (
+        node.kind == "const"
+        and kind is str
+        and re.search(BY_NAME["path"], shape.name)
+        and "Path" in str(shape.annotation)
+    ):
         return True
     if shape.annotation is not EMPTY:
         is_scalar = shape.annotation in (int, bool, float, str)

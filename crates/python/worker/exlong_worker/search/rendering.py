@@ -162,6 +162,8 @@ def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
     prelude = list(dict.fromkeys([*copied, *executor.names.prelude(function)]))
     case = Case(function, prelude, origin, True, subject_of(program), labels)
     case.expected_kills, case.focus, case.after = {*expectation.kills, *expectation.hopes}, focus, _earlier(program)
-    case.inputs = {name_of(label): text_of(kid) for label, kid in arguments if name_of(label)}
+    action = action_of(program.kids[-1])
+    given = zip(action.head.labels, action.kids[1:]) if action else []
+    case.inputs = {name_of(label): text_of(kid) for label, kid in given if name_of(label)}
     case.cause = _cause(expectation, executor)
     return case

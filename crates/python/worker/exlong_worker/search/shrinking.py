@@ -12,6 +12,7 @@ from .completion import PROGRAM
 from .plausibility import is_odd
 from .program import (
     Node,
+    action_of,
     code,
     const,
     form,
@@ -26,6 +27,7 @@ from .program import (
     walk,
     with_argument,
 )
+from .sequences import is_client
 from .values.references import ID, MISSING_ID
 from .values.strings import lifelike, samples_for
 from .values.usage import EMPTY
@@ -120,6 +122,9 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
     """The largest cuts come first."""
     steps = program.kids
     yield from (program_of([*steps[:at], *steps[at + 1 :]]) for at in range(len(steps) - 1))
+    # What is to be shown may be the doing of an earlier step.
+    made = (at for at, step in enumerate(steps[:-1]) if step.kind == "step" and step.head and action_of(step))
+    yield from (program_of(steps[: at + 1]) for at in made if not is_client(steps[at]))
     people = [own.kids[-1] for own in variation.catalog.users]
     present = {node for _, node in walk(program) if node in people} if people else set()
     for other in [own for own in people[:-1] if own not in present][:1] if present & set(people[-1:]) else []:
