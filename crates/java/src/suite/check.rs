@@ -9,13 +9,14 @@ use crate::analysis::source::PassedOver;
 use crate::analysis::symbols::MethodId;
 use crate::mine::expected_throws;
 use crate::verify::build::Build;
+use crate::verify::jvm::Runtime;
 use crate::{Job, Project, ReasonCode};
 
 /// What a result means for the project as it stands.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Standing {
     Asserted,
-    /// It may well have a test, which cannot be run here.
+    /// It may well have a test, which cannot be run or watched here.
     InDoubt,
     Untested,
 }
@@ -24,7 +25,7 @@ impl GeneratedTest {
     pub(super) fn standing(&self) -> Standing {
         match self.reason_code {
             Some(ReasonCode::AlreadyTested) => Standing::Asserted,
-            Some(ReasonCode::UnrunTest | ReasonCode::NotBuilt) => Standing::InDoubt,
+            Some(ReasonCode::UnrunTest | ReasonCode::NotBuilt | ReasonCode::Unsupported) => Standing::InDoubt,
             _ => Standing::Untested,
         }
     }
@@ -71,7 +72,7 @@ impl Suite {
 
 impl Work<'_> {
     /// Settles the goals that the module's own tests leave open.
-    pub fn mark_untested(&mut self) {
+    pub fn mark_untested(&mut self, runtime: &Runtime) {
         let (project, symbols) = (self.project, &self.project.symbols);
         let elsewhere = |method: MethodId| {
             let file = symbols.file_of(symbols[method].class)?;
@@ -79,6 +80,11 @@ impl Work<'_> {
         };
         let others = project.pool.install(|| expected_throws(project, elsewhere));
         for goal in self.goals.iter_mut().filter(|goal| goal.skipped.is_none()) {
+            // No test could ever satisfy the check for such a target.
+            if let Err(why) = &runtime.throws[goal.throw] {
+                goal.skipped = Some(ReasonCode::Unsupported.because(why));
+                continue;
+            }
             goal.skipped = Some(match others.iter().find(|(.., throws)| throws.contains(&goal.throw)) {
                 Some((method, file, _)) => ReasonCode::UnrunTest.because(format!(
                     "{} in {file} seems to test it, but is not run with this module's tests",

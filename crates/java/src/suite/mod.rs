@@ -248,7 +248,7 @@ impl Work<'_> {
             self.respect_unrun_tests(&baseline);
         }
         if plan.job.check {
-            self.mark_untested();
+            self.mark_untested(&jvm.runtime);
             return Ok(None);
         }
 
