@@ -3,6 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use exlong_base::{Error, Result};
+use exlong_kernels::Choice;
+
 use crate::model::TokenId;
 
 pub use exlong_kernels::Sampling;
@@ -24,6 +27,23 @@ pub struct Step {
     pub spans: Vec<Span>,
     /// In the order of their rows. Several may name one row: the samples of one prompt.
     pub draws: Vec<Draw>,
+}
+
+impl Step {
+    /// Takes what each draw gave, and drops those that follow a rejected draft. Any other must be a token.
+    pub(crate) fn verify(&self, mut tokens: Vec<Option<TokenId>>) -> Result<Vec<Option<TokenId>>> {
+        let mut previous = None;
+        for (draw, token) in self.draws.iter().zip(&mut tokens) {
+            if draw.after_draft && previous != Some(self.tokens[draw.row]) {
+                *token = None;
+            } else if token.is_none() {
+                return Err(Error::input("the model's logits are not numbers")
+                    .with_hint("check the weights and the adapter for NaN or infinite values"));
+            }
+            previous = *token;
+        }
+        Ok(tokens)
+    }
 }
 
 /// Consecutive new tokens of one sequence.
@@ -52,6 +72,12 @@ pub struct Draw {
     pub mask: Option<Arc<TokenMask>>,
     /// The row's token is a draft: this draw counts only if the draw before it counted and gave that token.
     pub after_draft: bool,
+}
+
+impl Draw {
+    pub(crate) fn choice<'a>(&'a self, logits: &'a [f32]) -> Choice<'a> {
+        Choice { logits, sampling: self.sampling, key: self.key, mask: self.mask.as_ref().map(|mask| mask.words()) }
+    }
 }
 
 /// The tokens that a draw may give, at least one: bit `t % 32` of word `t / 32` for token `t`.

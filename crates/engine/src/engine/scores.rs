@@ -1,7 +1,7 @@
 //! Log-probabilities of drawn tokens. A step that needs some takes its logits from the back end, and draws from them here.
 
 use exlong_base::Result;
-use exlong_kernels::{Choice, Cpu, log_probability};
+use exlong_kernels::{Cpu, log_probability};
 
 use crate::backend::{self, Backend, Step};
 use crate::model::TokenId;
@@ -38,15 +38,13 @@ pub(super) struct Scorer {
 }
 
 impl Scorer {
-    /// As [`Backend::step`], but it also draws after a rejected draft.
+    /// As [`Backend::step`], but it keeps the logits.
     pub fn step(&mut self, backend: &mut dyn Backend, step: &Step) -> Result<Vec<Option<TokenId>>> {
         let sampler = self.sampler.take().map_or_else(|| backend::cpu::kernels(Some(1)), Ok)?;
         (self.vocab, self.logits) = (backend.limits().vocab, backend.logits(step)?);
-        let choices = step.draws.iter().zip(self.logits.chunks_exact(self.vocab)).map(|(draw, logits)| {
-            let mask = draw.mask.as_ref().map(|mask| mask.words());
-            Choice { logits, sampling: draw.sampling, key: draw.key, mask }
-        });
-        Ok(self.sampler.insert(sampler).draw(&choices.collect::<Vec<_>>()))
+        let choices =
+            step.draws.iter().zip(self.logits.chunks_exact(self.vocab)).map(|(draw, logits)| draw.choice(logits));
+        step.verify(self.sampler.insert(sampler).draw(&choices.collect::<Vec<_>>()))
     }
 
     pub fn score(&self, draw: usize, token: TokenId, likeliest: usize) -> Score {

@@ -14,7 +14,7 @@ mod tests;
 use std::path::Path;
 
 use exlong_base::{Error, Progress, Result, memory, size};
-use exlong_kernels::{BLOCK_TOKENS, BlockType, Choice, Cpu, Format, Isa, KvLayout, Layout};
+use exlong_kernels::{BLOCK_TOKENS, BlockType, Cpu, Format, Isa, KvLayout, Layout};
 
 use super::cache::{self, Contents};
 use super::rounding::{Rounded, Widths};
@@ -152,23 +152,9 @@ impl Backend for CpuBackend {
     fn step(&mut self, step: &Step) -> Result<Vec<Option<TokenId>>> {
         let mut tokens = Vec::with_capacity(step.draws.len());
         self.run(step, |cpu, draws| {
-            let choices = draws.iter().map(|&(draw, logits)| {
-                let mask = draw.mask.as_ref().map(|mask| mask.words());
-                Choice { logits, sampling: draw.sampling, key: draw.key, mask }
-            });
-            tokens.extend(cpu.draw(&choices.collect::<Vec<_>>()));
+            tokens.extend(cpu.draw(&Vec::from_iter(draws.iter().map(|(draw, logits)| draw.choice(logits)))));
         });
-        let mut previous = None;
-        for (draw, token) in step.draws.iter().zip(&mut tokens) {
-            if draw.after_draft && previous != Some(step.tokens[draw.row]) {
-                *token = None;
-            } else if token.is_none() {
-                return Err(Error::input("the model's logits are not numbers")
-                    .with_hint("check the weights and the adapter for NaN or infinite values"));
-            }
-            previous = *token;
-        }
-        Ok(tokens)
+        step.verify(tokens)
     }
 
     fn logits(&mut self, step: &Step) -> Result<Vec<f32>> {
