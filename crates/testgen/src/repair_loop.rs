@@ -143,11 +143,14 @@ struct Judged<C, V> {
     verdict: Result<V>,
 }
 
+/// A question, and what the model wrote for it.
+type Answered<Q> = (Q, Vec<Output>);
+
 /// Where one target's round stands.
 struct Target<A: Author> {
     next_round: usize,
     /// By the number of its request within the round, each answer that has yet to be read. `None` if it was not asked.
-    answers: HashMap<usize, Option<(A::Question, Vec<Output>)>>,
+    answers: HashMap<usize, Option<Answered<A::Question>>>,
     /// The numbers of the requests that have yet to be read.
     unread: std::ops::Range<usize>,
     candidates: VecDeque<A::Candidate>,

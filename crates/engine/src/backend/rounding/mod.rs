@@ -4,6 +4,7 @@
 mod widths;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
@@ -99,8 +100,8 @@ impl<'a> Rounded<'a> {
         calibration.run_layer(self.source, self.cpu, &mut take)?;
         // No token may have chosen an expert.
         for id in TensorId::all(config).filter(|&id| id.layer() == Some(layer) && self.rounds(id)) {
-            if !blocks.contains_key(&id) {
-                blocks.insert(id, self.round(id, &self.cpu.feedback(&[], id.shape(config).1))?);
+            if let Entry::Vacant(place) = blocks.entry(id) {
+                place.insert(self.round(id, &self.cpu.feedback(&[], id.shape(config).1))?);
             }
         }
         Ok(())
