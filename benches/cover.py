@@ -41,7 +41,9 @@ def judge(subject: Subject, project: Path, python: Path) -> dict[str, Any]:
     report.unlink(missing_ok=True)
     output = coverage("run", "--branch", f"--include={subject.file}", "-m", "pytest", "-q", "--tb=no", *subject.tests)
     coverage("json", "-o", report)
-    percent = json.loads(report.read_text())["totals"]["percent_covered"] if report.exists() else 0.0
+    # A project's own `source` setting overrides `--include`.
+    files = json.loads(report.read_text())["files"] if report.exists() else {}
+    percent = files[str(subject.file)]["summary"]["percent_covered"] if str(subject.file) in files else 0.0
     return {"coverage": percent, "pytest": output.strip().rpartition("\n")[2].partition(" in ")[0]}
 
 
