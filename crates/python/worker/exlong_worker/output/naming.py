@@ -135,7 +135,7 @@ class Describer:
             *([condition, own] for own in inputs),
             [after, *inputs[:1]],
             [condition or after, *inputs],
-            [condition or after, f"giving {does.detail}" * (does.verb in ("Returns", "Gives", "Yields"))],
+            [condition or after, f"giving {does.detail}" * (does.verb in ("Returns", "Gives") and len(cases) == 1)],
         ]
         return [identifier(["test", subject, words, *ending]) for ending in endings], comment + "."
 

@@ -90,9 +90,8 @@ def _failing(expectation: Expectation, executor: Executor) -> list[str]:
     # This names the libraries that the test mentions.
     texts = [script_of(program).text, *expectation.facts, expectation.raises, expectation.warns]
     executor.names.prelude("\n".join(texts))
-    with executor.guard.watching():
-        failing = differences(expectation, executor)
-    return failing + [OUTCOME] * bool(executor.guard.violation)
+    # A side effect is left to the checks that follow, which can name it.
+    return differences(expectation, executor)
 
 
 def _unportable_facts(
