@@ -155,6 +155,20 @@ fn a_project_has_its_own_asm_and_no_other() {
     assert_eq!(rows.iter().map(|row| &row["status"]).collect::<Vec<_>>(), ["verified"; 2], "{rows:?}");
 }
 
+#[test]
+fn an_exception_whose_type_is_inferred_leaves_its_file_watched() {
+    let source = "package shop; public class Generic {
+        @SuppressWarnings(\"unchecked\")
+        private static <T extends RuntimeException> T unchecked(Throwable cause) { return (T) cause; }
+        public static void check(int sum) {
+            if (sum < 0) throw unchecked(new ArithmeticException()); // Generic.check(-1)
+        }
+        public static void small(int sum) {
+            if (sum * 3 == 21003) throw new IllegalStateException(); // Generic.small(7001)
+        } }";
+    solve(&[("Generic", source)]);
+}
+
 /// Each of these branches takes 10 bytes, and 10 more with its probe. A method may have 65,535.
 #[test]
 fn a_method_that_is_too_large_for_its_probes_still_runs() {

@@ -88,6 +88,16 @@ public final class Probe {
         return object;
     }
 
+    /** For a call that returns any {@code T extends RuntimeException}, which javac would else widen to Throwable. */
+    public static RuntimeException thrown(int marked, RuntimeException object) {
+        // Not by way of the other, so that both leave the same frames on a stack.
+        Throwable substitute = object == null ? null : note(marked - MARK, object);
+        if (substitute != object) {
+            throw Probe.<RuntimeException>unchecked(substitute);
+        }
+        return object;
+    }
+
     /** What left a check's call, if that is the check failing; else null. */
     public static synchronized Throwable failure(Throwable object, String types, String probed) {
         return isFailure(object, types, probed, !record.hitsOf(object).isEmpty()) ? object : null;
