@@ -32,7 +32,7 @@ pub(super) struct CheckArgs {
     test_timeout: Option<Duration>,
 
     /// How many candidates are searched for and checked at once [default: by the cores and the memory]
-    #[arg(long, short, value_name = "N", value_parser = jobs)]
+    #[arg(long, short, env = "EXLONG_GEN_JOBS", value_name = "N", value_parser = jobs)]
     jobs: Option<NonZeroUsize>,
 
     #[command(flatten)]

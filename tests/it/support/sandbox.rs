@@ -75,7 +75,8 @@ impl Sandbox {
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).env("EXLONG_GEN_CACHE", self.path("cache"));
-        command.env_remove("EXLONG_GEN_API_KEY");
+        // The tests keep every core busy already.
+        command.env_remove("EXLONG_GEN_API_KEY").env("EXLONG_GEN_JOBS", "1");
         if matches!(self.network, Network::Real) {
             return command;
         }

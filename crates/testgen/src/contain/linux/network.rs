@@ -14,8 +14,9 @@ use super::task::Task;
 use crate::contain::effects::{EffectKind, Record, Use};
 
 const DNS_PORT: u16 = 53;
-/// The C library asks these about users, and does without them.
-const NAME_SERVICES: [&str; 4] = ["/var/run/nscd", "/run/nscd", "/run/systemd/userdb", "/var/lib/sss"];
+/// The C library asks these about users, and libuuid the last for an id. Both do without them.
+const OPTIONAL_SERVICES: [&str; 5] =
+    ["/var/run/nscd", "/run/nscd", "/run/systemd/userdb", "/var/lib/sss", "/run/uuidd"];
 const LOOKS_UP: &str = "looks up a host name";
 pub(super) const LISTS_INTERFACES: &str = "asks for the machine's network interfaces";
 
@@ -86,7 +87,7 @@ impl Network {
             Some(Address::Internet(address)) => (EffectKind::Change, format!("connects to {address}")),
             Some(Address::Abstract(name)) if self.own.contains(&name) => return Ok(()),
             Some(Address::File(path)) if record.is_own(&path) => return Ok(()),
-            Some(Address::File(path)) if NAME_SERVICES.iter().any(|own| path.starts_with(own)) => {
+            Some(Address::File(path)) if OPTIONAL_SERVICES.iter().any(|own| path.starts_with(own)) => {
                 return Err(Errno::ENOENT);
             }
             Some(Address::File(path)) if path.starts_with("/run/systemd/resolve") => {

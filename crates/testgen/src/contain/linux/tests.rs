@@ -100,6 +100,7 @@ fn ordinary_code_has_no_effects() {
         "open('target/App.class').read(); open('target/report.xml', 'w').write('a'); os.mkdir('src/__pycache__')",
         "s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(('localhost', s.getsockname()[1]))",
         "assert 'CARGO' not in os.environ and os.environ['TOKEN']; open(os.devnull, 'w')",
+        "assert socket.socket(socket.AF_UNIX).connect_ex('/run/uuidd/request') == 2",
         "child = os.fork() or os._exit(0); os.kill(child, 9)",
     ];
     project.assert_effects(&steps.map(|code| (code, "")));
