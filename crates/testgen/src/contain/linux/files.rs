@@ -12,6 +12,8 @@ use super::task::Task;
 use crate::contain::effects::{Record, Use};
 
 const MOST_LINKS: usize = 40;
+/// libuuid keeps a counter here if it may, and for most users does without.
+const UUID_STATE: &str = "/var/lib/libuuid";
 
 pub(super) fn open(record: &mut Record, task: &Task, at: PathAt) -> Result<(), Errno> {
     let Some(path) = absolute(task, at) else { return Ok(()) };
@@ -60,6 +62,9 @@ pub(super) fn by_handle(record: &mut Record, task: &Task, descriptor: usize, how
 }
 
 pub(super) fn note(record: &mut Record, path: &Path, how: Use) -> Result<(), Errno> {
+    if path.starts_with(UUID_STATE) {
+        return Err(Errno::EACCES);
+    }
     // Removing a link leaves what it leads to.
     let resolve = || match path.parent().zip(path.file_name()).filter(|_| how == Use::Remove) {
         Some((folder, name)) => resolved(folder, MOST_LINKS).join(name),

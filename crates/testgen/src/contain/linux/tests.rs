@@ -93,7 +93,7 @@ fn ordinary_code_has_no_effects() {
     let Some(project) = Project::new() else { return };
     let steps = [
         "open('data.txt').read(); os.path.exists('missing.txt'); os.listdir('src'); os.path.realpath('.')",
-        "with tempfile.TemporaryDirectory(prefix='a') as d: sqlite3.connect(d + '/a.db').execute('create table t(x)')",
+        "with tempfile.TemporaryDirectory(prefix='a') as d: c = sqlite3.connect(d + '/a.db'); c.execute('create table t(x)'); c.close()",
         "with tempfile.TemporaryFile() as f: f.write(b'a'); f.flush(); mmap.mmap(f.fileno(), 1)",
         "os.makedirs('var/logs', exist_ok=True); log = open('var/logs/app.txt', 'a'); open('real.log', 'a').write('a')",
         "log.write('more'); log.flush(); os.path.exists('real.log')",
@@ -101,6 +101,7 @@ fn ordinary_code_has_no_effects() {
         "s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(('localhost', s.getsockname()[1]))",
         "assert 'CARGO' not in os.environ and os.environ['TOKEN']; open(os.devnull, 'w')",
         "assert socket.socket(socket.AF_UNIX).connect_ex('/run/uuidd/request') == 2",
+        "import ctypes; assert ctypes.CDLL(None).open(b'/var/lib/libuuid/clock.txt', os.O_RDWR | os.O_CREAT) == -1",
         "child = os.fork() or os._exit(0); os.kill(child, 9)",
     ];
     project.assert_effects(&steps.map(|code| (code, "")));
