@@ -113,32 +113,39 @@ impl Reader {
     }
 
     /// Calls `take` with the index of each of `positions`, which ascend, and the logits that follow it.
-    pub fn read(
-        &mut self,
-        tokens: &[TokenId],
-        positions: &[usize],
-        mut take: impl FnMut(usize, &mut [f32]),
-    ) -> Result<()> {
-        let (limits, mut done) = (self.0.limits(), 0);
-        let ((blocks, longest), size) = (all_blocks(limits), ROWS_AT_ONCE.min(limits.step_rows).min(limits.step_draws));
+    pub fn read(&mut self, tokens: &[TokenId], positions: &[usize], take: impl FnMut(usize, &mut [f32])) -> Result<()> {
+        let (blocks, longest) = all_blocks(self.0.limits());
         if tokens.len() > longest {
             return Err(Error::input(format!(
                 "{} tokens do not fit: the context and memory here allow {longest}",
                 tokens.len()
             )));
         }
-        for (start, inputs) in (0..).step_by(size).zip(tokens.chunks(size)) {
-            let end = start + inputs.len();
-            let wanted =
-                positions[done..].iter().take_while(|&&position| position < end).map(|position| position - start);
-            let step = step(inputs, start, &blocks[..end.div_ceil(limits.block_tokens)], wanted);
-            for logits in self.0.logits(&step)?.chunks_exact_mut(limits.vocab) {
-                take(done, logits);
-                done += 1;
-            }
-        }
-        Ok(())
+        read_at(&mut *self.0, &blocks, tokens, 0, positions, take)
     }
+}
+
+/// As [`Reader::read`]. `blocks` hold the first `start` tokens already, and no position is among those.
+fn read_at(
+    backend: &mut dyn Backend,
+    blocks: &[BlockId],
+    tokens: &[TokenId],
+    start: usize,
+    positions: &[usize],
+    mut take: impl FnMut(usize, &mut [f32]),
+) -> Result<()> {
+    let (limits, mut done) = (backend.limits(), 0);
+    let size = ROWS_AT_ONCE.min(limits.step_rows).min(limits.step_draws);
+    for (start, inputs) in (start..).step_by(size).zip(tokens[start..].chunks(size)) {
+        let end = start + inputs.len();
+        let wanted = positions[done..].iter().take_while(|&&position| position < end).map(|position| position - start);
+        let step = step(inputs, start, &blocks[..end.div_ceil(limits.block_tokens)], wanted);
+        for logits in backend.logits(&step)?.chunks_exact_mut(limits.vocab) {
+            take(done, logits);
+            done += 1;
+        }
+    }
+    Ok(())
 }
 
 /// For a single sequence that has the cache to itself, with the most tokens that it may then have.
@@ -163,17 +170,13 @@ pub(crate) fn surprise(
     backend: &mut dyn Backend,
     blocks: &[BlockId],
     tokens: &[TokenId],
-    mut start: usize,
+    start: usize,
     given: usize,
 ) -> Result<f64> {
-    let (limits, mut total) = (backend.limits(), 0.0);
-    for inputs in tokens[start..tokens.len() - 1].chunks(ROWS_AT_ONCE.min(limits.step_rows).min(limits.step_draws)) {
-        let scored = (0..inputs.len()).filter(|row| start + row + 1 >= given);
-        let step = step(inputs, start, &blocks[..(start + inputs.len()).div_ceil(limits.block_tokens)], scored);
-        for (draw, logits) in step.draws.iter().zip(backend.logits(&step)?.chunks_exact(limits.vocab)) {
-            total -= log_probability(logits, tokens[start + draw.row + 1]);
-        }
-        start += inputs.len();
-    }
+    let (inputs, mut total) = (&tokens[..tokens.len() - 1], 0.0);
+    let positions: Vec<_> = (start.max(given - 1)..inputs.len()).collect();
+    read_at(backend, blocks, inputs, start, &positions, |index, logits| {
+        total -= log_probability(logits, tokens[positions[index] + 1]);
+    })?;
     Ok(total)
 }

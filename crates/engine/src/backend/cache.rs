@@ -67,7 +67,7 @@ pub(super) fn report(progress: &Progress, task: &str, done: usize, bytes: usize)
 pub(super) fn load(contents: &Contents, folder: &Path, progress: &Progress) -> Result<Packed> {
     let Contents { weights, form, cpu, .. } = *contents;
     let Some(fingerprint) = weights.fingerprint() else {
-        return fill_memory(contents);
+        return fill_memory(contents.bytes, contents.fill);
     };
     // Instruction sets round the merge differently, and results must not depend on who filled the cache.
     let inputs = format!("{fingerprint} {:?} {form} {}", weights.config(), cpu.isa().name());
@@ -104,7 +104,7 @@ pub(super) fn load(contents: &Contents, folder: &Path, progress: &Progress) -> R
         Err(error) if !weights_failed => {
             progress
                 .notice(format!("not caching the packed weights, so each start packs them: {}", error.with_causes()));
-            fill_memory(contents)
+            fill_memory(contents.bytes, contents.fill)
         }
         outcome => outcome.inspect(|_| {
             if folder == caches::PACKED.path() {
@@ -127,9 +127,10 @@ pub fn reserve(bytes: usize) -> Result<MmapMut> {
     Ok(memory)
 }
 
-fn fill_memory(contents: &Contents) -> Result<Packed> {
-    let mut memory = reserve(contents.bytes)?;
-    (contents.fill)(&mut |offset, bytes| {
+/// With no file behind it.
+pub(super) fn fill_memory(bytes: usize, fill: &dyn Fn(Write) -> Result<()>) -> Result<Packed> {
+    let mut memory = reserve(bytes)?;
+    fill(&mut |offset, bytes| {
         memory[offset..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
     })?;

@@ -8,7 +8,7 @@ use super::forward::{LayerPass, places};
 use super::multiplier::{Multiplier, Scratch};
 use super::pack::pack;
 use super::plan::{Linear, Plan};
-use crate::backend::cache::reserve;
+use crate::backend::cache::{fill_memory, reserve};
 use crate::backend::{BlockId, Span, Step};
 use crate::model::weights::{TensorId, Weights};
 
@@ -51,11 +51,7 @@ impl Calibration {
             return Ok(());
         }
         let (layer, sections, bytes) = Plan::of_layer(config, number);
-        let mut packed = reserve(bytes)?;
-        pack(weights, &sections, cpu, &Progress::default(), &mut |offset, bytes| {
-            packed[offset..][..bytes.len()].copy_from_slice(bytes);
-            Ok(())
-        })?;
+        let packed = fill_memory(bytes, &|write| pack(weights, &sections, cpu, &Progress::default(), write))?;
         let layout = KvLayout { layers: 1, ..Plan::kv_layout(config, false) };
         let mut kv =
             reserve(self.step.spans.iter().map(|span| span.blocks.len()).sum::<usize>() * layout.block_bytes())?;
@@ -72,7 +68,7 @@ impl Calibration {
             }
         };
         let (scratch, observer) = (&mut self.scratch, Some(&mut observe as _));
-        let mut multiplier = Multiplier { cpu, packed: &packed, epsilon: config.norm_eps, scratch, observer };
+        let mut multiplier = Multiplier { cpu, packed: &packed.bytes, epsilon: config.norm_eps, scratch, observer };
         let places = places(&self.step);
         self.pass.set_positions(config, &places);
         self.pass.run(&mut multiplier, &layer, (layout, 0, &mut kv), &places, None, &mut self.hidden);
