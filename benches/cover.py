@@ -129,15 +129,18 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=180, help="for each module")
     parser.add_argument("--held-out", action="store_true", help="other packages, on which nothing was tuned")
     parser.add_argument("--applications", action="store_true", help="modules of applications, with their conftest")
-    parser.add_argument("--draw", action="store_true", help="ten modules of CoverUp's benchmark")
+    parser.add_argument("--draw", action="store_true", help="ten modules of CoverUp's benchmark, held out")
+    parser.add_argument("--development", action="store_true", help="ten others, on which the solver was developed")
     parser.add_argument("--only", nargs="+", metavar="MODULE")
     parser.add_argument("--no-judging", action="store_true", help="only generate, and print what cover reports")
     parser.add_argument("--mutmut", type=int, metavar="N", help="also try so many of mutmut's mutants in each module")
     arguments = parser.parse_args()
     arguments.work, arguments.binary = arguments.work.resolve(), (arguments.binary or build_ours()).resolve()
-    if arguments.applications or arguments.draw:
-        listing = cover_applications.draw if arguments.draw else cover_applications.applications
-        chosen = listing(arguments.work, arguments.only)
+    if arguments.applications:
+        chosen = cover_applications.applications(arguments.work, arguments.only)
+    elif arguments.draw or arguments.development:
+        draw = cover_applications.DRAW if arguments.draw else cover_applications.DEVELOPMENT
+        chosen = cover_applications.drawn(draw, arguments.work, arguments.only)
     else:
         chosen = subjects(arguments.work, *((HELD_OUT, 1) if arguments.held_out else (PACKAGES, 2)))
     chosen = [subject for subject in chosen if subject.name in (arguments.only or [subject.name])]

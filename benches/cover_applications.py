@@ -1,4 +1,4 @@
-"""Modules of applications, from their source packages, and a random draw from CoverUp's benchmark."""
+"""Modules of applications, from their source packages, and random draws from CoverUp's benchmark."""
 
 import subprocess
 import sys
@@ -68,9 +68,10 @@ APPLICATIONS = [
         {"pytest.ini": "[pytest]\nDJANGO_SETTINGS_MODULE = settings\npythonpath = .\n", "settings.py": DJANGO_SETTINGS},
     ),
 ]
-# CoverUp takes its modules from CodaMosa's `replication/scripts/modules_base_and_name.csv`. These ten are
-# `random.Random(0).sample(sorted(names), 10)` of its 486. It names commits; these are releases of about that time.
-DRAW = {
+# CoverUp takes its modules from CodaMosa's `replication/scripts/modules_base_and_name.csv`, which has 486 names.
+# It names commits; these are releases of about that time.
+# The solver was developed on these, which are `random.Random(0).sample(sorted(names), 10)`.
+DEVELOPMENT = {
     "ansible-core==2.12.10": [
         "ansible.executor.task_result",
         "ansible.playbook.handler_task_include",
@@ -83,6 +84,21 @@ DRAW = {
     "thefuck==3.32": ["thefuck.entrypoints.fix_command"],
     "tqdm==4.60.0": ["tqdm._tqdm_pandas"],
     "youtube-dl==2021.12.17": ["youtube_dl.downloader.fragment"],
+}
+# These are `random.Random(1).sample(sorted(rest), 10)`, where `rest` has the 466 names that are neither above nor
+# among the twelve library modules. Nothing was tuned on them.
+DRAW = {
+    "ansible-core==2.12.10": [
+        "ansible.module_utils.common.json",
+        "ansible.module_utils.facts.network.hurd",
+        "ansible.module_utils.facts.system.caps",
+        "ansible.playbook.conditional",
+    ],
+    "flutils==0.7": ["flutils.codecs.raw_utf8_escape"],
+    "mimesis==4.1.3": ["mimesis.providers.internet"],
+    "thefuck==3.32": ["thefuck.rules.lein_not_task", "thefuck.rules.pacman_invalid_option"],
+    "tornado==6.1": ["tornado.netutil"],
+    "youtube-dl==2021.12.17": ["youtube_dl.downloader.common"],
 }
 
 
@@ -117,10 +133,10 @@ def applications(work: Path, only: list[str] | None) -> list[Subject]:
     return chosen
 
 
-def draw(work: Path, only: list[str] | None) -> list[Subject]:
-    """Nothing was tuned on these."""
+def drawn(draw: Mapping[str, list[str]], work: Path, only: list[str] | None) -> list[Subject]:
+    """The modules of `DRAW` or `DEVELOPMENT`, each in its package."""
     chosen = []
-    for requirement, modules in DRAW.items():
+    for requirement, modules in draw.items():
         root, names = work / "packages" / modules[0].partition(".")[0], [m for m in modules if not only or m in only]
         if names and not root.exists():
             install(sys.executable, "--no-deps", "--no-compile", "--target", root, requirement)
