@@ -105,7 +105,7 @@ fn a_django_project_with_neither_pytest_nor_coverage_py_gets_a_test_case_that_ma
     assert_eq!(row["missing_lines"], json!([]), "{row}");
     assert_holds(
         row["source"].as_str().unwrap(),
-        &["(TestCase):", "PollFactory()", "self.client.post(f\"/polls/{existing_poll.pk}/\")"],
+        &["(TestCase):", "PollFactory()", "self.client.post(f\"/polls/{poll.pk}/\")"],
     );
     let mut manage = Command::new(folder.join("bin/python"));
     let ran = manage.args(["manage.py", "test"]).current_dir(sandbox.path("app")).run().success();

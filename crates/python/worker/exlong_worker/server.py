@@ -24,7 +24,7 @@ from .execution.coverage_goals import Goals
 from .execution.session import warm_up
 from .execution.user_pytest import UserPytest
 from .generate import final_checks, handover
-from .generate.case import Case
+from .generate.case import Case, Cause
 from .generate.confirmation import Confirmation
 from .generate.feedback import AnswerChecker
 from .generate.final_checks import FinalFile
@@ -42,7 +42,8 @@ from .search import solver
 from .source import printer
 from .source.module import Module, read_source
 
-SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus", "after", "inputs", "cause"]
+SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus", "after", "inputs"]
+SAVED_FIELDS += ["causes", "effect", "title"]
 
 
 class Server:
@@ -159,7 +160,7 @@ class Server:
         self.suite.remembered = {name: Reason(reason_codes[name], text) for name, text in reasons.items()}
         restored = [Case(**{name: case[name] for name in SAVED_FIELDS if name in case}) for case in cases]
         for case, saved in zip(restored, cases):
-            case.expected_kills = set(saved["kills"])
+            case.expected_kills, case.causes = set(saved["kills"]), [Cause(*own) for own in case.causes]
         results = self.suite.admit(restored, monotonic() + seconds, final_checks.reserve(self.suite) / 3)
         return all(result.is_acceptable for result in results)
 

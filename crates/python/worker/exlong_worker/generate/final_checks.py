@@ -127,7 +127,8 @@ class FinalFile:
         judged = {own.number for own in suite.mutants} - ({own.number for own in suite.alive()} - suite.tried)
         for case in sorted(suite.cases, key=lambda case: (case.origin != "solver", -len(case.function))):
             others = [other for other in suite.cases if other is not case]
-            if not suite.kills(case) and case.expected_kills <= judged and suite.covered(others) == suite.covered():
+            is_covered = suite.covered(others) == suite.covered() and not suite.tests_more(case, others)
+            if not suite.kills(case) and case.expected_kills <= judged and is_covered:
                 suite.withdraw([case])
         if len(suite.cases) < count:
             self._write()

@@ -77,6 +77,11 @@ class Suite:
         cases = list(self.cases if cases is None else cases)
         return self.before.union(self.on_import if cases else (), *(case.goals for case in cases))
 
+    def tests_more(self, case: Case, others: Iterable[Case]) -> bool:
+        """Whether it is about a line that the others run at most to prepare themselves."""
+        known = {line for line, _ in self.before | self.on_import}.union(*(own.tested_lines() for own in others))
+        return bool(case.focus and case.tested_lines() - known)
+
     def alive(self, covered: frozenset[Goal] | None = None) -> list[Mutant]:
         """The mutants in covered code that no test is known to kill."""
         covered = covered or self.covered()
@@ -145,7 +150,7 @@ class Suite:
             result = results[index] or Result("no_time", "there was no time to run it")
             if result.passed:
                 is_hopeful = case.expected_kills - (self.tried - self.needing_import) - self.killers.keys()
-                covers_more = (case.goals | self.on_import) - covered
+                covers_more = (case.goals | self.on_import) - covered or self.tests_more(case, self.cases)
                 if case in items.values() and (covers_more or is_hopeful or self.kills(case)):
                     self.cases.append(case)
                     self.tried -= self.needing_import - self.killers.keys()

@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import tempfile
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ from .interception import caller, intercept, is_imported_anyway, is_importing, n
 
 # The checks give each process its own.
 MANAGED = ("PYTEST_", "TMP", "TEMP")
+DEPLOYMENT = re.compile(r"(\w+_)?(ENV|ENVIRONMENT|STAGE|PRODUCTION|DEBUG)")
 # A shell sets this only for the process that is to complete a word. Where click or Typer finds it, no command runs.
 COMPLETION = re.compile(r"_\w+_COMPLETE")
 # These time their own records, cookies and connections, which no result depends on.
@@ -148,13 +150,28 @@ class InputRecorder:
         is_direct = reader is frame and not is_listing
         if COMPLETION.fullmatch(name) and str(reader.f_globals.get("__name__")).startswith(("click.", "typer.")):
             return
+        # Django's tests are for the settings of development, which such a variable turns into those of a deployment.
+        if (
+            DEPLOYMENT.fullmatch(name)
+            and "settings" in str(frame.f_globals.get("__name__"))
+            and "django" in sys.modules
+        ):
+            return
         if name not in self.patched:
             self.inputs.variables[name] = self.inputs.variables.pop(name, False) or is_direct
             if is_importing(self.project):
                 self.inputs.early_variables.add(name)
         file = frame.f_code.co_filename
         is_under_test = self.project.owns(file) and not self.project.is_test(Path(file))
-        if self.on_variable and is_direct and is_under_test and frame.f_code.co_name != "<module>":
+        # What the project's own fixture leaves unset, its own tests leave unset too.
+        in_fixture = (own.f_code.co_filename.endswith("conftest.py") for own, _ in traceback.walk_stack(frame))
+        if (
+            self.on_variable
+            and is_direct
+            and is_under_test
+            and frame.f_code.co_name != "<module>"
+            and not any(in_fixture)
+        ):
             self.on_variable(name)
 
     def _look_up(self, original: Any, path: Any, *arguments: Any, **keywords: Any) -> Any:

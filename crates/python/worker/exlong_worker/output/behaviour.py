@@ -12,6 +12,8 @@ from ..source.printer import flat
 from ..source.syntax import called_name, dotted, tables_of
 
 MAX_VALUE = 28
+MAX_MESSAGE = 7
+EMPTY = {"[]": "empty list", "{}": "empty dict", '""': "empty text"}
 METHODS = ("get", "post", "put", "patch", "delete")
 CONSUMERS = {"list": "Yields", "collected": "Yields", "itertools.islice": "", "asyncio.run": ""}
 
@@ -84,13 +86,24 @@ def _exit(codes: list[str]) -> Behaviour:
     return Behaviour("Exits", f"with {' or '.join(codes)}", "command" + " fails" * ("0" not in codes))
 
 
+def message_in(function: ast.AST) -> str:
+    """The first words of a message that it expects, without markup and quoted values."""
+    tests = [node.test for node in ast.walk(function) if isinstance(node, ast.Assert)]
+    texts = [own.value for test in tests for own in ast.walk(test) if isinstance(own, ast.Constant)]
+    for text in (own for own in texts if isinstance(own, str) and not own.startswith(("<title", "<h1"))):
+        sentence = re.split(r"[.:,!\n]", re.sub(r"""<[^>]*>|'[^']*'|"[^"]*"|^Error: """, "", text).strip())[0]
+        if 1 < len(sentence.split()) <= MAX_MESSAGE:
+            return sentence
+    return ""
+
+
 def behaviour_of(function: ast.AST, subject: str) -> Behaviour:
     """Claims that the subject returns something only where the assertion is about its call."""
     for node in ast.walk(function):
         name = dotted(node.func) if isinstance(node, ast.Call) and node.args else ""
         if isinstance(node, ast.Call) and name in ("pytest.raises", "pytest.warns"):
             verb, kind = name.removeprefix("pytest."), flat(node.args[0]).rpartition(".")[2]
-            return Behaviour(verb.title(), kind, f"{verb} {kind}")
+            return Behaviour(verb.title(), kind, "exits" if kind == "SystemExit" else f"{verb} {kind}")
     last = short_name(subject)
     assigned = {dotted(node.targets[0]): node.value for node in ast.walk(function) if isinstance(node, ast.Assign)}
 
@@ -124,7 +137,8 @@ def behaviour_of(function: ast.AST, subject: str) -> Behaviour:
         if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Eq, ast.Is)) and verb_for(test.left):
             verb = verb_for(test.left)
             value = _value_phrase(_expected(test.comparators[0], function, assigned), verb == "Yields")
-            return Behaviour(verb, value, returned=value * (value in ("None", "True", "False")))
+            returned = EMPTY.get(value, value * (value in ("None", "True", "False")))
+            return Behaviour(verb, value, returned=returned * (verb != "Builds"))
     checked = [flat(test.left) for test in tests if isinstance(test, ast.Compare)]
     searches = [node for node in ast.walk(function) if isinstance(node, ast.Call) and called_name(node) == "search"]
     if searches and last in flat(searches[0].func) and any(".group()" in text for text in checked):

@@ -18,6 +18,7 @@ OPPOSITES = {ast.Eq: ast.NotEq, ast.Is: ast.IsNot, ast.In: ast.NotIn}
 SIGNS = {"==": "is", "!=": "is not", "<=": "at most", ">=": "at least", "<": "below", ">": "above"}
 REVERSED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MARKS = {"-": "dash", "+": "plus", ":": "colon", ".": "dot", ",": "comma", "/": "slash", " ": "space", "\\n": "newline"}
+MAX_WORDS = 6
 NOISE = {"self", "cls", "isinstance", "get", "typing"}
 
 
@@ -73,6 +74,7 @@ class Branches:
             is_plain = not any(isinstance(node, FUNCTIONS) for node in ast.walk(function) if node is not function)
             names = (own for own in ast.walk(function) if isinstance(own, ast.Name))
             variables = {own.id for own in names if isinstance(own.ctx, ast.Store)}
+            variables |= {own.arg for own in ast.walk(function) if isinstance(own, ast.arg)}
             variables -= {own.arg for own in ast.walk(function.args) if isinstance(own, ast.arg)}
             for node in ast.walk(function):
                 if isinstance(node, ast.If) and first_line(node.body[0]) > node.lineno:
@@ -80,7 +82,10 @@ class Branches:
                     raises = [bool(body) and _refuses(body[-1]) for body in (node.body, node.orelse)]
                     yes = Decision(node.lineno, True, name, flat(node.test), "true" if is_value else "holds", raises[0])
                     no = Decision(node.lineno, False, name, *_opposite(node.test), raises[1], raises[0])
-                    is_internal = bool(names_in(node.test) & variables or re.search(r"\._[a-z]", yes.code))
+                    # A private attribute may be behind a property of the same name.
+                    owner, private = name.rpartition(".")[0], re.findall(r"\._([a-z]\w*)", yes.code)
+                    is_hidden = any(f"{owner}.{own}" not in self.spans for own in private)
+                    is_internal = bool(names_in(node.test) & variables) or is_hidden
                     yes, no = (replace(own, is_internal=is_internal) for own in (yes, no))
                     self.branches[node.lineno] = (first_line(node.body[0]), yes, no)
                 elif isinstance(node, ast.ExceptHandler):
@@ -102,12 +107,26 @@ class Branches:
         return found
 
 
-def words_of(decision: Decision) -> str:
-    text = "catching " * (decision.outcome == "caught") + decision.code.replace("`", "")
+def phrase_of(decision: Decision, is_forced: bool = False) -> str:
+    """For a test's name, such as "without timeout". Unless it is forced, nothing for what only the source explains."""
+    if decision.outcome == "caught":
+        return "on " + re.split(r"[,)]", decision.code)[0].rpartition(".")[2].removeprefix("an ")
+    text, is_negated = decision.code.replace("`", ""), decision.outcome == "false"
+    if found := re.fullmatch(r"(not )?(self\.)?(\w+)(?: is (not )?None)?", text):
+        is_absent = is_negated ^ bool(found[1]) ^ (text.endswith("None") and not found[4])
+        is_state = re.search(r"^_?(is|has)_|ed$", found[3])
+        name = re.sub("^_?is_", "", found[3])
+        phrase = f"when {'not ' * is_absent}{name}" if is_state else f"{'without' if is_absent else 'with'} {name}"
+        return phrase * (is_forced or not decision.is_internal)
+    is_compound = bool(re.search(r" (and|or|if|for) |\[| in [({]|\w\.\w+\.\w", text.replace("self.", "")))
     text = re.sub(r'"(\\n|\W)"', lambda mark: f" {MARKS.get(mark[1], 'mark')} ", text)
-    if decision.outcome == "false":
+    text = re.sub(r"len\(([\w.]+)\)", r"\1 length", re.sub(r"(?<![\w)] )-(?=\d)", "minus ", text))
+    if found := re.fullmatch(r"(not )?isinstance\(([\w.]+), (.*)\)", text):
+        text, is_negated = f"{found[2]} is {'not ' * (is_negated ^ bool(found[1]))}{found[3]}", False
+    if is_negated:
         is_order = len(re.findall(r" [<>]=? | and | or ", text)) == 1 and re.search(r" [<>]=? ", text)
         text = re.sub(r"[<>]=?", lambda sign: REVERSED[sign[0]], text) if is_order else f"not {text}"
-    text = re.sub(r"isinstance\(([\w.]+), ", r"\1 is ", text)
     text = re.sub(r"[=!<>]=|[<>]", lambda sign: SIGNS[sign[0]], text).replace('""', "empty")
-    return " ".join(word for word in snake_case(text).split("_") if word not in NOISE) or f"line {decision.line}"
+    words = [word for word in snake_case(text).split("_") if word not in NOISE]
+    is_plain = not (decision.is_internal or is_compound or text.startswith("not ")) and len(words) <= MAX_WORDS
+    return f"when {' '.join(words)}" * bool(words and (is_plain or is_forced))

@@ -1,29 +1,48 @@
-"""A test's name and comment. Both come from what it asserts and from the branches that it was seen to take."""
+"""A test's name and comment: what it calls, what is seen to come of that, and under which circumstances."""
 
 from __future__ import annotations
 
 import ast
+import itertools
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from ..execution.coverage_goals import Goal
 from ..generate.case import Case
 from ..source.printer import INDENT, WIDTH
 from ..source.syntax import called_name, snake_case
-from .behaviour import Behaviour, behaviour_of, short_name
-from .branches import Branches, Decision, words_of
+from .behaviour import Behaviour, behaviour_of, message_in, short_name
+from .branches import Branches, Decision, phrase_of
 
-MAX_NAME = 76
+MAX_NAME = 80
 MAX_ID = 36
+# A cause of this rank or less explains the outcome, and one beyond the next only tells two tests apart.
+DECISIVE, NOTABLE = 1.5, 3
 # A name has the method of its request anyway, and a test does not choose its platform.
 UNNAMED = ("request.method", "sys.version_info", "sys.platform")
-LOGIN = re.compile("log_?in")
 ROOM = WIDTH - len(INDENT) - len("# ")
-DANGLING = {"when", "not", "is", "and", "or", "in", "catching", "with", "after", "unless", "for", "without"}
+DANGLING = {
+    "when",
+    "not",
+    "is",
+    "and",
+    "or",
+    "in",
+    "on",
+    "of",
+    "with",
+    "after",
+    "for",
+    "without",
+    "that",
+    "to",
+    "a",
+    "saying",
+}
 VALUES = {'""': "empty", 'b""': "empty", "[]": "empty", "{}": "empty", "()": "empty", "set()": "empty", '" "': "blank"}
+CONTEXT_MANAGER = re.compile(r"\.__a?(enter|exit)__$")
 
 
 def _own_goals(case: Case) -> list[Goal]:
@@ -31,18 +50,46 @@ def _own_goals(case: Case) -> list[Goal]:
     return [goal for goal in case.goals if not lines or goal[0] in lines]
 
 
-def _value_words(text: str) -> str:
+def _value_words(name: str, text: str) -> str:
     """Nothing for a value that takes many words."""
     if re.fullmatch(r"-?[\d.]{1,8}", text):
-        return text.replace("-", "minus ").replace(".", " point ").removesuffix(" point 0")
-    return VALUES.get(text) or (text if re.fullmatch(r'"[A-Za-z][\w ]{0,15}"|True|False|None', text) else "")
+        return f"{name} of " + text.replace("-", "minus ").replace(".", " point ").removesuffix(" point 0")
+    if text in VALUES:
+        return f"{VALUES[text]} {name}"
+    return f"{name} {text}" if re.fullmatch(r'"[A-Za-z][\w ]{0,15}"|True|False|None', text) else ""
+
+
+def _kind_words(name: str, text: str) -> str:
+    """For a value that does."""
+    kinds = {'"': "text", "'": "text", "[": "list", "{": "dict", "(": "tuple", "lambda": "function"}
+    kind = next((kind for start, kind in kinds.items() if text.startswith(start)), text.partition("(")[0])
+    kind = "several lines" if kind == "text" and "\\n" in text else kind
+    return f"{kind.rpartition('.')[2]} as {name}"
 
 
 def _input_words(case: Case, others: Sequence[Case]) -> list[str]:
-    """Its arguments, those that fewest of the others have first."""
+    """The arguments in which it differs from the others, those that fewest of them share first."""
     pairs = sorted(case.inputs.items(), key=lambda pair: sum(own.inputs.get(pair[0]) == pair[1] for own in others))
-    pairs = [pair for pair in pairs if not others or any(own.inputs.get(pair[0]) != pair[1] for own in others)]
-    return [f"{name} {words}" for name, text in pairs if (words := _value_words(text))]
+    pairs = [pair for pair in pairs if any(own.inputs.get(pair[0]) != pair[1] for own in others)]
+
+    def is_own_kind(name: str, text: str) -> bool:
+        return all(_kind_words(name, own.inputs.get(name, "")) != _kind_words(name, text) for own in others)
+
+    found = [_value_words(*pair) or _kind_words(*pair) * is_own_kind(*pair) for pair in pairs]
+    return [f"with {words}" for words in found if words]
+
+
+def _content_words(case: Case, others: Sequence[Case]) -> list[str]:
+    """Words inside its arguments that the others lack."""
+    known = {word for own in others for text in own.inputs.values() for word in re.findall(r"\w+", text)}
+    found = [(name, re.findall(r"[A-Za-z]\w{2,}", text.replace("\\n", " "))) for name, text in case.inputs.items()]
+    return [f"with {word} in {name}" for name, words in found for word in words if word not in known][:2]
+
+
+def _causes(cases: Sequence[Case], least: float, most: float) -> list[str]:
+    """Those that all the cases have."""
+    shared = (own for own in cases[0].causes if all(own in case.causes for case in cases))
+    return [own.words for own in shared if least < own.rank <= most]
 
 
 class Describer:
@@ -69,27 +116,32 @@ class Describer:
         is_mixed = any(self.decisions[case] != common for case in cases)
         return min((own for own in common if own.taken or not (is_mixed or own.passes_guard)), key=rank, default=None)
 
-    def ids(self, cases: Sequence[Case]) -> list[str]:
-        """Names each row after the path that only it takes, or else after its arguments."""
-        shared, found = set.intersection(*(self.decisions[case] for case in cases)), list[str]()
-        for case in cases:
-            own, others = self.decisions[case] - shared, [other for other in cases if other is not case]
-            ranked = sorted(
-                own, key=lambda one: (sum(one in self.decisions[o] for o in others), not one.taken, one.line)
-            )
-            inputs = _input_words(case, others)
-            is_shared = any(other.cause == case.cause for other in others)
-            cause = [[re.sub("^(with|for|when) ", "", case.cause)]] * (not is_shared)
-            options = [*cause, *([words_of(one)] for one in ranked[:1]), inputs[:1], inputs[:2]]
-            names = [name for parts in options if (name := identifier(parts, MAX_ID))] or ["plain"]
-            # With no id, pytest shows the row's values.
-            found.append(next((name for name in names if name not in found), ""))
-        return found if set(found) - {"plain", ""} else [""] * len(cases)
+    def _conditions(self, cases: Sequence[Case], others: Sequence[Case]) -> list[str]:
+        """Decisions of the subject that a caller can bring about, and that some of the others do not take."""
+        common = set.intersection(*(self.decisions[case] for case in cases))
+        own = [one for one in common if one.function == cases[0].subject and (one.taken or not one.passes_guard)]
+        own = [one for one in own if not any(other.line == one.line and other != one for other in common)]
+        shares = {one: sum(one in self.decisions[other] for other in others) for one in own}
+        own = [one for one in own if shares[one] < len(others) or one.guards_raise or one.outcome == "caught"]
+        ranked = sorted(own, key=lambda one: (not one.guards_raise, shares[one], not one.taken, -one.line))
+        return list(filter(None, map(phrase_of, ranked)))
 
-    def describe(self, cases: Sequence[Case], function: ast.AST) -> tuple[list[str], str]:
-        """Names for the test that holds these cases, the best first, and its comment."""
+    def ids(self, cases: Sequence[Case]) -> list[str]:
+        """Names each row after what only it has. Unless all get a name none does, and pytest shows their values."""
+        found: list[str] = []
+        for case in cases:
+            others = [other for other in cases if other is not case]
+            causes = [own.words for own in case.causes if not all(own in other.causes for other in others)]
+            lacked = [own.words for own in others[0].causes if own not in case.causes] if len(others) == 1 else []
+            lacked = [own.replace("with", "without", 1) for own in lacked if re.fullmatch(r"with \w+ ?", own)]
+            options = [*causes, *lacked, *self._conditions([case], others)[:1], *_input_words(case, others)]
+            options += [" ".join(pair) for pair in itertools.combinations(options[:3], 2)]
+            names = [identifier([re.sub("^(with|for|when) ", "", own)], MAX_ID) for own in options]
+            found.append(next((name for name in names if name not in found), ""))
+        return found if all(found) else [""] * len(cases)
+
+    def _comment(self, cases: Sequence[Case], does: Behaviour) -> str:
         subject = cases[0].subject.partition(":")[0]
-        does = behaviour_of(function, subject)
         sentence, decision = f"{does.verb} {does.detail}", self.most_distinctive(cases, does.verb == "Raises")
         if decision:
             place = f" in `{decision.function.rpartition('.')[2]}`" * (
@@ -98,70 +150,97 @@ class Describer:
             start = f" when {decision.clause}"[: ROOM - len(sentence) - 20]
             shortened = start + "...`" * (start.count("`") % 2) + " is false" * (decision.outcome == "false")
             paths = [f" when {decision.clause}{place}", f" when {decision.clause}", shortened]
-            paths = paths * (not decision.is_internal or does.verb in ("Raises", "Answers", "Exits"))
+            paths = paths * (not decision.is_internal)
         elif cases[0].after and does.verb in ("Answers", "Exits"):
             paths = [f" after `{cases[0].after}`"]
         elif len({frozenset(self.decisions[case]) for case in cases}) > 1:
-            paths = [", on the path that each row's id names"]
+            paths = [", on another path for each row"]
         else:
             returns = self.paths.returns.get(subject, {}).items()
             taken = [text for line, text in returns if all((line, 0) in case.goals for case in cases)]
             is_return, is_check = does.verb == "Returns", does.verb == "Checks"
             paths = [f", from `{text}`" for text in taken[:1] if is_return and not does.detail.endswith(text)]
             paths += [f" after `{subject.removesuffix('.__init__')}`"] * (is_check and subject != "<module>")
-        comment = next((sentence + path for path in paths if len(sentence + path) < ROOM), sentence)
-        tree = cases[0].tree()
-        sides = [node.comparators[0] for node in ast.walk(tree) if isinstance(node, ast.Compare)]
-        expected = {node for side in sides for node in ast.walk(side)}
-        calls = [node for node in ast.walk(tree) if node not in expected and called_name(node) == short_name(subject)]
-        keywords = [keyword.arg for call in calls for keyword in getattr(call, "keywords", [])]
-        options = [name for name in keywords if name in cases[0].labels.values()]
-        condition = f"when {words_of(decision)}" if decision else f"with {options[0]}" if options else ""
-        if decision and decision.outcome == "false" and re.search(" (and|or) ", decision.code):
-            condition = f"unless {words_of(replace(decision, outcome='holds'))}"
-        words = f"returns {does.returned}" if does.returned and not decision else does.words
-        after = f"after {cases[0].after}" * bool(cases[0].after)
-        others = [case for case in self.cases if case.subject == cases[0].subject and case not in cases]
-        inputs = [f"with {own}" for own in _input_words(cases[0], others)[:2]] * (len(cases) == 1)
-        if does.verb in ("Answers", "Exits"):
-            return self._names_of_entry(cases, does, [condition, after, *inputs]), comment + "."
-        # What the test does says more than a condition deep in the code.
-        is_obscure = decision and (decision.is_internal or decision.function != subject) and does.verb != "Raises"
-        visible = after or next(iter([*(f"with {own}" for own in options), *inputs]), "")
-        endings = [
-            [visible if is_obscure else condition or after],
-            [condition or after],
-            [condition, after],
-            *([condition, own] for own in inputs),
-            [after, *inputs[:1]],
-            [condition or after, *inputs],
-            [condition or after, f"giving {does.detail}" * (does.verb in ("Returns", "Gives") and len(cases) == 1)],
-        ]
-        return [identifier(["test", subject, words, *ending]) for ending in endings], comment + "."
+        return next((sentence + path for path in paths if len(sentence + path) < ROOM), sentence) + "."
 
-    def _names_of_entry(self, cases: Sequence[Case], does: Behaviour, details: list[str]) -> list[str]:
-        """A request or a command is named by what its user did, and only then by the code's conditions."""
-        subject, first = cases[0].subject.partition(":")[0], cases[0]
-        methods = {behaviour_of(own.tree(), subject).method for own in self.cases if own.subject == first.subject}
-        is_needed = len(methods - {""}) > 1
-        start = ["test", subject, does.method * is_needed, does.words]
-        cause = first.cause if len({case.cause for case in cases}) == 1 else ""
-        condition, after, *inputs = details
-        cause = cause or "with invalid form" * all('["form"].errors' in case.function for case in cases)
-        said = re.search(r""">([A-Z][\w ]+)[.!]<[^\n]* in response""", first.function) if len(cases) == 1 else None
-        cause = cause or (f"saying {said[1]}" if said else "")
-        is_usual = bool(re.search(r"returns 2|redirects|command$", does.words))
-        is_prepared = not is_usual and not LOGIN.search(first.after)
-        best = cause or ("" if is_usual else condition if len(condition) < MAX_ID else after * is_prepared)
-        endings = [[best], [cause, after], [cause, condition], *([cause, own] for own in inputs), [after, condition]]
-        return [identifier([*start, *ending]) for ending in endings]
+    def _start(self, cases: Sequence[Case], does: Behaviour) -> list[str]:
+        """The action and its outcome."""
+        first, subject = cases[0], cases[0].subject.partition(":")[0]
+        effect = first.effect * (len({case.effect for case in cases}) == 1)
+        if does.verb == "Answers":
+            methods = {behaviour_of(own.tree(), subject).method for own in self.cases if own.subject == first.subject}
+            return ["test", subject, does.method * (len(methods - {""}) > 1), effect or does.words]
+        if does.verb == "Exits":
+            return [
+                "test",
+                (first.title or subject).removesuffix("_command"),
+                does.words,
+                effect * ("fails" not in does.words),
+            ]
+        effect *= effect.partition(" ")[2] not in subject
+        action = CONTEXT_MANAGER.sub(" as context manager", first.title or subject)
+        returned = f"returns {does.returned}" * bool(does.returned)
+        return ["test", action, does.words or (effect if does.returned in ("", "None") else "") or returned]
+
+    def describe(self, cases: Sequence[Case], function: ast.AST) -> tuple[list[str], str]:
+        """Names for the test that holds these cases, the best first, and its comment."""
+        first = cases[0]
+        does = behaviour_of(function, first.subject.partition(":")[0])
+        others = [case for case in self.cases if case.subject == first.subject and case not in cases]
+        is_entry, is_single = does.verb in ("Answers", "Exits"), len(cases) == 1
+        start, after = self._start(cases, does), [f"after {first.after}"] * bool(first.after)
+        is_failure = does.verb == "Raises" or bool(re.search(r"fails|shows error|returns 4", " ".join(start[2:])))
+        said = [f"saying {own}" for own in [message_in(function)] if own and is_failure]
+        conditions = self._conditions(cases, others)
+        # What a request or a command does when all goes well needs no condition.
+        usual = [*_causes(cases, -9, 1), *said * is_entry, *_causes(cases, 1, DECISIVE)]
+        usual += conditions[:1] * (is_failure or not is_entry)
+        usual += [] if is_entry else [*after, *_causes(cases, DECISIVE, NOTABLE), *_keywords(first)]
+        usual += ["with invalid input"] * (is_failure and not is_single and is_entry)
+        more = [*_causes(cases, DECISIVE, NOTABLE), *after, *conditions, *said, *_causes(cases, NOTABLE, 9)]
+        more += _input_words(first, others) * is_single
+        more += [*_content_words(first, others) * is_single, *_checked(function)]
+        more += [f"giving {does.detail}"] * (does.verb in ("Returns", "Gives"))
+        more += [phrase_of(own, is_forced=True) for own in [self.most_distinctive(cases)] if own]
+        rest = list(dict.fromkeys([*usual, *more]))[len(usual[:1]) :]
+        endings = [usual[:1], *([*usual[:1], own] for own in rest), *([own] for own in rest)]
+        endings += [[*usual[:1], *pair] for pair in itertools.combinations(rest[:5], 2)]
+        names = [identifier([*start, *_joined(ending)], 999) for ending in endings]
+        whole = [name for name in names if len(name) <= MAX_NAME]
+        whole[:0] = [identifier(start)] * (len(names[0]) > MAX_NAME)
+        return [*whole, *(identifier([name]) for name in names)], self._comment(cases, does)
+
+
+def _joined(phrases: Sequence[str]) -> list[str]:
+    """Two that start alike become "with this and that"."""
+    starts = [own.partition(" ")[0] for own in phrases]
+    return [
+        f"and {own.partition(' ')[2]}" if at and starts[at - 1] == starts[at] else own for at, own in enumerate(phrases)
+    ]
+
+
+def _keywords(case: Case) -> list[str]:
+    """Those of a call that a model wrote."""
+    tree = case.tree()
+    sides = [node.comparators[0] for node in ast.walk(tree) if isinstance(node, ast.Compare)]
+    expected = {node for side in sides for node in ast.walk(side)}
+    calls = [node for node in ast.walk(tree) if node not in expected and called_name(node) == short_name(case.subject)]
+    names = [keyword.arg for call in calls for keyword in getattr(call, "keywords", [])]
+    return [f"with {name}" for name in names if name in case.labels.values() and not case.causes]
+
+
+def _checked(function: ast.AST) -> list[str]:
+    """The attribute that its last assertion is about."""
+    tests = [node.test for node in ast.walk(function) if isinstance(node, ast.Assert)]
+    name = getattr(getattr(tests[-1], "left", None), "attr", "") if tests else ""
+    return [f"and its {name}"] * bool(name)
 
 
 def is_worth_writing(comment: str) -> bool:
-    """Only if it names, whole, the condition in the function itself that leads to a result."""
-    return bool(re.match(r"(Returns|Raises|Warns|Yields|Prints) .* when ", comment)) and not re.search(
-        r"\.\.\.`| in `\w+`\.$", comment
-    )
+    """Only if it names, whole, the comparison in the function itself that leads to a result."""
+    return bool(
+        re.match(r"(Returns|Raises|Warns|Yields|Prints) .* when `[^`]*([<>=]| in )", comment)
+    ) and not re.search(r"\.\.\.`| in `\w+`\.$", comment)
 
 
 def identifier(parts: Iterable[str], most: int = MAX_NAME) -> str:

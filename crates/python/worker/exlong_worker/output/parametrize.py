@@ -13,7 +13,14 @@ from ..source.syntax import Function, called_name, dotted, free_names, names_in,
 
 HOLE = "__value__"
 # By function, what its arguments are.
-LABELS = {"approx": "expected", "invoke": "arguments", "array": "values", "Series": "values", "DataFrame": "columns"}
+LABELS = {
+    "approx": "expected",
+    "invoke": "arguments",
+    "write_text": "content",
+    "array": "values",
+    "Series": "values",
+    "DataFrame": "columns",
+}
 # Values made with these can be built while pytest collects, without running the project's code.
 VALUE_MAKERS = {"datetime", "decimal", "uuid", "ipaddress", "fractions", "float", "set", "frozenset", "bytearray"}
 VALUE_MAKERS |= {"int", "str", "bool", "list", "dict", "tuple", "bytes", "len"}
@@ -47,7 +54,7 @@ class Template:
         if not any(tables_of(self.function)):
             for statement in self.function.body:
                 self._visit(statement)
-        self.key = (_skeleton(self.function), case.subject, case.after)
+        self.key = (_skeleton(self.function), case.subject, case.after, case.effect)
 
     def _hole(self, node: ast.expr, label: str) -> ast.expr:
         if not is_value(node):
@@ -72,6 +79,9 @@ class Template:
                 keyword.value = self._hole(keyword.value, keyword.arg or "options")
         elif isinstance(node, ast.Assign):
             node.value = self._hole(node.value, f"initial_{snake_case(flat(node.targets[0]))}")
+        elif isinstance(node, ast.Compare) and getattr(node.left, "attr", "") in ("status_code", "exit_code"):
+            # A success and a refusal are two tests.
+            self._visit(node.left)
         elif isinstance(node, ast.Compare) and len(node.ops) == 1:
             node.left = self._hole(node.left, "text" * isinstance(node.ops[0], ast.In))
             is_message = flat(node.left).startswith("str(error")

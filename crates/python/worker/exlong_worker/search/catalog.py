@@ -138,6 +138,8 @@ class Catalog:
         """Those that hold a user's credentials, as the headers of a request."""
         self.users: list[Node] = []
         """References to users that a test may create, the most ordinary first."""
+        self.written: set[str] = set()
+        """The strings that people wrote in the project's tests and examples."""
         self.unusable: dict[str, str] = {}
         """What each of the others does that no test may."""
         self.makers: dict[type, list[Entry]] = {}

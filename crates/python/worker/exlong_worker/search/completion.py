@@ -59,7 +59,9 @@ class ProgramCompleter:
             return program_of([self.replacement(self.executor.effects[run.error.args[0]]), *steps])
         if run.grade == INVALID:
             return None
-        if run.error and (remedy := self._remedy(run.error)) and remedy not in steps:
+        # A command's runner keeps the exception.
+        error = getattr(run.result, "exception", None) if run.status else run.error
+        if error and (remedy := self._remedy(error)) and remedy not in steps:
             at = sum(step.kind in PREAMBLE for step in steps) if remedy.kind == "within" else 0
             return program_of([*steps[:at], remedy, *steps[at:]])
         if run.error and 0 <= run.step < len(steps) - 1 and steps[run.step].kind in ("step", "enter"):

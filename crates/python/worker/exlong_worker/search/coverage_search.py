@@ -65,6 +65,8 @@ class State:
     chosen: list[Expectation] = field(default_factory=list)
     examined: set[tuple[int, int]] = field(default_factory=set)
     """Pairs of a mutant and the hash of a program that does not kill it."""
+    drafts: dict[Node, Node] = field(default_factory=dict)
+    """For a program whose shrinking the end of a fork has cut short, how far it got."""
     banned: set[Node] = field(default_factory=set)
     rejections: dict[str, Reason] = field(default_factory=dict)
     """By subject, what kept a program of it from becoming a test."""

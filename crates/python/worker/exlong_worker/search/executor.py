@@ -276,6 +276,8 @@ class Executor:
             run.namespace[name] = functools.partial(self._noted, run.namespace[name])
         for cache in self.caches:
             cache.cache_clear()
+        for framework in self.frameworks:
+            framework.reset()
         self.output.seek(0)
         self.output.truncate()
         tracer.features.clear()
@@ -325,7 +327,9 @@ class Executor:
         for coroutine in self.coroutines:
             if inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:
                 coroutine.close()
-                run.grade, run.fault = max(run.grade, CRASH), "leaves a coroutine that is never awaited"
+                # If the action refuses it, the test closes it.
+                if not (run.is_deliberate and run.step == len(run.program.kids) - 1):
+                    run.grade, run.fault = max(run.grade, CRASH), "leaves a coroutine that is never awaited"
         self.coroutines.clear()
 
     def violation_of(self, program: Node, timeout: float = 1.0) -> Violation | None:
@@ -386,6 +390,8 @@ class Executor:
         run.features = run.own_features | tracer.earlier
         self.tracer.hints = None
         run.warning = self.warning[0] if self.warning else None
+        if type(run.warning) is RuntimeWarning and " encountered in " in str(run.warning):
+            run.grade, run.fault = max(run.grade, CRASH), "computes with numbers for which NumPy warns"
         run.namespace["caught"] = [types.SimpleNamespace(message=run.warning)]
 
     def _grade(self, run: Run, error: BaseException) -> None:
@@ -396,6 +402,8 @@ class Executor:
             codes.append(trace.tb_frame.f_code)
         code, inserter = codes[-1], self.instrumentation.inserter
         run.is_deliberate = self.project.owns(code.co_filename) and code.co_code[trace.tb_lasti] == RAISE
+        # A bare `assert` guards against the code's own mistakes, and is gone under -O.
+        run.is_deliberate &= type(error) is not AssertionError or bool(error.args)
         # A library may raise on the code's behalf, as `abort` does, or wrap what the code raised.
         is_foreign = type(error).__module__ != "builtins"
         run.is_deliberate |= is_foreign and not inserter.raising.isdisjoint(self.tracer.features)

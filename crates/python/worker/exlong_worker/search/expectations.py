@@ -6,6 +6,7 @@ import ast
 import contextlib
 import os
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -21,13 +22,16 @@ from .executor import CRASH, INVALID, Executor, Run
 from .layouts import REQUEST
 from .namespace import compiled
 from .observer import SCALARS
-from .program import PREAMBLE, Node, action_of, layout_of, program_of, script_of, subject_of, walk
+from .program import PREAMBLE, Node, action_of, code, layout_of, program_of, script_of, subject_of, walk
 from .row_ids import ids_in, without_new_ids
 from .values.references import resource_of
+from .variables import closings, kind_of
 
 MAX_FACTS = 80
 MAX_PLAIN_FACTS = 3
+LONG_FACT = 200
 MAX_EFFECTS = 4
+MAX_TABLES = 2
 # What differs is that an exception or a warning came or went.
 OUTCOME = "<outcome>"
 EMPTY = (" is None", " is False", ' == ""', " == []", " == {}")
@@ -59,6 +63,14 @@ class Expectation:
     outcome: Outcome | None = None
     hopes: set[int] = field(default_factory=set)
     """Mutants of its route's declaration, which only the last checks can try."""
+    effects: list[str] = field(default_factory=list)
+    """The facts that the database or a later request gives."""
+    unchanged: set[str] = field(default_factory=set)
+    """Those that hold without the action too."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """For each variable that holds one of the project's objects, a name that says so."""
+    closing: list[str] = field(default_factory=list)
+    """The statements that end the test."""
 
 
 def outcome_of(run: Run) -> Outcome:
@@ -94,6 +106,7 @@ def _portable(facts: Iterable[str], run: Run, executor: Executor) -> Iterator[st
 
 def _observed(run: Run, executor: Executor) -> Iterator[str]:
     observer, last = executor.observer, run.program.kids[-1]
+    observer.seen = []
     observer.local = {id(run.namespace[name]): name for name in run.script.classes if name in run.namespace}
     if run.error and isinstance(run.error, SystemExit):
         yield from observer.facts("error.value.code", run.error.code)
@@ -106,7 +119,8 @@ def _observed(run: Run, executor: Executor) -> Iterator[str]:
     if run.warning:
         yield from observer.facts("str(caught[0].message)", str(run.warning))
     if executor.output.tell():
-        yield from islice(observer.facts("capsys.readouterr().out", executor.output.getvalue()), 1)
+        yield from islice(observer.text_facts("capsys.readouterr().out", executor.output.getvalue()), 1)
+    yield from _file_facts(run, executor) if "tmp_path" in run.script.text or run.fixtures else []
     for name in [*run.script.variables, *(own for own in run.fixtures if _is_observable(run.namespace[own], executor))]:
         if name != last.head and name in run.namespace:
             facts = observer.facts(name, run.namespace[name])
@@ -118,7 +132,6 @@ def _observed(run: Run, executor: Executor) -> Iterator[str]:
             spelling = f"{executor.names.of_module(module)}.{name}"
             run.namespace.setdefault(spelling.partition(".")[0], executor.names.value(spelling.partition(".")[0]))
             yield from observer.facts(spelling, executor.names.value(spelling))
-    yield from _file_facts(run, executor) if "tmp_path" in run.script.text or run.fixtures else []
     observer.local = {}
 
 
@@ -143,9 +156,8 @@ def _is_procedure(subject: str, module: Module) -> bool:
     if not function or re.search("check|valid|ensure|assert|verify|require", subject):
         return False
     nodes = list(ast.walk(function))
-    return not any(
-        isinstance(own, (ast.Raise, ast.Assert)) or isinstance(own, ast.Return) and own.value for own in nodes
-    )
+    results = {ast.unparse(own.value) for own in nodes if isinstance(own, ast.Return) and own.value}
+    return results <= {"None"} and not any(isinstance(own, (ast.Raise, ast.Assert)) for own in nodes)
 
 
 def _is_telling(facts: set[str]) -> bool:
@@ -165,11 +177,13 @@ def _file_facts(run: Run, executor: Executor) -> Iterator[str]:
     for path in sorted({*islice(executor.tmp_path.rglob("*"), 6), *(executor.tmp_path / name for name in given)}):
         name = f"(tmp_path / {quoted(path.relative_to(executor.tmp_path).as_posix())})"
         if not path.is_file():
-            yield f"{name}.is_dir()" if path.is_dir() else f"not {name}.exists()"
+            # What is in a folder shows that it is there.
+            is_empty = path.is_dir() and not any(path.iterdir())
+            yield from [f"{name}.is_dir()"] * is_empty if path.is_dir() else [f"not {name}.exists()"]
         elif _is_binary(path.read_bytes()):
             yield f"{name}.is_file()"
         elif path.read_bytes().isascii():
-            yield from executor.observer.facts(f"{name}.read_text()", path.read_text())
+            yield from executor.observer.text_facts(f"{name}.read_text()", path.read_text())
         else:
             yield from executor.observer.facts(f"{name}.read_bytes()", path.read_bytes())
 
@@ -207,7 +221,8 @@ def expectation_of(program: Node, executor: Executor) -> Expectation | None:
         return None
     if executor.violation_of(program) or executor.holds_secret(first.script.text):
         return None
-    effects = _effects(first, executor)
+    changes = effects_of(first, executor)
+    effects = [fact for facts in changes for fact in facts]
     public = [fact for fact in [*facts, *effects] if not executor.holds_secret(fact)]
     facts = list(dict.fromkeys(executor.observer.with_expressions(fact, first.script.text) for fact in public))
     steady: list[str] = []
@@ -235,9 +250,13 @@ def expectation_of(program: Node, executor: Executor) -> Expectation | None:
     effects = [fact for fact in effects if fact in steady]
     own = [fact for fact in steady if fact not in effects]
     expectation = Expectation(program, first.features, first.own_features, raises, warns, own, seconds)
-    expectation.asserted, expectation.outcome = set(_plain_facts(expectation, executor)), outcome_of(first)
+    expectation.outcome = outcome_of(first)
+    expectation.asserted = set(_plain_facts(expectation, executor))
     expectation.facts += effects
-    news = effects[: _wanted_effects(expectation.asserted, first)]
+    expectation.effects, expectation.closing = effects, closings(first, executor)
+    expectation.kinds = {name: kind_of(first.namespace.get(name), executor) for name in first.script.variables}
+    firsts = [fact for facts in changes for fact in [own for own in facts if own in effects][:1]]
+    news = [] if _is_echoed(expectation.asserted, first) else firsts
     expectation.asserted.update([fact for fact in news if _claim(fact) not in map(_claim, expectation.asserted)])
     idle = {f"{program.kids[-1].head} is None"} if _is_procedure(subject_of(program), executor.module) else set()
     return expectation if raises or warns or _is_telling(expectation.asserted - idle) else None
@@ -245,20 +264,23 @@ def expectation_of(program: Node, executor: Executor) -> Expectation | None:
 
 def _claim(fact: str) -> str:
     """Without the way by which the test gets at the body or the row."""
-    return found[0] if (found := re.search(r" == \{.*|(?<=\))\.\w+ == .*", fact)) else fact
+    return found[0] if (found := re.search(r" == \{.*|(?<=\))\.\w+ (==|is) .*", fact)) else fact
 
 
 def _without_action(program: Node, executor: Executor) -> Node:
     action = program.kids[-1].kids[0]
     arguments = Node("list", None, action.kids[1:] if action.kind == "call" else ())
     fixtures = [Node("use", name) for name in executor.host.used_by(script_of(program))]
-    return program_of([*fixtures, *program.kids[:-1], Node("step", "", (arguments,))])
+    return program_of(
+        [*fixtures, *program.kids[:-1], Node("step", "", (arguments,)), Node("step", "", (code("None"),))]
+    )
 
 
 def _inspected(program: Node, expressions: list[str], executor: Executor) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
 
     def look(run: Run) -> None:
+        executor.observer.seen = []
         for text in expressions:
             with contextlib.suppress(Exception):
                 facts = executor.observer.facts(text, eval(compiled(text, "eval"), run.namespace))
@@ -267,29 +289,32 @@ def _inspected(program: Node, expressions: list[str], executor: Executor) -> dic
     return found if executor.run(program, look, timeout=1.0).grade < CRASH else {}
 
 
-def _effects(run: Run, executor: Executor) -> list[str]:
-    """What the database, or the next request, shows after the action and did not show before."""
+def effects_of(run: Run, executor: Executor) -> list[list[str]]:
+    """What each table, or the next request, shows after the action and did not show before."""
     asked = (own.inspections(run, executor.catalog) for own in executor.frameworks if not run.error)
     expressions = list(dict.fromkeys(text for texts in asked for text in texts))
     after = _inspected(run.program, expressions, executor) if expressions else {}
     before = _inspected(_without_action(run.program, executor), list(after), executor) if after else {}
+    changes = []
     for text, old in before.items():
         new = [fact for fact in after[text] if fact not in old]
         gone = [fact.replace(f" in {text}", f" not in {text}") for fact in old if fact not in after[text]]
         if facts := [*new, *(fact for fact in gone if f" not in {text}" in fact)]:
             # A fact about a whole makes those about its parts idle.
             whole = facts[0].partition(" == ")[0]
-            return sorted(facts[:MAX_EFFECTS], key=lambda fact: fact.startswith(f"{whole}["))
-    return []
+            changes.append(sorted(facts[:MAX_EFFECTS], key=lambda fact: fact.startswith(f"{whole}[")))
+            if not text.endswith(".all()"):
+                break
+    return sorted(changes, key=lambda facts: facts[0].startswith("not "))[:MAX_TABLES]
 
 
-def _wanted_effects(asserted: set[str], run: Run) -> int:
+def _is_echoed(asserted: set[str], run: Run) -> bool:
     """A result that repeats what the test gave shows the effect well enough."""
     action = action_of(run.program.kids[-1])
     texts = (
         [quoted(own.head) for own in action.kids[1:] if own.kind == "const" and type(own.head) is str] if action else []
     )
-    return 0 if any(text in fact for text in texts for fact in asserted) else 1
+    return any(text in fact for text in texts for fact in asserted)
 
 
 def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
@@ -299,21 +324,44 @@ def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
     of_result = [fact for fact in expectation.facts if about.search(re.sub(r'"[^"]*"', "", fact))]
     others = [fact for fact in expectation.facts if fact not in of_result]
     # A fact about a whole makes those about its parts idle.
-    wholes = tuple(f"{fact.partition(' == ')[0]}[" for fact in of_result if re.search(r" == [\[{]", fact))
-    of_result = [fact for fact in of_result if not fact.startswith(wholes)]
+    wholes = tuple(f"{fact.partition(' == ')[0]}[" for fact in expectation.facts if re.search(r" == [\[{]", fact))
+    of_result, others = ([fact for fact in own if not fact.startswith(wholes)] for own in (of_result, others))
     if others:
-        unchanged = set(observe_once(_without_action(expectation.program, executor), executor, 1.0)[1])
-        unchanged.update([executor.observer.with_expressions(fact, "") for fact in unchanged])
-        others = [fact for fact in others if fact not in unchanged and not fact.startswith("isinstance(")]
+        executor.run(
+            _without_action(expectation.program, executor),
+            lambda run: expectation.unchanged.update(fact for fact in others if holds(fact, run, executor)),
+            timeout=1.0,
+        )
+        idle = re.compile(r"^isinstance\(|\.call_count == 0$")
+        others = [fact for fact in others if fact not in expectation.unchanged and not idle.search(fact)]
         # Of the facts about one mock, the first says all.
-        mocks = [fact.partition(".call_")[0] if ".call_" in fact else fact for fact in others]
-        others = [fact for at, fact in enumerate(others) if mocks[at] not in mocks[:at]]
-        expectation.facts.sort(key=lambda fact: fact in unchanged and fact not in of_result)
-    if subject_of(expectation.program).endswith("__init__") or expectation.raises:
-        of_result = of_result[: 1 if expectation.raises else MAX_PLAIN_FACTS]
-    of_result[2:] = [fact for fact in of_result[2:] if not fact.endswith(EMPTY)]
-    is_procedure = of_result == [f"{steps[-1].head} is None"] and any("call_" not in fact for fact in others)
-    return ([] if is_procedure else of_result[:MAX_PLAIN_FACTS]) + others[: 2 if of_result else MAX_PLAIN_FACTS]
+        mocks = [
+            fact.partition(".call_")[0] if ".call_" in fact and ".kwargs[" not in fact else fact for fact in others
+        ]
+        others = _in_turns([fact for at, fact in enumerate(others) if mocks[at] not in mocks[:at]])
+        expectation.facts.sort(key=lambda fact: fact in expectation.unchanged)
+    is_built, subject = subject_of(expectation.program).endswith("__init__"), subject_of(expectation.program)
+    # That a class makes its own instances goes without saying.
+    of_result = [fact for fact in of_result if not (is_built and fact.startswith("isinstance("))]
+    of_result = of_result[: 1 if expectation.raises else None]
+    of_result[2:] = [fact for fact in of_result[2:] if not fact.endswith(EMPTY) or "context[" in fact]
+    is_quiet = any("call_" not in fact for fact in others) or others and _is_procedure(subject, executor.module)
+    of_result = [] if is_quiet and of_result == [f"{steps[-1].head} is None"] else of_result
+    # What a refused command had written by then is beside the point.
+    is_refused = expectation.outcome and expectation.outcome.status and expectation.outcome.status[1] == "refusal"
+    others = [fact for fact in others if not (is_refused and "tmp_path /" in fact)]
+    others = others[:1] if others and len(others[0]) > LONG_FACT else others
+    return of_result[:MAX_PLAIN_FACTS] + others[: 2 if of_result else MAX_PLAIN_FACTS]
+
+
+def _in_turns(facts: list[str]) -> list[str]:
+    """The first about each variable, then the second about each."""
+    counts, ranks = Counter[str](), {}
+    for fact in facts:
+        owner = re.sub(r"^(not |\w+\()*(\w*).*", r"\2", fact, flags=re.S)
+        ranks[fact] = counts[owner]
+        counts[owner] += 1
+    return sorted(facts, key=ranks.__getitem__)
 
 
 def difference(expectation: Expectation, executor: Executor) -> str | None:

@@ -3,8 +3,8 @@
 A request's layout holds a path such as `/notes/{id}`, and how JSON is passed. Its labels are `path:`, `query:`,
 `data:`, `json:`, `headers:` or `keyword:`, and a name. `json:` alone is the whole body, and `headers:` all headers.
 
-A command's layout holds its labels in their order: `option:--name`, `flag:--name`, `argument:name`, and `word:name`
-for a subcommand.
+A command's layout holds its labels in their order: `option:--name`, `flag:--name`, `switch:name` for one of two
+flags, `argument:name`, and `word:name` for a subcommand.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ REQUEST, COMMAND = "request", "command"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
 LOGGING_IN = re.compile(r"(?i)log_?-?in|sign_?-?in|authenticate")
+# Commands that others depend on, in their order.
+FIRST_COMMANDS = [re.compile(r"word:(init|setup|configure)"), re.compile(r"word:(add|create|new)")]
 REGISTERING = re.compile(r"(?i)register|sign_?-?up")
 
 
@@ -78,6 +80,8 @@ def _command(order: tuple[str, ...], given: Mapping[str, Given]) -> Iterator[str
         (place, _, name), own = label.partition(":"), given.get(label)
         if place == "word" or (place == "flag" and own and any(own.values or [])):
             yield quoted(name)
+        elif own and place == "switch":
+            yield own.text
         elif own and place != "flag":
             text = own.text if own.text.startswith("str(") else f"str({own.text})"
             for word in [text] if own.values is None else [quoted(_word(value)) for value in own.values]:

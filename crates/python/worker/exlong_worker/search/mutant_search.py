@@ -13,22 +13,48 @@ from typing import Callable, TypeVar
 from ..execution import fork
 from ..mutation.mutants import Mutant
 from ..results import Reason
-from ..source.syntax import DEFINITIONS, first_line, span, words_in
+from ..source.syntax import DEFINITIONS, first_line, functions_of, span, words_in
 from .coverage_search import Archived, Explorer, Focus, attempt
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Run
-from .expectations import OUTCOME, Expectation, Outcome, difference, expectation_of, observe_once, outcome_of
+from .expectations import (
+    OUTCOME,
+    Expectation,
+    Outcome,
+    difference,
+    effects_of,
+    expectation_of,
+    holds,
+    observe_once,
+    outcome_of,
+)
+from .preconditions import changes_nothing, empty_results, prepared
 from .program import Node, script_of, subject_of
+from .realism import has_negative_count, is_private_method, oddities
 from .shrinking import cost_of, shrunk, with_spies
+from .variables import with_named_coroutines, with_named_steps
 
 T = TypeVar("T")
 MAX_FROM_ARCHIVE = 25
 MAX_AT_ONCE = 3
 MAX_WORDED = 16
+MAX_ASSERTIONS = 6
+MAX_TAKEN_OVER = 25
+# After so many inputs that kill a mutant and make no sense, none is likely to.
+MAX_CONTRIVED = 4
 # A test is kept for ever, so its shrinking may outlast the fork's time by this many seconds.
 GRACE = 1.5
 WEAK = Reason(
     "weak_assertion", "a test could check no more than a type or its own stub, or nothing that stays the same"
 )
+NEGATIVE = Reason("no_test_found", "only a negative count, which the code does not expect, leads there")
+
+
+def _ends_alike(run: Run, model: Run) -> bool:
+    """A plainer program must not fail, be refused or give nothing where the first one did not."""
+    own, other = outcome_of(run), outcome_of(model)
+    is_emptied = own.subject == other.subject and own.is_empty and not other.is_empty and run.result is not False
+    is_worse = is_emptied or (run.error and not model.error)
+    return not is_worse and (own.status and own.status[1]) == (other.status and other.status[1])
 
 
 class MutantKiller:
@@ -36,29 +62,63 @@ class MutantKiller:
         """`mark` is told which mutant is running, or -1, in case it takes the process down."""
         self.explorer, self.executor, self.state = explorer, explorer.executor, explorer.state
         self.mutants, self.mark = mutants, mark
+        self.functions = [(own.name, span(own)) for _, own in functions_of(self.executor.module.tree)]
         probes = reversed(list(enumerate(self.executor.probes)))
         self.statements = {probe.line: number for number, probe in probes if probe.kind == "statement"}
 
     def probe_of(self, mutant: Mutant) -> int | None:
         return self.statements.get(mutant.statement) if mutant.owners else None
 
-    def _is_plain(self, program: Node, grade: int) -> Run | None:
-        run = self.executor.run(program, timeout=TIMEOUT / 3)
+    def _is_plain(self, program: Node, grade: int, then: Callable[[Run], object] | None = None) -> Run | None:
+        run = self.executor.run(program, then, timeout=TIMEOUT / 3)
         is_whole = not run.error or run.step == len(program.kids) - 1
         is_plain = run.grade <= grade and is_whole and not run.changed and program not in self.state.banned
         return run if is_plain and self.explorer.is_sensible(run) else None
 
-    def _adopt(self, program: Node) -> Expectation | None:
-        expectation = None
+    def _observed(self, program: Node) -> Expectation | None:
         for option in dict.fromkeys([program, with_spies(program, self.explorer.variation)]):
-            if not expectation and (run := self.executor.run(option)).grade < CRASH:
-                expectation = expectation_of(self.explorer.completer.observable(run), self.executor)
-        if expectation:
-            self.state.chosen.append(expectation)
-        else:
-            self.state.setbacks.setdefault(subject_of(program), WEAK)
-            self.ban(program)
+            run = self.executor.run(with_named_steps(option, self.executor))
+            run.program = with_named_coroutines(run)
+            if run.grade < CRASH and (own := expectation_of(self.explorer.completer.observable(run), self.executor)):
+                return own
+        return None
+
+    def _prepared(self, expectation: Expectation, keeps: Callable[[Run], bool], until: float) -> Expectation:
+        """If its action finds or changes nothing, the same with a set-up after which it does."""
+        empty, variation = empty_results(expectation), self.explorer.variation
+        if not (empty or changes_nothing(expectation)):
+            return expectation
+
+        def is_better(program: Node) -> bool:
+            found: list[bool] = []
+            run = self._is_plain(
+                program, CLEAN, lambda run: found.extend(not holds(own, run, self.executor) for own in empty)
+            )
+            if (
+                not run
+                or not keeps(run)
+                or outcome_of(run).status != (expectation.outcome and expectation.outcome.status)
+            ):
+                return False
+            return not run.error and any(found) if empty else bool(effects_of(run, self.executor))
+
+        for program in attempt(lambda: list(prepared(self.executor.run(expectation.program), variation))) or []:
+            if monotonic() < until and is_better(program):
+                program = shrunk(program, is_better, variation, until + GRACE)
+                if oddities(program, variation) <= oddities(expectation.program, variation):
+                    return self._observed(program) or expectation
         return expectation
+
+    def _adopt(self, program: Node, keeps: Callable[[Run], bool] | None = None, until: float = 0) -> Expectation | None:
+        """With `keeps` it may be given more set-up, as long as that holds."""
+        expectation = self._observed(program)
+        is_senseless = expectation and not expectation.raises and has_negative_count(program, self.explorer.variation)
+        if not expectation or is_senseless:
+            self.state.setbacks.setdefault(subject_of(program), NEGATIVE if is_senseless else WEAK)
+            self.ban(program)
+            return None
+        self.state.chosen.append(self._prepared(expectation, keeps, until) if keeps else expectation)
+        return self.state.chosen[-1]
 
     def ban(self, program: Node) -> None:
         state = self.state
@@ -87,13 +147,19 @@ class MutantKiller:
             best = min(archived, key=lambda own: (own.grade, (own.cost + 100) / len(own.own_features & wanted) ** 0.5))
             required = best.own_features & wanted & goals
 
-            def keeps(program: Node, best: Archived = best, required: frozenset[Hashable] = required) -> bool:
-                run = self._is_plain(program, best.grade)
-                return bool(run and required <= run.own_features)
+            model = self.executor.run(best.program)
 
-            end = min(until + GRACE, monotonic() + patience)
-            program = shrunk(best.program, keeps, self.explorer.variation, end) if required else best.program
-            adopted = self._adopt(program) or (program != best.program and self._adopt(best.program))
+            def keeps(run: Run | None, model: Run = model, required: frozenset[Hashable] = required) -> bool:
+                return bool(run and required <= run.own_features and _ends_alike(run, model))
+
+            end, program = min(until + GRACE, monotonic() + patience), state.drafts.get(best.program, best.program)
+            if required:
+                draft, is_kept = program, lambda own: keeps(self._is_plain(own, best.grade))  # noqa: B023
+                program = state.drafts[best.program] = shrunk(draft, is_kept, self.explorer.variation, end)
+                if monotonic() > end and patience == math.inf and program != draft:
+                    return False
+            end = monotonic() + min(GRACE, patience)
+            adopted = self._adopt(program, keeps, end) or (program != best.program and self._adopt(best.program))
             wanted -= best.own_features if adopted else {feature for feature in wanted if feature not in state.archive}
             state.tries.update(("chosen", feature) for feature in best.own_features if not required)
         return monotonic() < until
@@ -122,11 +188,12 @@ class MutantKiller:
             if not known and not state.tries["answer", outcome]:
                 state.tries["answer", outcome] += 1
 
-                def keeps(candidate: Node, outcome: Outcome = outcome) -> bool:
-                    run = self._is_plain(candidate, CLEAN)
+                def keeps(run: Run | None, outcome: Outcome = outcome) -> bool:
                     return bool(run and outcome_of(run) == outcome)
 
-                known = self._adopt(shrunk(program, keeps, self.explorer.variation, until + GRACE))
+                variation = self.explorer.variation
+                program = shrunk(program, lambda own: keeps(self._is_plain(own, CLEAN)), variation, until + GRACE)
+                known = None if oddities(program, variation) else self._adopt(program, keeps, monotonic() + GRACE)
             if known:
                 known.hopes = hopes
         return True
@@ -158,16 +225,33 @@ class MutantKiller:
         self.state.examined.add(pair)
         return is_new and mutant.number in self.state.alive
 
+    def _belongs(self, fact: str, mutant: Mutant, expectation: Expectation) -> bool:
+        """Not if it is about the set-up, or is the mutated property itself, which the action merely reads."""
+        is_read = fact in expectation.unchanged and any(
+            re.search(rf"\.{name}\b", fact) for name in self._names_of(mutant)
+        )
+        return self.probe_of(mutant) in expectation.own_features and not is_read
+
+    def _names_of(self, mutant: Mutant) -> list[str]:
+        """Of the functions that it is in."""
+        return [name for name, lines in self.functions if mutant.line in lines]
+
     def _try_chosen(self, mutant: Mutant, chosen: Sequence[Expectation]) -> None:
         """An assertion that a test has anyway is better than one more."""
         probe, spare = self.probe_of(mutant), []
         for expectation in chosen:
-            is_worth = probe in expectation.features and self._is_new(mutant, expectation.program)
+            # What a fixture runs is no feature of the test.
+            is_built = "__init__" in self._names_of(mutant) and self.executor.host.used_by(
+                script_of(expectation.program)
+            )
+            is_worth = (probe in expectation.features or is_built) and self._is_new(mutant, expectation.program)
             fact = self._difference_under(mutant, expectation) if is_worth else None
             if fact == OUTCOME or fact in expectation.asserted:
                 return self._record_kill(mutant, expectation, fact or "")
-            # An assertion about the set-up would be out of place.
-            spare += [(expectation, fact)] if fact and probe in expectation.own_features else []
+            has_room = len(expectation.asserted) < MAX_ASSERTIONS or subject_of(expectation.program).endswith(
+                "__init__"
+            )
+            spare += [(expectation, fact)] if fact and has_room and self._belongs(fact, mutant, expectation) else []
         if spare:
             self._record_kill(mutant, *min(spare, key=lambda pair: len(pair[0].asserted)))
 
@@ -208,28 +292,58 @@ class MutantKiller:
     def _try_program(self, mutants: Sequence[Mutant], program: Node, until: float) -> None:
         run, facts = observe_once(program, self.executor, 0.05)
         for mutant in mutants if run.grade == CLEAN else []:
-            if mutant.number in self.state.alive and self._differs(mutant, run, facts):
+            is_worth = (
+                mutant.number in self.state.alive and self.state.tries["contrived", mutant.number] < MAX_CONTRIVED
+            )
+            if is_worth and self._differs(mutant, run, facts):
                 self._adopt_killer(mutant, program, until)
 
     def _adopt_killer(self, mutant: Mutant, program: Node, until: float) -> None:
+        """A test that is there only for a mutant must be one that a person might have written."""
+        probe, variation = self.probe_of(mutant), self.explorer.variation
+
         def keeps(candidate: Node) -> bool:
             run = self._is_plain(candidate, CLEAN)
-            reaches = bool(run and self.probe_of(mutant) in run.features)
+            reaches = bool(run and (probe in run.features or run.fixtures and "__init__" in self._names_of(mutant)))
             return reaches and self._differs(mutant, *observe_once(candidate, self.executor, 0.05))
 
         expectation = expectation_of(program, self.executor)
         if not expectation or not self._difference_under(mutant, expectation) or not self._is_plain(program, CLEAN):
             return
-        for option in dict.fromkeys([shrunk(program, keeps, self.explorer.variation, until + GRACE), program]):
-            expectation = self._adopt(option)
-            fact = self._difference_under(mutant, expectation) if expectation else None
-            if expectation and fact:
-                self._record_kill(mutant, expectation, fact)
-                self.state.gains += 1
-                for other in self.patchable():
-                    self._try_chosen(other, [expectation])
+        program = shrunk(program, keeps, variation, min(until, monotonic()) + 2 * GRACE)
+        is_contrived = oddities(program, variation) or is_private_method(program)
+        expectation = None if is_contrived else self._observed(program)
+        fact = self._difference_under(mutant, expectation) if expectation else None
+        if (
+            not expectation
+            or not fact
+            or (fact in expectation.unchanged and not self._belongs(fact, mutant, expectation))
+        ):
+            self.state.tries["mutant", mutant.number] += 3
+            self.state.tries["contrived", mutant.number] += 1
+            return
+        self.state.chosen.append(expectation)
+        self._record_kill(mutant, expectation, fact)
+        self.state.gains += 1
+        for other in self.patchable():
+            self._try_chosen(other, [expectation])
+        for old in self.state.chosen[:-1]:
+            self._take_over(expectation, old)
+
+    def _take_over(self, new: Expectation, old: Expectation) -> None:
+        """Of two tests that take one path with other values, one is enough if it can kill the mutants of both."""
+        is_alike = new.outcome == old.outcome and old.own_features <= new.own_features
+        if not is_alike or old.hopes or len(old.kills) > MAX_TAKEN_OVER:
+            return
+        facts: dict[int, str] = {}
+        for mutant in (self.mutants[number] for number in old.kills):
+            fact = self._difference_under(mutant, new) if self.executor.patcher.swaps_for(mutant) else None
+            if not fact or len({*new.asserted, *facts.values(), fact} - {OUTCOME}) > MAX_ASSERTIONS:
                 return
-            self.state.chosen = [own for own in self.state.chosen if own is not expectation]
+            facts[mutant.number] = fact
+        self.state.chosen.remove(old)
+        for number, fact in facts.items():
+            self._record_kill(self.mutants[number], new, fact)
 
     def step(self, survivors: Sequence[Mutant], until: float) -> None:
         """One round of variations around a survivor, each tried on it and on others that it reaches."""
@@ -272,6 +386,7 @@ class MutantKiller:
         archived = [own for own in clean if word and word in script_of(own.program).text or not self.executor.probes]
         programs = [item.program for item in heapq.nsmallest(8, archived, key=lambda item: item.cost)]
         programs = [own for own in programs + self._programs_using(mutant, clean) if self._is_new(mutant, own)]
+        programs = [own for own in programs if not oddities(own, self.explorer.variation)]
         programs.sort(key=lambda program: cost_of(program, self.explorer.variation))
         spare = [own for program in programs if (own := expectation_of(program, self.executor))]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import collections
 import contextlib
 import dataclasses
@@ -14,6 +15,7 @@ import inspect
 import io
 import ipaddress
 import itertools
+import json
 import pathlib
 import re
 import sys
@@ -55,8 +57,9 @@ class Observer:
         self.given = ""
         """The text of the program that is observed."""
         self.names, self.tmp_path = names, str(tmp_path)
-        marks = map(re.escape, [" at 0x", "<locals>", "Mock ", "<test>", TEST_MODULE, tmp_path.name])
+        marks = map(re.escape, [" at 0x", "<locals>", "Mock ", "<test>", TEST_MODULE, tmp_path.name, "[Errno "])
         year = str(datetime.date.today().year)
+        self.today = datetime.date.today().toordinal()
         self.year = re.compile("(?!)" if year in names.module.source else rf"(?<![\d.]){year}")
         self.volatiles = volatiles(names.project, names.module, RECORDER.inputs)
         # A year that stands alone can be written as an expression, if Python's clock gave it. A whole date cannot.
@@ -67,6 +70,7 @@ class Observer:
         # A name that one fork gave a module would be unknown to the next.
         for module in sorted({METADATA, *(own.module for own in self.volatiles.values())} - {"datetime"}):
             names.of_module(module)
+        self.seen: list[object] = []
         self.local: dict[int, str] = {}
         """The names of the classes that the test defines itself."""
 
@@ -85,6 +89,13 @@ class Observer:
             for key in list(value if type(value) is dict else range(len(value)))[: 2 * MAX_ITEMS]:
                 part = self.literal(key)
                 yield from self.whole_or_parts(f"{name}[{text_of(part)}]", value[key]) if part else []
+
+    def text_facts(self, name: str, text: str) -> Iterator[str]:
+        """How JSON is indented is no behaviour."""
+        value = None
+        with contextlib.suppress(ValueError, RecursionError):
+            value = json.loads(text) if "\n" in text.strip() else None
+        return self.whole_or_parts(f"json.loads({name})", value) if value else self.facts(name, text)
 
     def with_expressions(self, fact: str, given: str) -> str:
         """The fact, with an expression for each version or year in it."""
@@ -110,6 +121,13 @@ class Observer:
             rest = str(value)[len(self.tmp_path) + 1 :]
             path = f"tmp_path / {quoted(rest)}" if rest else "tmp_path"
             return code(f"str({path})" if isinstance(value, str) else path)
+        if (
+            isinstance(value, str)
+            and kind is not str
+            and kind.__eq__ is str.__eq__
+            and not isinstance(value, enum.Enum)
+        ):
+            return self._literal(str.__getitem__(value, slice(None)), allowance)
         if kind in SCALARS:
             if kind in (str, bytes) and (len(value) > MAX_TEXT or self.unportable.search(str(value))):
                 raise NoLiteral
@@ -126,6 +144,9 @@ class Observer:
         if kind in BY_TEXT or isinstance(value, pathlib.PurePath):
             maker = "pathlib.Path" if isinstance(value, pathlib.Path) else self._spelling(kind)
             return form(f"{maker}({{}})", "fixed", self._literal(str(value), allowance))
+        # Around New Year, another time zone has another year.
+        if isinstance(value, datetime.date) and abs(value.toordinal() - self.today) < 2:
+            raise NoLiteral
         if isinstance(value, BY_REPR):
             text = re.sub(r"^Frozen(\w+)", lambda name: f"datetime.{name[1].lower()}", repr(value))
             is_local = re.search(rf"['<]|zoneinfo|{self.year.pattern}", text)
@@ -158,7 +179,9 @@ class Observer:
                 is_unique = value is None or isinstance(value, (bool, type, enum.Enum, types.FunctionType))
                 yield f"{name} {'is' if is_unique else '=='} {text}"
         elif isinstance(value, mock.NonCallableMock):
-            yield from self._calls(name, value, depth)
+            yield from self._calls(name, value, depth) if self._is_new(value) else []
+        elif isinstance(value, asyncio.Future):
+            yield f"{name}.cancelled()" if value.cancelled() else f"{'not ' * (not value.done())}{name}.done()"
         elif isinstance(value, re.Match):
             yield from self.facts(f"{name}.group()", value.group())
             yield from self.facts(f"{name}.groups()", value.groups()) if value.re.groups else []
@@ -170,6 +193,12 @@ class Observer:
             yield from self._long_text(name, value)
         elif not inspect.isroutine(value) and not inspect.ismodule(value) and depth <= MAX_DEPTH:
             yield from self._parts(name, value, depth)
+
+    def _is_new(self, value: object) -> bool:
+        """One object may be in several attributes, and is described once."""
+        is_new = not any(value is own for own in self.seen)
+        self.seen.append(value)
+        return is_new
 
     def _long_text(self, name: str, value: Any) -> Iterator[str]:
         mark = self.unportable.search(value if isinstance(value, str) else value.decode("latin-1"))
@@ -193,6 +222,18 @@ class Observer:
             yield f"{name}.call_count == {value.call_count}"
         for index, argument in enumerate(value.call_args.args[:2] if calls and depth < MAX_DEPTH else []):
             yield from itertools.islice(self.facts(f"{name}.call_args.args[{index}]", argument, MAX_DEPTH), 1)
+        for key, argument in value.call_args.kwargs.items() if calls else []:
+            # Of a large mapping, such as the environment, the test knows only what it gave.
+            is_large = type(argument) is dict and not self.literal(argument)
+            given = (
+                [own for own in argument if type(own) is str and re.search(rf'"{re.escape(own)}["=]', self.given)]
+                if is_large
+                else []
+            )
+            for own in given[:1]:
+                yield from self.facts(
+                    f"{name}.call_args.kwargs[{quoted(key)}][{quoted(own)}]", argument[own], MAX_DEPTH
+                )
         children = [("return_value", value.return_value)] * bool(calls and not value.side_effect)
         children += sorted(value._mock_children.items())
         idle = f"{name}.return_value.call_count == 0"
@@ -208,15 +249,19 @@ class Observer:
             return
         if depth and kind.__name__.startswith("_") and id(kind) not in self.names.spellings:
             return
+        if depth and isinstance(value, Mapping) and not self._is_new(value):
+            return
         if kind not in (*SEQUENCES, dict, types.SimpleNamespace):
             spelling = self._spelling(kind)
             yield f"isinstance({name}, {spelling})" if spelling else f"type({name}).__name__ == {quoted(kind.__name__)}"
         if isinstance(value, BaseException):
             inner.append((f"str({name})", str(value)))
         elif isinstance(value, (dict, types.MappingProxyType)) or (isinstance(value, Mapping) and depth < 2):
-            keys = {key: node for key in itertools.islice(value, 3 * MAX_ITEMS) if (node := self.literal(key))}
+            keys = {key: node for key in itertools.islice(value.keys(), 3 * MAX_ITEMS) if (node := self.literal(key))}
             is_whole = len(keys) == len(value)
-            if is_whole and kind is not dict and self.literal(items := {key: value[key] for key in keys}):
+            if not value:
+                yield f"len({name}) == 0"
+            elif is_whole and kind is not dict and self.literal(items := {key: value[key] for key in keys}):
                 yield from self.facts(f"dict({name})", items)
                 keys = {}
             else:

@@ -57,6 +57,8 @@ def _class_of(node: Node, catalog: Catalog) -> type | None:
     if node.kind in ("code", "form"):
         text = node.head if node.kind == "code" else node.head[0]
         starts = {"lambda": types.FunctionType, "tmp_path": pathlib.PosixPath, "str(": str}
+        if text in catalog.fixtures and catalog.fixtures[text] in catalog.classes.values():
+            return catalog.fixtures[text]
         found = next((kind for start, kind in starts.items() if text.startswith(start)), None)
         return found or SAMPLE_CLASSES.get(text.partition("(")[0])
     if node.kind == "stub":
@@ -81,6 +83,8 @@ def is_odd(slot: Slot, catalog: Catalog) -> bool:
         and "Path" in str(shape.annotation)
     ):
         return True
+    if typing.get_origin(shape.annotation) is typing.Literal and node.kind == "const" and not shape.refers_to:
+        return node.head not in typing.get_args(shape.annotation)
     if shape.annotation is not EMPTY:
         is_scalar = shape.annotation in (int, bool, float, str)
         is_text_for_items = kind is str and typing.get_origin(shape.annotation) is collections.abc.Sequence
@@ -90,7 +94,9 @@ def is_odd(slot: Slot, catalog: Catalog) -> bool:
     attributes = shape.merged().names("attribute")
     is_misused = attributes and not any(hasattr(kind, name) for name in attributes) and kind is not type(None)
     is_no_type = re.search(BY_NAME["type"], shape.name) and kind is not str
-    is_misused = is_misused or (node.head == "abc" and shape.name.rpartition("_")[2] == "id")
+    is_misused = is_misused or (
+        kind is str and not attributes and shape.name.rpartition("_")[2] == "id" and not shape.is_field
+    )
     is_only_looped = ("item", None) in shape.merged().parts and not (attributes or shape.merged().patterns)
     is_misused = is_misused or (kind is str and is_only_looped and not re.search(BY_NAME["text"], shape.name))
     return bool(is_misused or is_no_type or (shape.is_flag() and kind is not bool))

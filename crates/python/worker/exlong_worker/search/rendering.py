@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 import textwrap
+from dataclasses import replace
 
 from ..generate.case import Case
 from ..project.local_fixtures import AUTOMATIC
+from ..source.printer import flat
 from ..source.syntax import free_names, names_in, renamed
+from .circumstances import causes_of, earlier, effect_of
 from .executor import Executor
 from .expectations import Expectation
-from .layouts import LOGGING_IN, REQUEST, is_sent_to_login, name_of
+from .home_paths import as_fixture, moved_home
+from .layouts import REQUEST, name_of
 from .namespace import FIXTURES, Names
-from .program import OPEN, Node, action_of, layout_of, program_of, script_of, subject_of, text_of, walk
-from .values.references import CREDENTIALS, MISSING_ID
+from .program import OPEN, Node, action_of, free_name, layout_of, program_of, script_of, subject_of, text_of, walk
+from .variation import Variation
 
 CALLS = re.compile(r"(.+)\.call_args_list == \[mock\.call(\(.*\))\]")
+ENTERED = re.compile(r"(?:(\w+) = )?await entered\((.*)\)")
 
 
 def _assertion(fact: str) -> str:
@@ -41,6 +47,27 @@ def _without_idle_names(node: Node, facts: list[str], steps: tuple[Node, ...]) -
     return kids[0] if is_single else Node(node.kind, node.head, kids)
 
 
+def _inlined(call: str, claim: str) -> str:
+    """An assertion about the call itself, which needs no variable."""
+    node = ast.parse(call, mode="eval").body
+    if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In) and claim in (" is True", " is False"):
+        node.ops = [ast.In() if claim == " is True" else ast.NotIn()]
+        return f"assert {flat(node)}"
+    is_operation = isinstance(node, (ast.Compare, ast.BinOp, ast.UnaryOp))
+    is_operation |= call.startswith("await ") and not claim.startswith(" ")
+    return f"assert {f'({call})' if is_operation else call}{claim}"
+
+
+def _as_statement(line: str) -> str:
+    """The search enters an asynchronous context manager through a helper."""
+    start, _, last = line.rpartition("\n")
+    found, indent = ENTERED.fullmatch(last.lstrip()), last[: len(last) - len(last.lstrip())]
+    if not found:
+        return line
+    text = f"async with {found[2]}{f' as {found[1]}' * bool(found[1])}:\n    pass"
+    return f"{start}\n{textwrap.indent(text, indent)}".lstrip("\n")
+
+
 def _body(expectation: Expectation, names: Names) -> list[str]:
     facts = [fact for fact in expectation.facts if fact in expectation.asserted]
     steps = expectation.program.kids
@@ -48,27 +75,29 @@ def _body(expectation: Expectation, names: Names) -> list[str]:
     # Two variables of one name are numbered, which taking one away would change.
     lets = {node for _, node in walk(expectation.program) if node.kind == "let"}
     program = plain if len({node.head for node in lets}) == len(lets) else expectation.program
-    *set_up, action = [text for _, text in script_of(program, names.statements).statements]
+    script = script_of(program, names.statements)
+    *set_up, action = [text for _, text in script.statements]
+    for path, place in (own.split(" = ") for own in set_up if re.fullmatch(r'\w+ = tmp_path / "[^"]*"', own)):
+        facts = [fact.replace(f"({place}).", f"{path}.") for fact in facts]
     result, checks = steps[-1].head, list(map(_assertion, facts))
     is_simple = steps[-1].kind == "step" and result
     call = action.removeprefix(f"{result} = ")
     is_alone = len(checks) == 1 and _uses(result or "_", checks) == 1 and not expectation.warns and len(call) < 100
-    if is_simple and is_alone and not layout_of(program) and re.match(rf"assert {result}\b", checks[0]):
-        is_operation = isinstance(ast.parse(call, mode="eval").body, (ast.Compare, ast.BinOp, ast.UnaryOp))
-        is_operation |= call.startswith("await ") and not checks[0].startswith(f"assert {result} ")
-        return [*set_up, f"assert {f'({call})' if is_operation else call}{checks[0].removeprefix(f'assert {result}')}"]
-    if result and not _uses(result, checks):
+    is_alone &= not layout_of(program) and not ENTERED.fullmatch(call)
+    if is_simple and is_alone and re.match(rf"assert {result}\b", checks[0]):
+        action, checks = _inlined(call, checks[0].removeprefix(f"assert {result}")), []
+    elif result and not _uses(result, checks):
         action = call if is_simple else action.replace(f" as {result}:\n", ":\n")
     for kind, expected, name in [("warns", expectation.warns, "caught"), ("raises", expectation.raises, "error")]:
         if expected:
             binding = f" as {name}" * bool(_uses(name, checks))
             action = f"with pytest.{kind}({expected}){binding}:\n{textwrap.indent(action, '    ')}"
-    lines = [*set_up, action, *checks]
+    lines = [*set_up, action, *checks, *expectation.closing]
     for at, step in enumerate(set_up):
         name = step.partition(" = ")[0]
         if name.isidentifier() and _uses(name, lines) == 1:
             lines[at] = step.partition(" = ")[2]
-    return lines
+    return list(map(_as_statement, lines))
 
 
 def _nested(lines: list[str]) -> str:
@@ -86,7 +115,8 @@ def _with_own_loop(body: str, program: Node) -> str:
     """For a project that has no plugin for `async def` tests."""
     tree = ast.parse(body)
     waits = [node for node in ast.walk(tree) if isinstance(node, ast.Await)]
-    if len(waits) != 1 or sum(step.kind not in ("patch", "env") for step in program.kids) > 1 or "asyncio." in body:
+    steps = [step for step in program.kids if step.kind not in ("patch", "env")]
+    if len(waits) != 1 or len(steps) > 1 or "asyncio." in body or "async with" in body:
         return f"async def scenario():\n{_indented(body)}\nasyncio.run(scenario())"
 
     class Runner(ast.NodeTransformer):
@@ -96,9 +126,9 @@ def _with_own_loop(body: str, program: Node) -> str:
     return ast.unparse(Runner().visit(tree))
 
 
-def _function(expectation: Expectation, executor: Executor) -> str:
+def _function(expectation: Expectation, executor: Executor, first: list[str]) -> str:
     program, host = expectation.program, executor.host
-    body, script = _nested(_body(expectation, executor.names)), script_of(program)
+    body, script = _nested([*first, *_body(expectation, executor.names)]), script_of(program)
     is_async, marks = script.is_async and host.async_marks is not None, script.marks
     if script.is_async and not is_async:
         body = _with_own_loop(body, program)
@@ -109,49 +139,32 @@ def _function(expectation: Expectation, executor: Executor) -> str:
     head = "".join(f"@pytest.mark.{mark}\n" for mark in [*marks, *(host.async_marks or []) * is_async])
     # Many projects have pytest look for `test_*` alone.
     function = f"{head}{'async ' * is_async}def test_it({', '.join(fixtures)}):\n{_indented(body)}"
-    is_response = layout_of(program)[:1] == (REQUEST,) and "response" not in names_in(ast.parse(function))
-    return renamed(function, "result", "response") if is_response else function
+    better = {name: kind for name, kind in expectation.kinds.items() if re.match("instance|result|existing_", name)}
+    better.update({"result": "response"} if layout_of(program)[:1] == (REQUEST,) else {})
+    for old, new in better.items():
+        if new and free_name(new, names_in(ast.parse(function)), fixtures, vars(builtins)) == new:
+            function = renamed(function, old, new)
+    return function
 
 
-def _earlier(program: Node) -> str:
-    """The last thing that the set-up does only for its effect."""
-    calls = [action_of(step) for step in program.kids[:-1] if step.kind == "step" and not step.head]
-    head = next((call.head for call in reversed(calls) if call), None)
-    method = re.search(r"\.(\w+)\(", head.form) if head else None
-    return (head.subject.rpartition(".")[2] or (method[1] if method else "")) if head else ""
+def _title(expectation: Expectation, executor: Executor) -> str:
+    action, (owner, _, method) = action_of(expectation.program.kids[-1]), subject_of(expectation.program).partition(".")
+    if words := [own[len("word:") :] for own in layout_of(expectation.program) if own.startswith("word:")]:
+        return " ".join(words)
+    kind = action.head.key.partition(":")[0].rpartition(".")[0].rpartition(".")[2] if action and method else ""
+    return f"{kind}.{method}" if kind and f"class {owner}" not in executor.module.source else ""
 
 
-def _cause(expectation: Expectation, executor: Executor) -> str:
-    """What a person would say is special about the request or the command."""
-    *before, step = expectation.program.kids
-    call, status = action_of(step), expectation.outcome and expectation.outcome.status
-    if not call or not call.head.layout or not status:
-        return ""
-    given, earlier = dict(zip(call.head.labels, call.kids[1:])), list(map(action_of, before))
-    code = status[0][0] if isinstance(status[0], tuple) else status[0]
-    is_anonymous = "headers:" not in given and not any(LOGGING_IN.search(text_of(own)) for own in filter(None, earlier))
-    is_guard = code in (401, 403) and not expectation.own_features or is_sent_to_login(status[0], call.head.layout)
-    if is_guard and is_anonymous:
-        return "when anonymous"
-    causes: list[tuple[int, str]] = [(2, "when repeated")] * (call in earlier) + [(0, "for other user")] * (code == 403)
-    for own in executor.catalog.signature(call.head.key) or []:
-        value, name, kinds = given.get(own.label), name_of(own.label), own.shape.refers_to
-        if value is None:
-            causes += [(1, f"without {name}")] * own.is_usual
-        elif kinds == (CREDENTIALS,):
-            causes += [(0, "with invalid token")] * (value.kind in ("dict", "const"))
-        elif kinds and value.kind == "const" and (value.head == MISSING_ID or code == 404):
-            causes.append((0, f"for unknown {kinds[0] or name}"))
-        elif value.kind == "const" and value.head == "":
-            causes.append((1, f"with empty {name}"))
-        elif not (own.is_required or own.is_usual):
-            choice = value.head if str(value.head).isidentifier() and own.shape.annotation is not str else ""
-            causes.append((3, f"with {name} {choice if isinstance(choice, str) else ''}"))
-    return min(causes, key=lambda own: own[0], default=(0, ""))[1]
-
-
-def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
-    program, function = expectation.program, _function(expectation, executor)
+def case_of(expectation: Expectation, variation: Variation, origin: str, has_fixtures: bool) -> Case:
+    """`has_fixtures` says that the file will be in pytest's form."""
+    executor = variation.executor
+    preambles = [own.preamble(executor) for own in executor.frameworks]
+    program, home = expectation.program, moved_home(executor.names)
+    if has_fixtures and any(step in home for step in program.kids):
+        program = program_of([step for step in program.kids if step not in home])
+        expectation = replace(expectation, program=program)
+        preambles.append((["import pytest", as_fixture(home)], []))
+    function = _function(expectation, executor, [line for _, lines in preambles for line in lines])
     calls = [node for _, node in walk(program) if node.kind == "call"]
     arguments = [pair for call in calls for pair in zip(call.head.labels, call.kids[1:])]
     labels = {text_of(kid): name_of(label) for label, kid in arguments if name_of(label)}
@@ -159,11 +172,12 @@ def case_of(expectation: Expectation, executor: Executor, origin: str) -> Case:
     local = executor.project.local_fixtures
     used = [AUTOMATIC, *executor.host.used_by(script_of(program)), *names_in(ast.parse(function))]
     copied = [line for name, lines in local.items() if name in used for line in lines]
-    prelude = list(dict.fromkeys([*copied, *executor.names.prelude(function)]))
-    case = Case(function, prelude, origin, True, subject_of(program), labels)
-    case.expected_kills, case.focus, case.after = {*expectation.kills, *expectation.hopes}, focus, _earlier(program)
+    prelude = [*copied, *executor.names.prelude(function), *(line for lines, _ in preambles for line in lines)]
+    case = Case(function, list(dict.fromkeys(prelude)), origin, True, subject_of(program), labels)
+    case.expected_kills, case.focus, case.after = {*expectation.kills, *expectation.hopes}, focus, earlier(program)
     action = action_of(program.kids[-1])
     given = zip(action.head.labels, action.kids[1:]) if action else []
     case.inputs = {name_of(label): text_of(kid) for label, kid in given if name_of(label)}
-    case.cause = _cause(expectation, executor)
+    case.causes, case.effect = causes_of(expectation, variation), effect_of(expectation)
+    case.title = _title(expectation, executor)
     return case

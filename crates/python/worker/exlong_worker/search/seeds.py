@@ -57,6 +57,8 @@ class SeedReader:
         except (SyntaxError, ValueError, RecursionError):
             return []
         found: list[Node] = []
+        texts = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+        self.catalog.written.update(own for own in texts if isinstance(own, str))
         for holder in [tree, *(node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]:
             tables = [[dict(zip(names, row)) for row in rows[:MAX_ROWS]] for names, rows in tables_of(holder)]
             for row in next(filter(None, tables), [{}]):

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from .catalog import Entry
-from .layouts import LOGGING_IN, REGISTERING, name_of
+from .layouts import FIRST_COMMANDS, LOGGING_IN, REGISTERING, name_of
 from .program import PREAMBLE, Node, action_of, code, const, program_of, replaced, walk, with_argument
 from .values.builder import ValueBuilder
+from .values.ordinary import lifelike
 from .values.references import MISSING_KEYS
-from .values.strings import lifelike
 from .values.usage import EMPTY
 
 # The pool's key for programs that were seen to change something.
@@ -39,7 +39,7 @@ def _unnamed(steps: Sequence[Node]) -> list[Node]:
     return [own._replace(head="") if own.kind == "step" and own.head.startswith("result") else own for own in steps]
 
 
-def _with_values_of(step: Node, other: Node) -> Node:
+def with_values_of(step: Node, other: Node) -> Node:
     """Each argument gets the value of its namesake in the other step."""
     donor = action_of(other)
     path, call = next((pair for pair in walk(step) if pair[1].kind == "call"), ((), None))
@@ -61,7 +61,7 @@ class Sequences:
     def steps_of(self, entry: Entry, name: str = "") -> list[Node]:
         return [*entry.set_up, Node("step", name, (self.builder.call(entry.member, code(entry.receiver)),))]
 
-    def _plain_steps(self, entry: Entry, name: str = "", is_other: bool = False) -> list[Node]:
+    def plain_steps(self, entry: Entry, name: str = "", is_other: bool = False) -> list[Node]:
         with self.builder.plainly(is_other):
             return self.steps_of(entry, name)
 
@@ -73,7 +73,7 @@ class Sequences:
     def as_stranger(self, program: Node) -> Node | None:
         """The program, with another user logged in before its action."""
         entries = [*self._named(REGISTERING)[-1:], *self._named(LOGGING_IN)[-1:]]
-        steps = [step for own in entries for step in self._plain_steps(own, is_other=True)]
+        steps = [step for own in entries for step in self.plain_steps(own, is_other=True)]
         *before, action = program.kids
         return in_order([*before, *steps, action]) if steps and before else None
 
@@ -81,17 +81,22 @@ class Sequences:
         """What may have to come before a request, the likeliest first."""
         known = [list(own.kids) for own in dict.fromkeys(self.builder.pool.get(OPENINGS, []))]
         logins = self._named(LOGGING_IN)
-        found, helped = [self._plain_steps(own) for own in logins[:1]], any(not own.member.subject for own in logins)
-        signing_up = [self._plain_steps(own) for own in self._named(REGISTERING)[:1]]
-        found[:0] = [[*first, *self._plain_steps(own)] for first in signing_up for own in logins[-1:]] * (not helped)
+        found, helped = [self.plain_steps(own) for own in logins[:1]], any(not own.member.subject for own in logins)
+        signing_up = [self.plain_steps(own) for own in self._named(REGISTERING)[:1]]
+        found[:0] = [[*first, *self.plain_steps(own)] for first in signing_up for own in logins[-1:]] * (not helped)
         found += signing_up
+        steps: list[Node] = []
+        for word in FIRST_COMMANDS:
+            for entry in [own for own in self.catalog.preparations if any(map(word.match, own.member.layout))][:1]:
+                steps = list(in_order([*steps, *self.plain_steps(entry)]).kids)
+                found.append(steps)
         # Such a fixture gives nothing, and fills the database.
         fillers = [[Node("use", name)] for name, kind in self.catalog.fixtures.items() if kind is type(None)][:2]
         found += [[*first, *second] for first in fillers for second in found[:1] or [[]]]
         return list(map(list, dict.fromkeys(map(tuple, [[], *known, *found]))))[:MAX_OPENINGS]
 
     def plain(self, entry: Entry, opening: Sequence[Node]) -> Node:
-        return in_order([*opening, *self._plain_steps(entry, "result")])
+        return in_order([*opening, *self.plain_steps(entry, "result")])
 
     def mistakes(self, program: Node) -> list[Node]:
         """The program with one field of its action empty, missing or wrong, or with that action made twice."""
@@ -133,11 +138,11 @@ class Sequences:
         elif successes and choice < 0.4:
             # What led up to a success, such as logging in, may do so again.
             added = _unnamed(pick(successes).kids)[: -1 if choice < 0.25 else None]
-            action = _with_values_of(action, added[-1]) if is_aligned and added else action
+            action = with_values_of(action, added[-1]) if is_aligned and added else action
         else:
             near = catalog.prerequisites if self.random.random() < 0.6 else []
             added = self.steps_of(pick(helpers if helpers and choice < 0.8 else near or catalog.preparations))
-            added[-1] = _with_values_of(added[-1], action) if is_aligned and choice > 0.7 else added[-1]
+            added[-1] = with_values_of(added[-1], action) if is_aligned and choice > 0.7 else added[-1]
         return in_order([*before, *added, action] if self.random.random() < 0.7 else [*added, *before, action])
 
     def sequels(self, program: Node) -> list[Node]:
@@ -150,5 +155,5 @@ class Sequences:
         entries.sort(key=lambda own: not own.member.line)
         for entry in entries[:MAX_SEQUELS]:
             *set_up, step = self.steps_of(entry, "result")
-            found.append(in_order([*set_up, *_unnamed(program.kids), _with_values_of(step, program.kids[-1])]))
+            found.append(in_order([*set_up, *_unnamed(program.kids), with_values_of(step, program.kids[-1])]))
         return found

@@ -27,53 +27,68 @@ from .program import (
     walk,
     with_argument,
 )
+from .realism import Role, actor, oddities, person, places, rearranged, repeats, unmanaged, usual_values, with_roles
 from .sequences import is_client
+from .values.ordinary import GENERIC, file_kind
 from .values.references import ID, MISSING_ID
-from .values.strings import lifelike, samples_for
-from .values.usage import EMPTY
 from .variation import SEQUENCES, Slot, Variation
 
 MAX_TRIES = 300
 # Shorter text is no easier to read.
 SHORT_TEXT = 11
-PLAINEST = [const(1), const("abc"), const(2), const(0), const(""), const(None), Node("list"), Node("dict")]
+WORD = const(GENERIC[0])
+PLAINEST = [const(1), WORD, const(2), const(0), const(""), const(None), Node("list"), Node("dict")]
 ODD_COROUTINES = [code("failing()"), code("slow_to_cancel()")]
 CLUTTER = re.compile(r"[^A-Za-z0-9 ]|(?<=[a-z])[A-Z0-9]")
 
 
-def _slot_cost(slot: Slot) -> int:
+def _slot_cost(slot: Slot, role: Role, variation: Variation) -> int:
     """Beyond the length of its text."""
-    value = slot.node.head
-    if slot.node.kind == "form" and value[1] in ("data", "edge"):
+    node, value = slot.node, slot.node.head
+    if node.kind == "form" and value[1] in ("data", "edge"):
         return 14 + 300 * (value[1] == "edge")
-    if slot.node.kind != "const":
-        return 14 + 40 * (slot.node.kind == "stub" or slot.node in ODD_COROUTINES)
+    place = node.kids[0] if node.kind == "form" and value[0] == "str({})" else node
+    if place.kind == "code" and place.head.startswith("tmp_path"):
+        usual = places(role, variation.catalog)
+        return 14 + (20 * usual.index(place) if place in usual else 70)
+    if node.kind != "const":
+        # An empty argument shows little of what the code does with one.
+        is_empty = node.kind in ("dict", "list") and not node.kids and len(slot.path) == 3
+        return 14 + 40 * (node.kind == "stub" or node in ODD_COROUTINES) + 70 * is_empty
     if slot.shape.is_field and slot.shape.refers_to and type(value) is int:
         # Which id a new row gets is the database's affair.
         return 10 if value == MISSING_ID else 150 + (value != 1)
     if not isinstance(value, str):
         return 12 + (value != 1)
-    if slot.shape.is_field and value in lifelike(slot.shape.name):
-        return SHORT_TEXT - len(value) - 3 + (lifelike(slot.shape.name).index(value) != slot.shape.is_update)
-    if value in samples_for(slot.shape.name)[:1] and " " not in value:
-        return SHORT_TEXT - len(value) - 1
-    return max(SHORT_TEXT - len(value), 0) + 2 * len(CLUTTER.findall(value)) + (value not in ("abc", ""))
+    if value in role.texts:
+        return SHORT_TEXT - len(text_of(node)) - 4 + role.texts.index(value)
+    return max(SHORT_TEXT - len(value), 0) + 2 * len(CLUTTER.findall(value)) + 1
+
+
+def _request_cost(program: Node, slots: list[tuple[Slot, Role]], variation: Variation) -> int:
+    catalog, cost = variation.catalog, 0
+    # A request that lacks a field is refused, or works only by luck.
+    for call in (node for _, node in walk(program) if node.kind == "call" and node.head.layout):
+        usual = {own.label for own in catalog.signature(call.head.key) or [] if own.is_usual}
+        cost += 60 * len(usual - set(call.head.labels))
+    if me := catalog.users and actor(program, catalog):
+        # Whoever has logged in asks for something that is there.
+        cost += 600 * sum(slot.node.kind == "const" and bool(slot.shape.refers_to) for slot, _ in slots)
+        cost += 15 * (me != catalog.users[0].kids[-1])
+    return cost
 
 
 def cost_of(program: Node, variation: Variation) -> int:
-    """Roughly what it takes to read."""
-    slots, private = variation.slots(program), 150 * is_private(subject_of(program))
-    values = sum(_slot_cost(slot) + 200 * is_odd(slot, variation.catalog) for slot in slots)
-    # A request that lacks a field is refused, or works only by luck.
-    for call in (node for _, node in walk(program) if node.kind == "call" and node.head.layout):
-        usual = {own.label for own in variation.catalog.signature(call.head.key) or [] if own.is_usual}
-        values += 60 * len(usual - set(call.head.labels))
-    # One user in two roles of a row is seldom what happens.
-    for call in (node for _, node in walk(program) if node.kind == "call") if variation.catalog.users else []:
-        users = [kid for kid in call.kids if kid in variation.catalog.users]
-        values += 150 * (len(users) - len(set(users)))
-    values += 200 * any(step.head == "sys.argv" and step.kids[0].kids[:1] != (PROGRAM,) for step in program.kids)
-    return len(script_of(program).text) + values + private + 10 * len(program.kids)
+    """Roughly what it takes to read, and to believe."""
+    slots, catalog = with_roles(program, variation), variation.catalog
+    cost = sum(_slot_cost(slot, role, variation) for slot, role in slots) + 2 * repeats(slots)
+    cost += 200 * oddities(program, variation, slots) + 150 * is_private(subject_of(program))
+    cost += _request_cost(program, slots, variation) + 60 * len(unmanaged(program, catalog))
+    cost += 20 * sum(
+        node.kind == "file" and node.head != file_kind(catalog.module.source).name for _, node in walk(program)
+    )
+    cost += 200 * any(step.head == "sys.argv" and step.kids[0].kids[:1] != (PROGRAM,) for step in program.kids)
+    return len(script_of(program).text) + cost + 10 * len(program.kids)
 
 
 def with_spies(program: Node, variation: Variation) -> Node:
@@ -93,8 +108,8 @@ def _shorter(text: Any) -> Iterator[Any]:
         while size and len(parts) > 1:
             yield from ("".join(parts[:at] + parts[at + size :]) for at in range(0, len(parts), size))
             size //= 2
-    for word in re.finditer(r"\w{4,}", text):
-        yield text[: word.start()] + "abc" + text[word.end() :]
+    for word in re.finditer(r"\w{5,}", text):
+        yield text[: word.start()] + "word" + text[word.end() :]
 
 
 def _with_record(node: Node, old: Node, new: Node) -> Node:
@@ -125,10 +140,7 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
     # What is to be shown may be the doing of an earlier step.
     made = (at for at, step in enumerate(steps[:-1]) if step.kind == "step" and step.head and action_of(step))
     yield from (program_of(steps[: at + 1]) for at in made if not is_client(steps[at]))
-    people = [own.kids[-1] for own in variation.catalog.users]
-    present = {node for _, node in walk(program) if node in people} if people else set()
-    for other in [own for own in people[:-1] if own not in present][:1] if present & set(people[-1:]) else []:
-        yield substituted(program, people[-1], other)
+    yield from rearranged(program, variation)
     for path, node in walk(program):
         if node.kind == "call":
             signature = variation.catalog.signature(node.head.key) or []
@@ -146,21 +158,18 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
                 yield replaced(program, path, Node(node.kind, None, (*kids[:at], *kids[at + width :])))
     for record in dict.fromkeys(node for _, node in walk(program) if node.kind == "record"):
         yield from _simpler_records(program, record)
-    for slot in variation.slots(program):
+    for slot, role in with_roles(program, variation):
         path, node, shape = slot
-        options = [plain for plain in PLAINEST if plain != node]
+        options, usual = [plain for plain in PLAINEST if plain != node], usual_values(slot, role, variation)
         if node.kind == "form" and node.head[1] == "data":
             continue
-        if node in variation.catalog.users:
-            options = variation.catalog.users[:-1]
-        elif shape.is_field and shape.refers_to:
-            is_text = node.kind == "const" and type(node.head) is str and shape.annotation in (str, EMPTY)
-            options = [const(MISSING_ID)] * (shape.annotation == ID) + [const(lifelike(shape.name)[1])] * is_text
+        # A password or a path must stay the same in both requests.
+        yield from (substituted(program, node, option) for option in usual if node.head)
+        yield from (replaced(program, path, option) for option in usual)
+        if person(node, variation.catalog) or shape.is_field and shape.refers_to:
+            options = [const(MISSING_ID)] * (shape.annotation == ID)
         elif shape.is_field and node.kind == "const" and isinstance(node.head, str):
-            is_free = shape.annotation in (str, EMPTY)
-            options = list(map(const, [*lifelike(shape.name), "", *_shorter(node.head)])) * is_free
-            # A password must stay the same in both requests.
-            yield from (substituted(program, node, option) for option in options[:1] if node.head)
+            options = list(map(const, ["", *_shorter(node.head)])) * bool(role.texts)
         elif node in ODD_COROUTINES:
             options = [form("returning({})", "result", const(1)), code("waiting()")]
         elif is_odd(slot, variation.catalog) or (node.kind == "form" and node.head[1] == "edge"):
@@ -169,9 +178,9 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
             with_ints = [replaced(node, (at,), code("int")) for at in range(len(node.kids))]
             options = [code("int"), code("str"), *node.kids, *with_ints]
         elif node.kind == "const" and isinstance(node.head, (str, bytes)):
-            options = list(map(const, [*samples_for(shape.name)[:1], "abc", "", *_shorter(node.head)]))
+            options = list(map(const, ["", *_shorter(node.head)]))
         elif node.kind == "const":
-            options = [own for own in options if isinstance(own.head, int)] + [const(True), const("abc")]
+            options = [own for own in options if isinstance(own.head, int)] + [const(True), WORD]
         yield from (replaced(program, path, option) for option in options)
 
 

@@ -85,6 +85,10 @@ def _covered_probes(suite: Suite, executor: Executor) -> set[int]:
     return {number for number, probe in enumerate(executor.probes) if is_covered(probe.line, probe.kind)}
 
 
+def _has_fixtures(suite: Suite) -> bool:
+    return not (suite.baseline.is_unittest or suite.project.manage_py)
+
+
 def _failing(expectation: Expectation, executor: Executor) -> list[str]:
     program, expectation.seconds = expectation.program, 0.1
     # This names the libraries that the test mentions.
@@ -195,6 +199,7 @@ class Search:
         self.state.pool["str"] = list(
             map(const, [*seeds.quotations(self.executor.module), *self.executor.host.words()])
         )
+        catalog.written.update(self.executor.host.words())
         programs = [program for source in sources for program in attempt(reader.programs, source) or []]
         # One of them may need what another gives.
         plain = [*catalog.prerequisites, *(entry for entry in catalog.entries if entry.member.layout)]
@@ -352,7 +357,10 @@ class Search:
             self._select_tests((monotonic() + self.until) / 2)
             self._drop_unportable()
         chosen = self.state.chosen or self._constants()
-        return [case_of(expectation, self.executor, "solver") for expectation in chosen], is_exhausted
+        variation = self._killer().explorer.variation
+        return [
+            case_of(expectation, variation, "solver", _has_fixtures(self.suite)) for expectation in chosen
+        ], is_exhausted
 
     def _constants(self) -> list[Expectation]:
         """All that can be said of a module with nothing to call."""
@@ -403,7 +411,9 @@ def record(suite: Suite, sources: Sequence[str], until: float) -> list[Case]:
             is_fit = run and run.grade == CLEAN and run.features and explorer.is_sensible(run)
             expectation = expectation_of(explorer.completer.observable(run), executor) if run and is_fit else None
             if expectation:
-                cases.setdefault(expectation.features, case_of(expectation, executor, "repair"))
+                cases.setdefault(
+                    expectation.features, case_of(expectation, explorer.variation, "repair", _has_fixtures(suite))
+                )
         return list(cases.values())[:MAX_RECORDED]
 
     with trial_files(suite.project, [host_file(suite.project)]) as (path,), contextlib.suppress(fork.Died):

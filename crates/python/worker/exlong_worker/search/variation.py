@@ -119,7 +119,7 @@ class Variation:
         name = "" if member.is_statement else free_name("result", {step.head for step in program})
         return Node("enter" if member.form == ENTER else "step", name, (call,))
 
-    def _variable(self, kind: str, program: Sequence[Node]) -> str:
+    def variable_for(self, kind: str, program: Sequence[Node]) -> str:
         words = snake_case(kind.rpartition(".")[2]).split("_")
         options = ["_".join(words[-3:]), "instance"]
         taken = {*self.executor.names.statements, *(step.head for step in program), *vars(builtins)}
@@ -129,7 +129,7 @@ class Variation:
         self.builder.context = []
         steps, receiver, others = [*entry.set_up], code(entry.receiver), []
         if entry.is_instance:
-            kind, name = self.executor.names.value(entry.receiver), self._variable(entry.receiver, [])
+            kind, name = self.executor.names.value(entry.receiver), self.variable_for(entry.receiver, [])
             receiver = self.builder.instance(kind, self.unknown, -1, exactly=True)
             if receiver.head not in self.catalog.fixtures:
                 steps, receiver = [*steps, Node("step", name, (receiver,))], code(name)
@@ -173,7 +173,7 @@ class Variation:
         if steps[at].head.startswith("result"):
             value = run.namespace[steps[at].head]
             kind = value.__code__.co_name if inspect.isfunction(value) else type(value).__name__
-            steps[at] = steps[at]._replace(head=self._variable(kind, steps))
+            steps[at] = steps[at]._replace(head=self.variable_for(kind, steps))
         if steps[-1].kind not in PREAMBLE and steps[-1].head.startswith("result"):
             steps[-1] = steps[-1]._replace(head="") if steps[-1].kind == "step" else steps[-1]
         return program_of([*steps, self._step(member, code(steps[at].head), steps)])

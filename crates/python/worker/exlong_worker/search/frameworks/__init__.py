@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
-    from ..executor import Run
+    from ..executor import Executor, Run
     from ..observer import Observer
     from ..program import Node
     from ..values.builder import ValueBuilder
@@ -73,6 +73,13 @@ class Framework:
     def portable(self, text: str, variables: Mapping[str, Any]) -> str | None:
         """The source text without what holds only in this run, or `None` if that cannot be taken out."""
         return text
+
+    def reset(self) -> None:
+        """Forgets what an earlier program has left in the library."""
+
+    def preamble(self, executor: Executor) -> tuple[list[str], list[str]]:
+        """What a test needs for the same: lines of its file, and its own first statements."""
+        return [], []
 
     def remedy(self, error: BaseException, catalog: Catalog) -> Node | None:
         """A step without which the code cannot run."""

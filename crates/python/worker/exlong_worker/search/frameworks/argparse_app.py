@@ -12,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 from ..catalog import Catalog, Entry, Member, Parameter, arity_of, function_in
+from ..home_paths import moved_home
 from ..layouts import COMMAND
 from ..observer import Observer
 from ..program import WITH_ARGV, Node, code, program_of
@@ -84,7 +85,7 @@ class Argparse(Framework):
                         key = f"{spelling} {order}:command"
                         catalog.signatures[key] = [part for part in parts if isinstance(part, Parameter)]
                         member = Member(function.__name__, key, form, line=catalog.line_of(function), layout=order)
-                        entries.append(Entry(member, spelling))
+                        entries.append(Entry(member, spelling, set_up=moved_home(catalog.names)))
         catalog.enter_through(entries)
         catalog.preparations += entries * (len(entries) > 1)
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import enum
 import importlib
 import pathlib
+import re
 import typing
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from ..catalog import Catalog, Entry, Member, Parameter, function_in
+from ..home_paths import moved_home
 from ..layouts import COMMAND
 from ..observer import Observer
+from ..values.references import ID
 from ..values.usage import EMPTY, Shape
 from . import Framework, Source, web
 
@@ -47,14 +50,20 @@ def _fields(command: Any, catalog: Catalog) -> Iterator[Parameter]:
         use, is_option = uses.get(own.name), own.param_type_name == "option"
         if not own.expose_value or (is_option and own.is_eager):
             continue
+        # A prompt has nobody to answer it.
+        asks = bool(getattr(own, "prompt", None))
         if is_option and (own.is_flag or own.count):
-            names = [max(names, key=len) for names in (own.opts, own.secondary_opts) if names]
-            yield from (web.typed_field(f"flag:{name}", typing.Literal[True], False) for name in names)
+            names = tuple(max(names, key=len) for names in (own.opts, own.secondary_opts) if names)
+            if len(names) > 1:
+                yield web.typed_field(f"switch:{own.name}", typing.Literal[names], asks)
+            else:
+                yield web.typed_field(f"flag:{names[0]}", typing.Literal[True], asks)
             continue
         kind = _type_of(own, use)
-        # A default path may be the user's own file, and a prompt has nobody to answer it.
+        kind = ID if kind is int and re.fullmatch(r"(\w+_)?id", own.name) else kind
+        # A default path may be the user's own file.
         has_real_path = kind is pathlib.Path and isinstance(own.default, (str, pathlib.Path))
-        is_required = own.required or has_real_path or bool(getattr(own, "prompt", None))
+        is_required = own.required or has_real_path or asks
         is_many = (own.nargs != 1 or own.multiple) and kind is not pathlib.Path
         label = f"option:{max(own.opts, key=len)}" if is_option else f"argument:{own.name}"
         yield web.typed_field(label, list[kind] if is_many else kind, is_required, use)  # type: ignore[valid-type]
@@ -87,10 +96,10 @@ class Click(Framework):
             self.roots.setdefault(id(value), (source.spell(), value, "click"))
 
     def add_entries(self, catalog: Catalog) -> None:
-        ways = [(runner, "{0}.invoke(args=[{arguments}])", command) for runner, command in self.of_flask[:1]]
+        ways = [(runner, "{0}.invoke(args=[{arguments}]{keywords})", command) for runner, command in self.of_flask[:1]]
         for spelling, command, library in self.roots.values():
             runner = self.runners.get(library) or f"{catalog.names.imported(f'{library}.testing', 'CliRunner')}()"
-            ways.append((runner, f"{{0}}.invoke({spelling}, [{{arguments}}])", command))
+            ways.append((runner, f"{{0}}.invoke({spelling}, [{{arguments}}]{{keywords}})", command))
         chains = [(runner, form, chain) for runner, form, command in ways for chain in _chains(command)]
         # A user reaches a command through all the groups above it.
         entries: dict[Any, Entry] = {}
@@ -111,8 +120,11 @@ class Click(Framework):
             order += [f"word:{word}"] * bool(word) + list(own)
             fields.update(own)
         function, key = function_in(chain[-1][1].callback), f"{form} {order}:command"
-        catalog.signatures[key] = list(fields.values())
-        return Entry(Member(function.__name__, key, form, line=catalog.line_of(function), layout=tuple(order)), runner)
+        names = {name for own in web.functions_behind(function, catalog) for name in own.__code__.co_names}
+        answers = [web.typed_field("keyword:input", typing.Literal["y\n", "n\n"], False)] * ("confirm" in names)
+        catalog.signatures[key] = [*fields.values(), *answers]
+        member = Member(function.__name__, key, form, line=catalog.line_of(function), layout=tuple(order))
+        return Entry(member, runner, set_up=moved_home(catalog.names))
 
     def facts(self, name: str, value: Any, observer: Observer) -> Iterable[str] | None:
         if _library_of(value, "Result"):
@@ -125,13 +137,18 @@ class Click(Framework):
         if result.output.lstrip().startswith("Usage:"):
             # Only the last line is the project's.
             lines = [line.strip(FRAME) for line in result.output.split("\n")]
-            lines = [line.partition(observer.tmp_path)[0].rstrip(" '\"") for line in lines if line]
-            yield from web.line_facts(f"{name}.output", lines[-1:], observer)
+            last = [line for line in lines if line][-1]
+            own = [part.strip(" '\"") for part in web.messages_of(observer) if part in last]
+            whole = [last] * (observer.tmp_path not in last)
+            start = last.partition(observer.tmp_path)[0].rstrip(" '\"")
+            yield from web.line_facts(f"{name}.output", whole or own[-1:] or [start], observer)
         else:
-            yield from observer.facts(f"{name}.output", result.output)
+            yield from observer.text_facts(f"{name}.output", result.output)
 
     def status(self, value: Any) -> tuple[Hashable, str] | None:
         if not _library_of(value, "Result"):
             return None
         is_crash = value.exception is not None and not isinstance(value.exception, SystemExit)
+        # Nobody has answered its prompt.
+        is_crash |= bool(re.search(r"\[[yYnN/]+\]: \s*Aborted", value.output))
         return value.exit_code, "crash" if is_crash else "refusal" if value.exit_code else "success"

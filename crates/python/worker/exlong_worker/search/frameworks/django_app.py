@@ -17,12 +17,13 @@ from django import forms, http, urls
 from django.apps import apps
 from django.conf import settings
 from django.contrib import auth
+from django.core.cache import caches
 from django.db import DatabaseError, connections, models
 
 from ...portability.volatile_values import VolatileValue, with_expressions
 from ...source.printer import quoted
 from ..catalog import Catalog, Entry, Member, Parameter, function_in
-from ..executor import Run
+from ..executor import Executor, Run
 from ..layouts import REQUEST
 from ..observer import SCALARS, Observer
 from ..program import Node, code, reference
@@ -37,6 +38,11 @@ ROW_ID = re.compile(r"(?<![\w.])47\d{6}(?!\d)")
 DATABASE = Node("mark", "django_db")
 JSON = 'data={}, content_type="application/json"'
 VARIABLE = re.compile(r"<(?:(\w+):)?(\w+)>|\(\?P<(\w+)>([^()]*)\)")
+IN_MEMORY = "django.core.cache.backends.locmem.LocMemCache"
+EMPTY_CACHE = """@pytest.fixture(autouse=True)
+def empty_cache():
+    \"""Rows of different tests get the same ids, and so the same keys.\"""
+    {}.clear()"""
 # By a word in the name of a field's class.
 FIELD_TYPES = {
     **{"Boolean": bool, "Integer": int, "Float": float, "Decimal": decimal.Decimal, "DateTime": datetime.datetime},
@@ -168,6 +174,28 @@ def _variable_of(row: Any, observer: Observer) -> str:
     return next((name for name in same if not name.startswith("result")), "")
 
 
+def _caches_in_memory() -> bool:
+    """A real cache is never cleared."""
+    return settings.configured and settings.CACHES.get("default", {}).get("BACKEND") == IN_MEMORY
+
+
+def _field_facts(name: str, value: Any, observer: Observer) -> Iterable[str]:
+    is_now = isinstance(value, datetime.date) and not observer.literal(value)
+    return [f"{name} is not None"] if is_now else observer.facts(name, value, 1)
+
+
+def _lookups(row: Any, observer: Observer) -> str:
+    """Arguments of `filter` with what the test has given the row."""
+    found = []
+    for field in (own for own in row._meta.concrete_fields if not own.primary_key):
+        value = getattr(row, field.attname)
+        if field.is_relation and value is not None:
+            found += [f"{field.name}={name}" for name in [_variable_of(getattr(row, field.name), observer)] if name]
+        elif type(value) is str and value and quoted(value) in observer.given:
+            found.append(f"{field.name}={quoted(value)}")
+    return ", ".join(found[:3])
+
+
 class Django(Framework):
     def __init__(self) -> None:
         models.signals.post_migrate.connect(_spread_ids)
@@ -266,13 +294,33 @@ class Django(Framework):
         )
         return self.tables[:MAX_TABLES] if DATABASE in run.program.kids and not is_reading else ()
 
+    def reset(self) -> None:
+        if _caches_in_memory():
+            caches["default"].clear()
+
+    def preamble(self, executor: Executor) -> tuple[list[str], list[str]]:
+        def is_used() -> bool:
+            sources = (own for own in executor.project.sources() if not executor.project.is_test(own))
+            return any(re.search(rb"django\.core\.cache import|cache_page", own.read_bytes()) for own in sources)
+
+        if not (_caches_in_memory() and executor.observer.remembered("caches", is_used)):
+            return [], []
+        name = executor.names.imported("django.core.cache", "cache")
+        if executor.project.manage_py:
+            return [], [f"{name}.clear()"]
+        return executor.names.prelude(f"pytest, {name}") + [EMPTY_CACHE.format(name)], []
+
     def body(self, value: Any) -> tuple[Any, str] | None:
         return (web.json_of(value), "{}.json()") if isinstance(value, http.HttpResponse) else None
 
     def portable(self, text: str, variables: Mapping[str, Any]) -> str | None:
+        rows = {name: own for name, own in variables.items() if isinstance(own, models.Model)}
+        random = {
+            str(own.pk): VolatileValue(f"{name}.pk", "") for name, own in rows.items() if type(own.pk) is uuid.UUID
+        }
+        text = with_expressions(text, random)[0] if "Location" in text and any(own in text for own in random) else text
         if not ROW_ID.search(text):
             return text
-        rows = {name: own for name, own in variables.items() if isinstance(own, models.Model)}
         known = {str(own.pk): VolatileValue(f"{name}.pk", "") for name, own in rows.items()}
         known.update((str(own), VolatileValue(name, "")) for name, own in variables.items() if type(own) is int)
         known = {key: own for key, own in known.items() if ROW_ID.fullmatch(key)}
@@ -297,10 +345,14 @@ class Django(Framework):
                 for own in list(context.keys())
                 if own != "form" and re.search(rf"""["']{own}["']""", observer.names.module.source)
             ]
-            named.sort(key=lambda own: (isinstance(context[own], SCALARS), own))
+            named.sort(key=lambda own: (isinstance(context[own], SCALARS), isinstance(context[own], models.Model), own))
             for key in dict.fromkeys([*(own for own in ("object", "object_list") if own in context), *named]):
-                if isinstance(context[key], (models.Model, models.QuerySet, *SCALARS, list, dict)):
-                    yield from islice(observer.facts(f"{name}.context[{quoted(key)}]", context[key], 1), 1)
+                text, value = f"{name}.context[{quoted(key)}]", context[key]
+                rows = [_variable_of(own, observer) for own in value] if type(value) is list else []
+                if rows and all(rows) and isinstance(value[0], models.Model):
+                    yield f"{text} == [{', '.join(rows)}]"
+                elif isinstance(value, (models.Model, models.QuerySet, *SCALARS, list, dict)):
+                    yield from islice(observer.facts(text, value, 1), 1)
         # The site's title and menu are on every page, and the rest of its markup changes often.
         yield from (own for own in facts if not (context and own.startswith(('"<title>', '"<li>', name))))
 
@@ -322,11 +374,13 @@ class Django(Framework):
             yield f"{name} == {same}"
         fields = [own.attname for own in row._meta.concrete_fields if not own.primary_key][:8]
         for field in fields:
-            yield from observer.facts(f"{name}.{field}", getattr(row, field), 1)
+            yield from _field_facts(f"{name}.{field}", getattr(row, field), observer)
         spelling, manager = observer.names.spelling(type(row)), type(row)._default_manager
         stored = manager.filter(pk=row.pk).first() if spelling and not row._state.adding else None
         for field in fields if stored else []:
-            yield from observer.facts(f"{spelling}.{manager.name}.get(pk={name}.pk).{field}", getattr(stored, field), 1)
+            yield from _field_facts(
+                f"{spelling}.{manager.name}.get(pk={name}.pk).{field}", getattr(stored, field), observer
+            )
 
     @staticmethod
     def _rows(name: str, rows: Any, observer: Observer) -> Iterator[str]:
@@ -339,9 +393,11 @@ class Django(Framework):
                 else f"list({name}) == [{', '.join(names)}]"
             )
         fields = [own.attname for own in rows.model._meta.concrete_fields if not own.primary_key]
+        for row in items[:2] if name != manager else []:
+            yield from [f"{manager}.filter({own}).exists()" for own in [_lookups(row, observer)] if own]
+        yield f"{manager}.count() == {len(items)}" if items or name == manager else f"not {manager}.exists()"
         for field in fields[:8] if len(items) == 1 and name != manager else []:
-            yield from observer.facts(f"{manager}.get().{field}", getattr(items[0], field), 1)
-        yield f"{manager}.count() == {len(items)}"
+            yield from _field_facts(f"{manager}.get().{field}", getattr(items[0], field), observer)
         for field in fields[:2] if items and isinstance(items[0], models.Model) else []:
             text, values = f"{manager}.values_list({quoted(field)}, flat=True)", [getattr(own, field) for own in items]
             yield from observer.facts(f"{'set' if is_loose else 'list'}({text})", set(values) if is_loose else values)

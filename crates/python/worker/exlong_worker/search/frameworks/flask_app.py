@@ -25,6 +25,8 @@ def _routes(app: flask.Flask, catalog: Catalog) -> Iterator[web.Route]:
     seen, tables = set(), [app.before_request_funcs, app.after_request_funcs, app.template_context_processors]
     hooks = [function_in(own) for table in tables for functions in table.values() for own in functions]
     hooks = [own for own in hooks if own and catalog.project.owns(own.__code__.co_filename)]
+    for handler in app.error_handler_spec[None][404].values():
+        yield web.Route(web.UNKNOWN_PATH, "GET", handler)
     for rule in app.url_map.iter_rules():
         view = app.view_functions.get(rule.endpoint)
         for method in sorted(rule.methods or ()):

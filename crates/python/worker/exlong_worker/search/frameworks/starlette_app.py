@@ -80,6 +80,11 @@ def _routes(routes: Any, catalog: Catalog, prefix: str = "") -> Iterator[web.Rou
             yield web.Route(VARIABLE.sub(r"{\1}", path), method, view, fields, None, is_secured, functions)
 
 
+def _all_routes(app: Any, catalog: Catalog) -> list[web.Route]:
+    handler = getattr(app, "exception_handlers", {}).get(404)
+    return [*_routes(app.routes, catalog), *[web.Route(web.UNKNOWN_PATH, "GET", handler)] * bool(handler)]
+
+
 class Starlette(Framework):
     def __init__(self) -> None:
         self.clients: list[tuple[int, web.Client, list[web.Route]]] = []
@@ -87,7 +92,7 @@ class Starlette(Framework):
 
     def notice(self, source: Source, value: Any, catalog: Catalog) -> None:
         if _is_from_client(value, "TestClient") and source.is_fixture:
-            routes = list(_routes(value.app.routes, catalog))
+            routes = _all_routes(value.app, catalog)
             self.clients.append((source.spell() != "client", web.Client(source.spell()), routes))
         elif isinstance(value, starlette.applications.Starlette) and not any(own[0] < 2 for own in self.clients):
             home = "fastapi.testclient" if "fastapi" in sys.modules else "starlette.testclient"
@@ -95,7 +100,7 @@ class Starlette(Framework):
             with contextlib.suppress(RuntimeError, ImportError):
                 importlib.import_module(home)
                 client = web.own_client(f"{catalog.names.imported(home, 'TestClient')}({source.spell()})", catalog)
-                self.clients.append((3 - source.is_fixture, client, list(_routes(value.routes, catalog))))
+                self.clients.append((3 - source.is_fixture, client, _all_routes(value, catalog)))
 
     def add_entries(self, catalog: Catalog) -> None:
         if self.clients:

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from ..executor import Run
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+# No route has this path.
+UNKNOWN_PATH = "/no-such-page"
+STOCK_PAGE = re.compile(r"<title>(\d{3} [\w ]+|Not Found|Bad Request \(400\)|Page not found at .*)</title>")
 MAX_ROUTES = 80
 MAX_LINES = 30
 MAX_LINE = 90
@@ -166,6 +169,8 @@ def _place_of(route: Route, catalog: Catalog) -> tuple[str, int]:
     if route.owner:
         name, is_here = route.owner.__name__, route.owner.__module__ == catalog.module.name
         node = top_level(catalog.module.tree.body).get(name) if is_here else None
+        # Each action of a view set is a view of its own.
+        name += f".{route.view.__name__}" if hasattr(route.owner, "get_extra_actions") else ""
         return name, first_line(node) if node else 0
     function = function_in(route.view)
     return function.__qualname__.rpartition("<locals>.")[2], catalog.line_of(function)
@@ -212,9 +217,10 @@ def add_routes(routes: Iterable[Route], client: Client, catalog: Catalog) -> Non
     pairs = [(route, request_entry(route, client, catalog)) for route in own[:MAX_ROUTES]]
 
     def uses_module(route: Route) -> bool:
-        return any(map(catalog.is_used_by, [*_code_of(route, catalog)[:2], *route.dependencies]))
+        return any([*map(catalog.is_used_by, _code_of(route, catalog)[:2]), *map(catalog.line_of, route.dependencies)])
 
     tested = [entry for route, entry in pairs if entry.member.line or uses_module(route)]
+    tested = tested or [entry for route, entry in pairs if any(map(catalog.is_used_by, route.dependencies))]
     catalog.enter_through(tested, [catalog.line_of(function) for route in own for function in route.dependencies])
     views = {route.owner for route in own if route.owner}
     catalog.entries[:] = [own for own in catalog.entries if catalog.classes.get(own.receiver) not in views]
@@ -256,14 +262,19 @@ def status_of(response: Any) -> tuple[Hashable, str]:
     return (code, re.sub(r"\?.*|[\da-f-]*\d[\da-f-]*", "", location)), kind
 
 
-def _messages(observer: Observer) -> list[str]:
-    nodes = (node for node in ast.walk(observer.names.module.tree) if isinstance(node, ast.Constant))
-    return [node.value.strip() for node in nodes if isinstance(node.value, str) and " " in node.value.strip()]
+def messages_of(observer: Observer) -> list[str]:
+    """The sentences in the code under test."""
+
+    def find() -> list[str]:
+        nodes = (node for node in ast.walk(observer.names.module.tree) if isinstance(node, ast.Constant))
+        return [node.value.strip() for node in nodes if isinstance(node.value, str) and " " in node.value.strip()]
+
+    return observer.remembered("messages", find)
 
 
 def line_facts(name: str, lines: Sequence[str], observer: Observer) -> Iterator[str]:
     """Lines with the code's own messages come first, then those with the test's own values."""
-    messages = observer.remembered("messages", lambda: _messages(observer))
+    messages = messages_of(observer)
 
     def rank(line: str) -> tuple[bool, bool, int]:
         text = html.unescape(line)
@@ -279,7 +290,7 @@ def line_facts(name: str, lines: Sequence[str], observer: Observer) -> Iterator[
 def _page_lines(page: str) -> Iterator[str]:
     """Those that a visitor can read. Of a long one, only the text."""
     for line in map(str.strip, re.sub(r"(?s)<(script|style)\b.*?</\1>", "", page).split("\n")):
-        texts = [text.strip() for text in re.split(r"<[^>]*>", line) if text.strip()]
+        texts = [text.strip() for text in re.split(r"<[^>]*(?:>|$)|^[^<]*>", line) if text.strip()]
         is_whole = len(line) <= MAX_LINE and (texts or 'value="' in line)
         yield from [line] if is_whole else (text[:MAX_LINE] for text in texts)
 
@@ -299,11 +310,14 @@ def response_facts(name: str, response: Any, text: str, spelling: tuple[str, str
             yield from observer.facts(f'{as_json}["detail"][0]["loc"]', detail[0]["loc"])
         else:
             yield from observer.whole_or_parts(as_json, body)
-    elif len(text) <= MAX_LINE:
+    elif len(text) <= MAX_LINE and "\n" not in text.strip():
         yield from observer.facts(as_text, text) if text else []
     else:
         lines = list(_page_lines(text))
         # The rest of an error's page is the framework's.
-        messages = observer.remembered("messages", lambda: _messages(observer))
-        lines = [own for own in lines if response.status_code < 400 or any(part in own for part in messages)]
+        messages = messages_of(observer)
+        if response.status_code >= 400 and STOCK_PAGE.search(text):
+            # How it escapes them is too.
+            lines = [own for own in lines if any(part in own for part in messages)]
+            lines = [max(re.split(r"<[^>]*>|\w*&#?\w+;\w*", own), key=len).strip() for own in lines]
         yield from line_facts(as_text, lines, observer)

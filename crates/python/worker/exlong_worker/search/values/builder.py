@@ -20,6 +20,7 @@ from ..observer import Observer
 from ..program import Call, Node, code, const, dict_of, form
 from . import strings
 from .mocks import MockBuilder
+from .ordinary import file_kind, lifelike, texts_for
 from .references import References
 from .samples import BY_NAME, FLOATS, INTEGERS, MAX_DEPTH, SAMPLE_VALUES
 from .type_arguments import any_record, any_type, value_of
@@ -59,7 +60,7 @@ class ValueBuilder:
             return self.observer.literal(typing.get_args(kind)[0])
         is_text = kind is str or kind is EMPTY and not (shape.parts or "number" in shape.guesses)
         if is_text and not shape.patterns and not re.search(BY_NAME["path"], shape.name):
-            return const(strings.lifelike(shape.name)[self.is_other or shape.is_update])
+            return const(lifelike(shape.name)[self.is_other or shape.is_update])
         return const(USUAL[kind]) if kind in (int, float, bool) else None
 
     def one_of(self, *options: tuple[float, Callable[[], Node]]) -> Node:
@@ -73,9 +74,11 @@ class ValueBuilder:
         if shape.refers_to and self.random.random() < 0.8 and (key := self.references.make(shape, depth)):
             return key
         if shape.is_field and shape.annotation in (str, EMPTY) and self.random.random() < 0.7:
-            first, second = strings.lifelike(shape.name)
+            first, second, *_ = lifelike(shape.name)
             is_known = any(isinstance(own, str) for own in shape.constants) or shape.patterns or "path" in shape.guesses
-            if not (is_known or re.search(BY_NAME["path"], shape.name)) and (shape.annotation is str or first != "abc"):
+            if not (is_known or re.search(BY_NAME["path"], shape.name)) and (
+                shape.annotation is str or texts_for(shape.name)
+            ):
                 return const(self.random.choice([first] * 6 + [second, ""]))
         if shape.name in self.catalog.fixtures and self.random.random() < 0.6 and self._may_be(shape.name, shape):
             return code(shape.name)
@@ -176,7 +179,7 @@ class ValueBuilder:
         suffixes = [token for token in shape.tokens if re.fullmatch(r"\.\w{1,5}", token)]
         name = "data" + self.random.choice([".txt", *suffixes])
         contents = [self.text(shape), self.text(shape) + "\n", '{"a": 1}', "a=1\nb=2\n", "a,b\n1,2\n"]
-        content = self.random.choice(contents)
+        content = self.random.choice([*contents, *file_kind(self.catalog.module.source).contents])
         places = [code("tmp_path"), code(f'tmp_path / "new{name[4:]}"'), code('tmp_path / "new" / "inner"')]
         return self.random.choice([Node("file", name, (const(content),))] * 4 + places)
 
@@ -360,6 +363,9 @@ class ValueBuilder:
         if not spelling or is_unbuildable or (is_foreign and self.random.random() < 0.6):
             return self.mocks.stub(shape, depth, spec=own or "") if depth <= MAX_DEPTH else const(None)
         kind, earlier = self.names.value(spelling), self.pool.get(spelling, [])
+        # Such as a class for headers, which takes what `dict` takes.
+        if issubclass(kind, collections.abc.Mapping) and not inspect.isfunction(kind.__init__) and not exactly:
+            return form(f"{spelling}({{}})", "same", self.mapping(shape, depth, (str, str)))
         factories = self.catalog.factories(kind)
         return self.one_of(
             (4, lambda: self.call(Member(spelling or "", spelling or "", CALL, 1), code(spelling or ""), depth + 1)),

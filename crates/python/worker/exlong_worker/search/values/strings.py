@@ -25,7 +25,7 @@ SEPARATORS = ["", "", " ", " ", "\n", "\n", "\n    ", "\n\n", ": ", ":", ",", ",
 SAMPLES = {
     "url uri link endpoint href": ["https://example.test", "http://example.test/path?q=1#top", "example.test"],
     "email mail sender recipient": ["alice@example.test", "alice"],
-    "host hostname domain server": ["example.test"],
+    "host hostname domain server": ["example.test", "example.test:8080"],
     "ip address addr": ["192.0.2.1", "2001:0db8:0000:0000:0000:0000:0000:0001", "192.0.2.0/24"],
     "date day": ["2024-01-15", "2024-02-30"],
     "datetime timestamp when time": ["2024-01-15T12:30:45", "2024-01-15T12:30:45+02:00", "12:30:45"],
@@ -45,22 +45,6 @@ SAMPLES = {
     "password secret token": ["s3cret-Word"],
     "number": ["12", "3.5", "-7"],
 }
-# By a field's name, or its last word: what a person would enter, and another value.
-LIFELIKE = {
-    "username user login nickname author owner": ("alice", "bob"),
-    "email": ("alice@example.com", "bob@example.com"),
-    "password password1 password2": ("s3cret-Word", "other-Word"),
-    "first_name": ("Alice", "Bob"),
-    "last_name surname": ("Smith", "Jones"),
-    "full_name": ("Alice Smith", "Bob Jones"),
-    "name label tag category": ("Example", "Other"),
-    "title subject headline": ("A title", "Another title"),
-    "body content text description summary message comment note bio": ("Some text", "Other text"),
-    "slug": ("example", "other"),
-    "key": ("GREETING", "OTHER"),
-    "value": ("hello", "bye"),
-    "url": ("https://example.test/", "https://other.example.test/"),
-}
 CATEGORIES = {
     "DIGIT": string.digits,
     "SPACE": "   \n",
@@ -76,15 +60,6 @@ def samples_for(name: str) -> list[str]:
     words = set(re.findall(r"[a-z0-9]+", name.lower()))
     words |= {word.removesuffix("s") for word in words}
     return [sample for keys, samples in SAMPLES.items() if words & set(keys.split()) for sample in samples]
-
-
-@cache
-def lifelike(name: str) -> tuple[str, str]:
-    names = {name.lower(), name.lower().rpartition("_")[2]}
-    pair = next((pair for words, pair in LIFELIKE.items() if names & set(words.split())), ("abc", "xyz"))
-    # Two fields of one request should not be alike.
-    kind = " ".join(name.lower().split("_")[:-1])
-    return (f"{pair[0]} {kind}", f"{pair[1]} {kind}") if kind and pair[0] == "Example" else pair
 
 
 @cache
