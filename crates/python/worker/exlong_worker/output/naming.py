@@ -180,7 +180,8 @@ class Describer:
         effect *= effect.partition(" ")[2] not in subject
         action = CONTEXT_MANAGER.sub(" as context manager", first.title or subject)
         returned = f"returns {does.returned}" * bool(does.returned)
-        return ["test", action, does.words or (effect if does.returned in ("", "None") else "") or returned]
+        has_result = does.verb == "Returns" and does.returned != "None" and not effect.startswith("returns")
+        return ["test", action, does.words or effect * (not has_result) or returned]
 
     def describe(self, cases: Sequence[Case], function: ast.AST) -> tuple[list[str], str]:
         """Names for the test that holds these cases, the best first, and its comment."""

@@ -181,6 +181,11 @@ def effect_of(expectation: Expectation) -> str:
             for fact in facts
             if fact in expectation.effects or STORED.match(fact) or "tmp_path" in fact or ".call_" in fact
         ]
+    states = [found[1] for fact in facts if (found := re.fullmatch(rf"{step.head}\.(\w+) is True", fact))]
+    if states and expectation.kinds.get(step.head) and action and "{arguments}" in action.head.form:
+        return f"returns {states[0].removeprefix('is_')} {expectation.kinds[step.head]}" * (
+            "__init__" not in action.head.subject
+        )
     changes = [
         _change_in(fact, expectation, action.kids[0].head if action else "") for fact in facts if not result.match(fact)
     ]

@@ -83,16 +83,19 @@ class Host:
     def _async_marks(self, fixtures: Sequence[str]) -> list[str] | None:
         """Those of an `async def` test, or `None` if the project uses no plugin that runs one."""
         config, project = self.session.pytest.config, self.project
-        if "anyio_backend" in fixtures:
+        # A plugin that is merely installed may be missing in the project's CI.
+        files = [*filter(project.is_test, project.sources()), *(project.root / name for name in SETTINGS)]
+        text = b"\n".join(file.read_bytes() for file in files if file.is_file())
+        if "anyio_backend" in fixtures and b"trio" not in text:
             return ["anyio"]
+        if "anyio_backend" in fixtures or config.pluginmanager.hasplugin("anyio") and b"mark.anyio" in text:
+            # The test's own coroutines are written for asyncio.
+            return ["anyio", 'parametrize("anyio_backend", ["asyncio"])']
         if not config.pluginmanager.hasplugin("asyncio"):
             return None
         if "auto" in str(config.getoption("asyncio_mode", None) or config.getini("asyncio_mode")):
             return []
-        # A plugin that is merely installed may be missing in the project's CI.
-        files = [*filter(project.is_test, project.sources()), *(project.root / name for name in SETTINGS)]
-        is_named = re.compile(rb"mark\.asyncio|pytest.asyncio").search
-        return ["asyncio"] if any(file.is_file() and is_named(file.read_bytes()) for file in files) else None
+        return ["asyncio"] if re.search(rb"mark\.asyncio|pytest.asyncio", text) else None
 
     def used_by(self, script: Script) -> list[str]:
         text = script.text if self.names else ""

@@ -181,7 +181,7 @@ class Observer:
         elif isinstance(value, mock.NonCallableMock):
             yield from self._calls(name, value, depth) if self._is_new(value) else []
         elif isinstance(value, asyncio.Future):
-            yield f"{name}.cancelled()" if value.cancelled() else f"{'not ' * (not value.done())}{name}.done()"
+            yield from self._future(name, value)
         elif isinstance(value, re.Match):
             yield from self.facts(f"{name}.group()", value.group())
             yield from self.facts(f"{name}.groups()", value.groups()) if value.re.groups else []
@@ -193,6 +193,14 @@ class Observer:
             yield from self._long_text(name, value)
         elif not inspect.isroutine(value) and not inspect.ismodule(value) and depth <= MAX_DEPTH:
             yield from self._parts(name, value, depth)
+
+    def _future(self, name: str, value: asyncio.Future[Any]) -> Iterator[str]:
+        if value.cancelled() or not value.done():
+            yield f"{name}.cancelled()" if value.cancelled() else f"not {name}.done()"
+        elif value.exception():
+            yield from self.facts(f"str({name}.exception())", str(value.exception()))
+        else:
+            yield from itertools.islice(self.facts(f"{name}.result()", value.result(), MAX_DEPTH), 1)
 
     def _is_new(self, value: object) -> bool:
         """One object may be in several attributes, and is described once."""

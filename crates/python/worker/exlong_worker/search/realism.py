@@ -7,7 +7,7 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .catalog import Catalog
 from .layouts import LOGGING_IN
@@ -234,7 +234,8 @@ def usual_values(slot: Slot, role: Role, variation: Variation) -> list[Node]:
             key = variation.builder.references.make(shape, 0)
         if key:
             return [key._replace(kids=own.kids) for own in catalog.users[:-1]] if person(key, catalog) else [key]
-    return list(map(const, role.texts)) if is_text else []
+    is_for_text = node.kind == "const" and shape.annotation in (EMPTY, Any) and role.texts[:1] != GENERIC[:1]
+    return list(map(const, role.texts)) if is_text or is_for_text and not role.name.endswith("id") else []
 
 
 def is_place(node: Node) -> bool:

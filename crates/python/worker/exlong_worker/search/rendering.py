@@ -71,7 +71,7 @@ def _as_statement(line: str) -> str:
 def _body(expectation: Expectation, names: Names) -> list[str]:
     facts = [fact for fact in expectation.facts if fact in expectation.asserted]
     steps = expectation.program.kids
-    plain = program_of([_without_idle_names(step, facts, steps) for step in steps])
+    plain = program_of([_without_idle_names(step, [*facts, *expectation.closing], steps) for step in steps])
     # Two variables of one name are numbered, which taking one away would change.
     lets = {node for _, node in walk(expectation.program) if node.kind == "let"}
     program = plain if len({node.head for node in lets}) == len(lets) else expectation.program

@@ -110,7 +110,7 @@ class Survey:
             if text in makers:
                 self._look_at(code(text), lambda value: self._offer(Source(lambda: text, False), value))  # noqa: B023
             else:
-                loop = [LOOP] * (self.host.async_marks == ["anyio"])
+                loop = [LOOP] * ("anyio" in (self.host.async_marks or []))
                 self._look_at(code(text), lambda value: self._fixture(text, value), *loop)  # noqa: B023
         for entry in catalog.preparations:
             if entry.member.form.endswith(CALL) and monotonic() < until:
