@@ -134,7 +134,9 @@ class Describer:
             causes = [own.words for own in case.causes if not all(own in other.causes for other in others)]
             lacked = [own.words for own in others[0].causes if own not in case.causes] if len(others) == 1 else []
             lacked = [own.replace("with", "without", 1) for own in lacked if re.fullmatch(r"with \w+ ?", own)]
-            options = [*causes, *lacked, *self._conditions([case], others)[:1], *_input_words(case, others)]
+            said = [message_in(case.tree())] * ("pytest.raises" in case.function)
+            conditions = [own for own in self._conditions([case], others) if not own.startswith("on ")]
+            options = list(filter(None, [*causes, *lacked, *conditions[:1], *said, *_input_words(case, others)]))
             options += [" ".join(pair) for pair in itertools.combinations(options[:3], 2)]
             names = [identifier([re.sub("^(with|for|when) ", "", own)], MAX_ID) for own in options]
             found.append(next((name for name in names if name not in found), ""))
@@ -195,13 +197,17 @@ class Describer:
         conditions = self._conditions(cases, others)
         # What a request or a command does when all goes well needs no condition.
         usual = [*_causes(cases, -9, 1), *said * is_entry, *_causes(cases, 1, DECISIVE)]
-        usual += conditions[:1] * (is_failure or not is_entry)
+        # That a required argument is given, or an optional one left out, goes without saying.
+        conditions.sort(key=lambda own: own.removeprefix("with ") in first.inputs)
+        notable = [own for own in conditions if is_failure or not own.startswith("without ") or own[8:] in first.inputs]
+        notable = [own for own in notable if own.removeprefix("with ") not in first.inputs]
+        usual += notable[:1] * (is_failure or not is_entry)
         usual += [] if is_entry else [*after, *_causes(cases, DECISIVE, NOTABLE), *_keywords(first)]
         usual += ["with invalid input"] * (is_failure and not is_single and is_entry)
         more = [*_causes(cases, DECISIVE, NOTABLE), *after, *conditions, *said, *_causes(cases, NOTABLE, 9)]
         more += _input_words(first, others) * is_single
         more += [*_content_words(first, others) * is_single, *_checked(function)]
-        more += [f"giving {does.detail}"] * (does.verb in ("Returns", "Gives"))
+        more += [f"giving {does.detail}"] * (does.verb in ("Returns", "Gives") and not does.returned)
         more += [phrase_of(own, is_forced=True) for own in [self.most_distinctive(cases)] if own]
         rest = list(dict.fromkeys([*usual, *more]))[len(usual[:1]) :]
         endings = [usual[:1], *([*usual[:1], own] for own in rest), *([own] for own in rest)]

@@ -144,6 +144,8 @@ class Catalog:
         """What each of the others does that no test may."""
         self.makers: dict[type, list[Entry]] = {}
         """The project's own ways to get an instance."""
+        self.producers: dict[type, list[Entry]] = {}
+        """The methods of other classes from which users get an instance, as they get a job from a scheduler."""
         self.preparations: list[Entry] = []
         """What may come before an action, and change its outcome."""
         self.prerequisites: list[Entry] = []
@@ -255,6 +257,9 @@ class Catalog:
         shape.link(own.part("item") if own and parameter.kind is Kind.VAR_POSITIONAL else own)
         home = sys.modules.get(getattr(owner, "__module__", ""))
         shape.annotation = self.resolved(parameter.annotation, getattr(home, "__dict__", {}))
+        # A name that is imported only for type checkers may be `None` otherwise.
+        if parameter.annotation is None:
+            shape.annotation = next((own for own in self.classes.values() if own.__name__.lower() == name), EMPTY)
         usage = self.usage(owner.__module__) if isinstance(owner, type) and not own else None
         if usage and owner.__name__ in usage.instances:
             shape.link(usage.instances[owner.__name__].parts.get(("attribute", name)))

@@ -26,7 +26,8 @@ def earlier(program: Node) -> str:
     steps = [step for step in program.kids[:-1] if step.kind == "step"]
     calls = [(step.head, call.head) for step in steps if (call := action_of(step))]
     is_method = re.compile(r"\.(?!__init__)").search
-    head = next((own for name, own in reversed(calls) if not name or is_method(own.subject)), None)
+    receiver = (action_of(program.kids[-1]) or program).kids[0].head
+    head = next((own for name, own in reversed(calls) if not name or name != receiver and is_method(own.subject)), None)
     method = re.search(r"\.(\w+)\(", head.form) if head else None
     words = (head.subject.rpartition(".")[2] or (method[1] if method else "")) if head else ""
     return "exit" if words in ("__aenter__", "__aexit__") else "login" if LOGGING_IN.search(words) else words
@@ -90,7 +91,11 @@ def _of_argument(slot: Slot, label: str, is_own: bool, variation: Variation) -> 
     """`is_own` says that it is the action's."""
     node, name, rank = slot.node, name_of(label), 2 if is_own else 2.5
     value = node.head if node.kind == "const" else ...
-    if value is None or value is False:
+    if type(value) is bool and name.startswith("is_"):
+        yield Cause(rank, f"when {'not ' * (not value)}{name.removeprefix('is_')}")
+    elif node.kind == "code" and (member := re.fullmatch(r"[\w.]+\.([A-Z_]+)", node.head)):
+        yield Cause(rank, f"with {name} {member[1]}")
+    elif value is None or value is False:
         yield Cause(rank, f"without {name}")
     elif value == "" or node.kind in ("list", "dict", "tuple", "set") and not node.kids:
         yield Cause(rank, f"with empty {name}")
@@ -105,6 +110,11 @@ def _of_values(expectation: Expectation, variation: Variation) -> Iterator[Cause
     is_failure = bool(expectation.raises or outcome and outcome.status and outcome.status[1] != "success")
     calls = {path: node for path, node in walk(program) if node.kind == "call"}
     seen: list[Node] = []
+
+    def is_blamed(name: str) -> bool:
+        messages = (fact.partition("==")[2] for fact in expectation.asserted if fact.startswith("str(error"))
+        return any(re.search(rf"\b{re.escape(name)}\b", own) for own in messages)
+
     for slot, role in with_roles(program, variation):
         node, call, is_own = slot.node, calls.get(slot.path[:-1]), slot.path[0] == len(program.kids) - 1
         place = node.kids[0] if node.kind == "form" and node.head[0] == "str({})" else node
@@ -115,7 +125,7 @@ def _of_values(expectation: Expectation, variation: Variation) -> Iterator[Cause
             )
         elif node.kind == "code" and node.head in COROUTINES:
             yield Cause(1 if is_own else 1.5, COROUTINES[node.head])
-        elif expectation.raises and is_own and role.name and is_odd(slot, catalog):
+        elif expectation.raises and is_own and role.name and (is_odd(slot, catalog) or is_blamed(role.name)):
             yield Cause(1, f"with invalid {role.name}")
         elif node.kind == "dict" and node.kids:
             keys = [own.head for own in node.kids[::2] if own.head in catalog.tokens and own.head not in role.texts]
@@ -151,7 +161,7 @@ def _change_in(fact: str, expectation: Expectation, receiver: str) -> str:
             own.startswith(f"{table[2]}.") and "count() ==" in own for own in expectation.effects
         )
         return f"{'deletes' if table[1] else 'creates' if is_counted else 'updates'} {table[2]}" if table else ""
-    if found := re.match(r"(?:fake_)?([\w.]+)\.call_args", fact):
+    if found := re.match(r"(?:fake_)?([\w.]+?)\.call_(args|count == [1-9])", fact):
         return f"calls {found[1].removesuffix('.return_value').rpartition('.')[2]}"
     if "tmp_path /" in fact.partition(" == ")[0]:
         return "removes file" if fact.startswith("not ") else "creates folder" if "is_dir" in fact else "writes file"

@@ -157,7 +157,7 @@ def _is_procedure(subject: str, module: Module) -> bool:
         return False
     nodes = list(ast.walk(function))
     results = {ast.unparse(own.value) for own in nodes if isinstance(own, ast.Return) and own.value}
-    return results <= {"None"} and not any(isinstance(own, (ast.Raise, ast.Assert)) for own in nodes)
+    return results <= {"None"} and not any(isinstance(own, ast.Raise) for own in nodes)
 
 
 def _is_telling(facts: set[str]) -> bool:
@@ -336,7 +336,8 @@ def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
         others = [fact for fact in others if fact not in expectation.unchanged and not idle.search(fact)]
         # Of the facts about one mock, the first says all.
         mocks = [
-            fact.partition(".call_")[0] if ".call_" in fact and ".kwargs[" not in fact else fact for fact in others
+            fact.partition(".call_")[0] if ".call_" in fact and not re.search(r'args\[.*"\] ==', fact) else fact
+            for fact in others
         ]
         others = _in_turns([fact for at, fact in enumerate(others) if mocks[at] not in mocks[:at]])
         expectation.facts.sort(key=lambda fact: fact in expectation.unchanged)

@@ -140,11 +140,19 @@ class MutantKiller:
             taken = [own.program for own in state.chosen]
             untried = (own for own in wanted if not state.tries["chosen", own])
             wanted = {own for own in untried if state.archive[own].program not in taken}
+        odd: dict[Archived, bool] = {}
         while wanted and monotonic() < until:
             archived = dict.fromkeys(state.archive[own] for own in sorted(wanted, key=str) if own in state.archive)
             if not archived:
                 break
-            best = min(archived, key=lambda own: (own.grade, (own.cost + 100) / len(own.own_features & wanted) ** 0.5))
+            # What is contrived comes last, for the lines that nothing else reaches.
+            odd.update(
+                {own: bool(oddities(own.program, self.explorer.variation)) for own in archived if own not in odd}
+            )
+            best = min(
+                archived,
+                key=lambda own: (own.grade, odd[own], (own.cost + 100) / len(own.own_features & wanted) ** 0.5),
+            )
             required = best.own_features & wanted & goals
 
             model = self.executor.run(best.program)
@@ -311,7 +319,9 @@ class MutantKiller:
         if not expectation or not self._difference_under(mutant, expectation) or not self._is_plain(program, CLEAN):
             return
         program = shrunk(program, keeps, variation, min(until, monotonic()) + 2 * GRACE)
-        is_contrived = oddities(program, variation) or is_private_method(program)
+        # An action that runs none of the code is there only to make a test of its set-up.
+        is_idle = not self.executor.run(program).own_features
+        is_contrived = is_idle or oddities(program, variation) or is_private_method(program)
         expectation = None if is_contrived else self._observed(program)
         fact = self._difference_under(mutant, expectation) if expectation else None
         if (

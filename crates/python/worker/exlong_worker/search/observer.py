@@ -42,6 +42,7 @@ MAX_DEPTH = 3
 SCALARS = (type(None), bool, int, float, str, bytes)
 BY_TEXT = (decimal.Decimal, uuid.UUID, fractions.Fraction, ipaddress.IPv4Address, ipaddress.IPv6Address)
 BY_REPR = (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, datetime.timezone, complex, range)
+ANYTHING = re.compile(r"mock\.call\(mock\.ANY(, mock\.ANY)*\)")
 MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter, types.MappingProxyType)
 SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "set"}
 
@@ -224,12 +225,15 @@ class Observer:
             texts = [label + text_of(self.literal(part) or code("mock.ANY")) for label, part in pairs]
             calls.append(f"mock.call({', '.join(texts)})")
         listed = ", ".join(calls)
-        if calls and len(calls) <= MAX_ITEMS and len(listed) <= MAX_TEXT:
+        if calls and len(calls) <= MAX_ITEMS and len(listed) <= MAX_TEXT and not ANYTHING.fullmatch(listed):
             yield f"{name}.call_args_list == [{listed}]"
         if calls or not value._mock_children:
             yield f"{name}.call_count == {value.call_count}"
         for index, argument in enumerate(value.call_args.args[:2] if calls and depth < MAX_DEPTH else []):
-            yield from itertools.islice(self.facts(f"{name}.call_args.args[{index}]", argument, MAX_DEPTH), 1)
+            text, is_partial = f"{name}.call_args.args[{index}]", type(argument) is dict and not self.literal(argument)
+            for key in [own for own in argument if self.literal([own, argument[own]])][:1] if is_partial else []:
+                yield from self.facts(f"{text}[{text_of(const(key))}]", argument[key], MAX_DEPTH)
+            yield from itertools.islice(self.facts(text, argument, MAX_DEPTH), 1)
         for key, argument in value.call_args.kwargs.items() if calls else []:
             # Of a large mapping, such as the environment, the test knows only what it gave.
             is_large = type(argument) is dict and not self.literal(argument)

@@ -9,10 +9,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..source.syntax import snake_case
 from .catalog import Catalog
 from .layouts import LOGGING_IN
 from .plausibility import is_odd
-from .program import Node, action_of, code, const, form, program_of, replaced, subject_of, substituted, walk
+from .program import Call, Node, action_of, code, const, form, program_of, replaced, subject_of, substituted, walk
 from .values.ordinary import FREE_TEXT, GENERIC, TEXT_FILE, file_kind, keys_for, lifelike, texts_for
 from .values.strings import samples_for
 from .values.usage import EMPTY
@@ -20,6 +21,8 @@ from .variation import Slot, Variation
 
 COUNT = re.compile(r"(^|_)(limit|count|size|length|width|timeout|retries|attempts|workers|quantity|age)(_|$)")
 FOLDER = re.compile(r"(?i)dir|folder|root|home|cwd")
+UNSPECIFIC = ("value", "text", "string", "s", "input_string", "raw")
+NOTATION = re.compile(r"(?<![a-z])(url|email|ip|datetime|date|time|uuid|json|version)(?![a-z])")
 CLOSING = ("aclose", "close", "shutdown", "disconnect")
 
 
@@ -59,7 +62,12 @@ def with_roles(program: Node, variation: Variation) -> list[tuple[Slot, Role]]:
     for slot in variation.slots(program):
         around = (role for own, role in reversed(found) if slot.path[: len(own.path)] == own.path)
         holder = functools.reduce(lambda node, at: node.kids[at], slot.path[:-1], program)
-        found.append((slot, _role(slot, holder.kind, next(around, Role("")), variation.catalog)))
+        role = _role(slot, holder.kind, next(around, Role("")), variation.catalog)
+        # What a parser of dates calls its value is a date.
+        if holder.kind == "call" and role.name in UNSPECIFIC and not slot.shape.is_field:
+            kinds = NOTATION.findall(snake_case(holder.head.subject).replace("date_time", "datetime"))
+            role = role._replace(texts=(*samples_for(" ".join(kinds)), *role.texts))
+        found.append((slot, role))
     return found
 
 
@@ -111,6 +119,9 @@ def oddities(program: Node, variation: Variation, slots: Sequence[tuple[Slot, Ro
     """How many things in it a reviewer would call contrived."""
     catalog, slots = variation.catalog, with_roles(program, variation) if slots is None else slots
     values = sum(is_odd(slot, catalog) or _is_nonsense(slot, role, catalog) for slot, role in slots)
+    # Users do not build what is handed out to them.
+    made = (node for path, node in walk(program) if node.kind == "call" and path != (len(program.kids) - 1, 0))
+    values += sum(bool(catalog.fixtures) and catalog.classes.get(own.head.key) in catalog.producers for own in made)
     return values + (_double_roles(program, catalog) if catalog.users else 0)
 
 
@@ -171,6 +182,18 @@ def _from_fixtures(program: Node, catalog: Catalog) -> Iterator[Node]:
             yield replaced(program, (at, 0), Node("call", head, (code(maker.receiver), *call.kids[1:])))
 
 
+def _from_producers(program: Node, catalog: Catalog) -> Iterator[Node]:
+    """With an object that a fixture's method hands out, for the arguments that built it."""
+    for path, call in (pair for pair in walk(program) if pair[1].kind == "call"):
+        given = dict(zip(call.head.labels, call.kids[1:]))
+        for entry in catalog.producers.get(catalog.classes.get(call.head.key, object), []):
+            member, owner = entry.member, catalog.classes[entry.receiver]
+            labels = tuple(own.label for own in catalog.signature(member.key) or [] if own.label in given)
+            for name in (name for name, kind in catalog.fixtures.items() if kind is owner):
+                head = Call(member.key, labels, member.form, member.subject)
+                yield replaced(program, path, Node("call", head, (code(name), *map(given.__getitem__, labels))))
+
+
 def _through_public_method(program: Node, catalog: Catalog) -> Iterator[Node]:
     path, call = next((pair for pair in walk(program.kids[-1]) if pair[1].kind == "call"), ((), None))
     kind = call and is_private_method(program) and catalog.classes.get(call.head.key.rpartition(".")[0])
@@ -203,6 +226,7 @@ def rearranged(program: Node, variation: Variation) -> Iterator[Node]:
     yield usual
     yield from _recast(program, catalog)
     yield from _from_fixtures(program, catalog)
+    yield from _from_producers(program, catalog)
     yield from _through_public_method(program, catalog)
     name = file_kind(catalog.module.source).name
     for file in dict.fromkeys(node for _, node in walk(program) if node.kind == "file"):

@@ -29,8 +29,9 @@ def _assertion(fact: str) -> str:
     once = CALLS.fullmatch(fact)
     if once and "), mock.call(" not in once[2]:
         return f"{once[1]}.assert_called_once_with{once[2]}"
-    spy = fact.removesuffix(".call_count == 0")
-    return f"assert {fact}" if spy == fact else f"{spy}.assert_not_called()"
+    spy, _, count = fact.rpartition(".call_count == ")
+    method = {"0": "assert_not_called", "1": "assert_called_once"}.get(count)
+    return f"{spy}.{method}()" if spy and method else f"assert {fact}"
 
 
 def _uses(name: str, lines: list[str]) -> int:

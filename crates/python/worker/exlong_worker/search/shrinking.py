@@ -138,8 +138,10 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
     steps = program.kids
     yield from (program_of([*steps[:at], *steps[at + 1 :]]) for at in range(len(steps) - 1))
     # What is to be shown may be the doing of an earlier step.
-    made = (at for at, step in enumerate(steps[:-1]) if step.kind == "step" and step.head and action_of(step))
-    yield from (program_of(steps[: at + 1]) for at in made if not is_client(steps[at]))
+    for at, step in enumerate(steps[:-1]):
+        call = action_of(step) if step.kind == "step" and not is_client(step) else None
+        if call and (step.head or call.head.subject):
+            yield program_of([*steps[:at], step._replace(head=step.head or "result" * (not call.head.is_statement))])
     yield from rearranged(program, variation)
     for path, node in walk(program):
         if node.kind == "call":

@@ -61,6 +61,7 @@ def closings(run: Run, executor: Executor) -> list[str]:
         is_async = inspect.iscoroutinefunction(getattr(kind, method, None))
         is_closed = any(own.endswith(f"{method}({{arguments}})") or "entered(" in own for own in calls)
         is_used = any("{arguments}" in own for own in calls) and (run.script.is_async or not is_async)
+        is_closed |= getattr(run.namespace.get(name), "closed", None) is True
         if method and is_used and not is_closed:
             found.append(Node("form", (f"{'await ' * is_async}{name}.{method}()", "fixed")))
     before = steps[: -1 if run.error else None]

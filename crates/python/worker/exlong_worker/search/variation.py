@@ -131,6 +131,8 @@ class Variation:
         if entry.is_instance:
             kind, name = self.executor.names.value(entry.receiver), self.variable_for(entry.receiver, [])
             receiver = self.builder.instance(kind, self.unknown, -1, exactly=True)
+            if kind in self.catalog.producers and self.random.random() < 0.8:
+                steps, receiver = self._produced(kind, steps, name)
             if receiver.head not in self.catalog.fixtures:
                 steps, receiver = [*steps, Node("step", name, (receiver,))], code(name)
             others = [member for member in self.catalog.members(kind) if member.can_prepare]
@@ -144,6 +146,15 @@ class Variation:
         while self.random.random() < share:
             program, share = self.sequences.with_preparation(program), share / 3
         return program
+
+    def _produced(self, kind: type, steps: list[Node], name: str) -> tuple[list[Node], Node]:
+        """The steps that give the object which hands one out, and the call that does."""
+        entry = self.random.choice(self.catalog.producers[kind])
+        owner = self.builder.instance(self.executor.names.value(entry.receiver), self.unknown, -1, exactly=True)
+        if owner.head not in self.catalog.fixtures:
+            variable = self.variable_for(entry.receiver, [Node("step", name)])
+            steps, owner = [*steps, Node("step", variable, (owner,))], code(variable)
+        return steps, self.builder.call(entry.member, owner)
 
     def uses_of(self, value: Any) -> list[Member]:
         """What can be done with a result."""
