@@ -20,7 +20,9 @@ class FactoryBoy(Framework):
             plain = [own for own in catalog.makers.get(model, []) if catalog.classes.get(own.receiver) is model]
             fields = catalog.signature(plain[0].member.key if plain else catalog.names.spelling(model) or "") or []
             named = [own._replace(label=own.label.rstrip("=") + "=") for own in fields if own.label[0] != "*"]
-            catalog.signatures[key := f"{spelling}:factory"] = [own._replace(is_required=False) for own in named]
+            catalog.signatures[key := f"{spelling}:factory"] = [
+                own._replace(is_required=False, is_usual=False) for own in named
+            ]
             entry = Entry(Member("", key), spelling, set_up=plain[0].set_up if plain else ())
             catalog.makers[model] = [*(own for own in catalog.makers.get(model, []) if own not in plain), entry]
             catalog.preparations[:] = [entry if own in plain else own for own in catalog.preparations]
