@@ -19,7 +19,7 @@ from .branches import Branches, Decision, phrase_of
 MAX_NAME = 80
 MAX_ID = 36
 # A cause of this rank or less explains the outcome, and one beyond the next only tells two tests apart.
-DECISIVE, NOTABLE = 1.5, 3
+DECISIVE, NOTABLE = 1.6, 3
 # A name has the method of its request anyway, and a test does not choose its platform.
 UNNAMED = ("request.method", "sys.version_info", "sys.platform")
 ROOM = WIDTH - len(INDENT) - len("# ")

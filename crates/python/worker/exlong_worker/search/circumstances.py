@@ -9,7 +9,7 @@ from ..generate.case import Cause
 from .expectations import Expectation
 from .layouts import LOGGING_IN, is_sent_to_login, name_of
 from .plausibility import is_odd
-from .program import Node, action_of, text_of, walk
+from .program import Node, action_of, const, text_of, walk
 from .realism import FOLDER, Role, is_place, with_roles
 from .values.ordinary import file_kind
 from .values.references import CREDENTIALS, MISSING_ID
@@ -126,11 +126,11 @@ def _of_values(expectation: Expectation, variation: Variation) -> Iterator[Cause
         elif node.kind == "code" and node.head in COROUTINES:
             yield Cause(1 if is_own else 1.5, COROUTINES[node.head])
         elif expectation.raises and is_own and role.name and (is_odd(slot, catalog) or is_blamed(role.name)):
-            yield Cause(1, f"with invalid {role.name}")
-        elif node.kind == "dict" and node.kids:
-            keys = [own.head for own in node.kids[::2] if own.head in catalog.tokens and own.head not in role.texts]
+            yield Cause(1, f"with {'empty' if node == const('') else 'invalid'} {role.name}")
+        elif (items := (node.kids[0] if node.kind == "form" and node.kids else node)).kind == "dict":
+            keys = [own.head for own in items.kids[::2] if own.head in catalog.tokens and own.head not in role.texts]
             yield from [Cause(3, f"with {' and '.join(map(str, keys[:2]))}")] * bool(keys)
-            yield from [Cause(2, "with none value")] * (Node("const", None) in node.kids[1::2])
+            yield from [Cause(2, "with none value")] * (Node("const", None) in items.kids[1::2])
         if call and not call.head.layout and (call.head.subject or call.head.key in catalog.classes):
             yield from _of_argument(slot, call.head.labels[slot.path[-1] - 1], is_own, variation)
 
@@ -192,10 +192,9 @@ def effect_of(expectation: Expectation) -> str:
             if fact in expectation.effects or STORED.match(fact) or "tmp_path" in fact or ".call_" in fact
         ]
     states = [found[1] for fact in facts if (found := re.fullmatch(rf"{step.head}\.(\w+) is True", fact))]
-    if states and expectation.kinds.get(step.head) and action and "{arguments}" in action.head.form:
-        return f"returns {states[0].removeprefix('is_')} {expectation.kinds[step.head]}" * (
-            "__init__" not in action.head.subject
-        )
+    is_method = action and action.head.key.endswith(":method")
+    if states and is_method and (kind := expectation.kinds.get(step.head)):
+        return f"returns {states[0].removeprefix('is_')} {kind}"
     changes = [
         _change_in(fact, expectation, action.kids[0].head if action else "") for fact in facts if not result.match(fact)
     ]

@@ -23,7 +23,7 @@ from .layouts import REQUEST
 from .namespace import compiled
 from .observer import SCALARS
 from .program import PREAMBLE, Node, action_of, code, layout_of, program_of, script_of, subject_of, walk
-from .row_ids import ids_in, without_new_ids
+from .row_ids import ids_in, with_any_id, without_new_ids
 from .values.references import resource_of
 from .variables import closings, kind_of
 
@@ -101,6 +101,8 @@ def _portable(facts: Iterable[str], run: Run, executor: Executor) -> Iterator[st
             text = text and framework.portable(text, variables)
         if text and makes_rows and re.search(r"json|Location", text):
             text = without_new_ids(text, resource_of(layout[1].partition("/{")[0]), ids, run.script.text)
+        if makes_rows and text in (None, fact):
+            text = with_any_id(fact, run.script.text) or text
         yield from [text] if text else []
 
 
@@ -176,6 +178,8 @@ def _file_facts(run: Run, executor: Executor) -> Iterator[str]:
     given = {node.head for node in run.script.hoisted if node.kind == "file"}
     for path in sorted({*islice(executor.tmp_path.rglob("*"), 6), *(executor.tmp_path / name for name in given)}):
         name = f"(tmp_path / {quoted(path.relative_to(executor.tmp_path).as_posix())})"
+        if path.name.endswith(("-journal", "-wal", "-shm")):
+            continue
         if not path.is_file():
             # What is in a folder shows that it is there.
             is_empty = path.is_dir() and not any(path.iterdir())
@@ -296,6 +300,8 @@ def effects_of(run: Run, executor: Executor) -> list[list[str]]:
     after = _inspected(run.program, expressions, executor) if expressions else {}
     before = _inspected(_without_action(run.program, executor), list(after), executor) if after else {}
     changes = []
+    # The page of a new row was not there before.
+    before.update({text: facts[:1] for text, facts in after.items() if '.headers["Location"]' in text})
     for text, old in before.items():
         new = [fact for fact in after[text] if fact not in old]
         gone = [fact.replace(f" in {text}", f" not in {text}") for fact in old if fact not in after[text]]
@@ -341,11 +347,15 @@ def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
         ]
         others = _in_turns([fact for at, fact in enumerate(others) if mocks[at] not in mocks[:at]])
         expectation.facts.sort(key=lambda fact: fact in expectation.unchanged)
-    is_built, subject = subject_of(expectation.program).endswith("__init__"), subject_of(expectation.program)
+    is_built, subject = is_construction(expectation.program, executor), subject_of(expectation.program)
     # That a class makes its own instances goes without saying.
     of_result = [fact for fact in of_result if not (is_built and fact.startswith("isinstance("))]
     of_result = of_result[: 1 if expectation.raises else None]
     of_result[2:] = [fact for fact in of_result[2:] if not fact.endswith(EMPTY) or "context[" in fact]
+    # Of a page, only the headings and what the test gave are worth pinning unasked.
+    given = [own.head for _, own in walk(expectation.program) if own.kind == "const" and type(own.head) is str]
+    is_wanted = re.compile("|".join(["^[^\"']", "<title", "<h1", *map(re.escape, filter(None, given))])).search
+    of_result[2:] = filter(is_wanted, of_result[2:])
     is_quiet = any("call_" not in fact for fact in others) or others and _is_procedure(subject, executor.module)
     of_result = [] if is_quiet and of_result == [f"{steps[-1].head} is None"] else of_result
     # What a refused command had written by then is beside the point.
@@ -353,6 +363,10 @@ def _plain_facts(expectation: Expectation, executor: Executor) -> list[str]:
     others = [fact for fact in others if not (is_refused and "tmp_path /" in fact)]
     others = others[:1] if others and len(others[0]) > LONG_FACT else others
     return of_result[:MAX_PLAIN_FACTS] + others[: 2 if of_result else MAX_PLAIN_FACTS]
+
+
+def is_construction(program: Node, executor: Executor) -> bool:
+    return subject_of(program).endswith("__init__") or subject_of(program) in executor.catalog.classes
 
 
 def _in_turns(facts: list[str]) -> list[str]:

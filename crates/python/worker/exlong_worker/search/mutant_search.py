@@ -154,23 +154,44 @@ class MutantKiller:
                 key=lambda own: (own.grade, odd[own], (own.cost + 100) / len(own.own_features & wanted) ** 0.5),
             )
             required = best.own_features & wanted & goals
-
-            model = self.executor.run(best.program)
-
-            def keeps(run: Run | None, model: Run = model, required: frozenset[Hashable] = required) -> bool:
-                return bool(run and required <= run.own_features and _ends_alike(run, model))
-
-            end, program = min(until + GRACE, monotonic() + patience), state.drafts.get(best.program, best.program)
-            if required:
-                draft, is_kept = program, lambda own: keeps(self._is_plain(own, best.grade))  # noqa: B023
-                program = state.drafts[best.program] = shrunk(draft, is_kept, self.explorer.variation, end)
-                if monotonic() > end and patience == math.inf and program != draft:
-                    return False
-            end = monotonic() + min(GRACE, patience)
-            adopted = self._adopt(program, keeps, end) or (program != best.program and self._adopt(best.program))
+            adopted = self._adopt_plainest(best, required, until, patience)
+            if adopted is None:
+                return False
             wanted -= best.own_features if adopted else {feature for feature in wanted if feature not in state.archive}
             state.tries.update(("chosen", feature) for feature in best.own_features if not required)
         return monotonic() < until
+
+    def _adopt_plainest(
+        self, item: Archived, required: frozenset[Hashable], until: float, patience: float
+    ) -> bool | None:
+        """Whether its features are seen to, or `None` if the next fork should go on with it."""
+        model, variation = self.executor.run(item.program), self.explorer.variation
+
+        def keeps(run: Run | None) -> bool:
+            return bool(run and required <= run.own_features and _ends_alike(run, model))
+
+        def is_kept(program: Node) -> bool:
+            return keeps(self._is_plain(program, item.grade))
+
+        end, draft = min(until + GRACE, monotonic() + patience), self.state.drafts.get(item.program, item.program)
+        program = self.state.drafts[item.program] = shrunk(draft, is_kept, variation, end) if required else draft
+        if monotonic() > end and patience == math.inf and program != draft:
+            return None
+        # With no time to make its test sensible, an application's line is better left.
+        if monotonic() > end and self.executor.catalog.fixtures and oddities(program, variation):
+            return True
+        end = monotonic() + min(GRACE, patience)
+        if self._adopt(program, keeps, end):
+            return True
+        if program != item.program:
+            # Shrinking took away what there was to see.
+            program = shrunk(
+                item.program, lambda own: is_kept(own) and bool(self._observed(own)), variation, end + GRACE
+            )
+            if self._adopt(program):
+                return True
+        self.ban(item.program)
+        return False
 
     def choose_answers(self, until: float) -> bool:
         """Adds a test for each kind of answer that a route gives, if its declaration has living mutants."""

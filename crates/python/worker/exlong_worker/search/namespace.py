@@ -35,6 +35,7 @@ HELPERS = {
     with contextlib.suppress(asyncio.CancelledError):
         await asyncio.Event().wait()
     await asyncio.Event().wait()""",
+    "created_id": 'def created_id(response):\n    return int(re.findall(r"/(\\d+)", response.headers["Location"])[-1])',
     "saved": "def saved(session, row):\n    session.add(row)\n    session.commit()\n    return row",
     "Frozen": """class Frozen(type):
     def __instancecheck__(cls, value):

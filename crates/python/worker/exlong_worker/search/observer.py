@@ -290,7 +290,13 @@ class Observer:
         inner.sort(key=lambda pair: pair[1] is None or (type(pair[1]) in (bool, str, list, dict) and not pair[1]))
         for path, part in inner:
             is_plain_method = kind is types.SimpleNamespace and callable(part) and not hasattr(part, "called")
-            if part is not value and not is_plain_method:
+            is_object = type(part).__module__ != "builtins" and not isinstance(
+                part, (pathlib.PurePath, mock.NonCallableMock)
+            )
+            given = [own for own, known in self.variables.items() if known is part and is_object and own != "result"]
+            if given and part is not value and not self.literal(part):
+                yield f"{path} is {given[0]}"
+            elif part is not value and not is_plain_method:
                 yield from self.facts(path, part, depth + 1)
 
     def _shown(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -11,8 +11,20 @@ from .catalog import Entry
 from .executor import Run
 from .expectations import Expectation
 from .layouts import LOGGING_IN, REQUEST
-from .program import Node, action_of, code, layout_of, program_of, replaced, subject_of, walk, with_argument
-from .realism import actor, person
+from .program import (
+    Node,
+    action_of,
+    code,
+    const,
+    layout_of,
+    program_of,
+    replaced,
+    subject_of,
+    text_of,
+    walk,
+    with_argument,
+)
+from .realism import actor, person, usual_values, with_roles
 from .sequences import in_order, with_values_of
 from .variation import Variation
 
@@ -23,14 +35,22 @@ MEMBERSHIP = "{1} in {0}"
 
 
 def empty_results(expectation: Expectation) -> list[str]:
-    """The facts which say that the action found nothing."""
+    """The facts which say that the action found nothing, or did nothing."""
     program = expectation.program
     name, action = program.kids[-1].head, action_of(program.kids[-1])
     about = [fact for fact in expectation.facts if name and re.match(rf"(\w+\()?{name}\b", fact)]
     if layout_of(program)[:1] == (REQUEST,):
         return [fact for fact in about if NOTHING.search(fact) or '"results": []' in fact]
     is_search = action and action.head.form == MEMBERSHIP
-    return [fact for fact in about[:2] if NOTHING.search(fact) or is_search and fact.endswith(" is False")]
+    # Text that comes back as it went in shows as little.
+    echoes = [
+        f"{name} == {text_of(own)}"
+        for own in (action.kids[1:] if action else ())
+        if type(own.head) is str and own.kind == "const"
+    ]
+    return [
+        fact for fact in about[:2] if NOTHING.search(fact) or fact in echoes or is_search and fact.endswith(" is False")
+    ]
 
 
 def changes_nothing(expectation: Expectation) -> bool:
@@ -58,6 +78,9 @@ def _before_request(program: Node, variation: Variation) -> Iterator[Node]:
     *before, action = program.kids
     subject, path = subject_of(program), layout_of(program)[1]
     own = action_of(action)
+    for slot, role in with_roles(program, variation):
+        if slot.node.kind == "const" and slot.shape.refers_to:
+            yield from (replaced(program, slot.path, key) for key in usual_values(slot, role, variation)[:1])
 
     def likeness(entry: Entry) -> float:
         text = entry.member.layout[1] if entry.member.layout else entry.receiver.lower()
@@ -86,6 +109,9 @@ def _before_request(program: Node, variation: Variation) -> Iterator[Node]:
 def _before_call(run: Run, variation: Variation) -> Iterator[Node]:
     *before, step = run.program.kids
     action = step.kids[0]
+    for slot, role in with_roles(run.program, variation):
+        if slot.path[:-1] == (len(before), 0) and slot.node.kind == "const" and slot.node.head in role.texts:
+            yield from (replaced(run.program, slot.path, const(text)) for text in role.texts[2:])
     receiver = action.kids[0].head if action.kind == "call" and action.kids[0].kind == "code" else ""
     members = (
         [own for own in variation.uses_of(run.namespace[receiver]) if own.can_prepare]

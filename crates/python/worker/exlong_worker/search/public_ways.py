@@ -21,8 +21,12 @@ def note_producers(catalog: Catalog) -> None:
                     catalog.producers.setdefault(kind, []).append(Entry(member, spelling, True))
 
 
-def drop_private_methods(catalog: Catalog) -> None:
-    """In a project with fixtures, whose maintainers have shown how they want it entered."""
+def drop_side_entries(catalog: Catalog) -> None:
+    """Private methods and other modules' functions, in a project whose fixtures show how it is meant to be entered."""
+    functions = [own for own in catalog.entries if own.member.key in catalog.functions]
+    if catalog.fixtures and any(own.member.line and not own.member.is_private for own in functions):
+        foreign = [own for own in functions if catalog.functions[own.member.key].__module__ != catalog.module.name]
+        catalog.entries[:] = [own for own in catalog.entries if own not in foreign]
     for kind in {kind for kind in catalog.classes.values() if catalog.fixtures}:
         members = catalog.members(kind)
         private = {own for own in members if own.is_private and not own.subject.startswith("_")}

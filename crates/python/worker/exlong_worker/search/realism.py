@@ -14,9 +14,9 @@ from .catalog import Catalog
 from .layouts import LOGGING_IN
 from .plausibility import is_odd
 from .program import Call, Node, action_of, code, const, form, program_of, replaced, subject_of, substituted, walk
-from .values.ordinary import FREE_TEXT, GENERIC, TEXT_FILE, file_kind, keys_for, lifelike, texts_for
+from .values.ordinary import FREE_TEXT, GENERIC, PLAIN_KEYS, TEXT_FILE, file_kind, keys_for, lifelike, texts_for
 from .values.strings import samples_for
-from .values.usage import EMPTY
+from .values.usage import EMPTY, Shape
 from .variation import Slot, Variation
 
 COUNT = re.compile(r"(^|_)(limit|count|size|length|width|timeout|retries|attempts|workers|quantity|age)(_|$)")
@@ -40,7 +40,7 @@ def _role(slot: Slot, holder: str, inherited: Role, catalog: Catalog) -> Role:
     """`holder` is the kind of the node that it is in, and `inherited` the role of the value around it."""
     name, shape, place = slot.shape.name, slot.shape, slot.path[-1]
     if holder == "dict" and place % 2 == 0:
-        return Role("", keys_for(inherited.name))
+        return Role("", keys_for(inherited.name), keys_for(inherited.name) != PLAIN_KEYS)
     if holder == "file":
         kind = file_kind(catalog.module.source)
         return Role("", tuple(kind.contents), kind is not TEXT_FILE)
@@ -88,6 +88,7 @@ def _is_nonsense(slot: Slot, role: Role, catalog: Catalog) -> bool:
     if type(value) is not str or not role.is_strict or not value or value in role.texts:
         return False
     named = [*slot.shape.merged().constants, *samples_for(role.name), *catalog.written]
+    named += catalog.tokens * (not role.name)
     return value not in named
 
 
@@ -233,14 +234,25 @@ def rearranged(program: Node, variation: Variation) -> Iterator[Node]:
         yield substituted(program, file, file._replace(head=name))
 
 
+def _usual_mappings(node: Node, shape: Shape, role: Role) -> list[Node]:
+    """A key and its value change together."""
+    pairs = [(const(key), const((texts_for(key) or GENERIC)[0])) for key in keys_for(role.name)]
+    if not node.kids:
+        return [Node("dict", None, pairs[0])] * (not shape.merged().names("key"))
+    unused = [pair for pair in pairs if pair[0] not in node.kids[::2]][:1]
+    places = range(0, len(node.kids), 2)
+    return [Node("dict", None, (*node.kids[:at], *pair, *node.kids[at + 2 :])) for at in places for pair in unused]
+
+
 def usual_values(slot: Slot, role: Role, variation: Variation) -> list[Node]:
     """What a person might have written in its place."""
     node, shape, catalog = slot.node, slot.shape, variation.catalog
     if person(node, catalog):
         return [node._replace(kids=own.kids) for own in catalog.users[:-1]]
-    if node.kind == "dict" and not node.kids and not shape.merged().names("key"):
-        name = keys_for(role.name)[0]
-        return [Node("dict", None, (const(name), const((texts_for(name) or GENERIC)[0])))]
+    if node.kind == "form" and node.head[1] == "same" and node.kids[0].kind == "dict":
+        return [node._replace(kids=(own,)) for own in _usual_mappings(node.kids[0], shape, role)]
+    if node.kind == "dict":
+        return _usual_mappings(node, shape, role)
     if spec := _spec_of(node):
         return [code(f"{spec.head}()")]
     if node.kind == "call" and (kind := catalog.classes.get(node.head.key)):
@@ -252,7 +264,8 @@ def usual_values(slot: Slot, role: Role, variation: Variation) -> list[Node]:
     if is_place(node) or is_text and "Path" in str(shape.annotation):
         return places(role, catalog)
     if node.kind == "form" and node.head[0] == "str({})" and is_place(node.kids[0]):
-        return [form("str({})", "same", own) for own in places(role, catalog)]
+        plain = places(role, catalog) * ("Path" in str(shape.annotation))
+        return [*plain, *(form("str({})", "same", own) for own in places(role, catalog))]
     if node.kind == "const" and shape.is_field and shape.refers_to:
         with variation.builder.plainly():
             key = variation.builder.references.make(shape, 0)

@@ -14,7 +14,7 @@ from ..source.printer import flat
 from ..source.syntax import free_names, names_in, renamed
 from .circumstances import causes_of, earlier, effect_of
 from .executor import Executor
-from .expectations import Expectation
+from .expectations import Expectation, is_construction
 from .home_paths import as_fixture, moved_home
 from .layouts import REQUEST, name_of
 from .namespace import FIXTURES, Names
@@ -152,6 +152,8 @@ def _title(expectation: Expectation, executor: Executor) -> str:
     action, (owner, _, method) = action_of(expectation.program.kids[-1]), subject_of(expectation.program).partition(".")
     if words := [own[len("word:") :] for own in layout_of(expectation.program) if own.startswith("word:")]:
         return " ".join(words)
+    if not method and is_construction(expectation.program, executor):
+        return f"{owner}.__init__"
     kind = action.head.key.partition(":")[0].rpartition(".")[0].rpartition(".")[2] if action and method else ""
     return f"{kind}.{method}" if kind and f"class {owner}" not in executor.module.source else ""
 

@@ -62,3 +62,10 @@ def without_new_ids(fact: str, resource: str, ids: Mapping[str, tuple[str, int]]
     before, (*_, outer, last) = flat(tree), ["", "", *re.findall(r"""\["(\w+)"\]""", flat(tree.left))]
     tree.comparators = [visit(tree.comparators[0], last, singular(outer) or resource)]
     return None if flat(tree.comparators[0]) == "mock.ANY" else fact if flat(tree) == before else flat(tree)
+
+
+def with_any_id(fact: str, given: str) -> str | None:
+    """For a redirect to a row that the action has created, a pattern of the address."""
+    found = re.fullmatch(r'(\w+\.headers\["Location"\]) == "([\w/-]*/)(\d+)([\w/-]*)"', fact)
+    is_new = found and not re.search(rf"(?<![\w.]){found[3]}\b", given)
+    return f're.fullmatch("{found[2]}[0-9]+{found[4]}", {found[1]})' if found and is_new else None

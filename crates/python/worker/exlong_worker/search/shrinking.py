@@ -29,7 +29,7 @@ from .program import (
 )
 from .realism import Role, actor, oddities, person, places, rearranged, repeats, unmanaged, usual_values, with_roles
 from .sequences import is_client
-from .values.ordinary import GENERIC, file_kind
+from .values.ordinary import GENERIC, file_kind, texts_for
 from .values.references import ID, MISSING_ID
 from .variation import SEQUENCES, Slot, Variation
 
@@ -62,7 +62,9 @@ def _slot_cost(slot: Slot, role: Role, variation: Variation) -> int:
         return 12 + (value != 1)
     if value in role.texts:
         return SHORT_TEXT - len(text_of(node)) - 4 + role.texts.index(value)
-    return max(SHORT_TEXT - len(value), 0) + 2 * len(CLUTTER.findall(value)) + 1
+    return (
+        max(SHORT_TEXT - len(value), 0) + 2 * len(CLUTTER.findall(value)) + 1 + 4 * bool(value and texts_for(role.name))
+    )
 
 
 def _request_cost(program: Node, slots: list[tuple[Slot, Role]], variation: Variation) -> int:
@@ -151,6 +153,8 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
             yield from (replaced(program, path, with_argument(node, label, None)) for label in optional)
         elif node.kind == "form" and (mocked := re.fullmatch(r"(mock\.\w+)\(return_value=\{\}\)", node.head[0])):
             yield replaced(program, path, code(f"{mocked[1]}()"))
+        elif node.kind == "form" and (failing := re.fullmatch(r"(.*side_effect=)\[(.*), \{\}\]\)", node.head[0])):
+            yield replaced(program, path, code(f"{failing[1]}{failing[2]})"))
         elif node.kind == "ref":
             for at in range(len(node.kids) - 1):
                 yield replaced(program, path, node._replace(kids=(*node.kids[:at], *node.kids[at + 1 :])))

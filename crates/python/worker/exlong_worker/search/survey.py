@@ -16,7 +16,7 @@ from .catalog import CALL, Entry, Member, arity_of, awaited
 from .executor import CLEAN, Executor, Run
 from .frameworks import Source
 from .program import LOOP, Node, code, program_of
-from .public_ways import drop_private_methods, note_producers
+from .public_ways import drop_side_entries, note_producers
 from .values.builder import ValueBuilder
 
 MAX_FIXTURES = 40
@@ -121,7 +121,7 @@ class Survey:
             with contextlib.suppress(Exception):
                 framework.add_entries(catalog)
         note_producers(catalog)
-        drop_private_methods(catalog)
+        drop_side_entries(catalog)
         # A thread does not live on in a fork.
         if self.host.items and threading.active_count() > threads:
             self.host.tear_down()

@@ -14,6 +14,7 @@ from ..catalog import Catalog, function_in
 from ..executor import Run
 from ..observer import Observer
 from ..program import Node, code
+from ..values.references import CREATED_ID
 from ..values.usage import Shape
 from . import Framework, Source, web
 
@@ -71,7 +72,11 @@ class Flask(Framework):
         return web.status_of(value) if isinstance(value, werkzeug.Response) else None
 
     def body(self, value: Any) -> tuple[Any, str] | None:
-        return (web.json_of(value), "{}.json") if isinstance(value, werkzeug.Response) else None
+        if not isinstance(value, werkzeug.Response):
+            return None
+        # A form mostly redirects to the page of what it has created.
+        ids = re.findall(r"/(\d+)\b", value.headers.get("Location", ""))
+        return ({"id": int(ids[-1])}, CREATED_ID) if ids else (web.json_of(value), "{}.json")
 
     def inspections(self, run: Run, catalog: Catalog) -> Iterable[str]:
         return web.follow_ups(run, catalog) if isinstance(run.result, werkzeug.Response) else ()

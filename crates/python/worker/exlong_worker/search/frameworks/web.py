@@ -236,7 +236,10 @@ def follow_ups(run: Run, catalog: Catalog) -> Iterator[str]:
         return
     location, path = run.result.headers.get("Location", ""), action.head.layout[1]
     if re.match("/(?!/)", location) and action.head.form.startswith("{0}."):
-        yield f"{run.script.expression(action.kids[0])}.get({quoted(location)})"
+        address = (
+            f'{run.program.kids[-1].head}.headers["Location"]' if re.search(r"/\d", location) else quoted(location)
+        )
+        yield f"{run.script.expression(action.kids[0])}.get({address})"
     pages = [own.member for own in catalog.inspections if own.member.layout[0] == REQUEST]
     above = [own for own in pages if own.layout[1] != "/" and f"{path}/".startswith(own.layout[1].rstrip("/") + "/")]
     if above and ".get(" not in action.head.form:

@@ -45,6 +45,7 @@ TEXTS = {
 }
 # Code that takes these may be there to parse any text at all.
 FREE_TEXT = re.compile("body|content|text|description|summary|message|msg|comment|note|value|key|url|uri|email|id")
+PLAIN_KEYS = ("name", "title")
 # By a word in the name of a mapping.
 KEYS = {
     "header": ("Accept", "Content-Type"),
@@ -66,6 +67,7 @@ class FileKind(NamedTuple):
 
 TEXT_FILE = FileKind("example.txt", "", {"hello world\n": "one line", "first line\nsecond line\n": "several lines"})
 FILE_KINDS = [
+    FileKind("example.db", r"sqlite3\.", {"": "empty file"}),
     FileKind(
         ".env",
         r"(?<![\w)\]])\.env\b|dotenv",
@@ -122,7 +124,7 @@ def lifelike(name: str) -> tuple[str, ...]:
 
 
 def keys_for(name: str) -> tuple[str, ...]:
-    return next((keys for word, keys in KEYS.items() if word in name.lower()), ("name", "title"))
+    return next((keys for word, keys in KEYS.items() if word in name.lower()), PLAIN_KEYS)
 
 
 @cache

@@ -25,6 +25,7 @@ ID: Any = Literal[1, 2, 999]
 UUID: Any = Literal["12345678-1234-4678-9234-567812345678"]
 # By a field's type, keys that name another row or none.
 MISSING_KEYS: dict[Any, list[Any]] = {ID: [MISSING_ID, 2], int: [MISSING_ID], UUID: list(get_args(UUID))}
+CREATED_ID = "created_id({})"
 MAX_POOLED = 3
 
 
@@ -56,7 +57,8 @@ class References:
                 resource = CREDENTIALS if TOKENS.fullmatch(key) else resource_of(path)
                 if resource == CREDENTIALS or KEYS.fullmatch(key) and singular(KEY.sub(r"\1", key)) in (key, resource):
                     word = CREDENTIALS if resource == CREDENTIALS else key.rpartition("_")[2]
-                    value = form(f"{spelling}{place}[{quoted(key)}]", "fixed", calls[-1])
+                    template = spelling if spelling == CREATED_ID else f"{spelling}{place}[{quoted(key)}]"
+                    value = form(template, "fixed", calls[-1])
                     name = word if resource == word else f"{resource}_{word}"
                     self._keep(f"<{resource} {word}>", reference("{}", name, value, *calls[:-1]))
 
