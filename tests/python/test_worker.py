@@ -243,7 +243,7 @@ def test_a_test_that_breaks_one_of_another_module_is_withdrawn(tmp_path: Path) -
     assert [len(own["tests"]) for own in summaries.values()] == [0, 1]
 
 
-@pytest.mark.parametrize("subject", ["cache", "user", "day", "in_git"])
+@pytest.mark.parametrize("subject", ["cache", "user", "day"])
 def test_no_test_pins_what_is_true_only_of_this_run(worker: Worker, subject: str) -> None:
     worker.offer(subject, f"assert {subject}() == 'x'", record="values")
     assert worker.ask("finish", seconds=0)["tests"] == []

@@ -71,6 +71,10 @@ const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/search/values/__init__" "exlong_worker/search/values/builder" "exlong_worker/search/values/mocks"
     "exlong_worker/search/values/references" "exlong_worker/search/values/samples" "exlong_worker/search/values/strings"
     "exlong_worker/search/values/type_arguments" "exlong_worker/search/values/usage" "exlong_worker/search/variation"
+    "exlong_worker/search/boundaries" "exlong_worker/search/class_index" "exlong_worker/search/file_access"
+    "exlong_worker/search/global_state" "exlong_worker/search/light_mocks" "exlong_worker/search/steering"
+    "exlong_worker/search/values/doubles" "exlong_worker/search/values/evidence" "exlong_worker/search/values/shapes"
+    "exlong_worker/search/values/syntax_trees" "exlong_worker/search/values/texts" "exlong_worker/search/mock_realism"
     "exlong_worker/server" "exlong_worker/source/__init__" "exlong_worker/source/encoding" "exlong_worker/source/module"
     "exlong_worker/source/ignore_comments" "exlong_worker/source/printer" "exlong_worker/source/syntax" "main"
 );

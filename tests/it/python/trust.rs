@@ -41,7 +41,7 @@ def has_interfaces():
         return False
 
 def password():
-    return Path(".env").read_text()
+    return Path(__file__).with_name(".env").read_text()
 
 def token():
     return TOKEN.upper()

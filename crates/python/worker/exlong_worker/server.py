@@ -42,6 +42,7 @@ from .search import solver
 from .source import printer
 from .source.module import Module, read_source
 
+MIN_SEARCH_SECONDS = 4
 SAVED_FIELDS = ["function", "prelude", "origin", "pinned", "subject", "labels", "focus", "after", "inputs"]
 SAVED_FIELDS += ["causes", "effect", "title"]
 
@@ -187,11 +188,16 @@ class Server:
         suite, until = self.suite, monotonic() + seconds
         if suite.covered() == suite.goals.all and not suite.alive():
             return {"is_exhausted": True}
-        cases, is_exhausted = solver.solve(suite, self.checker.seeds, until)
-        self.checkout.restore()
-        for case, result in zip(cases, suite.admit(cases, until, final_checks.reserve(suite) * 2 / 3)):
-            if not result.is_acceptable:
-                suite.withdrawn.append({"test": case.function, "reason": result.diagnostic, "reason_code": result.code})
+        is_exhausted, least = False, 0.0
+        # Checking may take less than was set aside for it, and what it has refused may be had in another way.
+        while not is_exhausted and not (least and (until - monotonic() < least or self.project.is_interrupted())):
+            cases, is_exhausted = solver.solve(suite, self.checker.seeds, until)
+            self.checkout.restore()
+            for case, result in zip(cases, suite.admit(cases, until, final_checks.reserve(suite) * 2 / 3)):
+                if not result.is_acceptable:
+                    reason = {"reason": result.diagnostic, "reason_code": result.code}
+                    suite.withdrawn.append({"test": case.function, **reason})
+            least = MIN_SEARCH_SECONDS + 10 * suite.start_up
         return {"is_exhausted": is_exhausted}
 
     def finish(self, seconds: float) -> dict[str, Any]:

@@ -16,10 +16,11 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from os.path import exists, isdir, isfile  # A test may replace them in their module.
 from pathlib import Path
 from socket import AF_UNIX
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, Callable
 
 from ..project.scratch_copy import Project
 from ..results import Violation
@@ -79,6 +80,7 @@ class Guard:
         self.armed = False
         """Whether the hook stops what it sees."""
         self.violation: Violation | None = None
+        self.on_stop: Callable[[], None] = lambda: None
         self.text = ""
         """The test's source. A file that it names itself is no log of the project's."""
         self.import_effects: list[str] = []
@@ -90,6 +92,11 @@ class Guard:
         self.databases: list[str] = []
         self.unique: set[str] = set()
         """The names that `tempfile` has made up."""
+        self.own_folders: list[str] = []
+        """Those that it has made for an import, wherever they are, and that an exit handler may therefore remove."""
+        self.is_ending = False
+        self.lookups: dict[str, list[dict[str, Any]]] = {}
+        """What the supervisor made of a look for each path."""
         self.deferred = DeferredEffects(project)
         sys.addaudithook(self._audit)
         self._watch_imports()
@@ -112,26 +119,32 @@ class Guard:
             self.armed = self.is_watching = False
             sys.setprofile(None)
             # Closing a database looks for it again.
-            self.violation = self.violation or self._recorded([] if is_new else self.queries)
+            self.violation = self.violation or self._worst(take_effects(), [] if is_new else self.queries)
 
     def late_violation(self) -> Violation | None:
         """What a test that has ended would yet do before the process does. No test can run afterwards."""
+        self.is_ending = True
         with self.watching(is_new=False), contextlib.suppress(Forbidden):
             if self.deferred.has_busy_thread():
                 return BUSY
             self.deferred.run_early()
         return self.violation and self.violation._replace(text=f"{self.violation.text}, after the test has ended")
 
-    def _recorded(self, tolerated: Sequence[str]) -> Violation | None:
-        """The worst that the supervisor has seen since it was last asked."""
-        for effect in take_effects():
+    def _worst(self, effects: Sequence[dict[str, Any]], tolerated: Sequence[str]) -> Violation | None:
+        """Of those that the supervisor has seen."""
+        for effect in effects:
             # An import lists folders too, and a test may name a path in order that it be missing.
             is_excused = effect["kind"] == "listing" and not self.has_listed or (effect["absent"] or "\0") in self.text
             is_excused = is_excused or effect["kind"] == "query" and self._is_routine(effect["text"])
+            is_excused = is_excused or self.is_ending and self._concerns_own_folder(effect["text"])
             if not is_excused and effect["text"] not in tolerated and not self._is_workers(effect.get("made")):
                 is_reading = effect["kind"] in ("listing", "query")
                 return Violation("outside_input" if is_reading else "side_effect", effect["text"])
         return None
+
+    def _concerns_own_folder(self, effect: str) -> bool:
+        folders = (re.escape(self.project.shown(folder.rstrip(os.sep))) for folder in self.own_folders)
+        return any(re.match(rf"(looks for|lists|reads|deletes or moves) {own}([/,]|$)", effect) for own in folders)
 
     def _is_routine(self, query: str) -> bool:
         """Python looks for a compiled form of each package, and Django for collected static files. Both do without."""
@@ -177,10 +190,17 @@ class Guard:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("tempfile.mkstemp", "tempfile.mkdtemp"):
             self.unique.add(os.path.basename(os.fsdecode(arguments[0])))
+        if event == "tempfile.mkdtemp" and self.importing:
+            with RECORDER.paused():
+                self.own_folders.append(_real(arguments[0]))
         if event not in WATCHED or RECORDER.is_paused or not (self.armed or self.importing and not IS_SUPERVISED):
             return
         with RECORDER.paused():
-            violation = self._violation(event, arguments) if caller(self.project) else None
+            is_projects = bool(caller(self.project))
+            violation = self._violation(event, arguments) if is_projects or self.is_ending else None
+        # An exit handler may be a library's function, such as `shutil.rmtree`, with none of the project's around it.
+        if violation and not is_projects and violation.code != "side_effect":
+            return
         if violation and self.armed:
             self._stop(violation)
         elif violation and event == "sqlite3.connect":
@@ -193,6 +213,7 @@ class Guard:
 
     def _stop(self, violation: Violation) -> None:
         self.violation = violation
+        self.on_stop()
         raise Forbidden(violation)
 
     def _violation(self, event: str, arguments: tuple[Any, ...]) -> Violation | None:
@@ -224,13 +245,27 @@ class Guard:
         self.has_listed |= event != "open"
         if not self.checks_reading or self._is_own(path) or _is_loading_template():
             return None
-        if event != "open" or os.path.isdir(path):
+        if event != "open" or isdir(path):
             # A folder that the test itself names would be listed with whatever the project comes to hold.
             is_fixed = _real(path) not in self.readable and Path(_real(path)).name not in self.text
-            is_known = is_fixed and os.path.isdir(path or ".") and _real(path).startswith(self.readable)
+            is_known = is_fixed and isdir(path or ".") and _real(path).startswith(self.readable)
             return None if IS_SUPERVISED and is_known else self._input("lists", path, "")
-        is_known = os.path.isfile(path) and _real(path).startswith(self.readable)
+        is_known = isfile(path) and _real(path).startswith(self.readable)
         return None if is_known else self._input("reads", path)
+
+    def check_lookup(self, path: str) -> None:
+        """Stops now what the supervisor would object to. Code that got an answer may keep it, and not ask again."""
+        if self.is_watching or not IS_SUPERVISED:
+            return
+        if path not in self.lookups:
+            take_effects()
+            exists(path)
+            self.lookups[path] = take_effects()
+        if violation := self._worst(self.lookups[path], []):
+            self._stop(violation._replace(path=self.project.shown(path)))
+        # It lets a runtime look at /proc, but what the project's own code finds there differs between machines.
+        if nearest("genericpath", "os") is caller(self.project) and path not in self.text:
+            self._looked_up(path)
 
     def _looked_up(self, path: Any) -> None:
         if not self.armed or isinstance(path, int) or not caller(self.project) or _is_loading_template():
@@ -238,7 +273,7 @@ class Guard:
         with RECORDER.paused():
             real = _real(path)
             is_on_the_way = any(folder.startswith(real) for folder in (*self.readable, self.temporary))
-            is_known = is_on_the_way or self._is_own(path) or real.startswith(self.readable) and os.path.exists(path)
+            is_known = is_on_the_way or self._is_own(path) or real.startswith(self.readable) and exists(path)
         if not is_known:
             self._stop(self._input("looks for", path))
 
@@ -275,7 +310,8 @@ class Guard:
     def _is_own(self, path: Any) -> bool:
         if isinstance(path, int) or path in (os.devnull, ":memory:"):
             return True
-        return _real(path).startswith(self.temporary) or bool(re.match(r"file:.*(:memory:|mode=memory)", str(path)))
+        folders = (self.temporary, *(self.own_folders if self.is_ending else ()))
+        return _real(path).startswith(folders) or bool(re.match(r"file:.*(:memory:|mode=memory)", str(path)))
 
     def _is_log(self, path: Any) -> bool:
         return bool(LOG.search(_real(path)[:-1])) and Path(os.fsdecode(path)).name not in self.text

@@ -44,10 +44,10 @@ class ImportEffectCheck:
         self.project, self.load, self.timeout = project, load, timeout
         self.inputs = Inputs()
 
-    def side_effect(self, inputs: Inputs) -> str:
+    def side_effect(self, inputs: Inputs, checked: Inputs | None = None) -> str:
         """Why the import that read `inputs` cannot be called harmless. It completes "it ..."."""
         self.inputs.add(inputs)
-        sought, listed = set[str](), set[str]()
+        sought, listed = (checked.sought - inputs.sought, checked.listed - inputs.listed) if checked else (set(), set())
         # A folder that is now there may be listed in turn.
         for _ in range(MAX_ROUNDS):
             paths, folders = self.inputs.sought - sought, self.inputs.listed - listed
@@ -101,6 +101,9 @@ class ImportEffectCheck:
             side_effect, has_started = self._try(self._dummies_for(chosen), text) if chosen else ("", True)
             if side_effect or has_started:
                 return side_effect
+        # The dummy files are not to blame, and no test runs where the code cannot start.
+        if not self._try([], "")[1]:
+            return ""
         return f"lists {self.project.shown(str(shared[0]))}, and may change the files that it finds there"
 
     def _try(self, files: list[Path], text: str) -> tuple[str, bool]:

@@ -12,6 +12,7 @@ import tempfile
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from os.path import exists, isdir, lexists  # A test may replace them in their module.
 from pathlib import Path
 from typing import Any, Callable
 
@@ -19,6 +20,7 @@ from ..portability import clock
 from ..project.scratch_copy import Project
 from .interception import caller, intercept, is_imported_anyway, is_importing, nearest
 
+MAX_MADE = 20
 # The checks give each process its own.
 MANAGED = ("PYTEST_", "TMP", "TEMP")
 DEPLOYMENT = re.compile(r"(\w+_)?(ENV|ENVIRONMENT|STAGE|PRODUCTION|DEBUG)")
@@ -76,6 +78,10 @@ class InputRecorder:
         self.on_variable: Callable[[str], None] | None = None
         """Is told of each variable that the code under test reads itself."""
         self.on_lookup: Callable[[Any], None] | None = None
+        self.made: list[str] = []
+        """The latest paths that `tempfile` has made up."""
+        self.on_path: Callable[[str], None] | None = None
+        """Is told of each absolute path that is looked for, opened or listed."""
         self.is_paused = False
 
     def start(self, project: Project) -> None:
@@ -163,6 +169,8 @@ class InputRecorder:
                 self.inputs.early_variables.add(name)
         file = frame.f_code.co_filename
         is_under_test = self.project.owns(file) and not self.project.is_test(Path(file))
+        # A test that moves the home must move these too, whichever library reads them.
+        is_direct = is_direct or name.startswith("XDG_") and "HOME" in self.patched and not is_listing
         # What the project's own fixture leaves unset, its own tests leave unset too.
         in_fixture = (own.f_code.co_filename.endswith("conftest.py") for own, _ in traceback.walk_stack(frame))
         if (
@@ -181,7 +189,10 @@ class InputRecorder:
         return original(path, *arguments, **keywords)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "sqlite3.connect"):
+        if event in ("tempfile.mkstemp", "tempfile.mkdtemp"):
+            self.made.append(os.path.abspath(os.fsdecode(arguments[0])))
+            del self.made[:-MAX_MADE]
+        elif event in ("open", "sqlite3.connect"):
             self._note(arguments[0])
         elif event in ("os.listdir", "os.scandir"):
             self._note(arguments[0] or ".", is_listed=True)
@@ -193,19 +204,23 @@ class InputRecorder:
             path = os.path.abspath(os.fsdecode(path))
             is_early = bool(caller(self.project)) and is_importing(self.project)
             self._note_file(path, is_early)
-            if is_early and not is_imported_anyway(self.project) and (is_listed or not os.path.lexists(path)):
+            if self.on_path:
+                self.on_path(path)
+            # Neither is anything that a user could have.
+            is_early = is_early and "__pycache__" not in path and not path.startswith(tuple(self.made))
+            if is_early and not is_imported_anyway(self.project) and (is_listed or not lexists(path)):
                 (self.inputs.listed if is_listed else self.inputs.sought).add(path)
 
     def _note_file(self, path: str, is_early: bool) -> None:
         if path.startswith(self.runtime) or "__pycache__" in path or path.startswith("/dev/"):
             return
         is_own = self.project.owns(path)
-        if is_own and os.path.exists(path):
+        if is_own and exists(path):
             return
         if is_own:
             self.inputs.missing_files.add(path)
         # Looking for a program is varied in another way.
-        if is_early and os.path.dirname(path) not in os.get_exec_path() and not os.path.isdir(path):
+        if is_early and os.path.dirname(path) not in os.get_exec_path() and not isdir(path):
             self.inputs.files.add(path)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:

@@ -27,6 +27,7 @@ FIXTURES = {
 PATCHES = {
     "monkeypatch.setenv": "self.enter(mock.patch.dict(os.environ, {{{0}: {1}}}))",
     "monkeypatch.delenv": "self.enter(mock.patch.dict(os.environ))\nos.environ.pop({0}, None)",
+    "monkeypatch.chdir": "self.addCleanup(os.chdir, os.getcwd())\nos.chdir({0})",
     "monkeypatch.setattr": "self.enter(mock.patch({0}, {1}{create}))",
 }
 # `enterContext` came with Python 3.11.

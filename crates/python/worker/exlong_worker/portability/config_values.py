@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..project.private_values import stand_in
 from ..source.module import read_source
@@ -17,6 +18,7 @@ from ..source.syntax import dotted, words_in
 USUAL_VALUES = ["1", "0", "true", "other", "100000"]
 MAX_VALUES = 8
 MAX_KEYS = 200
+KEPT = (ast.Assign, ast.AnnAssign, ast.Call, ast.ClassDef, ast.Compare, ast.Constant, ast.Subscript)
 
 
 def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
@@ -28,17 +30,52 @@ def _targets(node: ast.Assign | ast.AnnAssign) -> list[ast.expr]:
     return node.targets if isinstance(node, ast.Assign) else [node.target]
 
 
+class Use(NamedTuple):
+    """Texts that something is compared with or, if it `is_default`, that stand in for it."""
+
+    words: frozenset[str]
+    texts: list[str]
+    is_default: bool = False
+
+
+class Facts(NamedTuple):
+    nodes: list[Any]
+    assignments: list[tuple[set[str], set[str]]]
+    uses: list[Use]
+
+
+def _use(node: Any) -> Use | None:
+    is_affix = isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("startswith", "endswith")
+    if isinstance(node, ast.Compare) or is_affix:
+        return Use(frozenset(words_in(node)), list(_texts([node])))
+    if hasattr(node, "subject"):
+        return Use(frozenset(words_in(node.subject)), list(_texts(case.pattern for case in node.cases)))
+    if isinstance(node, ast.Call) and node.args[1:] + node.keywords:  # type: ignore[operator]
+        return Use(frozenset(_texts(node.args[:1])), list(_texts([*node.args[1:], *node.keywords])), True)
+    return None
+
+
+@functools.lru_cache(maxsize=2000)
+def _facts(source: str) -> Facts:
+    """Worked out once, since a large project may read hundreds of variables."""
+    nodes = [own for own in ast.walk(ast.parse(source)) if isinstance(own, KEPT) or hasattr(own, "subject")]
+    assignments = [
+        ({dotted(target).rpartition(".")[2] for target in _targets(node)}, words)
+        for node in nodes
+        if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and (words := set(words_in(node.value)))
+    ]
+    return Facts(nodes, assignments, [use for use in map(_use, nodes) if use and use.words and use.texts])
+
+
 class ConfigGuesser:
     def __init__(self, files: Sequence[str]) -> None:
-        self.nodes: list[Any] = []
+        facts = []
         for file in files:
             with contextlib.suppress(SyntaxError, ValueError, OSError):
-                self.nodes += ast.walk(ast.parse(read_source(file)))
-        self.assignments = [
-            ({dotted(target).rpartition(".")[2] for target in _targets(node)}, words)
-            for node in self.nodes
-            if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and (words := set(words_in(node.value)))
-        ]
+                facts.append(_facts(read_source(file)))
+        self.nodes = [node for own in facts for node in own.nodes]
+        self.assignments = [pair for own in facts for pair in own.assignments]
+        self.uses = [use for own in facts for use in own.uses]
 
     def texts(self) -> list[str]:
         return list(_texts(node for node in self.nodes if isinstance(node, ast.Constant)))
@@ -47,16 +84,14 @@ class ConfigGuesser:
         """What the code compares the variable with, values shaped like its default, and the usual ones."""
         holders, found = {name}, list[str]()
         for _ in range(2):
-            holders |= {own for targets, words in self.assignments if words & holders for own in targets if own}
-        for node in self.nodes:
-            is_affix = isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("startswith", "endswith")
-            if (isinstance(node, ast.Compare) or is_affix) and holders.intersection(words_in(node)):
-                found += _texts([node])
-            elif hasattr(node, "subject") and holders.intersection(words_in(node.subject)):
-                found += _texts(case.pattern for case in node.cases)
-            elif isinstance(node, ast.Call) and name in _texts(node.args[:1]):
-                defaults = list(_texts([*node.args[1:], *node.keywords]))
-                found += [*(stand_in(text, name) for text in defaults), *(f"{text}/other" for text in defaults)]
+            holders |= {
+                own for targets, words in self.assignments if not holders.isdisjoint(words) for own in targets if own
+            }
+        for words, texts, is_default in self.uses:
+            if is_default and name in words:
+                found += [*(stand_in(text, name) for text in texts), *(f"{text}/other" for text in texts)]
+            elif not is_default and not holders.isdisjoint(words):
+                found += texts
         if os.environ.get(name):
             found += [stand_in(os.environ[name], name), f"{stand_in(os.environ[name], 1)}1"]
         own = [value for value in dict.fromkeys(found) if value != name and "\0" not in value]

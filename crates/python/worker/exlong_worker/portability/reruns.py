@@ -26,7 +26,7 @@ from .variants import variants_for
 
 T = TypeVar("T")
 INTERPRETER = "with another hash seed, time zone, locale, user or host"
-MAX_SPLITS = 60
+MIN_SPLITS, MAX_SPLITS = 6, 60
 MAX_IMPORT_CHECKS = 5
 ALL = ""
 FAILS = Violation("environment_dependent", "fails")
@@ -58,7 +58,7 @@ class Rerunner(Generic[T]):
     constant: set[Hashable] = field(default_factory=set)
     """The faults that every new interpreter had, for which no input is to blame."""
     seeking: list[tuple[Environment, Inputs]] = field(default_factory=list)
-    """Each that made the imports look for further files."""
+    """Each that made the imports look for further files, with those files."""
 
     def _run(self, environment: Environment) -> T | None:
         task = functools.partial(_within, self.project, replace(environment, parts=None), self.work)
@@ -67,8 +67,9 @@ class Rerunner(Generic[T]):
                 result, inputs = fork.call(task, self.timeout * (1 + len(environment.later_moments)))
             else:
                 result, inputs = fork.call_in_new_interpreter(task, self.timeout, environment.interpreter_variables())
-            if inputs.sought - self.inputs.sought or inputs.listed - self.inputs.listed:
-                self.seeking.append((environment, inputs))
+            new = replace(inputs, sought=inputs.sought - self.inputs.sought, listed=inputs.listed - self.inputs.listed)
+            if new.sought or new.listed:
+                self.seeking.append((environment, new))
             self.inputs.add(inputs)
             return result
         return None
@@ -83,7 +84,9 @@ class Rerunner(Generic[T]):
     def variants(self) -> list[Environment]:
         return list(variants_for(self.project, self.inputs, self.private, self.can_fork))
 
-    def with_other_inputs(self, until: float = math.inf) -> list[tuple[str, T | None]]:
+    def with_other_inputs(
+        self, until: float = math.inf, splitting_until: float = math.inf
+    ) -> list[tuple[str, T | None]]:
         """In forks of this process, which must not have imported the project.
 
         A user for whom the code cannot start has no use for its tests either, so such an environment is passed over.
@@ -91,7 +94,10 @@ class Rerunner(Generic[T]):
         """
         waiting, splits, outcomes = self.variants(), 0, list[tuple[str, Optional[T]]]()
         wide, explained = list[tuple[str, Optional[T]]](), set(self.constant)
-        while waiting and monotonic() < until:
+        # Each of these is run, whatever the time for their parts.
+        required = len(waiting) + 2 * MIN_SPLITS
+        while waiting and monotonic() < (until if required > 0 else min(until, splitting_until)):
+            required -= 1
             environment = waiting.pop(0)
             result = self._run(environment)
             is_wide = len(environment.variables) > 1
@@ -100,7 +106,8 @@ class Rerunner(Generic[T]):
                 outcome = (environment.description, result)
                 wide.insert(0, outcome) if is_wide else outcomes.append(outcome)
             if (result is None or is_wide and faults - explained) and environment.parts and splits < MAX_SPLITS:
-                waiting[:0], splits = environment.parts(), splits + 1
+                at = max(required - 2 * MIN_SPLITS, 0)
+                waiting[at:at], splits = environment.parts(), splits + 1
             explained |= set() if is_wide else faults
         return [*outcomes, *wide]
 
@@ -154,11 +161,11 @@ def portability_failures(
     rerunner = Rerunner(project, private, work, timeout, _faults, can_fork=True)
     outcomes, reasons = rerunner.in_interpreters(RUNS, until), dict[str, Reason]()
     # The more specific reason comes first.
-    outcomes[:0] = rerunner.with_other_inputs()
+    outcomes[:0] = rerunner.with_other_inputs(splitting_until=until)
     for environment, inputs in rerunner.seeking[:MAX_IMPORT_CHECKS]:
         load = functools.partial(_loads, project, path, environment)
         with project.replacing(environment.sources):
-            side_effect = ImportEffectCheck(project, load, timeout).side_effect(inputs)
+            side_effect = ImportEffectCheck(project, load, timeout).side_effect(inputs, rerunner.inputs)
         if side_effect:
             where = f", {environment.description}" * (environment.interpreter is None)
             return {ALL: Reason("import_side_effect", f"it {side_effect}{where}")}

@@ -16,9 +16,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
 from ..source.module import plain_members, read_source
+from ..source.syntax import top_level
+from .class_index import ClassIndex
 from .namespace import Names
-from .program import Call, Node, is_private
-from .values.usage import EMPTY, Shape, UsageAnalysis, tokens_in
+from .program import Call, Node, Place, is_private
+from .values.shapes import EMPTY, Shape, joined
+from .values.texts import content_of
+from .values.usage import UsageAnalysis, tokens_in
 
 if TYPE_CHECKING:
     from .frameworks import Framework
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
 Kind = inspect.Parameter
 CALL = Call("", ()).form
 MAX_TABLE_ITEMS = 20
+MAX_SUBCLASSES = 8
+FEW_MEMBERS = 15
 ENTER = "{0}"
 WRAPPER_ATTRIBUTES = ("__func__", "fget", "func", "__wrapped__")
 BUILT_INS = ["len", "str", "repr", "bool", "abs", "int", "float", "bytes", "next", "round"]
@@ -165,6 +171,12 @@ class Catalog:
         self.patterns = [value for value in plain_members(self.target).values() if isinstance(value, re.Pattern)]
         members = (value for module in names.modules for value in vars(module).values())
         self.knows_records = any(own is dataclasses.fields or own is dataclasses.is_dataclass for own in members)
+        self.index, self.answer_shapes = (
+            ClassIndex(self.classes.values(), self.module),
+            dict[tuple[str, str, Place], Shape](),
+        )
+        self.reached: dict[Member, set[int]] = {}
+        """For a method, where the module's methods start that it may call."""
         self.entries = list(self._entries())
 
     def usage(self, module: str) -> UsageAnalysis | None:
@@ -186,11 +198,11 @@ class Catalog:
         shapes = usage.parameters.get(function.__code__.co_firstlineno, {}) if usage else {}
         for name, shape in shapes.items():
             if shape.annotation is EMPTY:
-                shape.annotation = self.resolved(self._annotations(function).get(name, EMPTY), function.__globals__)
+                shape.annotation = self.resolved(self.annotations(function).get(name, EMPTY), function.__globals__)
         return shapes
 
     @staticmethod
-    def _annotations(value: Any) -> dict[str, Any]:
+    def annotations(value: Any) -> dict[str, Any]:
         try:
             return dict(value.__annotations__)
         except Exception:
@@ -223,6 +235,9 @@ class Catalog:
             (line, arity), usage = map(int, spelling.split()), self.usage(self.module.name)
             shapes = list(usage.parameters[line].items() if usage else [])
             return [Parameter(name, True, shape) for name, shape in shapes[:arity]]
+        if role == "attribute":
+            owner, _, name = spelling.rpartition(".")
+            return [Parameter(name, True, self.attribute_shape(self.names.value(owner), name))]
         if role == "pattern":
             shape = Shape("text")
             shape.annotation, shape.patterns = type(self.names.value(spelling).pattern), [self.names.value(spelling)]
@@ -263,6 +278,10 @@ class Catalog:
         usage = self.usage(owner.__module__) if isinstance(owner, type) and not own else None
         if usage and owner.__name__ in usage.instances:
             shape.link(usage.instances[owner.__name__].parts.get(("attribute", name)))
+        # A base class stores what its subclasses use.
+        if isinstance(owner, type):
+            for attribute in dict.fromkeys(own.merged().stored_as if own else []):
+                shape.links.insert(0, functools.partial(self.attribute_shape, owner, attribute))
         if default is not EMPTY and default is not None:
             shape.types += [] if type(default) is object or type(default).__name__[0] == "_" else [type(default)] * 3
             shape.constants += [not default] if isinstance(default, bool) else []
@@ -271,6 +290,54 @@ class Catalog:
         is_named = parameter.kind is Kind.KEYWORD_ONLY or default is not EMPTY
         label = name + "=" * (is_named and parameter.kind is not Kind.POSITIONAL_ONLY)
         return Parameter(label, default is EMPTY, shape)
+
+    @functools.cache  # noqa: B019
+    def attribute_shape(self, kind: type, name: str) -> Shape:
+        """From the methods of the class and of its bases."""
+        usages = [(self.usage(base.__module__), base.__name__) for base in kind.__mro__]
+        shapes = [usage.instances[own] for usage, own in usages if usage and own in usage.instances]
+        return joined(name, *(shape.parts.get(("attribute", name)) for shape in shapes))
+
+    @functools.cache  # noqa: B019
+    def state_of(self, kind: type) -> dict[str, Shape]:
+        """The attributes of an instance that the module reads, and that a test can set."""
+        usage, found = self.usage(self.module.name), {}
+        bases = [own.__name__ for own in kind.__mro__ if own.__module__ == self.module.name]
+        for shape in [usage.instances[own] for own in bases if own in usage.instances] if usage else []:
+            for name in shape.names("attribute"):
+                member = inspect.getattr_static(kind, name, None)
+                is_fixed = function_in(member) and not getattr(member, "fset", None) or inspect.isroutine(member)
+                found.update({} if is_fixed or name.isupper() else {name: shape.parts["attribute", name]})
+        return found
+
+    @functools.cached_property
+    def settings(self) -> dict[str, Shape]:
+        """By what `monkeypatch` is given, the project's globals on which the module's conditions depend."""
+        usage, found = self.usage(self.module.name), {}
+        for name, shape in usage.settings.items() if usage else []:
+            holder, *rest = [self.target, *name.split(".")]
+            for part in rest[:-1]:
+                holder = inspect.getattr_static(holder, part, None)
+            is_module = isinstance(holder, types.ModuleType)
+            home = holder if is_module else sys.modules.get(getattr(holder, "__module__", ""))
+            value, whole = inspect.getattr_static(holder, rest[-1], None), shape.merged()
+            is_asked = whole.is_tested or whole.constants or whole.names("key")
+            if is_asked and not isinstance(holder, type) and self.project.owns(getattr(home, "__file__", None)):
+                kind = EMPTY if value is None else type(value) if type(value) in (bool, int, str) else dict
+                found[f"{holder.__name__}.{rest[-1]}" if is_module else f"{self.module.name}.{name}"] = shape.typed(
+                    kind
+                )
+        return found
+
+    @functools.cached_property
+    def file_content(self) -> Shape:
+        """What the module does with the text of any file."""
+        usage = self.usage(self.module.name)
+        sites = [site for own in usage.sites.values() for site in own] if usage else []
+        shapes = [content_of(site.result) for site in sites if "open" in site.name]
+        return joined("content", *shapes, *(own.result for own in sites if own.name in ("read", "read_text"))).typed(
+            str
+        )
 
     def line_of(self, function: Any) -> int:
         return function.__code__.co_firstlineno if function.__code__.co_filename == str(self.module.path) else 0
@@ -326,9 +393,21 @@ class Catalog:
                 yield Entry(Member(subject, spelling, awaited(CALL, value), line=line), spelling)
             elif function and spelling[0] != "_" and self._calls_into_module(function):
                 yield Entry(Member(value.__name__, spelling), spelling)
+        ours = [
+            kind for kind in self.classes.values() if any(own.__module__ == self.module.name for own in kind.__mro__)
+        ]
+        spare = sorted((own for own in ours if own.__module__ != self.module.name), key=lambda own: len(vars(own)))
+        homes = {own.__name__ for own in self.names.modules if any(map(self._is_ours, vars(own).values()))}
         for spelling, kind in self.classes.items():
-            is_ours = any(base.__module__ == self.module.name for base in kind.__mro__)
-            members = [own for own in self.members(kind) if is_ours or self._calls_into_module(self._function_of(own))]
+            is_ours = kind in ours
+            if (
+                kind in spare[MAX_SUBCLASSES:]
+                or not is_ours
+                and homes.isdisjoint(own.__module__ for own in kind.__mro__)
+            ):
+                continue
+            calling = (own for own in self.members(kind) if self._calls_into_module(self._function_of(own)))
+            members = self.relevant_members(kind) if is_ours else list(calling)
             if is_ours and not inspect.isabstract(kind) and not issubclass(kind, enum.Enum):
                 line = self.line_of(maker) if (maker := function_in(_entered(kind))) else 0
                 yield Entry(Member(f"{kind.__name__}.__init__", spelling, line=line), spelling)
@@ -340,9 +419,36 @@ class Catalog:
                 yield Entry(Member(name, f"{spelling}:pattern", "{0}.search({arguments})"), spelling)
             elif name[0] != "_" and inspect.isfunction(value):
                 yield Entry(Member(name, spelling), spelling)
-            elif name[0] != "_" and not isinstance(value, type):
+            elif name[0] != "_" and not isinstance(value, type) and not self._is_plain_instance(name, value):
                 members = [member for member in self.members(type(value)) if not member.is_statement]
                 yield from (Entry(member._replace(subject=name), spelling) for member in members)
+
+    def _is_plain_instance(self, name: str, value: Any) -> bool:
+        """Whether the module has no part in what it does, as with `display = Display()`."""
+        call = getattr(top_level(self.module.tree.body).get(name), "value", None)
+        is_bare = isinstance(call, ast.Call) and not (call.args or call.keywords)
+        return is_bare and all(own.__module__ != self.module.name for own in type(value).__mro__)
+
+    def _is_ours(self, value: Any) -> bool:
+        return type(value) is types.FunctionType and bool(self.line_of(value))
+
+    @functools.cache  # noqa: B019
+    def relevant_members(self, kind: type) -> list[Member]:
+        """Of many that it inherits, those that may lead to the module's code or read its constants."""
+        functions = {name: function_in(own) for base in reversed(kind.__mro__) for name, own in vars(base).items()}
+        ours = {name for base in kind.__mro__ if base.__module__ == self.module.name for name in vars(base)}
+        members, kept = self.members(kind), []
+        for member in members:
+            start = functions.get(member.subject.rpartition(".")[2])
+            called = [start] if start else []
+            for function in called:
+                found = filter(None, (functions.get(name) for name in function.__code__.co_names if name != "__init__"))
+                called += [own for own in found if own not in called]
+            self.reached[member] = set(map(self.line_of, called)) - {0}
+            is_own = start and self.project.owns(start.__code__.co_filename)
+            if not is_own or self.reached[member] or {"getattr", *ours} & set(called[0].__code__.co_names):
+                kept.append(member)
+        return kept if len(members) - len(kept) > FEW_MEMBERS else members
 
     def enter_through(self, entries: Sequence[Entry], lines: Sequence[int] = ()) -> None:
         """These take the place of plain calls to their functions, and to those that start on the `lines`."""
@@ -410,16 +516,3 @@ class Catalog:
         """Its public class methods and static methods."""
         members = [member for member in self.members(kind) if not member.is_private and member.key]
         return [member for member in members if ":" not in member.key and "{arguments}" in member.form]
-
-    @functools.cache  # noqa: B019
-    def having(self, attributes: frozenset[str]) -> list[type]:
-        """The project's classes whose instances have most of these attributes."""
-
-        def share(kind: type) -> float:
-            usages = [(self.usage(base.__module__), base.__name__) for base in kind.__mro__]
-            shapes = [usage.instances[own] for usage, own in usages if usage and own in usage.instances]
-            stored = {attribute for shape in shapes for attribute in shape.names("attribute")}
-            return len(attributes & {*dir(kind), *stored, *self._annotations(kind)}) / len(attributes)
-
-        shares = {kind: share(kind) for kind in self.classes.values()}
-        return [kind for kind, own in shares.items() if own >= max(0.6 * max(shares.values()), 0.4)]

@@ -12,14 +12,18 @@ from collections.abc import Iterator
 from unittest import mock
 
 from ..source.syntax import snake_case
-from .executor import CRASH, INVALID, Executor, Global, Run
+from .boundaries import Boundaries
+from .executor import CRASH, INVALID, Executor, Run
 from .external_calls import Effect
+from .global_state import Global
+from .light_mocks import MAX_ANSWERS, LightMock, LightStub
 from .observer import SCALARS
 from .program import (
     LOOP,
     PREAMBLE,
     RAISE_INSIDE,
     SIMULATED,
+    Answers,
     Node,
     code,
     const,
@@ -27,14 +31,20 @@ from .program import (
     free_name,
     program_of,
     replaced,
+    script_of,
+    substituted,
     walk,
 )
 from .tracing import UnmockedCall
 from .values import strings
 from .values.builder import ValueBuilder
-from .values.usage import Shape
+from .values.usage import EMPTY, Shape
 
 MAX_ITEMS = 30
+MAX_COMPLETIONS = 10
+MAX_DEMANDS = 50
+# With more than these, it is plainer to replace the call that reads them.
+MAX_VARIABLES = 2
 PROGRAM = const("program")
 SOME = f"list(itertools.islice({{}}, {MAX_ITEMS}))"
 
@@ -42,21 +52,48 @@ SOME = f"list(itertools.islice({{}}, {MAX_ITEMS}))"
 class ProgramCompleter:
     def __init__(self, executor: Executor, builder: ValueBuilder) -> None:
         self.executor, self.builder, self.random = executor, builder, builder.random
+        self.boundaries, self.shapes = Boundaries(builder), dict[str, Shape]()
 
     def run_completed(self, program: Node, timeout: float) -> Run:
-        for _ in range(10):
-            run = self.executor.run(program, timeout=timeout)
-            following = self._completed(run)
+        completions = demands = 0
+        while completions < MAX_COMPLETIONS and demands < MAX_DEMANDS:
+            run = self.executor.run(program, timeout=timeout, is_lenient=True)
+            following = self._supplied(run) if run.demand else self._completed(run)
             if not following:
-                return run
-            program = following
+                return self._settled(run)
+            program, completions, demands = following, completions + (not run.demand), demands + bool(run.demand)
         run.grade = INVALID
         return run
+
+    def _supplied(self, run: Run) -> Node | None:
+        assert run.demand
+        (node, name, place), doubles = run.demand, self.builder.doubles
+        new = doubles.with_attribute(node, name, place) if name else doubles.with_answer(node, place)
+        return new and substituted(run.program, node, new)
+
+    def _settled(self, run: Run) -> Run:
+        if run.script.mocks and run.grade < INVALID:
+            run.program = self.executor.light.settled(run.program, run.grade < CRASH)
+            run.script = script_of(run.program, self.executor.names.statements)
+            if any(node.kind == "answers" and len(node.kids) > MAX_ANSWERS for _, node in walk(run.program)):
+                run.grade = INVALID
+        return run
+
+    def _mocking(self, run: Run, effect: Effect) -> Node:
+        """What happens deep in other code is mostly better replaced where the module calls that."""
+        steps, is_variable = run.program.kids, effect.target.startswith("$")
+        is_deep = bool(run.trail) and all(module != self.executor.module.name for module, _ in effect.sites)
+        if is_variable:
+            is_deep = run.trail[-1:] != [] and sum(step.kind == "env" for step in steps) >= MAX_VARIABLES
+        is_better = is_deep and not effect.choices and self.random.random() < 0.75
+        return is_better and self.boundaries.around(run.trail, steps, is_forced=True) or self.replacement(effect)
 
     def _completed(self, run: Run) -> Node | None:
         steps = run.program.kids
         if isinstance(run.error, UnmockedCall):
-            return program_of([self.replacement(self.executor.effects[run.error.args[0]]), *steps])
+            return program_of([self._mocking(run, self.executor.effects[run.error.args[0]]), *steps])
+        if run.violation and (step := self.boundaries.instead_of(run.violation, run.trail, steps)):
+            return program_of([step, *steps])
         if run.grade == INVALID:
             return None
         # A command's runner keeps the exception.
@@ -115,11 +152,14 @@ class ProgramCompleter:
 
     def shape_of(self, effect: Effect) -> Shape:
         """What the code does with the effect's result."""
+        if effect.target in self.shapes:
+            return self.shapes[effect.target]
         shape = Shape(effect.target.rpartition(".")[2].lower())
+        shape.annotation = str if effect.target.startswith("$") else EMPTY
         for module, place in effect.sites:
             usage = self.executor.catalog.usage(module)
             shape.link(usage.results.get(place) if usage else None)
-        return shape.merged()
+        return self.shapes.setdefault(effect.target, shape.merged())
 
     def replacement(self, effect: Effect) -> Node:
         builder, shape, pick = self.builder, self.shape_of(effect), self.random.choice
@@ -140,18 +180,12 @@ class ProgramCompleter:
     def _mock(self, effect: Effect, shape: Shape) -> Node:
         builder, kind = self.builder, "mock.AsyncMock" if shape.is_awaited else "mock.Mock"
         errors = [*filter(None, (self._exception(*caught) for caught in effect.caught))]
-        choice = self.random.random()
-        if effect.is_optional or choice < (0.4 if errors else 0.08):
+        if effect.is_optional or self.random.random() < (0.25 if errors else 0.05):
             return builder.mocks.failing(self.random.choice(errors or ["OSError"]), kind)
         if effect.called in ("input", "getpass.getpass"):
             answers = tuple(const(builder.text(shape)) for _ in range(self.random.choice([1, 2, 3])))
             return form("mock.Mock(side_effect={})", "fixed", Node("list", None, answers))
-        is_object = shape.names("attribute") and not re.search(r"output|gethost", effect.called)
-        answer = builder.mocks.stub(shape, 0, "mock.MagicMock") if is_object else builder.make(shape, 1)
-        if errors and choice < 0.55:
-            error = builder.mocks.error(self.random.choice(errors))
-            return form(f"{kind}(side_effect=[{error}, {{}}])", "same", answer)
-        return form(f"{kind}(return_value={{}})", "same", answer)
+        return Node("answers", Answers(effect.called.rpartition(".")[2], (), shape.is_awaited))
 
     def _exception(self, module: str, name: str) -> str | None:
         try:
@@ -170,15 +204,17 @@ class ProgramCompleter:
             is_spy = kid.kind == "stub" and (
                 is_stub(run.result) or any("mock." in str(own.head) for _, own in walk(kid))
             )
-            is_data = kid.kind == "form" and kid.head[1] == "data"
-            if is_spy or is_quiet and (is_data or kid.kind in ("list", "dict", "set", "stub", "call")):
+            is_data, is_named = kid.kind == "form" and kid.head[1] == "data", kid in run.script.hoisted
+            if not is_named and (
+                is_spy or is_quiet and (is_data or kid.kind in ("list", "dict", "set", "stub", "call"))
+            ):
                 name = free_name(label.strip("*=_") or "argument", self.executor.names.statements)
                 program = replaced(program, (last, 0, index), Node("let", name, (kid,)))
         return program
 
 
 def is_stub(value: object) -> bool:
-    return isinstance(value, (types.SimpleNamespace, mock.NonCallableMock))
+    return isinstance(value, (types.SimpleNamespace, mock.NonCallableMock, LightStub, LightMock))
 
 
 def is_own_error(run: Run) -> bool:

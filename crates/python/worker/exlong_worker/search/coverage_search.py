@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Callable, NamedTuple, TypeVar
@@ -16,15 +16,24 @@ from .catalog import Entry
 from .completion import ProgramCompleter
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Executor, Run
 from .expectations import Expectation, has_action, outcome_of
+from .mock_realism import is_absurd
 from .plausibility import contradicted
-from .program import Node, action_of, const, program_of, subject_of, walk
+from .program import Node, action_of, const, layout_of, program_of, replaced, subject_of, walk
 from .sequences import OPENINGS, SUCCESSES, is_client
 from .shrinking import cost_of
+from .steering import Steering
 from .values.builder import ValueBuilder
-from .variation import Variation
+from .values.shapes import Shape
+from .variation import Slot, Variation
 
 T = TypeVar("T")
 MAX_TEXT = 900
+# Each thing that a mock answers takes a line.
+MAX_TEXT_WITH_MOCKS = 2200
+MAX_MENDS = 10
+# After so many rounds at a probe, or failures at a line, the search may use mocks, and then set private attributes.
+ROUNDS, FAILURES = (2, 6), (12, 60)
+SLOW = 0.03
 MAX_PREREQUISITE_TRIES = 12
 MAX_POOLED = 40
 CHILDREN = 16
@@ -50,6 +59,9 @@ class Focus(NamedTuple):
     words: tuple[str, ...] = ()
     text: str = ""
     """A string that it looks for."""
+    need: int = 0
+    """How many kinds of last resort may be used to get there."""
+    is_handler: bool = False
 
 
 @dataclass
@@ -86,9 +98,10 @@ def attempt(make: Callable[..., T], *arguments: object) -> T | None:
 class Explorer:
     def __init__(self, executor: Executor, state: State, random: Random) -> None:
         self.executor, self.state, self.random = executor, state, random
-        builder = ValueBuilder(executor.catalog, executor.observer, random, state.pool)
+        builder = ValueBuilder(executor.catalog, executor.observer, random, state.pool, state.tries)
         self.completer = ProgramCompleter(executor, builder)
         self.variation = Variation(self.completer)
+        self.steering = Steering(self.variation)
         self.spans = {first_line(function): span(function) for _, function in functions_of(executor.module.tree)}
 
     def archived(self) -> list[Archived]:
@@ -96,11 +109,11 @@ class Explorer:
 
     def is_sensible(self, run: Run) -> bool:
         """If it is not, its grade says so from now on."""
-        name = (
-            contradicted(run, self.variation.slots(run.program), self.executor.catalog) if run.grade < CRASH else None
-        )
-        if name is not None:
+        slots = self.variation.slots(run.program) if run.grade < CRASH else []
+        if (name := contradicted(run, slots, self.executor.catalog)) is not None:
             run.grade, run.fault = CRASH, f"goes against the annotation of `{name or 'an item'}`"
+        elif any(map(is_absurd, slots)):
+            run.grade, run.fault = CRASH, "works only by an accident of nonsense input"
         return run.grade < CRASH
 
     def consider(self, program: Node | None) -> Run | None:
@@ -108,18 +121,28 @@ class Explorer:
         if not program or not has_action(program):
             return None
         # Code that often loops for ever gets ever less time to show that it does not.
-        state, hangs = self.state, ("hangs", subject_of(program))
-        run = self.completer.run_completed(program, max(TIMEOUT / (1 + state.tries[hangs]) ** 2, MIN_TIMEOUT))
+        state, hangs, program = self.state, ("hangs", subject_of(program)), self._without_slow_classes(program)
+        run = attempt(self.completer.run_completed, program, max(TIMEOUT / (1 + state.tries[hangs]) ** 2, MIN_TIMEOUT))
+        if not run:
+            return None
+        self._note_classes(run)
         state.tries.update([hangs] * isinstance(run.error, Timeout))
         state.runs += 1
         length = len(run.script.text)
         if run.violation:
             self._note_rejection(run, run.violation)
-        if run.grade == INVALID or length > MAX_TEXT or run.program in state.banned:
+        if (
+            run.grade == INVALID
+            or length > (MAX_TEXT_WITH_MOCKS if run.script.mocks else MAX_TEXT)
+            or run.program in state.banned
+        ):
             return None
         if any(own.portable(run.script.text, {}) is None for own in self.executor.frameworks):
             return None
         self._note_success(run)
+        state.tries["works", subject_of(program)] += run.grade < CRASH and subject_of(run.program) == subject_of(
+            program
+        )
         features, better, rivals = self._compared(run, length)
         is_wanted = bool(better or (rivals and self.random.random() < 0.3))
         if is_wanted and run.grade < CRASH and not self.is_sensible(run):
@@ -138,6 +161,30 @@ class Explorer:
             if better:
                 self._pool(run)
         return run
+
+    def _note_classes(self, run: Run) -> None:
+        """One that is hard or slow to build is better mocked."""
+        first, tries = run.trail[0] if run.trail and run.grade >= CRASH else None, self.state.tries
+        if first and first.name == "__init__":
+            tries["unbuilt", self.executor.names.spelling(first.owner)] += 1
+        elif first and first.module != self.executor.module.name:
+            calls = (node.head for _, node in walk(run.program) if node.kind == "call")
+            tries.update(("unbuilt", own.key) for own in calls if own.key.endswith(f".{first.name}"))
+        elif run.grade < INVALID:
+            keys = {node.head.key for _, node in walk(run.program) if node.kind == "call"}
+            outcome = "slow" if run.seconds > SLOW and not run.fixtures and not layout_of(run.program) else "built"
+            tries.update((outcome, key) for key in keys if key and ":" not in key)
+
+    def _without_slow_classes(self, program: Node) -> Node:
+        """With a mock for an argument whose class is another module's, and nearly always makes a run slow."""
+        tries, catalog = self.state.tries, self.executor.catalog
+        for path, node in walk(program):
+            kind = catalog.classes.get(node.head.key) if node.kind == "call" and len(path) > 2 else None
+            is_slow = kind and tries["slow", node.head.key] > 2 + 3 * tries["built", node.head.key]
+            if is_slow and kind.__module__ != catalog.module.name:
+                stub = self.variation.builder.doubles.stub(Shape(), 0, kind)
+                return self._without_slow_classes(replaced(program, path, stub))
+        return program
 
     def _compared(
         self, run: Run, length: int
@@ -218,14 +265,54 @@ class Explorer:
 
     def fresh(self, entry: Entry, count: int) -> Iterator[Run]:
         for _ in range(count):
-            run = self.consider(attempt(self.variation.fresh, entry))
+            builder = self.variation.builder
+            with builder.carefully() if self.random.random() < 0.3 else contextlib.nullcontext():
+                program = attempt(self.variation.fresh, entry)
+            run = self.consider(program)
             if run:
                 yield run
+                yield from self._mended(run)
                 # What a function returns may hold the code that is sought, as a closure does.
                 for _ in range(2):
                     is_worth = run and not run.error and (callable(run.result) or self.random.random() < 0.1)
                     run = self.consider(attempt(self.variation.followed, run)) if is_worth else None
                     yield from [run] if run else []
+
+    def _failure(self, run: Run) -> Hashable:
+        ours = [own.line for own in run.trail if own.module == self.executor.module.name]
+        return "fails", ours[-1] if ours else subject_of(run.program)
+
+    def _mend(self, run: Run, slots: Sequence[Slot], need: int = 0) -> Node | None:
+        self.state.tries[self._failure(run)] += 1
+        need = max(need, sum(self.state.tries[self._failure(run)] > count for count in FAILURES))
+        return self._stuck(need, self.steering.mended, run, slots)
+
+    def _stuck(self, need: int, change: Callable[..., Node | None], *arguments: object) -> Node | None:
+        self.variation.builder.is_stuck = bool(need)
+        child = attempt(change, *arguments, need)
+        self.variation.builder.is_stuck = False
+        return child
+
+    def _mended(self, run: Run) -> Iterator[Run]:
+        """A run that crashes after it got somewhere new is a few right values away from being a test."""
+        if run.grade != CRASH or not run.error:
+            return
+        archive, probes = self.state.archive, {own for own in run.features if type(own) is int}
+        new = {own for own in probes - self.state.covered if own not in archive or archive[own].grade >= CRASH}
+        is_shut_out = not probes and not self.state.tries["works", subject_of(run.program)]
+        if not (new or is_shut_out) or self.random.random() > 0.05 + 100 / (100 + self.state.tries[self._failure(run)]):
+            return
+        slots, patience = self.variation.slots(run.program), MAX_MENDS
+        while patience > 0:
+            child, patience = self.consider(self._mend(run, slots)), patience - 1
+            yield from [child] if child else []
+            if child and new <= child.features:
+                if child.grade < CRASH or not child.error:
+                    return
+                is_further = bool(child.features - run.features)
+                if is_further or len(child.features) >= len(run.features) and str(child.error) != str(run.error):
+                    patience += min(is_further * 3, MAX_MENDS - patience) * (len(child.features) > len(run.features))
+                    run, slots = child, self.variation.slots(child.program)
 
     def sample(self, entry: Entry) -> None:
         list(self.fresh(entry, 2 if entry.member.layout else 6))
@@ -257,10 +344,19 @@ class Explorer:
             yield from self.fresh(self._least_tried(self.prerequisites()), CHILDREN // 4)
         elif entries and (choice < 0.3 or not archive):
             lines = self.open_lines()
-            weights = [6.0 if not lines.isdisjoint(self.spans.get(entry.member.line, ())) else 1.0 for entry in entries]
+            open_starts = {start for start, own in self.spans.items() if not lines.isdisjoint(own)}
+            reached = self.executor.catalog.reached
+            weights = [
+                6.0 if own.member.line in open_starts else 3.0 if open_starts & reached.get(own.member, set()) else 1.0
+                for own in entries
+            ]
+            # Many classes may inherit one method.
+            heirs = Counter(own.member.subject for own in entries if own.is_instance)
+            weights = [weight / max(heirs[own.member.subject], 1) ** 0.7 for weight, own in zip(weights, entries)]
             yield from self.fresh(self._least_tried(entries, weights), CHILDREN // 2)
         elif edge and choice < 0.9:
-            yield from self.around(self._least_tried(edge))
+            weights = [0.3 if probes[number].kind == "condition" and number not in archive else 1.0 for number in edge]
+            yield from self.around(self._least_tried(edge, weights))
         elif archive:
             yield from self._children(self.random.choice(self.archived()).program, Focus(), None)
 
@@ -275,10 +371,14 @@ class Explorer:
 
     def _focus(self, number: int, near: int | None) -> Focus:
         probes = self.executor.probes
-        return Focus(tuple(probes[own].line for own in (number, near) if own is not None), probes[number].words)
+        item, is_handler = self.state.archive.get(number), number in self.executor.instrumentation.inserter.handling
+        is_goal = probes[number].kind != "condition" and (not item or item.grade >= CRASH)
+        need = sum(self.state.tries[number] > count for count in ROUNDS) * is_goal
+        lines = tuple(probes[own].line for own in (number, near) if own is not None)
+        return Focus(lines, probes[number].words, "", need, is_handler and not item)
 
     def _children(self, program: Node, focus: Focus, near: int | None) -> Iterator[Run]:
-        variation, (lines, words, text) = self.variation, focus
+        variation, (lines, words, text, need, is_handler) = self.variation, focus
         others = [item.program for item in self.random.choices(self.archived(), k=3)]
         wanted = next((own for own in self.spans.values() if lines and max(lines) in own), range(0))
         parent = None
@@ -289,7 +389,14 @@ class Explorer:
                 exact = [hint for hint in close if hint.line in lines]
             choice = self.random.random()
             hints = exact if choice < 0.25 else close if choice < 0.35 else parent.hints if choice < 0.5 else []
-            if text and self.random.random() < 0.35:
+            aim = self.random.random()
+            if parent.error and aim < (0.7 if parent.grade == CRASH else 0.15 * bool(need)):
+                child = self._mend(parent, slots, need)
+            elif is_handler and aim < 0.3:
+                child = self._stuck(need, self.steering.failing, parent, slots, range(min(lines), max(lines)))
+            elif lines and aim > 0.7:
+                child = self._stuck(need, self.steering.toward, parent, slots, lines[-1:] if aim > 0.75 else lines)
+            elif text and self.random.random() < 0.35:
                 child = attempt(variation.with_word, program, text)
             elif hints:
                 child = attempt(variation.hinted, program, slots, self.random.choice(hints))
@@ -300,6 +407,7 @@ class Explorer:
             run = self.consider(child)
             if run:
                 yield run
+                yield from self._mended(run) if run.features - parent.features else []
                 # Some conditions need several changes, of which the first shows no gain.
                 is_on_course = (near is None or near in run.features) and run.grade <= parent.grade
                 if is_on_course and self.random.random() < 0.25:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import asyncio
 import contextlib
-import copy
 import dis
 import functools
 import importlib
@@ -22,6 +21,7 @@ import types
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from time import process_time
 from typing import Any, Callable
 
 import pytest
@@ -39,15 +39,19 @@ from ..project.symbols import SymbolLookup, source_of
 from ..results import Violation
 from ..source.module import Module, read_source
 from .catalog import Catalog
-from .external_calls import Effect
+from .class_index import import_collaborators
+from .external_calls import Effect, EffectScope
+from .file_access import FileAccess
 from .fixtures import Host, finish
 from .frameworks import frameworks_in_use
+from .global_state import Global, GlobalState
 from .instrumentation import EffectMarker, ProbeInserter
 from .layouts import REQUEST, is_sent_to_login
+from .light_mocks import Demand, LightMocks
 from .namespace import COROUTINES, Names, compiled
 from .observer import Observer
-from .program import OPEN, SIMULATED, Node, Script, layout_of, patch_target, script_of
-from .tracing import Hint, Tracer, UnmockedCall
+from .program import HOME, OPEN, SIMULATED, Node, Place, Script, layout_of, patch_target, script_of
+from .tracing import Frame, Hint, Tracer, UnmockedCall, trail_of
 
 TIMEOUT = 0.3
 # A request may compile a template or hash a password.
@@ -75,11 +79,14 @@ class Instrumentation:
         self.tracer, self.inserter = Tracer(), ProbeInserter()
         self.effects: dict[str, Effect] = {}
         self.codes: dict[str, types.CodeType | None] = {}
+        self.scope, self.guard.on_stop = EffectScope(project, module), self.tracer.note_stop
         ImportOverride(self._code_for)
 
     def _code_for(self, path: str) -> types.CodeType | None:
         if not self.project.owns(path) or self.project.is_test(pathlib.Path(path)):
             return None
+        if path not in self.codes and not self.scope.includes(path):
+            self.codes[path] = None
         if path not in self.codes:
             name = self.project.module_name(pathlib.Path(path))
             tree = ast.parse(read_source(path), path)
@@ -114,42 +121,17 @@ class Run:
     """Of a response, or of a command's result."""
     fault: str = ""
     """Why it is no test, if it has no error to show that. It completes "it ..."."""
+    trail: list[Frame] = field(default_factory=list)
+    """The calls that led to its error or its violation."""
+    demand: Demand | None = None
+    """What its mocks lacked."""
+    missing: list[str] = field(default_factory=list)
+    """The files that it looked for in vain, and that a test could provide."""
+    seconds: float = 0
 
     @property
     def result(self) -> Any:
         return self.namespace.get(self.program.kids[-1].head)
-
-
-@dataclass
-class Global:
-    """A variable of a module or a class that running the code may change."""
-
-    owner: Any
-    name: str
-    value: Any
-    content: Any
-
-    @property
-    def target(self) -> str:
-        if isinstance(self.owner, types.ModuleType):
-            return f"{self.owner.__name__}.{self.name}"
-        return f"{self.owner.__module__}.{self.owner.__qualname__}.{self.name}"
-
-    def renewed(self) -> Global:
-        """As it is now."""
-        value = vars(self.owner).get(self.name)
-        return Global(self.owner, self.name, value, copy.copy(value) if type(value) in (list, dict, set) else None)
-
-    def restore(self) -> bool:
-        """Whether it had changed."""
-        with contextlib.suppress(Exception):
-            if vars(self.owner).get(self.name) is self.value and (self.content is None or self.value == self.content):
-                return False
-        setattr(self.owner, self.name, self.value)
-        if self.content is not None:
-            self.value.clear()
-            (self.value.extend if isinstance(self.value, list) else self.value.update)(copy.copy(self.content))
-        return True
 
 
 class Executor:
@@ -160,6 +142,7 @@ class Executor:
         importlib.import_module(self.module.name)
         self._import_lazy_modules()
         self._import_factories()
+        import_collaborators(self.project, self.module, instrumentation.guard)
         take_shortcuts()
         self.tmp_path = pathlib.Path(tempfile.mkdtemp()).resolve()
         self.host, self.was_hosted = Host(session, self.module, self.tmp_path), False
@@ -169,10 +152,13 @@ class Executor:
         self.observer = Observer(self.names, self.tmp_path, self.frameworks)
         self.output, self.warning = _Output(), list[Warning]()
         self.guard, self.holds_secret = instrumentation.guard, instrumentation.private.is_in
+        self.light, self.files = LightMocks(self._is_wanted), FileAccess(self.guard, str(self.tmp_path))
         self.environment = dict(os.environ._data)  # type: ignore[attr-defined]
-        self._find_state()
+        self.globals = GlobalState(self.project)
         # A name that one fork gave a module would be unknown to the next.
-        for owner in dict.fromkeys(own.owner for own in self.globals if isinstance(own.owner, types.ModuleType)):
+        for owner in dict.fromkeys(
+            own.owner for own in self.globals.variables if isinstance(own.owner, types.ModuleType)
+        ):
             self.names.of_module(owner.__name__)
         sys.stdout, sys.stderr = self.output, open(os.devnull, "w", errors="replace")  # noqa: SIM115
         self._watch_warnings()
@@ -195,22 +181,14 @@ class Executor:
                 with contextlib.suppress(Exception, SystemExit):
                     importlib.import_module(self.project.module_name(path))
 
-    def _find_state(self) -> None:
-        self.globals: list[Global] = []
-        self.caches: list[Any] = []
-        for module in self.project.own_modules():
-            source = read_source(module.__file__ or "") if str(module.__file__).endswith(".py") else ""
-            nodes = ast.walk(ast.parse(source)) if "global " in source else []
-            rebound = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-            classes = [own for own in vars(module).values() if type(own) is type and own.__module__ == module.__name__]
-            for owner in [module, *classes]:
-                for name, value in vars(owner).items():
-                    is_container = type(value) in (list, dict, set) and len(value) < 500
-                    is_counter = owner is not module and type(value) in (int, type(None))
-                    if type(value) is functools._lru_cache_wrapper:
-                        self.caches.append(value)
-                    elif not name.startswith("__") and (is_container or name in rebound or is_counter):
-                        self.globals.append(Global(owner, name, value, copy.copy(value) if is_container else None))
+    def _is_wanted(self, spec: type | None, name: str, place: Place) -> bool:
+        """A mock has all that its spec has. For the rest, code that only asks, as with `hasattr`, is told no."""
+        if spec and hasattr(spec, name):
+            return True
+        with RECORDER.paused():
+            usage = self.catalog.usage(place[0])
+        is_read = bool(usage and (place[1], name) in usage.reads)
+        return is_read and (not spec or self.catalog.index.may_have(spec, name))
 
     def _watch_warnings(self) -> None:
         warnings.simplefilter("always")
@@ -224,16 +202,24 @@ class Executor:
         """From now on the programs of this process run against the mutant."""
         self.instrumentation.codes[str(self.module.path)] = mutant.module_code(self.module)
         self.namespace = self.names.reimported()
-        self._find_state()
+        self.globals = GlobalState(self.project)
 
     def run(
-        self, program: Node, then: Callable[[Run], object] | None = None, hints: bool = False, timeout: float = TIMEOUT
+        self,
+        program: Node,
+        then: Callable[[Run], object] | None = None,
+        hints: bool = False,
+        timeout: float = TIMEOUT,
+        is_lenient: bool = False,
     ) -> Run:
-        """`then` looks at the values while the program's patches are still in force."""
+        """`then` looks at the values while the program's patches are still in force. Only for it are the mocks real."""
         script = script_of(program, self.names.statements)
         run = Run(program, script, self.namespace.copy(), fixtures=self.host.used_by(script))
         is_hosted = bool(run.fixtures or script.marks or self.host.is_always_needed)
         run.grade, self.tracer.replaced, self.tracer.hints, self.host.variants = INVALID, None, None, 1
+        self.running = script_of(program, self.names.statements, True) if script.mocks and not then else script
+        self.light.begin(self.running.mocks, is_lenient)
+        self.files.missing = []
 
         async def body(fixtures: dict[str, Any]) -> None:
             run.namespace.update(fixtures)
@@ -256,9 +242,11 @@ class Executor:
         return run
 
     def _empty_folder(self) -> None:
+        # Each call on a file waits for the supervisor, and these are the fewest.
         with RECORDER.paused(), contextlib.suppress(OSError):
-            if not os.listdir(self.tmp_path):
-                return
+            for name in os.listdir(self.tmp_path):
+                os.unlink(self.tmp_path / name)
+            return
         shutil.rmtree(self.tmp_path, ignore_errors=True)
         self.tmp_path.mkdir(exist_ok=True)
 
@@ -266,15 +254,17 @@ class Executor:
         tracer, text = self.tracer, run.script.text
         if is_hosted or self.was_hosted:
             # What a fixture has changed is not the program's doing.
-            self.globals, self.was_hosted = [own.renewed() for own in self.globals], is_hosted
+            self.globals.renew()
+            self.was_hosted = is_hosted
             self.environment = dict(os.environ._data)  # type: ignore[attr-defined]
             sys.stdout = self.output
             self._watch_warnings()
         patches = pytest.MonkeyPatch() if "monkeypatch" in text else None
         run.namespace.update(monkeypatch=patches, tmp_path=self.tmp_path, capsys=self)
+        run.namespace.update(_exlong_stub=self.light.stub, _exlong_mock=self.light.mock)
         for name in (name for name in COROUTINES if f"{name}(" in text and self.names.statements[name]):
             run.namespace[name] = functools.partial(self._noted, run.namespace[name])
-        for cache in self.caches:
+        for cache in self.globals.caches:
             cache.cache_clear()
         for framework in self.frameworks:
             framework.reset()
@@ -285,6 +275,8 @@ class Executor:
         tracer.optional.clear()
         run.grade, tracer.unmocked, tracer.hints = CLEAN, "", run.hints if hints else None
         tracer.replaced = {*map(patch_target, run.program.kids), *["sys.argv"] * run.script.sets_arguments}
+        tracer.replaced.update(["$HOME", "$USERPROFILE"] if HOME in run.program.kids else [])
+        tracer.stopped_at, RECORDER.on_path, run.seconds = [], self.files.note, process_time()
         self.guard.armed, self.guard.violation, self.guard.text = True, None, text
         self.observer.given, RECORDER.on_variable = text, self._variable_read
         RECORDER.patched.clear()
@@ -310,13 +302,16 @@ class Executor:
                 # Fixtures and tasks are yet to end.
                 set_timer(2 * bool(is_hosted or task))
         except BaseException as error:
+            run.trail = trail_of(error) if isinstance(error, Timeout) else []
             run.error, run.grade = Timeout() if isinstance(error, asyncio.CancelledError) else error, INVALID
         if watchdog:
             watchdog.cancel()
         if self.tracer.unmocked:
             run.error, run.grade = UnmockedCall(self.tracer.unmocked), INVALID
         self.guard.armed, RECORDER.on_variable, run.violation = False, None, self.guard.violation
-        run.grade, self.tracer.replaced = INVALID if run.violation else run.grade, None
+        run.demand, run.missing, run.trail = self.light.demand, self.files.missing, self.tracer.stopped_at or run.trail
+        run.grade, self.tracer.replaced = INVALID if run.violation or run.demand else run.grade, None
+        run.seconds = process_time() - run.seconds
         self._clean_up(run)
 
     def _noted(self, helper: Callable[..., Any], *arguments: Any) -> Any:
@@ -346,13 +341,14 @@ class Executor:
     def _clean_up(self, run: Run) -> None:
         if patches := run.namespace["monkeypatch"]:
             patches.undo()
-        run.changed = [own for own in self.globals if own.restore()]
+        run.changed = self.globals.restore()
         variables: Any = os.environ._data  # type: ignore[attr-defined]
         if variables != self.environment:
             name = os.fsdecode(min(variables.items() ^ self.environment.items())[0])
-            run.grade, run.violation = INVALID, Violation("leaked_state", f"leaves ${name} changed")
-            os.environ.clear()
-            os.environb.update(self.environment)
+            run.grade, run.violation = INVALID, Violation("leaked_state", f"leaves ${name} changed", f"${name}")
+            for key in variables.keys() - self.environment.keys():
+                del os.environb[key]
+            os.environb.update(self.environment.items() - variables.items())
         if self.output.closed:
             self.output = _Output()
 
@@ -361,7 +357,7 @@ class Executor:
         return types.SimpleNamespace(out=self.output.getvalue())
 
     async def _execute(self, run: Run, contexts: contextlib.ExitStack) -> None:
-        step, tracer, script = -1, self.tracer, run.script
+        step, tracer, script = -1, self.tracer, self.running
         try:
             for step, statement in script.statements:
                 tracer.ready()
@@ -377,7 +373,7 @@ class Executor:
                     for name in set(run.script.classes) & run.namespace.keys():
                         run.namespace[name].__qualname__ = f"<locals>.{name}"
         except (Exception, SystemExit, KeyboardInterrupt) as error:
-            run.error, run.step = error, step
+            run.error, run.step, run.trail = error, step, trail_of(error)
             self._grade(run, error)
             run.namespace["error"] = types.SimpleNamespace(value=error)
         if not run.error and type(run.result).__module__ != "builtins":

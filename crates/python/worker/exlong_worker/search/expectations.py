@@ -176,6 +176,7 @@ def _is_binary(content: bytes) -> bool:
 
 def _file_facts(run: Run, executor: Executor) -> Iterator[str]:
     given = {node.head for node in run.script.hoisted if node.kind == "file"}
+    given.update(step.head for step in run.program.kids if step.kind == "put")
     for path in sorted({*islice(executor.tmp_path.rglob("*"), 6), *(executor.tmp_path / name for name in given)}):
         name = f"(tmp_path / {quoted(path.relative_to(executor.tmp_path).as_posix())})"
         if path.name.endswith(("-journal", "-wal", "-shm")):

@@ -5,7 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from ..project.scratch_copy import Project
+from ..source.module import Module
 from ..source.syntax import FUNCTIONS, dotted
 
 NOW = "1700000000"
@@ -45,6 +48,8 @@ REPLACEMENTS = {
     r"(shutil|os)\.get_terminal_size": ["lambda *args, **kwargs: os.terminal_size((80, 24))"],
     r"locale\.getpreferredencoding": ['lambda *args: "UTF-8"'],
     r"input|getpass\.getpass|os\.(system|popen|kill|exec[lv]p?e?)|webbrowser\.open": [],
+    r"os\._exit": ["mock.Mock(side_effect=SystemExit)"],
+    r"os\.(fork|wait|waitpid|killpg|dup2|setsid|umask|nice|set[ug]id)|(pwd|grp)\.get\w+": [],
     r"(pty|os)\.openpty": ["os.pipe"],
     r"select\.select": ["lambda readers, writers, *rest: (list(readers), list(writers), [])"],
     r"fcntl\.(ioctl|flock|lockf)|signal\.(signal|alarm)|atexit\.register|threading\.Timer": ["mock.Mock()"],
@@ -58,6 +63,42 @@ REPLACEMENTS = {
 # These work in a temporary folder, so they are replaced only to make them fail.
 FALLIBLE = re.compile(r"open|os\.(?!path|environ|getenv)\w+|shutil\.\w+|importlib\.import_module")
 ENVIRONMENT = ("os.getenv", "os.environ.get", "os.environ")
+
+# A module that has any of these effects imports one of these words.
+LIBRARIES = set(re.findall(rb"\w+", " ".join([*REPLACEMENTS, "sys importlib"]).encode()))
+IMPORTED = re.compile(rb"(?m)^\s*(?:from|import) [^\n(]*(?:\([^)]*)?")
+MAX_FAR_BYTES = 400_000
+
+
+class EffectScope:
+    """The modules whose effects are marked, which costs many times what importing them does.
+
+    In a large project these are the ones that the module under test imports, and theirs. What any other does is still
+    seen by the guard and by the reruns.
+    """
+
+    def __init__(self, project: Project, module: Module) -> None:
+        self.path, self.far_bytes, self.near = str(module.path), 0, _imported_words(module.path)
+        package = project.import_root(module.path) / module.name.partition(".")[0]
+        for path in [own for own in package.rglob("*.py") if self._is_near(own)][:30]:
+            self.near |= _imported_words(path)
+
+    def _is_near(self, path: Path) -> bool:
+        return (path.parent.name if path.stem == "__init__" else path.stem).encode() in self.near
+
+    def includes(self, path: str) -> bool:
+        if path == self.path:
+            return True
+        is_near = self._is_near(Path(path))
+        if not is_near and self.far_bytes > MAX_FAR_BYTES:
+            return False
+        source = Path(path).read_bytes()
+        self.far_bytes += 0 if is_near else len(source)
+        return bool(_imported_words(Path(path)) & LIBRARIES or re.search(rb"\b(input|open)\(|_args\(", source))
+
+
+def _imported_words(path: Path) -> set[bytes]:
+    return set(re.findall(rb"\w+", b" ".join(IMPORTED.findall(path.read_bytes()))))
 
 
 @dataclass
@@ -76,8 +117,11 @@ class Effect:
 def _imports(tree: ast.Module) -> dict[str, tuple[str, bool]]:
     """For each imported name, what it stands for, and whether the module holds its own reference to that."""
     names = {"input": ("input", True), "open": ("open", True)}
-    inner = {part for node in ast.walk(tree) if isinstance(node, FUNCTIONS) for part in node.body}
-    for node in ast.walk(tree):
+    statements: list[ast.AST] = [tree]
+    for node in statements:
+        statements += [part for part in ast.iter_child_nodes(node) if not isinstance(part, ast.expr)]
+    inner = {part for node in statements if isinstance(node, FUNCTIONS) for part in node.body}
+    for node in statements:
         if isinstance(node, ast.Import):
             for alias in node.names:
                 top = alias.name.partition(".")[0]

@@ -42,6 +42,8 @@ class EffectMarker(ast.NodeTransformer):
         self.depth = 0
 
     def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, (ast.Constant, ast.Name)):
+            return node
         effect = self.finder.effect_of(node, self.handlers) if self.depth and isinstance(node, ast.expr) else None
         outer, is_function = self.handlers, isinstance(node, (*FUNCTIONS, ast.Lambda))
         self.handlers = outer + node.handlers if isinstance(node, ast.Try) else outer

@@ -20,7 +20,7 @@ from ..source.module import Module, plain_members
 from ..source.syntax import free_names, top_level
 
 MODULES = [
-    *["asyncio", "collections", "contextlib", "dataclasses", "datetime", "decimal", "enum", "fractions", "io"],
+    *["asyncio", "collections", "contextlib", "dataclasses", "datetime", "decimal", "enum", "errno", "fractions", "io"],
     *["ipaddress", "itertools", "json", "os", "pathlib", "pytest", "re", "types", "typing", "uuid"],
 ]
 FIXTURES = ["monkeypatch", "tmp_path", "capsys"]

@@ -290,9 +290,7 @@ class Observer:
         inner.sort(key=lambda pair: pair[1] is None or (type(pair[1]) in (bool, str, list, dict) and not pair[1]))
         for path, part in inner:
             is_plain_method = kind is types.SimpleNamespace and callable(part) and not hasattr(part, "called")
-            is_object = type(part).__module__ != "builtins" and not isinstance(
-                part, (pathlib.PurePath, mock.NonCallableMock)
-            )
+            is_object = type(part).__module__ != "builtins" and not isinstance(part, pathlib.PurePath)
             given = [own for own, known in self.variables.items() if known is part and is_object and own != "result"]
             if given and part is not value and not self.literal(part):
                 yield f"{path} is {given[0]}"

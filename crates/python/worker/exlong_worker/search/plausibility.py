@@ -13,6 +13,7 @@ from typing import Any
 
 from .catalog import Catalog
 from .executor import Run
+from .mock_realism import is_unlikely
 from .program import Node
 from .values.builder import UNIONS
 from .values.samples import BY_NAME, SAMPLE_VALUES
@@ -76,6 +77,8 @@ def is_odd(slot: Slot, catalog: Catalog) -> bool:
     node, shape, kind = slot.node, slot.shape, _class_of(slot.node, catalog)
     if node.kind == "ref" or (shape.refers_to and node.kind == "code"):
         return False
+    if is_unlikely(slot):
+        return True
     if (
         node.kind == "const"
         and kind is str

@@ -5,13 +5,16 @@
 | program | | steps; the last is the action that the test is about |
 | step, enter | the variable that it binds | the expression, or the context manager |
 | patch, env | the dotted target, or the variable | the value; none to unset |
+| put | a name in `tmp_path` | the file's text; none for a folder |
+| chdir, home | | none: `tmp_path` becomes the working folder, or the home |
 | use, mark | a fixture that is wanted for what it does, or one of pytest's marks | |
 | within | | a context manager around the steps that follow |
 | const, code | the value, or source text | |
 | list, tuple, set, dict | | items; keys and values alternate |
 | call | a `Call` | the callee or receiver, then the arguments |
 | form | a template, and what its kids are to it | |
-| stub | its class, and the attributes' names | their values |
+| stub | its class and the attributes' names, or a `Stub` | their values |
+| answers | `Answers` | what a mock gives or raises at each call |
 | let, file | a variable, or a file's name | the value, or the content |
 | ref | a template for the last of its kids | `let` nodes: the steps that give an id, a token or a row |
 | record | a dataclass's name and base | fields |
@@ -31,7 +34,9 @@ from ..source.syntax import unused_name
 from .layouts import Given, laid_out
 
 Path = tuple[int, ...]
-SET_UP = ("patch", "env")
+Place = tuple[str, int]
+"""A module of the project, and a line."""
+SET_UP = ("patch", "env", "put", "chdir", "home")
 # No step of these kinds is an action.
 PREAMBLE = (*SET_UP, "use", "mark", "within")
 # How a `with` statement ends that holds all the statements after it.
@@ -59,6 +64,47 @@ class Call(NamedTuple):
     """How the arguments are written, if they make a request or a command line."""
 
 
+class Stub(NamedTuple):
+    """Of a stub that gets each attribute when the code asks for it."""
+
+    maker: str
+    names: tuple[str, ...]
+    label: str
+    """For its variable."""
+    places: tuple[Place | None, ...]
+    """Where each attribute was first asked for."""
+
+    def with_attribute(self, stub: Node, name: str, place: Place | None, value: Node) -> Node:
+        return Node("stub", self._replace(names=(*self.names, name), places=(*self.places, place)), (*stub.kids, value))
+
+    def with_only(self, kept: Sequence[int], kids: Sequence[Node]) -> Node:
+        names, places = tuple(self.names[at] for at in kept), tuple(self.places[at] for at in kept)
+        return Node("stub", self._replace(names=names, places=places), tuple(kids[at] for at in kept))
+
+
+class Answers(NamedTuple):
+    name: str
+    places: tuple[Place, ...]
+    """Where each call comes from."""
+    is_async: bool = False
+    key: str = ""
+    """The method of a stub's spec that it stands for, and which the stub therefore has already."""
+
+    @staticmethod
+    def is_error(answer: Node) -> bool:
+        return answer.kind == "form" and answer.head[1] == "error"
+
+    @staticmethod
+    def distinct(answers: Sequence[Node]) -> list[int]:
+        """The first of each that matters. With only one, the mock need not count its calls."""
+        matters = any(map(Answers.is_error, answers))
+        firsts = {repr(own): at for at, own in reversed(list(enumerate(answers))) if matters or own != IGNORED}
+        return sorted(firsts.values())
+
+
+# The answer to a call whose result the code throws away.
+IGNORED = Node("code", "None")
+CHDIR, HOME = Node("chdir", ""), Node("home", "")
 # The program needs a running event loop, though it may await nothing.
 LOOP = Node("mark", "")
 
@@ -72,7 +118,10 @@ def code(text: str) -> Node:
 
 
 def form(template: str, role: str, *kids: Node) -> Node:
-    """The role is `same`, `item`, `result`, `text`, `type`, `fixed`, or for arrays `data` or `edge`."""
+    """The role is `same`, `item`, `result`, `text`, `type`, `fixed`, or for arrays `data` or `edge`.
+
+    It is `parsed` for text that the code parses back into the kid, and `error` for what a mock raises.
+    """
     return Node("form", (template, role), kids)
 
 
@@ -168,13 +217,17 @@ class Script:
     marks: list[str] = field(default_factory=list)
     is_async: bool = False
     sets_arguments: bool = False
+    mocks: list[Node] = field(default_factory=list)
+    """The stubs and answers for which there are light stand-ins."""
+    is_light: bool = False
+    """Whether it is written with those."""
 
     @property
     def text(self) -> str:
         return "\n".join(text for _, text in self.statements)
 
     def _hoist(self, node: Node, wanted: str, joint: str = "_") -> str:
-        if node.kind == "let" and wanted in self.hoisted.values():
+        if node.kind in ("let", "stub") and wanted in self.hoisted.values():
             wanted = f"other_{wanted}"
         self.hoisted[node] = free_name(wanted, self.reserved, self.steps, self.hoisted.values(), joint=joint)
         return self.hoisted[node]
@@ -187,6 +240,8 @@ class Script:
             return str(head)
         if kind in ("let", "file", "record"):
             return self.hoisted.get(node) or self._prepare(node)
+        if kind == "answers" or isinstance(head, Stub):
+            return self.hoisted.get(node) or (self._answers(node) if kind == "answers" else self._stub(node))
         parts = [self.expression(kid) for kid in kids]
         if kind in ("call", "form"):
             self.is_async |= "await " in (head.form if kind == "call" else head[0])
@@ -211,6 +266,48 @@ class Script:
         if kind == "set":
             return f"{{{items}}}" if parts else "set()"
         return f"[{items}]" if kind == "list" else f"({items}{',' * (len(parts) == 1)})"
+
+    def _number(self, node: Node) -> int:
+        self.mocks.append(node)
+        return len(self.mocks) - 1
+
+    def _answering(self, node: Node) -> tuple[str, str]:
+        """The mock's setting and its value, if it needs one."""
+        parts, distinct = [self.expression(kid) for kid in node.kids], Answers.distinct(node.kids)
+        if len(distinct) > 1:
+            return "side_effect", f"[{', '.join(parts)}]"
+        if not distinct:
+            return "", ""
+        return "side_effect" if Answers.is_error(node.kids[distinct[0]]) else "return_value", parts[distinct[0]]
+
+    def _answers(self, node: Node) -> str:
+        number = self._number(node)
+        if self.is_light:
+            return f"_exlong_mock({number}, [{', '.join([self.expression(kid) for kid in node.kids])}])"
+        return f"mock.{'Async' * node.head.is_async}Mock({'='.join(filter(None, self._answering(node)))})"
+
+    def _stub(self, node: Node) -> str:
+        """One that has a spec or a method gets a variable, so that its calls can be asserted."""
+        number, values, lines = self._number(node), dict(zip(node.head.names, node.kids)), []
+        spec = values.pop("spec", None)
+        if self.is_light:
+            pairs = [f"{quoted(name)}: {self.expression(kid)}" for name, kid in values.items()]
+            text = f"_exlong_stub({number}, {spec and spec.head}, {{{', '.join(pairs)}}})"
+        elif spec:
+            text = f"mock.Mock(spec={spec.head})"
+            for name, kid in values.items():
+                is_there = kid.kind == "answers" and kid.head.key
+                setting, value = self._answering(kid) if is_there else ("", self.expression(kid))
+                lines += [f"{name}{'.' * bool(setting)}{setting} = {value}"] * bool(value)
+        else:
+            pairs = [f"{name}={self.expression(kid)}" for name, kid in values.items()]
+            text = f"types.SimpleNamespace({', '.join(pairs)})"
+        if not spec and not any(kid.kind == "answers" for kid in node.kids):
+            return text
+        variable = self._hoist(node, node.head.label)
+        self.variables.append(variable)
+        self.statements += [(-1, f"{variable} = {text}"), *((-1, f"{variable}.{line}") for line in lines)]
+        return variable
 
     def _laid_out(self, call: Node, parts: list[str]) -> str:
         def constants(node: Node) -> list[Any] | None:
@@ -259,6 +356,17 @@ class Script:
         elif step.kind == "env":
             name = quoted(step.head)
             text = f"monkeypatch.setenv({name}, {value})" if value else f"monkeypatch.delenv({name}, raising=False)"
+        elif step.kind == "chdir":
+            text = "monkeypatch.chdir(tmp_path)"
+        elif step.kind == "home":
+            # Windows takes the home from another variable.
+            self.statements.append((-1, 'monkeypatch.setenv("HOME", str(tmp_path))'))
+            text = 'monkeypatch.setenv("USERPROFILE", str(tmp_path))'
+        elif step.kind == "put":
+            path, folder = f"(tmp_path / {quoted(step.head)})", step.head.rpartition("/")[0]
+            if folder and value:
+                self.statements.append((-1, f"(tmp_path / {quoted(folder)}).mkdir(parents=True, exist_ok=True)"))
+            text = f'{path}.write_text({value}, encoding="utf-8")' if value else f"{path}.mkdir(parents=True)"
         elif step.kind == "enter":
             text = f"with {value} as {step.head}:\n    pass" if step.head else f"with {value}:\n    {RAISE_INSIDE}"
         else:
@@ -271,13 +379,13 @@ class Script:
 RAISE_INSIDE = f'raise ValueError("{SIMULATED}")'
 
 
-def script_of(program: Node, reserved: Container[str] = ()) -> Script:
-    script = Script(reserved, steps={step.head for step in program.kids})
+def script_of(program: Node, reserved: Container[str] = (), is_light: bool = False) -> Script:
+    script = Script(reserved, steps={step.head for step in program.kids}, is_light=is_light)
     for number, step in enumerate(program.kids):
         script.add(number, step)
     path, call = next((pair for pair in walk(step) if pair[1].kind == "call"), ((), step))
     labels = call.head.labels if call.kind == "call" else ()
-    if any(kid.kids for kid in call.kids) and call.kind == "call" and not call.head.layout:
+    if any(kid.kids or kid.kind == "stub" for kid in call.kids) and call.kind == "call" and not call.head.layout:
         # Keywords are written last.
         last = max(range(len(labels) + 1), key=lambda at: (at > 0 and labels[at - 1].endswith("="), at))
         script.add(number, replaced(step, (*path, last), form("_exlong_ready({})", "fixed", call.kids[last])))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ..source.syntax import snake_case
 from .catalog import Catalog
 from .layouts import LOGGING_IN
+from .mock_realism import usual_texts
 from .plausibility import is_odd
 from .program import Call, Node, action_of, code, const, form, program_of, replaced, subject_of, substituted, walk
 from .values.ordinary import FREE_TEXT, GENERIC, PLAIN_KEYS, TEXT_FILE, file_kind, keys_for, lifelike, texts_for
@@ -39,6 +40,8 @@ class Role(NamedTuple):
 def _role(slot: Slot, holder: str, inherited: Role, catalog: Catalog) -> Role:
     """`holder` is the kind of the node that it is in, and `inherited` the role of the value around it."""
     name, shape, place = slot.shape.name, slot.shape, slot.path[-1]
+    if (usual := usual_texts(slot)) is not None:
+        return Role(name, usual)
     if holder == "dict" and place % 2 == 0:
         return Role("", keys_for(inherited.name), keys_for(inherited.name) != PLAIN_KEYS)
     if holder == "file":

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any, Callable
 
 from .completion import PROGRAM
+from .mock_realism import cost_of_mocks, is_laid_out, with_less_mocking
 from .plausibility import is_odd
 from .program import (
     Node,
@@ -90,6 +91,7 @@ def cost_of(program: Node, variation: Variation) -> int:
         node.kind == "file" and node.head != file_kind(catalog.module.source).name for _, node in walk(program)
     )
     cost += 200 * any(step.head == "sys.argv" and step.kids[0].kids[:1] != (PROGRAM,) for step in program.kids)
+    cost += cost_of_mocks(program, [slot for slot, _ in slots])
     return len(script_of(program).text) + cost + 10 * len(program.kids)
 
 
@@ -145,6 +147,7 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
         if call and (step.head or call.head.subject):
             yield program_of([*steps[:at], step._replace(head=step.head or "result" * (not call.head.is_statement))])
     yield from rearranged(program, variation)
+    yield from with_less_mocking(program)
     for path, node in walk(program):
         if node.kind == "call":
             signature = variation.catalog.signature(node.head.key) or []
@@ -176,6 +179,10 @@ def _simpler(program: Node, variation: Variation) -> Iterator[Node]:
             options = [const(MISSING_ID)] * (shape.annotation == ID)
         elif shape.is_field and node.kind == "const" and isinstance(node.head, str):
             options = list(map(const, ["", *_shorter(node.head)])) * bool(role.texts)
+        elif node.kind == "const" and type(node.head) is str and is_laid_out(slot):
+            lines = node.head.split("\n")
+            fewer = ["\n".join([*lines[:at], *lines[at + 1 :]]) for at in range(len(lines))]
+            options = list(map(const, ["", *fewer, *(variation.builder.texts.whole(shape) for _ in range(3))]))
         elif node in ODD_COROUTINES:
             options = [form("returning({})", "result", const(1)), code("waiting()")]
         elif is_odd(slot, variation.catalog) or (node.kind == "form" and node.head[1] == "edge"):

@@ -150,17 +150,19 @@ class Search:
         length = EPOCH * (3 if self.executor.host.items else 1)
         killer, end = self._killer(), min(monotonic() + length, until)
         killer.mark(-1)
-        known = self.executor.names.statements
+        known, catalog = self.executor.names.statements, self.executor.catalog
         try:
-            result, self.state, names = call_and_import(
-                self.suite.project, lambda: (work(killer, end), killer.state, list(known)), length + 6
+            result, self.state, names, analysed = call_and_import(
+                self.suite.project,
+                lambda: (work(killer, end), killer.state, known, list(catalog.usages)),
+                length + 6,
             )
         except fork.Died:
             self.state.alive.discard(struct.unpack_from("i", self.running)[0])
             return None
-        for name in names[len(known) :]:
-            with contextlib.suppress(ImportError):
-                self.executor.names.imports(name)
+        self.executor.names.adopt(names)
+        for module in analysed:
+            catalog.usage(module)
         return result
 
     def _until_done(self, work: Callable[[MutantKiller, float], bool], until: float) -> None:
@@ -193,7 +195,7 @@ class Search:
     def prepare(self, sources: Sequence[str], until: float) -> None:
         """Works out here what every fork would otherwise work out again, and runs the seeds and each entry."""
         catalog, reader = self.executor.catalog, seeds.SeedReader(self.executor.catalog)
-        for key in [*catalog.classes, *(entry.member.key for entry in catalog.entries)][:600]:
+        for key in [key for entry in catalog.entries for key in (entry.receiver, entry.member.key)][:600]:
             for parameter in catalog.signature(key) or []:
                 parameter.shape.merged()
         self.state.pool["str"] = list(

@@ -5,10 +5,14 @@ from __future__ import annotations
 import builtins
 import operator
 import re
-from collections.abc import Hashable
+import sys
+import traceback
+from collections.abc import Hashable, Iterable
+from types import FrameType
 from typing import Any, NamedTuple
 
 MAX_HINTS = 400
+MAX_TRAIL = 60
 NUMBERS = (int, float)
 
 
@@ -19,6 +23,44 @@ class Hint(NamedTuple):
     kind: str
     subject: Any
     wanted: Any
+
+
+class Frame(NamedTuple):
+    module: str
+    line: int
+    name: str
+    owner: type | None
+    """The class of its `self`."""
+
+
+def _trail(frames: Iterable[tuple[FrameType, int]]) -> list[Frame]:
+    """Less the frames of the test, of what runs it, and of the worker."""
+    trail: list[Frame] = []
+    for frame, line in frames:
+        body, module = frame.f_code, str(frame.f_globals.get("__name__"))
+        if body.co_filename == "<test>" and body.co_name == "<module>":
+            trail = []
+        elif not module.startswith("exlong_"):
+            is_method = body.co_varnames[:1] == ("self",) and len(trail) < MAX_TRAIL
+            trail.append(
+                Frame(module, line or 0, body.co_name, type(frame.f_locals.get("self")) if is_method else None)
+            )
+    return trail[:MAX_TRAIL]
+
+
+def trail_of(error: BaseException) -> list[Frame]:
+    """The calls that led to it, the outermost first."""
+    return _trail(traceback.walk_tb(error.__traceback__))
+
+
+def trail_here(frame: FrameType) -> list[Frame]:
+    """The same, from the stack: an exception that is swallowed never shows who called."""
+    frames = []
+    for own, line in traceback.walk_stack(frame):
+        if own.f_code.co_filename == "<test>" and own.f_code.co_name == "<module>":
+            break
+        frames.append((own, line))
+    return _trail(reversed(frames))
 
 
 class UnmockedCall(BaseException):
@@ -38,6 +80,7 @@ class Tracer:
         self.optional: set[str] = set()
         self.unmocked = ""
         """The effect that stopped the run. A framework may swallow the exception, or wrap it."""
+        self.stopped_at: list[Frame] = []
         for name in ["compare", "contains", "check", "method", "item", "effect", "ready", "truth"]:
             setattr(builtins, f"_exlong_{name}", getattr(self, name))
         builtins._exlong_hit = self.features.add  # type: ignore[attr-defined]
@@ -102,9 +145,13 @@ class Tracer:
 
         return watched
 
+    def note_stop(self) -> None:
+        self.stopped_at = self.stopped_at or trail_here(sys._getframe())
+
     def effect(self, target: str, is_optional: bool) -> None:
         if is_optional:
             self.optional.add(target)
         elif self.replaced is not None and target not in self.replaced:
             self.unmocked = target
+            self.note_stop()
             raise UnmockedCall(target)

@@ -15,10 +15,12 @@ from .executor import Run
 from .layouts import name_of
 from .observer import SCALARS
 from .program import (
+    IGNORED,
     PREAMBLE,
     SET_UP,
     Node,
     Path,
+    Stub,
     code,
     const,
     free_name,
@@ -34,9 +36,11 @@ from .program import (
 from .sequences import Sequences
 from .tracing import Hint
 from .values import strings, type_arguments
-from .values.usage import Shape
+from .values.texts import content_of
+from .values.usage import EMPTY, Shape
 
 MAX_STEPS = 6
+MANY_MEMBERS = 15
 SEQUENCES = ("list", "tuple", "set")
 
 
@@ -76,7 +80,8 @@ class Variation:
         for index, step in enumerate(program.kids):
             effect = self.executor.effects.get(patch_target(step))
             shape = self.completer.shape_of(effect) if effect and step.kind in SET_UP else self.unknown
-            is_free = step.kind == "env" or index < len(program.kids) - 1 and step.kind == "step"
+            shape = self.catalog.file_content if step.kind == "put" else self.catalog.settings.get(step.head, shape)
+            is_free = step.kind in ("env", "put") or index < len(program.kids) - 1 and step.kind == "step"
             for kid in step.kids:
                 found += self._slots(kid, (index, 0), shape, is_free)
         return found
@@ -92,25 +97,46 @@ class Variation:
             known = {own.label.rstrip("="): own.shape for own in self.catalog.signature(node.head.key) or []}
             yield 0, self.unknown, False
             for at, label in enumerate(node.head.labels, 1):
-                yield at, known.get(label.rstrip("="), self.unknown), True
+                own = known.get(label.rstrip("="), self.unknown)
+                yield (
+                    at,
+                    self.builder.argument_shape(own, shape) if node.head.key in self.catalog.classes else own,
+                    True,
+                )
         elif node.kind == "dict":
             for at in range(0, len(node.kids), 2):
                 key = node.kids[at].head if node.kids[at].kind == "const" else None
-                yield from [(at, self.unknown, True), (at + 1, shape.known("key", key), True)]
+                is_named = ("key", key) in shape.merged().parts or not self.builder.value_shape(shape).merged().parts
+                own = shape.known("key", key) if is_named else self.builder.value_shape(shape)
+                yield from [(at, self.unknown, True), (at + 1, own, True)]
         elif node.kind in SEQUENCES:
-            yield from ((at, self.builder.item_shape(shape), True) for at in range(len(node.kids)))
+            parts, item = shape.merged().parts if shape.annotation is EMPTY else {}, self.builder.item_shape(shape)
+            yield from ((at, parts.get(("key", at), item), True) for at in range(len(node.kids)))
+        elif node.kind == "answers":
+            for at, place in enumerate(node.head.places):
+                own = self.builder.doubles.answer_shape(node.head, place)
+                yield at, own, node.kids[at] != IGNORED or bool(own.site and own.site.handlers)
+        elif isinstance(node.head, Stub):
+            for at, name in enumerate(node.head.names):
+                is_free = name != "spec" and node.kids[at].kind != "answers"
+                yield at, self.builder.doubles.attribute_shape(node, at, shape), is_free
         elif node.kind == "stub":
-            yield from ((at, shape.known("attribute", name), name != "spec") for at, name in enumerate(node.head[1]))
+            for at, name in enumerate(node.head[1]):
+                yield at, shape.known("attribute", name), name != "spec" and node.kids[at].kind != "answers"
         elif node.kind == "form" and node.head[1] != "type":
             role = node.head[1]
-            own = shape if role == "same" else shape.known("result") if role == "result" else self.unknown
-            yield from ((at, own, role == "result" or kid.kind == "const") for at, kid in enumerate(node.kids))
+            own = shape if role == "same" else shape.known(role) if role in ("result", "parsed") else self.unknown
+            own = content_of(shape) if role == "text" and "StringIO" in node.head[0] else own
+            yield from (
+                (at, own, role in ("result", "parsed") or kid.kind == "const") for at, kid in enumerate(node.kids)
+            )
         elif node.kind == "let":
             yield 0, shape, False
         elif node.kind == "ref":
             yield from ((at, self.unknown, False) for at in range(len(node.kids)))
         elif node.kind == "file":
-            yield 0, Shape("text", shape.merged().tokens).typed(str), True
+            opened = shape.merged().parts.get(("opened", None))
+            yield 0, content_of(opened) if opened else Shape("text", shape.merged().tokens).typed(str), True
 
     def _step(self, member: Member, receiver: Node, program: Sequence[Node] = ()) -> Node:
         call = self.builder.call(member, receiver)
@@ -136,6 +162,11 @@ class Variation:
             if receiver.head not in self.catalog.fixtures:
                 steps, receiver = [*steps, Node("step", name, (receiver,))], code(name)
             others = [member for member in self.catalog.members(kind) if member.can_prepare]
+            others = (
+                [member for member in others if member in self.catalog.relevant_members(kind)]
+                if len(others) > MANY_MEMBERS
+                else others
+            )
         # Asynchronous objects mostly hold work that an earlier call has started.
         share = 0.5 if any("await " in member.form for member in others) else 0.2
         while others and len(steps) < 4 and self.random.random() < share:
@@ -234,8 +265,8 @@ class Variation:
             donors = [own for own in self.slots(self.random.choice(others)) if own.shape.name == slot.shape.name]
             new = self._crossed(slot.node, self.random.choice(donors).node) if donors else None
         else:
-            new = self._tweaked(slot, words) if self.random.random() < 0.65 else None
-        return replaced(program, slot.path, new or self.builder.make(slot.shape, max(len(slot.path) - 3, 0)))
+            new = self.tweaked(slot, words) if self.random.random() < 0.65 else None
+        return replaced(program, slot.path, new or self.builder.make(slot.shape, min(max(len(slot.path) - 3, 0), 3)))
 
     def with_word(self, program: Node, word: str) -> Node | None:
         """With a string of the code's as a key of one of its dictionaries, or in one of its strings."""
@@ -272,7 +303,7 @@ class Variation:
         value = None if is_dropped else self.builder.make(parameter.shape, max(len(path) - 2, 0))
         return replaced(program, path, with_argument(call, parameter.label, value))
 
-    def _tweaked(self, slot: Slot, words: Sequence[str]) -> Node | None:
+    def tweaked(self, slot: Slot, words: Sequence[str]) -> Node | None:
         node, shape, pick = slot.node, slot.shape.merged(), self.random.choice
         value = node.head if node.kind == "const" else None
         if isinstance(value, bool):

@@ -11,29 +11,42 @@ import io
 import re
 import types
 import typing
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from random import Random
 from typing import Any, Callable
 
 from ..catalog import CALL, Catalog, Entry, Member, Parameter
 from ..observer import Observer
 from ..program import Call, Node, code, const, dict_of, form
-from . import strings
+from . import strings, syntax_trees, texts
+from .doubles import DoubleBuilder
+from .evidence import EXIT_STATUS, attributes_of, classes_of, is_unknown
 from .mocks import MockBuilder
-from .ordinary import file_kind, lifelike, texts_for
+from .ordinary import GENERIC, file_kind, lifelike, texts_for
 from .references import References
 from .samples import BY_NAME, FLOATS, INTEGERS, MAX_DEPTH, SAMPLE_VALUES
+from .shapes import joined
 from .type_arguments import any_record, any_type, value_of
 from .usage import EMPTY, Shape
 
 UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 WRAPPERS: dict[type, str] = {frozenset: "frozenset", collections.deque: "collections.deque"}
+FOLDER = re.compile(r"(dir|directory|folder)$")
+MAX_NEEDED_KEYS = 8
 USUAL = {int: 3, float: 2.5, bool: True}
 BUILT_IN = [str, list, dict, set, tuple, bytes, int, float, io.StringIO]
 
 
 class ValueBuilder:
-    def __init__(self, catalog: Catalog, observer: Observer, random: Random, pool: dict[str, list[Node]]) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        observer: Observer,
+        random: Random,
+        pool: dict[str, list[Node]],
+        tries: Counter[Hashable] | None = None,
+    ) -> None:
         self.catalog, self.names, self.observer, self.random = catalog, catalog.names, observer, random
         self.mocks, self.references = MockBuilder(self), References(self)
         self.pool = pool
@@ -41,7 +54,26 @@ class ValueBuilder:
         self.context: list[Node] = []
         """The types among the arguments made so far, which later arguments are likely to be values of."""
         self.mixins = [name for name in catalog.classes if name.endswith("Mixin") and catalog.knows_records]
-        self.is_plain = self.is_other = False
+        self.is_plain = self.is_other = self.is_careful = False
+        self.doubles, self.texts = DoubleBuilder(self), texts.TextBuilder(random)
+        self.tries = Counter[Hashable]() if tries is None else tries
+        self.is_stuck = False
+        """Whether real objects have got the search no further, so that mocks may stand in for them."""
+
+    @contextlib.contextmanager
+    def carefully(self) -> Iterator[None]:
+        """Meanwhile values are nearly always what the code seems to want. Many must be right at once."""
+        before, self.is_careful = self.is_careful, True
+        try:
+            yield
+        finally:
+            self.is_careful = before
+
+    def reliability(self, maker: type | str) -> float:
+        """How often calling a class or one of its factories has worked."""
+        key = maker if isinstance(maker, str) else self.names.spelling(maker)
+        built, failed = self.tries["built", key], self.tries["unbuilt", key]
+        return (1 + built) / (1 + built + 2 * failed)
 
     @contextlib.contextmanager
     def plainly(self, is_other: bool = False) -> Iterator[None]:
@@ -68,6 +100,8 @@ class ValueBuilder:
         return self.random.choices(options, weights)[0][1]()
 
     def make(self, shape: Shape, depth: int = 0) -> Node:
+        if shape.site:
+            return self.doubles.answer(shape)
         shape = shape.merged()
         if self.is_plain and shape.is_field and (usual := self._usual(shape, depth)):
             return usual
@@ -114,6 +148,9 @@ class ValueBuilder:
         named = [guess for guess, names in BY_NAME.items() if re.search(names, shape.name.lower())]
         named += ["sample"] * bool(strings.samples_for(shape.name))
         is_open = depth < MAX_DEPTH
+        care = 0.95 if self.is_careful else 0.25 if shape.is_checked else 0.5
+        if self.random.random() < care and not shape.is_awaited and (evident := self._evident(shape, depth)):
+            return evident
         return self.one_of(
             (3 * bool(shape.constants), lambda: self.near(pick(shape.constants), shape, depth)),
             (4 * bool(shape.types) * is_open, lambda: self.of_type(pick(shape.types), shape, depth + 1)),
@@ -129,6 +166,24 @@ class ValueBuilder:
             (20 * shape.is_flag(), lambda: const(pick([True, False]))),
             (1.5, lambda: self.anything(shape, depth)),
         )
+
+    def _evident(self, shape: Shape, depth: int) -> Node | None:
+        kinds, pick = classes_of(shape), self.random.choice
+        if shape.types and (not kinds or self.random.random() < 0.4):
+            return self.of_type(pick(shape.types), shape, depth + 1) if depth < MAX_DEPTH else None
+        if kinds == [object]:
+            is_absent = shape.is_tested and self.random.random() < 0.15
+            return const(None) if is_absent else self.with_attributes(shape, depth) if depth < MAX_DEPTH else None
+        if kinds and not (kinds[0] is int and f"datetime.{shape.name}" in SAMPLE_VALUES):
+            return self.of_type(pick(kinds), shape, depth)
+        if not (kinds or is_unknown(shape)) or self.context:
+            return None
+        if samples := [own for name, own in SAMPLE_VALUES.items() if name.lower().endswith(f".{shape.name}")]:
+            return code(pick(samples[0]))
+        if depth < 2 and (named := self.catalog.index.named(shape.name)) and self.random.random() < 0.7:
+            return self.instance(pick(named), shape, depth + 1)
+        is_none = any(own is None for own in shape.constants) and self.random.random() < 0.3
+        return const(None if is_none else self.text(shape)) if self.is_careful else None
 
     def _with_keys(self, shape: Shape, depth: int) -> Node:
         is_mapping = str in map(type, shape.names("key"))
@@ -146,7 +201,7 @@ class ValueBuilder:
             (0.7, lambda: const(pick([*FLOATS, b"abc"]))),
             (1.5 * is_open, lambda: self.sequence(pick(["list", "list", "tuple", "set"]), shape, depth + 1)),
             (1.2 * is_open, lambda: self.mapping(shape, depth + 1)),
-            (0.7 * is_open, lambda: self.instance(pick(list(self.catalog.classes.values())), shape, depth + 1)),
+            (0.7 * is_open, lambda: self.instance(pick(self.catalog.index.near), shape, depth + 1)),
             (0.4, lambda: self.mocks.function(shape, depth + 1)),
             (0.5, lambda: code(pick(pick(list(SAMPLE_VALUES.values()))))),
             (2 * self.catalog.knows_records * is_open, lambda: value_of(self._type("record"), self.random)),
@@ -165,27 +220,44 @@ class ValueBuilder:
     def guessed(self, guess: str, shape: Shape, depth: int) -> Node:
         if guess in ("type", "record"):
             if guess == "type" and self.random.random() < 0.15:
-                return code(self.random.choice(list(self.catalog.classes)))
+                return code(self.names.spelling(self.random.choice(self.catalog.index.near)) or "object")
             is_instance = guess == "record" and not re.search(BY_NAME["type"], shape.name)
             return value_of(self._type(guess), self.random) if is_instance else self._type(guess)
         if guess == "path":
-            return form("str({})", "same", self.path(shape)) if self.random.random() < 0.5 else self.path(shape)
+            return (
+                form("str({})", "same", self.path(shape))
+                if self.random.random() < 0.5 + 0.4 * self.is_careful
+                else self.path(shape)
+            )
         kinds = {"flag": bool, "number": int, "function": collections.abc.Callable, "items": list, "mapping": dict}
         if guess in kinds:
             return self.of_type(kinds[guess], shape, depth)
         return const(self.random.choice(strings.samples_for(guess) or [self.text(shape)]))
 
     def path(self, shape: Shape) -> Node:
+        if FOLDER.search(shape.name) and self.random.random() < (1 if self.is_careful else 0.7):
+            return code("tmp_path")
+        # A file takes long to make, and the search provides one that the code turns out to need.
+        if self.is_careful and ("opened", None) not in shape.merged().parts and self.random.random() < 0.7:
+            return code('tmp_path / "new.txt"')
         suffixes = [token for token in shape.tokens if re.fullmatch(r"\.\w{1,5}", token)]
         name = "data" + self.random.choice([".txt", *suffixes])
         contents = [self.text(shape), self.text(shape) + "\n", '{"a": 1}', "a=1\nb=2\n", "a,b\n1,2\n"]
         content = self.random.choice([*contents, *file_kind(self.catalog.module.source).contents])
         places = [code("tmp_path"), code(f'tmp_path / "new{name[4:]}"'), code('tmp_path / "new" / "inner"')]
-        return self.random.choice([Node("file", name, (const(content),))] * 4 + places)
+        is_read = ("opened", None) in shape.merged().parts and self.random.random() < 0.6
+        text = self.of_type(str, texts.content_of(shape.known("opened")), 1) if is_read else const(content)
+        return self.random.choice([Node("file", name, (text,))] * 4 + places)
+
+    def stream(self, content: Shape, is_binary: bool) -> Node:
+        text = self.of_type(bytes if is_binary else str, content, 1)
+        return form("io.BytesIO({})" if is_binary else "io.StringIO({})", "text", text)
 
     def piece(self, shape: Shape) -> str:
         """A short string that the code may look for."""
         pick, choice = self.random.choice, self.random.random()
+        if texts.has_layout(shape.merged()) and self.random.random() < 0.35:
+            return self.texts.piece(shape.merged())
         if choice < 0.3 and (shape.patterns or self.catalog.patterns):
             return strings.matching(pick(shape.patterns or self.catalog.patterns), self.random)
         if choice < 0.65 and (shape.tokens or self.catalog.tokens):
@@ -196,7 +268,11 @@ class ValueBuilder:
         shape, pick = shape.merged(), self.random.choice
         known = [value for value in shape.constants if isinstance(value, str)]
         samples = [sample for name in [shape.name, *shape.guesses] for sample in strings.samples_for(name)]
-        earlier = self.pool.get("str", [])
+        earlier, is_described = self.pool.get("str", []), known or shape.patterns or texts.has_layout(shape)
+        if self.random.random() < (0.85 if self.is_careful else 0.3 * texts.has_layout(shape)):
+            return (
+                self.texts.whole(shape) if is_described else pick([*texts_for(shape.name)[:2], *samples[:1]] or GENERIC)
+            )
         node = self.one_of(
             (4 * bool(known), lambda: const(pick(known))),
             (6 * bool(shape.patterns), lambda: const(strings.matching(pick(shape.patterns), self.random))),
@@ -204,6 +280,7 @@ class ValueBuilder:
             (2 * bool(earlier), lambda: pick(earlier)),
             (3, lambda: const(pick(strings.WORDS))),
             (1, lambda: const(pick(strings.ODD))),
+            (1.5 * bool(shape.tokens), lambda: const(f"{pick(shape.tokens[:4])} {self.piece(shape)}")),
             (0.5, lambda: const(pick(pick(list(strings.SAMPLES.values()))))),
             (2, lambda: const(strings.joined([self.piece(shape) for _ in range(pick([1, 1, 2, 3, 5]))], self.random))),
         )
@@ -212,8 +289,9 @@ class ValueBuilder:
     def sequence(self, kind: str, shape: Shape, depth: int, annotation: Any = EMPTY) -> Node:
         shape = shape.merged()
         places = [key for key in shape.names("key") if type(key) is int and 0 <= key < 6]
-        count = max(places) + 1 if places and self.random.random() < 0.8 else self.random.choice([0, 1, 1, 2, 2, 3, 4])
-        count *= depth < MAX_DEPTH
+        counts = [0, 1, 1, 1, 1, 2, 2] if self.is_careful else [0, 1, 1, 2, 2, 3, 4]
+        is_exact = places and (self.is_careful or self.random.random() < 0.8)
+        count = (max(places) + 1 if is_exact else self.random.choice(counts)) * (depth < MAX_DEPTH)
         shapes = [shape.known("key", at) if at in places else shape.known("item") for at in range(count)]
         items = [self.of_type(annotation, own, depth + 1) for own in shapes]
         # Items of one kind can be sorted and summed.
@@ -225,17 +303,26 @@ class ValueBuilder:
         shape = shape.merged()
         keys = [key for key in shape.names("key") if isinstance(key, str)] * (depth < MAX_DEPTH)
         share = self.random.choice([1.0, 0.7, 0.4]) if len(keys) < 7 else self.random.choice([1, 2, 3]) / len(keys)
+        share *= self.random.choice([0, 0.5, 1]) if self.is_careful else 1
         pairs = {const(key): shape.known("key", key) for key in keys if self.random.random() < share}
+        if self.is_careful:
+            needed = [key for key in keys if shape.known("key", key).merged().is_required][:MAX_NEEDED_KEYS]
+            pairs.update({const(key): shape.known("key", key) for key in needed})
         for _ in range(0 if keys or depth >= MAX_DEPTH else self.random.choice([0, 1, 1, 2])):
             if annotations[0] in (EMPTY, str, Any):
-                key = const(self.random.choice([*"ab", "name", self.piece(shape)]))
+                names = shape.known("attribute", "items").known("result").known("item").known("key", 0).merged()
+                is_described = (names.constants or texts.has_layout(names)) and self.random.random() < 0.7
+                key = const(
+                    self.text(names) if is_described else self.random.choice([*"ab", "name", self.piece(shape)])
+                )
             else:
                 key = self.of_type(annotations[0], Shape(), depth + 1)
-            pairs[key] = self._value_shape(shape)
+            pairs[key] = self.value_shape(shape)
         return dict_of((key, self.of_type(annotations[1], own, depth + 1)) for key, own in pairs.items())
 
     @staticmethod
-    def _value_shape(shape: Shape) -> Shape:
+    @functools.lru_cache(maxsize=5000)
+    def value_shape(shape: Shape) -> Shape:
         """What is known of a mapping's values, from loops over it."""
         found = Shape("", shape.tokens)
         found.link(shape.known("attribute", "items").known("result").known("item").known("key", 1))
@@ -244,19 +331,22 @@ class ValueBuilder:
         return found
 
     def with_attributes(self, shape: Shape, depth: int) -> Node:
-        wanted = frozenset(shape.names("attribute"))
+        shape = shape.merged()
+        wanted = attributes_of(shape) or frozenset(shape.names("attribute"))
         library = map(self.names.value, [*SAMPLE_VALUES, "pathlib.Path"])
         standard = [kind for kind in [*BUILT_IN, *library] if wanted & set(dir(kind))]
         whole = [kind for kind in standard if wanted <= set(dir(kind))]
-        own, pick = self.catalog.having(wanted), self.random.choice
+        own, pick = self.catalog.index.having(wanted, shape.name), self.random.choice
+        spec, rate = self.catalog.index.spec_for(wanted, shape.name), max(map(self.reliability, own[:3]), default=0)
+        mocking = 0 if whole else 8 * (1 - rate) ** 2 + 5 * self.is_stuck
         given = [*self.catalog.fixtures.values(), *self.catalog.makers]
         given = [kind for kind in given if kind.__module__ != "builtins" and wanted <= set(dir(kind))]
         return self.one_of(
             (20 * bool(given), lambda: pick(self.of_project(pick(given), depth))()),
             (10 * bool(whole), lambda: self.of_type(pick(whole[:1] + whole), shape, depth)),
-            (2 * bool(standard), lambda: self.of_type(pick(standard), shape, depth)),
-            (6 * bool(own), lambda: self.instance(pick(own), shape, depth + 1)),
-            (0 if given else 0.3 if whole or own else 5, lambda: self.mocks.stub(shape, depth)),
+            (2 * bool(standard) * (not self.is_careful), lambda: self.of_type(pick(standard), shape, depth)),
+            (6 * rate * bool(own), lambda: self.instance(pick(own[:1] * len(own) + own), shape, depth + 1)),
+            (0 if given else 0.3 + mocking, lambda: self.doubles.stub(shape, depth, spec)),
         )
 
     def of_type(self, annotation: Any, shape: Shape, depth: int) -> Node:
@@ -292,6 +382,11 @@ class ValueBuilder:
         pick = self.random.choice
         if kind is bool:
             return const(pick([True, False]))
+        if kind is int and EXIT_STATUS.search(shape.name) and self.random.random() < 0.9:
+            return const(pick([0, 0, 0, 1]))
+        if kind is str and ("parsed", None) in shape.parts and not shape.is_field and self.random.random() < 0.75:
+            with self.carefully():
+                return form("json.dumps({})", "parsed", self.inferred(shape.known("parsed"), 0))
         if kind in (int, float) or kind.__module__ == "numbers":
             known = [value + step for value in shape.constants if type(value) in (int, float) for step in (0, 1, -1)]
             return const(pick(known if known and self.random.random() < 0.4 else FLOATS if kind is float else INTEGERS))
@@ -304,10 +399,22 @@ class ValueBuilder:
             return self.path(shape)
         if issubclass(kind, (io.IOBase, typing.IO)):
             is_binary = issubclass(kind, (io.BytesIO, typing.BinaryIO, io.BufferedIOBase))
-            content = self.of_type(bytes if is_binary else str, Shape("", shape.tokens), 1)
-            return Node("let", "stream", (form("io.BytesIO({})" if is_binary else "io.StringIO({})", "text", content),))
+            return Node("let", "stream", (self.stream(texts.content_of(shape), is_binary),))
         if issubclass(kind, BaseException) and kind.__module__ == "builtins":
             return code(self.mocks.error("ValueError" if kind in (Exception, BaseException) else kind.__name__))
+        if (parser := syntax_trees.parser_of(kind)) and (examples := syntax_trees.examples(kind, parser)):
+            source, path = pick(examples)
+            # The code may look for a name of its own.
+            names, word = (
+                re.findall(r"\b(?:x|print|run|os|path|item)\b", source),
+                pick(shape.tokens or self.catalog.tokens or ["x"]),
+            )
+            source = (
+                source.replace(pick(names), word)
+                if names and word.isidentifier() and self.random.random() < 0.4
+                else source
+            )
+            return form(f"{self.names.of_module(parser.__name__)}.parse({{}}){path}", "fixed", const(source))
         known_values = SAMPLE_VALUES.get(self.names.spelling(kind) or "")
         return code(pick(known_values)) if known_values else None
 
@@ -361,19 +468,47 @@ class ValueBuilder:
         spelling = own if own and (exactly and own in related or is_foreign) else pick(related) if related else None
         is_unbuildable = getattr(kind, "_is_protocol", False) or depth > MAX_DEPTH + 1
         if not spelling or is_unbuildable or (is_foreign and self.random.random() < 0.6):
-            return self.mocks.stub(shape, depth, spec=own or "") if depth <= MAX_DEPTH else const(None)
+            return self.doubles.stub(shape, depth, kind) if depth <= MAX_DEPTH else const(None)
+        is_other = not exactly and kind.__module__ != self.catalog.module.name
+        if (
+            is_other
+            and self.random.random() < (1 - self.reliability(self.names.value(spelling))) ** 3 + 0.2 * self.is_stuck
+        ):
+            return self.doubles.stub(shape, depth, kind)
         kind, earlier = self.names.value(spelling), self.pool.get(spelling, [])
         # Such as a class for headers, which takes what `dict` takes.
         if issubclass(kind, collections.abc.Mapping) and not inspect.isfunction(kind.__init__) and not exactly:
             return form(f"{spelling}({{}})", "same", self.mapping(shape, depth, (str, str)))
-        factories = self.catalog.factories(kind)
+        factories = [own for own in self.catalog.factories(kind) if self.random.random() < self.reliability(own.key)]
         return self.one_of(
-            (4, lambda: self.call(Member(spelling or "", spelling or "", CALL, 1), code(spelling or ""), depth + 1)),
+            (
+                4,
+                lambda: self.call(
+                    Member(spelling or "", spelling or "", CALL, 1), code(spelling or ""), depth + 1, shape
+                ),
+            ),
             (2 * bool(factories), lambda: self.call(pick(factories), code(spelling or ""), depth + 1)),
             (5 * bool(earlier), lambda: pick(earlier)),
         )
 
-    def call(self, member: Member, receiver: Node, depth: int = 0) -> Node:
+    @staticmethod
+    @functools.lru_cache(maxsize=5000)
+    def argument_shape(shape: Shape, built: Shape | None) -> Shape:
+        """Of a constructor's parameter, with what the code does with that part of the object that is `built`."""
+        parts = built.merged().parts if built else {}
+        if not (built and shape.name and built.merged().names("attribute")):
+            return shape
+        whole = joined(
+            shape.name, built.known("attribute", shape.name), built.known("attribute", f"_{shape.name}"), shape
+        )
+        whole.annotation, whole.is_field, whole.refers_to = shape.annotation, shape.is_field, shape.refers_to
+        # `text_lines` or `text_parts` is likely to be `text` split up.
+        for ending, separator in [("lines", "\n"), ("parts", " "), ("words", " ")]:
+            if pieces := parts.get(("attribute", f"{shape.name}_{ending}")):
+                whole.part("attribute", "split").calls.append((separator, pieces))
+        return whole
+
+    def call(self, member: Member, receiver: Node, depth: int = 0, built: Shape | None = None) -> Node:
         signature = self.catalog.signature(member.key)
         if signature is None:
             signature = [Parameter("", True, Shape("", self.catalog.tokens))] * member.arity
@@ -387,7 +522,8 @@ class ValueBuilder:
                 count = self.random.choice([0, 1, 2])
             else:
                 count = parameter.is_required or self.random.random() < (0.93 if parameter.is_usual else share)
-            pairs += [(parameter.label, self.make(parameter.shape, depth)) for _ in range(count)]
+            shape = self.argument_shape(parameter.shape, built)
+            pairs += [(parameter.label, self.make(shape, depth)) for _ in range(count)]
         # Two objects are mostly compared or combined with their like.
         is_binary = member.form.count("{") == 2 and " {1}" in member.form and "=" not in member.form.split()
         if is_binary and pairs and self.random.random() < 0.7:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import keyword
 import re
 import typing
 from typing import TYPE_CHECKING, Any
 
 from ...source.printer import quoted
 from ..program import SIMULATED, Node, code, form
-from .samples import FUNCTIONS, MAX_DEPTH
+from .samples import FUNCTIONS
 from .usage import EMPTY, Shape
 
 if TYPE_CHECKING:
@@ -56,33 +55,3 @@ class MockBuilder:
         message = quoted(SIMULATED)
         arguments = ["1" if numeric.search(own.label) else message for own in required]
         return f"{spelling}({', '.join(arguments or [message])})"
-
-    def stub(self, shape: Shape, depth: int, kind: str = "types.SimpleNamespace", spec: str = "") -> Node:
-        """An object with just what the code uses. Its methods are mocks, whose calls can be asserted.
-
-        With `spec` it has only what that class has.
-        """
-        shape = shape.merged()
-        if ("attribute", "__enter__") in shape.parts:
-            entered = Shape()
-            entered.link(shape.known("attribute", "__enter__").known("result"))
-            return form("contextlib.nullcontext({})", "same", self.stub(entered, depth + 1, kind, spec))
-        names = [name for name in shape.names("attribute") if not name.startswith("__") and not keyword.iskeyword(name)]
-        names, values = [name for name in names[:10] if name.isidentifier()], []
-        for part in (shape.known("attribute", name).merged() for name in names):
-            if ("result", None) in part.parts and depth < MAX_DEPTH:
-                values.append(self.method(part.known("result"), depth))
-            else:
-                values.append(self.builder.make(part, depth + 1))
-        if spec:
-            return Node("stub", ("mock.Mock", ("spec", *names)), (code(spec), *values))
-        return Node("stub", (kind, tuple(names)), tuple(values))
-
-    def method(self, result: Shape, depth: int) -> Node:
-        result = result.merged()
-        kind = "mock.AsyncMock" if result.is_awaited else "mock.Mock"
-        if self.random.random() < 0.08:
-            return self.failing(self.random.choice(["OSError", "ValueError"]), kind)
-        if not (result.parts or result.constants or result.guesses or result.types) and self.random.random() < 0.4:
-            return code(f"{kind}(return_value=None)")
-        return form(f"{kind}(return_value={{}})", "result", self.builder.make(result, depth + 1))

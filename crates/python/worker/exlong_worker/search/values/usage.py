@@ -5,16 +5,17 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import functools
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import Any, Callable, Optional
 
 from ...source.syntax import FUNCTIONS, Function, called_name, dotted, first_line, is_docstring, names_in
+from .shapes import EMPTY, KEY, Handler, Shape, Site
 
-MAX_LINKED = 30
-KEY = re.compile(r"(\w+)_(id|pk|uuid|slug)")
-EMPTY = inspect.Parameter.empty
+__all__ = ["EMPTY", "KEY", "REGEX_METHODS", "Shape", "UsageAnalysis", "tokens_in"]
+
 # These give back something much like their argument.
 PRESERVING = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter"}
 PRESERVING |= {"copy", "deepcopy", "cleandoc", "dedent"}
@@ -41,93 +42,8 @@ BY_COLUMN = {
 }
 COLUMN_KEYWORDS = {"by", "on", "subset", "columns", "index", "values"}
 REGEX_METHODS = {"match", "search", "fullmatch", "findall", "finditer", "split", "sub", "subn"}
-
-
-class Shape:
-    def __init__(self, name: str = "", tokens: Iterable[str] = ()) -> None:
-        self.name = name
-        self.annotation: Any = EMPTY
-        self.constants: list[Any] = []
-        self.types: list[Any] = []
-        """Those that the code checks for."""
-        self.guesses: list[str] = []
-        self.patterns: list[re.Pattern[Any]] = []
-        self.tokens = list(tokens)
-        self.parts: dict[tuple[str, Any], Shape] = {}
-        """By `("attribute", name)`, `("key", key)`, or `item`, `result` or `parsed` with `None`."""
-        self.arity: int | None = None
-        self.is_awaited = False
-        self.is_tested = False
-        self.is_checked = False
-        """Whether the code asks what class it has."""
-        self.named_arguments: list[str] = []
-        """The strings that it is called with, which may name columns."""
-        self.is_field = False
-        """Whether it is a field of a request, a command or a row, for which a person would pick a lifelike value."""
-        self.is_update = False
-        """Whether it replaces a stored value, which shows only if it differs."""
-        self.refers_to: tuple[str, ...] = ()
-        """The kinds of thing of which it may be the key, such as `post`."""
-        if key := KEY.fullmatch(name):
-            self.refers_to = (key[1],)
-        self.links: list[Callable[[], Shape | None]] = []
-        """What it is passed on as."""
-        self._merged: Shape | None = None
-
-    def part(self, kind: str, name: Any = None) -> Shape:
-        if (kind, name) not in self.parts:
-            label = name if isinstance(name, str) else self.name.removesuffix("s") if kind == "item" else ""
-            self.parts[kind, name] = Shape(label, self.tokens)
-        return self.parts[kind, name]
-
-    def known(self, kind: str, name: Any = None) -> Shape:
-        """Like `part`, but asking leaves no evidence."""
-        found = self.merged().parts.get((kind, name))
-        return found or Shape(name if isinstance(name, str) else "", self.tokens)
-
-    def names(self, kind: str) -> list[Any]:
-        return [name for own, name in self.parts if own == kind]
-
-    def is_flag(self) -> bool:
-        """Whether the code only asks if it is true."""
-        whole = self.merged()
-        is_plain = not (whole.parts or whole.guesses or whole.patterns) and set(map(type, whole.constants)) <= {bool}
-        return is_plain and all(kind is bool for kind in whole.types) and bool(whole.is_tested or whole.types)
-
-    def link(self, other: Shape | None) -> None:
-        if other and other is not self:
-            self.links.append(lambda: other)
-
-    def typed(self, annotation: Any) -> Shape:
-        shape = Shape(self.name, self.tokens)
-        shape.annotation = annotation
-        shape.link(self)
-        return shape
-
-    def merged(self) -> Shape:
-        """With all that is known of the places that it is passed on to."""
-        if self._merged:
-            return self._merged
-        related = [self]
-        for shape in related:
-            for other in (link() for link in shape.links if len(related) < MAX_LINKED):
-                related += [other] if other and other not in related else []
-        whole = self._merged = Shape(self.name, dict.fromkeys(token for shape in related for token in shape.tokens))
-        whole._merged, whole.annotation = whole, self.annotation
-        whole.is_field, whole.refers_to, whole.is_update = self.is_field, self.refers_to, self.is_update
-        for shape in related:
-            whole.constants += shape.constants
-            whole.types += shape.types + [shape.annotation] * (shape is not self and shape.annotation is not EMPTY)
-            whole.guesses += shape.guesses
-            whole.patterns += shape.patterns
-            whole.arity = shape.arity if whole.arity is None else whole.arity
-            whole.is_awaited |= shape.is_awaited
-            whole.is_tested |= shape.is_tested
-            whole.is_checked |= shape.is_checked
-            whole.named_arguments += shape.named_arguments
-            for (kind, name), part in shape.parts.items():
-                whole.part(kind, name).link(part)
-        return whole
+LOOKS_LIKE_REGEX = re.compile(r"\(\?|\\[dswb.]|\][+*]|\.[+*]")
+SPECIFIER = re.compile(r"%[-+ #0-9.]*([a-zA-Z])")
 
 
 # Given a function and an argument's position or keyword, the parameter's shape.
@@ -159,11 +75,30 @@ class UsageAnalysis:
         """By the first line of a function that reads a web framework's `request`."""
         self.parsed_arguments: list[Shape] = []
         """The results of `parse_args`."""
+        self.sites: dict[int, list[Site]] = {}
+        """By line, the calls that span it, the innermost first."""
+        self.reads: dict[tuple[int, str], Shape | None] = {}
+        """By line and name, the attributes that are read there."""
+        self.touched: dict[int, list[Shape]] = {}
+        """By line, the values that it uses. A statement's first line has those of its other lines too."""
+        self.settings: dict[str, Shape] = {}
+        """By the dotted name of a global."""
+        self.calls_in: dict[str, list[Site]] = {}
+        """By the name of the function that makes them."""
+        self.own_calls: list[Site] = []
+        self.returns: dict[int, Shape] = {}
+        """By the function's first line."""
+        self.returned, self.statement = Shape(), ast.stmt()
+        self.handlers: tuple[Handler, ...] = ()
         self.instances: dict[str, Shape] = {}
         self.variables: dict[str, Shape] = {}
         self.tokens: list[str] = []
         self.owner: Any = None
         self._definitions(tree, None)
+        # What a function does not catch, its caller may.
+        for site, handlers in [(own, list(own.handlers)) for sites in self.calls_in.values() for own in sites]:
+            for inner in self.calls_in.get(site.name, []) if site.spelt.count(".") == site.spelt.count("self.") else []:
+                inner.handlers.extend(own for own in handlers if own not in inner.handlers)
 
     def _definitions(self, node: ast.AST, instance: Shape | None) -> None:
         for child in ast.iter_child_nodes(node):
@@ -180,7 +115,13 @@ class UsageAnalysis:
     def _function(self, function: Function, instance: Shape | None) -> None:
         names = [part.arg for part in ast.walk(function.args) if isinstance(part, ast.arg)]
         own = self.parameters[first_line(function)] = {name: Shape(name, self.tokens) for name in names}
-        outer = self.variables
+        outer, around = self.variables, (self.returned, self.handlers, self.own_calls)
+        self.own_calls = self.calls_in.setdefault(function.name, [])
+        self.returned, self.handlers = self.returns.setdefault(first_line(function), Shape()), ()
+        # A class may hold a pattern that its base applies, as `URL_PATTERN` to `url`.
+        for name, value in getattr(self.owner, "__dict__", {}).items():
+            if type(value) is str and name.isupper() and LOOKS_LIKE_REGEX.search(value):
+                self._note_pattern(value, [own[word] for word in name.lower().split("_") if word in own])
         self.variables = {**outer, **own, **({"self": instance} if instance and "self" in names else {})}
         # A global `request` is a proxy, through which each function reads another request.
         if "request" in own or ("request" in names_in(function) and "request" not in self.namespace):
@@ -189,7 +130,7 @@ class UsageAnalysis:
             )
         for statement in function.body:
             self._visit(statement)
-        self.variables = outer
+        self.variables, (self.returned, self.handlers, self.own_calls) = outer, around
 
     def _value(self, node: ast.AST) -> Any:
         """What a constant or a global name stands for, or `EMPTY`."""
@@ -211,20 +152,27 @@ class UsageAnalysis:
 
     def _bind(self, target: ast.expr, shape: Shape | None) -> None:
         if isinstance(target, ast.Name) and shape:
-            if target.id in self.variables and self.variables[target.id] is not shape:
-                # Either value may reach the uses that follow.
-                joined = Shape(target.id, self.tokens)
-                self.variables[target.id].link(joined)
-                shape.link(joined)
-                shape = joined
+            old, shape.name = self.variables.get(target.id), shape.name or target.id
+            # In `text = tidied(text)` the new value is much like the old.
+            if old and old in shape.origins and not any(shape is own for own in old.parts.values()):
+                old.link(shape)
             self.variables[target.id] = shape
         elif isinstance(target, (ast.Tuple, ast.List)) and shape:
+            shape.is_unpacked = True
             for index, part in enumerate(target.elts):
                 self._bind(part, shape.part("key", index))
         elif isinstance(target, ast.Attribute) and shape and dotted(target.value) == "self":
             shape.link(self._visit(target))
+            shape.stored_as.append(target.attr)
+        elif isinstance(target, ast.Attribute):
+            holder = self._visit(target.value)
+            if holder and shape:
+                shape.links.append(functools.partial(holder.parts.get, ("attribute", target.attr)))
         elif isinstance(target, ast.Subscript):
-            self._guess(self._visit(target.value), "mapping")
+            holder, key = self._visit(target.value), self._value(target.slice)
+            self._guess(holder, "mapping")
+            if holder and shape and type(key) is str:
+                shape.links.append(functools.partial(holder.parts.get, ("key", key)))
 
     def _guess(self, shape: Shape | None, guess: str) -> None:
         if shape:
@@ -232,8 +180,12 @@ class UsageAnalysis:
 
     def _visit(self, node: ast.AST) -> Shape | None:
         handler = getattr(self, f"_on_{type(node).__name__.removeprefix('Async').lower()}", None)
+        self.statement = node if isinstance(node, ast.stmt) else self.statement
         if handler:
-            return handler(node)  # type: ignore[no-any-return]
+            shape: Shape | None = handler(node)
+            for line in {node.lineno, self.statement.lineno} if shape and isinstance(node, ast.expr) else ():
+                self.touched.setdefault(line, []).extend([shape] if shape else [])
+            return shape
         # A comprehension's variables are bound before its element uses them.
         for child in sorted(ast.iter_child_nodes(node), key=lambda child: not isinstance(child, ast.comprehension)):
             self._visit(child)
@@ -243,11 +195,28 @@ class UsageAnalysis:
         self._function(node, None)
 
     def _on_name(self, node: ast.Name) -> Shape | None:
-        return self.variables.get(node.id)
+        return self.variables.get(node.id) or self._setting(node)
 
     def _on_attribute(self, node: ast.Attribute) -> Shape | None:
-        owner = self._visit(node.value)
-        return owner and owner.part("attribute", node.attr)
+        return self._setting(node) or self._read(node, self._visit(node.value))
+
+    def _setting(self, node: ast.Name | ast.Attribute) -> Shape | None:
+        """For a global that says how the program was configured or what is installed, and so could be otherwise."""
+        name, value = dotted(node), self._value(node)
+        if not name or name.startswith(("self.", "cls.")) or name.partition(".")[0] not in self.namespace:
+            return None
+        is_empty = issubclass(type(value), Mapping) and not any(
+            vars(value).values() if hasattr(value, "__dict__") else value
+        )
+        if not (value is None or type(value) is bool or "." in name and (type(value) in (int, str) or is_empty)):
+            return None
+        return self.settings.setdefault(name, Shape(name.rpartition(".")[2].lower(), self.tokens))
+
+    def _read(self, node: ast.Attribute, owner: Shape | None) -> Shape | None:
+        shape = owner and owner.part("attribute", node.attr)
+        for line in (node.lineno, node.end_lineno or 0):
+            self.reads[line, node.attr] = shape
+        return shape
 
     def _on_subscript(self, node: ast.Subscript) -> Shape | None:
         owner, index = self._visit(node.value), self._visit(node.slice)
@@ -259,7 +228,17 @@ class UsageAnalysis:
         if not owner or isinstance(node.slice, ast.Slice):
             self._guess(owner, "items")
             return owner
-        return owner.part("key", key) if isinstance(key, (str, int)) else owner.part("item")
+        if not isinstance(key, (str, int)):
+            owner.is_indexed = True
+            return owner.part("item")
+        owner.part("key", key).is_required |= isinstance(node.ctx, ast.Load)
+        return owner.part("key", key)
+
+    def _on_dict(self, node: ast.Dict | ast.List) -> None:
+        for shape in filter(None, map(self._visit, ast.iter_child_nodes(node))):
+            shape.is_passed = True
+
+    _on_list = _on_dict
 
     def _on_await(self, node: ast.Await) -> Shape | None:
         shape = self._visit(node.value)
@@ -271,6 +250,51 @@ class UsageAnalysis:
         shape = self._visit(node.value)
         for target in node.targets:
             self._bind(target, shape)
+            if not shape and isinstance(target, ast.Name) and target.id not in self.variables:
+                self.variables[target.id] = Shape(target.id, self.tokens, self.touched.get(node.lineno, []))
+            elif shape and isinstance(target, ast.Subscript):
+                shape.is_passed = True
+
+    def _on_return(self, node: ast.Return) -> None:
+        parts = node.value.elts if isinstance(node.value, ast.Tuple) else []
+        for index, part in enumerate(parts or filter(None, [node.value])):
+            if shape := self._visit(part):
+                shape.link(self.returned.part("key", index) if parts else self.returned)
+                self.returned.origins.append(shape)
+                shape.is_returned, shape.is_passed = not parts, True
+
+    def _either(self, *blocks: Sequence[ast.AST]) -> None:
+        """Any one of the blocks may have run, so what each has bound may reach the uses that follow."""
+        before, ends = self.variables, []
+        for block in blocks:
+            self.variables = dict(before)
+            for child in block:
+                self._visit(child)
+            ends += [] if block and isinstance(block[-1], (ast.Return, ast.Raise)) else [self.variables]
+        self.variables = before
+        for name in dict.fromkeys(name for end in ends for name in end if end[name] is not before.get(name)):
+            shapes = list(dict.fromkeys(end[name] for end in ends if name in end))
+            before[name] = Shape(name, self.tokens, shapes) if shapes[1:] else shapes[0]
+            for shape in shapes:
+                shape.link(before[name])
+
+    def _on_try(self, node: ast.Try) -> None:
+        outer = self.handlers
+        self.handlers = (*(own for clause in node.handlers for own in self._handlers(clause)), *outer)
+        self._either(node.body, [])
+        self.handlers = outer
+        self._either(node.orelse, *(clause.body for clause in node.handlers))
+        self._either(node.finalbody)
+
+    def _handlers(self, clause: ast.ExceptHandler) -> list[Handler]:
+        caught, parts = self._value(clause.type) if clause.type else Exception, list(ast.walk(clause))
+        numbers = tuple(name for name in map(dotted, parts) if re.fullmatch(r"errno\.E[A-Z]+", name))
+        compared = (self._value(own.comparators[0]) for own in parts if isinstance(own, ast.Compare))
+        numbers += tuple(str(own) for own in compared if type(own) is int and own >= 100)
+        sought = [own.left for own in parts if isinstance(own, ast.Compare) and type(own.ops[0]) in (ast.In, ast.NotIn)]
+        words = tuple(own for own in map(self._value, sought) if type(own) is str)
+        kinds = caught if isinstance(caught, tuple) else [caught]
+        return [Handler(kind, numbers, words) for kind in kinds if isinstance(kind, type) and kind is not EMPTY]
 
     def _on_annassign(self, node: ast.AnnAssign | ast.NamedExpr) -> Shape | None:
         shape = self._visit(node.value) if node.value else None
@@ -282,9 +306,10 @@ class UsageAnalysis:
     def _on_for(self, node: ast.For | ast.comprehension) -> None:
         shape = self._visit(node.iter)
         self._bind(node.target, shape and shape.part("item"))
-        for name in ["ifs", "body", "orelse"]:
-            for child in getattr(node, name, []):
-                self._visit(child)
+        for condition in getattr(node, "ifs", []):
+            self._tested(condition)
+        self._either(getattr(node, "body", []), [])
+        self._either(getattr(node, "orelse", []))
 
     _on_comprehension = _on_for
 
@@ -296,8 +321,7 @@ class UsageAnalysis:
 
     def _on_if(self, node: ast.If | ast.While) -> None:
         self._tested(node.test)
-        for child in [*node.body, *node.orelse]:
-            self._visit(child)
+        self._either(node.body, node.orelse)
 
     _on_while = _on_if
 
@@ -312,13 +336,25 @@ class UsageAnalysis:
         return next(filter(None, [self._visit(value) for value in node.values]), None)
 
     def _on_ifexp(self, node: ast.IfExp) -> Shape | None:
-        return next(filter(None, [self._visit(part) for part in (node.test, node.body, node.orelse)][1:]), None)
+        self._tested(node.test)
+        return next(filter(None, [self._visit(node.body), self._visit(node.orelse)]), None)
 
     def _on_binop(self, node: ast.BinOp | ast.AugAssign) -> None:
         sides = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
-        is_text = any(isinstance(self._value(side), str) or isinstance(side, ast.JoinedStr) for side in sides)
+        template = self._value(sides[0]) if isinstance(node.op, ast.Mod) else None
+        if isinstance(template, str):
+            letters = [*SPECIFIER.findall(template), *"s" * 20]
+            for part, letter in zip(getattr(sides[1], "elts", sides[1:]), letters):
+                self._guess(self._visit(part), "number" if letter in "dfixg" else "text")
+            return
+        is_text = any(map(self._is_text, sides))
         for side in sides:
             self._guess(self._visit(side), "text" if is_text else "number")
+
+    def _is_text(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.BinOp):
+            return self._is_text(node.left) or self._is_text(node.right)
+        return isinstance(node, ast.JoinedStr) or isinstance(self._value(node), str)
 
     _on_augassign = _on_binop
 
@@ -335,28 +371,30 @@ class UsageAnalysis:
             elif left and isinstance(right_value, (tuple, list, set, frozenset, dict, str)):
                 left.constants += sorted(right_value, key=repr)[:30]
             elif right and isinstance(left_value, str):
-                right.part("key", left_value)
+                right.part("key", left_value).is_sought = True
                 right.guesses += ["text"] * (not left_value.isidentifier())
             else:
                 self._guess(right, "items")
 
     def _on_call(self, node: ast.Call) -> Shape | None:
         receiver = self._visit(node.func.value) if isinstance(node.func, ast.Attribute) else None
-        if isinstance(node.func, ast.Attribute):
-            callee = receiver and receiver.part("attribute", node.func.attr)
-        else:
-            callee = self._visit(node.func)
-        function = self._value(node.func)
+        callee = self._read(node.func, receiver) if isinstance(node.func, ast.Attribute) else self._visit(node.func)
+        function, bound = self._callee(node.func)
         arguments = [self._visit(argument) for argument in node.args]
         keywords = {keyword.arg: self._visit(keyword.value) for keyword in node.keywords}
         name, values = called_name(node), [*map(self._value, node.args), EMPTY, EMPTY]
-        first = arguments[0] if arguments else None
-        if isinstance(node.func, ast.Attribute) and ast.unparse(node.func.value) == "super()":
-            bases = getattr(self.owner, "__mro__", ())[1:]
-            function = next((vars(base)[name] for base in bases if name in vars(base)), EMPTY)
-        for place, shape in [*enumerate(arguments), *keywords.items()] if function is not EMPTY else []:
-            if shape and place is not None:
-                shape.links.append(lambda place=place: self.parameter_of(function, place))  # type: ignore[misc]
+        first, passed = arguments[0] if arguments else None, list(filter(None, [*arguments, *keywords.values()]))
+        result = Shape("", self.tokens, [*filter(None, [callee]), *passed])
+        self._note_site(node, function, result, values[:-2])
+        for place, shape in [*enumerate(arguments[bound:]), *keywords.items()]:
+            if shape:
+                shape.is_passed |= name not in ("isinstance", "hasattr", "bool")
+            if shape and place is not None and function is not EMPTY:
+                self._link_to_parameter(shape, function, place, result)
+        # A helper may apply the pattern that it is given.
+        for own in values[0] if isinstance(values[0], tuple) else values[:1]:
+            if name not in REGEX_METHODS and type(own) is str and LOOKS_LIKE_REGEX.search(own):
+                self._note_pattern(own, arguments[1:])
         pattern = self._value(node.func.value) if isinstance(node.func, ast.Attribute) else EMPTY
         if name in REGEX_METHODS and arguments and (pattern is re or isinstance(pattern, re.Pattern)):
             subjects = arguments[(pattern is re) + name.startswith("sub") :]
@@ -366,10 +404,23 @@ class UsageAnalysis:
             first.types += values[1] if isinstance(values[1], tuple) else [values[1]] * (values[1] is not EMPTY)
         elif first and name in ("hasattr", "getattr") and isinstance(values[1], str):
             first.is_checked |= name == "hasattr"
+            first.part("attribute", values[1]).is_sought = True
             return first.part("attribute", values[1])
-        elif first and name == "loads" and first.name in ("body", "data"):
+        elif first and name == "loads" and (first.name in ("body", "data") or "json" in dotted(node.func)):
             self._guess(first, GUESSES[name])
             return first.part("parsed")
+        elif first and dotted(node.func) == "json.load":
+            return first.part("attribute", "read").part("result").part("parsed")
+        elif first and name in ("iteritems", "itervalues") and not callee:
+            return first.part("attribute", name.removeprefix("iter")).part("result")
+        elif first and name == "enumerate" and not callee:
+            self._guess(first, "items")
+            first.part("item").link(result.part("item").part("key", 1))
+        elif first and name == "open" and not callee:
+            self._guess(first, "path")
+            first.part("opened").link(result)
+        elif first and not callee and isinstance(getter := node.args[-1 if len(node.args) < 3 else 1], ast.Lambda):
+            self._apply(getter, first, result)
         elif first and name in ("type", "callable") and not callee:
             first.is_checked = True
             if name == "callable":
@@ -380,6 +431,9 @@ class UsageAnalysis:
             self._guess(first, "array")
         elif name == "cast" and len(arguments) == 2:
             return arguments[1]
+        elif name == "map" and (values[0] is int or values[0] is float) and arguments[1:] and arguments[1]:
+            self._guess(arguments[1].part("item"), "number")
+            return arguments[1]
         elif name in ("map", "filter", "reduce") and first:
             first.part("result")
         elif name in GUESSES and not callee:
@@ -387,6 +441,9 @@ class UsageAnalysis:
         if receiver and callee and name in ("get", "pop", "setdefault") and isinstance(values[0], str):
             receiver.part("key", values[0]).constants += [values[1]] * (values[1] is not EMPTY)
             callee.part("result").link(receiver.part("key", values[0]))
+            # A request's fields are text, whatever the code does with them.
+            if "request" not in names_in(node.func):
+                receiver.part("key", values[0]).link(result)
         if (receiver and name in PRESERVING_METHODS) or (first and name in PRESERVING and not callee):
             return receiver or first
         if callee:
@@ -395,12 +452,68 @@ class UsageAnalysis:
             given = [*values[:1], *(self._value(own.value) for own in node.keywords if own.arg in COLUMN_KEYWORDS)]
             given = [own for value in given for own in (value if isinstance(value, tuple) else [value])]
             callee.named_arguments += [own for own in given if isinstance(own, str)]
-        result = callee.part("result") if callee else Shape("", self.tokens)
+        if callee:
+            callee.part("result").link(result)
+            callee.calls.append((values[0], result))
         self.parsed_arguments += [result] * (name == "parse_args")
         self.results[node.end_lineno or 0, node.end_col_offset or 0] = result
         return result
 
-    def _note_pattern(self, pattern: Any, subjects: list[Shape | None]) -> None:
+    def _callee(self, node: ast.expr) -> tuple[Any, int]:
+        """What is called, and how many of the arguments stand for `self`."""
+        if not isinstance(node, ast.Attribute):
+            return self._value(node), 0
+        if called_name(node.value) == "super":
+            bases = getattr(self.owner, "__mro__", ())[1:]
+            return next((vars(base)[node.attr] for base in bases if node.attr in vars(base)), EMPTY), 0
+        if kind := self._class_of(node.value):
+            return inspect.getattr_static(kind, node.attr, EMPTY), 0
+        function, holder = self._value(node), self._value(node.value)
+        is_unbound = isinstance(holder, type) and holder is not EMPTY and inspect.isfunction(function)
+        return function, int(is_unbound)
+
+    def _class_of(self, node: ast.AST) -> type | None:
+        """Of a variable that holds a new instance, if Python code defines its methods."""
+        kind = self.variables[node.id].instance_of if isinstance(node, ast.Name) and node.id in self.variables else None
+        return kind if kind and inspect.isfunction(inspect.getattr_static(kind, "__init__")) else None
+
+    def _note_site(self, node: ast.Call, function: Any, result: Shape, values: list[Any]) -> None:
+        is_super = isinstance(node.func, ast.Attribute) and called_name(node.func.value) == "super"
+        spelt = f"super.{called_name(node)}" if is_super else dotted(node.func)
+        spelt = "" if spelt.partition(".")[0] in self.variables.keys() - {"self", "cls"} else spelt
+        result.instance_of = function if isinstance(function, type) and function is not EMPTY else None
+        kind = self._class_of(node.func.value) if isinstance(node.func, ast.Attribute) else None
+        spelt, owner = (f"self.{called_name(node)}", kind) if kind else (spelt, self.owner)
+        whole = getattr(self.statement, "value", None) if isinstance(self.statement, ast.Expr) else None
+        is_ignored = node is (whole.value if isinstance(whole, ast.Await) else whole)
+        site = Site(called_name(node), spelt, function, owner, result, tuple(values), list(self.handlers), is_ignored)
+        self.own_calls.append(site)
+        for line in range(node.lineno, (node.end_lineno or 0) + 1):
+            self.sites.setdefault(line, []).append(site)
+        function = (
+            getattr(function, "__func__", function) if type(function) in (classmethod, staticmethod) else function
+        )
+        if inspect.isfunction(function) and function.__module__ == self.namespace.get("__name__"):
+            returned = self.returns.setdefault(function.__code__.co_firstlineno, Shape())
+            returned.link(result)
+            result.origins.append(returned)
+
+    def _link_to_parameter(self, shape: Shape, function: Any, place: int | str, result: Shape) -> None:
+        def passed_through() -> Shape | None:
+            parameter = self.parameter_of(function, place)
+            return result if parameter and parameter.is_returned else None
+
+        shape.links += [lambda: self.parameter_of(function, place), passed_through]
+
+    def _apply(self, getter: ast.Lambda, shape: Shape, result: Shape) -> None:
+        """For a helper that applies a function to its first argument."""
+        outer = self.variables
+        self.variables = {**outer, **{own.arg: shape for own in getter.args.args[:1]}}
+        if part := self._visit(getter.body):
+            part.link(result)
+        self.variables = outer
+
+    def _note_pattern(self, pattern: Any, subjects: Sequence[Shape | None]) -> None:
         if subjects and subjects[0] and isinstance(pattern, (str, re.Pattern)):
             with contextlib.suppress(re.error):
                 subjects[0].patterns.append(re.compile(pattern))
