@@ -316,6 +316,11 @@ class Search:
         state = self.state
         expectation.facts = [fact for fact in expectation.facts if fact not in failing]
         expectation.asserted = expectation.asserted - failing
+        if failing and not expectation.asserted:
+            # Another fact about the result may hold everywhere.
+            result = expectation.program.kids[-1].head
+            values = [own for own in expectation.facts if result and own.startswith(result) and " == " in own]
+            expectation.asserted = set(values[:2])
         is_lost = OUTCOME in failing or not (expectation.asserted or expectation.raises)
         for number in [number for number, fact in expectation.kills.items() if is_lost or fact in failing]:
             del expectation.kills[number]

@@ -123,8 +123,9 @@ class Steering:
         sources = self._sources(places)
 
         def nearness(shape: Shape) -> float:
-            distances = [sources[own] for own in shape.merged().related if own in sources]
-            is_blamed = ("attribute", wanted) in shape.merged().parts
+            whole = shape.merged()
+            distances = [sources[own] for own in sources.keys() & whole.related]
+            is_blamed = ("attribute", wanted) in whole.parts
             return (1 + 9 * is_blamed) / (1 + min(distances)) ** 2 if distances else 3.0 * is_blamed
 
         program = run.program

@@ -17,6 +17,7 @@ from random import Random
 from typing import Any, Callable
 
 from ..catalog import CALL, Catalog, Entry, Member, Parameter
+from ..class_index import attributes
 from ..observer import Observer
 from ..program import Call, Node, code, const, dict_of, form
 from . import strings, syntax_trees, texts
@@ -144,7 +145,7 @@ class ValueBuilder:
 
     def inferred(self, shape: Shape, depth: int) -> Node:
         shape, pick = shape.merged(), self.random.choice
-        attributes, keys = shape.names("attribute"), shape.names("key")
+        members, keys = shape.names("attribute"), shape.names("key")
         named = [guess for guess, names in BY_NAME.items() if re.search(names, shape.name.lower())]
         named += ["sample"] * bool(strings.samples_for(shape.name))
         is_open = depth < MAX_DEPTH
@@ -155,7 +156,7 @@ class ValueBuilder:
             (3 * bool(shape.constants), lambda: self.near(pick(shape.constants), shape, depth)),
             (4 * bool(shape.types) * is_open, lambda: self.of_type(pick(shape.types), shape, depth + 1)),
             (6 * bool(keys) * is_open, lambda: self._with_keys(shape, depth)),
-            (8 * bool(attributes) * is_open, lambda: self.with_attributes(shape, depth)),
+            (8 * bool(members) * is_open, lambda: self.with_attributes(shape, depth)),
             (10 * (("result", None) in shape.parts), lambda: self.mocks.function(shape, depth)),
             (4 * (("item", None) in shape.parts) * is_open, lambda: self.sequence("list", shape, depth)),
             (6 * bool(shape.patterns), lambda: const(self.text(shape))),
@@ -306,7 +307,8 @@ class ValueBuilder:
         share *= self.random.choice([0, 0.5, 1]) if self.is_careful else 1
         pairs = {const(key): shape.known("key", key) for key in keys if self.random.random() < share}
         if self.is_careful:
-            needed = [key for key in keys if shape.known("key", key).merged().is_required][:MAX_NEEDED_KEYS]
+            uses = {key: shape.known("key", key).merged() for key in keys}
+            needed = [key for key, own in uses.items() if own.is_required and not own.is_sought][:MAX_NEEDED_KEYS]
             pairs.update({const(key): shape.known("key", key) for key in needed})
         for _ in range(0 if keys or depth >= MAX_DEPTH else self.random.choice([0, 1, 1, 2])):
             if annotations[0] in (EMPTY, str, Any):
@@ -334,8 +336,8 @@ class ValueBuilder:
         shape = shape.merged()
         wanted = attributes_of(shape) or frozenset(shape.names("attribute"))
         library = map(self.names.value, [*SAMPLE_VALUES, "pathlib.Path"])
-        standard = [kind for kind in [*BUILT_IN, *library] if wanted & set(dir(kind))]
-        whole = [kind for kind in standard if wanted <= set(dir(kind))]
+        standard = [kind for kind in [*BUILT_IN, *library] if wanted & attributes(kind)]
+        whole = [kind for kind in standard if wanted <= attributes(kind)]
         own, pick = self.catalog.index.having(wanted, shape.name), self.random.choice
         spec, rate = self.catalog.index.spec_for(wanted, shape.name), max(map(self.reliability, own[:3]), default=0)
         mocking = 0 if whole else 8 * (1 - rate) ** 2 + 5 * self.is_stuck
@@ -514,6 +516,7 @@ class ValueBuilder:
             signature = [Parameter("", True, Shape("", self.catalog.tokens))] * member.arity
         optional = sum(not own.is_required for own in signature) or 1
         share = self.random.choice([0, 0.5, 1, 2.5]) / max(optional, 2) / (1 + depth / 2)
+        share *= 0.3 if self.is_careful and depth else 1
         pairs = []
         for parameter in signature:
             if self.is_plain:

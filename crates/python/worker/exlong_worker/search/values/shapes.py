@@ -87,7 +87,10 @@ class Shape:
         """What it is passed on as."""
         self.related: list[Shape] = []
         """Those that it was merged from."""
+        self.is_in_answer = self.is_view = False
+        """Whether it is only a part of a merged shape, with no evidence of its own."""
         self._merged: Shape | None = None
+        self._linked: list[Shape | None] = []
 
     def part(self, kind: str, name: Any = None) -> Shape:
         if (kind, name) not in self.parts:
@@ -114,10 +117,7 @@ class Shape:
 
     def is_answer(self) -> bool:
         """Whether it is what a mock gives, or a part of that."""
-        shape = self.merged().related[0]
-        while not shape.site and shape.origins and shape in shape.origins[0].parts.values():
-            shape = shape.origins[0].merged().related[0]
-        return bool(shape.site)
+        return self.merged().is_in_answer
 
     def link(self, other: Shape | None) -> None:
         if other and other is not self:
@@ -132,10 +132,12 @@ class Shape:
         """With all that is known of the places that it is passed on to."""
         if self._merged:
             return self._merged
-        related = [self]
-        for shape in related:
-            for other in (link() for link in shape.links if len(related) < MAX_LINKED):
-                related += [other] if other and other not in related else []
+        related = self._closure()
+        # The parts of a recursive structure would otherwise be merged anew at every depth.
+        key = self.name, self.is_in_answer, frozenset(related[1:])
+        if self.is_view and key in MERGED_VIEWS:
+            self._merged = MERGED_VIEWS[key]
+            return self._merged
         name = self.name or next((shape.name for shape in related if shape.name), "")
         whole = self._merged = Shape(name, dict.fromkeys(token for shape in related for token in shape.tokens))
         whole._merged, whole.annotation, whole.site = whole, self.annotation, self.site
@@ -150,7 +152,26 @@ class Shape:
             whole.arity = shape.arity if whole.arity is None else whole.arity
             for (kind, name), part in shape.parts.items():
                 whole.part(kind, name).link(part)
+        whole.is_in_answer = self.is_in_answer or bool(self.site)
+        for part in whole.parts.values():
+            part.is_view, part.is_in_answer = True, whole.is_in_answer
+        if self.is_view:
+            MERGED_VIEWS[key] = whole
         return whole
+
+    def _closure(self) -> list[Shape]:
+        related, seen = [self], {self, None}
+        for shape in related:
+            if len(shape._linked) < len(shape.links):
+                shape._linked = [link() for link in shape.links]
+            for other in shape._linked if len(related) < MAX_LINKED else ():
+                if other and other not in seen:
+                    related.append(other)
+                    seen.add(other)
+        return related
+
+
+MERGED_VIEWS: dict[tuple[str, bool, frozenset[Shape]], Shape] = {}
 
 
 def joined(name: str, *shapes: Shape | None) -> Shape:
