@@ -25,7 +25,7 @@ def reserve(suite: Suite) -> float:
     """The seconds that these checks are likely to need."""
     existing = sum(result.seconds for result in suite.baseline.results.values())
     imports = len(suite.needing_import - suite.killers.keys())
-    return 2 + RUNS * (suite.project.launch + existing) + suite.start_up * (15 + 0.4 * imports)
+    return 2 + RUNS * (suite.project.launch + existing) + suite.start_up * (15 + 0.4 * imports) + suite.varying
 
 
 class FinalFile:
@@ -43,10 +43,11 @@ class FinalFile:
         suite = self.suite
         self._write()
         self.withdraw(self._polluters(monotonic() + (self.until - monotonic()) / 3))
-        self._run_mutants(self.until - 1 - RUNS * (self.project.launch + suite.start_up))
+        rerunning = RUNS * (self.project.launch + suite.start_up) + 5 * suite.start_up + suite.varying
+        self._run_mutants(self.until - 1 - rerunning)
         self._drop_redundant()
         while self.withdraw(self._unportable()):
-            self._run_mutants(self.until - RUNS * (self.project.launch + suite.start_up))
+            self._run_mutants(self.until - rerunning)
         # The delivered file may cover more than its cases did one by one, and the estimate above may have been high.
         self._run_mutants(self.until, self.coverage())
 

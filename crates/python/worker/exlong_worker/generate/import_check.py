@@ -17,6 +17,7 @@ from ..execution.timeouts import time_limit
 from ..isolation.guard import BUSY, Guard
 from ..isolation.import_effects import ImportEffectCheck
 from ..isolation.input_recorder import RECORDER, Inputs, advice_on_variables
+from ..portability.reruns import varying_time
 from ..portability.volatile_values import VolatileValue, volatiles
 from ..project import fingerprint
 from ..project.scratch_copy import Project
@@ -36,8 +37,8 @@ class Unusable(Exception):
     """The module cannot be tested. The arguments are those of a `Reason`."""
 
 
-def check_import(project: Project, module: Module) -> tuple[Imported, float]:
-    """What importing the module covers, and the seconds that it takes to get that far."""
+def check_import(project: Project, module: Module) -> tuple[Imported, float, float]:
+    """What importing the module covers, the seconds that it takes, and those that varying what it reads will take."""
 
     def work() -> tuple[Imported, Inputs] | Reason:
         def load(session: Session) -> tuple[Imported, Inputs] | Reason:
@@ -90,12 +91,13 @@ def check_import(project: Project, module: Module) -> tuple[Imported, float]:
         check = ImportEffectCheck(project, lambda: with_tests(project, paths, starts), timeout)
         if side_effect := check.side_effect(inputs):
             raise Unusable("import_side_effect", f"a test of it would do harm: it {side_effect}")
+        checking = monotonic() - start - seconds
         if preload_more(project, found.preloadable):
             start = monotonic()
             with contextlib.suppress(fork.Died):
                 fork.call(lambda: with_tests(project, paths, starts), timeout)
                 seconds = monotonic() - start
-    return found, seconds
+    return found, seconds, varying_time(inputs, seconds, checking)
 
 
 def source_problem(module: Module) -> Reason | None:

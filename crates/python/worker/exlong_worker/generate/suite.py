@@ -49,7 +49,7 @@ class Suite:
         self.lookup, self.goals = SymbolLookup(project, module), Goals(project, module)
         self.mutants = mutants_of(module)
         self.before = self.goals.reached(baseline.arcs.get(module.name, []))
-        (arcs, self.volatiles, self.libraries, _), self.start_up = check_import(project, module)
+        (arcs, self.volatiles, self.libraries, _), self.start_up, self.varying = check_import(project, module)
         self.on_import = self.goals.reached(arcs)
         project.local_fixtures = local_fixtures(project, baseline.tests_using(module))
         self.cases: list[Case] = []

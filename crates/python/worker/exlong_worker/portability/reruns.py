@@ -22,7 +22,7 @@ from ..project.private_values import PrivateValues
 from ..project.scratch_copy import Project
 from ..results import Reason, Violation
 from .environment import Environment
-from .variants import variants_for
+from .variants import MAX_SINGLE_VARIABLES, variants_for
 
 T = TypeVar("T")
 INTERPRETER = "with another hash seed, time zone, locale, user or host"
@@ -30,6 +30,13 @@ MIN_SPLITS, MAX_SPLITS = 6, 60
 MAX_IMPORT_CHECKS = 5
 ALL = ""
 FAILS = Violation("environment_dependent", "fails")
+
+
+def varying_time(inputs: Inputs, start_up: float, import_check: float) -> float:
+    """Roughly the seconds for the runs that an import's `inputs` call for, however short the time."""
+    has_many = len(inputs.variables) > MAX_SINGLE_VARIABLES
+    count = (6 + 2 * MIN_SPLITS if has_many else 3 * len(inputs.variables)) + 5 * bool(inputs.files)
+    return 1.5 * start_up * count + 3 * import_check * has_many
 
 
 def _within(project: Project, environment: Environment, work: Callable[[], T | None]) -> tuple[T | None, Inputs]:
@@ -161,7 +168,7 @@ def portability_failures(
     rerunner = Rerunner(project, private, work, timeout, _faults, can_fork=True)
     outcomes, reasons = rerunner.in_interpreters(RUNS, until), dict[str, Reason]()
     # The more specific reason comes first.
-    outcomes[:0] = rerunner.with_other_inputs(splitting_until=until)
+    outcomes[:0] = rerunner.with_other_inputs(splitting_until=(monotonic() + until) / 2)
     for environment, inputs in rerunner.seeking[:MAX_IMPORT_CHECKS]:
         load = functools.partial(_loads, project, path, environment)
         with project.replacing(environment.sources):

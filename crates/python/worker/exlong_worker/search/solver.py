@@ -344,6 +344,7 @@ class Search:
 
         # Checking in other interpreters comes last, and may be needed twice.
         checking = (2 + OTHER_INTERPRETERS) * (self.suite.project.launch + self.suite.start_up)
+        checking += self.suite.varying / 2
         start, latest = monotonic(), self.until - min(checking, 0.2 * (self.until - monotonic()))
         self.prepare(sources, share(0.35))
         is_exhausted = self._while_gaining(self._explore, share(0.5), 0.4)
