@@ -33,7 +33,7 @@ MAX_TEXT_WITH_MOCKS = 2200
 MAX_MENDS = 10
 # After so many rounds at a probe, or failures at a line, the search may use mocks, and then set private attributes.
 ROUNDS, FAILURES = (2, 6), (12, 60)
-SLOW = 0.03
+SLOW = 0.015
 MAX_PREREQUISITE_TRIES = 12
 MAX_POOLED = 40
 CHILDREN = 16
