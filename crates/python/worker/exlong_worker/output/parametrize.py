@@ -119,7 +119,8 @@ def merged(cases: Sequence[Case], ids: Sequence[str]) -> Function:
         key = (*column, first.labels[index])
         if key not in names:
             labels = (own.labels[index].strip("_*") or "value" for own in templates)
-            names[key] = unused_name(max(labels, key=lambda name: name != "value"), taken)
+            label = max(labels, key=lambda name: name != "value")
+            names[key] = unused_name(f"other_{label}" if label in names.values() else label, taken)
             taken.add(names[key])
             columns.append(index)
         hole.id = names[key]

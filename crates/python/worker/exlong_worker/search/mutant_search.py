@@ -255,10 +255,11 @@ class MutantKiller:
         return is_new and mutant.number in self.state.alive
 
     def _belongs(self, fact: str, mutant: Mutant, expectation: Expectation) -> bool:
-        """Not if it is about the set-up, or is the mutated property itself, which the action merely reads."""
-        is_read = fact in expectation.unchanged and any(
-            re.search(rf"\.{name}\b", fact) for name in self._names_of(mutant)
-        )
+        """Not if it is about the set-up, or about an attribute that the action merely reads."""
+        names = "|".join(self._names_of(mutant))
+        # Elsewhere only the mutated property is passed over, since that an attribute stays as it was can be the point.
+        attribute = r"^\w+\.(\w+) " if self.executor.catalog.fixtures else rf"\.({names})\b"
+        is_read = fact in expectation.unchanged and re.search(attribute, fact)
         return self.probe_of(mutant) in expectation.own_features and not is_read
 
     def _names_of(self, mutant: Mutant) -> list[str]:

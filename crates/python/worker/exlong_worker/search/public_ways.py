@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import typing
 
 from .catalog import Catalog, Entry, function_in
@@ -19,6 +20,20 @@ def note_producers(catalog: Catalog) -> None:
                 kind = typing.get_origin(result) or result
                 if kind in tested and not issubclass(owner, kind) and not issubclass(kind, owner):
                     catalog.producers.setdefault(kind, []).append(Entry(member, spelling, True))
+
+
+def drop_unrelated_helpers(catalog: Catalog) -> None:
+    """Code that no request or command enters is prepared only by what makes something that it names."""
+    if not any(own.member.layout for own in catalog.entries):
+        makers = [own for kind, entries in catalog.makers.items() if is_named(kind, catalog) for own in entries]
+        is_helper = re.compile(":fixture$").search
+        catalog.preparations[:] = [
+            own for own in catalog.preparations if own in makers or not is_helper(own.member.key)
+        ]
+
+
+def is_named(kind: type, catalog: Catalog) -> bool:
+    return kind.__module__ != "builtins" and bool(re.search(rf"\b{kind.__name__}\b", catalog.module.source))
 
 
 def drop_side_entries(catalog: Catalog) -> None:

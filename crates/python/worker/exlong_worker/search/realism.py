@@ -15,7 +15,7 @@ from .layouts import LOGGING_IN
 from .mock_realism import usual_texts
 from .plausibility import is_odd
 from .program import Call, Node, action_of, code, const, form, program_of, replaced, subject_of, substituted, walk
-from .values.ordinary import FREE_TEXT, GENERIC, PLAIN_KEYS, TEXT_FILE, file_kind, keys_for, lifelike, texts_for
+from .values.ordinary import FREE_TEXT, GENERIC, KEYS, PLAIN_KEYS, TEXT_FILE, file_kind, keys_for, lifelike, texts_for
 from .values.strings import samples_for
 from .values.usage import EMPTY, Shape
 from .variation import Slot, Variation
@@ -88,6 +88,8 @@ def _is_nonsense(slot: Slot, role: Role, catalog: Catalog) -> bool:
         return any(own.kind == "const" and inspect.isfunction(getattr(kind, name, None)) for name, own in given)
     if type(value) in (int, float) and value < 0 and COUNT.search(role.name):  # type: ignore[operator]
         return not any(type(own) in (int, float) and own <= 0 for own in slot.shape.merged().constants)
+    if value == "" and role.texts in KEYS.values():
+        return True
     if type(value) is not str or not role.is_strict or not value or value in role.texts:
         return False
     named = [*slot.shape.merged().constants, *samples_for(role.name), *catalog.written]
@@ -221,13 +223,19 @@ def _recast(program: Node, catalog: Catalog) -> Iterator[Node]:
         yield substituted(substituted(substituted(program, first, spare), second, first), spare, second)
 
 
+def _with_usual_texts(program: Node, variation: Variation) -> Node:
+    for slot, role in with_roles(program, variation):
+        text = slot.node.head if slot.node.kind == "const" else None
+        if type(text) is str and text and role.texts and text not in role.texts:
+            program = replaced(program, slot.path, const(role.texts[:2][-(text == GENERIC[1])]))
+    return program
+
+
 def rearranged(program: Node, variation: Variation) -> Iterator[Node]:
     """Changes that are about more than one value."""
-    catalog, usual = variation.catalog, program
-    for slot, role in with_roles(program, variation):
-        if slot.node.kind == "const" and type(slot.node.head) is str and slot.node.head not in ("", *role.texts):
-            usual = replaced(usual, slot.path, const(role.texts[0])) if role.texts else usual
-    yield usual
+    catalog = variation.catalog
+    # What is usual under a key depends on the key.
+    yield _with_usual_texts(_with_usual_texts(program, variation), variation)
     yield from _recast(program, catalog)
     yield from _from_fixtures(program, catalog)
     yield from _from_producers(program, catalog)

@@ -170,6 +170,7 @@ def case_of(expectation: Expectation, variation: Variation, origin: str, has_fix
     function = _function(expectation, executor, [line for _, lines in preambles for line in lines])
     calls = [node for _, node in walk(program) if node.kind == "call"]
     arguments = [pair for call in calls for pair in zip(call.head.labels, call.kids[1:])]
+    arguments += [(label, kid.kids[0]) for label, kid in arguments if kid.kind == "form" and len(kid.kids) == 1]
     labels = {text_of(kid): name_of(label) for label, kid in arguments if name_of(label)}
     focus = sorted({0, *(executor.probes[number].line for number in expectation.own_features if type(number) is int)})
     local = executor.project.local_fixtures

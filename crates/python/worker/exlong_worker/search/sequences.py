@@ -7,7 +7,7 @@ import typing
 from collections.abc import Sequence
 from typing import Any
 
-from .catalog import Entry
+from .catalog import Catalog, Entry
 from .layouts import FIRST_COMMANDS, LOGGING_IN, REGISTERING, name_of
 from .program import PREAMBLE, Node, action_of, code, const, program_of, replaced, walk, with_argument
 from .values.builder import ValueBuilder
@@ -53,10 +53,23 @@ def with_values_of(step: Node, other: Node) -> Node:
     return replaced(step, path, call)
 
 
+def _may_fill(kind: type, catalog: Catalog) -> bool:
+    is_row = hasattr(kind, "_meta") or hasattr(kind, "__mapper__") or kind in catalog.makers
+    is_entered = any(own.member.layout for own in catalog.entries)
+    return (
+        kind is type(None)
+        or is_row
+        or is_entered
+        and (kind in (dict, list, int, str) or kind in catalog.classes.values())
+    )
+
+
 class Sequences:
     def __init__(self, builder: ValueBuilder) -> None:
         self.builder, self.catalog, self.random = builder, builder.catalog, builder.random
-        self.is_possible = bool(self.catalog.preparations or self.catalog.fixtures)
+        # A fixture that is only asked for must fill a store. A server or a client would just take time.
+        stores = [name for name, kind in self.catalog.fixtures.items() if _may_fill(kind, self.catalog)]
+        self.fillers, self.is_possible = stores, bool(self.catalog.preparations or stores)
 
     def steps_of(self, entry: Entry, name: str = "") -> list[Node]:
         return [*entry.set_up, Node("step", name, (self.builder.call(entry.member, code(entry.receiver)),))]
@@ -133,8 +146,8 @@ class Sequences:
         pick, catalog, choice = self.random.choice, self.catalog, self.random.random()
         successes, is_aligned = self.builder.pool.get(SUCCESSES, []), self.random.random() < 0.8
         helpers = [entry for entry in catalog.preparations if not entry.member.subject]
-        if catalog.fixtures and (choice < 0.1 or not catalog.preparations):
-            added = [Node("use", pick(list(catalog.fixtures)))]
+        if self.fillers and (choice < 0.1 or not catalog.preparations):
+            added = [Node("use", pick(self.fillers))]
         elif successes and choice < 0.4:
             # What led up to a success, such as logging in, may do so again.
             added = _unnamed(pick(successes).kids)[: -1 if choice < 0.25 else None]

@@ -16,7 +16,7 @@ from .catalog import CALL, Entry, Member, arity_of, awaited
 from .executor import CLEAN, Executor, Run
 from .frameworks import Source
 from .program import LOOP, Node, code, program_of
-from .public_ways import drop_side_entries, note_producers
+from .public_ways import drop_side_entries, drop_unrelated_helpers, note_producers
 from .values.builder import ValueBuilder
 
 MAX_FIXTURES = 40
@@ -122,6 +122,7 @@ class Survey:
                 framework.add_entries(catalog)
         note_producers(catalog)
         drop_side_entries(catalog)
+        drop_unrelated_helpers(catalog)
         # A thread does not live on in a fork.
         if self.host.items and threading.active_count() > threads:
             self.host.tear_down()
