@@ -10,7 +10,7 @@ from .expectations import Expectation
 from .layouts import LOGGING_IN, is_sent_to_login, name_of
 from .plausibility import is_odd
 from .program import Node, action_of, const, text_of, walk
-from .realism import FOLDER, Role, is_place, with_roles
+from .realism import FOLDER, Role, is_place, person, with_roles
 from .values.ordinary import file_kind
 from .values.references import CREDENTIALS, MISSING_ID
 from .variation import Slot, Variation
@@ -56,6 +56,8 @@ def _of_request(expectation: Expectation, variation: Variation) -> Iterator[Caus
         elif kinds and value.kind == "const" and (value.head == MISSING_ID or code == 404):
             is_why = code == 404 or any(re.search(rf"(?i){MISSING_ID}|[\W_]id\b", own) for own in expectation.asserted)
             yield Cause(0 if is_refused and is_why else 4, f"for unknown {kinds[0] or name}")
+        elif kinds and code == 404 and len({person(own, variation.catalog) for _, own in walk(value)} - {None}) > 1:
+            yield Cause(1.2, "for wrong user")
         elif value.kind == "const" and value.head == "":
             yield Cause(0, f"with empty {name}")
         elif is_refused and value.kind == "const" and stored.get(name, value) != value:

@@ -29,7 +29,7 @@ from .expectations import (
 )
 from .preconditions import changes_nothing, empty_results, prepared
 from .program import Node, script_of, subject_of
-from .realism import has_negative_count, is_private_method, oddities
+from .realism import has_negative_count, is_beside_the_point, is_private_method, oddities
 from .shrinking import cost_of, shrunk, with_spies
 from .variables import with_named_coroutines, with_named_steps
 
@@ -342,7 +342,7 @@ class MutantKiller:
             return
         program = shrunk(program, keeps, variation, min(until, monotonic()) + 2 * GRACE)
         # An action that runs none of the code is there only to make a test of its set-up.
-        is_idle = not self.executor.run(program).own_features
+        is_idle = not self.executor.run(program).own_features or is_beside_the_point(program, self.executor.catalog)
         is_contrived = is_idle or oddities(program, variation) or is_private_method(program)
         expectation = None if is_contrived else self._observed(program)
         fact = self._difference_under(mutant, expectation) if expectation else None

@@ -140,6 +140,18 @@ def is_private_method(program: Node) -> bool:
     return bool(re.search(r"\._(?!_.*__$)", subject_of(program)))
 
 
+def is_beside_the_point(program: Node, catalog: Catalog) -> bool:
+    """Whether its action is another class's, takes input of its own, and only lets what came before run on."""
+    action = action_of(program.kids[-1])
+    owner = action and catalog.classes.get(action.head.key.rpartition(".")[0])
+    if not (action and owner and catalog.fixtures) or any(
+        own.__module__ == catalog.module.name for own in owner.__mro__
+    ):
+        return False
+    is_producer = any(own.member.key == action.head.key for entries in catalog.producers.values() for own in entries)
+    return not is_producer and len(program.kids) > 1 and any(not own.endswith("=") for own in action.head.labels)
+
+
 def repeats(slots: Sequence[tuple[Slot, Role]]) -> int:
     """Parameters that have the same text, and so could be swapped unseen."""
     pairs = {(slot.node.head, role.name) for slot, role in slots if slot.node.kind == "const" and role.name}
@@ -271,6 +283,8 @@ def usual_values(slot: Slot, role: Role, variation: Variation) -> list[Node]:
             shape.annotation if isinstance(shape.annotation, type) and shape.annotation in kind.__mro__[:-1] else kind
         )
         return [code(name) for name, own in catalog.fixtures.items() if kind in own.__mro__]
+    if is_failing(node) and shape.name.isidentifier():
+        return [Node("let", shape.name, (code("mock.Mock()"),))]
     is_text = node.kind == "const" and type(node.head) is str
     if is_place(node) or is_text and "Path" in str(shape.annotation):
         return places(role, catalog)
@@ -284,6 +298,10 @@ def usual_values(slot: Slot, role: Role, variation: Variation) -> list[Node]:
             return [key._replace(kids=own.kids) for own in catalog.users[:-1]] if person(key, catalog) else [key]
     is_for_text = node.kind == "const" and shape.annotation in (EMPTY, Any) and role.texts[:1] != GENERIC[:1]
     return list(map(const, role.texts)) if is_text or is_for_text and not role.name.endswith("id") else []
+
+
+def is_failing(node: Node) -> bool:
+    return node.kind == "code" and node.head.startswith("mock.Mock(side_effect=")
 
 
 def is_place(node: Node) -> bool:

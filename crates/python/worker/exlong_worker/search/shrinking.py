@@ -28,7 +28,19 @@ from .program import (
     walk,
     with_argument,
 )
-from .realism import Role, actor, oddities, person, places, rearranged, repeats, unmanaged, usual_values, with_roles
+from .realism import (
+    Role,
+    actor,
+    is_failing,
+    oddities,
+    person,
+    places,
+    rearranged,
+    repeats,
+    unmanaged,
+    usual_values,
+    with_roles,
+)
 from .sequences import is_client
 from .values.ordinary import GENERIC, file_kind, texts_for
 from .values.references import ID, MISSING_ID
@@ -55,7 +67,7 @@ def _slot_cost(slot: Slot, role: Role, variation: Variation) -> int:
     if node.kind != "const":
         # An empty argument shows little of what the code does with one.
         is_empty = node.kind in ("dict", "list") and not node.kids and len(slot.path) == 3
-        return 14 + 40 * (node.kind == "stub" or node in ODD_COROUTINES) + 70 * is_empty
+        return 14 + 40 * (node.kind == "stub" or node in ODD_COROUTINES or is_failing(node)) + 70 * is_empty
     if slot.shape.is_field and slot.shape.refers_to and type(value) is int:
         # Which id a new row gets is the database's affair.
         return 10 if value == MISSING_ID else 150 + (value != 1)
