@@ -118,7 +118,10 @@ def phrase_of(decision: Decision, is_forced: bool = False) -> str:
         name = re.sub("^_?is_", "", found[3])
         phrase = f"when {'not ' * is_absent}{name}" if is_state else f"{'without' if is_absent else 'with'} {name}"
         return phrase * (is_forced or not decision.is_internal)
-    is_compound = bool(re.search(r" (and|or|if|for) |\[| in [({]|\w\.\w+\.\w", text.replace("self.", "")))
+    if found := re.fullmatch(r"(not )?_?is_(\w+)\(\w+\)", text):
+        return f"when {'not ' * (is_negated ^ bool(found[1]))}{found[2]}" * (is_forced or not decision.is_internal)
+    is_compound = bool(re.search(r"(?<![\w.])(?!len|isinstance)\w+\(", text))
+    is_compound |= bool(re.search(r" (and|or|if|for) |\[| in [({]|\w\.\w+\.\w", text.replace("self.", "")))
     text = re.sub(r'"(\\n|\W)"', lambda mark: f" {MARKS.get(mark[1], 'mark')} ", text)
     text = re.sub(r"len\(([\w.]+)\)", r"\1 length", re.sub(r"(?<![\w)] )-(?=\d)", "minus ", text))
     if found := re.fullmatch(r"(not )?isinstance\(([\w.]+), (.*)\)", text):

@@ -16,7 +16,7 @@ from ..source.syntax import called_name, snake_case
 from .behaviour import Behaviour, behaviour_of, message_in, short_name
 from .branches import Branches, Decision, phrase_of
 
-MAX_NAME = 80
+MAX_NAME = 76
 MAX_ID = 36
 # A cause of this rank or less explains the outcome, and one beyond the next only tells two tests apart.
 DECISIVE, NOTABLE = 1.6, 3

@@ -10,7 +10,7 @@ from .expectations import Expectation
 from .layouts import LOGGING_IN, is_sent_to_login, name_of
 from .plausibility import is_odd
 from .program import Node, action_of, const, text_of, walk
-from .realism import FOLDER, Role, is_place, person, with_roles
+from .realism import FOLDER, Role, is_place, person, place_of, with_roles
 from .values.ordinary import file_kind
 from .values.references import CREDENTIALS, MISSING_ID
 from .variation import Slot, Variation
@@ -111,7 +111,7 @@ def _of_values(expectation: Expectation, variation: Variation) -> Iterator[Cause
     program, outcome, catalog = expectation.program, expectation.outcome, variation.catalog
     is_failure = bool(expectation.raises or outcome and outcome.status and outcome.status[1] != "success")
     calls = {path: node for path, node in walk(program) if node.kind == "call"}
-    seen: list[Node] = []
+    seen = [place_of(step.head) for step in program.kids if step.kind == "put"]
 
     def is_blamed(name: str) -> bool:
         messages = (fact.partition("==")[2] for fact in expectation.asserted if fact.startswith("str(error"))
@@ -144,8 +144,8 @@ def _of_surroundings(program: Node) -> Iterator[Cause]:
             yield Cause(2, f"with {step.head} set" if step.kids else f"without {step.head}")
         elif step.kind == "patch" and step.head == "sys.platform":
             yield Cause(1.5 if "win32" in value else 4, PLATFORMS.get(value.strip('"'), "on another platform"))
-        elif step.kind == "patch" and re.search(r"side_effect=\[?[\w.]+\(", value):
-            yield Cause(0.5, f"when {step.head.rpartition('.')[2]} fails")
+        elif step.kind == "patch" and re.search(r"side_effect=\[?[\w.]+\(|return_value=\((None|False),", value):
+            yield Cause(0.4, f"when {step.head.rpartition('.')[2]} fails")
 
 
 def causes_of(expectation: Expectation, variation: Variation) -> list[Cause]:

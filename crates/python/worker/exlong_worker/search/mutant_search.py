@@ -29,7 +29,7 @@ from .expectations import (
 )
 from .preconditions import changes_nothing, empty_results, prepared
 from .program import Node, script_of, subject_of
-from .realism import has_negative_count, is_beside_the_point, is_private_method, oddities
+from .realism import builds_by_hand, has_negative_count, is_beside_the_point, is_private_method, oddities
 from .shrinking import cost_of, shrunk, with_spies
 from .variables import with_named_coroutines, with_named_steps
 
@@ -111,6 +111,9 @@ class MutantKiller:
 
     def _adopt(self, program: Node, keeps: Callable[[Run], bool] | None = None, until: float = 0) -> Expectation | None:
         """With `keeps` it may be given more set-up, as long as that holds."""
+        if builds_by_hand(program, self.executor.catalog):
+            self.ban(program)
+            return None
         expectation = self._observed(program)
         is_senseless = expectation and not expectation.raises and has_negative_count(program, self.explorer.variation)
         if not expectation or is_senseless:
@@ -346,6 +349,9 @@ class MutantKiller:
         is_contrived = is_idle or oddities(program, variation) or is_private_method(program)
         expectation = None if is_contrived else self._observed(program)
         fact = self._difference_under(mutant, expectation) if expectation else None
+        # If it is the set-up that breaks, the action has no part in it.
+        is_early = expectation and probe not in expectation.own_features and self.executor.catalog.fixtures
+        fact = None if fact == OUTCOME and is_early else fact
         if (
             not expectation
             or not fact

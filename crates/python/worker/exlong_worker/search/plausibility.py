@@ -109,6 +109,11 @@ def contradicted(run: Run, slots: Sequence[Slot], catalog: Catalog) -> str | Non
     """The parameter whose annotation the program goes against, though the code does not check for that."""
     if run.is_deliberate and isinstance(run.error, TypeError):
         return None
+    for slot in (own for own in slots if own.node.kind == "form" and own.node.head[0] == "returning({})"):
+        # An object that a coroutine merely hands back is a detour to it.
+        wanted = [own for own in typing.get_args(slot.shape.annotation) if own in catalog.classes.values()]
+        if slot.node.kids[0].kind == "call" and slot.shape.annotation is not EMPTY and not wanted:
+            return slot.shape.name
     for slot in (own for own in slots if _contradicts(own, catalog)):
         shape, is_none = slot.shape.merged(), slot.node == Node("const", None)
         if not (shape.is_checked or is_none and any(value is None for value in shape.constants)):

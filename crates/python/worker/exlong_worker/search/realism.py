@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..source.printer import quoted
 from ..source.syntax import snake_case
 from .catalog import Catalog
 from .layouts import LOGGING_IN
@@ -24,6 +25,7 @@ COUNT = re.compile(r"(^|_)(limit|count|size|length|width|timeout|retries|attempt
 FOLDER = re.compile(r"(?i)dir|folder|root|home|cwd")
 UNSPECIFIC = ("value", "text", "string", "s", "input_string", "raw")
 NOTATION = re.compile(r"(?<![a-z])(url|email|ip|datetime|date|time|uuid|json|version)(?![a-z])")
+NAMES = (*GENERIC, "folder/example")
 CLOSING = ("aclose", "close", "shutdown", "disconnect")
 
 
@@ -54,7 +56,7 @@ def _role(slot: Slot, holder: str, inherited: Role, catalog: Catalog) -> Role:
         is_free = kind in (str, EMPTY)
         texts = lifelike(name) * is_free
         return Role(name, texts[1::-1] if shape.is_update else texts, is_free and not shape.merged().patterns)
-    known = GENERIC if texts_for(name)[:1] == ("Example",) else texts_for(name)
+    known = NAMES if texts_for(name)[:1] == ("Example",) else texts_for(name)
     samples = tuple(own for own in samples_for(name)[:1] if " " not in own)
     is_strict = bool(known) and not FREE_TEXT.search(name) and not shape.merged().patterns
     return Role(name, known or (*samples, *GENERIC), is_strict)
@@ -65,7 +67,14 @@ def with_roles(program: Node, variation: Variation) -> list[tuple[Slot, Role]]:
     for slot in variation.slots(program):
         around = (role for own, role in reversed(found) if slot.path[: len(own.path)] == own.path)
         holder = functools.reduce(lambda node, at: node.kids[at], slot.path[:-1], program)
-        role = _role(slot, holder.kind, next(around, Role("")), variation.catalog)
+        key = holder.kids[slot.path[-1] - 1].head if holder.kind == "dict" and slot.path[-1] % 2 else None
+        is_named = type(key) is str and texts_for(key) and key != slot.shape.name and not slot.shape.is_field
+        role = _role(
+            slot._replace(shape=Shape(key)) if is_named and key else slot,
+            holder.kind,
+            next(around, Role("")),
+            variation.catalog,
+        )
         # What a parser of dates calls its value is a date.
         if holder.kind == "call" and role.name in UNSPECIFIC and not slot.shape.is_field:
             kinds = NOTATION.findall(snake_case(holder.head.subject).replace("date_time", "datetime"))
@@ -121,13 +130,17 @@ def _double_roles(program: Node, catalog: Catalog) -> int:
     return count
 
 
+def builds_by_hand(program: Node, catalog: Catalog) -> bool:
+    """Whether it builds what users have handed out to them."""
+    made = (node for path, node in walk(program) if node.kind == "call" and path != (len(program.kids) - 1, 0))
+    return bool(catalog.fixtures) and any(catalog.classes.get(own.head.key) in catalog.producers for own in made)
+
+
 def oddities(program: Node, variation: Variation, slots: Sequence[tuple[Slot, Role]] | None = None) -> int:
     """How many things in it a reviewer would call contrived."""
     catalog, slots = variation.catalog, with_roles(program, variation) if slots is None else slots
     values = sum(is_odd(slot, catalog) or _is_nonsense(slot, role, catalog) for slot, role in slots)
-    # Users do not build what is handed out to them.
-    made = (node for path, node in walk(program) if node.kind == "call" and path != (len(program.kids) - 1, 0))
-    values += sum(bool(catalog.fixtures) and catalog.classes.get(own.head.key) in catalog.producers for own in made)
+    values += builds_by_hand(program, catalog)
     return values + (_double_roles(program, catalog) if catalog.users else 0)
 
 
@@ -253,6 +266,9 @@ def rearranged(program: Node, variation: Variation) -> Iterator[Node]:
     yield from _from_producers(program, catalog)
     yield from _through_public_method(program, catalog)
     name = file_kind(catalog.module.source).name
+    for step in (own for own in program.kids if own.kind == "put" and own.kids):
+        rest = program_of([own for own in program.kids if own != step])
+        yield substituted(rest, place_of(step.head), Node("file", name, step.kids))
     for file in dict.fromkeys(node for _, node in walk(program) if node.kind == "file"):
         yield substituted(program, file, file._replace(head=name))
 
@@ -296,12 +312,19 @@ def usual_values(slot: Slot, role: Role, variation: Variation) -> list[Node]:
             key = variation.builder.references.make(shape, 0)
         if key:
             return [key._replace(kids=own.kids) for own in catalog.users[:-1]] if person(key, catalog) else [key]
-    is_for_text = node.kind == "const" and shape.annotation in (EMPTY, Any) and role.texts[:1] != GENERIC[:1]
+    if node.kind == "const" and type(node.head) is bytes:
+        return [const(own.encode()) for own in role.texts]
+    may_be_text = shape.annotation in (EMPTY, Any) or str in getattr(shape.annotation, "__args__", ())
+    is_for_text = node.kind == "const" and may_be_text and role.texts[:1] != GENERIC[:1]
     return list(map(const, role.texts)) if is_text or is_for_text and not role.name.endswith("id") else []
 
 
 def is_failing(node: Node) -> bool:
     return node.kind == "code" and node.head.startswith("mock.Mock(side_effect=")
+
+
+def place_of(name: str) -> Node:
+    return code(" / ".join(["tmp_path", *map(quoted, name.split("/"))]))
 
 
 def is_place(node: Node) -> bool:

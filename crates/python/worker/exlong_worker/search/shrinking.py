@@ -71,6 +71,7 @@ def _slot_cost(slot: Slot, role: Role, variation: Variation) -> int:
     if slot.shape.is_field and slot.shape.refers_to and type(value) is int:
         # Which id a new row gets is the database's affair.
         return 10 if value == MISSING_ID else 150 + (value != 1)
+    value = value.decode("latin-1") if type(value) is bytes and value.decode("latin-1") in role.texts else value
     if not isinstance(value, str):
         return 12 + (value != 1)
     if value in role.texts:

@@ -185,6 +185,8 @@ class Steering:
         self, run: Run, sources: dict[Shape, int], nearness: Callable[[Shape], float], need: int
     ) -> Iterator[Option]:
         steps, usage = run.program.kids, self.catalog.usage(self.module)
+        # A project with fixtures has shown how it is meant to be entered.
+        need = min(need, PRIVATE_STATE - 1) if self.catalog.fixtures else need
         for name in self._objects(run):
             kind: type = type(run.namespace[name])
             for attribute, shape in self.catalog.state_of(kind).items():

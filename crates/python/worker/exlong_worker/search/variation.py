@@ -157,7 +157,7 @@ class Variation:
         if entry.is_instance:
             kind, name = self.executor.names.value(entry.receiver), self.variable_for(entry.receiver, [])
             receiver = self.builder.instance(kind, self.unknown, -1, exactly=True)
-            if kind in self.catalog.producers and self.random.random() < 0.8:
+            if kind in self.catalog.producers and (self.catalog.fixtures or self.random.random() < 0.8):
                 steps, receiver = self._produced(kind, steps, name)
             if receiver.head not in self.catalog.fixtures:
                 steps, receiver = [*steps, Node("step", name, (receiver,))], code(name)
