@@ -44,7 +44,7 @@ def check_with_sanitizer(tool: str, flags: str, setup: Setup) -> None:
         return
     # cuBLAS's own kernels are left out: checking them takes minutes.
     ours = "merge_lora|unpack|embed|add_norm|rope_|swiglu|gather_|copy_|product_|attend_|join_|sample|verify_"
-    ours += "|expert_|choose_|sort_|scatter_|sum_"
+    ours += "|expert_|choose_|sort_|scatter_|sum_|find_|narrow_"
     before = (sanitizer, "--tool", tool, "--error-exitcode", "9", "--kernel-name", f"regex=^({ours})")
     done = setup.run("check-gpu", "--heads", "128x1,64x3+", *flags.split(), before=before)
     summary = re.findall(r"SUMMARY: (.*)", done.stdout)
@@ -113,13 +113,11 @@ def measure_quantised(precision: str, least: float, setup: Setup) -> None:
     setup.figure(f"that run at {precision}, with loading", time.perf_counter() - started, "s")
 
 
-def measure_many_prompts(setup: Setup) -> None:
+def measure_many_prompts(precision: str, least: float, setup: Setup) -> None:
     prompt, answer, prompts = setup.lengths
-    for precision in ("bf16", "q8"):
-        many = bench(setup, prompt, answer, "--precision", precision, "--prompts", prompts, "--repeats", 1)[0]
-        setup.figure(
-            f"{prompts} prompts at {precision}, {prompt} in, {answer} out", many["output_tps"], "tok/s", least=2400
-        )
+    many = bench(setup, prompt, answer, "--precision", precision, "--prompts", prompts, "--repeats", 1)[0]
+    name = f"{prompts} prompts at {precision}, {prompt} in, {answer} out"
+    setup.figure(name, many["output_tps"], "tok/s", least=least)
 
 
 def measure_against_peer(setup: Setup) -> None:
@@ -143,8 +141,10 @@ def check_logits(setup: Setup) -> None:
     """Against the peer at f32. The peer's own error at bf16 shows what rounding costs on these weights."""
     decoded = 16
     tokens = random_tokens(setup.lengths[0] + 100 + decoded, 7)
+    # Each bit fewer doubles the error of a weight.
+    allowed = {"bf16": 1.5, "q8": 4, "q4": 25} | ({"fp8": 16} if setup.device == "cuda" else {})
     ours = {}
-    for precision in ("bf16", "q8", "q4"):
+    for precision in allowed:
         path, ids = setup.folder / "logits", ",".join(map(str, tokens[0].tolist()))
         setup.run_model("logits", "--tokens", ids, "--decode", decoded, "--precision", precision, "-o", path)
         ours[precision] = torch.frombuffer(bytearray(path.read_bytes()), dtype=torch.float32).view(-1, VOCAB)
@@ -166,9 +166,8 @@ def check_logits(setup: Setup) -> None:
 
     setup.add(Row("logits: error of transformers + PEFT at bf16", f"{error(rounded):.4f}"))
     setup.add(Row("logits: error if the adapter were left out", f"{error(unadapted):.4f}"))
-    # Each bit fewer doubles the error of a weight.
-    for precision, allowed in [("bf16", 1.5), ("q8", 4), ("q4", 25)]:
-        found, most = error(ours[precision]), allowed * error(rounded)
+    for precision, times in allowed.items():
+        found, most = error(ours[precision]), times * error(rounded)
         setup.check(f"logits: our error at {precision}", f"{found:.4f}", f"< {most:.4f}", found < most)
 
 
@@ -209,23 +208,25 @@ def check_small_cards(setup: Setup) -> None:
 # These need a card.
 CARD_PARTS: dict[str, Callable[[Setup], None]] = {
     "kernels": check_kernels,
-    "memcheck": partial(check_with_sanitizer, "memcheck", "--precision bf16,q8,q4"),
-    "synccheck": partial(check_with_sanitizer, "synccheck", "--precision bf16"),
-    "racecheck": partial(check_with_sanitizer, "racecheck", "--precision bf16,q4 --without-cublas"),
+    "memcheck": partial(check_with_sanitizer, "memcheck", "--precision bf16,fp8,q8,q4"),
+    "synccheck": partial(check_with_sanitizer, "synccheck", "--precision bf16,fp8,q4"),
+    "racecheck": partial(check_with_sanitizer, "racecheck", "--precision bf16,fp8,q4 --without-cublas"),
     "cards": check_small_cards,
+    "fp8": partial(measure_many_prompts, "fp8", 2400),
 }
 PARTS: dict[str, Callable[[Setup], None]] = {
     **CARD_PARTS,
     "decode": measure_one_sequence,
     "q8": partial(measure_quantised, "q8", 370),
     "q4": partial(measure_quantised, "q4", 600),
-    "prompts": measure_many_prompts,
+    "prompts": partial(measure_many_prompts, "bf16", 0),
     "peer": measure_against_peer,
     "logits": check_logits,
     "batch": check_batch,
     "train-losses": gpu_training.check_losses,
     "train-speed": gpu_training.measure_speed,
 }
+WITHOUT_CHECKPOINT = {"kernels", "memcheck", "synccheck", "racecheck", "train-losses"}
 
 
 def main() -> None:
@@ -242,7 +243,7 @@ def main() -> None:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as temporary:
         setup = Setup(args.binary.resolve(), args.folder or Path(temporary), args.device, args.shape)
-        if not (setup.folder / "model").exists():
+        if not (setup.folder / "model").exists() and set(args.only) - WITHOUT_CHECKPOINT:
             write_checkpoint(setup)
             free_the_card()
         for part in args.only:

@@ -71,7 +71,7 @@ pub mod dataset {
 pub mod models {
     pub use exlong_base::caches::{CACHES, Cache};
     pub use exlong_base::storage::cache_dir;
-    pub use exlong_engine::backend::cuda::{Variant, check_kernels, compile_kernels};
+    pub use exlong_engine::backend::cuda::{Variant, capability, check_kernels, compile_kernels};
     pub use exlong_engine::engine::{Speed, Workload};
     pub use exlong_engine::model::export::merge;
     pub use exlong_engine::model::inventory::{cached_bytes, download_dir, pull};

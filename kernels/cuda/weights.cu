@@ -68,11 +68,35 @@ KERNEL(merge_lora, THREADS, 2, char* weights, bf16* scales, int bits, const void
     }
 }
 
+#if FP8
+// The bits of floats that are not negative sort as the floats do. A thread takes 8 weights. Grid: vectors / THREADS.
+KERNEL(find_largest, THREADS, 1, u32* largest, const bf16* weights, u64 vectors) {
+    wait_for_inputs();
+    const u64 vector = (u64)blockIdx.x * THREADS + threadIdx.x;
+    float values[8] = {};
+    if (vector < vectors) load8(values, weights + vector * 8);
+    const float size = block_max<THREADS>(largest_size(values, 0.0f));
+    if (threadIdx.x == 0) atomicMax(largest, __float_as_uint(size));
+}
+
+// The same grid.
+KERNEL(narrow_weights, THREADS, 1, fp8* to, float* scale, const float* largest, const bf16* weights, u64 vectors) {
+    wait_for_inputs();
+    const u64 vector = (u64)blockIdx.x * THREADS + threadIdx.x;
+    if (vector >= vectors) return;
+    float values[8];
+    load8(values, weights + vector * 8);
+    store8(to + vector * 8, values, 1.0f / fp8_scale(*largest));
+    if (vector == 0) *scale = fp8_scale(*largest);
+}
+#else
 template <int WEIGHT_BITS>
 DEVICE void unpack_vector(uint4* to, const uint4* weights, const bf16* scales, u64 vector) {
     constexpr int COUNT = 128 / WEIGHT_BITS;
     u32 pairs[COUNT / 2];
     widen<WEIGHT_BITS>(pairs, weights[vector], scales[vector * COUNT / SCALE_GROUP]);
+#pragma unroll
+    for (u32& pair : pairs) pair = pack_bf16(low_half(pair) * WIDENED_UNIT, high_half(pair) * WIDENED_UNIT);
 #pragma unroll
     for (int i = 0; i < COUNT / 8; i++) {
         to[vector * (COUNT / 8) + i] = uint4{pairs[4 * i], pairs[4 * i + 1], pairs[4 * i + 2], pairs[4 * i + 3]};
@@ -87,3 +111,4 @@ KERNEL(unpack, THREADS, 1, uint4* to, const uint4* weights, const bf16* scales, 
     if (bits == 8) unpack_vector<8>(to, weights, scales, vector);
     else unpack_vector<4>(to, weights, scales, vector);
 }
+#endif

@@ -18,8 +18,8 @@ pub(super) struct CheckGpuArgs {
     #[arg(long, value_name = "SIZExGROUP[+]", value_delimiter = ',', default_value = "128x1,64x3,64x1,128x8+", value_parser = parse_heads)]
     heads: Vec<(usize, usize, bool)>,
 
-    /// The precisions to check
-    #[arg(long, value_delimiter = ',', default_value = "bf16,q8,q4")]
+    /// The precisions to check [default: all that the card runs]
+    #[arg(long, value_delimiter = ',')]
     precision: Vec<Precision>,
 
     /// Only compile the kernels, for these compute capabilities (such as 80,90). This needs NVRTC, but no card
@@ -47,11 +47,16 @@ pub(super) fn run(args: &CheckGpuArgs, console: &Console) -> Result<Outcome> {
         Device::Cuda(Some(card)) => card,
         _ => 0,
     };
+    let oldest = args.compile_for.iter().copied().min().map_or_else(|| models::capability(card), Ok)?;
+    let all = [Precision::Bf16, Precision::Fp8, Precision::Q8, Precision::Q4];
     let mut outcome = Outcome::Done;
     for &(size, group, mixed_layers) in &args.heads {
-        for &precision in &args.precision {
+        for &precision in if args.precision.is_empty() { &all[..] } else { &args.precision } {
             let mut variant = Variant::new(size, group, precision)?;
             variant.mixed_layers = mixed_layers;
+            if args.precision.is_empty() && !variant.runs_on(oldest) {
+                continue;
+            }
             let heads = format!("{size}x{group}{}", if mixed_layers { "+" } else { "" });
             let report = |mut row: serde_json::Value, line: String| {
                 (row["heads"], row["precision"]) = (json!(heads), json!(precision.to_string()));

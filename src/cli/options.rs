@@ -37,7 +37,7 @@ pub(super) struct ModelArgs {
     device: Device,
 
     /// How the weights are held; on the CPU auto is q8, or the 4 to 6 bits of a GGUF file
-    #[arg(long, default_value_t, value_name = "auto|f32|bf16|q8|q4")]
+    #[arg(long, default_value_t, value_name = "auto|f32|bf16|fp8|q8|q4")]
     precision: Precision,
 
     /// CPU threads [default: one for each core]

@@ -21,7 +21,7 @@ enum State { READY, AT_WARP, AT_BLOCK, DONE };
 struct Copy {
     void* to;
     const void* from;
-    size_t group;
+    size_t bytes, group;
 };
 
 struct Thread {
@@ -136,9 +136,9 @@ const Slot* exchange(const Slot& own) {
 void block_barrier() { pause(AT_BLOCK); }
 char* shared_memory() { return shared; }
 
-void queue_copy(void* to, const void* from) {
-    if (((size_t)to | (size_t)from) % 16) fail("a misaligned copy");
-    threads[threadIdx.x].copies.push_back({to, from, threads[threadIdx.x].groups});
+void queue_copy(void* to, const void* from, size_t bytes) {
+    if (((size_t)to | (size_t)from) % bytes) fail("a misaligned copy");
+    threads[threadIdx.x].copies.push_back({to, from, bytes, threads[threadIdx.x].groups});
 }
 
 void commit_copies() { threads[threadIdx.x].groups++; }
@@ -147,7 +147,7 @@ void wait_for_copies(size_t pending) {
     Thread& thread = threads[threadIdx.x];
     auto copy = thread.copies.begin();
     for (; copy != thread.copies.end() && copy->group + pending < thread.groups; ++copy) {
-        copy->from ? memcpy(copy->to, copy->from, 16) : memset(copy->to, 0, 16);
+        copy->from ? memcpy(copy->to, copy->from, copy->bytes) : memset(copy->to, 0, copy->bytes);
     }
     thread.copies.erase(thread.copies.begin(), copy);
 }

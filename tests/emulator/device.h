@@ -30,6 +30,14 @@ void release(char* memory, size_t bytes);
 
 [[noreturn]] void fail(const char* why);
 
+// E4M3
+inline float widen_fp8(unsigned char byte) {
+    const int exponent = byte >> 3 & 15, fraction = byte & 7;
+    if ((byte & 127) == 127) return __builtin_nanf("");
+    const float size = exponent ? ((8 + fraction) << exponent) / 1024.0f : fraction / 512.0f;
+    return byte >> 7 ? -size : size;
+}
+
 // For the kernels.
 
 struct Slot {
@@ -42,7 +50,7 @@ void block_barrier();
 char* shared_memory();
 
 // A copy happens only when it is waited for.
-void queue_copy(void* to, const void* from);
+void queue_copy(void* to, const void* from, size_t bytes);
 void commit_copies();
 void wait_for_copies(size_t pending);
 

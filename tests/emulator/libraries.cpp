@@ -52,6 +52,16 @@ struct Program {
     string name, code, log;
 };
 
+struct Operation {
+    int a_operation = 0;
+    const float* a_scale = nullptr;
+};
+
+struct Layout {
+    int type;
+    long rows, columns, stride;
+};
+
 Card cards[8];
 thread_local Card* current;
 std::mutex device;
@@ -86,6 +96,29 @@ int enqueue(Stream* stream, std::function<void()> work) {
 string read(const fs::path& path) { return (std::ostringstream() << std::ifstream(path).rdbuf()).str(); }
 
 float widen(unsigned short bits) { return __builtin_bit_cast(float, (unsigned)bits << 16); }
+float widen(unsigned char bits) { return emulator::widen_fp8(bits); }
+
+template <typename Number>
+int multiply(Stream* stream, size_t m, size_t n, size_t k, float alpha, const float* a_scale, const Number* a, size_t lda,
+             const Number* b, size_t ldb, void* c, int c_type, size_t ldc) {
+    require_inside(a, sizeof *a * m * lda), require_inside(b, sizeof *b * n * ldb), require_inside(c, (c_type ? 2 : 4) * n * ldc);
+    if (text("EMULATOR_FAULT_IN") == "cuBLAS") alpha = 1.1f;
+    return enqueue(stream, [=] {
+        std::vector<float> left(m * lda), right(n * ldb);
+        for (size_t i = 0; i < left.size(); i++) left[i] = widen(a[i]);
+        for (size_t i = 0; i < right.size(); i++) right[i] = widen(b[i]);
+        for (size_t column = 0; column < n; column++) {
+            for (size_t row = 0; row < m; row++) {
+                float sum = 0;
+#pragma omp simd reduction(+ : sum)
+                for (size_t i = 0; i < k; i++) sum += left[row * lda + i] * right[column * ldb + i];
+                const unsigned bits = __builtin_bit_cast(unsigned, alpha * (a_scale ? *a_scale : 1.0f) * sum);
+                if (c_type) ((unsigned short*)c)[column * ldc + row] = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+                else ((unsigned*)c)[column * ldc + row] = bits;
+            }
+        }
+    });
+}
 
 }  // namespace
 
@@ -182,8 +215,11 @@ int cuGraphLaunch(Graph* graph, Stream* stream) {
 }
 
 int nvrtcVersion(int* major, int* minor) { return *major = number("EMULATOR_NVRTC", 13), *minor = 0, 0; }
-int nvrtcGetNumSupportedArchs(int* count) { return *count = 2, 0; }
-int nvrtcGetSupportedArchs(int* capabilities) { return capabilities[0] = 80, capabilities[1] = 90, 0; }
+int nvrtcGetNumSupportedArchs(int* count) { return *count = 4, 0; }
+int nvrtcGetSupportedArchs(int* capabilities) {
+    for (int capability : {80, 86, 89, 90}) *capabilities++ = capability;
+    return 0;
+}
 
 int nvrtcCreateProgram(Program** made, const char* source, const char* name, int count, char** headers, char** names) {
     Program& program = *(*made = new Program{{{name, source}}, name, "", ""});
@@ -235,20 +271,37 @@ int cublasGemmEx(Stream** handle, int a_operation, int b_operation, int m, int n
                  const float* beta, void* c, int c_type, int ldc, int compute_type, int) {
     if (lda < k || ldb < k || ldc < m) return 7;
     if (a_operation != 1 || b_operation != 0 || a_type != 14 || b_type != 14 || compute_type != 68 || *beta != 0) return 15;
-    require_inside(a, 2ul * m * lda), require_inside(b, 2ul * n * ldb), require_inside(c, (c_type ? 2ul : 4ul) * n * ldc);
-    const float scale = text("EMULATOR_FAULT_IN") == "cuBLAS" ? 1.1f : *alpha;
-    return enqueue(*handle, [=] {
-        for (size_t column = 0; column < (size_t)n; column++) {
-            for (size_t row = 0; row < (size_t)m; row++) {
-                float sum = 0;
-#pragma omp simd reduction(+ : sum)
-                for (int i = 0; i < k; i++) sum += widen(a[row * lda + i]) * widen(b[column * ldb + i]);
-                const unsigned bits = __builtin_bit_cast(unsigned, scale * sum);
-                if (c_type) ((unsigned short*)c)[column * ldc + row] = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-                else ((unsigned*)c)[column * ldc + row] = bits;
-            }
-        }
-    });
+    return multiply(*handle, m, n, k, *alpha, nullptr, a, lda, b, ldb, c, c_type, ldc);
+}
+
+int cublasLtMatmulDescCreate(Operation** made, int compute_type, int scale_type) {
+    return *made = new Operation, compute_type == 68 && scale_type == 0 ? 0 : 15;
+}
+
+int cublasLtMatmulDescSetAttribute(Operation* operation, int attribute, const void* value, size_t bytes) {
+    if (attribute == 3 && bytes == 4) return memcpy(&operation->a_operation, value, bytes), 0;
+    if (attribute == 17 && bytes == 8) return memcpy(&operation->a_scale, value, bytes), 0;
+    return attribute == 25 && bytes == 1 ? 0 : 7;
+}
+
+int cublasLtMatmulDescDestroy(Operation* operation) { return delete operation, 0; }
+
+int cublasLtMatrixLayoutCreate(Layout** made, int type, long rows, long columns, long stride) {
+    return *made = new Layout{type, rows, columns, stride}, 0;
+}
+
+int cublasLtMatrixLayoutDestroy(Layout* layout) { return delete layout, 0; }
+
+// The same for fp8 (type 28), whose columns must start on 16 bytes.
+int cublasLtMatmul(Stream**, Operation* operation, const float* alpha, const unsigned char* a, Layout* of_a,
+                   const unsigned char* b, Layout* of_b, const float* beta, void*, Layout*, void* d, Layout* of_d, void*,
+                   char* workspace, size_t bytes, Stream* stream) {
+    if (of_a->rows != of_b->rows || of_a->columns != of_d->rows || of_b->columns != of_d->columns) return 7;
+    if (operation->a_operation != 1 || of_a->type != 28 || of_b->type != 28 || *beta != 0 || capability() < 89) return 15;
+    if ((of_a->stride | of_b->stride | 2 * of_d->stride | (size_t)a | (size_t)b | (size_t)d) % 16) return 15;
+    require_inside(workspace, bytes), require_inside(operation->a_scale, 4);
+    return multiply(stream, of_d->rows, of_d->columns, of_a->rows, *alpha, operation->a_scale, a, of_a->stride, b,
+                    of_b->stride, d, of_d->type, of_d->stride);
 }
 
 }  // extern "C"

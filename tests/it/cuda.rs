@@ -42,12 +42,12 @@ fn nvrtc_from_a_pip_wheel_compiles_every_kernel_for_ampere_and_hopper() {
         Command::new("python3").args(install).arg(&site).run().success();
     }
     let sandbox = Sandbox::new();
-    let compile = |(heads, precision)| {
-        let mut command = sandbox.command(&["check-gpu", "--json", "--compile-for", "80,90", "--heads", heads]);
+    let compile = |(heads, precision, capabilities)| {
+        let mut command = sandbox.command(&["check-gpu", "--json", "--compile-for", capabilities, "--heads", heads]);
         command.args(["--precision", precision]).env("PYTHONPATH", &site).run().success().rows()
     };
-    let rows = [("128x1", "q8"), ("64x3", "bf16"), ("128x8+", "q4")].map(compile).concat();
-    assert_eq!(rows.len(), 3 * 2);
+    let rows = [("128x1", "fp8", "89"), ("64x3", "bf16", "80,90"), ("128x8+", "q4", "80,90")].map(compile).concat();
+    assert_eq!(rows.len(), 5);
     assert!(rows.iter().all(|row| row["bytes"].as_u64().unwrap() > 100_000), "{rows:?}");
 
     let mut command = sandbox.command(&["check-gpu", "--compile-for", "999"]);
@@ -66,7 +66,9 @@ fn nvrtc_from_a_pip_wheel_compiles_every_kernel_for_ampere_and_hopper() {
 fn every_kernel_and_the_whole_model_match_their_references() {
     let sandbox = Sandbox::new();
     let mut checked = String::new();
-    for (heads, precision, capability) in [("128x1", "q4", "90"), ("64x3", "bf16", "80"), ("64x7+", "q8", "90")] {
+    for (heads, precision, capability) in
+        [("128x1", "q4", "90"), ("64x3", "bf16", "80"), ("64x7+", "q8", "90"), ("64x3", "fp8", "89")]
+    {
         let mut command = sandbox.on_gpu(&["check-gpu", "--heads", heads, "--precision", precision]);
         let ran = command.env("EMULATOR_CAPABILITY", capability).run();
         assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
@@ -109,11 +111,11 @@ fn a_fault_in_a_weight_or_row_kernel_is_found() {
             ["merge_lora", "weights.cu", "fmaf(scale, change", "fmaf(1.0f, change"],
             ["unpack", "weights.cu", "scales[vector * COUNT / SCALE_GROUP]", "scales[vector / 4]"],
             ["embed", "rows.cu", "(float)positions[row]", "(float)row"],
-            ["add_norm", "rows.cu", "scaled[i] *= values", "scaled[i] = values"],
+            ["add_norm", "rows.cu", "*= gain[i] * scale", "*= scale"],
             ["rope_store", "rows.cu", "if (!heads.is_value(head))", "if (true)"],
-            ["swiglu", "rows.cu", "gated(gate[i], up[i])", "gated(up[i], gate[i])"],
+            ["swiglu", "rows.cu", "load8(up, gates + ffn)", "load8(up, gates)"],
             ["gather_rows", "rows.cu", "(u64)kept[blockIdx.x]", "(u64)blockIdx.x"],
-            ["copy_blocks", "rows.cu", "kv_heads * 2 * PAGE / 8", "kv_heads * PAGE / 8"],
+            ["copy_blocks", "rows.cu", "kv_heads * 2 * PAGE", "kv_heads * PAGE"],
         ],
     );
 }
@@ -140,6 +142,7 @@ fn a_fault_in_attention_or_sampling_is_found() {
         ["64x3", "bf16"],
         &[
             ["attend_prefill", "attention.cu", "lane / 4 - first_key)", "lane / 4 - first_key + 1)"],
+            ["attend_prefill", "attention.cu", "work += gridDim.x", "work += 2"],
             ["attend_decode", "attention.cu", "wait_for_copies<STAGES>();\n    __syncthreads();", ""],
             ["join_splits", "attention.cu", "total * shrink + weight", "total + weight"],
             ["sample", "sample.cu", "histogram, draw.top_k,", "histogram, draw.top_k + 3,"],
@@ -160,6 +163,28 @@ fn a_fault_in_a_window_a_head_norm_or_an_expert_is_found() {
             ["sum_experts", "experts.cu", "fmaf(shares[choice]", "fmaf(0.5f"],
         ],
     );
+}
+
+#[test]
+fn a_fault_in_an_fp8_scale_or_layout_is_found() {
+    assert_found(
+        ["64x3", "fp8"],
+        &[
+            ["rope_store", "rows.cu", "scale_of(scales, row);", "scale_of(scales, 0);"],
+            ["attend_prefill", "attention.cu", "0, 0x3120", "0, 0x3210"],
+        ],
+    );
+}
+
+#[test]
+fn fp8_is_refused_where_it_cannot_run_or_would_ruin_the_keys() {
+    let (sandbox, fp8) = (with_model(), bench(&["--precision", "fp8"]));
+    sandbox.on_gpu(&fp8).env("EMULATOR_CAPABILITY", "86").run().failure(3, &["capability 8.9", "--precision bf16"]);
+    sandbox.on_gpu(&fp8).env("EMULATOR_CARDS", "0").run().failure(3, &["no NVIDIA GPU", "--precision q8"]);
+    sandbox.on_gpu(&fp8).args(["--device", "cpu"]).run().failure(2, &["CPU does not run fp8", "--precision q8"]);
+    sandbox.write_folder("biased", &Checkpoint::family("qwen2").files());
+    let flags = ["bench", "--model", "biased", "--precision", "fp8"];
+    sandbox.on_gpu(&flags).run().failure(2, &["keys have a bias", "--precision bf16"]);
 }
 
 #[test]
@@ -259,8 +284,7 @@ fn a_wrong_kernel_is_named_and_never_used() {
     assert_eq!(kernel_of(&ran), "cuda-sm_90-plain");
 
     let sandbox = with_model();
-    let run =
-        |more| plant(&mut sandbox.on_gpu(&bench(more)), "rows.cu", "scaled[i] *= values", "scaled[i] = values").run();
+    let run = |more| plant(&mut sandbox.on_gpu(&bench(more)), "rows.cu", "*= gain[i] * scale", "*= scale").run();
     let ran = run(&[]).success();
     assert!(ran.stderr.contains("add_norm disagrees") && ran.stderr.contains("using the CPU"), "{}", ran.stderr);
     assert_eq!(ran.rows()[0]["device"], "cpu");

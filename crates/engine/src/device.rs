@@ -51,6 +51,8 @@ pub enum Precision {
     Auto,
     F32,
     Bf16,
+    /// 8-bit floats for weights, their inputs and the KV cache: the fastest for batches, on GPUs that have them.
+    Fp8,
     Q8,
     Q4,
     /// The 4 to 6 bits of a GGUF file, unchanged. Reports name it; as a choice it means `Auto`.
@@ -61,10 +63,10 @@ impl FromStr for Precision {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        [Self::Auto, Self::F32, Self::Bf16, Self::Q8, Self::Q4]
+        [Self::Auto, Self::F32, Self::Bf16, Self::Fp8, Self::Q8, Self::Q4]
             .into_iter()
             .find(|precision| precision.to_string() == text)
-            .ok_or_else(|| Error::input(format!("unknown precision '{text}': choose auto, f32, bf16, q8 or q4")))
+            .ok_or_else(|| Error::input(format!("unknown precision '{text}': choose auto, f32, bf16, fp8, q8 or q4")))
     }
 }
 
@@ -74,6 +76,7 @@ impl fmt::Display for Precision {
             Self::Auto => "auto",
             Self::F32 => "f32",
             Self::Bf16 => "bf16",
+            Self::Fp8 => "fp8",
             Self::Q8 => "q8",
             Self::Q4 => "q4",
             Self::Stored => "stored",

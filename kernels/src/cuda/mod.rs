@@ -25,10 +25,10 @@ pub const HEADERS: [Source; 3] = [source!("ptx.cuh"), source!("common.cuh"), sou
 
 /// Each is compiled on its own. Only mixed layers need the last.
 pub const MODULES: [Source; 6] = [
-    source!("weights.cu"),
-    source!("rows.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS"),
-    source!("product.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS", "BITS"),
-    source!("attention.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS"),
+    source!("weights.cu", "FP8"),
+    source!("rows.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS", "FP8"),
+    source!("product.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS", "FP8", "BITS"),
+    source!("attention.cu", "HEAD_DIM", "GROUP", "MIXED_LAYERS", "FP8"),
     source!("sample.cu"),
     source!("experts.cu", "HEAD_DIM", "GROUP"),
 ];

@@ -9,6 +9,20 @@ pub fn widen_bf16(bytes: &[u8]) -> Vec<f32> {
     bytes.as_chunks().0.iter().map(|&pair| bf16::from_le_bytes(pair).to_f32()).collect()
 }
 
+/// E4M3: a sign, four bits of exponent and three of fraction. It has a NaN, but no infinity.
+pub fn widen_fp8(bytes: &[u8]) -> Vec<f32> {
+    let values: [f32; 256] = std::array::from_fn(|byte| {
+        let (exponent, fraction) = (byte >> 3 & 15, (byte & 7) as f32);
+        let size = match exponent {
+            15 if fraction == 7.0 => f32::NAN,
+            0 => fraction / 512.0,
+            _ => (8.0 + fraction) * (1 << exponent) as f32 / 1024.0,
+        };
+        if byte < 128 { size } else { -size }
+    });
+    bytes.iter().map(|&byte| values[usize::from(byte)]).collect()
+}
+
 /// The numbers that stored weights of 16, 8 or 4 bits stand for.
 pub fn unpack(stored: &[u8], scales: &[f32], bits: usize) -> Vec<f32> {
     let level = |index: usize| match bits {

@@ -7,7 +7,7 @@ use super::{Backend, BackendOptions, cpu, reference};
 use crate::model::Model;
 use crate::model::config::ModelConfig;
 use crate::model::weights::Weights;
-use crate::{Device, ModelOptions};
+use crate::{Device, ModelOptions, Precision};
 
 /// One back end, on the first usable card or on the CPU.
 pub(crate) fn open(weights: &dyn Weights, options: &BackendOptions, progress: &Progress) -> Result<Box<dyn Backend>> {
@@ -19,6 +19,7 @@ fn check_fit(config: &ModelConfig, options: &BackendOptions) -> Result<()> {
     let on_card = || usable_cards(1, config, options, &Progress::default()).map(drop);
     match options.device {
         Device::Cpu => cpu::check_fit(config, options),
+        _ if options.precision == Precision::Fp8 => on_card().map_err(suggest_q8),
         Device::Cuda(_) => on_card().map_err(suggest_cpu),
         Device::Auto => cpu::check_fit(config, options).or_else(|error| on_card().map_err(|_| error)),
     }
@@ -37,6 +38,7 @@ pub(crate) fn open_up_to(
     if options.device != Device::Cpu {
         match usable_cards(most, weights.config(), options, progress) {
             Ok(cards) => return cards.into_iter().map(|card| card.load(weights, progress)).collect(),
+            Err(error) if options.precision == Precision::Fp8 => return Err(suggest_q8(error)),
             Err(error) if options.device != Device::Auto => return Err(suggest_cpu(error)),
             // Most machines have no card, and need no advice about it.
             Err(error) if !cuda::has_driver() => progress.notice(format!("{error}; using the CPU")),
@@ -47,7 +49,15 @@ pub(crate) fn open_up_to(
 }
 
 fn suggest_cpu(error: Error) -> Error {
-    let hint = error.hint().map_or("use --device cpu".into(), |hint| format!("{hint}; or use --device cpu"));
+    suggest(error, "use --device cpu")
+}
+
+fn suggest_q8(error: Error) -> Error {
+    suggest(error, "use --precision q8, which the CPU runs too")
+}
+
+fn suggest(error: Error, remedy: &str) -> Error {
+    let hint = error.hint().map_or(remedy.into(), |hint| format!("{hint}; or {remedy}"));
     error.with_hint(hint)
 }
 

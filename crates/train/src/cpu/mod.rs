@@ -45,7 +45,7 @@ struct Kernels {
 }
 
 pub(crate) fn open(setup: Setup) -> Result<Box<dyn Learner>> {
-    let (precision, format) = format_of(setup.options.precision);
+    let (precision, format) = format_of(setup.options.precision)?;
     let (weights, config) = (setup.weights, setup.weights.config().clone());
     let trained = config.layers.len() - setup.branches.first_layer;
     let widths = (precision == Precision::Q4).then(|| Widths::of(&config));

@@ -43,11 +43,11 @@ pub(crate) fn open(weights: &dyn Weights, options: &BackendOptions, progress: &P
 
 pub(super) fn check_fit(config: &ModelConfig, options: &BackendOptions) -> Result<()> {
     check_shape(config)?;
-    budget::kv_blocks(config, &plan_for(config, options.precision), options.kv_bytes, memory::available()).map(drop)
+    budget::kv_blocks(config, &plan_for(config, options.precision)?, options.kv_bytes, memory::available()).map(drop)
 }
 
 /// For weights that are stored as floats.
-fn plan_for(config: &ModelConfig, precision: Precision) -> Plan {
+fn plan_for(config: &ModelConfig, precision: Precision) -> Result<Plan> {
     let widths = (precision == Precision::Q4).then(|| Widths::of(config));
     Plan::new(config, precision, &|id| widths.as_ref()?.is_narrow(id).then_some((BlockType::Q4_0, 0)))
 }
@@ -101,7 +101,7 @@ impl CpuBackend {
             .then(|| Rounded::new(weights, Widths::of(config), &cpu).keeping_blocks());
         let weights = rounded.as_ref().map_or(weights, |rounded| rounded);
         let keeps_blocks = matches!(options.precision, Precision::Auto | Precision::Q4);
-        let plan = Plan::new(config, options.precision, &|id| weights.blocks(id).filter(|_| keeps_blocks));
+        let plan = Plan::new(config, options.precision, &|id| weights.blocks(id).filter(|_| keeps_blocks))?;
         let blocks = budget::kv_blocks(config, &plan, options.kv_bytes, machine.memory)?;
         let Plan { precision, bytes, resident, .. } = plan;
         let fill = |write: cache::Write| pack::pack(weights, &plan.sections, &cpu, progress, write);
@@ -165,13 +165,14 @@ impl Backend for CpuBackend {
 }
 
 /// The precision that is meant, and the format of the matrices that are not in blocks.
-pub fn format_of(precision: Precision) -> (Precision, Format) {
-    match precision {
+pub fn format_of(precision: Precision) -> Result<(Precision, Format)> {
+    Ok(match precision {
         Precision::F32 => (Precision::F32, Format::F32),
         Precision::Bf16 => (Precision::Bf16, Format::Bf16),
         Precision::Auto | Precision::Stored | Precision::Q8 => (Precision::Q8, Format::Q8),
         Precision::Q4 => (Precision::Q4, Format::Q8),
-    }
+        Precision::Fp8 => return Err(Error::input("the CPU does not run fp8").with_hint("pass --precision q8")),
+    })
 }
 
 pub fn check_shape(config: &ModelConfig) -> Result<()> {

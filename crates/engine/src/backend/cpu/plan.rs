@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use exlong_base::Result;
 use exlong_kernels::{Arrangement, BlockType, Format, KvLayout, Layout, Matrix};
 
 use super::format_of;
@@ -119,8 +120,8 @@ pub(super) struct Plan {
 pub(super) type Blocks<'a> = &'a dyn Fn(TensorId) -> Option<(BlockType, usize)>;
 
 impl Plan {
-    pub fn new(config: &ModelConfig, precision: Precision, blocks: Blocks) -> Self {
-        let (precision, format) = format_of(precision);
+    pub fn new(config: &ModelConfig, precision: Precision, blocks: Blocks) -> Result<Self> {
+        let (precision, format) = format_of(precision)?;
         let mut planner = Planner::new(config, blocks);
         let layers = config.layers.iter().enumerate().map(|(layer, spec)| planner.layer(layer, spec, format)).collect();
         let final_norm = planner.table(&[TensorId::FinalNorm], true);
@@ -141,7 +142,7 @@ impl Plan {
         };
         let (Planner { sections, bytes, has_blocks, .. }, kv) = (planner, Self::kv_layout(config, exact));
         let precision = if has_blocks && precision == Precision::Q8 { Precision::Stored } else { precision };
-        Self { precision, format, has_blocks, layers, final_norm, head, embedding, sections, bytes, resident, kv }
+        Ok(Self { precision, format, has_blocks, layers, final_norm, head, embedding, sections, bytes, resident, kv })
     }
 
     /// One layer alone at q8, with its sections and their bytes.

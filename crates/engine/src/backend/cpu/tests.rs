@@ -286,7 +286,7 @@ fn the_kv_cache_fits_beside_a_7b_model() {
     for (precision, available) in
         [(Precision::Q8, 10_000_000_000), (Precision::Q4, 6_000_000_000), (Precision::Q8, 1 << 36)]
     {
-        let plan = plan_for(&config, precision);
+        let plan = plan_for(&config, precision).unwrap();
         let blocks = budget::kv_blocks(&config, &plan, None, available).unwrap();
         assert!(blocks * BLOCK_TOKENS >= 2048);
         assert!((plan.bytes + blocks * plan.kv.block_bytes()) as u64 + 300_000_000 <= available);
@@ -301,7 +301,7 @@ fn q4_takes_no_more_bytes_than_q4_k_m() {
     {
         let (layers, head_dim) = (vec![LayerSpec::default(); layers], hidden / heads);
         let config = ModelConfig { vocab, hidden, ffn, layers, heads, kv_heads, head_dim, tied_head: true, ..config() };
-        let bytes = plan_for(&config, Precision::Q4).bytes;
+        let bytes = plan_for(&config, Precision::Q4).unwrap().bytes;
         assert!((most / 20 * 19..=most).contains(&bytes), "{bytes}");
     }
 }

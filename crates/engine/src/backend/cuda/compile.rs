@@ -13,6 +13,8 @@ use super::plan::SPLIT_QUERIES;
 use crate::Precision;
 use crate::model::config::ModelConfig;
 
+const FIRST_WITH_FP8: i32 = 89;
+
 /// All that the compiled code depends on. Widths are arguments, so that the self-check's tiny model
 /// runs the very code that the real model will.
 #[derive(Debug, Clone, Copy)]
@@ -22,6 +24,8 @@ pub struct Variant {
     pub group: usize,
     /// The fewest bits for a weight: 16, 8 or 4. With 4, some matrices have 8.
     pub bits: usize,
+    /// The 8 bits are floats, and so is the KV cache. The head keeps 16.
+    pub fp8: bool,
     /// With the code for biases, norms of heads, windows and experts, for which a Llama should not pay.
     pub mixed_layers: bool,
 }
@@ -30,11 +34,11 @@ impl Variant {
     pub fn new(head_dim: usize, group: usize, precision: Precision) -> Result<Self> {
         let bits = match precision {
             Precision::Auto | Precision::Stored | Precision::Bf16 => 16,
-            Precision::Q8 => 8,
+            Precision::Q8 | Precision::Fp8 => 8,
             Precision::Q4 => 4,
             Precision::F32 => {
                 return Err(
-                    Error::input("the GPU does not run f32 weights").with_hint("pass --precision bf16, q8 or q4")
+                    Error::input("the GPU does not run f32 weights").with_hint("pass --precision bf16, fp8, q8 or q4")
                 );
             }
         };
@@ -44,7 +48,7 @@ impl Variant {
                  these have size {head_dim}, with {group} for each"
             )));
         }
-        Ok(Self { head_dim, group, bits, mixed_layers: false })
+        Ok(Self { head_dim, group, bits, fp8: precision == Precision::Fp8, mixed_layers: false })
     }
 
     pub(super) fn of(config: &ModelConfig, precision: Precision) -> Result<Self> {
@@ -55,8 +59,17 @@ impl Variant {
     /// With the bits that each is compiled for. Products come twice where matrices have two widths.
     pub(super) fn modules(self) -> Vec<(&'static Source, usize)> {
         let own = MODULES[..MODULES.len() - usize::from(!self.mixed_layers)].iter().map(|source| (source, self.bits));
-        let wider = MODULES.iter().filter(|source| self.bits < 8 && source.macros.contains(&"BITS"));
-        own.chain(wider.map(|source| (source, 8))).collect()
+        let wider = MODULES.iter().filter(|source| (self.bits < 8 || self.fp8) && source.macros.contains(&"BITS"));
+        own.chain(wider.map(|source| (source, 2 * self.bits))).collect()
+    }
+
+    /// Of one number in the KV cache.
+    pub(super) fn cached_bytes(self) -> usize {
+        if self.fp8 { 1 } else { 2 }
+    }
+
+    pub fn runs_on(self, capability: i32) -> bool {
+        !self.fp8 || capability >= FIRST_WITH_FP8
     }
 
     fn options(self, source: &Source, capability: i32) -> Vec<String> {
@@ -64,6 +77,7 @@ impl Variant {
             ("HEAD_DIM", self.head_dim),
             ("GROUP", self.group),
             ("BITS", self.bits),
+            ("FP8", self.fp8.into()),
             ("MIXED_LAYERS", self.mixed_layers.into()),
         ];
         let needed = values.into_iter().filter(|(name, _)| source.macros.contains(name));
@@ -75,6 +89,11 @@ impl Variant {
 
 /// Machine code for each of the variant's modules.
 pub(super) fn cubins(variant: Variant, capability: i32, driver_version: i32) -> Result<Vec<Vec<u8>>> {
+    if !variant.runs_on(capability) {
+        let cause =
+            format!("fp8 needs compute capability 8.9 (RTX 40, L4, H100) or later, and this is sm_{capability}");
+        return Err(Error::environment(cause).with_hint("pass --precision bf16"));
+    }
     let (nvrtc, version) = libraries::load_nvrtc(driver_version, capability)?;
     std::thread::scope(|scope| {
         let compiling: Vec<_> = variant

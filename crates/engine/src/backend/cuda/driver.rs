@@ -186,7 +186,14 @@ impl Gpu {
     }
 
     /// Each argument is in the low bytes of its word. `function`'s module must still be loaded.
-    pub fn launch(&self, function: &Function, grid: [usize; 2], arguments: &[u64], overlap: bool) -> Result<()> {
+    pub fn launch(
+        &self,
+        function: &Function,
+        grid: [usize; 2],
+        shared_bytes: usize,
+        arguments: &[u64],
+        overlap: bool,
+    ) -> Result<()> {
         let mut values = [0; MOST_ARGUMENTS];
         values[..arguments.len()].copy_from_slice(arguments);
         let mut pointers = values.each_mut().map(|value| std::ptr::from_mut(value).cast::<c_void>());
@@ -202,7 +209,7 @@ impl Gpu {
             blockDimX: function.threads,
             blockDimY: 1,
             blockDimZ: 1,
-            sharedMemBytes: function.shared_bytes,
+            sharedMemBytes: shared_bytes as u32,
             hStream: self.stream,
             attrs: &mut early_start,
             numAttrs: overlap.into(),
@@ -287,20 +294,19 @@ pub(super) struct Module {
 pub(super) struct Function {
     function: Handle<sys::CUfunc_st>,
     threads: u32,
-    shared_bytes: u32,
 }
 
 impl Module {
-    pub fn function(&self, name: &str, threads: u32, shared_bytes: u32) -> Result<Function> {
+    pub fn function(&self, name: &str, threads: u32, most_shared_bytes: usize) -> Result<Function> {
         let name = CString::new(name).expect("a kernel's name has no NUL");
         let mut function = null_mut();
         call!(cuModuleGetFunction(&mut function, self.module.0, name.as_ptr()))?;
         let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        call!(cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
+        call!(cuFuncSetAttribute(function, limit, most_shared_bytes as i32))?;
         // Kernels can share a multiprocessor only if they split its memory alike.
         let split = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
         call!(cuFuncSetAttribute(function, split, 100))?;
-        Ok(Function { function: Handle(function), threads, shared_bytes })
+        Ok(Function { function: Handle(function), threads })
     }
 }
 

@@ -6,7 +6,8 @@ use exlong_kernels::cuda::EXPERT_TILE;
 use super::blas::Output;
 use super::forward::{DeviceModel, Pass};
 use super::kernels::{Kernel, arguments};
-use super::weights::{Matrix, MatrixId, next_norm};
+use super::products::SmallProduct;
+use super::weights::{MatrixId, next_norm};
 use crate::model::config::{Experts, ModelConfig};
 use crate::model::weights::TensorId;
 
@@ -26,7 +27,7 @@ impl Pass<'_> {
     pub(super) fn route(&mut self, layer: usize, experts: Experts) -> Result<()> {
         let DeviceModel { weights, scratch, .. } = self.model;
         if self.squares != 0 {
-            self.add_norm(0, TensorId::MlpNorm(layer))?;
+            self.add_norm(0, 0, TensorId::MlpNorm(layer))?;
         }
         let (router, logits) = (weights.matrix(MatrixId::Router(layer)), scratch.router_logits.address);
         self.large_product(router, scratch.normed.address, Output::F32(logits))?;
@@ -52,13 +53,16 @@ impl Pass<'_> {
             (Kernel::ExpertSwiglu, MatrixId::GateUp(layer), rows, activated),
             (Kernel::ExpertDown, MatrixId::Down(layer), activated, rows),
         ] {
-            let Matrix { format, weights, scales } = weights.matrix(id);
-            // The kernel needs no sums of squares, and takes the number of rows from its tile.
-            let operands = arguments![weights, scales, input, 0usize, 0usize, format.columns, 0.0f32, tiles, output];
-            kernels.launch_at(format.bits, kernel, [most_tiles, format.rows / experts.count / 16], operands)?;
+            let matrix = weights.matrix(id);
+            let (width, rows) = (matrix.format.rows / experts.count, most_tiles * EXPERT_TILE);
+            SmallProduct { matrix, width, input, rows, squares: 0, epsilon: 0.0, upcoming: None }.launch(
+                kernels,
+                kernel,
+                &[tiles, output],
+            )?;
         }
         let summing = arguments![scratch.product.address, rows, slots, scratch.shares.address, experts.active, hidden];
         kernels.launch(Kernel::SumExperts, [Kernel::SumExperts.blocks_for(hidden / 8), self.rows], summing)?;
-        self.add_norm(scratch.product.address, next_norm(config, layer))
+        self.add_norm(scratch.product.address, 0, next_norm(config, layer))
     }
 }

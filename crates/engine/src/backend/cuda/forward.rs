@@ -2,11 +2,12 @@
 
 use exlong_base::Result;
 
-use super::blas::Output;
+use super::blas::{Output, Product};
 use super::driver::Address;
 use super::kernels::{Kernel, Kernels, arguments};
-use super::memory::{Capacity, Scratch, block_bytes};
+use super::memory::{Capacity, Scratch};
 use super::plan::{Section, Shape};
+use super::products::SmallProduct;
 use super::weights::{DeviceWeights, Matrix, MatrixId, next_norm};
 use crate::model::config::{Experts, LayerSpec};
 use crate::model::weights::{Projection, TensorId};
@@ -63,7 +64,7 @@ pub(super) struct DeviceModel {
 
 impl DeviceModel {
     pub fn cache(&self, layer: usize) -> Address {
-        self.scratch.cache.address + (layer * self.capacity.blocks * block_bytes(&self.weights.config)) as u64
+        self.scratch.cache.address + (self.scratch.cache.bytes / self.weights.config.layers.len() * layer) as u64
     }
 }
 
@@ -117,11 +118,11 @@ impl<'a> Pass<'a> {
                     config.rope.scale,
                 ],
             ),
-            Stage::FirstNorm => self.add_norm(0, TensorId::AttentionNorm(0)),
+            Stage::FirstNorm => self.add_norm(0, 0, TensorId::AttentionNorm(0)),
             Stage::Qkv(layer) => self.qkv(layer),
             Stage::Attention(layer) => self.attention(layer),
             Stage::Gather => self.gather(),
-            Stage::Output(layer) => self.add_product(MatrixId::Output(layer), self.attended, TensorId::MlpNorm(layer)),
+            Stage::Output(layer) => self.output(layer),
             Stage::GateUp(layer) => self.gate_up(layer),
             Stage::Down(layer) => {
                 self.add_product(MatrixId::Down(layer), scratch.activated.address, next_norm(config, layer))
@@ -153,51 +154,66 @@ impl<'a> Pass<'a> {
         self.plan + 4 * self.shape.offset(section) as u64
     }
 
-    /// Whether our own products beat cuBLAS at this many rows. For cuBLAS, quantised weights must first be unpacked.
+    /// Whether our own products beat cuBLAS at this many rows. For cuBLAS, q8 and q4 weights must first be unpacked.
     fn is_fused(&self) -> bool {
-        !self.kernels.plain && self.rows <= if self.kernels.variant.bits == 16 { 16 } else { 64 }
+        let variant = self.kernels.variant;
+        !self.kernels.plain && self.rows <= if variant.bits == 16 || variant.fp8 { 16 } else { 64 }
+    }
+
+    /// Where the scales of this matrix's input rows are, if those are fp8; else 0.
+    pub fn input_scales(&self, id: MatrixId) -> Address {
+        if self.model.weights.matrix(id).format.fp8 && !self.is_fused() {
+            self.model.scratch.row_scales.address
+        } else {
+            0
+        }
     }
 
     /// `choices` are the kernels for 8 and 16 rows, and `ending` the arguments that only they take.
     fn fused_product(
         &self,
         choices: [Kernel; 2],
-        matrix: Matrix,
+        id: MatrixId,
         input: Address,
         squares: Address,
         ending: &[u64],
     ) -> Result<()> {
-        let epsilon = self.model.weights.config.norm_eps;
-        let operands =
-            arguments![matrix.weights, matrix.scales, input, squares, self.rows, matrix.format.columns, epsilon];
-        let grid = [self.rows.div_ceil(16), matrix.format.rows / 16];
-        self.kernels.launch_at(
-            matrix.format.bits,
-            choices[usize::from(self.rows > 8)],
-            grid,
-            &[operands, ending].concat(),
-        )
+        let (weights, rows) = (&self.model.weights, self.rows);
+        let (matrix, upcoming) = (weights.matrix(id), id.next(&weights.config).map(|next| weights.matrix(next)));
+        SmallProduct {
+            matrix,
+            width: matrix.format.rows,
+            input,
+            rows,
+            squares,
+            epsilon: weights.config.norm_eps,
+            upcoming,
+        }
+        .launch(self.kernels, choices[usize::from(rows > 8)], ending)
     }
 
     pub fn large_product(&self, matrix: Matrix, input: Address, output: Output) -> Result<()> {
         let Matrix { format, mut weights, scales } = matrix;
-        if format.bits < 16 {
+        if format.has_groups() {
             let (unpacked, vectors) = (self.model.scratch.unpacked.address, format.weight_bytes() / 16);
             let grid = [Kernel::Unpack.blocks_for(vectors), 1];
             self.kernels.launch(Kernel::Unpack, grid, arguments![unpacked, weights, scales, format.bits, vectors])?;
             weights = unpacked;
         }
-        self.kernels.large_product(output, input, weights, [self.rows, format.rows, format.columns])
+        let (rows, width, columns, fp8_scale) = (self.rows, format.rows, format.columns, format.fp8.then_some(scales));
+        self.kernels.large_product(Product { output, input, weights, fp8_scale, rows, width, columns })
     }
 
-    pub fn add_norm(&mut self, change: Address, norm: TensorId) -> Result<()> {
+    /// `scales` are those of the rows that `change` was made from.
+    pub fn add_norm(&mut self, change: Address, scales: Address, norm: TensorId) -> Result<()> {
         let DeviceModel { weights, scratch, .. } = self.model;
         let (normed, config) = (scratch.normed.address, &weights.config);
+        let (new_scales, gains) = (self.input_scales(MatrixId::after_norm(norm, config)), weights.vector(norm));
         self.squares = 0;
         self.kernels.launch(
             Kernel::AddNorm,
             [self.rows, 1],
-            arguments![self.residual, normed, change, weights.vector(norm), config.hidden, config.norm_eps],
+            arguments![self.residual, normed, new_scales, change, scales, gains, config.hidden, config.norm_eps],
         )
     }
 
@@ -207,16 +223,32 @@ impl<'a> Pass<'a> {
         if self.is_fused() {
             self.squares = scratch.squares.address;
             let ending = arguments![self.residual, scratch.normed.address, self.squares, weights.vector(norm)];
-            let choices = [Kernel::ProductResidual8, Kernel::ProductResidual16];
-            return self.fused_product(choices, weights.matrix(id), input, 0, ending);
+            return self.fused_product([Kernel::ProductResidual8, Kernel::ProductResidual16], id, input, 0, ending);
         }
         self.large_product(weights.matrix(id), input, Output::Bf16(scratch.product.address))?;
-        self.add_norm(scratch.product.address, norm)
+        self.add_norm(scratch.product.address, self.input_scales(id), norm)
+    }
+
+    /// Runs a kernel that turns each row of `from` into so many columns of fp8.
+    fn narrow(&self, kernel: Kernel, to: Address, from: Address, columns: usize) -> Result<()> {
+        let narrowing = arguments![to, self.model.scratch.row_scales.address, from, columns];
+        self.kernels.launch_with(self.kernels.variant.bits, 2 * columns, kernel, [self.rows, 1], narrowing)
+    }
+
+    fn output(&mut self, layer: usize) -> Result<()> {
+        let (id, mut input) = (MatrixId::Output(layer), self.attended);
+        if self.input_scales(id) != 0 {
+            // The queries are no longer needed.
+            input = self.model.scratch.queries.address;
+            self.narrow(Kernel::NarrowRows, input, self.attended, self.model.weights.matrix(id).format.columns)?;
+        }
+        self.add_product(id, input, TensorId::MlpNorm(layer))
     }
 
     fn qkv(&self, layer: usize) -> Result<()> {
         let DeviceModel { weights, scratch, .. } = self.model;
-        let (matrix, input) = (weights.matrix(MatrixId::Qkv(layer)), scratch.normed.address);
+        let (id, input) = (MatrixId::Qkv(layer), scratch.normed.address);
+        let matrix = weights.matrix(id);
         let ending = arguments![
             scratch.queries.address,
             self.model.cache(layer),
@@ -229,25 +261,17 @@ impl<'a> Pass<'a> {
         if !self.is_fused() {
             self.large_product(matrix, input, Output::Bf16(product))?;
         } else if (bias, gains) == (0, 0) {
-            return self.fused_product(
-                [Kernel::ProductQkv8, Kernel::ProductQkv16],
-                matrix,
-                input,
-                self.squares,
-                ending,
-            );
+            return self.fused_product([Kernel::ProductQkv8, Kernel::ProductQkv16], id, input, self.squares, ending);
         } else {
-            self.fused_product(
-                [Kernel::ProductStore8, Kernel::ProductStore16],
-                matrix,
-                input,
-                self.squares,
-                &[product],
-            )?;
+            self.fused_product([Kernel::ProductStore8, Kernel::ProductStore16], id, input, self.squares, &[product])?;
         }
         let grid = [Kernel::RopeStore.blocks_for(matrix.format.rows / 16), self.rows];
         let adjusting = arguments![bias, gains, weights.config.norm_eps];
-        self.kernels.launch(Kernel::RopeStore, grid, &[&[product][..], ending, adjusting].concat())
+        self.kernels.launch(
+            Kernel::RopeStore,
+            grid,
+            &[&[product, self.input_scales(id)][..], ending, adjusting].concat(),
+        )
     }
 
     fn attention(&self, layer: usize) -> Result<()> {
@@ -258,8 +282,17 @@ impl<'a> Pass<'a> {
         let reach = config.layers[layer].reach().min(i32::MAX as usize);
         self.kernels.launch(
             Kernel::AttendPrefill,
-            [config.heads, self.shape.tiles],
-            arguments![self.attended, queries, cache, config.kv_heads, self.section(Section::Tiles), tables, reach],
+            [self.shape.tile_blocks, 1],
+            arguments![
+                self.attended,
+                queries,
+                cache,
+                config.kv_heads,
+                self.section(Section::Tiles),
+                self.shape.tiles,
+                tables,
+                reach
+            ],
         )?;
         self.kernels.launch(
             Kernel::AttendDecode,
@@ -274,6 +307,7 @@ impl<'a> Pass<'a> {
                 self.section(Section::Positions),
                 self.section(Section::FirstPartials),
                 reach,
+                usize::from(self.shape.tiles > 0),
             ],
         )?;
         self.kernels.launch(
@@ -299,13 +333,16 @@ impl<'a> Pass<'a> {
 
     fn gate_up(&self, layer: usize) -> Result<()> {
         let DeviceModel { weights, scratch, .. } = self.model;
-        let (matrix, input) = (weights.matrix(MatrixId::GateUp(layer)), scratch.normed.address);
+        let (id, input) = (MatrixId::GateUp(layer), scratch.normed.address);
         let (activated, ffn) = (scratch.activated.address, weights.config.ffn);
         if self.is_fused() {
             let choices = [Kernel::ProductSwiglu8, Kernel::ProductSwiglu16];
-            return self.fused_product(choices, matrix, input, self.squares, &[activated]);
+            return self.fused_product(choices, id, input, self.squares, &[activated]);
         }
-        self.large_product(matrix, input, Output::Bf16(scratch.product.address))?;
+        self.large_product(weights.matrix(id), input, Output::Bf16(scratch.product.address))?;
+        if self.input_scales(id) != 0 {
+            return self.narrow(Kernel::SwigluNarrow, activated, scratch.product.address, ffn);
+        }
         let grid = [Kernel::Swiglu.blocks_for(ffn / 8), self.rows];
         self.kernels.launch(Kernel::Swiglu, grid, arguments![scratch.product.address, activated, ffn])
     }
@@ -315,7 +352,7 @@ impl<'a> Pass<'a> {
         let (matrix, input, logits) = (weights.matrix(MatrixId::Head), scratch.normed.address, scratch.logits.address);
         if self.is_fused() {
             let choices = [Kernel::ProductLogits8, Kernel::ProductLogits16];
-            return self.fused_product(choices, matrix, input, self.squares, &[logits]);
+            return self.fused_product(choices, MatrixId::Head, input, self.squares, &[logits]);
         }
         self.large_product(matrix, input, Output::F32(logits))
     }

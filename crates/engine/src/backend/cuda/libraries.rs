@@ -11,6 +11,7 @@ use cudarc::cublas::sys::{
     cublasComputeType_t, cublasGemmAlgo_t, cublasHandle_t, cublasMath_t, cublasOperation_t, cudaDataType, cudaStream_t,
     libraryPropertyType,
 };
+use cudarc::cublaslt::sys::cublasLtMatmulDescAttributes_t;
 use cudarc::driver;
 use cudarc::nvrtc::sys::nvrtcProgram;
 use exlong_base::storage::path_from_env;
@@ -36,7 +37,7 @@ macro_rules! functions {
         impl $library {
             fn new(files: Vec<Library>) -> Option<Self> {
                 // SAFETY: the types are those of NVIDIA's headers, and the files stay open as long as the pointers.
-                unsafe { Some(Self { $($name: *files.last()?.get(stringify!($name)).ok()?,)* _files: files }) }
+                unsafe { Some(Self { $($name: files.iter().rev().find_map(|file| Some(*file.get(stringify!($name)).ok()?))?,)* _files: files }) }
             }
         }
     };
@@ -66,6 +67,16 @@ functions!(Cublas {
         cublasHandle_t, cublasOperation_t, cublasOperation_t, i32, i32, i32,
         *const c_void, *const c_void, cudaDataType, i32, *const c_void, cudaDataType, i32,
         *const c_void, *mut c_void, cudaDataType, i32, cublasComputeType_t, cublasGemmAlgo_t
+    );
+    // These are cuBLASLt's, which cuBLAS loads. Their handles are opaque.
+    cublasLtMatmulDescCreate(*mut *mut c_void, cublasComputeType_t, cudaDataType);
+    cublasLtMatmulDescSetAttribute(*mut c_void, cublasLtMatmulDescAttributes_t, *const c_void, usize);
+    cublasLtMatmulDescDestroy(*mut c_void);
+    cublasLtMatrixLayoutCreate(*mut *mut c_void, cudaDataType, u64, u64, i64);
+    cublasLtMatrixLayoutDestroy(*mut c_void);
+    cublasLtMatmul(
+        cublasHandle_t, *mut c_void, *const f32, u64, *mut c_void, u64, *mut c_void, *const f32,
+        u64, *mut c_void, u64, *mut c_void, *const c_void, u64, usize, *mut c_void
     );
 });
 

@@ -32,8 +32,8 @@ pub(super) struct Capacity {
 }
 
 /// The bytes of one block of the KV cache, in one layer.
-pub(super) fn block_bytes(config: &ModelConfig) -> usize {
-    config.kv_heads * 2 * BLOCK_TOKENS * config.head_dim * 2
+pub(super) fn block_bytes(config: &ModelConfig, variant: Variant) -> usize {
+    config.kv_heads * 2 * BLOCK_TOKENS * config.head_dim * variant.cached_bytes()
 }
 
 /// The driver gives out memory in whole pages.
@@ -59,12 +59,14 @@ macro_rules! scratch {
 }
 
 scratch! { |config, variant, capacity|
-    cache: capacity.blocks * config.layers.len() * block_bytes(config),
+    cache: capacity.blocks * config.layers.len() * block_bytes(config, variant),
     /// f32
     residual: capacity.rows * config.hidden * 4,
     normed: capacity.rows * config.hidden * 2,
     /// The shares of each row's sum of squares that the fused products leave.
     squares: capacity.rows * config.hidden / 16 * 4,
+    /// f32: what each row of fp8 was divided by.
+    row_scales: usize::from(variant.fp8) * capacity.rows * 4,
     turns: capacity.rows * config.head_dim * 4,
     /// What cuBLAS writes.
     product: capacity.rows * (2 * config.widest_mlp()).max((config.heads + 2 * config.kv_heads) * config.head_dim).max(config.hidden) * 2,
@@ -92,7 +94,7 @@ scratch! { |config, variant, capacity|
     unpacked: MatrixId::all(config)
         .filter(|id| !id.holds_experts(config))
         .map(|id| id.format(config, variant, &|_| true))
-        .map(|format| if format.bits == 16 { 0 } else { format.rows * format.columns * 2 })
+        .map(|format| if format.has_groups() { format.rows * format.columns * 2 } else { 0 })
         .fold(0, usize::max),
 }
 
@@ -106,21 +108,23 @@ pub(super) fn fit(
     shares_host_memory: bool,
 ) -> Result<(Precision, Variant, Capacity)> {
     let free = if shares_host_memory { free.saturating_sub(HOST_RESERVE) } else { free };
-    let block = config.layers.len() * block_bytes(config);
+    let block = config.layers.len() * block_bytes(config, Variant::of(config, precision)?);
     let wanted_blocks = kv_bytes.map_or(MOST_TOKENS / BLOCK_TOKENS, |bytes| (bytes as usize / block).max(1));
     let least_blocks = LEAST_TOKENS.min(config.context).div_ceil(BLOCK_TOKENS).min(wanted_blocks);
     let (rows, draws) = if free >= 20 << 30 { (2048, 512) } else { (1024, 256) };
     let (widths, mut choices) = (Widths::of(config), Vec::new());
-    for precision in [Precision::Bf16, Precision::Q8, Precision::Q4] {
+    // fp8 loses more than q8, so it is used only when asked for.
+    let asked = (precision == Precision::Fp8).then_some(precision);
+    for precision in [Precision::Bf16, Precision::Q8, Precision::Q4].into_iter().chain(asked) {
         let variant = Variant::of(config, precision)?;
         let own = MatrixId::all(config).filter(|id| !id.shares_head(config, variant));
         let formats = own.map(|id| id.format(config, variant, &|id| widths.is_narrow(id)));
-        let weights: usize = formats.map(|format| allocated(format.weight_bytes() + format.scale_bytes())).sum();
+        let weights: usize = formats.map(|format| allocated(format.bytes())).sum();
         let scratch = Scratch::bytes(config, variant, Capacity { rows, draws, blocks: 0 });
         choices.push((precision, variant, weights + scratch + RESERVE));
     }
-    let needed = |fixed: usize| fixed + least_blocks * block;
-    let mut fitting = choices.iter().filter(|&&(.., fixed)| needed(fixed) <= free);
+    let needed = |variant, fixed: usize| fixed + least_blocks * config.layers.len() * block_bytes(config, variant);
+    let mut fitting = choices.iter().filter(|&&(_, variant, fixed)| needed(variant, fixed) <= free);
     if let Some(&(precision, variant, fixed)) =
         fitting.clone().find(|choice| [choice.0, Precision::Auto].contains(&precision))
     {
@@ -128,8 +132,8 @@ pub(super) fn fit(
         let share = if shares_host_memory && kv_bytes.is_none() { least_blocks.max(room / 2) } else { room };
         return Ok((precision, variant, Capacity { rows, draws, blocks: wanted_blocks.min(share) }));
     }
-    let &(refused, _, fixed) = choices.iter().find(|choice| choice.0 == precision).unwrap_or(&choices[2]);
-    let (needed, free) = (size::binary(needed(fixed) as u64), size::binary(free as u64));
+    let &(refused, variant, fixed) = choices.iter().find(|choice| choice.0 == precision).unwrap_or(&choices[2]);
+    let (needed, free) = (size::binary(needed(variant, fixed) as u64), size::binary(free as u64));
     let remedy =
         fitting.next().map_or("choose a smaller model".into(), |choice| format!("pass --precision {}", choice.0));
     Err(Error::environment(format!("at {refused} this model needs {needed} of GPU memory, and {free} is free"))

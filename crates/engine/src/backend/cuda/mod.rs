@@ -10,6 +10,7 @@ mod kernels;
 mod libraries;
 mod memory;
 mod plan;
+mod products;
 mod runner;
 mod weights;
 
@@ -75,9 +76,17 @@ impl Card {
 }
 
 fn refuse_unsupported(config: &ModelConfig, precision: Precision) -> Result<()> {
+    if precision == Precision::Fp8 && config.layers.iter().any(|spec| spec.qkv_bias) {
+        return Err(Error::input(
+            "this model's keys have a bias, beside which fp8 would round away what tells them apart",
+        )
+        .with_hint("pass --precision bf16"));
+    }
     Variant::of(config, precision)?;
     let limit = if config.hidden > 8192 {
         "a hidden size of at most 8192"
+    } else if precision == Precision::Fp8 && 2 * config.widest_mlp() > kernels::MOST_SHARED_BYTES {
+        "an FFN size of at most 50,176, at fp8"
     } else if !config.hidden.is_multiple_of(SCALE_GROUP)
         || (0..config.layers.len()).any(|layer| !config.ffn_of(layer).is_multiple_of(SCALE_GROUP))
     {
@@ -100,11 +109,16 @@ pub fn describe(ordinal: usize) -> Result<String> {
     ))
 }
 
+/// 10 × major + minor.
+pub fn capability(ordinal: usize) -> Result<i32> {
+    Ok(Gpu::open(ordinal)?.capability)
+}
+
 /// Compares every kernel that a model with such heads would use with its reference, whatever an earlier check found.
 /// Without cuBLAS only our own kernels run on the card, one stage at a time.
 pub fn check_kernels(ordinal: usize, variant: Variant, with_cublas: bool) -> Result<Vec<Finding>> {
     let gpu = Gpu::open(ordinal)?;
-    check::run(&Kernels::load(&gpu, with_cublas.then(|| Blas::new(&gpu)).transpose()?, variant)?)
+    check::run(&mut Kernels::load(&gpu, with_cublas.then(|| Blas::new(&gpu)).transpose()?, variant)?)
 }
 
 /// Compiles the kernels with no card at hand, and gives the size of their code.
@@ -128,7 +142,11 @@ impl Backend for CudaBackend {
             blocks: capacity.blocks,
             step_rows: capacity.rows,
             step_draws: capacity.draws,
-            cheap_rows: if self.precision == Precision::Bf16 && config.experts().is_none() { 128 } else { 8 },
+            cheap_rows: if matches!(self.precision, Precision::Bf16 | Precision::Fp8) && config.experts().is_none() {
+                128
+            } else {
+                8
+            },
         }
     }
 

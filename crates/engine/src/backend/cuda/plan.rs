@@ -19,6 +19,8 @@ pub(super) const SPLIT_QUERIES: usize = 16;
 const SPLIT_STRIDE: usize = 4 * BLOCK_TOKENS;
 /// Short enough that the last blocks of a large batch end together.
 const LONGEST_SPLIT: usize = 768;
+/// With tiles that take longer than this beside the splits, it is quicker to run one kind after the other.
+const MOST_SHARE: f32 = 1.5;
 /// A row's attention has at least a shared part and one of its own.
 pub(super) const PARTIALS_PER_ROW: usize = 2;
 
@@ -28,6 +30,8 @@ pub(super) struct Shape {
     pub rows: usize,
     pub copies: usize,
     pub tiles: usize,
+    /// The blocks of `attend_prefill`.
+    pub tile_blocks: usize,
     pub splits: usize,
     pub joins: usize,
     /// Rows that have a draw.
@@ -55,7 +59,7 @@ pub(super) enum Section {
 impl Shape {
     /// In words. Each section starts on 16 bytes.
     pub fn offset(&self, section: Section) -> usize {
-        let Self { rows, copies, tiles, splits, joins, outputs, draws } = *self;
+        let Self { rows, copies, tiles, splits, joins, outputs, draws, .. } = *self;
         let lengths = [rows, rows, rows, rows, 2 * copies, 4 * tiles, 8 * splits, 4 * joins, outputs, 8 * draws];
         lengths[..section as usize].iter().map(|length| length.next_multiple_of(4)).sum()
     }
@@ -75,6 +79,16 @@ pub(super) struct Planner {
     pub wanted_splits: usize,
     /// The partial results that there is room for.
     pub partials: usize,
+    pub heads: usize,
+    /// If the two kinds of attention can run at once.
+    pub sharing: Option<Sharing>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sharing {
+    pub multiprocessors: usize,
+    /// The time that a key takes in a tile, with a block on each multiprocessor, over its time in a split.
+    pub tile_cost: f32,
 }
 
 /// Consecutive rows that attend to the same run of keys.
@@ -133,6 +147,7 @@ impl Planner {
             rows: step.tokens.len(),
             copies: step.copies.len(),
             tiles: tiles.len(),
+            tile_blocks: self.tile_blocks(&tiles, &splits),
             splits: splits.len(),
             joins: joins.len(),
             outputs: outputs.len(),
@@ -157,6 +172,16 @@ impl Planner {
             words.resize(words.len().next_multiple_of(4), 0);
         }
         Plan { shape, words }
+    }
+
+    /// As few as finish before the splits do, which then run alongside. If none would, one for each head of each tile.
+    fn tile_blocks(&self, tiles: &[[u32; 4]], splits: &[[u32; 8]]) -> usize {
+        let all = tiles.len() * self.heads;
+        let Some(Sharing { multiprocessors, tile_cost }) = self.sharing else { return all };
+        let tile_keys: u32 = tiles.iter().map(|&[_, rows, position, _]| position + rows).sum();
+        let split_keys: u32 = splits.iter().map(|&[_, _, begin, end, ..]| end - begin).sum();
+        let share = tile_cost * tile_keys as f32 / split_keys.max(1) as f32;
+        if share <= MOST_SHARE { all.min((share.min(1.0) * multiprocessors as f32).ceil() as usize) } else { all }
     }
 
     /// Neighbours that share a prefix read it once together, then each its own remainder.
@@ -250,7 +275,7 @@ fn encode_draws(step: &Step, tables: &mut Vec<u32>) -> (Vec<u32>, Vec<[u32; 8]>)
 mod tests {
     use super::*;
 
-    const PLANNER: Planner = Planner { split_rows: 16, wanted_splits: 8, partials: 1000 };
+    const PLANNER: Planner = Planner { split_rows: 16, wanted_splits: 8, partials: 1000, heads: 4, sharing: None };
 
     /// Each sequence is its shared blocks, its length so far, and its new rows.
     fn step(sequences: &[(Range<u32>, usize, usize)]) -> Step {

@@ -8,7 +8,7 @@ use super::driver::{Address, Buffer, Graph, Pinned};
 use super::forward::{DeviceModel, Pass};
 use super::kernels::Kernels;
 use super::memory::{Capacity, Scratch};
-use super::plan::{NONE, PARTIALS_PER_ROW, Planner, SPLIT_QUERIES, Shape};
+use super::plan::{NONE, PARTIALS_PER_ROW, Planner, SPLIT_QUERIES, Shape, Sharing};
 use super::weights::{DeviceWeights, MatrixId};
 use crate::backend::Step;
 use crate::model::TokenId;
@@ -19,6 +19,9 @@ pub(super) const RUNS_BEFORE_GRAPH: usize = 2;
 const MOST_SHAPES: usize = 64;
 const DECODE_BLOCKS_PER_MULTIPROCESSOR: usize = 3;
 
+/// `Sharing::tile_cost` for one query head and one byte a number, as measured on an H100.
+const TILE_COST: f32 = 12.0;
+
 #[derive(Default)]
 struct History {
     runs: usize,
@@ -28,7 +31,7 @@ struct History {
 pub(super) struct Runner {
     shapes: HashMap<Shape, History>,
     pub model: DeviceModel,
-    planner: Planner,
+    pub planner: Planner,
     plan: Buffer,
     outgoing: Pinned,
     incoming: Pinned,
@@ -44,6 +47,11 @@ impl Runner {
             split_rows: SPLIT_QUERIES / kernels.variant.group,
             wanted_splits: (DECODE_BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors / config.kv_heads).max(1),
             partials: PARTIALS_PER_ROW * capacity.rows,
+            heads: config.heads,
+            sharing: kernels.overlap().then(|| Sharing {
+                multiprocessors: gpu.multiprocessors,
+                tile_cost: TILE_COST * kernels.variant.group as f32 / kernels.variant.cached_bytes() as f32,
+            }),
         };
         Ok(Self {
             shapes: HashMap::new(),

@@ -62,6 +62,27 @@ impl MatrixId {
         }
     }
 
+    /// The matrix whose input this norm gives.
+    pub fn after_norm(norm: TensorId, config: &ModelConfig) -> Self {
+        match norm {
+            TensorId::AttentionNorm(layer) => Self::Qkv(layer),
+            TensorId::MlpNorm(layer) if config.layers[layer].experts.is_some() => Self::Router(layer),
+            TensorId::MlpNorm(layer) => Self::GateUp(layer),
+            _ => Self::Head,
+        }
+    }
+
+    /// The matrix that a step reads after this one.
+    pub fn next(self, config: &ModelConfig) -> Option<Self> {
+        match self {
+            Self::Qkv(layer) => Some(Self::Output(layer)),
+            Self::Output(layer) => Some(Self::after_norm(TensorId::MlpNorm(layer), config)),
+            Self::GateUp(layer) => Some(Self::Down(layer)),
+            Self::Down(layer) => Some(Self::after_norm(next_norm(config, layer), config)),
+            Self::Embedding | Self::Head | Self::Router(_) => None,
+        }
+    }
+
     /// Whether it takes no memory of its own.
     pub fn shares_head(self, config: &ModelConfig, variant: Variant) -> bool {
         self == Self::Embedding && config.tied_head && variant.bits == 4
@@ -73,6 +94,7 @@ impl MatrixId {
         let shapes: Vec<_> = tensors.iter().map(|id| id.shape(config)).collect();
         let bits = match (self, variant.bits) {
             (Self::Router(_), _) | (Self::Embedding, 8) => 16,
+            (Self::Head, _) if variant.fp8 => 16,
             (_, 4) if !tensors.iter().all(|&id| id.is_projection() && is_narrow(id)) => 8,
             (_, bits) => bits,
         };
@@ -80,6 +102,7 @@ impl MatrixId {
             rows: shapes.iter().map(|shape| shape.0).sum::<usize>().next_multiple_of(16),
             columns: shapes[0].1,
             bits,
+            fp8: variant.fp8 && bits == 8,
         }
     }
 }
@@ -90,6 +113,7 @@ pub(super) struct Format {
     pub rows: usize,
     pub columns: usize,
     pub bits: usize,
+    pub fp8: bool,
 }
 
 impl Format {
@@ -97,8 +121,17 @@ impl Format {
         self.rows * self.columns * self.bits / 8
     }
 
+    /// Whether each group of weights has a scale. At fp8 the whole matrix has one, as an f32.
+    pub fn has_groups(self) -> bool {
+        self.bits < 16 && !self.fp8
+    }
+
     pub fn scale_bytes(self) -> usize {
-        if self.bits == 16 { 0 } else { self.rows * self.columns / SCALE_GROUP * 2 }
+        if self.has_groups() { self.rows * self.columns / SCALE_GROUP * 2 } else { 4 * usize::from(self.fp8) }
+    }
+
+    pub fn bytes(self) -> usize {
+        self.weight_bytes() + self.scale_bytes()
     }
 }
 
@@ -149,15 +182,8 @@ impl DeviceWeights {
                 matrices.insert(id, matrices[&MatrixId::Head]);
                 continue;
             }
-            let buffer = kernels.gpu.allocate(format.weight_bytes() + format.scale_bytes())?;
-            kernels.gpu.zero(buffer.address, buffer.bytes)?;
-            let matrix =
-                Matrix { format, weights: buffer.address, scales: buffer.address + format.weight_bytes() as u64 };
-            let mut first_row = 0;
-            for tensor in id.tensors(&config) {
-                loader.store(source, tensor, matrix, first_row)?;
-                first_row += tensor.shape(&config).0;
-            }
+            let (buffer, matrix) =
+                if format.fp8 { loader.narrow(source, id, format)? } else { loader.fill(source, id, format)? };
             matrices.insert(id, matrix);
             memory.push(buffer);
         }
@@ -218,6 +244,34 @@ impl<'a> Loader<'a> {
             self.kernels.gpu.upload(address + (index * STAGING_BYTES) as u64, staging)?;
         }
         Ok(address)
+    }
+
+    fn allocate(&self, format: Format) -> Result<(Buffer, Matrix)> {
+        let buffer = self.kernels.gpu.allocate(format.bytes())?;
+        self.kernels.gpu.zero(buffer.address, buffer.bytes)?;
+        let matrix = Matrix { format, weights: buffer.address, scales: buffer.address + format.weight_bytes() as u64 };
+        Ok((buffer, matrix))
+    }
+
+    fn fill(&mut self, source: &dyn Weights, id: MatrixId, format: Format) -> Result<(Buffer, Matrix)> {
+        let ((buffer, matrix), mut first_row) = (self.allocate(format)?, 0);
+        for tensor in id.tensors(source.config()) {
+            self.store(source, tensor, matrix, first_row)?;
+            first_row += tensor.shape(source.config()).0;
+        }
+        Ok((buffer, matrix))
+    }
+
+    /// By way of bf16, since the scale is known only once all the tensors are merged.
+    fn narrow(&mut self, source: &dyn Weights, id: MatrixId, format: Format) -> Result<(Buffer, Matrix)> {
+        let (kernels, (buffer, matrix)) = (self.kernels, self.allocate(format)?);
+        let (wide, _) = self.fill(source, id, Format { bits: 16, fp8: false, ..format })?;
+        let (largest, vectors) = (self.upload_floats(&[0.0])?, format.weight_bytes() / 8);
+        let grid = [Kernel::FindLargest.blocks_for(vectors), 1];
+        kernels.launch(Kernel::FindLargest, grid, arguments![largest.address, wide.address, vectors])?;
+        let narrowing = arguments![matrix.weights, matrix.scales, largest.address, wide.address, vectors];
+        kernels.launch(Kernel::NarrowWeights, grid, narrowing)?;
+        Ok((buffer, matrix))
     }
 
     fn store_blocks(&mut self, blocks: &[u8], weights: Address, scales: Address) -> Result<()> {

@@ -11,6 +11,7 @@ use exlong_kernels::cuda::reference::worst_error;
 use serde::Serialize;
 
 use super::kernels::Kernels;
+use super::plan::Sharing;
 use super::runner::{RUNS_BEFORE_GRAPH, Runner};
 use crate::backend::rounding::Rounded;
 use crate::backend::{BackendOptions, Step, cpu};
@@ -22,6 +23,9 @@ pub(super) use stored::product_on_host;
 /// One rounding to bf16 moves a vector by about 0.002 of its length, and a stage has up to four.
 const STAGE_TOLERANCE: f32 = 0.012;
 const MODEL_TOLERANCE: f32 = 0.04;
+/// One rounding to fp8 moves it by about 0.027, which the tiny model makes ten times as much. Wrong logits are off by 1.
+const FP8_TOLERANCE: f32 = 0.08;
+const FP8_MODEL_TOLERANCE: f32 = 0.5;
 
 /// The worst that a kernel did, as a share of the length of the right result.
 #[derive(Debug, Clone, Serialize)]
@@ -59,7 +63,7 @@ pub(super) fn ensure(kernels: &mut Kernels, progress: &Progress) -> Result<()> {
     }
     let started = Instant::now();
     let name = kernels.gpu.name.clone();
-    let failure = |kernels: &Kernels| -> Result<_> {
+    let failure = |kernels: &mut Kernels| -> Result<_> {
         let failed = run(kernels)?.into_iter().find(|finding| !finding.passed);
         Ok(failed.map(|finding| format!("on the {name}, {} disagrees with the CPU reference", finding.kernel)))
     };
@@ -78,12 +82,22 @@ pub(super) fn ensure(kernels: &mut Kernels, progress: &Progress) -> Result<()> {
 }
 
 /// Stops at the first failure.
-pub(super) fn run(kernels: &Kernels) -> Result<Vec<Finding>> {
+pub(super) fn run(kernels: &mut Kernels) -> Result<Vec<Finding>> {
+    // So that each block has as much to loop over as with a real model.
+    kernels.multiprocessors = 1;
+    let findings = compare(kernels);
+    kernels.multiprocessors = kernels.gpu.multiprocessors;
+    findings
+}
+
+fn compare(kernels: &Kernels) -> Result<Vec<Finding>> {
     let mut findings = Findings::default();
     let (floats, cpu) = (fixture::weights(kernels.variant), cpu::kernels(Some(1))?);
     let rounded = Rounded::new(&floats, fixture::widths(), &cpu);
     let source: &dyn Weights = if kernels.variant.bits == 4 { &rounded } else { &floats };
     let mut runner = Runner::new(kernels, source, fixture::CAPACITY, &Progress::default())?;
+    // One block for all tiles, which is still at work when the splits start.
+    runner.planner.sharing = Some(Sharing { multiprocessors: 1, tile_cost: f32::EPSILON });
     let stored = StoredWeights::read(kernels, &runner.model, source, &mut findings)?;
     let steps = fixture::steps();
     // Rounding may swap two experts that nearly tie. A stage's check follows the card's choice, but that of the whole
@@ -117,10 +131,10 @@ fn check_whole_model(
     let mut cpu = cpu::open(stored, &options, &Progress::default())?;
     let cache = &runner.model.scratch.cache;
     kernels.gpu.zero(cache.address, cache.bytes)?;
-    let mut logits = Vec::new();
+    let (mut logits, tolerance) = (Vec::new(), if kernels.variant.fp8 { FP8_MODEL_TOLERANCE } else { MODEL_TOLERANCE });
     for (step, expected) in steps.iter().zip(fixture::logits_from_scratch(cpu.as_mut(), steps)?) {
         logits = runner.logits(kernels, step)?;
-        findings.add("the whole model", worst_error(&logits, &expected, fixture::VOCAB), MODEL_TOLERANCE);
+        findings.add("the whole model", worst_error(&logits, &expected, fixture::VOCAB), tolerance);
     }
     if let Some(decode) = steps.last().filter(|_| !kernels.plain) {
         for _ in 0..RUNS_BEFORE_GRAPH {

@@ -4,10 +4,11 @@ use std::f32::consts::LOG2_E;
 
 use exlong_base::Result;
 use exlong_kernels::cuda::BLOCK_TOKENS;
-use exlong_kernels::cuda::reference::{self, product, rms_norm, worst_error};
+use exlong_kernels::cuda::reference::{self, product, rms_norm, widen_fp8, worst_error};
+use half::f16;
 
-use super::stored::{StoredWeights, read, read_bf16};
-use super::{Findings, STAGE_TOLERANCE};
+use super::stored::{StoredWeights, read, read_bf16, read_fp8};
+use super::{FP8_TOLERANCE, Findings, STAGE_TOLERANCE};
 use crate::backend::cuda::driver::{Address, Gpu};
 use crate::backend::cuda::forward::{DeviceModel, Pass, Stage, stages};
 use crate::backend::cuda::kernels::Kernels;
@@ -40,7 +41,7 @@ pub(super) fn check(
             exlong_base::Error::environment(format!("{launched} failed on the {}", gpu.name)).with_source(error)
         })?;
         if !launched.is_empty() {
-            findings.add(&launched, error, STAGE_TOLERANCE);
+            findings.add(&launched, error, if checker.rounds_to_fp8(stage) { FP8_TOLERANCE } else { STAGE_TOLERANCE });
         }
         if findings.failed() {
             break;
@@ -77,14 +78,20 @@ impl Checker<'_> {
             Stage::Attention(layer) => self.attention(layer),
             Stage::Gather => self.gather(),
             Stage::Output(layer) => {
-                self.add_product(stage, MatrixId::Output(layer), self.pass.attended, TensorId::MlpNorm(layer))
+                let input = self.rows_of(self.pass.attended, config.heads * config.head_dim)?;
+                self.add_product(stage, MatrixId::Output(layer), &input, TensorId::MlpNorm(layer))
             }
             Stage::GateUp(layer) => {
                 let expected = reference::swiglu(&self.run_product(stage, MatrixId::GateUp(layer))?, config.ffn);
-                Ok(worst_error(&self.rows_of(scratch.activated.address, config.ffn)?, &expected, config.ffn))
+                Ok(worst_error(
+                    &self.input_of(MatrixId::Down(layer), scratch.activated.address)?,
+                    &expected,
+                    config.ffn,
+                ))
             }
             Stage::Down(layer) => {
-                self.add_product(stage, MatrixId::Down(layer), scratch.activated.address, next_norm(config, layer))
+                let input = self.input_of(MatrixId::Down(layer), scratch.activated.address)?;
+                self.add_product(stage, MatrixId::Down(layer), &input, next_norm(config, layer))
             }
             Stage::Route(layer, experts) => self.route(layer, experts),
             Stage::Experts(layer, experts) => self.experts(layer, experts),
@@ -102,14 +109,41 @@ impl Checker<'_> {
         read_bf16(self.gpu, address, self.pass.rows * width)
     }
 
+    fn rounds_to_fp8(&self, stage: Stage) -> bool {
+        match stage {
+            Stage::Qkv(_) => self.pass.kernels.variant.fp8,
+            Stage::FirstNorm | Stage::Output(_) | Stage::GateUp(_) | Stage::Down(_) | Stage::Experts(..) => {
+                self.pass.input_scales(MatrixId::Qkv(0)) != 0
+            }
+            _ => false,
+        }
+    }
+
+    /// The rows at `address`, which are in the form that this matrix takes.
+    fn input_of(&self, id: MatrixId, address: Address) -> Result<Vec<f32>> {
+        let columns = self.model.weights.matrix(id).format.columns;
+        match self.pass.input_scales(id) {
+            0 => self.rows_of(address, columns),
+            scales => read_fp8(self.gpu, address, scales, [self.pass.rows, columns]),
+        }
+    }
+
+    fn queries(&self) -> Result<Vec<f32>> {
+        let (address, width) = (self.model.scratch.queries.address, self.config.heads * self.config.head_dim);
+        if !self.pass.kernels.variant.fp8 {
+            return self.rows_of(address, width);
+        }
+        Ok(read(self.gpu, address, self.pass.rows * width)?.into_iter().map(f16::to_f32).collect())
+    }
+
     fn residual(&self) -> Result<Vec<f32>> {
         read(self.gpu, self.pass.residual, self.pass.rows * self.config.hidden)
     }
 
-    /// With any scale that is still owed applied.
-    fn normed(&self) -> Result<Vec<f32>> {
+    /// The input of this matrix, with any scale that is still owed applied.
+    fn normed(&self, id: MatrixId) -> Result<Vec<f32>> {
         let hidden = self.config.hidden;
-        let mut normed = self.rows_of(self.model.scratch.normed.address, hidden)?;
+        let mut normed = self.input_of(id, self.model.scratch.normed.address)?;
         if self.pass.squares != 0 {
             let squares: Vec<f32> = read(self.gpu, self.pass.squares, normed.len() / 16)?;
             for (row, squares) in normed.chunks_mut(hidden).zip(squares.chunks(hidden / 16)) {
@@ -126,7 +160,8 @@ impl Checker<'_> {
     }
 
     fn layer_cache(&self, layer: usize) -> Result<Vec<f32>> {
-        read_bf16(self.gpu, self.model.cache(layer), self.model.scratch.cache.bytes / self.config.layers.len() / 2)
+        let bytes = read(self.gpu, self.model.cache(layer), self.model.scratch.cache.bytes / self.config.layers.len())?;
+        Ok(if self.pass.kernels.variant.fp8 { widen_fp8(&bytes) } else { reference::widen_bf16(&bytes) })
     }
 
     /// The key (`part` 0) or the value (1) of one head at one position.
@@ -163,19 +198,19 @@ impl Checker<'_> {
 
     fn norm_error(&self, id: TensorId) -> Result<f32> {
         let expected = rms_norm(&self.residual()?, &self.stored.tensors[&id], self.config.norm_eps);
-        Ok(worst_error(&self.normed()?, &expected, self.config.hidden))
+        Ok(worst_error(&self.normed(MatrixId::after_norm(id, self.config))?, &expected, self.config.hidden))
     }
 
     /// Runs a stage that starts with a product of the normed rows, and gives what that product should be.
     fn run_product(&mut self, stage: Stage, id: MatrixId) -> Result<Vec<f32>> {
-        let input = self.normed()?;
+        let input = self.normed(id)?;
         self.pass.run(stage)?;
         Ok(product(&input, &self.stored.matrices[&id], self.config.hidden))
     }
 
-    fn add_product(&mut self, stage: Stage, id: MatrixId, input: Address, norm: TensorId) -> Result<f32> {
+    fn add_product(&mut self, stage: Stage, id: MatrixId, input: &[f32], norm: TensorId) -> Result<f32> {
         let columns = self.model.weights.matrix(id).format.columns;
-        let expected = product(&self.rows_of(input, columns)?, &self.stored.matrices[&id], columns);
+        let expected = product(input, &self.stored.matrices[&id], columns);
         self.add(stage, &expected, norm)
     }
 
@@ -195,7 +230,8 @@ impl Checker<'_> {
 
     fn route(&mut self, layer: usize, experts: Experts) -> Result<f32> {
         self.pass.run(Stage::Route(layer, experts))?;
-        let expected = product(&self.normed()?, &self.stored.matrices[&MatrixId::Router(layer)], self.config.hidden);
+        let router = MatrixId::Router(layer);
+        let expected = product(&self.normed(router)?, &self.stored.matrices[&router], self.config.hidden);
         let logits: Vec<f32> = read(self.gpu, self.model.scratch.router_logits.address, expected.len())?;
         let (stride, mut best, mut best_shares) = (logits.len() / self.pass.rows, Vec::new(), Vec::new());
         for logits in logits.chunks(stride) {
@@ -212,7 +248,8 @@ impl Checker<'_> {
     }
 
     fn experts(&mut self, layer: usize, experts: Experts) -> Result<f32> {
-        let (hidden, normed, (chosen, shares)) = (self.config.hidden, self.normed()?, self.choices(experts)?);
+        let (hidden, normed, (chosen, shares)) =
+            (self.config.hidden, self.normed(MatrixId::Router(layer))?, self.choices(experts)?);
         let mut expected = vec![0.0; normed.len()];
         for (choice, (expert, share)) in chosen.into_iter().zip(shares).enumerate() {
             let [gate, up, down] =
@@ -228,7 +265,7 @@ impl Checker<'_> {
     fn qkv(&mut self, layer: usize) -> Result<f32> {
         let ModelConfig { heads, kv_heads, head_dim, .. } = *self.config;
         let mut expected = self.run_product(Stage::Qkv(layer), MatrixId::Qkv(layer))?;
-        let queries = self.rows_of(self.model.scratch.queries.address, heads * head_dim)?;
+        let queries = self.queries()?;
         let cache = self.layer_cache(layer)?;
         let mut actual = Vec::new();
         let rows = expected.chunks_mut((heads + 2 * kv_heads) * head_dim).zip(queries.chunks(heads * head_dim));
@@ -256,7 +293,7 @@ impl Checker<'_> {
     fn attention(&mut self, layer: usize) -> Result<f32> {
         let ModelConfig { heads, kv_heads, head_dim, .. } = *self.config;
         self.pass.run(Stage::Attention(layer))?;
-        let queries = self.rows_of(self.model.scratch.queries.address, heads * head_dim)?;
+        let queries = self.queries()?;
         let cache = self.layer_cache(layer)?;
         let mut expected = vec![0.0; queries.len()];
         for span in &self.step.spans {

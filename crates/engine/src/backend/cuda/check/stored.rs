@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use exlong_base::Result;
-use exlong_kernels::cuda::reference::{merge, product, unpack, widen_bf16, worst_error};
+use exlong_kernels::cuda::reference::{merge, product, unpack, widen_bf16, widen_fp8, worst_error};
 use half::bf16;
 
-use super::Findings;
-use crate::backend::cuda::blas::Output;
+use super::{FP8_TOLERANCE, Findings};
+use crate::backend::cuda::blas::{Output, Product};
 use crate::backend::cuda::driver::{Address, Gpu};
 use crate::backend::cuda::forward::DeviceModel;
 use crate::backend::cuda::kernels::{Kernel, Kernels, arguments};
@@ -26,15 +26,24 @@ pub(super) fn read_bf16(gpu: &Gpu, from: Address, count: usize) -> Result<Vec<f3
     Ok(widen_bf16(&read(gpu, from, 2 * count)?))
 }
 
-/// As `Blas::product`.
-pub(in crate::backend::cuda) fn product_on_host(
-    gpu: &Gpu,
-    output: Output,
-    input: Address,
-    weights: Address,
-    [rows, width, columns]: [usize; 3],
-) -> Result<()> {
-    let sums = product(&read_bf16(gpu, input, rows * columns)?, &read_bf16(gpu, weights, width * columns)?, columns);
+/// `scales` has an f32 for each run of `width` numbers.
+pub(super) fn read_fp8(gpu: &Gpu, from: Address, scales: Address, [runs, width]: [usize; 2]) -> Result<Vec<f32>> {
+    let mut values = widen_fp8(&read(gpu, from, runs * width)?);
+    for (run, scale) in values.chunks_mut(width).zip(read::<f32>(gpu, scales, runs)?) {
+        run.iter_mut().for_each(|value| *value *= scale);
+    }
+    Ok(values)
+}
+
+pub(in crate::backend::cuda) fn product_on_host(gpu: &Gpu, asked: Product) -> Result<()> {
+    let Product { output, input, weights, fp8_scale, rows, width, columns } = asked;
+    let (input, weights) = match fp8_scale {
+        Some(scale) => {
+            (widen_fp8(&read(gpu, input, rows * columns)?), read_fp8(gpu, weights, scale, [1, width * columns])?)
+        }
+        None => (read_bf16(gpu, input, rows * columns)?, read_bf16(gpu, weights, width * columns)?),
+    };
+    let sums = product(&input, &weights, columns);
     match output {
         Output::F32(to) => gpu.upload(to, bytemuck::cast_slice(&sums)),
         Output::Bf16(to) => gpu.upload(to, bytemuck::cast_slice(&Vec::from_iter(sums.into_iter().map(bf16::from_f32)))),
@@ -57,9 +66,14 @@ impl StoredWeights {
         }
         for id in MatrixId::all(config) {
             let Matrix { format, weights, scales } = model.weights.matrix(id);
-            let steps = read_bf16(gpu, scales, format.scale_bytes() / 2)?;
-            let matrix = unpack(&read(gpu, weights, format.weight_bytes())?, &steps, format.bits);
+            let matrix = if format.fp8 {
+                read_fp8(gpu, weights, scales, [1, format.weight_bytes()])?
+            } else {
+                let steps = read_bf16(gpu, scales, format.scale_bytes() / 2)?;
+                unpack(&read(gpu, weights, format.weight_bytes())?, &steps, format.bits)
+            };
             let (name, tolerance) = match format.bits {
+                8 if format.fp8 => ("find_largest + narrow_weights", FP8_TOLERANCE),
                 16 => ("merge_lora to 16 bits", 0.003),
                 8 => ("merge_lora to 8 bits", 0.0094),
                 _ => ("the upload of 4 bits", 0.0),
@@ -75,7 +89,7 @@ impl StoredWeights {
                 findings.add(name, error, tolerance);
                 stored.tensors.insert(tensor, actual.to_vec());
             }
-            if format.bits < 16 && !id.holds_experts(config) && !findings.failed() {
+            if format.has_groups() && !id.holds_experts(config) && !findings.failed() {
                 let (unpacked, vectors) = (model.scratch.unpacked.address, format.weight_bytes() / 16);
                 let grid = [Kernel::Unpack.blocks_for(vectors), 1];
                 kernels.launch(Kernel::Unpack, grid, arguments![unpacked, weights, scales, format.bits, vectors])?;
