@@ -48,6 +48,14 @@ class MemoryProbe(Probe):
         return self.fetch_json("https://example.test/host")["owner"]["name"].title()
 
 
+def watch(loop, seen):
+    def on_event(event):
+        if event["kind"] == "stop":
+            seen.append(event["time"])
+
+    loop.add_listener(on_event)
+
+
 def in_container():
     return "yes" if os.path.exists("/.containerenv") else "no"
 

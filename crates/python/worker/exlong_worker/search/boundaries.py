@@ -42,6 +42,12 @@ def _is_hook(function: Any) -> bool:
     return bool(function) and function.__code__.co_names[:1] in (("NotImplementedError",), ("NotImplemented",))
 
 
+def _patch(site: Site, target: str) -> Node:
+    is_async = inspect.iscoroutinefunction(function_in(site.function)) or site.result.is_awaited
+    answers = Node("answers", Answers(site.name, (), is_async))
+    return Node("patch", target, (Node("let", f"fake_{snake_case(site.name)}", (answers,)),))
+
+
 class Boundaries:
     def __init__(self, builder: ValueBuilder) -> None:
         self.doubles, self.catalog, self.random = builder.doubles, builder.catalog, builder.random
@@ -64,7 +70,19 @@ class Boundaries:
         if moves and (is_relative or self.random.random() < 0.8):
             return moves[0]
         is_reading = violation.code == "outside_input"
-        return self.around(trail, steps, is_forced=True, of_library=is_reading or not path) or next(iter(moves), None)
+        patch = self.around(trail, steps, is_forced=True, of_library=is_reading or not path)
+        return patch or next(iter(moves), None) or (self._inherited_query(trail, steps) if is_reading else None)
+
+    def _inherited_query(self, trail: Sequence[Frame], steps: Sequence[Node]) -> Node | None:
+        """For a base class of the module's that looks at the machine as it is built."""
+        owners = trail[0].owner.__mro__ if trail and trail[0].owner else ()
+        if all(own.__module__ != self.module for own in owners):
+            return None
+        usage, line = next(((own, f.line) for f in reversed(trail) if (own := self.catalog.usage(f.module))), (None, 0))
+        for site in filter(self.is_query, usage.sites.get(line, []) if usage else []):
+            if all(step.head != site.spelt for step in steps):
+                return _patch(site, site.spelt)
+        return None
 
     def _moved_constants(self, shown: str) -> Iterator[Node]:
         for name, value in plain_members(self.catalog.target).items() if shown else ():
@@ -149,9 +167,7 @@ class Boundaries:
         target = self._target(site, inner)
         if not target or any(step.head == target for step in steps):
             return None
-        is_async = inspect.iscoroutinefunction(function_in(site.function)) or site.result.is_awaited
-        answers = Node("answers", Answers(site.name, (), is_async))
-        return Node("patch", target, (Node("let", f"fake_{snake_case(site.name)}", (answers,)),))
+        return _patch(site, target)
 
     def failing(self, site: Site, line: int, handler: Handler, steps: Sequence[Node]) -> Node | None:
         """A patch that raises. A plain function fails for its input, which is what a test should give it."""

@@ -63,7 +63,7 @@ class ClassIndex:
     def having(self, wanted: frozenset[str], name: str = "") -> list[type]:
         """Those with most of these attributes, the likeliest first."""
         shares = {kind: len(wanted & attributes(kind)) / len(wanted) for kind in self.classes if wanted}
-        least = max(0.6 * max(shares.values(), default=0), 0.4)
+        least = max((0.6 if len(self.classes) < MANY else 0.85) * max(shares.values(), default=0), 0.4)
         found = [kind for kind, share in shares.items() if share >= least]
         if len(found) > MAX_CANDIDATES:
             found = [kind for kind in found if kind in self.near or shares.get(kind.__base__, 0) < shares[kind]]  # type: ignore[arg-type]

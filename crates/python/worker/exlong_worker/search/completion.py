@@ -197,6 +197,8 @@ class ProgramCompleter:
     def observable(self, run: Run) -> Node:
         """With names for the arguments that the action may have changed or called, since it returns little."""
         program, last = run.program, len(run.program.kids) - 1
+        # A callback works on what the call that made it was given.
+        last -= 2 * (last > 1 and "call_args" in repr(program.kids[last - 1].kids[:1]))
         action = program.kids[last].kids[0]
         is_quiet = not run.error and type(run.result) in SCALARS[:2]
         arguments = zip(action.head.labels, action.kids[1:]) if action.kind == "call" and not action.head.layout else []

@@ -31,6 +31,7 @@ MAX_TEXT = 900
 # Each thing that a mock answers takes a line.
 MAX_TEXT_WITH_MOCKS = 2200
 MAX_MENDS = 10
+MAX_STEPS_WITH_PATCHES = 12
 # After so many rounds at a probe, or failures at a line, the search may use mocks, and then set private attributes.
 ROUNDS, FAILURES = (2, 6), (12, 60)
 SLOW = 0.015
@@ -274,7 +275,9 @@ class Explorer:
                 yield from self._mended(run)
                 # What a function returns may hold the code that is sought, as a closure does.
                 for _ in range(2):
-                    is_worth = run and not run.error and (callable(run.result) or self.random.random() < 0.1)
+                    is_worth = (
+                        run and not run.error and (callable(run.result) or run.callbacks or self.random.random() < 0.1)
+                    )
                     run = self.consider(attempt(self.variation.followed, run)) if is_worth else None
                     yield from [run] if run else []
 
@@ -392,6 +395,8 @@ class Explorer:
             aim = self.random.random()
             if parent.error and aim < (0.7 if parent.grade == CRASH else 0.15 * bool(need)):
                 child = self._mend(parent, slots, need)
+            elif parent.callbacks and aim < 0.15 and len(program.kids) < MAX_STEPS_WITH_PATCHES:
+                child = attempt(variation.followed, parent, wanted)
             elif is_handler and aim < 0.3:
                 child = self._stuck(need, self.steering.failing, parent, slots, range(min(lines), max(lines)))
             elif lines and aim > 0.7:

@@ -127,6 +127,8 @@ class Run:
     """What its mocks lacked."""
     missing: list[str] = field(default_factory=list)
     """The files that it looked for in vain, and that a test could provide."""
+    callbacks: list[tuple[Node, Any]] = field(default_factory=list)
+    """The module's inner functions that it gave to its mocks, each with the expression for it."""
     seconds: float = 0
 
     @property
@@ -312,6 +314,7 @@ class Executor:
         run.demand, run.missing, run.trail = self.light.demand, self.files.missing, self.tracer.stopped_at or run.trail
         run.grade, self.tracer.replaced = INVALID if run.violation or run.demand else run.grade, None
         run.seconds = process_time() - run.seconds
+        run.callbacks = self.light.handed_over(run.script, str(self.module.path))
         self._clean_up(run)
 
     def _noted(self, helper: Callable[..., Any], *arguments: Any) -> Any:

@@ -7,7 +7,7 @@ import types
 from collections.abc import Sequence
 from typing import Any, Callable, NamedTuple, NoReturn
 
-from .program import Answers, Node, Place, Stub
+from .program import Answers, Node, Place, Script, Stub, code, form
 
 # A loop that asks this often waits for another answer.
 MAX_REPEATS = 40
@@ -59,6 +59,11 @@ class LightMock:
         if at is None:
             self._mocks.stop(Demand(self._node, "", place))
         self._given.append(at)
+        self.call_args = types.SimpleNamespace(args=arguments, kwargs=keywords)
+        given: list[tuple[int | str, Any]] = [*enumerate(arguments), *keywords.items()]
+        for key, value in given:
+            if type(value) is types.FunctionType and "<locals>" in value.__qualname__:
+                self._mocks.callbacks[self._node, key] = value
         self._mocks.given.setdefault(self._node, self._given)
         return self._later(at) if self._node.head.is_async else self._answer(at)
 
@@ -95,6 +100,8 @@ class LightMocks:
         self.demand: Demand | None = None
         self.read: dict[Node, set[str]] = {}
         self.given: dict[Node, list[int]] = {}
+        self.callbacks: dict[tuple[Node, int | str], Any] = {}
+        """The inner functions that a mock was given, by the mock and the argument."""
 
     def stop(self, demand: Demand) -> NoReturn:
         self.demand = self.demand or demand
@@ -107,6 +114,18 @@ class LightMocks:
 
     def mock(self, number: int, values: list[Any]) -> LightMock:
         return LightMock(self, self.nodes[number], values)
+
+    def handed_over(self, script: Script, file: str) -> list[tuple[Node, Any]]:
+        """The inner functions of that file which a mock with a name was given, each with how a test gets at it."""
+        found = []
+        for (answers, key), function in self.callbacks.items():
+            way = f"call_args.args[{key}]" if isinstance(key, int) else f'call_args.kwargs["{key}"]'
+            holders = [own for own in script.hoisted if answers in own.kids and function.__code__.co_filename == file]
+            for holder in holders[:1]:
+                is_stub = holder.kind == "stub"
+                getter = code(f"{script.hoisted[holder]}.{answers.head.name}.{way}")
+                found.append((getter if is_stub else form(f"{{}}.{way}", "fixed", holder), function))
+        return found
 
     def settled(self, node: Node, is_whole: bool) -> Node:
         """So that real mocks do as these did. If the run `is_whole`, what it did not use is left out."""

@@ -44,6 +44,7 @@ def is_unlikely(slot: Slot) -> bool:
     if kind is type(None):
         return not (shape.is_tested or slot.shape.site or any(own is None for own in shape.constants))
     likely = set(classes_of(shape)) or {str, dict, list, bool if slot.shape.site and not shape.is_passed else str}
+    likely |= {str, bytes} if "items" in shape.guesses and not shape.parts else set()
     likely |= {str} if int in likely and not EXIT_STATUS.search(shape.name) else set()
     return kind not in likely.union(*(own for own in ALIKE if own & likely))
 

@@ -33,7 +33,8 @@ MISSING_ATTRIBUTE = re.compile(r"'(\w+)' object has no attribute '(\w+)'")
 WANTED = {
     r"not iterable|has no len|unpack non-iterable|is not subscriptable": "items",
     r"not callable": "function",
-    r"expected str|must be str|concatenate str|string or bytes-like": "text",
+    r"expected str|must be str|concatenate str|string or bytes-like|string argument|string pattern": "text",
+    r"bytes-like object is required|to bytes|bytes pattern|must be bytes": "bytes",
     r"invalid literal for int|convert string to float": "number",
     r"real number|as an integer|unsupported operand|not supported between": "number",
     r"indices must be integers|dictionary update|must be a mapping|item assignment": "mapping",
@@ -93,6 +94,8 @@ class Steering:
             return None
         path, _, shape = self.random.choice(near or suspects)
         whole = joined(shape.merged().name, shape, wanted)
+        if guess == "bytes":
+            return replaced(run.program, path, self.builder.of_type(bytes, whole, 1))
         value = self.builder.guessed(guess, whole, 1) if guess else self.builder.with_attributes(whole, 1)
         return replaced(run.program, path, value)
 
@@ -159,6 +162,10 @@ class Steering:
 
     def _with_key(self, program: Node, slots: Sequence[Slot], key: object) -> Node | None:
         lacking = [own for own in self._left_out(program, slots) if own[1].kind == "dict" and own[2] == key]
+        # It may have got there in a way that the analysis cannot follow.
+        mappings = [own for own in slots if own.node.kind == "dict" and const(key) not in own.node.kids[::2]]
+        if not lacking and type(key) is str and self.random.random() < 0.5:
+            lacking = [(own.path, own.node, key, Shape(key)) for own in mappings]
         with self.builder.carefully():
             return self._given(program, *self.random.choice(lacking)) if lacking else None
 

@@ -208,7 +208,13 @@ class Variation:
         choices = [(at, member) for at, name in bound for member in self.uses_of(run.namespace.get(name))]
         if layout_of(run.program) and not run.error and len(steps) < MAX_STEPS:
             return next(iter(sorted(self.sequences.sequels(run.program), key=lambda _: self.random.random())), None)
-        if not choices or len(steps) >= MAX_STEPS:
+        if run.callbacks and not run.error and (not choices or self.random.random() < 0.8):
+            getter, function = self.random.choice(run.callbacks)
+            steps[-1] = steps[-1]._replace(head="") if steps[-1].kind == "step" else steps[-1]
+            name = free_name(function.__name__, self.executor.names.statements, run.script.variables)
+            steps.append(Node("step", name, (getter,)))
+            return program_of([*steps, self._step(self.uses_of(function)[0], code(name), steps)])
+        if not choices or sum(step.kind not in SET_UP for step in steps) >= MAX_STEPS:
             return None
         at, member = self.random.choice([pair for pair in choices if pair[1].line in wanted] or choices)
         self._note_types(run.program)

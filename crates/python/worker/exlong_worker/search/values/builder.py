@@ -150,6 +150,8 @@ class ValueBuilder:
         named += ["sample"] * bool(strings.samples_for(shape.name))
         is_open = depth < MAX_DEPTH
         care = 0.95 if self.is_careful else 0.25 if shape.is_checked else 0.5
+        # Code that inspects classes uses them in ways that say little about what they must be.
+        care *= 0.2 if self.context or {"type", "record"} & {*shape.guesses, *named} else 1
         if self.random.random() < care and not shape.is_awaited and (evident := self._evident(shape, depth)):
             return evident
         return self.one_of(

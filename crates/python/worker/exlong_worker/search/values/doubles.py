@@ -24,8 +24,16 @@ if TYPE_CHECKING:
 MAX_ATTRIBUTES = 16
 MAX_ANSWERS_AT_ONE_PLACE = 3
 PREDICATE = re.compile(r"_*(is|has|can|should)(_|dir|file|link|mount|atty)|.*(exists|access)$")
+READS = re.compile(r"read|readline|recv")
 FINDS_PROGRAM = re.compile(r"which|bin_path|executable")
-EMPTIES: dict[type, Node] = {str: const(""), int: const(0), bool: const(False), list: Node("list"), dict: Node("dict")}
+EMPTIES: dict[type, Node] = {
+    str: const(""),
+    bytes: const(b""),
+    int: const(0),
+    bool: const(False),
+    list: Node("list"),
+    dict: Node("dict"),
+}
 
 
 @functools.cache
@@ -146,6 +154,10 @@ class DoubleBuilder:
         if shape.annotation is not EMPTY:
             return builder.of_type(shape.annotation, shape, 1)
         kinds = classes_of(shape)
+        if READS.fullmatch(site.name) and set(kinds) <= {list}:
+            kinds = [self.random.choice([bytes, str])]
+            # The second answer of a stream is mostly its end.
+            return const(kinds[0]()) if self.random.random() < 1.6 * unusual else builder.of_type(kinds[0], shape, 1)
         if (shape.is_tested or any(own is None for own in shape.constants)) and self.random.random() < unusual:
             return EMPTIES.get(kinds[0], const(None)) if kinds and shape.is_tested else const(None)
         if set(kinds) <= {str, bool} and (path := program_found(site)):

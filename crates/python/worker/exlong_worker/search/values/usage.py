@@ -143,7 +143,8 @@ class UsageAnalysis:
                 return EMPTY
         first, *rest = dotted(node).split(".")
         if first in ("self", "cls") and rest:
-            value = self.owner
+            value, is_mangled = self.owner, rest[0].startswith("__") and not rest[0].endswith("__")
+            rest[0] = f"_{getattr(value, '__name__', '').lstrip('_')}" * is_mangled + rest[0]
         else:
             value = EMPTY if first in self.variables else self.namespace.get(first, getattr(builtins, first, EMPTY))
         for name in rest if value is not EMPTY else []:
