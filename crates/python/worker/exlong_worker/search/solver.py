@@ -32,7 +32,7 @@ from ..source.module import Module, read_source
 from ..source.syntax import first_line, functions_of, span
 from . import seeds
 from .coverage_search import Explorer, State, attempt
-from .executor import CLEAN, Executor, Instrumentation
+from .executor import CLEAN, CRASH, Executor, Instrumentation
 from .expectations import OUTCOME, Expectation, differences, expectation_of
 from .fixtures import host_file
 from .mutant_search import MutantKiller
@@ -52,6 +52,7 @@ MAX_STALL_RUNS = 40_000
 MAX_IDLE_SECONDS = 25
 OTHER_INTERPRETERS = 2
 RUNS_TO_COME = 30
+MUCH_UNREACHED = 0.08
 MAX_RECORDED = 12
 MAX_EARLY_SEEDS = 30
 MIN_RERUN_SECONDS = 5
@@ -330,6 +331,11 @@ class Search:
             state.chosen.remove(expectation)
             self._killer().ban(expectation.program)
 
+    def _unreached_share(self) -> float:
+        reached = {*self.state.covered, *(own for own, item in self.state.archive.items() if item.grade < CRASH)}
+        goals = [number for number, probe in enumerate(self.executor.probes) if probe.kind != "condition"]
+        return sum(number not in reached for number in goals) / max(len(goals), 1)
+
     def _time_to_check(self) -> float:
         """A test that sets an application up is slow, and each is yet to run many times."""
         seconds = [own.seconds for own in self.state.chosen] or [0.0]
@@ -348,6 +354,9 @@ class Search:
         start, latest = monotonic(), self.until - min(checking, 0.2 * (self.until - monotonic()))
         self.prepare(sources, share(0.35))
         is_exhausted = self._while_gaining(self._explore, share(0.5), 0.4)
+        # Mutants count only in code that is covered.
+        if not is_exhausted and self._unreached_share() > MUCH_UNREACHED:
+            is_exhausted = self._while_gaining(self._explore, share(0.45), 0.7)
         self._select_tests(share(0.7))
         self._until_done(self._on_import, share(0.3))
         is_exhausted &= self._while_gaining(self._fuzz, share(0.6 if not is_exhausted else 0.85))
