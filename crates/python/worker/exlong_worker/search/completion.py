@@ -11,6 +11,7 @@ import types
 from collections.abc import Iterator
 from unittest import mock
 
+from ..source.printer import quoted
 from ..source.syntax import snake_case
 from .boundaries import Boundaries
 from .executor import CRASH, INVALID, Executor, Run
@@ -38,6 +39,7 @@ from .program import (
 from .tracing import UnmockedCall
 from .values import strings
 from .values.builder import ValueBuilder
+from .values.texts import is_regular
 from .values.usage import EMPTY, Shape
 
 MAX_ITEMS = 30
@@ -92,6 +94,11 @@ class ProgramCompleter:
         steps = run.program.kids
         if isinstance(run.error, UnmockedCall):
             return program_of([self._mocking(run, self.executor.effects[run.error.args[0]]), *steps])
+        path = run.violation.path if run.violation else ""
+        # A path that the search made up belongs in `tmp_path`, and is worth no patch.
+        if path and any(node == const(path) for _, node in walk(run.program)):
+            place = form("str({})", "same", code(f"tmp_path / {quoted(path)}"))
+            return substituted(run.program, const(path), place) if is_regular(path) else None
         if run.violation and (step := self.boundaries.instead_of(run.violation, run.trail, steps)):
             return program_of([step, *steps])
         if run.grade == INVALID:
