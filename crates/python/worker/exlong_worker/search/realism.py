@@ -292,8 +292,9 @@ def usual_values(slot: Slot, role: Role, variation: Variation) -> list[Node]:
         return [node._replace(kids=(own,)) for own in _usual_mappings(node.kids[0], shape, role)]
     if node.kind == "dict":
         return _usual_mappings(node, shape, role)
-    if spec := _spec_of(node):
-        return [code(f"{spec.head}()")]
+    if spec := _spec_of(node.kids[0] if node.kind == "let" else node):
+        given = [name for name, own in catalog.fixtures.items() if catalog.classes.get(spec.head) in own.__mro__]
+        return list(map(code, [*given, f"{spec.head}()"]))
     if node.kind == "call" and (kind := catalog.classes.get(node.head.key)):
         kind = (
             shape.annotation if isinstance(shape.annotation, type) and shape.annotation in kind.__mro__[:-1] else kind
@@ -313,7 +314,7 @@ def usual_values(slot: Slot, role: Role, variation: Variation) -> list[Node]:
         if key:
             return [key._replace(kids=own.kids) for own in catalog.users[:-1]] if person(key, catalog) else [key]
     if node.kind == "const" and type(node.head) is bytes:
-        return [const(own.encode()) for own in role.texts]
+        return [const(own) for text in role.texts for own in (text, text.encode())]
     may_be_text = shape.annotation in (EMPTY, Any) or str in getattr(shape.annotation, "__args__", ())
     is_for_text = node.kind == "const" and may_be_text and role.texts[:1] != GENERIC[:1]
     return list(map(const, role.texts)) if is_text or is_for_text and not role.name.endswith("id") else []

@@ -183,7 +183,9 @@ class Steering:
 
     def _objects(self, run: Run) -> list[str]:
         """The variables of the set-up that hold an instance of one of the project's classes."""
-        names = [step.head for step in run.program.kids[:-1] if step.kind == "step" and step.head in run.namespace]
+        # The maintainers of a project with fixtures would not have its objects tampered with.
+        steps = () if self.catalog.fixtures else run.program.kids[:-1]
+        names = [step.head for step in steps if step.kind == "step" and step.head in run.namespace]
         return [
             name for name in names if self.catalog.names.spelling(type(run.namespace[name])) in self.catalog.classes
         ]

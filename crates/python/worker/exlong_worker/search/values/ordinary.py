@@ -38,6 +38,7 @@ TEXTS = {
     "phone": ("555-0100", "555-0199"),
     "isbn": ("9780000000002", "9781000000009"),
     "accept content_type mime_type mimetype": ("application/json", "text/html"),
+    "accept_language": ("en", "fr"),
     "user_agent": ("example-client/1.0", "other-client/2.0"),
     "cookie": ("theme=dark", "theme=dark; Path=/account"),
     "theme": ("dark", "light"),
@@ -48,7 +49,7 @@ FREE_TEXT = re.compile("body|content|text|description|summary|message|msg|commen
 PLAIN_KEYS = ("name", "title")
 # By a word in the name of a mapping.
 KEYS = {
-    "header": ("Accept", "Content-Type"),
+    "header": ("Accept", "Accept-Language", "Content-Type"),
     "cookie": ("theme", "page"),
     "env": ("GREETING", "OTHER"),
     "param": ("page", "name"),
