@@ -155,8 +155,11 @@ def _is_observable(fixture: object, executor: Executor) -> bool:
 def _is_procedure(subject: str, module: Module) -> bool:
     """Whether it gives `None` whatever happens. That a check lets its input pass is worth a test."""
     function = dict(functions_of(module.tree)).get(subject)
-    if not function or re.search("check|valid|ensure|assert|verify|require", subject):
+    if re.search("check|valid|ensure|assert|verify|require", subject):
         return False
+    if not function:
+        # That a method of another module gives `None` says nothing about this one.
+        return "." in subject and f"class {subject.partition('.')[0]}" not in module.source
     nodes = list(ast.walk(function))
     results = {ast.unparse(own.value) for own in nodes if isinstance(own, ast.Return) and own.value}
     return results <= {"None"} and not any(isinstance(own, ast.Raise) for own in nodes)
