@@ -1,6 +1,7 @@
 """Runs the solver on small modules, and reads its tests as their reviewer would."""
 
 import re
+from pathlib import Path
 
 import pytest
 from test_worker import Worker
@@ -38,6 +39,17 @@ def load(path: str):
             return json.dumps(json.load(file), indent=2)
     except OSError as error:
         raise LookupError(f"cannot read the settings: {error}") from error
+"""
+ASKING = """\
+def version(host):
+    text = host.run()
+    if text is None:
+        host.close()
+    elif "b" in text:
+        return "beta"
+    elif text:
+        return "final"
+    return None
 """
 
 
@@ -80,3 +92,20 @@ def test_what_a_test_puts_to_work_is_closed(tests: dict[str, str]) -> None:
     used = [text for text in tests.values() if "pool.add(" in text]
     assert used
     assert all("pool.close()" in text for text in used)
+
+
+def test_what_a_mock_returns_names_its_column_and_tells_two_tests_apart(tmp_path: Path) -> None:
+    worker = Worker(tmp_path, ASKING, "")
+    worker.ask("begin", file="marks.py", seconds=0)
+    body = "host = mock.Mock(); host.run.return_value = {}; assert version(host) {}"
+    rows = [
+        ('"1b"', '== "beta"'),
+        ('"1"', '== "final"'),
+        ('""', "is None"),
+        ("None", "is None; host.close.assert_called()"),
+    ]
+    worker.offer("version", *(body.format(*row) for row in rows))
+    source = bytes(worker.ask("finish", seconds=0)["file"]).decode()
+    worker.process.communicate()
+    assert '"run_result, expected"' in source, source
+    assert re.search("returns_none_when_run_gives_(empty|none)", source), source

@@ -147,3 +147,9 @@ def behaviour_of(function: ast.AST, subject: str) -> Behaviour:
         return Behaviour("Prints", "to stdout", "prints")
     shown = [f"`{text}`" for text in checked if len(text) <= MAX_VALUE and text != "result"]
     return Behaviour("Checks", shown[0] if shown else "the outcome")
+
+
+def mocked_call(assignment: ast.Assign) -> str:
+    """The function whose mock it gives a `return_value`, or nothing."""
+    *owners, last = dotted(assignment.targets[0]).split(".")
+    return owners[-1] if owners and last == "return_value" else ""

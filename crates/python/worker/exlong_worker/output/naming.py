@@ -11,9 +11,9 @@ from collections.abc import Iterable, Sequence
 
 from ..execution.coverage_goals import Goal
 from ..generate.case import Case
-from ..source.printer import INDENT, WIDTH
+from ..source.printer import INDENT, WIDTH, flat
 from ..source.syntax import called_name, snake_case
-from .behaviour import Behaviour, behaviour_of, message_in, short_name
+from .behaviour import Behaviour, behaviour_of, message_in, mocked_call, short_name
 from .branches import Branches, Decision, phrase_of
 
 MAX_NAME = 76
@@ -206,7 +206,7 @@ class Describer:
         usual += ["with invalid input"] * (is_failure and not is_single and is_entry)
         more = [*_causes(cases, DECISIVE, NOTABLE), *after, *conditions, *said, *_causes(cases, NOTABLE, 9)]
         more += _input_words(first, others) * is_single
-        more += [*_content_words(first, others) * is_single, *_checked(function)]
+        more += [*_content_words(first, others) * is_single, *_answers(function), *_checked(function)]
         more += [f"giving {does.detail}"] * (does.verb in ("Returns", "Gives") and not does.returned)
         more += [phrase_of(own, is_forced=True) for own in [self.most_distinctive(cases)] if own]
         rest = list(dict.fromkeys([*usual, *more]))[len(usual[:1]) :]
@@ -236,11 +236,18 @@ def _keywords(case: Case) -> list[str]:
     return [f"with {name}" for name in names if name in case.labels.values() and not case.causes]
 
 
+def _answers(function: ast.AST) -> list[str]:
+    """What its mocks return, where one word says it."""
+    answers = [(mocked_call(node), flat(node.value)) for node in ast.walk(function) if isinstance(node, ast.Assign)]
+    words = {**VALUES, "None": "none", "True": "true", "False": "false"}
+    return [f"when {name} gives {words[text]}" for name, text in answers if name and text in words]
+
+
 def _checked(function: ast.AST) -> list[str]:
     """The attribute that its last assertion is about."""
     tests = [node.test for node in ast.walk(function) if isinstance(node, ast.Assert)]
     name = getattr(getattr(tests[-1], "left", None), "attr", "") if tests else ""
-    return [f"and its {name}"] * bool(name)
+    return [f"and its {name}"] * (name not in ("", "call_args_list"))
 
 
 def is_worth_writing(comment: str) -> bool:

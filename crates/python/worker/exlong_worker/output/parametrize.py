@@ -10,6 +10,7 @@ from typing import Any
 from ..generate.case import Case
 from ..source.printer import flat
 from ..source.syntax import Function, called_name, dotted, free_names, names_in, snake_case, tables_of, unused_name
+from .behaviour import mocked_call
 
 HOLE = "__value__"
 # By function, what its arguments are.
@@ -78,7 +79,9 @@ class Template:
             for keyword in node.keywords:
                 keyword.value = self._hole(keyword.value, keyword.arg or "options")
         elif isinstance(node, ast.Assign):
-            node.value = self._hole(node.value, f"initial_{snake_case(flat(node.targets[0]))}")
+            mocked = mocked_call(node)
+            label = f"{mocked}_result" if mocked else f"initial_{flat(node.targets[0])}"
+            node.value = self._hole(node.value, snake_case(label))
         elif isinstance(node, ast.Compare) and getattr(node.left, "attr", "") in ("status_code", "exit_code"):
             # A success and a refusal are two tests.
             self._visit(node.left)
