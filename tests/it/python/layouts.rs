@@ -26,6 +26,14 @@ fn the_tests_run_against_the_project_and_not_an_installed_copy() {
 }
 
 #[test]
+fn a_plain_folder_of_tests_may_lie_inside_the_package() {
+    let old = ("shop/test/old_test.py", "def test_nothing():\n    pass\n");
+    let sandbox = project(&[("shop/__init__.py", ""), ("shop/tax.py", "def rate():\n    return 7\n"), old]);
+    let ran = cover_command(&sandbox, &["app/shop/tax.py", "--project", "app", "--strategy", "solver"]).run().success();
+    assert!(ran.stdout.contains("shop/test/test_tax.py") && ran.stdout.contains("rate() == 7"), "{ran:?}");
+}
+
+#[test]
 fn a_test_that_pytest_would_not_run_is_not_written() {
     let passing_over = [
         (

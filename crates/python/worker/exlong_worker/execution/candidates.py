@@ -35,7 +35,8 @@ def trial_files(project: Project, texts: Sequence[str]) -> Iterator[list[Path]]:
 
 def _shared_state(project: Project) -> dict[str, Any]:
     """What a test commonly changes and forgets to restore."""
-    state: dict[str, Any] = {"the working directory": os.getcwd(), "sys.path": list(sys.path)}
+    # pytest repeats an entry of the path when it sets up a package that lies round the tests.
+    state: dict[str, Any] = {"the working directory": os.getcwd(), "sys.path": set(map(str, sys.path))}
     state.update((f"${name}", value) for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST")
     for module in project.own_modules():
         for name, value in vars(module).items():
