@@ -34,7 +34,9 @@ def judge(subject: Subject, project: Path, python: Path) -> dict[str, Any]:
     """What failing tests cover counts too."""
 
     def coverage(*arguments: str | Path) -> str:
-        command = [*sandbox(project), "env", "PYTHONPATH=src", "timeout", "300", python, "-m", "coverage", *arguments]
+        # Some projects write to the home on import.
+        start = [*sandbox(project), "env", "PYTHONPATH=src", "HOME=/tmp", "timeout", "300"]
+        command = [*start, python, "-m", "coverage", *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=False).stdout
 
     report = project / "coverage.json"

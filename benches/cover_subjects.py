@@ -50,7 +50,7 @@ class Subject:
     def fresh_project(self, place: Path) -> Path:
         """A project that holds the package and no tests."""
         shutil.rmtree(place, ignore_errors=True)
-        unwanted = ["*-info", "__pycache__", *([] if self.is_application else ["tests", "bin"])]
+        unwanted = ["*-info", "__pycache__", *([] if self.is_application else ["tests", "*_test.py", "bin"])]
         shutil.copytree(self.root, place, ignore=shutil.ignore_patterns(*unwanted))
         return place
 
