@@ -50,7 +50,7 @@ pub(crate) fn open(setup: Setup, device: Device) -> Result<Box<dyn Learner>> {
         Precision::Auto | Precision::Bf16 => DType::BF16,
         Precision::F32 => DType::F32,
         other => {
-            return Err(Error::input(format!("only our CPU kernels train on {other} weights"))
+            return Err(Error::input(format!("a GPU does not train on {other} weights"))
                 .with_hint("use --precision bf16 or f32"));
         }
     };

@@ -302,6 +302,16 @@ mod tests {
     }
 
     #[test]
+    fn tiles_get_few_blocks_only_beside_splits_that_outlast_them() {
+        let planner = Planner { heads: 100, sharing: Some(Sharing { multiprocessors: 50, tile_cost: 4.0 }), ..PLANNER };
+        let blocks = |decoding: usize| {
+            let sequences = [vec![(0..0, 0, 128)], vec![(0..0, 127, 1); decoding]].concat();
+            planner.plan(&step(&sequences)).shape.tile_blocks
+        };
+        assert_eq!([0, 1, 3, 8].map(blocks), [100, 100, 50, 25]);
+    }
+
+    #[test]
     fn every_short_row_meets_each_of_its_keys_once_even_when_room_is_short() {
         let step =
             step(&[(0..9, 150, 3), (0..9, 170, 1), (0..6, 900, 30), (0..6, 96, 200), (0..6, 100, 1), (0..0, 0, 2)]);
