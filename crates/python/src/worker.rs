@@ -65,7 +65,7 @@ const SOURCES: &[(&str, &str)] = sources!(
     "exlong_worker/search/plausibility" "exlong_worker/search/program" "exlong_worker/search/rendering"
     "exlong_worker/search/row_ids" "exlong_worker/search/circumstances" "exlong_worker/search/preconditions"
     "exlong_worker/search/realism" "exlong_worker/search/variables" "exlong_worker/search/values/ordinary"
-    "exlong_worker/search/home_paths" "exlong_worker/search/public_ways"
+    "exlong_worker/search/home_paths" "exlong_worker/search/public_ways" "exlong_worker/search/members"
     "exlong_worker/search/seeds" "exlong_worker/search/sequences" "exlong_worker/search/shrinking"
     "exlong_worker/search/solver" "exlong_worker/search/survey" "exlong_worker/search/tracing"
     "exlong_worker/search/values/__init__" "exlong_worker/search/values/builder" "exlong_worker/search/values/mocks"

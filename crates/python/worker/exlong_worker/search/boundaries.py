@@ -14,10 +14,10 @@ from typing import Any
 
 from ..results import Violation
 from ..source.module import plain_members
-from ..source.printer import quoted
 from ..source.syntax import snake_case
-from .catalog import function_in
-from .program import CHDIR, HOME, Answers, Node, code, const
+from .home_paths import moved_constant
+from .members import function_in
+from .program import CHDIR, HOME, Answers, Node, const
 from .tracing import Frame
 from .values.builder import ValueBuilder
 from .values.shapes import EMPTY, Handler, Site
@@ -91,8 +91,7 @@ class Boundaries:
             )
             own = self.project.shown(os.path.abspath(os.path.expanduser(value))) if is_path else None
             if own and not name.startswith("__") and (shown == own or shown.startswith(f"{own}/")):
-                place = f"tmp_path / {quoted(os.path.basename(own))}" if shown == own else "tmp_path"
-                yield Node("patch", f"{self.module}.{name}", (code(f"str({place})" if type(value) is str else place),))
+                yield moved_constant(f"{self.module}.{name}", value, os.path.basename(own) if shown == own else "")
 
     def around(
         self, trail: Sequence[Frame], steps: Sequence[Node], is_forced: bool = False, of_library: bool = False

@@ -13,13 +13,14 @@ import sys
 import types
 import typing
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable
 
 from ..source.module import plain_members, read_source
 from ..source.syntax import top_level
 from .class_index import ClassIndex
+from .members import CALL, FORMS, STATEMENT_FORMS, Entry, Member, Parameter, arity_of, awaited, entered, function_in
 from .namespace import Names
-from .program import Call, Node, Place, is_private
+from .program import Node, Place
 from .values.shapes import EMPTY, Shape, joined
 from .values.texts import content_of
 from .values.usage import UsageAnalysis, tokens_in
@@ -28,111 +29,9 @@ if TYPE_CHECKING:
     from .frameworks import Framework
 
 Kind = inspect.Parameter
-CALL = Call("", ()).form
 MAX_TABLE_ITEMS = 20
 MAX_SUBCLASSES = 8
 FEW_MEMBERS = 15
-ENTER = "{0}"
-WRAPPER_ATTRIBUTES = ("__func__", "fget", "func", "__wrapped__")
-BUILT_INS = ["len", "str", "repr", "bool", "abs", "int", "float", "bytes", "next", "round"]
-OPERATORS = {
-    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "add": "+", "sub": "-", "mul": "*"},
-    **{"truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "and": "&", "or": "|", "xor": "^"},
-    **{"lshift": "<<", "rshift": ">>", "matmul": "@"},
-}
-# How a person would call each special method.
-FORMS = {
-    **{name: f"{{0}} {sign} {{1}}" for name, sign in OPERATORS.items()},
-    **{f"r{name}": f"{{1}} {sign} {{0}}" for name, sign in OPERATORS.items()},
-    **{name: f"{name}({{0}})" for name in BUILT_INS},
-    **{"neg": "-{0}", "pos": "+{0}", "invert": "~{0}", "iter": "list({0})", "reversed": "list(reversed({0}))"},
-    **{"getitem": "{0}[{1}]", "contains": "{1} in {0}", "call": CALL, "format": "format({0}, {1})"},
-    **{"hash": "{0} in {{{0}}}", "getattr": "{0}.name", "enter": ENTER, "exit": ENTER},
-    **{
-        "copy": "{0}.__copy__()",
-        "aiter": "await collected({0})",
-        "aenter": "await entered({0})",
-        "aexit": "await entered({0})",
-    },
-}
-STATEMENT_FORMS = {
-    **{"setitem": "{0}[{1}] = {2}", "delitem": "del {0}[{1}]"},
-    **{f"i{name}": f"{{0}} {sign}= {{1}}" for name, sign in OPERATORS.items()},
-}
-
-
-class Parameter(NamedTuple):
-    label: str
-    is_required: bool
-    shape: Shape
-    is_usual: bool = False
-    """Whether it is mostly given, though it may be left out."""
-
-
-class Member(NamedTuple):
-    """A way to use a function, a class or an object."""
-
-    subject: str
-    """Its qualified name, for people."""
-    key: str
-    form: str = CALL
-    arity: int = 0
-    """How many arguments to give if the key has no signature."""
-    is_statement: bool = False
-    line: int = 0
-    """Where it starts, if it is in the module under test."""
-    layout: tuple[str, ...] = ()
-
-    @property
-    def can_prepare(self) -> bool:
-        """Whether it makes sense as a statement of its own."""
-        return not self.is_private and (
-            self.is_statement or "{arguments}" in self.form or self.form.startswith("next(")
-        )
-
-    @property
-    def is_private(self) -> bool:
-        return is_private(self.subject)
-
-
-class Entry(NamedTuple):
-    member: Member
-    receiver: str
-    """What stands for `{0}`, or with `is_instance` the class of that."""
-    is_instance: bool = False
-    set_up: tuple[Node, ...] = ()
-    """Steps that it always needs."""
-
-
-def awaited(form: str, function: Any) -> str:
-    return "await " * inspect.iscoroutinefunction(getattr(function, "__func__", function)) + form
-
-
-def function_in(member: Any) -> Any:
-    """The plain function behind descriptors and decorators, if there is one."""
-    for _ in range(8):
-        inner = next(filter(None, (_static(member, name) for name in WRAPPER_ATTRIBUTES)), None)
-        if inner is None:
-            break
-        member = inner
-    return member if inspect.isfunction(member) else None
-
-
-def _entered(callee: Any) -> Any:
-    return inspect.getattr_static(callee, "__init__") if isinstance(callee, type) else callee
-
-
-def _static(value: Any, name: str) -> Any:
-    try:
-        return None if isinstance(value, type) else object.__getattribute__(value, name)
-    except Exception:
-        return None
-
-
-def arity_of(function: Any, bound: int) -> int:
-    code = function.__code__
-    required = code.co_argcount - len(function.__defaults__ or ()) - bound
-    return max(required, 0) or bool(code.co_flags & inspect.CO_VARARGS)
 
 
 class Catalog:
@@ -187,7 +86,7 @@ class Catalog:
         return self.usages.get(module)
 
     def _parameter_of(self, function: Any, place: int | str) -> Shape | None:
-        function = _entered(function)
+        function = entered(function)
         shapes = self.shapes(function_in(function))
         names = [name for name in shapes if name != "self" and (name != "cls" or not isinstance(function, classmethod))]
         return shapes.get(place if isinstance(place, str) else names[place] if place < len(names) else "")
@@ -252,7 +151,7 @@ class Catalog:
 
     def _parameters(self, value: Any, skips_first: bool) -> list[Parameter]:
         parameters = list(inspect.signature(value).parameters.values())[skips_first:]
-        function = function_in(_entered(value))
+        function = function_in(entered(value))
         found = [self._parameter(parameter, value, function) for parameter in parameters]
         if not parameters or parameters[-1].kind is not Kind.VAR_KEYWORD:
             return found
@@ -409,7 +308,7 @@ class Catalog:
             calling = (own for own in self.members(kind) if self._calls_into_module(self._function_of(own)))
             members = self.relevant_members(kind) if is_ours else list(calling)
             if is_ours and not inspect.isabstract(kind) and not issubclass(kind, enum.Enum):
-                line = self.line_of(maker) if (maker := function_in(_entered(kind))) else 0
+                line = self.line_of(maker) if (maker := function_in(entered(kind))) else 0
                 yield Entry(Member(f"{kind.__name__}.__init__", spelling, line=line), spelling)
             for member in members:
                 is_static = "{arguments}" in member.form and bool(member.key) and ":" not in member.key
@@ -501,7 +400,7 @@ class Catalog:
         if not function:
             return False
         used = [function.__globals__.get(name) for name in function.__code__.co_names]
-        return any(type(value) is types.FunctionType and self.line_of(value) for value in used)
+        return any(map(self._is_ours, used))
 
     @functools.cache  # noqa: B019
     def subclasses(self, kind: type) -> list[str]:

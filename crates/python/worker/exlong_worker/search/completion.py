@@ -39,8 +39,8 @@ from .program import (
 from .tracing import UnmockedCall
 from .values import strings
 from .values.builder import ValueBuilder
+from .values.shapes import EMPTY, Shape
 from .values.texts import is_regular
-from .values.usage import EMPTY, Shape
 
 MAX_ITEMS = 30
 MAX_COMPLETIONS = 10

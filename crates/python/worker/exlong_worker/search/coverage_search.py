@@ -12,10 +12,10 @@ from typing import Callable, NamedTuple, TypeVar
 from ..execution.timeouts import Timeout
 from ..results import Reason, Violation
 from ..source.syntax import first_line, functions_of, span
-from .catalog import Entry
 from .completion import ProgramCompleter
 from .executor import CLEAN, CRASH, INVALID, TIMEOUT, Executor, Run
 from .expectations import Expectation, has_action, outcome_of
+from .members import Entry
 from .mock_realism import is_absurd
 from .plausibility import contradicted
 from .program import Node, action_of, const, layout_of, program_of, replaced, subject_of, walk

@@ -17,6 +17,12 @@ def temporary_home(monkeypatch, tmp_path):
     \"""Keeps the program away from its user's own files.\"\"\""""
 
 
+def moved_constant(target: str, value: object, name: str) -> Node:
+    """A step that points it at `name` in `tmp_path`, as text if it was text."""
+    place = f"tmp_path / {quoted(name)}" if name else "tmp_path"
+    return Node("patch", target, (code(f"str({place})" if type(value) is str else place),))
+
+
 def moved_home(names: Names) -> tuple[Node, ...]:
     """Steps of a set-up. A file stays in its folder, if that has a constant too."""
     home, found = Path(os.path.expanduser("~")), dict[str, object]()
@@ -28,8 +34,7 @@ def moved_home(names: Names) -> tuple[Node, ...]:
     paths, steps = {target: Path(str(value)) for target, value in found.items()}, []
     for target, path in list(paths.items())[:MAX_CONSTANTS]:
         top = min((own for own in paths.values() if own == path or own in path.parents), key=lambda own: len(own.parts))
-        place = f"tmp_path / {quoted(path.relative_to(top.parent).as_posix())}"
-        steps.append(Node("patch", target, (code(f"str({place})" if type(found[target]) is str else place),)))
+        steps.append(moved_constant(target, found[target], path.relative_to(top.parent).as_posix()))
     return tuple(steps)
 
 

@@ -17,7 +17,7 @@ from .mock_realism import is_unlikely
 from .program import Node
 from .values.builder import UNIONS
 from .values.samples import BY_NAME, SAMPLE_VALUES
-from .values.usage import EMPTY
+from .values.shapes import EMPTY
 from .variation import Slot
 
 LITERALS = {"list": list, "tuple": tuple, "set": set, "dict": dict, "file": pathlib.PosixPath}

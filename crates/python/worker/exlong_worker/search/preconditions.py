@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice, permutations
 
-from .catalog import Entry
 from .executor import Run
 from .expectations import Expectation
 from .layouts import LOGGING_IN, REQUEST
+from .members import Entry
 from .program import (
     Node,
     action_of,

@@ -6,7 +6,8 @@ import contextlib
 import re
 import typing
 
-from .catalog import Catalog, Entry, function_in
+from .catalog import Catalog
+from .members import Entry, function_in
 
 
 def note_producers(catalog: Catalog) -> None:

@@ -17,8 +17,8 @@ from .mock_realism import usual_texts
 from .plausibility import is_odd
 from .program import Call, Node, action_of, code, const, form, program_of, replaced, subject_of, substituted, walk
 from .values.ordinary import FREE_TEXT, GENERIC, KEYS, PLAIN_KEYS, TEXT_FILE, file_kind, keys_for, lifelike, texts_for
+from .values.shapes import EMPTY, Shape
 from .values.strings import samples_for
-from .values.usage import EMPTY, Shape
 from .variation import Slot, Variation
 
 COUNT = re.compile(r"(^|_)(limit|count|size|length|width|timeout|retries|attempts|workers|quantity|age)(_|$)")

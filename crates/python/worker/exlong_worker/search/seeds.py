@@ -11,8 +11,9 @@ from urllib.parse import parse_qsl
 from ..source.module import Module
 from ..source.printer import flat
 from ..source.syntax import DEFINITIONS, FUNCTIONS, dotted, tables_of
-from .catalog import CALL, Catalog, Entry
+from .catalog import Catalog
 from .layouts import PLACEHOLDER, REQUEST
+from .members import CALL, Entry
 from .observer import SCALARS
 from .program import Call, Node, code, const, dict_of, free_name, program_of
 

@@ -7,13 +7,14 @@ import typing
 from collections.abc import Sequence
 from typing import Any
 
-from .catalog import Catalog, Entry
+from .catalog import Catalog
 from .layouts import FIRST_COMMANDS, LOGGING_IN, REGISTERING, name_of
+from .members import Entry
 from .program import PREAMBLE, Node, action_of, code, const, program_of, replaced, walk, with_argument
 from .values.builder import ValueBuilder
 from .values.ordinary import lifelike
 from .values.references import MISSING_KEYS
-from .values.usage import EMPTY
+from .values.shapes import EMPTY
 
 # The pool's key for programs that were seen to change something.
 SUCCESSES = "<successes>"

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from .catalog import Member
 from .executor import Run
+from .members import Member
 from .program import (
     CHDIR,
     PREAMBLE,

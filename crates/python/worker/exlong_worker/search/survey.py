@@ -12,9 +12,9 @@ from typing import Any, Callable
 
 from ..execution import fork
 from ..source.module import plain_members
-from .catalog import CALL, Entry, Member, arity_of, awaited
 from .executor import CLEAN, Executor, Run
 from .frameworks import Source
+from .members import CALL, Entry, Member, arity_of, awaited
 from .program import LOOP, Node, code, program_of
 from .public_ways import drop_side_entries, drop_unrelated_helpers, note_producers
 from .values.builder import ValueBuilder

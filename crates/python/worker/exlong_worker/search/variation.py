@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..source.syntax import snake_case
-from .catalog import CALL, ENTER, Entry, Member, arity_of
 from .completion import ProgramCompleter
 from .executor import Run
 from .layouts import name_of
+from .members import CALL, ENTER, Entry, Member, arity_of
 from .observer import SCALARS
 from .program import (
     IGNORED,
@@ -36,8 +36,8 @@ from .program import (
 from .sequences import Sequences
 from .tracing import Hint
 from .values import strings, type_arguments
+from .values.shapes import EMPTY, Shape
 from .values.texts import content_of
-from .values.usage import EMPTY, Shape
 
 MAX_STEPS = 6
 MANY_MEMBERS = 15

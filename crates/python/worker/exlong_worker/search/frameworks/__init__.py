@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..observer import Observer
     from ..program import Node
     from ..values.builder import ValueBuilder
-    from ..values.usage import Shape
+    from ..values.shapes import Shape
 
 # The module here, its class, and the libraries of which one must be there.
 KNOWN = [

@@ -11,13 +11,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from unittest import mock
 
-from ..catalog import Catalog, Entry, Member, Parameter, arity_of, function_in
+from ..catalog import Catalog
 from ..home_paths import moved_home
 from ..layouts import COMMAND
+from ..members import Entry, Member, Parameter, arity_of, function_in
 from ..observer import Observer
 from ..program import WITH_ARGV, Node, code, program_of
 from ..values.samples import BY_NAME
-from ..values.usage import Shape
+from ..values.shapes import Shape
 from . import Framework, web
 
 

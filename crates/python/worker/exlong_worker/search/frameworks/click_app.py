@@ -10,12 +10,13 @@ import typing
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-from ..catalog import Catalog, Entry, Member, Parameter, function_in
+from ..catalog import Catalog
 from ..home_paths import moved_home
 from ..layouts import COMMAND
+from ..members import Entry, Member, Parameter, function_in
 from ..observer import Observer
 from ..values.references import ID
-from ..values.usage import EMPTY, Shape
+from ..values.shapes import EMPTY, Shape
 from . import Framework, Source, web
 
 TYPES = {"integer": int, "float": float, "boolean": bool, "path": pathlib.Path, "file": pathlib.Path}

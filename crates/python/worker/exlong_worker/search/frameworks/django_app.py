@@ -22,13 +22,14 @@ from django.db import DatabaseError, connections, models
 
 from ...portability.volatile_values import VolatileValue, with_expressions
 from ...source.printer import quoted
-from ..catalog import Catalog, Entry, Member, Parameter, function_in
+from ..catalog import Catalog
 from ..executor import Executor, Run
 from ..layouts import REQUEST
+from ..members import Entry, Member, Parameter, function_in
 from ..observer import SCALARS, Observer
 from ..program import Node, code, reference
 from ..values.builder import ValueBuilder
-from ..values.usage import Shape
+from ..values.shapes import Shape
 from . import Framework, web
 
 MAX_TABLES = 8

@@ -6,7 +6,8 @@ from typing import Any
 
 from factory.base import BaseFactory
 
-from ..catalog import Catalog, Entry, Member
+from ..catalog import Catalog
+from ..members import Entry, Member
 from . import Framework
 
 

@@ -10,12 +10,13 @@ import flask
 import flask.testing
 import werkzeug
 
-from ..catalog import Catalog, function_in
+from ..catalog import Catalog
 from ..executor import Run
+from ..members import function_in
 from ..observer import Observer
 from ..program import Node, code
 from ..values.references import CREATED_ID
-from ..values.usage import Shape
+from ..values.shapes import Shape
 from . import Framework, Source, web
 
 VARIABLE = re.compile(r"<(?:(\w+)(?:\([^>]*\))?:)?(\w+)>")

@@ -13,7 +13,7 @@ from ..catalog import Catalog
 from ..observer import Observer
 from ..program import Node, const, constant_text, form, text_of
 from ..values.builder import ValueBuilder
-from ..values.usage import Shape
+from ..values.shapes import Shape
 from . import Framework
 
 MAX_CELLS = 40

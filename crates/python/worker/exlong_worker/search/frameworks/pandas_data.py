@@ -15,7 +15,7 @@ from ..observer import Observer
 from ..program import Node
 from ..values.builder import ValueBuilder
 from ..values.samples import BY_NAME
-from ..values.usage import Shape
+from ..values.shapes import Shape
 from . import Framework
 from .numpy_data import column, data, equal_values, is_used_as, size
 

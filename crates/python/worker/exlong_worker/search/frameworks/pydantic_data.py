@@ -7,9 +7,10 @@ from typing import Any
 
 import pydantic
 
-from ..catalog import Catalog, Parameter
+from ..catalog import Catalog
+from ..members import Parameter
 from ..observer import Observer
-from ..values.usage import Shape
+from ..values.shapes import Shape
 from . import Framework, web
 
 TEXTS = ("EmailStr", "SecretStr", "HttpUrl", "AnyUrl", "AnyHttpUrl")

@@ -9,8 +9,9 @@ from typing import Any
 
 import sqlalchemy.orm
 
-from ..catalog import Catalog, Entry, Member, Parameter
+from ..catalog import Catalog
 from ..executor import Run
+from ..members import Entry, Member, Parameter
 from ..observer import Observer
 from ..values.references import singular
 from . import Framework, Source, web

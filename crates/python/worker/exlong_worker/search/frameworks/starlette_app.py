@@ -12,10 +12,11 @@ from typing import Any
 
 import starlette.applications
 
-from ..catalog import Catalog, Parameter, function_in
+from ..catalog import Catalog
 from ..executor import Run
+from ..members import Parameter, function_in
 from ..observer import Observer
-from ..values.usage import EMPTY
+from ..values.shapes import EMPTY
 from . import Framework, Source, web
 
 VARIABLE = re.compile(r"\{(\w+)(?::(\w+))?\}")

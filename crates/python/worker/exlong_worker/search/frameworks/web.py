@@ -16,13 +16,14 @@ from typing import TYPE_CHECKING, Any
 
 from ...source.printer import quoted
 from ...source.syntax import first_line, top_level
-from ..catalog import Catalog, Entry, Member, Parameter, function_in
+from ..catalog import Catalog
 from ..layouts import REQUEST, name_of
+from ..members import Entry, Member, Parameter, function_in
 from ..observer import Observer
 from ..program import Call, Node, action_of, code, free_name
 from ..values.builder import UNIONS
 from ..values.references import CREDENTIALS, ID, resource_of, singular
-from ..values.usage import EMPTY, Shape
+from ..values.shapes import EMPTY, Shape
 
 if TYPE_CHECKING:
     from ..executor import Run

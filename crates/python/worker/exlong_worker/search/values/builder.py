@@ -16,8 +16,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from random import Random
 from typing import Any, Callable
 
-from ..catalog import CALL, Catalog, Entry, Member, Parameter
+from ..catalog import Catalog
 from ..class_index import attributes
+from ..members import CALL, Entry, Member, Parameter
 from ..observer import Observer
 from ..program import Call, Node, code, const, dict_of, form
 from . import strings, syntax_trees, texts
@@ -27,9 +28,8 @@ from .mocks import MockBuilder
 from .ordinary import GENERIC, file_kind, lifelike, texts_for
 from .references import References
 from .samples import BY_NAME, FLOATS, INTEGERS, MAX_DEPTH, SAMPLE_VALUES
-from .shapes import joined
+from .shapes import EMPTY, Shape, joined
 from .type_arguments import any_record, any_type, value_of
-from .usage import EMPTY, Shape
 
 UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 WRAPPERS: dict[type, str] = {frozenset: "frozenset", collections.deque: "collections.deque"}

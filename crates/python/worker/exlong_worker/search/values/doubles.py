@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...source.printer import quoted
 from ...source.syntax import dotted, snake_case
-from ..catalog import function_in
+from ..members import function_in
 from ..program import IGNORED, SIMULATED, Answers, Node, Place, Stub, code, const, form
 from .evidence import classes_of
 from .shapes import EMPTY, Handler, Shape, Site, joined

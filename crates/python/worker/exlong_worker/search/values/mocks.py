@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...source.printer import quoted
 from ..program import SIMULATED, Node, code, form
 from .samples import FUNCTIONS
-from .usage import EMPTY, Shape
+from .shapes import EMPTY, Shape
 
 if TYPE_CHECKING:
     from .builder import ValueBuilder

@@ -9,7 +9,7 @@ from ...source.printer import quoted
 from ...source.syntax import snake_case
 from ..layouts import PLACEHOLDER
 from ..program import Node, code, form, reference
-from .usage import KEY, Shape
+from .shapes import KEY, Shape
 
 if TYPE_CHECKING:
     from .builder import ValueBuilder

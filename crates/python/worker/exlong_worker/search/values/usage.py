@@ -12,9 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Callable, Optional
 
 from ...source.syntax import FUNCTIONS, Function, called_name, dotted, first_line, is_docstring, names_in
-from .shapes import EMPTY, KEY, Handler, Shape, Site
-
-__all__ = ["EMPTY", "KEY", "REGEX_METHODS", "Shape", "UsageAnalysis", "tokens_in"]
+from .shapes import EMPTY, Handler, Shape, Site
 
 # These give back something much like their argument.
 PRESERVING = {"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter"}
